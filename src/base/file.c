@@ -1,0 +1,49 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+
+#define MIN_READ_SIZE (4 * KIB)
+
+int fd_write_all(int fd, const void *bytes, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t written = TEMP_FAILURE_RETRY(write(fd, (const char *)bytes + done, size - done));
+        if (written < 0)
+            return -errno;
+        done += written;
+    }
+    return 0;
+}
+
+int fd_read_all(int fd, size_t limit, struct buffer *out)
+{
+    for (size_t total = 0; total <= limit;) {
+        size_t before = out->size, wanted = MIN(MAX(MIN_READ_SIZE, total / 2), MIB);
+        void *space = buffer_extend(out, wanted);
+        ssize_t got = TEMP_FAILURE_RETRY(read(fd, space, wanted));
+        buffer_truncate(out, before + MAX(got, 0));
+        if (got <= 0)
+            return got < 0 ? -errno : 0;
+        total += got;
+    }
+    return -EFBIG;
+}
+
+int file_read_all(int directory, const char *path, size_t limit, struct buffer *out)
+{
+    AUTO_CLOSE int fd = openat(directory, path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    return fd < 0 ? -errno : fd_read_all(fd, limit, out);
+}
+
+int file_read_number(const char *path, long *out)
+{
+    AUTO_BUFFER text = {0};
+    int result = file_read_all(AT_FDCWD, path, 64, &text);
+    if (result < 0)
+        return result;
+    char *end;
+    *out = strtol(text.data ? text.data : "", &end, 10);
+    return text.data && end != text.data ? 0 : -EINVAL;
+}

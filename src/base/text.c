@@ -1,0 +1,121 @@
+#include "base/text.h"
+
+#include <ctype.h>
+#include <stdio.h>
+
+#include "base/buffer.h"
+
+#define MAX_COMPARED_LENGTH 256
+
+const char *text_after(const char *text, const char *prefix)
+{
+    size_t length = strlen(prefix);
+    return strncmp(text, prefix, length) == 0 ? text + length : NULL;
+}
+
+bool text_ends_with(const char *text, const char *suffix)
+{
+    size_t length = strlen(text), suffix_length = strlen(suffix);
+    return length >= suffix_length && strcmp(text + length - suffix_length, suffix) == 0;
+}
+
+const char *text_basename(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+void text_copy(char *out, size_t out_size, const char *text)
+{
+    size_t length = strnlen(text, out_size - 1);
+    memmove(out, text, length);
+    out[length] = '\0';
+}
+
+void text_hex(char *out, const void *bytes, size_t size)
+{
+    *out = '\0';
+    for (size_t i = 0; i < size; i++)
+        snprintf(out + 2 * i, 3, "%02x", ((const uint8_t *)bytes)[i]);
+}
+
+size_t utf8_length(const char *bytes, size_t size)
+{
+    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
+    if (!size)
+        return 0;
+    uint8_t first = bytes[0];
+    if (first < 0x80)
+        return 1;
+    size_t length = first >= 0xf0 ? 4 : first >= 0xe0 ? 3 : 2;
+    if (first < 0xc0 || first >= 0xf8 || length > size)
+        return 0;
+    uint32_t code = first & (0x7f >> length);
+    for (size_t i = 1; i < length; i++) {
+        if ((bytes[i] & 0xc0) != 0x80)
+            return 0;
+        code = code << 6 | (bytes[i] & 0x3f);
+    }
+    bool surrogate = code >= 0xd800 && code <= 0xdfff;
+    return code >= smallest[length] && code <= 0x10ffff && !surrogate ? length : 0;
+}
+
+bool utf8_is_valid(const char *bytes, size_t size)
+{
+    for (size_t i = 0, length; i < size; i += length) {
+        length = utf8_length(bytes + i, size - i);
+        if (!length)
+            return false;
+    }
+    return true;
+}
+
+char *utf8_repair(const char *bytes, size_t size)
+{
+    struct buffer out = {0};
+    for (size_t i = 0, length; i < size; i += MAX(length, 1)) {
+        length = utf8_length(bytes + i, size - i);
+        if (length)
+            buffer_append(&out, bytes + i, length);
+        else
+            buffer_puts(&out, "\xef\xbf\xbd");
+    }
+    return buffer_take(&out);
+}
+
+char *text_printable(const char *text)
+{
+    struct buffer out = {0};
+    size_t size = strlen(text);
+    for (size_t i = 0, length; i < size; i += length) {
+        length = utf8_length(text + i, size - i);
+        uint8_t first = text[i];
+        bool c1_control = length == 2 && first == 0xc2 && (uint8_t)text[i + 1] < 0xa0;
+        if (!length || first < 0x20 || first == 0x7f || c1_control) {
+            buffer_printf(&out, "\\x%02x", first);
+            length = 1;
+        } else {
+            buffer_append(&out, text + i, length);
+        }
+    }
+    return buffer_take(&out);
+}
+
+size_t text_distance(const char *a, const char *b)
+{
+    size_t a_length = strlen(a), b_length = strlen(b);
+    if (a_length > MAX_COMPARED_LENGTH || b_length > MAX_COMPARED_LENGTH)
+        return MAX(a_length, b_length);
+    size_t row[MAX_COMPARED_LENGTH + 1];
+    for (size_t j = 0; j <= b_length; j++)
+        row[j] = j;
+    for (size_t i = 0; i < a_length; i++) {
+        size_t diagonal = row[0]++;
+        for (size_t j = 0; j < b_length; j++) {
+            size_t replaced = diagonal + (tolower((uint8_t)a[i]) != tolower((uint8_t)b[j]));
+            diagonal = row[j + 1];
+            row[j + 1] = MIN(replaced, MIN(row[j], row[j + 1]) + 1);
+        }
+    }
+    return row[b_length];
+}

@@ -1,0 +1,37 @@
+// Text that users control, made safe to store and to show.
+#pragma once
+
+#include <string.h>
+
+#include "base/macros.h"
+
+// Both accept NULL, which equals only NULL.
+static inline bool text_equal(const char *a, const char *b)
+{
+    return a && b ? strcmp(a, b) == 0 : a == b;
+}
+
+static inline bool text_is_empty(const char *text)
+{
+    return !text || !*text;
+}
+
+// What follows the prefix, or NULL if the text does not start with it.
+const char *text_after(const char *text, const char *prefix);
+bool text_ends_with(const char *text, const char *suffix);
+const char *text_basename(const char *path);
+// Copies as much as fits, always with a NUL.
+void text_copy(char *out, size_t out_size, const char *text);
+// `out` takes 2 * size + 1 characters.
+void text_hex(char *out, const void *bytes, size_t size);
+
+// The length of the UTF-8 character at `bytes`, or 0 if there is no valid one.
+size_t utf8_length(const char *bytes, size_t size);
+bool utf8_is_valid(const char *bytes, size_t size);
+// A string to free, with U+FFFD for each byte that is not valid UTF-8.
+char *utf8_repair(const char *bytes, size_t size);
+// A string to free that cannot steer a terminal: control and invalid bytes read as \xNN.
+char *text_printable(const char *text);
+
+// The edit distance, ignoring case; for "did you mean". Long texts count as far apart.
+size_t text_distance(const char *a, const char *b);

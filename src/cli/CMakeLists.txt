@@ -1,0 +1,9 @@
+profd_layer(cli USES
+    profile
+    worker
+)
+
+add_executable(profd main.c)
+target_link_libraries(profd PRIVATE profd_cli)
+set_target_properties(profd PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+install(TARGETS profd)

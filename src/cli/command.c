@@ -1,0 +1,52 @@
+#include "cli/command.h"
+
+#include <stdarg.h>
+
+#include "base/log.h"
+
+int command_failed(const struct error *error)
+{
+    log_error(error);
+    return EXIT_FAILED;
+}
+
+int command_misused(const char *name, const char *format, ...)
+{
+    char text[512];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof(text), format, arguments);
+    va_end(arguments);
+    log_message("%s (see profd %s --help)", text, name);
+    return EXIT_USAGE;
+}
+
+static void print_help(const struct command *command)
+{
+    printf("Usage: profd %s %s\n\n%s\n", command->name, command->usage, command->description);
+    if (command->options->name) {
+        puts("\nFlags:");
+        options_print_help(command->options, stdout);
+    }
+    printf("\nExamples:\n%s", command->examples);
+}
+
+int command_execute(const struct command *command, int argc, char **argv)
+{
+    AUTO_FREE void *settings = xcalloc(1, command->settings_size);
+    CLEANUP(arguments_free) struct arguments arguments = {0};
+    struct error error;
+    int status = EXIT_DONE;
+
+    options_init(command->options, settings);
+    if (options_parse(command->options, settings, argc, argv, &arguments, &error) < 0) {
+        log_error(&error);
+        status = EXIT_USAGE;
+    } else if (arguments.wants_help) {
+        print_help(command);
+    } else {
+        status = command->run(settings, &arguments, argv);
+    }
+    options_free(command->options, settings);
+    return status;
+}

@@ -1,0 +1,37 @@
+import functools
+import subprocess
+from pathlib import Path
+
+import pytest
+
+PROGRAMS = Path(__file__).parent / "programs"
+
+
+@pytest.fixture(scope="session")
+def compiled(tmp_path_factory):
+    """Compiles a file in programs/, once for each set of flags, and gives the binary's path."""
+
+    @functools.cache
+    def compile_program(source, *flags, compiler=None):
+        compiler = compiler or ("g++" if source.endswith(".cc") else "gcc")
+        binary = tmp_path_factory.mktemp("program") / Path(source).stem
+        command = [compiler, "-O2", "-D_GNU_SOURCE", "-o", binary, PROGRAMS / source, *flags]
+        subprocess.run(command, check=True)
+        return binary
+
+    return compile_program
+
+
+@pytest.fixture
+def spawn():
+    """Starts processes that are killed when the test ends."""
+    processes = []
+
+    def start(*command, **options):
+        processes.append(subprocess.Popen(list(map(str, command)), **options))
+        return processes[-1]
+
+    yield start
+    for process in processes:
+        process.kill()
+        process.wait()

@@ -1,0 +1,12 @@
+# LAYER/NAME_test.c becomes the test LAYER_NAME, linked with that layer.
+pkg_check_modules(cmocka REQUIRED QUIET IMPORTED_TARGET cmocka)
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.c)
+foreach(source IN LISTS sources)
+    string(REGEX REPLACE "/.*" "" layer ${source})
+    string(REGEX REPLACE "(.*)/(.*)_test\\.c" "\\1_\\2" name ${source})
+    add_executable(${name} ${source})
+    target_include_directories(${name} PRIVATE .)
+    target_link_libraries(${name} PRIVATE profd_${layer} PkgConfig::cmocka)
+    add_test(NAME ${name} COMMAND ${name})
+    set_tests_properties(${name} PROPERTIES TIMEOUT 60)
+endforeach()
