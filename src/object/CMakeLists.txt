@@ -1,0 +1,1 @@
+profd_layer(object USES base PACKAGES libelf)

@@ -1,0 +1,1 @@
+profd_layer(profile USES base PACKAGES zlib)

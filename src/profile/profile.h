@@ -1,0 +1,149 @@
+// A pprof profile in memory. Read the fields freely; add through the functions, which share equal
+// entries. Ids of mappings, locations and functions run from 1, and 0 means none. A profile
+// belongs to one thread at a time.
+#pragma once
+
+#include "base/intern.h"
+
+// The root frame of a stack that does not reach its thread's entry.
+#define PROFILE_TRUNCATED_FRAME "[truncated]"
+
+typedef uint32_t string_id; // 0 is ""
+
+struct profile_value_type {
+    string_id type, unit;
+};
+
+struct profile_mapping {
+    uint64_t start, limit, file_offset;
+    string_id filename, build_id;
+    bool has_functions, has_filenames, has_line_numbers, has_inline_frames;
+};
+
+struct profile_function {
+    string_id name, system_name, filename;
+    uint32_t start_line;
+};
+
+struct profile_line {
+    uint32_t function, line, column;
+};
+
+struct profile_location {
+    uint64_t address;
+    uint32_t mapping;
+    uint32_t first_line, line_count; // in `lines`; the innermost inlined call comes first
+    bool is_folded;
+};
+
+struct profile_label {
+    string_id key;
+    string_id text; // 0 for a numeric label
+    string_id unit;
+    uint32_t zero; // in place of padding, as label sets are compared by their bytes
+    int64_t number;
+};
+
+struct profile_sample {
+    uint32_t stack;  // in `stacks`
+    uint32_t labels; // in `label_sets`
+};
+
+struct profile {
+    VEC(struct profile_value_type) sample_types; // all of them before the first sample
+    struct profile_value_type period_type;
+    int64_t period, time_nanos, duration_nanos;
+    string_id default_sample_type, drop_frames, keep_frames, doc_url;
+    VEC(string_id) comments;
+
+    struct intern strings;
+    VEC(struct profile_mapping) mappings; // the first is the main binary
+    VEC(struct profile_location) locations;
+    VEC(struct profile_line) lines;
+    struct intern functions;  // struct profile_function
+    struct intern stacks;     // location ids, leaf first
+    struct intern label_sets; // arrays of struct profile_label
+    struct intern samples;    // struct profile_sample
+    VEC(int64_t) values;      // one per sample type for each sample
+};
+
+struct profile *profile_new(void);
+void profile_free(struct profile *profile);
+DEFINE_CLEANUP(struct profile *, profile_free)
+size_t profile_memory(const struct profile *profile);
+
+// Text that is not valid UTF-8 is repaired. NULL counts as "".
+string_id profile_add_string(struct profile *profile, const char *text);
+string_id profile_add_sized_string(struct profile *profile, const char *bytes, size_t size);
+void profile_add_sample_type(struct profile *profile, const char *type, const char *unit);
+void profile_add_comment(struct profile *profile, const char *format, ...) PRINTF_LIKE(2, 3);
+uint32_t profile_add_function(struct profile *profile, struct profile_function function);
+// These two always add, since only the caller knows what makes two of them the same.
+uint32_t profile_add_mapping(struct profile *profile, struct profile_mapping mapping);
+uint32_t profile_add_location(struct profile *profile, uint32_t mapping, uint64_t address);
+void profile_set_lines(struct profile *profile, uint32_t location, const struct profile_line *lines,
+                       size_t count);
+// A new location that is only a name, such as PROFILE_TRUNCATED_FRAME.
+uint32_t profile_add_named_location(struct profile *profile, const char *name);
+uint32_t profile_add_stack(struct profile *profile, const uint32_t *locations, size_t depth);
+uint32_t profile_add_label_set(struct profile *profile, const struct profile_label *labels,
+                               size_t count);
+// Adds the values to the sample that has this stack and these labels, and returns its index.
+size_t profile_add_sample(struct profile *profile, struct profile_sample sample,
+                          const int64_t *values);
+// Makes this mapping the first, which readers take for the main binary. Mapping ids change.
+void profile_set_main_mapping(struct profile *profile, uint32_t mapping);
+// The label with this key in a label set, or NULL.
+const struct profile_label *profile_find_label(const struct profile *profile, uint32_t label_set,
+                                               const char *key);
+
+static inline const char *profile_string(const struct profile *profile, string_id id)
+{
+    return intern_bytes(&profile->strings, id);
+}
+
+static inline struct profile_mapping *profile_mapping(const struct profile *profile, uint32_t id)
+{
+    return &profile->mappings.items[id - 1];
+}
+
+static inline struct profile_location *profile_location(const struct profile *profile, uint32_t id)
+{
+    return &profile->locations.items[id - 1];
+}
+
+static inline const struct profile_function *profile_function(const struct profile *profile,
+                                                              uint32_t id)
+{
+    return intern_bytes(&profile->functions, id - 1);
+}
+
+static inline size_t profile_sample_count(const struct profile *profile)
+{
+    return intern_count(&profile->samples);
+}
+
+static inline const struct profile_sample *profile_sample(const struct profile *profile,
+                                                          size_t index)
+{
+    return intern_bytes(&profile->samples, index);
+}
+
+static inline int64_t *profile_values(const struct profile *profile, size_t index)
+{
+    return &profile->values.items[index * profile->sample_types.count];
+}
+
+static inline const uint32_t *profile_stack(const struct profile *profile, uint32_t stack,
+                                            size_t *depth)
+{
+    *depth = intern_size(&profile->stacks, stack) / sizeof(uint32_t);
+    return intern_bytes(&profile->stacks, stack);
+}
+
+static inline const struct profile_label *profile_labels(const struct profile *profile,
+                                                         uint32_t label_set, size_t *count)
+{
+    *count = intern_size(&profile->label_sets, label_set) / sizeof(struct profile_label);
+    return intern_bytes(&profile->label_sets, label_set);
+}

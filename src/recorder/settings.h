@@ -1,0 +1,51 @@
+// What to record. `record`, `run` and `top` embed this in their own settings.
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/options.h"
+#include "process/maps_source.h"
+#include "symbol/level.h"
+
+// cpu-clock goes to 100 kHz, but past this the interrupts alone would take a tenth of each CPU.
+#define RECORDER_MAX_FREQUENCY 10000
+
+struct recorder_settings {
+    // With neither PIDs nor cgroups, all that is visible in profd's PID namespace is sampled.
+    const pid_t *pids; // with their threads, and descendants started later
+    size_t pid_count;
+    string_list cgroups;          // cgroup v2 directories, with all below them
+    string_list excluded_cgroups; // the nearest listed ancestor decides
+    string_list excluded_comms;   // shell patterns
+    char *cpus;                   // a list such as "0-3,8"; NULL for all
+    bool skip_isolated_cpus;      // when `cpus` is NULL
+
+    uint64_t frequency;
+    enum symbols_level symbols;
+    enum maps_source maps;
+    string_list debug_dirs;
+    string_list labels; // KEY=VALUE
+    bool allow_unsafe_kernel;
+    // For a daemon: wake rarely, keep buffers small, and wait for cgroups that do not exist yet.
+    bool continuous;
+};
+
+int recorder_check_label(const char *text, struct error *error);
+
+// The rows of an option table that fill a `struct recorder_settings` at `base`.
+// clang-format off
+#define RECORDER_FIELD(base, field) ((base) + offsetof(struct recorder_settings, field))
+#define RECORDER_OPTIONS(base, default_frequency, default_symbols) \
+    {"frequency", 'F', OPTION_NUMBER, RECORDER_FIELD(base, frequency), "HZ", default_frequency, \
+     "samples per second on each CPU", .min = 1, .max = RECORDER_MAX_FREQUENCY}, \
+    {"symbols", 0, OPTION_CHOICE, RECORDER_FIELD(base, symbols), NULL, default_symbols, \
+     "full adds source lines and inlined calls to the names", .choices = SYMBOLS_LEVEL_NAMES}, \
+    {"maps", 0, OPTION_CHOICE, RECORDER_FIELD(base, maps), NULL, "auto", \
+     "where the mappings of running processes come from", .choices = MAPS_SOURCE_NAMES}, \
+    {"debug-dir", 0, OPTION_LIST, RECORDER_FIELD(base, debug_dirs), "DIR", \
+     .help = "one more place for separate debug files; repeatable"}, \
+    {"label", 0, OPTION_LIST, RECORDER_FIELD(base, labels), "KEY=VALUE", \
+     .help = "a label for every sample; repeatable", .check = recorder_check_label}, \
+    {"allow-unsafe-kernel", 0, OPTION_SWITCH, RECORDER_FIELD(base, allow_unsafe_kernel), \
+     .help = "run on a kernel version that profiling can freeze, because this one is patched"}
+// clang-format on

@@ -1,0 +1,17 @@
+#pragma once
+
+// Why a walk up a stack stopped. All but the first leave a truncated stack.
+enum stack_ending {
+    STACK_WHOLE,
+    STACK_NO_MAPPING,  // an address lies in no known code
+    STACK_NO_FILE,     // the code's file could not be read
+    STACK_NO_RULE,     // the code has neither CFI nor a frame pointer that checks out
+    STACK_BAD_RULE,    // its CFI cannot be followed
+    STACK_BEYOND_COPY, // the stack goes on past what was copied
+    STACK_UNREADABLE,  // a page of the stack was not in memory
+    STACK_TOO_DEEP,
+    STACK_ENDING_COUNT,
+};
+
+// As in metric labels: "no_rule".
+const char *stack_ending_name(enum stack_ending ending);

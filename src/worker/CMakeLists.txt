@@ -1,0 +1,3 @@
+profd_layer(worker PACKAGES libseccomp USES
+    object
+)

@@ -1,0 +1,43 @@
+// Names the locations of a profile, through the names worker and a bounded cache of its answers.
+// A namer belongs to one thread at a time; its calls block.
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "object/stamp.h"
+#include "profile/profile.h"
+#include "symbol/level.h"
+
+struct namer;
+
+struct namer_options {
+    enum symbols_level level; // not SYMBOLS_NONE
+    const string_list *debug_dirs;
+};
+
+// The file behind a mapping.
+struct naming_file {
+    uint64_t id; // the same for as long as the contents are, and never reused
+    int fd;      // -1 if it is closed by now: only cached names are given
+    struct file_stamp stamp;
+    pid_t pid; // a process that mapped it, whose root is searched for debug files; 0 for none
+};
+
+// The options are copied.
+struct namer *namer_new(const struct namer_options *options);
+void namer_free(struct namer *namer);
+DEFINE_CLEANUP(struct namer *, namer_free)
+
+// Sets the lines of these locations, which all lie in `mapping`, and that mapping's flags. The path
+// and build ID are the mapping's. A location whose name is not known is left without lines.
+void namer_name(struct namer *namer, struct profile *profile, uint32_t mapping,
+                const struct naming_file *file, const uint32_t *locations, size_t count);
+
+struct namer_stats {
+    uint64_t cached_addresses;
+    uint64_t files_set_aside; // because they killed or hung the worker
+    pid_t worker;
+};
+// Any thread may ask.
+struct namer_stats namer_stats(const struct namer *namer);

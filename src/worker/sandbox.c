@@ -1,0 +1,80 @@
+#include "worker/sandbox.h"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <linux/capability.h>
+#include <seccomp.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/file.h"
+
+#define NOBODY 65534
+
+static const int allowed_calls[] = {
+    SCMP_SYS(read),          SCMP_SYS(pread64),      SCMP_SYS(write),
+    SCMP_SYS(lseek),         SCMP_SYS(close),        SCMP_SYS(fstat),
+    SCMP_SYS(dup),           SCMP_SYS(recvmsg),      SCMP_SYS(sendmsg),
+    SCMP_SYS(poll),          SCMP_SYS(ppoll),        SCMP_SYS(mmap),
+    SCMP_SYS(munmap),        SCMP_SYS(mremap),       SCMP_SYS(mprotect),
+    SCMP_SYS(madvise),       SCMP_SYS(brk),          SCMP_SYS(futex),
+    SCMP_SYS(alarm),         SCMP_SYS(setitimer),    SCMP_SYS(clock_gettime),
+    SCMP_SYS(getrandom),     SCMP_SYS(getpid),       SCMP_SYS(gettid),
+    SCMP_SYS(rt_sigaction),  SCMP_SYS(rt_sigreturn), SCMP_SYS(rt_sigprocmask),
+    SCMP_SYS(sigaltstack),   SCMP_SYS(sysinfo),      SCMP_SYS(restart_syscall),
+    SCMP_SYS(exit),          SCMP_SYS(exit_group),
+};
+
+static int drop_privileges(struct error *error)
+{
+    // Root may lack CAP_SETUID, or a mapping for the user; the filter confines it all the same.
+    if (geteuid() == 0 && setgroups(0, NULL) == 0 && setresgid(NOBODY, NOBODY, NOBODY) == 0)
+        (void)!setresuid(NOBODY, NOBODY, NOBODY);
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
+    if (syscall(SYS_capset, &header, none) < 0 || prctl(PR_SET_DUMPABLE, 0) < 0)
+        return error_sys(error, errno, "cannot drop privileges");
+    return 0;
+}
+
+static int filter_system_calls(struct error *error)
+{
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
+    int result = filter ? 0 : -ENOMEM;
+    for (size_t i = 0; i < ARRAY_SIZE(allowed_calls) && result == 0; i++)
+        result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, allowed_calls[i], 0);
+    // glibc's fstat().
+    if (result == 0)
+        result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(newfstatat), 1,
+                                  SCMP_A3(SCMP_CMP_EQ, AT_EMPTY_PATH));
+    if (result == 0)
+        result = seccomp_load(filter);
+    seccomp_release(filter);
+    return result < 0 ? error_sys(error, -result, "cannot install a seccomp filter") : 0;
+}
+
+// Under memory pressure the kernel should end a worker before anything of the host's.
+static void volunteer_for_oom_kill(void)
+{
+    AUTO_CLOSE int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+    if (fd >= 0)
+        fd_write_all(fd, "1000", 4);
+}
+
+int sandbox_enter(size_t memory_limit, struct error *error)
+{
+#ifdef PROFD_SANITIZED
+    // The sanitizers reserve terabytes, and open files to report what they find.
+    const bool confine = false;
+#else
+    const bool confine = true;
+#endif
+    volunteer_for_oom_kill();
+    (void)!chdir("/");
+    if (confine)
+        setrlimit(RLIMIT_DATA, &(struct rlimit){memory_limit, memory_limit});
+    int result = drop_privileges(error);
+    return result == 0 && confine ? filter_system_calls(error) : result;
+}
