@@ -53,7 +53,7 @@ void *vec_grow(void *items, size_t *capacity, size_t needed, size_t item_size)
 
 // `item` points at each item in turn.
 #define VEC_FOREACH(item, vec)                                                                     \
-    for (__typeof__((vec)->items)(item) = (vec)->items;                                            \
+    for (__typeof__((vec)->items + 0)(item) = (vec)->items;                                        \
          (item) && (item) < (vec)->items + (vec)->count; (item)++)
 
 // For a local VEC: frees the items, which are its first member, when it goes out of scope.

@@ -26,4 +26,5 @@ struct process_labels {
 struct labeler *labeler_new(void);
 void labeler_free(struct labeler *labeler);
 // The strings hold until the next call.
-struct process_labels labeler_describe(struct labeler *labeler, const struct label_subject *subject);
+struct process_labels labeler_describe(struct labeler *labeler,
+                                       const struct label_subject *subject);

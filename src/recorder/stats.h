@@ -19,7 +19,7 @@ const char *loss_name(enum loss loss);
 
 struct recorder_stats {
     // These only grow.
-    uint64_t samples;                    // kept
+    uint64_t samples;                     // kept
     uint64_t endings[STACK_ENDING_COUNT]; // of the kept samples
     uint64_t losses[LOSS_COUNT];
     uint64_t sideband_overflows; // each makes profd read the mappings anew

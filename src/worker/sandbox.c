@@ -14,17 +14,17 @@
 #define NOBODY 65534
 
 static const int allowed_calls[] = {
-    SCMP_SYS(read),          SCMP_SYS(pread64),      SCMP_SYS(write),
-    SCMP_SYS(lseek),         SCMP_SYS(close),        SCMP_SYS(fstat),
-    SCMP_SYS(dup),           SCMP_SYS(recvmsg),      SCMP_SYS(sendmsg),
-    SCMP_SYS(poll),          SCMP_SYS(ppoll),        SCMP_SYS(mmap),
-    SCMP_SYS(munmap),        SCMP_SYS(mremap),       SCMP_SYS(mprotect),
-    SCMP_SYS(madvise),       SCMP_SYS(brk),          SCMP_SYS(futex),
-    SCMP_SYS(alarm),         SCMP_SYS(setitimer),    SCMP_SYS(clock_gettime),
-    SCMP_SYS(getrandom),     SCMP_SYS(getpid),       SCMP_SYS(gettid),
-    SCMP_SYS(rt_sigaction),  SCMP_SYS(rt_sigreturn), SCMP_SYS(rt_sigprocmask),
-    SCMP_SYS(sigaltstack),   SCMP_SYS(sysinfo),      SCMP_SYS(restart_syscall),
-    SCMP_SYS(exit),          SCMP_SYS(exit_group),
+    SCMP_SYS(read),         SCMP_SYS(pread64),      SCMP_SYS(write),
+    SCMP_SYS(lseek),        SCMP_SYS(close),        SCMP_SYS(fstat),
+    SCMP_SYS(dup),          SCMP_SYS(recvmsg),      SCMP_SYS(sendmsg),
+    SCMP_SYS(poll),         SCMP_SYS(ppoll),        SCMP_SYS(mmap),
+    SCMP_SYS(munmap),       SCMP_SYS(mremap),       SCMP_SYS(mprotect),
+    SCMP_SYS(madvise),      SCMP_SYS(brk),          SCMP_SYS(futex),
+    SCMP_SYS(alarm),        SCMP_SYS(setitimer),    SCMP_SYS(clock_gettime),
+    SCMP_SYS(getrandom),    SCMP_SYS(getpid),       SCMP_SYS(gettid),
+    SCMP_SYS(rt_sigaction), SCMP_SYS(rt_sigreturn), SCMP_SYS(rt_sigprocmask),
+    SCMP_SYS(sigaltstack),  SCMP_SYS(sysinfo),      SCMP_SYS(restart_syscall),
+    SCMP_SYS(exit),         SCMP_SYS(exit_group),
 };
 
 static int drop_privileges(struct error *error)
