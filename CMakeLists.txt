@@ -30,6 +30,7 @@ endif()
 # Lowest first: a layer may use only those before it.
 add_subdirectory(src/base)
 add_subdirectory(src/object)
+add_subdirectory(src/process)
 add_subdirectory(src/profile)
 add_subdirectory(src/worker)
 add_subdirectory(src/cli)

@@ -1,0 +1,1 @@
+profd_layer(process USES object PACKAGES jansson)

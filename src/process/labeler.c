@@ -1,0 +1,237 @@
+#include "process/labeler.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/intern.h"
+#include "base/text.h"
+#include "base/u64map.h"
+#include "process/container_name.h"
+
+// Past this many cgroups all are forgotten; the live ones come back at one lookup each.
+#define MAX_GROUPS 2048
+#define MAX_MEMBERSHIP_SIZE (64 * KIB)
+#define FILEID_KERNFS 0xfe
+#define CGROUP_MOUNTS "/sys/fs/cgroup"
+
+struct group {
+    char *path;
+    char *directory;
+    struct cgroup_facts facts;
+};
+
+// A full budget starts afresh after a day, so that names of the past do not hold it for ever.
+struct name_budget {
+    struct intern names;
+    uint64_t since;
+};
+
+struct labeler {
+    char *root;
+    char *v2_mount;
+    bool has_v1;
+    struct intern paths; // the ids index `groups`
+    VEC(struct group *) groups;
+    struct u64map by_cgroup_id;
+    struct u64map by_mount_namespace; // of cgroup v1 containers, for processes that are gone
+    struct name_budget services, executables;
+    char executable_name[SERVICE_NAME_SIZE];
+};
+
+struct labeler *labeler_new_at(const char *root)
+{
+    struct labeler *labeler = NEW(struct labeler);
+    AUTO_FREE char *marker = xasprintf("%s" CGROUP_MOUNTS "/cgroup.controllers", root);
+    labeler->root = xstrdup(root);
+    labeler->has_v1 = access(marker, F_OK) < 0;
+    labeler->v2_mount = xasprintf("%s" CGROUP_MOUNTS "%s", root, labeler->has_v1 ? "/unified" : "");
+    return labeler;
+}
+
+struct labeler *labeler_new(void)
+{
+    return labeler_new_at("");
+}
+
+static void forget_groups(struct labeler *labeler)
+{
+    VEC_FOREACH (group, &labeler->groups) {
+        free((*group)->path);
+        free((*group)->directory);
+        free(*group);
+    }
+    vec_free(&labeler->groups);
+    intern_free(&labeler->paths);
+    u64map_free(&labeler->by_cgroup_id);
+    u64map_free(&labeler->by_mount_namespace);
+}
+
+void labeler_free(struct labeler *labeler)
+{
+    forget_groups(labeler);
+    intern_free(&labeler->services.names);
+    intern_free(&labeler->executables.names);
+    free(labeler->v2_mount);
+    free(labeler->root);
+    free(labeler);
+}
+
+static struct group *group_at(struct labeler *labeler, const char *mount, const char *path)
+{
+    uint32_t id = intern_add(&labeler->paths, path, strlen(path));
+    if (id == labeler->groups.count) {
+        struct group *group = NEW(struct group);
+        *group =
+            (struct group){xstrdup(path), xasprintf("%s%s", mount, path), cgroup_path_parse(path)};
+        if (*group->facts.container_id)
+            container_name_find(labeler->root, group->facts.container_id,
+                                group->facts.service_name);
+        vec_push(&labeler->groups, group);
+    }
+    return labeler->groups.items[id];
+}
+
+// A cgroup's id is its file handle, which finds it even when the process has gone or moved.
+static struct group *open_by_id(struct labeler *labeler, uint64_t id)
+{
+    AUTO_FREE struct file_handle *handle = xcalloc(1, sizeof(*handle) + sizeof(id));
+    handle->handle_bytes = sizeof(id);
+    handle->handle_type = FILEID_KERNFS;
+    memcpy(handle->f_handle, &id, sizeof(id));
+    AUTO_CLOSE int mount = open(labeler->v2_mount, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    AUTO_CLOSE int fd = mount < 0 ? -1 : open_by_handle_at(mount, handle, O_PATH | O_CLOEXEC);
+    if (fd < 0)
+        return NULL;
+    AUTO_FREE char *link = xasprintf("/proc/self/fd/%d", fd);
+    char directory[PATH_MAX] = "";
+    if (readlink(link, directory, sizeof(directory) - 1) < 0)
+        return NULL;
+    const char *path = text_after(directory, labeler->v2_mount);
+    return path ? group_at(labeler, labeler->v2_mount, *path ? path : "/") : NULL;
+}
+
+// A container's path says most, then the hierarchies that systemd keeps. Other controllers group
+// processes for ends of their own.
+static int rank_membership(const char *controllers, const char *path)
+{
+    if (text_equal(path, "/"))
+        return !*controllers;
+    if (strlen(path) > CONTAINER_ID_LENGTH && *cgroup_path_parse(path).container_id)
+        return *controllers ? 4 : 5;
+    return !*controllers ? 3 : text_equal(controllers, "name=systemd") ? 2 : 0;
+}
+
+// Each line reads "NUMBER:CONTROLLERS:PATH", and cgroup v2 has no controllers.
+static struct group *read_membership(struct labeler *labeler, pid_t pid)
+{
+    AUTO_FREE char *file = xasprintf("%s/proc/%d/cgroup", labeler->root, pid);
+    AUTO_BUFFER text = {0};
+    if (file_read_all(AT_FDCWD, file, MAX_MEMBERSHIP_SIZE, &text) < 0)
+        return NULL;
+    const char *best_controllers = NULL, *best_path = NULL;
+    int best_rank = 0;
+    for (char *rest = text.data, *path; (path = strsep(&rest, "\n"));) {
+        strsep(&path, ":");
+        const char *controllers = strsep(&path, ":");
+        int rank = path ? rank_membership(controllers, path) : 0;
+        if (rank > best_rank) {
+            best_rank = rank;
+            best_controllers = text_after(controllers, "name=") ?: controllers;
+            best_path = path;
+        }
+    }
+    if (!best_path)
+        return NULL;
+    AUTO_FREE char *v1_mount = xasprintf("%s" CGROUP_MOUNTS "/%s", labeler->root, best_controllers);
+    return group_at(labeler, *best_controllers ? v1_mount : labeler->v2_mount, best_path);
+}
+
+static struct group *find_in_v2(struct labeler *labeler, const struct label_subject *subject)
+{
+    struct group *group = u64map_get(&labeler->by_cgroup_id, subject->cgroup_id);
+    if (group)
+        return group;
+    group = open_by_id(labeler, subject->cgroup_id);
+    if (!group) {
+        // The process may have moved since, and then its path says nothing about this id.
+        struct stat status;
+        group = read_membership(labeler, subject->pid);
+        if (!group || stat(group->directory, &status) < 0 || status.st_ino != subject->cgroup_id)
+            return group;
+    }
+    u64map_put(&labeler->by_cgroup_id, subject->cgroup_id, group);
+    return group;
+}
+
+// A sample carries no id of a v1 cgroup, so only a live process can tell.
+static struct group *find_in_v1(struct labeler *labeler, const struct label_subject *subject)
+{
+    struct group *group = read_membership(labeler, subject->pid);
+    // A process that is exiting reads as being in the root of every v1 hierarchy.
+    if (!group || text_equal(group->path, "/"))
+        group = u64map_get(&labeler->by_mount_namespace, subject->mount_namespace);
+    else if (*group->facts.container_id)
+        u64map_put(&labeler->by_mount_namespace, subject->mount_namespace, group);
+    else // the kernel reuses a namespace's number
+        u64map_remove(&labeler->by_mount_namespace, subject->mount_namespace);
+    return group ? group : find_in_v2(labeler, subject);
+}
+
+static const char *within_budget(struct name_budget *budget, size_t limit, const char *name)
+{
+    if (intern_find(&budget->names, name, strlen(name)) != INTERN_NONE)
+        return name;
+    if (intern_count(&budget->names) >= limit) {
+        if (clock_monotonic() - budget->since < DAY)
+            return "other";
+        intern_free(&budget->names);
+    }
+    intern_add(&budget->names, name, strlen(name));
+    budget->since = clock_monotonic();
+    return name;
+}
+
+static const char *name_service(struct labeler *labeler, struct group *group,
+                                const struct label_subject *subject)
+{
+    if (subject->is_kernel_thread)
+        return "kernel";
+    if (group && *group->facts.container_id && !*group->facts.service_name)
+        container_main_program(labeler->root, group->directory, group->facts.service_name);
+    if (group && *group->facts.service_name)
+        return within_budget(&labeler->services, LABELER_MAX_SERVICES, group->facts.service_name);
+
+    char *name = labeler->executable_name;
+    service_name_clean(name, text_basename(subject->exe));
+    if (text_ends_with(name, " (deleted)"))
+        name[strlen(name) - strlen(" (deleted)")] = '\0';
+    if (!*subject->exe)
+        service_name_clean(name, subject->comm);
+    if (name[strspn(name, "0123456789")] == '\0')
+        return "other";
+    return within_budget(&labeler->executables, LABELER_MAX_EXECUTABLES, name);
+}
+
+static const char *or_null(const char *text)
+{
+    return *text ? text : NULL;
+}
+
+struct process_labels labeler_describe(struct labeler *labeler, const struct label_subject *subject)
+{
+    if (MAX(labeler->groups.count,
+            MAX(labeler->by_cgroup_id.count, labeler->by_mount_namespace.count)) >= MAX_GROUPS)
+        forget_groups(labeler);
+    struct group *group = (labeler->has_v1 ? find_in_v1 : find_in_v2)(labeler, subject);
+    struct process_labels labels = {.service_name = name_service(labeler, group, subject)};
+    if (group && !text_equal(group->path, "/")) {
+        labels.cgroup = group->path;
+        labels.systemd_unit = or_null(group->facts.systemd_unit);
+        labels.container_id = or_null(group->facts.container_id);
+        labels.pod_uid = or_null(group->facts.pod_uid);
+    }
+    return labels;
+}

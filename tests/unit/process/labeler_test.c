@@ -1,0 +1,117 @@
+#include "scratch.h"
+
+#include "process/cgroup_path.h"
+#include "process/labeler.h"
+
+#define ID "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
+#define UID "5f3c1a2b-0d4e-4f6a-8b7c-9d0e1f2a3b4c"
+#define SLICE_UID "5f3c1a2b_0d4e_4f6a_8b7c_9d0e1f2a3b4c"
+
+static void paths_give_unit_container_pod_and_service(UNUSED void **state)
+{
+    const char *const cases[][5] = {
+        {"/", "", "", "", ""},
+        {"/system.slice/nginx.service", "nginx.service", "", "", "nginx"},
+        {"/system.slice/a.service/workers/b.service", "a.service", "", "", "a"},
+        {"/system.slice/system-pg.slice/pg@15-main.service", "pg@15-main.service", "", "", "pg"},
+        {"/system.slice/run-u17.service", "run-u17.service", "", "", ""},
+        {"/system.slice/run-reports.service", "run-reports.service", "", "", "run-reports"},
+        {"/system.slice/job-" UID ".service", "job-" UID ".service", "", "", "job"},
+        {"/user.slice/user-1000.slice/session-42.scope", "session-42.scope", "", "", ""},
+        {"/user.slice/user-7.slice/user@7.service/app.slice/x.service", "x.service", "", "", "x"},
+        {"/user.slice/user-7.slice/user@7.service", "user@7.service", "", "", ""},
+        {"/docker/" ID, "", ID, "", ""},
+        {"/docker/" ID "/system.slice/cron.service", "", ID, "", ""},
+        {"/system.slice/docker-" ID ".scope", "docker-" ID ".scope", ID, "", ""},
+        {"/machine.slice/libpod-" ID ".scope/container", "libpod-" ID ".scope", ID, "", ""},
+        {"/machine.slice/libpod-conmon-" ID ".scope", "libpod-conmon-" ID ".scope", "", "", ""},
+        {"/kubepods/burstable/pod" UID "/" ID, "", ID, UID, ""},
+        {"/kubepods/pod" UID "/crio-" ID, "", ID, UID, ""},
+        {"/kubepods.slice/kubepods-pod" SLICE_UID ".slice/cri-containerd-" ID ".scope",
+         "cri-containerd-" ID ".scope", ID, UID, ""},
+        {"/system.slice/containerd.service/kubepods-pod" SLICE_UID ".slice:cri-containerd:" ID,
+         "containerd.service", ID, UID, ""},
+        {"/lxc.payload.mail/system.slice/cron.service", "", "", "", "mail"},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        struct cgroup_facts facts = cgroup_path_parse(cases[i][0]);
+        assert_string_equal(facts.systemd_unit, cases[i][1]);
+        assert_string_equal(facts.container_id, cases[i][2]);
+        assert_string_equal(facts.pod_uid, cases[i][3]);
+        assert_string_equal(facts.service_name, cases[i][4]);
+    }
+}
+
+static struct process_labels describe(struct labeler *labeler, pid_t pid, const char *exe)
+{
+    struct label_subject subject = {pid, .mount_namespace = 9, .exe = exe, .comm = "comm"};
+    return labeler_describe(labeler, &subject);
+}
+
+static void each_runtime_names_its_containers(void **state)
+{
+    const char *const cases[][3] = {
+        {"var/lib/containers/storage/overlay-containers/containers.json",
+         "[{\"id\":\"x\"},{\"id\":\"" ID "\",\"names\":[\"wiki\"]}]", "wiki"},
+        {"run/containers/storage/overlay-containers/" ID "/userdata/config.json",
+         "{\"annotations\":{\"io.kubernetes.container.name\":\"etcd\"}}", "etcd"},
+        {"run/containerd/io.containerd.runtime.v2.task/k8s.io/" ID "/config.json",
+         "{\"annotations\":{\"io.kubernetes.cri.container-name\":\"cart\"}}", "cart"},
+        {"var/lib/docker/containers/" ID "/config.v2.json", "{\"Name\":", "cart"},
+        {"var/lib/docker/containers/" ID "/config.v2.json", "{\"Name\":\"/shop\"}", "shop"},
+    };
+    scratch_write(*state, "proc/5/cgroup",
+                  "2:cpu,cpuacct:/docker/" ID "\n0::/system.slice/containerd.service\n");
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        scratch_write(*state, cases[i][0], cases[i][1]);
+        struct labeler *labeler = labeler_new_at(*state);
+        assert_string_equal(describe(labeler, 5, "/bin/x").service_name, cases[i][2]);
+        // This one has gone, but was in the same mount namespace.
+        assert_string_equal(describe(labeler, 6, "/bin/x").container_id, ID);
+        labeler_free(labeler);
+    }
+}
+
+static void an_unnamed_container_is_called_after_its_main_program(void **state)
+{
+    const char *const programs[] = {"/sbin/tini", "/usr/bin/redis-server", "/usr/bin/gzip"};
+    scratch_write(*state, "sys/fs/cgroup/cgroup.controllers", "");
+    scratch_write(*state, "sys/fs/cgroup/docker/" ID "/cgroup.procs", "1\n2\n3\n");
+    for (int pid = 1; pid <= 3; pid++) {
+        AUTO_FREE char *file = xasprintf("proc/%d/cgroup", pid);
+        AUTO_FREE char *link = xasprintf("%s/proc/%d/exe", (char *)*state, pid);
+        scratch_write(*state, file, "0::/docker/" ID "\n");
+        assert_int_equal(symlink(programs[pid - 1], link), 0);
+    }
+    struct labeler *labeler = labeler_new_at(*state);
+    assert_string_equal(describe(labeler, 3, programs[2]).service_name, "redis-server");
+    labeler_free(labeler);
+}
+
+static void a_flood_of_programs_cannot_crowd_out_a_service(void **state)
+{
+    scratch_write(*state, "proc/1/cgroup", "1:name=systemd:/user.slice/session-3.scope\n");
+    scratch_write(*state, "proc/2/cgroup", "1:name=systemd:/system.slice/db.service\n0::/\n");
+    struct labeler *labeler = labeler_new_at(*state);
+    assert_string_equal(describe(labeler, 1, "/t/tests-0123456789abcdef").service_name, "tests");
+    assert_string_equal(describe(labeler, 1, "/t/" ID).service_name, "other");
+    for (int i = 1; i < 2 * LABELER_MAX_EXECUTABLES; i++) {
+        AUTO_FREE char *exe = xasprintf("/bin/p%d", i);
+        assert_string_equal(describe(labeler, 1, exe).service_name,
+                            i < LABELER_MAX_EXECUTABLES ? text_basename(exe) : "other");
+    }
+    assert_string_equal(describe(labeler, 1, "/bin/p1").service_name, "p1");
+    assert_string_equal(describe(labeler, 2, "/bin/postgres").service_name, "db");
+    labeler_free(labeler);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(paths_give_unit_container_pod_and_service),
+        scratch_test(each_runtime_names_its_containers),
+        scratch_test(an_unnamed_container_is_called_after_its_main_program),
+        scratch_test(a_flood_of_programs_cannot_crowd_out_a_service),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
