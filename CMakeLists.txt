@@ -33,6 +33,7 @@ add_subdirectory(src/object)
 add_subdirectory(src/process)
 add_subdirectory(src/profile)
 add_subdirectory(src/worker)
+add_subdirectory(src/output)
 add_subdirectory(src/cli)
 
 if(BUILD_TESTING)

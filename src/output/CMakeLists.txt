@@ -1,0 +1,1 @@
+profd_layer(output USES profile)
