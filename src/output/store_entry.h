@@ -1,0 +1,38 @@
+// One stored profile. All that is known about it without opening it is in its name:
+//   DIR/v1/[waiting/]KIND_START_DURATIONms_FIRST-LAST_STEP.pb.gz
+// docs/store.md is the specification.
+#pragma once
+
+#include "base/vec.h"
+
+#define STORE_SUBDIRECTORY "v1"
+#define STORE_WAITING_SUBDIRECTORY STORE_SUBDIRECTORY "/waiting"
+
+enum store_kind {
+    STORE_CPU,
+    STORE_OFF_CPU,
+    STORE_KIND_COUNT,
+};
+
+#define STORE_KIND_NAMES ((const char *const[]){"cpu", "off-cpu", NULL})
+
+// A plain value: copy it freely.
+struct store_entry {
+    enum store_kind kind;
+    uint64_t start, duration; // nanoseconds of real time, in whole milliseconds
+    uint64_t first, last;     // the serial numbers of the intervals that it holds
+    uint64_t step;            // 0 as recorded, or the length of the step it was merged into
+    uint64_t size;            // on disk
+    bool waiting;             // for upload
+};
+
+typedef VEC(struct store_entry) store_entries;
+
+// A string to free.
+char *store_entry_path(const char *directory, const struct store_entry *entry);
+// False for any name that profd would not have written. Leaves `size` and `waiting` zero.
+bool store_entry_parse(const char *name, struct store_entry *entry);
+// True if `whole` holds all of `part`, so that a reader must not count both.
+bool store_entry_covers(const struct store_entry *whole, const struct store_entry *part);
+// Sorts into the order of writing, and moves those that another covers to `covered`, if given.
+void store_entries_sort(store_entries *entries, store_entries *covered);

@@ -1,0 +1,163 @@
+#include "output/store_read.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "profile/pprof.h"
+
+// Each attempt that fails means that the daemon merged this very hour meanwhile.
+#define MAX_ATTEMPTS 100
+
+static int scan_one(const char *directory, bool waiting, store_entries *out)
+{
+    AUTO_FREE char *path =
+        xasprintf("%s/%s", directory, waiting ? STORE_WAITING_SUBDIRECTORY : STORE_SUBDIRECTORY);
+    CLEANUP(closedirp) DIR *listing = opendir(path);
+    if (!listing)
+        return waiting && errno == ENOENT ? 0 : -errno;
+    for (const struct dirent *file; (file = readdir(listing));) {
+        struct store_entry entry;
+        struct stat status;
+        if (!store_entry_parse(file->d_name, &entry) ||
+            fstatat(dirfd(listing), file->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
+            !S_ISREG(status.st_mode))
+            continue;
+        entry.size = MAX(status.st_size, status.st_blocks * S_BLKSIZE);
+        entry.waiting = waiting;
+        vec_push(out, entry);
+    }
+    return 0;
+}
+
+int store_scan(const char *directory, store_entries *out, struct error *error)
+{
+    // Files only ever move out of waiting/, so in this order none is missed.
+    int result = scan_one(directory, true, out);
+    if (result == 0)
+        result = scan_one(directory, false, out);
+    if (result == -ENOENT || result == -ENOTDIR)
+        return error_set(error, ENOENT, "%s holds no stored profiles (profd run writes them)",
+                         directory);
+    if (result < 0)
+        error_sys(error, -result, "cannot read the profiles in %s", directory);
+    if (result == -EACCES)
+        error_cure(error, "run as root, or join the group that owns them");
+    return result;
+}
+
+static int compare_starts(const void *left, const void *right)
+{
+    const struct store_entry *a = left, *b = right;
+    return a->start != b->start ? COMPARE(a->start, b->start) : COMPARE(a->first, b->first);
+}
+
+int store_list(const char *directory, struct store_query query, store_entries *out,
+               struct error *error)
+{
+    // One pass can miss both a merged file and its parts; the next then sees the merged one.
+    for (int pass = 0; pass < 2; pass++) {
+        int result = store_scan(directory, out, error);
+        if (result < 0)
+            return result;
+    }
+    store_entries_sort(out, NULL);
+    size_t kept = 0;
+    VEC_FOREACH (entry, out) {
+        if (entry->kind == query.kind && entry->start + MAX(entry->duration, 1) > query.since &&
+            (!query.until || entry->start < query.until))
+            out->items[kept++] = *entry;
+    }
+    out->count = kept;
+    vec_sort(out, compare_starts);
+    return 0;
+}
+
+// A mapping keeps a file's contents when it is deleted, and takes no descriptor.
+struct held_file {
+    struct store_entry entry;
+    void *bytes;
+    size_t size;
+};
+typedef VEC(struct held_file) held_files;
+
+static void release(held_files *files)
+{
+    VEC_FOREACH (file, files) {
+        if (file->size)
+            munmap(file->bytes, file->size);
+    }
+    vec_free(files);
+}
+
+static int hold(const char *directory, struct store_entry entry, held_files *files,
+                struct error *error)
+{
+    AUTO_FREE char *path = store_entry_path(directory, &entry);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    if (fd < 0 && errno == ENOENT && entry.waiting) {
+        entry.waiting = false;
+        return hold(directory, entry, files, error);
+    }
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return error_sys(error, errno, "cannot read %s", path);
+    void *bytes = status.st_size ? mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, fd, 0) : "";
+    if (bytes == MAP_FAILED)
+        return error_sys(error, errno, "cannot read %s", path);
+    vec_push(files, (struct held_file){entry, bytes, status.st_size});
+    return 0;
+}
+
+// No merge crosses the hour, so each hour can be taken hold of, or tried again, by itself.
+static int hold_next_hour(const char *directory, const store_entries *entries, uint64_t from,
+                          held_files *files, struct error *error)
+{
+    VEC_FOREACH (entry, entries) {
+        if (entry->start < from)
+            continue;
+        if (files->count && entry->start / HOUR != files->items[0].entry.start / HOUR)
+            break;
+        int result = hold(directory, *entry, files, error);
+        if (result < 0)
+            return result;
+    }
+    return 0;
+}
+
+int store_read(const char *directory, struct store_query query, store_visitor *visit, void *context,
+               struct error *error)
+{
+    AUTO_FREE store_entries entries = {0};
+    int visited = 0, attempts = 0, result = store_list(directory, query, &entries, error);
+    for (uint64_t from = 0; result >= 0;) {
+        CLEANUP(release) held_files files = {0};
+        result = hold_next_hour(directory, &entries, from, &files, error);
+        if (result == -ENOENT && ++attempts < MAX_ATTEMPTS) {
+            entries.count = 0;
+            result = store_list(directory, query, &entries, error);
+            continue;
+        }
+        if (result < 0 || !files.count)
+            break;
+        attempts = 0;
+        from = (files.items[0].entry.start / HOUR + 1) * HOUR;
+        for (size_t i = 0; i < files.count && result >= 0; i++) {
+            const struct held_file *file = &files.items[i];
+            struct error damage;
+            CLEANUP(profile_freep)
+            struct profile *profile = pprof_decode(file->bytes, file->size, &damage);
+            if (profile) {
+                result = visit(profile, &file->entry, context, error);
+                visited++;
+            } else {
+                AUTO_FREE char *path = store_entry_path(directory, &file->entry);
+                log_message("skipping %s: %s", path, damage.text);
+            }
+        }
+    }
+    return result < 0 ? result : visited;
+}

@@ -1,0 +1,32 @@
+// Reads a store without its lock, while a daemon may be writing, uploading and merging. Every
+// interval counts once, even if a merge was killed halfway. Any thread may call these.
+#pragma once
+
+#include "base/error.h"
+#include "output/store_entry.h"
+#include "profile/profile.h"
+
+// Selects the files that overlap [since, until), in nanoseconds of real time. A file is taken
+// whole, so for old profiles the range is in effect rounded out to their step.
+struct store_query {
+    enum store_kind kind;
+    uint64_t since;
+    uint64_t until; // 0 for no end
+};
+
+// Fills an empty vector, oldest first. -ENOENT if the directory holds no store. A listed file may
+// be moved or merged at any moment, so use `store_read` to get at the contents.
+int store_list(const char *directory, struct store_query query, store_entries *out,
+               struct error *error);
+
+// Borrows the profile. A negative result ends the reading.
+typedef int store_visitor(const struct profile *profile, const struct store_entry *entry,
+                          void *context, struct error *error);
+
+// Decodes the selected files one at a time, oldest first, and returns how many were visited. A
+// damaged file is skipped with a message.
+int store_read(const char *directory, struct store_query query, store_visitor *visit, void *context,
+               struct error *error);
+
+// Appends every file that has a profile's name, covered ones too.
+int store_scan(const char *directory, store_entries *out, struct error *error);
