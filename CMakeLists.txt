@@ -16,6 +16,7 @@ include(GNUInstallDirs)
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 include(cmake/Layers.cmake)
+include(cmake/Protobuf.cmake)
 
 add_compile_definitions(_GNU_SOURCE PROFD_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla

@@ -7,6 +7,9 @@
 
 // The root frame of a stack that does not reach its thread's entry.
 #define PROFILE_TRUNCATED_FRAME "[truncated]"
+// Comments that go on with a number, which merging adds up.
+#define PROFILE_LOST_COMMENT "lost samples: "
+#define PROFILE_TRUNCATED_COMMENT "truncated samples: "
 
 typedef uint32_t string_id; // 0 is ""
 

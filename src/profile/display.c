@@ -1,0 +1,30 @@
+#include "profile/display.h"
+
+#include <inttypes.h>
+
+#include "base/text.h"
+
+char *profile_address_name(const struct profile *profile, const struct profile_location *location)
+{
+    const struct profile_mapping *mapping =
+        location->mapping ? profile_mapping(profile, location->mapping) : NULL;
+    if (!mapping || !mapping->filename)
+        return xasprintf("0x%" PRIx64, location->address);
+    uint64_t offset = location->address;
+    if (offset >= mapping->start)
+        offset += mapping->file_offset - mapping->start;
+    return xasprintf("%s+0x%" PRIx64, text_basename(profile_string(profile, mapping->filename)),
+                     offset);
+}
+
+void profile_name_addresses(struct profile *profile)
+{
+    for (uint32_t id = 1; id <= profile->locations.count; id++) {
+        if (profile_location(profile, id)->line_count)
+            continue;
+        AUTO_FREE char *name = profile_address_name(profile, profile_location(profile, id));
+        struct profile_function function = {.name = profile_add_string(profile, name)};
+        struct profile_line line = {.function = profile_add_function(profile, function)};
+        profile_set_lines(profile, id, &line, 1);
+    }
+}

@@ -1,0 +1,10 @@
+// How the parts of a profile read to a person.
+#pragma once
+
+#include "profile/profile.h"
+
+// A string to free that stands in for the name of a location without lines: "libfoo.so+0x1a2b",
+// with the offset in the file, or the bare address where there is no mapping.
+char *profile_address_name(const struct profile *profile, const struct profile_location *location);
+// Gives every location without lines a function of that name, for a reader that would hide it.
+void profile_name_addresses(struct profile *profile);

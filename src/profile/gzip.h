@@ -1,0 +1,22 @@
+// gzip, in and out.
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+bool gzip_has_magic(const void *bytes, size_t size);
+// Appends the compressed bytes to `out`.
+void gzip_compress(const void *bytes, size_t size, struct buffer *out);
+// Appends the contents of all members to `out`; -EFBIG as soon as they pass `limit` bytes.
+int gzip_decompress(const void *bytes, size_t size, size_t limit, struct buffer *out,
+                    struct error *error);
+
+// Compresses a stream piece by piece.
+struct gzip_writer;
+
+struct gzip_writer *gzip_writer_new(void);
+void gzip_writer_free(struct gzip_writer *writer);
+DEFINE_CLEANUP(struct gzip_writer *, gzip_writer_free)
+// Appends to `out` what is ready so far, or all the rest when this piece is the last.
+void gzip_writer_add(struct gzip_writer *writer, const void *bytes, size_t size, bool last,
+                     struct buffer *out);

@@ -1,0 +1,35 @@
+// Adds profiles together, or copies a part of one. Only what the copied samples use is copied.
+//
+// Two mappings are one if they agree in build ID, file name and file offset, wherever they were
+// loaded; two locations are one if they agree in mapping, offset and lines. The result starts at
+// the earliest time, and lasts for as long as any source covers. Equal comments are kept once,
+// and those that read "lost samples: N" or "truncated samples: N" are added up.
+#pragma once
+
+#include "base/error.h"
+#include "profile/profile.h"
+
+// All of it is optional, and borrowed for as long as the merger lives.
+struct merge_options {
+    bool (*keep_sample)(const struct profile *source, size_t sample, void *context);
+    void *context;
+    const char *const *dropped_labels; // keys, ending with NULL
+    const char *const *kept_labels;    // if set, all other keys are dropped
+};
+
+struct merger;
+
+struct merger *merger_new(const struct merge_options *options);
+void merger_free(struct merger *merger);
+DEFINE_CLEANUP(struct merger *, merger_free)
+
+// The first source sets the sample types. One that lacks any of them is refused, with no effect.
+int merger_add(struct merger *merger, const struct profile *source, struct error *error);
+// The same with the values negated, and without the source's times and comments.
+int merger_subtract(struct merger *merger, const struct profile *source, struct error *error);
+size_t merger_memory(const struct merger *merger);
+// Hands the result over. After this the merger can only be freed.
+struct profile *merger_finish(struct merger *merger);
+
+// A merge of one source.
+struct profile *profile_copy(const struct profile *source, const struct merge_options *options);

@@ -1,0 +1,121 @@
+#include "profile/merge_header.h"
+
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "base/units.h"
+
+// Sources that each bring a comment of their own must not bury the result in them.
+#define MAX_COMMENTS 64
+
+static const char *const COUNTERS[MERGE_COUNTER_COUNT] = {PROFILE_LOST_COMMENT,
+                                                          PROFILE_TRUNCATED_COMMENT};
+
+void merge_header_free(struct merge_header *header)
+{
+    vec_free(&header->columns);
+    vec_free(&header->spans);
+}
+
+static string_id copy_string(struct profile *result, const struct profile *source, string_id id)
+{
+    return profile_add_string(result, profile_string(source, id));
+}
+
+static void adopt_types(struct profile *result, const struct profile *source)
+{
+    VEC_FOREACH (type, &source->sample_types)
+        profile_add_sample_type(result, profile_string(source, type->type),
+                                profile_string(source, type->unit));
+    result->period_type.type = copy_string(result, source, source->period_type.type);
+    result->period_type.unit = copy_string(result, source, source->period_type.unit);
+    result->default_sample_type = copy_string(result, source, source->default_sample_type);
+    result->drop_frames = copy_string(result, source, source->drop_frames);
+    result->keep_frames = copy_string(result, source, source->keep_frames);
+    result->doc_url = copy_string(result, source, source->doc_url);
+}
+
+int merge_header_match_types(struct merge_header *header, struct profile *result,
+                             const struct profile *source, struct error *error)
+{
+    if (!header->has_types)
+        adopt_types(result, source);
+    header->has_types = true;
+    header->columns.count = 0;
+    size_t count = source->sample_types.count;
+    VEC_FOREACH (ours, &result->sample_types) {
+        const char *type = profile_string(result, ours->type);
+        const char *unit = profile_string(result, ours->unit);
+        // Start at our own position, as a profile may list one type twice.
+        size_t position = header->columns.count, tried = 0;
+        for (; tried < count; tried++, position++) {
+            struct profile_value_type theirs = source->sample_types.items[position % count];
+            if (text_equal(profile_string(source, theirs.type), type) &&
+                text_equal(profile_string(source, theirs.unit), unit))
+                break;
+        }
+        if (tried == count)
+            return error_set(error, EINVAL, "it lacks the sample type %s/%s of the other profiles",
+                             type, unit);
+        vec_push(&header->columns, position % count);
+    }
+    return 0;
+}
+
+static void add_comment(struct merge_header *header, struct profile *result, const char *comment)
+{
+    for (size_t i = 0; i < MERGE_COUNTER_COUNT; i++) {
+        const char *number = text_after(comment, COUNTERS[i]);
+        uint64_t count;
+        if (number && parse_number(number, 0, INT64_MAX, &count, NULL) == 0) {
+            header->counters[i].seen = true;
+            header->counters[i].sum += count;
+            return;
+        }
+    }
+    if (result->comments.count >= MAX_COMMENTS)
+        return;
+    string_id id = profile_add_string(result, comment);
+    VEC_FOREACH (known, &result->comments) {
+        if (*known == id)
+            return;
+    }
+    vec_push(&result->comments, id);
+}
+
+void merge_header_add(struct merge_header *header, struct profile *result,
+                      const struct profile *source)
+{
+    result->period = MAX(result->period, source->period);
+    int64_t start = MAX(source->time_nanos, 0);
+    vec_push(&header->spans, {start, MIN(MAX(source->duration_nanos, 0), INT64_MAX - start)});
+    VEC_FOREACH (comment, &source->comments)
+        add_comment(header, result, profile_string(source, *comment));
+}
+
+static int compare_spans(const void *a, const void *b)
+{
+    return COMPARE(((const struct time_span *)a)->start, ((const struct time_span *)b)->start);
+}
+
+void merge_header_finish(struct merge_header *header, struct profile *result)
+{
+    vec_sort(&header->spans, compare_spans);
+    int64_t covered_until = 0;
+    VEC_FOREACH (span, &header->spans) {
+        // Spans without a time cannot be told to overlap.
+        int64_t added = span->duration;
+        if (span->start) {
+            int64_t end = span->start + span->duration;
+            added = MAX(end - MAX(span->start, covered_until), 0);
+            covered_until = MAX(covered_until, end);
+        }
+        result->duration_nanos += MIN(added, INT64_MAX - result->duration_nanos);
+        if (!result->time_nanos)
+            result->time_nanos = span->start;
+    }
+    for (size_t i = 0; i < MERGE_COUNTER_COUNT; i++) {
+        if (header->counters[i].seen)
+            profile_add_comment(result, "%s%" PRIu64, COUNTERS[i], header->counters[i].sum);
+    }
+}
