@@ -1,0 +1,1 @@
+profd_layer(symbol USES object profile PACKAGES libbpf)

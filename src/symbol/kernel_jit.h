@@ -1,0 +1,42 @@
+// Code that the kernel generates: BPF programs and trampolines. It is remembered for a while after
+// it is gone, since samples are named later than they are taken. The caller does the locking.
+#pragma once
+
+#include "base/vec.h"
+#include "symbol/level.h"
+
+struct kernel_jit_line {
+    uint32_t offset; // in the function
+    uint32_t line, column;
+    const char *file;
+};
+
+struct kernel_jit_function {
+    uint64_t start, size;
+    uint64_t added, removed; // realtime; 0 for "before we looked" and for "still there"
+    uint32_t program;        // the ID of the BPF program, or 0
+    char *symbol;            // as in kallsyms
+    char *name;              // "program" or "program:subprogram"; NULL if only `symbol` is known
+    VEC(struct kernel_jit_line) lines; // by offset
+    string_list files;
+};
+
+struct kernel_jit;
+
+struct kernel_jit *kernel_jit_new(enum symbols_level level);
+void kernel_jit_free(struct kernel_jit *jit);
+
+// Takes in a KSYMBOL record; `time` is realtime. A new program is read at once, while it is there.
+void kernel_jit_note(struct kernel_jit *jit, uint64_t start, uint64_t size, const char *symbol,
+                     bool is_removed, uint64_t time);
+// Records were lost, so the programs must be listed again.
+void kernel_jit_invalidate(struct kernel_jit *jit);
+// Forgets the code that was removed before this time.
+void kernel_jit_expire(struct kernel_jit *jit, uint64_t time);
+
+// The function at this address, until the next call. NULL if there is none, or if different ones
+// were there between the last expiry and `until`: a sample could belong to either.
+const struct kernel_jit_function *kernel_jit_find(struct kernel_jit *jit, uint64_t address,
+                                                  uint64_t until);
+const struct kernel_jit_line *kernel_jit_find_line(const struct kernel_jit_function *function,
+                                                   uint64_t address);

@@ -1,0 +1,198 @@
+#include "symbol/kernel_namer.h"
+
+#include <stdio.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "base/thread.h"
+#include "symbol/kernel_images.h"
+#include "symbol/kernel_jit.h"
+
+// Where code appears to lie in a profile, whatever KASLR chose. The kernel's is its link address
+// on x86-64. Each JITed function has a slot that its symbol's hash picks, so it is the same in
+// every profile; the verifier's limit of a million instructions keeps nearly all within a slot.
+#define REBASED_KERNEL 0xffffffff81000000ULL
+#define REBASED_MODULE 0xffffffffc0000000ULL
+#define REBASED_UNKNOWN 0xffffffff80000000ULL
+#define REBASED_JIT 0xffff000000000000ULL
+#define JIT_SLOT_SIZE (1ULL << 22)
+#define JIT_SLOTS (1ULL << 24)
+
+struct kernel_namer {
+    enum symbols_level level;
+    struct kernel_images *images; // NULL until the first address
+    pthread_mutex_t jit_mutex;
+    struct kernel_jit *jit;
+};
+
+struct kernel_namer *kernel_namer_new(enum symbols_level level)
+{
+    struct kernel_namer *namer = NEW(struct kernel_namer);
+    namer->level = level;
+    namer->jit = kernel_jit_new(level);
+    pthread_mutex_init(&namer->jit_mutex, NULL);
+    return namer;
+}
+
+void kernel_namer_free(struct kernel_namer *namer)
+{
+    if (!namer)
+        return;
+    kernel_images_free(namer->images);
+    kernel_jit_free(namer->jit);
+    pthread_mutex_destroy(&namer->jit_mutex);
+    free(namer);
+}
+
+void kernel_namer_note_code(struct kernel_namer *namer, const struct kernel_code_change *change)
+{
+    uint64_t time = clock_realtime() - (clock_monotonic() - change->time);
+    LOCK_SCOPE(&namer->jit_mutex);
+    kernel_jit_note(namer->jit, change->start, change->size, change->symbol, change->is_removed,
+                    time);
+}
+
+void kernel_namer_code_changed(struct kernel_namer *namer)
+{
+    LOCK_SCOPE(&namer->jit_mutex);
+    kernel_jit_invalidate(namer->jit);
+}
+
+// kallsyms gives no sizes, and seccomp filters lie between BPF programs without a symbol. So only
+// a trampoline that has a page to itself can be named from here.
+static void note_stray_symbol(void *context, const struct kallsyms_line *symbol)
+{
+    struct kernel_namer *namer = context;
+    if (symbol->address % getpagesize() != 0 || text_after(symbol->name, "bpf_prog_"))
+        return;
+    LOCK_SCOPE(&namer->jit_mutex);
+    kernel_jit_note(namer->jit, symbol->address, getpagesize(), symbol->name, false, 0);
+}
+
+static uint32_t find_mapping(struct profile *profile, const char *name, uint64_t start,
+                             uint64_t size, const struct build_id *build_id)
+{
+    string_id filename = profile_add_string(profile, name);
+    for (uint32_t id = profile->mappings.count; id > 0; id--) {
+        const struct profile_mapping *mapping = profile_mapping(profile, id);
+        if (mapping->filename == filename && mapping->start == start)
+            return id;
+    }
+    char hex[2 * MAX_BUILD_ID_SIZE + 1] = "";
+    if (build_id)
+        text_hex(hex, build_id->bytes, build_id->size);
+    return profile_add_mapping(profile, (struct profile_mapping){
+                                            .start = start,
+                                            .limit = start + size,
+                                            .filename = filename,
+                                            .build_id = profile_add_string(profile, hex),
+                                        });
+}
+
+static void name_location(struct profile *profile, uint32_t location, const char *name,
+                          const char *symbol, const struct kernel_jit_line *source)
+{
+    struct profile_function function = {
+        .name = profile_add_string(profile, name),
+        .system_name = profile_add_string(profile, symbol),
+        .filename = profile_add_string(profile, source ? source->file : NULL),
+    };
+    struct profile_line line = {.function = profile_add_function(profile, function)};
+    struct profile_mapping *mapping =
+        profile_mapping(profile, profile_location(profile, location)->mapping);
+    mapping->has_functions = true;
+    if (source) {
+        line.line = source->line;
+        line.column = source->column;
+        mapping->has_filenames = mapping->has_line_numbers = true;
+    }
+    profile_set_lines(profile, location, &line, 1);
+}
+
+static uint32_t locate_in_image(const struct kernel_namer *namer, struct profile *profile,
+                                const struct kernel_image *image, uint64_t address)
+{
+    char name[KALLSYMS_NAME_SIZE] = "[kernel.kallsyms]_stext";
+    uint64_t base = *image->module ? REBASED_MODULE : REBASED_KERNEL;
+    if (*image->module)
+        snprintf(name, sizeof(name), "[%s]", image->module);
+    uint32_t mapping =
+        find_mapping(profile, name, base, image->limit - image->start, &image->build_id);
+    uint32_t location = profile_add_location(profile, mapping, address - image->start + base);
+    if (namer->level != SYMBOLS_NONE && kallsyms_table_find(&image->functions, address, name))
+        name_location(profile, location, name, name, NULL);
+    return location;
+}
+
+static uint32_t locate_in_jit(struct kernel_namer *namer, struct profile *profile, uint64_t address)
+{
+    uint64_t until =
+        profile->duration_nanos ? profile->time_nanos + profile->duration_nanos : INT64_MAX;
+    LOCK_SCOPE(&namer->jit_mutex);
+    const struct kernel_jit_function *function = kernel_jit_find(namer->jit, address, until);
+    if (!function)
+        return 0;
+
+    const char *symbol = function->symbol;
+    uint64_t slot = XXH3_64bits(symbol, strlen(symbol)) % JIT_SLOTS;
+    uint32_t mapping = find_mapping(profile, "[bpf]", REBASED_JIT, JIT_SLOTS * JIT_SLOT_SIZE, NULL);
+    uint32_t location = profile_add_location(
+        profile, mapping, REBASED_JIT + slot * JIT_SLOT_SIZE + address - function->start);
+    if (namer->level != SYMBOLS_NONE)
+        name_location(profile, location, function->name ?: symbol, symbol,
+                      kernel_jit_find_line(function, address));
+    return location;
+}
+
+// Returns 0 for an address in no known code.
+static uint32_t locate(struct kernel_namer *namer, struct profile *profile, uint64_t address,
+                       bool *listed_modules)
+{
+    const struct kernel_image *image = kernel_images_core(namer->images);
+    if (!image)
+        return 0;
+    if (address >= image->start && address < image->limit)
+        return locate_in_image(namer, profile, image, address);
+
+    uint32_t location = locate_in_jit(namer, profile, address);
+    if (location)
+        return location;
+    if (!*listed_modules)
+        kernel_images_list_modules(namer->images);
+    *listed_modules = true;
+    image = kernel_images_find_module(namer->images, address);
+    return image ? locate_in_image(namer, profile, image, address) : 0;
+}
+
+static void expire_removed_code(struct kernel_namer *namer, const struct profile *profile)
+{
+    LOCK_SCOPE(&namer->jit_mutex);
+    kernel_jit_expire(namer->jit, profile->time_nanos);
+}
+
+void kernel_namer_locate(struct kernel_namer *namer, struct profile *profile,
+                         const uint64_t *addresses, uint32_t *locations, size_t count)
+{
+    if (count && !namer->images) {
+        namer->images = kernel_images_new("", note_stray_symbol, namer);
+        if (!kernel_images_core(namer->images))
+            log_message("kernel frames have no names: /proc/kallsyms hides its addresses (set "
+                        "kernel.kptr_restrict to 1, and run as root or grant CAP_SYSLOG)");
+    }
+    expire_removed_code(namer, profile);
+
+    // Nothing is known to rebase an unknown address by, so all of them become one.
+    uint32_t unknown = 0;
+    bool listed_modules = false;
+    for (size_t i = 0; i < count; i++) {
+        locations[i] = locate(namer, profile, addresses[i], &listed_modules);
+        if (!locations[i] && !unknown) {
+            uint32_t mapping = find_mapping(profile, "[kernel]", REBASED_UNKNOWN, 1, NULL);
+            unknown = profile_add_location(profile, mapping, REBASED_UNKNOWN);
+        }
+        locations[i] = locations[i] ?: unknown;
+    }
+}

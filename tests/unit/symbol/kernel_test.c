@@ -1,0 +1,184 @@
+#include "unit.h"
+
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "symbol/kernel_images.h"
+#include "symbol/kernel_jit.h"
+#include "symbol/kernel_namer.h"
+
+static const char core_symbols[] = "0000000000000000 A fixed_percpu_data\n"
+                                   "ffffffff9a000000 T _stext\n"
+                                   "ffffffff9a000100 T __pfx_schedule\n"
+                                   "ffffffff9a000110 T schedule\n"
+                                   "ffffffff9a000110 t schedule_alias\n"
+                                   "ffffffff9a000200 W schedule_tail\n"
+                                   "ffffffff9a000300 T _etext\n"
+                                   "ffffffff9b000000 T start_kernel\n";
+
+static void write_proc_file(const char *root, const char *name, const char *first,
+                            const char *second)
+{
+    AUTO_FREE char *path = xasprintf("%s/proc/%s", root, name);
+    CLEANUP(fclosep) FILE *file = fopen(path, "w");
+    assert_non_null(file);
+    fprintf(file, "%s%s", first, second);
+}
+
+static int make_root(void **state)
+{
+    *state = mkdtemp(xstrdup("/tmp/profd-kernel-XXXXXX"));
+    AUTO_FREE char *path = xasprintf("%s/proc", (char *)*state);
+    return mkdir(path, 0700);
+}
+
+static int remove_root(void **state)
+{
+    AUTO_FREE char *root = *state;
+    const char *names[] = {"proc/kallsyms", "proc/modules", "proc", ""};
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+        AUTO_FREE char *path = xasprintf("%s/%s", root, names[i]);
+        remove(path);
+    }
+    return 0;
+}
+
+static void assert_function(const struct kernel_image *image, uint64_t address, const char *wanted)
+{
+    char name[KALLSYMS_NAME_SIZE];
+    assert_non_null(image);
+    assert_int_equal(kallsyms_table_find(&image->functions, address, name), !!*wanted);
+    assert_string_equal(name, wanted);
+}
+
+static void a_table_gives_back_every_name(UNUSED void **state)
+{
+    enum {
+        COUNT = 2000
+    };
+    static char names[COUNT][400];
+    static uint64_t starts[COUNT + 1];
+    struct kernel_image image = {0};
+    uint64_t seed = 1;
+    starts[0] = 0xffff800008000000;
+    for (int i = 0; i < COUNT; i++) {
+        snprintf(names[i], sizeof(names[i]), "f%0*d", (int)(next_random(&seed) % 390), i);
+        starts[i + 1] = starts[i] + 1 + (next_random(&seed) >> (8 + next_random(&seed) % 32));
+        kallsyms_table_add(&image.functions, starts[i], names[i]);
+    }
+    assert_function(&image, starts[0] - 1, "");
+    for (int i = 0; i < COUNT; i++) {
+        assert_function(&image, starts[i], names[i]);
+        assert_function(&image, starts[i + 1] - 1, names[i]);
+    }
+    kallsyms_table_free(&image.functions);
+}
+
+static void padding_and_aliases_belong_to_their_function(void **state)
+{
+    write_proc_file(*state, "kallsyms", core_symbols, "nonsense\n\n12 T\n");
+    struct kernel_images *images = kernel_images_new(*state, NULL, NULL);
+    const struct kernel_image *core = kernel_images_core(images);
+    assert_function(core, 0xffffffff9a000050, "");
+    assert_function(core, 0xffffffff9a000104, "schedule");
+    assert_function(core, 0xffffffff9a0001ff, "schedule");
+    assert_function(core, 0xffffffff9a000200, "schedule_tail");
+    assert_int_equal(core->limit - core->start, 0x300);
+    kernel_images_free(images);
+}
+
+static void hidden_addresses_leave_no_image(void **state)
+{
+    write_proc_file(*state, "kallsyms", "0000000000000000 T _stext\n0000000000000000 T f\n",
+                    "0000000000000000 T _etext\n");
+    struct kernel_images *images = kernel_images_new(*state, NULL, NULL);
+    assert_null(kernel_images_core(images));
+    kernel_images_free(images);
+}
+
+static void a_module_in_anothers_place_has_its_own_names(void **state)
+{
+    const uint64_t base = 0xffffffffc0100000;
+    write_proc_file(*state, "modules", "old 65536 0 - Live 0xffffffffc0100000 (E)\n", "");
+    write_proc_file(*state, "kallsyms", core_symbols,
+                    "ffffffffc0100080 t old_second\t[old]\n"
+                    "ffffffffc0101000 r old_data\t[old]\n"
+                    "ffffffffc0100000 t old_first\t[old]\n");
+    struct kernel_images *images = kernel_images_new(*state, NULL, NULL);
+    assert_function(kernel_images_find_module(images, base), base + 0x7f, "old_first");
+    assert_function(kernel_images_find_module(images, base), base + 0x80, "old_second");
+    assert_function(kernel_images_find_module(images, base), base + 0x1000, "");
+    assert_null(kernel_images_find_module(images, base + 0x2000));
+
+    write_proc_file(*state, "modules", "new 65536 1 a,b, Live 0xffffffffc0100000\n", "");
+    write_proc_file(*state, "kallsyms", core_symbols, "ffffffffc0100000 T new_only\t[new]\n");
+    kernel_images_list_modules(images);
+    assert_function(kernel_images_find_module(images, base), base + 0x80, "new_only");
+    kernel_images_free(images);
+}
+
+static void reused_jit_memory_is_named_only_when_that_is_certain(UNUSED void **state)
+{
+    struct kernel_jit *jit = kernel_jit_new(SYMBOLS_FULL);
+    kernel_jit_note(jit, 0x1000, 0x40, "first", false, 10);
+    kernel_jit_note(jit, 0x1000, 0x40, "first", true, 20);
+    kernel_jit_note(jit, 0x1000, 0x80, "second", false, 30);
+    assert_string_equal(kernel_jit_find(jit, 0x1010, 25)->symbol, "first");
+    assert_null(kernel_jit_find(jit, 0x1010, 35));
+    assert_string_equal(kernel_jit_find(jit, 0x1050, 35)->symbol, "second");
+    assert_null(kernel_jit_find(jit, 0x1080, 35));
+    kernel_jit_expire(jit, 25);
+    assert_string_equal(kernel_jit_find(jit, 0x1010, 35)->symbol, "second");
+    kernel_jit_free(jit);
+}
+
+static uint64_t running_kernels_symbol(const char *name)
+{
+    CLEANUP(fclosep) FILE *file = fopen("/proc/kallsyms", "r");
+    struct kallsyms_line line;
+    char text[1024];
+    while (file && fgets(text, sizeof(text), file)) {
+        if (kallsyms_parse_line(text, &line) && text_equal(line.name, name))
+            return line.address;
+    }
+    return 0;
+}
+
+static void the_running_kernel_is_named_and_rebased(UNUSED void **state)
+{
+    uint64_t start = running_kernels_symbol("_stext");
+    if (!start) {
+        print_message("kptr_restrict hides the kernel's addresses\n");
+        skip();
+    }
+    const uint64_t addresses[] = {running_kernels_symbol("vfs_read") + 4, 0xffff123456789000};
+    uint32_t ids[2];
+    CLEANUP(profile_freep) struct profile *profile = profile_new();
+    struct kernel_namer *namer = kernel_namer_new(SYMBOLS_FULL);
+    kernel_namer_locate(namer, profile, addresses, ids, 2);
+    kernel_namer_free(namer);
+
+    const struct profile_location *known = profile_location(profile, ids[0]);
+    uint32_t function = profile->lines.items[known->first_line].function;
+    assert_string_equal(profile_string(profile, profile_function(profile, function)->name),
+                        "vfs_read");
+    assert_int_equal(known->address, 0xffffffff81000000 + addresses[0] - start);
+    assert_int_equal(profile_location(profile, ids[1])->address, 0xffffffff80000000);
+    assert_int_equal(profile_location(profile, ids[1])->line_count, 0);
+}
+
+#define WITH_ROOT(test) cmocka_unit_test_setup_teardown(test, make_root, remove_root)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_table_gives_back_every_name),
+        WITH_ROOT(padding_and_aliases_belong_to_their_function),
+        WITH_ROOT(hidden_addresses_leave_no_image),
+        WITH_ROOT(a_module_in_anothers_place_has_its_own_names),
+        cmocka_unit_test(reused_jit_memory_is_named_only_when_that_is_certain),
+        cmocka_unit_test(the_running_kernel_is_named_and_rebased),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
