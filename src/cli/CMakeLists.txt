@@ -1,5 +1,6 @@
-profd_layer(cli USES
+profd_layer(cli PACKAGES jansson USES
     profile
+    symbol
     worker
 )
 

@@ -114,7 +114,7 @@ const char *bpf_info_name(const struct bpf_info *info)
 char *bpf_info_symbol(const struct bpf_info *info, uint32_t index)
 {
     char tag[2 * BPF_TAG_SIZE + 1];
-    bool has_own_tag = info->prog_tags && index < info->fields.nr_prog_tags;
+    bool has_own_tag = index > 0 && info->prog_tags && index < info->fields.nr_prog_tags;
     text_hex(tag, has_own_tag ? info->prog_tags[index] : info->fields.tag, BPF_TAG_SIZE);
     const char *name = bpf_info_function_name(info, index);
     if (!*name)

@@ -1,0 +1,120 @@
+"""Debian's kernels and root file systems for guests, fetched on first use into a cache."""
+
+import fcntl
+import hashlib
+import lzma
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+CACHE = Path(os.environ.get("PROFD_GUEST_CACHE", "/var/cache/profd-guests"))
+KERNEL_PACKAGES = {"6.1": "linux-image-cloud-{}", "6.12": "linux-image-6.12-cloud-{}"}
+BOOT_MODULES = ["virtio_pci", "virtio_blk", "virtiofs", "overlay", "ext4", "crc32c_generic"]
+
+
+def _run(*command, **options):
+    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert result.returncode == 0, f"{command[0]} failed:\n{result.stdout}{result.stderr}"
+    return result.stdout
+
+
+def _cached(name, build):
+    """Calls build(directory) unless the cache has its finished work."""
+    CACHE.mkdir(parents=True, exist_ok=True)
+    finished, unfinished = CACHE / name, CACHE / f"{name}.unfinished"
+    with open(CACHE / f"{name}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not finished.exists():
+            shutil.rmtree(unfinished, ignore_errors=True)
+            unfinished.mkdir()
+            build(unfinished)
+            unfinished.rename(finished)
+    return finished
+
+
+def _apt_options(lists, arch):
+    """Package lists of our own leave the host's architectures as they are."""
+    settings = [
+        f"APT::Architecture={arch}",
+        f"APT::Architectures={arch}",
+        f"Dir::State::Lists={lists}",
+        "Dir::State::status=/dev/null",
+        "Dir::Cache::pkgcache=",
+        "Dir::Cache::srcpkgcache=",
+        "Acquire::Retries=3",
+    ]
+    return [f"-o{setting}" for setting in settings]
+
+
+def _unpack_kernel(version, arch, directory):
+    downloads = directory / "downloads"
+    (downloads / "partial").mkdir(parents=True)
+    options = _apt_options(downloads, arch)
+    # A source that is not Debian's may fail; then the next step says if that matters.
+    subprocess.run(["apt-get", *options, "update"], capture_output=True)
+    depends = _run("apt-cache", *options, "depends", KERNEL_PACKAGES[version].format(arch))
+    package = re.search(r"Depends: (linux-image-\S+)", depends)[1]
+    _run("apt-get", *options, "download", package, "busybox-static", cwd=downloads)
+    for archive in downloads.glob("*.deb"):
+        _run("dpkg-deb", "--extract", archive, directory)
+    shutil.rmtree(downloads)
+
+    image = next(directory.glob("boot/vmlinuz-*"))
+    release = image.name.removeprefix("vmlinuz-")
+    (directory / "vmlinuz").symlink_to(image.relative_to(directory))
+    _run("depmod", "--basedir", directory, release)
+
+    initramfs = directory / "initramfs"
+    (initramfs / "modules").mkdir(parents=True)
+    shutil.copy(directory / "bin/busybox", initramfs)
+    needed = _run(
+        *("modprobe", "--dirname", directory, "--set-version", release),
+        *("--show-depends", "--all", *BOOT_MODULES),
+    )
+    for number, path in enumerate(dict.fromkeys(re.findall(r"^insmod (\S+)", needed, re.M))):
+        code = Path(path).read_bytes()
+        code = lzma.decompress(code) if path.endswith(".xz") else code
+        (initramfs / f"modules/{number:02}.ko").write_bytes(code)
+
+
+def kernel(version, arch):
+    """A directory with vmlinuz, lib/modules, and initramfs/: busybox and the modules to boot."""
+    return _cached(f"linux-{version}-{arch}", lambda path: _unpack_kernel(version, arch, path))
+
+
+def _bootstrap(root, packages, *options):
+    _run("mmdebstrap", *options, f"--include={','.join(packages)}", "bookworm", root)
+
+
+def _name(kind, packages):
+    return f"{kind}-{hashlib.sha256(' '.join(sorted(packages)).encode()).hexdigest()[:8]}"
+
+
+def clean_root(packages=()):
+    """A disk image of a minimal Debian 12 with systemd and these packages."""
+    packages = ["systemd-sysv", "dbus", "kmod", "procps", *packages]
+
+    def build(directory):
+        _bootstrap(directory / "root", packages, "--variant=apt")
+        _run("mke2fs", "-q", "-t", "ext4", "-d", directory / "root", directory / "disk", "4G")
+        shutil.rmtree(directory / "root")
+
+    return _cached(_name("debian", packages), build) / "disk"
+
+
+def unpacked_root(arch, packages):
+    """A directory of unpacked packages for any architecture: a sysroot, and a guest's root."""
+    packages = ["base-files", "bash", "dash", "coreutils", "util-linux", "mount", *packages]
+
+    def build(root):
+        _bootstrap(root, packages, "--variant=extract", f"--architectures={arch}")
+        # A cross linker would follow absolute links into the host's files.
+        for link in root.glob("usr/lib/*/*.so"):
+            if link.is_symlink() and link.readlink().is_absolute():
+                target = root / link.readlink().relative_to("/")
+                link.unlink()
+                link.symlink_to(os.path.relpath(target, link.parent))
+
+    return _cached(_name(f"root-{arch}", packages), build)
