@@ -1,1 +1,1 @@
-profd_layer(object USES base PACKAGES libelf)
+profd_layer(object USES base PACKAGES libelf zlib)

@@ -69,16 +69,34 @@ struct elf_file *elf_file_from_memory(void *bytes, size_t size, struct error *er
     return TAKE_PTR(file);
 }
 
+static void find_section_header_pages(const struct elf_file *file, uint64_t *start, uint64_t *end)
+{
+    size_t count, page = getpagesize();
+    *start = *end = 0;
+    if (elf_getshdrnum(file->elf, &count) != 0 || file->header.e_shoff >= file->image.size)
+        return;
+    *start = file->header.e_shoff / page * page;
+    *end = roundup(MIN(file->header.e_shoff + count * sizeof(GElf_Shdr), file->image.size), page);
+}
+
 // libelf updates the header of a section that it decompresses. The rest of the mapping stays
 // read-only, so that it does not count against a worker's memory limit.
 static void unprotect_section_headers(const struct elf_file *file)
 {
-    size_t count;
-    if (elf_getshdrnum(file->elf, &count) != 0 || file->header.e_shoff >= file->image.size)
-        return;
-    uint64_t start = file->header.e_shoff & -(uint64_t)getpagesize();
-    uint64_t end = MIN(file->header.e_shoff + count * sizeof(GElf_Shdr), file->image.size);
+    uint64_t start, end;
+    find_section_header_pages(file, &start, &end);
     mprotect((char *)file->image.data + start, end - start, PROT_READ | PROT_WRITE);
+}
+
+void elf_file_release_pages(const struct elf_file *file)
+{
+    if (!file->is_mapped)
+        return;
+    uint64_t start, end;
+    find_section_header_pages(file, &start, &end);
+    madvise((char *)file->image.data, start, MADV_DONTNEED);
+    if (end < file->image.size)
+        madvise((char *)file->image.data + end, file->image.size - end, MADV_DONTNEED);
 }
 
 struct elf_file *elf_file_open(int fd, struct error *error)

@@ -16,6 +16,11 @@ struct build_id {
     uint8_t bytes[MAX_BUILD_ID_SIZE];
 };
 
+static inline bool build_id_equal(const struct build_id *a, const struct build_id *b)
+{
+    return a->size == b->size && memcmp(a->bytes, b->bytes, a->size) == 0;
+}
+
 struct elf_file {
     Elf *elf;
     struct reader image; // the whole file
@@ -31,6 +36,8 @@ struct elf_file *elf_file_open(int fd, struct error *error);
 struct elf_file *elf_file_from_memory(void *bytes, size_t size, struct error *error);
 void elf_file_free(struct elf_file *file);
 DEFINE_CLEANUP(struct elf_file *, elf_file_free)
+// Takes the pages read so far out of this process's memory. They come back when they are read.
+void elf_file_release_pages(const struct elf_file *file);
 
 // Between file offsets and the virtual addresses that symbols and DWARF use. An executable
 // segment wins where several cover an offset.

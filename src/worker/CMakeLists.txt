@@ -1,3 +1,4 @@
 profd_layer(worker PACKAGES libseccomp USES
     object
+    symbol
 )

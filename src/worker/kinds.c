@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 
-#define KINDS(ROW)
+#define KINDS(ROW) ROW(names)
 
 #define DECLARE(name) extern const struct worker_kind name##_worker;
 #define POINT_AT(name) &name##_worker,

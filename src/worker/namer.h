@@ -34,9 +34,13 @@ DEFINE_CLEANUP(struct namer *, namer_free)
 void namer_name(struct namer *namer, struct profile *profile, uint32_t mapping,
                 const struct naming_file *file, const uint32_t *locations, size_t count);
 
+// From this monotonic time on, only cached names are given, and a call under way returns within a
+// tenth of a second. Any thread may set it.
+void namer_set_deadline(struct namer *namer, uint64_t deadline);
+
 struct namer_stats {
-    uint64_t cached_addresses;
-    uint64_t files_set_aside; // because they killed or hung the worker
+    uint64_t cached_addresses; // a whole function counts as one where there are no lines
+    uint64_t files_set_aside;  // because they killed or hung the worker
     pid_t worker;
 };
 // Any thread may ask.

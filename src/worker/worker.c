@@ -156,14 +156,20 @@ static int send_request(struct worker *worker, const void *request, size_t size,
     return result;
 }
 
-int worker_call(struct worker *worker, const void *request, size_t size, int fd,
-                struct buffer *reply, size_t max_reply_size, uint64_t timeout)
+int worker_send(struct worker *worker, const void *request, size_t size, int fd, uint64_t timeout)
 {
     int result = send_request(worker, request, size, fd, timeout);
     // A worker that died while it was idle says nothing about this request.
     if (result == -EPIPE)
         result = send_request(worker, request, size, fd, timeout);
-    if (result == 0)
+    return result < 0 ? result : worker->channel;
+}
+
+int worker_call(struct worker *worker, const void *request, size_t size, int fd,
+                struct buffer *reply, size_t max_reply_size, uint64_t timeout)
+{
+    int result = worker_send(worker, request, size, fd, timeout);
+    if (result >= 0)
         result = channel_receive(worker->channel, reply, max_reply_size, NULL,
                                  clock_monotonic() + timeout);
     if (result < 0)

@@ -1,0 +1,188 @@
+#include "symbol/debug_search.h"
+
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <sys/fsuid.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "base/file.h"
+#include "base/text.h"
+
+#define SYSTEM_DIRECTORY "/usr/lib/debug"
+#define NOBODY 65534
+
+enum realm {
+    REALM_CHOSEN, // below one of the operator's directories
+    REALM_HOST,
+    REALM_PROCESS,
+};
+
+struct candidate {
+    enum realm realm;
+    char *path;
+};
+
+typedef VEC(struct candidate) candidate_list;
+
+// What a query and a place give to build paths from. Each may be NULL.
+struct clues {
+    char *by_id;     // ".build-id/ab/cdef"
+    char *cached;    // "abcdef/debuginfo", as in a debuginfod cache
+    char *directory; // of the binary
+    const char *name, *link;
+};
+
+static void add(candidate_list *list, enum realm realm, char *path)
+{
+    vec_push(list, (struct candidate){realm, path});
+}
+
+static void add_below(candidate_list *list, enum realm realm, const char *top,
+                      const struct clues *clues, enum debug_kind kind)
+{
+    if (clues->by_id && kind != DEBUG_BINARY)
+        add(list, realm, xasprintf("%s/%s.debug", top, clues->by_id));
+    if (clues->by_id && realm == REALM_CHOSEN) {
+        add(list, realm, xasprintf("%s/%s", top, clues->by_id));
+        add(list, realm, xasprintf("%s/%s", top, clues->cached));
+    }
+    const char *file = kind == DEBUG_BINARY ? clues->name : clues->link;
+    if (file && clues->directory)
+        add(list, realm, xasprintf("%s%s/%s", top, clues->directory, file));
+    if (file && realm == REALM_CHOSEN)
+        add(list, realm, xasprintf("%s/%s", top, file));
+    if (kind != DEBUG_SEPARATE || realm != REALM_CHOSEN || !clues->by_id || !clues->name)
+        return;
+    // Without a link, the usual names: NAME.debug, or an unstripped copy.
+    AUTO_FREE char *usual = xasprintf("%s.debug", clues->name);
+    if (!text_equal(usual, file))
+        add(list, realm, xasprintf("%s/%s", top, usual));
+    if (!text_equal(clues->name, file))
+        add(list, realm, xasprintf("%s/%s", top, clues->name));
+}
+
+static void add_in_root(candidate_list *list, enum realm realm, const struct clues *clues,
+                        const struct debug_query *query)
+{
+    if (query->kind == DEBUG_BINARY) {
+        if (clues->directory)
+            add(list, realm, xasprintf("%s/%s", clues->directory, clues->name));
+        return;
+    }
+    add_below(list, realm, SYSTEM_DIRECTORY, clues, query->kind);
+    if (query->kind == DEBUG_SUPPLEMENT && *query->link == '/') {
+        add(list, realm, xstrdup(query->link));
+    } else if (query->kind == DEBUG_SUPPLEMENT && clues->link) {
+        // The path is relative to the file that holds it, so try each place where that may lie.
+        if (strstr(query->link, "/.dwz/"))
+            add(list, realm, xasprintf(SYSTEM_DIRECTORY "%s", strstr(query->link, "/.dwz/")));
+        if (clues->directory)
+            add(list, realm, xasprintf("%s/%s", clues->directory, query->link));
+    } else if (clues->link && clues->directory) {
+        if (!text_equal(clues->link, clues->name))
+            add(list, realm, xasprintf("%s/%s", clues->directory, clues->link));
+    }
+    if (clues->link && clues->directory)
+        add(list, realm, xasprintf("%s/.debug/%s", clues->directory, clues->link));
+}
+
+static void list_candidates(candidate_list *list, const struct debug_place *place,
+                            const struct debug_query *query)
+{
+    struct clues clues = {.link = *query->link ? text_basename(query->link) : NULL};
+    if (query->build_id.size > 1) {
+        char id[2 * MAX_BUILD_ID_SIZE + 1];
+        text_hex(id, query->build_id.bytes, query->build_id.size);
+        clues.by_id = xasprintf(".build-id/%.2s/%s", id, id + 2);
+        clues.cached =
+            xasprintf("%s/%s", id, query->kind == DEBUG_BINARY ? "executable" : "debuginfo");
+    }
+    clues.name = text_is_empty(place->path) ? NULL : text_basename(place->path);
+    if (clues.name && *place->path == '/' && !strstr(place->path, "/../"))
+        clues.directory = xstrndup(place->path, clues.name - 1 - place->path);
+
+    for (size_t i = 0; place->directories && i < place->directories->count; i++) {
+        const char *top = place->directories->items[i];
+        add_below(list, REALM_CHOSEN, top, &clues, query->kind);
+        if (query->kind == DEBUG_SUPPLEMENT && strstr(query->link, "/.dwz/") &&
+            !strstr(strstr(query->link, "/.dwz/"), "/../"))
+            add(list, REALM_CHOSEN, xasprintf("%s%s", top, strstr(query->link, "/.dwz/")));
+    }
+    // The host goes first: a container must not be the one to name a library that it shares.
+    add_in_root(list, REALM_HOST, &clues, query);
+    if (place->pid)
+        add_in_root(list, REALM_PROCESS, &clues, query);
+    free(clues.by_id);
+    free(clues.cached);
+    free(clues.directory);
+}
+
+// O_PATH, so that no device or pipe is ever opened.
+static int locate(int root, const char *path)
+{
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_MAGICLINKS};
+    if (root != AT_FDCWD)
+        how.resolve |= RESOLVE_IN_ROOT;
+    return (int)syscall(SYS_openat2, root, path, &how, sizeof(how));
+}
+
+// With the owner's rights, where this process may take them on. That holds for this thread alone.
+static int locate_as(uid_t owner, int root, const char *path)
+{
+    if (owner == 0 || geteuid() != 0)
+        return locate(root, path);
+    int group = setfsgid(NOBODY), user = setfsuid(owner);
+    int fd = locate(root, path);
+    setfsuid(user);
+    setfsgid(group);
+    return fd;
+}
+
+// The root of the process, unless that is the host's.
+static int open_root(pid_t pid)
+{
+    AUTO_FREE char *path = xasprintf("/proc/%d/root", pid);
+    AUTO_CLOSE int root = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    struct statx theirs, ours;
+    if (root >= 0 && statx(root, "", AT_EMPTY_PATH, STATX_INO | STATX_MNT_ID, &theirs) == 0 &&
+        statx(AT_FDCWD, "/", 0, STATX_INO | STATX_MNT_ID, &ours) == 0 &&
+        theirs.stx_mnt_id == ours.stx_mnt_id && theirs.stx_ino == ours.stx_ino)
+        return -1;
+    return TAKE_FD(root);
+}
+
+static int open_candidate(const struct debug_place *place, const struct candidate *candidate,
+                          int process_root)
+{
+    int root = candidate->realm == REALM_PROCESS ? process_root : AT_FDCWD;
+    bool is_trusted = candidate->realm == REALM_CHOSEN || place->owner == 0 || geteuid() != 0;
+    AUTO_CLOSE int handle = locate_as(is_trusted ? 0 : place->owner, root, candidate->path);
+    struct stat status;
+    if (handle < 0 || fstat(handle, &status) < 0 || !S_ISREG(status.st_mode) ||
+        status.st_size < EI_NIDENT)
+        return -1;
+    if (!is_trusted && status.st_uid != place->owner && !(status.st_mode & S_IROTH))
+        return -1;
+    AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", handle);
+    return open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+}
+
+int debug_search_next(const struct debug_place *place, struct debug_query *query, char **path)
+{
+    AUTO_FREE candidate_list list = {0};
+    list_candidates(&list, place, query);
+    AUTO_CLOSE int root = place->pid ? open_root(place->pid) : -1;
+    int fd = -1;
+    *path = NULL;
+    while (fd < 0 && query->cursor < list.count) {
+        struct candidate *candidate = &list.items[query->cursor++];
+        if (candidate->realm != REALM_PROCESS || root >= 0)
+            fd = open_candidate(place, candidate, root);
+        if (fd >= 0)
+            *path = TAKE_PTR(candidate->path);
+    }
+    VEC_FOREACH (candidate, &list)
+        free(candidate->path);
+    return fd;
+}

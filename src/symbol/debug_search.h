@@ -1,0 +1,20 @@
+// The places where separate debug files lie, and how a privileged process opens them safely.
+#pragma once
+
+#include <sys/types.h>
+
+#include "object/debug_file.h"
+
+struct debug_place {
+    const string_list *directories; // chosen by the operator, and trusted; may be NULL
+    const char *path;               // of the binary, as its process sees it; may be NULL
+    pid_t pid;                      // whose root is searched after the host's; 0 for none
+    uid_t owner;                    // of the binary
+};
+
+// Opens the next candidate for a query, as a `debug_source` does, and sets `*path` to a string to
+// free. Returns -1 when there are no more. It blocks for as long as a file system does.
+//
+// The binary's owner chooses the names in it, and perhaps the symbolic links beside it. So outside
+// `directories`, only a regular file that this owner can read is opened.
+int debug_search_next(const struct debug_place *place, struct debug_query *query, char **path);

@@ -1,0 +1,33 @@
+// Names the code of one ELF file. It parses in the calling process, touches no path itself, and
+// belongs to one thread at a time.
+#pragma once
+
+#include "object/debug_file.h"
+#include "symbol/frame.h"
+#include "symbol/level.h"
+
+struct symbolizer;
+
+struct symbolizer_options {
+    enum symbols_level level; // not SYMBOLS_NONE
+    bool keep_mangled;
+    struct debug_source debug; // zeroed, there are no separate debug files
+};
+
+struct symbol_answer {
+    const struct symbol_frame *frames; // the innermost inlined call first
+    size_t count;                      // 0 if the name is not known
+    struct span offsets;               // all of these have the same answer
+};
+
+// The file must outlive the symbolizer. Debug files are opened now, and the rest is read on demand.
+struct symbolizer *symbolizer_open(struct elf_file *file, const struct symbolizer_options *options);
+void symbolizer_free(struct symbolizer *symbolizer);
+DEFINE_CLEANUP(struct symbolizer *, symbolizer_free)
+
+// The answer for a file offset. It and its strings last until the next lookup.
+struct symbol_answer symbolizer_lookup(struct symbolizer *symbolizer, uint64_t offset);
+// The same for a virtual address of the file; `offsets` then holds addresses.
+struct symbol_answer symbolizer_lookup_address(struct symbolizer *symbolizer, uint64_t address);
+// Gives the pages read so far back to the page cache.
+void symbolizer_release_pages(struct symbolizer *symbolizer);

@@ -1,0 +1,153 @@
+// The inside of the names worker.
+#include <malloc.h>
+
+#include "symbol/symbolizer.h"
+#include "worker/debug_relay.h"
+#include "worker/names_protocol.h"
+#include "worker/serve.h"
+
+// A file stays open from one of the daemon's intervals to the next, but no longer: a mapping pins
+// a deleted file and its mount.
+#define KEEP_TIME (12 * SECOND)
+#define MAX_OPEN_FILES 64
+// Past these, files other than the current one are closed.
+#define NAMES_HEAP_BUDGET (4 * MIB)
+#define LINES_HEAP_BUDGET (16 * MIB)
+
+struct open_file {
+    uint64_t id;
+    uint32_t effort;
+    uint64_t last_use;
+    struct elf_file *elf;
+    struct symbolizer *symbolizer;
+};
+
+struct state {
+    VEC(struct open_file) files; // the least recently used first
+};
+
+static void *start(void)
+{
+    // With a fixed threshold, large tables go back to the system as soon as they are freed.
+    mallopt(M_MMAP_THRESHOLD, 256 * KIB);
+    return NEW(struct state);
+}
+
+static void close_file(struct state *state, size_t index)
+{
+    symbolizer_free(state->files.items[index].symbolizer);
+    elf_file_free(state->files.items[index].elf);
+    vec_splice(&state->files, index, 1, NULL, 0);
+}
+
+static void rest(void *context)
+{
+    struct state *state = context;
+    while (state->files.count)
+        close_file(state, 0);
+}
+
+static bool is_over_budget(uint32_t effort)
+{
+    struct mallinfo2 heap = mallinfo2();
+    return heap.uordblks + heap.hblkhd >
+           (effort == EFFORT_LINES ? LINES_HEAP_BUDGET : NAMES_HEAP_BUDGET);
+}
+
+static void make_room(struct state *state, uint32_t effort, uint64_t now)
+{
+    while (state->files.count &&
+           (state->files.count >= MAX_OPEN_FILES ||
+            now - state->files.items[0].last_use > KEEP_TIME || is_over_budget(effort)))
+        close_file(state, 0);
+}
+
+static struct open_file *use_file(struct state *state, const struct names_request *request, int fd)
+{
+    struct open_file file = {.id = request->file, .effort = request->effort};
+    for (size_t i = 0; i < state->files.count && !file.elf; i++) {
+        if (state->files.items[i].id == file.id && state->files.items[i].effort == file.effort) {
+            file = state->files.items[i];
+            vec_splice(&state->files, i, 1, NULL, 0);
+        }
+    }
+    file.last_use = clock_monotonic();
+    make_room(state, file.effort, file.last_use);
+    if (!file.elf && !(file.elf = elf_file_open(fd, NULL)))
+        return NULL;
+    if (!file.symbolizer) {
+        struct symbolizer_options options = {
+            .level = file.effort == EFFORT_LINES ? SYMBOLS_FULL : SYMBOLS_NAMES,
+            .keep_mangled = file.effort == EFFORT_BARE,
+        };
+        if (file.effort != EFFORT_BARE)
+            options.debug = debug_relay_source();
+        file.symbolizer = symbolizer_open(file.elf, &options);
+    }
+    vec_push(&state->files, file);
+    return &state->files.items[state->files.count - 1];
+}
+
+static void put_string(struct buffer *reply, const char *text)
+{
+    buffer_append(reply, text, strlen(text) + 1);
+}
+
+// Returns the end of the offsets that the answer covers.
+static uint64_t put_answer(struct buffer *reply, const struct symbol_answer *found, uint64_t offset)
+{
+    uint64_t first = offset - MIN(offset - found->offsets.start, (uint64_t)INT32_MAX);
+    struct names_answer header = {first, MIN(found->offsets.end - first, UINT32_MAX), found->count};
+    buffer_append(reply, &header, sizeof(header));
+    for (size_t i = 0; i < found->count; i++) {
+        const struct symbol_frame *frame = &found->frames[i];
+        struct names_frame numbers = {frame->line, frame->column, frame->start_line};
+        buffer_append(reply, &numbers, sizeof(numbers));
+        put_string(reply, frame->name);
+        put_string(reply, frame->system_name);
+        put_string(reply, frame->file);
+    }
+    return header.start + header.size;
+}
+
+static enum names_status name_offsets(struct state *state, struct reader *input, int fd,
+                                      struct buffer *reply)
+{
+    struct names_request request;
+    if (!reader_copy(input, &request, sizeof(request)) || !file_stamp_holds(fd, &request.stamp))
+        return NAMES_CHANGED;
+    struct open_file *file = use_file(state, &request, fd);
+    if (!file)
+        return NAMES_NOT_ELF;
+    uint64_t covered = 0;
+    for (uint32_t i = 0; i < request.count && reply->size < NAMES_FULL_REPLY_SIZE; i++) {
+        uint64_t offset = reader_u64(input);
+        if (offset >= covered) {
+            struct symbol_answer found = symbolizer_lookup(file->symbolizer, offset);
+            covered = put_answer(reply, &found, offset);
+        }
+    }
+    symbolizer_release_pages(file->symbolizer);
+    if (file_stamp_holds(fd, &request.stamp))
+        return NAMES_DONE;
+    close_file(state, state->files.count - 1);
+    return NAMES_CHANGED;
+}
+
+static void answer(void *state, const struct buffer *request, int fd, struct buffer *reply)
+{
+    struct reader input = reader_of(request->data, request->size);
+    buffer_extend(reply, 1);
+    enum names_status status = name_offsets(state, &input, fd, reply);
+    reply->data[0] = (char)status;
+}
+
+const struct worker_kind names_worker = {
+    .name = "names",
+    .memory_limit = 2 * GIB,
+    .time_limit = 300,
+    .idle_period = KEEP_TIME,
+    .start = start,
+    .answer = answer,
+    .rest = rest,
+};
