@@ -49,6 +49,15 @@ void *vec_grow(void *items, size_t *capacity, size_t needed, size_t item_size)
             qsort((vec)->items, (vec)->count, sizeof(*(vec)->items), compare);                     \
     } while (0)
 
+// Gives back the room that is not in use.
+#define vec_shrink(vec)                                                                            \
+    do {                                                                                           \
+        if ((vec)->count) {                                                                        \
+            (vec)->items = xreallocarray((vec)->items, (vec)->count, sizeof(*(vec)->items));       \
+            (vec)->capacity = (vec)->count;                                                        \
+        }                                                                                          \
+    } while (0)
+
 #define vec_free(vec) (free((vec)->items), (vec)->items = NULL, (vec)->count = (vec)->capacity = 0)
 
 // `item` points at each item in turn.

@@ -6,6 +6,7 @@
 // clang-format off
 #define COMMANDS(ROW) \
     ROW(progs) \
+    ROW(symbolize) \
     ROW(worker)
 // clang-format on
 

@@ -32,11 +32,27 @@ static bool has_same_text(const struct elf_file *file, const struct elf_file *ca
            (ours.sh_addr == theirs.sh_addr && ours.sh_size == theirs.sh_size);
 }
 
-static bool has_names(const struct elf_file *file)
+static bool has_section(const struct elf_file *file, const char *name)
 {
     GElf_Shdr header;
-    return elf_file_find_section(file, ".symtab", &header) ||
-           elf_file_find_section(file, ".debug_info", &header);
+    return elf_file_find_section(file, name, &header) && header.sh_type != SHT_NOBITS;
+}
+
+struct debug_contents debug_contents_of(const struct elf_file *file)
+{
+    GElf_Shdr text;
+    return (struct debug_contents){
+        .build_id = file->build_id,
+        .has_code = !elf_file_find_section(file, ".text", &text) || text.sh_type != SHT_NOBITS,
+        .has_symbols = has_section(file, ".symtab"),
+        .has_dwarf = has_section(file, ".debug_info") || has_section(file, ".zdebug_info"),
+    };
+}
+
+static bool has_names(const struct elf_file *file)
+{
+    struct debug_contents contents = debug_contents_of(file);
+    return contents.has_symbols || contents.has_dwarf || has_section(file, ".debug_frame");
 }
 
 // `file` is the binary, or NULL for a supplement.

@@ -23,6 +23,7 @@ struct debug_query {
 enum debug_notice {
     NOTICE_MISMATCH,    // about the candidate that was returned last
     NOTICE_COMPRESSION, // DWARF compressed in a way that libelf does not know
+    NOTICE_TOO_LARGE,
     NOTICE_SPLIT_DWARF,
     NOTICE_NO_SUPPLEMENT,
     NOTICE_DAMAGED_DWARF,
@@ -37,6 +38,14 @@ struct debug_source {
     void (*notice)(void *context, enum debug_notice notice);
     void *context;
 };
+
+// What a file has to offer. Plain data too.
+struct debug_contents {
+    struct build_id build_id;
+    uint8_t has_code, has_symbols, has_dwarf;
+};
+
+struct debug_contents debug_contents_of(const struct elf_file *file);
 
 void debug_source_notice(const struct debug_source *source, enum debug_notice notice);
 

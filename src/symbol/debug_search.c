@@ -102,6 +102,8 @@ static void list_candidates(candidate_list *list, const struct debug_place *plac
     if (clues.name && *place->path == '/' && !strstr(place->path, "/../"))
         clues.directory = xstrndup(place->path, clues.name - 1 - place->path);
 
+    if (place->debug_path && query->kind == DEBUG_SEPARATE)
+        add(list, REALM_CHOSEN, xstrdup(place->debug_path));
     for (size_t i = 0; place->directories && i < place->directories->count; i++) {
         const char *top = place->directories->items[i];
         add_below(list, REALM_CHOSEN, top, &clues, query->kind);

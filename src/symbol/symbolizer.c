@@ -1,22 +1,30 @@
 #include "symbol/symbolizer.h"
 
+#include "base/text.h"
+#include "object/go_table.h"
 #include "symbol/demangle.h"
+#include "symbol/dwarf_file.h"
+#include "symbol/mini_debug.h"
 #include "symbol/plt.h"
 #include "symbol/symbol_table.h"
 
 // In the order that they are asked.
 enum {
-    TABLE_STATIC,
+    TABLE_STATIC, // the file's own, or a separate file's, or that in .gnu_debugdata
     TABLE_DYNAMIC,
-    TABLE_COUNT
+    TABLE_COUNT,
 };
 
 struct symbolizer {
     struct symbolizer_options options;
     struct elf_file *file;
     struct elf_file *separate;
+    struct mini_debug mini;
     struct symbol_table tables[TABLE_COUNT];
     struct plt plt;
+    struct go_table *go;
+    struct dwarf_file *dwarf;
+    bool has_tried_dwarf;
 
     // Of the last answer.
     frame_list frames;
@@ -29,11 +37,19 @@ struct symbolizer *symbolizer_open(struct elf_file *file, const struct symbolize
     symbolizer->options = *options;
     symbolizer->file = file;
     plt_init(&symbolizer->plt, file);
+    symbolizer->go = go_table_open(file);
     symbolizer->tables[TABLE_DYNAMIC].symbols = elf_symbols_of_type(file, SHT_DYNSYM);
+
     struct elf_symbols *symbols = &symbolizer->tables[TABLE_STATIC].symbols;
     *symbols = elf_symbols_of_type(file, SHT_SYMTAB);
-    if (!symbols->count && (symbolizer->separate = debug_file_open(file, &options->debug)))
-        *symbols = elf_symbols_of_type(symbolizer->separate, SHT_SYMTAB);
+    if (!symbols->count || (options->level == SYMBOLS_FULL && !debug_contents_of(file).has_dwarf))
+        symbolizer->separate = debug_file_open(file, &options->debug);
+    if (symbolizer->separate) {
+        struct elf_symbols separate = elf_symbols_of_type(symbolizer->separate, SHT_SYMTAB);
+        *symbols = separate.count > symbols->count ? separate : *symbols;
+    }
+    if (!symbols->count && mini_debug_open(&symbolizer->mini, file))
+        *symbols = elf_symbols_of_type(symbolizer->mini.file, SHT_SYMTAB);
     return symbolizer;
 }
 
@@ -41,6 +57,9 @@ void symbolizer_free(struct symbolizer *symbolizer)
 {
     for (size_t i = 0; i < TABLE_COUNT; i++)
         symbol_table_free(&symbolizer->tables[i]);
+    dwarf_file_freep(&symbolizer->dwarf);
+    go_table_freep(&symbolizer->go);
+    mini_debug_free(&symbolizer->mini);
     elf_file_freep(&symbolizer->separate);
     vec_free(&symbolizer->frames);
     string_list_free(&symbolizer->texts);
@@ -52,6 +71,8 @@ void symbolizer_release_pages(struct symbolizer *symbolizer)
     elf_file_release_pages(symbolizer->file);
     if (symbolizer->separate)
         elf_file_release_pages(symbolizer->separate);
+    if (symbolizer->dwarf)
+        dwarf_file_release_pages(symbolizer->dwarf);
 }
 
 static const char *keep(struct symbolizer *symbolizer, char *text)
@@ -88,16 +109,74 @@ static bool find_stub(struct symbolizer *symbolizer, uint64_t address, struct sp
     return true;
 }
 
+static const char *shortened(struct symbolizer *symbolizer, const char *text)
+{
+    return text[strnlen(text, MAX_NAME_LENGTH)] ? keep(symbolizer, xstrndup(text, MAX_NAME_LENGTH))
+                                                : text;
+}
+
+static bool find_go_function(struct symbolizer *symbolizer, uint64_t address, struct span *span)
+{
+    struct go_function function;
+    if (!symbolizer->go)
+        return false;
+    bool found = go_table_find(symbolizer->go, address, &function);
+    span_narrow(span, address, function.start, function.end - function.start);
+    if (!found)
+        return false;
+    struct go_frame frames[MAX_INLINE_DEPTH];
+    size_t count = 1;
+    frames[0] = (struct go_frame){.name = function.name, .file = ""};
+    if (symbolizer->options.level == SYMBOLS_FULL) {
+        span_narrow(span, address, address, 1);
+        count = go_table_frames(symbolizer->go, &function, address, frames, ARRAY_SIZE(frames));
+    }
+    for (const struct go_frame *frame = frames; frame < frames + count; frame++) {
+        const char *name = shortened(symbolizer, frame->name);
+        vec_push(&symbolizer->frames,
+                 (struct symbol_frame){name, name, shortened(symbolizer, frame->file), frame->line,
+                                       .start_line = frame->start_line});
+    }
+    return true;
+}
+
+static void find_lines(struct symbolizer *symbolizer, uint64_t address, struct span *span)
+{
+    if (!symbolizer->has_tried_dwarf) {
+        bool is_separate = symbolizer->separate && !debug_contents_of(symbolizer->file).has_dwarf;
+        symbolizer->dwarf = dwarf_file_open(is_separate ? symbolizer->separate : symbolizer->file,
+                                            &symbolizer->options.debug);
+        symbolizer->has_tried_dwarf = true;
+    }
+    if (symbolizer->dwarf)
+        dwarf_file_lookup(symbolizer->dwarf, address, span, &symbolizer->frames,
+                          &symbolizer->texts);
+}
+
 static void find_function(struct symbolizer *symbolizer, uint64_t address, struct span *span)
 {
+    frame_list *frames = &symbolizer->frames;
     const char *symbol = NULL;
     for (size_t i = 0; i < TABLE_COUNT && !symbol; i++)
         symbol = symbol_table_find(&symbolizer->tables[i], address, span);
-    if (symbol) {
-        struct symbol_frame frame = {.file = ""};
-        set_names(symbolizer, &frame, symbol);
-        vec_push(&symbolizer->frames, frame);
+    if (symbolizer->options.level == SYMBOLS_FULL)
+        find_lines(symbolizer, address, span);
+    if (!frames->count)
+        vec_push(frames, (struct symbol_frame){.file = ""});
+    // The symbol names the physical function, so that it is the same at every level.
+    struct symbol_frame *physical = &frames->items[frames->count - 1];
+    if (symbol)
+        physical->system_name = symbol;
+    if (text_is_empty(physical->system_name))
+        frames->count = 0;
+    size_t named = 0;
+    VEC_FOREACH (frame, frames) {
+        if (text_is_empty(frame->system_name))
+            continue;
+        set_names(symbolizer, frame, frame->system_name);
+        frames->items[named++] = *frame;
     }
+    frames->count = named;
 }
 
 struct symbol_answer symbolizer_lookup_address(struct symbolizer *symbolizer, uint64_t address)
@@ -105,7 +184,7 @@ struct symbol_answer symbolizer_lookup_address(struct symbolizer *symbolizer, ui
     string_list_free(&symbolizer->texts);
     symbolizer->frames.count = 0;
     struct span span = SPAN_ALL;
-    if (!find_stub(symbolizer, address, &span))
+    if (!find_stub(symbolizer, address, &span) && !find_go_function(symbolizer, address, &span))
         find_function(symbolizer, address, &span);
     return (struct symbol_answer){symbolizer->frames.items, symbolizer->frames.count, span};
 }

@@ -60,6 +60,7 @@ static void search_free(struct search *search)
     closep(&search->fd);
     free(search->found_path);
     free((char *)search->place.path);
+    free((char *)search->place.debug_path);
     free(search);
 }
 
@@ -86,6 +87,7 @@ int debug_finder_next(struct debug_finder *finder, const struct debug_place *pla
     *search = (struct search){.finder = finder, .place = *place, .query = *query, .fd = -1};
     search->place.directories = &finder->directories;
     search->place.path = xstrdup(place->path ? place->path : "");
+    search->place.debug_path = place->debug_path ? xstrdup(place->debug_path) : NULL;
 
     LOCK_SCOPE(&finder->mutex);
     pthread_t thread;

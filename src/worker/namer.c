@@ -38,7 +38,7 @@ struct job {
     const struct naming_file *file;
     struct named_file *cached;
     const char *path;
-    uint64_t mapping_offset;
+    const struct profile_mapping *mapping;
     char *candidate; // the debug file that the worker was given last
 };
 
@@ -93,6 +93,7 @@ static void take_notice(void *context, enum debug_notice notice)
     static const char *const causes[NOTICE_KINDS] = {
         [NOTICE_COMPRESSION] = "is compressed in a way that libdw cannot read (convert it with "
                                "objcopy --compress-debug-sections=zlib)",
+        [NOTICE_TOO_LARGE] = "inflates to more than 1 GiB (store it uncompressed)",
         [NOTICE_SPLIT_DWARF] = "is split into .dwo or .dwp files, which libdw cannot read (build "
                                "without -gsplit-dwarf)",
         [NOTICE_NO_SUPPLEMENT] = "needs a dwz file that is missing (name its folder with "
@@ -118,7 +119,7 @@ static int open_debug_file(void *context, struct debug_query *query)
     if (job->cached->search_hung ||
         statx(job->file->fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_UID, &status) < 0)
         return -1;
-    struct debug_place place = {.path = job->path, .pid = job->file->pid, .owner = status.stx_uid};
+    struct debug_place place = {.path = job->path, .debug_path = job->file->debug_path, .pid = job->file->pid, .owner = status.stx_uid};
     int fd = debug_finder_next(job->namer->finder, &place, query, &job->candidate, SEARCH_TIMEOUT,
                                &job->namer->deadline);
     if (fd == -ETIMEDOUT && clock_monotonic() < job->namer->deadline) {
@@ -187,7 +188,7 @@ static bool ask(struct job *job, const struct wanted *wanted, size_t count)
     if (job->file->fd < 0 || job->cached->effort == EFFORT_NONE ||
         clock_monotonic() >= namer->deadline)
         return false;
-    struct names_request request = {job->file->id, job->file->stamp, job->mapping_offset,
+    struct names_request request = {job->file->id, job->file->stamp, job->mapping->file_offset, job->mapping->limit - job->mapping->start,
                                     job->cached->effort, MIN(count, NAMES_MAX_OFFSETS)};
     buffer_truncate(&namer->request, 0);
     buffer_append(&namer->request, &request, sizeof(request));
@@ -214,6 +215,15 @@ static bool ask(struct job *job, const struct wanted *wanted, size_t count)
     return true;
 }
 
+bool namer_identify(struct namer *namer, int fd, struct debug_contents *contents)
+{
+    if (worker_call(namer->worker, NULL, 0, fd, &namer->reply, KIB, NAMES_TIMEOUT) < 0)
+        return false;
+    struct reader reply = reader_of(namer->reply.data, namer->reply.size);
+    return reader_u8(&reply) == NAMES_DONE && reader_copy(&reply, contents, sizeof(*contents)) &&
+           contents->build_id.size <= MAX_BUILD_ID_SIZE;
+}
+
 static int by_offset(const void *a, const void *b)
 {
     return COMPARE(((const struct wanted *)a)->offset, ((const struct wanted *)b)->offset);
@@ -235,7 +245,7 @@ void namer_name(struct namer *namer, struct profile *profile, uint32_t mapping_i
                       file,
                       name_cache_use(&namer->cache, file->id),
                       profile_string(profile, mapping->filename),
-                      mapping->file_offset,
+                      mapping,
                       NULL};
     if (namer->level != SYMBOLS_FULL && job.cached->effort == EFFORT_LINES)
         job.cached->effort = EFFORT_NAMES;

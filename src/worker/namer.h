@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include "base/error.h"
+#include "object/debug_file.h"
 #include "object/stamp.h"
 #include "profile/profile.h"
 #include "symbol/level.h"
@@ -22,6 +23,7 @@ struct naming_file {
     int fd;      // -1 if it is closed by now: only cached names are given
     struct file_stamp stamp;
     pid_t pid; // a process that mapped it, whose root is searched for debug files; 0 for none
+    const char *debug_path; // where its debug file is known to be; may be NULL
 };
 
 // The options are copied.
@@ -33,6 +35,9 @@ DEFINE_CLEANUP(struct namer *, namer_free)
 // and build ID are the mapping's. A location whose name is not known is left without lines.
 void namer_name(struct namer *namer, struct profile *profile, uint32_t mapping,
                 const struct naming_file *file, const uint32_t *locations, size_t count);
+
+// Has the worker tell what a file is. False if it is no ELF file.
+bool namer_identify(struct namer *namer, int fd, struct debug_contents *contents);
 
 // From this monotonic time on, only cached names are given, and a call under way returns within a
 // tenth of a second. Any thread may set it.

@@ -4,6 +4,8 @@
 // The worker may ask for debug files (debug_relay.h) before it replies. A reply is a status byte
 // and, after NAMES_DONE, answers that cover the offsets in order: a `names_answer`, then for each
 // frame a `names_frame` and three strings, the name, the system name and the file.
+//
+// An empty request asks what the file is: NAMES_DONE is followed by a `debug_contents`.
 #pragma once
 
 #include "base/clock.h"
@@ -26,8 +28,8 @@ enum names_effort {
 struct names_request {
     uint64_t file;
     struct file_stamp stamp;
-    // Where the mapping starts. A debug file that stands in for its binary has no file offsets.
-    uint64_t mapping_offset;
+    // The mapped part of the file. A debug file that stands in for its binary has no file offsets.
+    uint64_t mapping_offset, mapping_size;
     uint32_t effort;
     uint32_t count;
 };

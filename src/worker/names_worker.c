@@ -10,6 +10,7 @@
 // a deleted file and its mount.
 #define KEEP_TIME (12 * SECOND)
 #define MAX_OPEN_FILES 64
+#define SMALLEST_PAGE (4 * KIB)
 // Past these, files other than the current one are closed.
 #define NAMES_HEAP_BUDGET (4 * MIB)
 #define LINES_HEAP_BUDGET (16 * MIB)
@@ -62,6 +63,23 @@ static void make_room(struct state *state, uint32_t effort, uint64_t now)
         close_file(state, 0);
 }
 
+// A debug file keeps its binary's addresses but not its offsets. Those follow from the mapping,
+// which starts at the page that holds the start of the code segment.
+static void restore_offsets(struct elf_file *file, const struct names_request *request)
+{
+    uint64_t mapping_offset = request->mapping_offset;
+    size_t code_segments = 0;
+    VEC_FOREACH (segment, &file->segments)
+        code_segments += segment->p_type == PT_LOAD && segment->p_flags & PF_X;
+    VEC_FOREACH (segment, &file->segments) {
+        bool is_known = code_segments == 1 && segment->p_flags & PF_X && segment->p_memsz <= request->mapping_size;
+        uint64_t alignment = MAX(segment->p_align, SMALLEST_PAGE);
+        // Offset and address are equal modulo the alignment, whatever the page size was.
+        segment->p_offset = mapping_offset + (segment->p_vaddr - mapping_offset) % alignment;
+        segment->p_filesz = is_known ? segment->p_memsz : 0;
+    }
+}
+
 static struct open_file *use_file(struct state *state, const struct names_request *request, int fd)
 {
     struct open_file file = {.id = request->file, .effort = request->effort};
@@ -76,6 +94,8 @@ static struct open_file *use_file(struct state *state, const struct names_reques
     if (!file.elf && !(file.elf = elf_file_open(fd, NULL)))
         return NULL;
     if (!file.symbolizer) {
+        if (!debug_contents_of(file.elf).has_code)
+            restore_offsets(file.elf, request);
         struct symbolizer_options options = {
             .level = file.effort == EFFORT_LINES ? SYMBOLS_FULL : SYMBOLS_NAMES,
             .keep_mangled = file.effort == EFFORT_BARE,
@@ -134,11 +154,21 @@ static enum names_status name_offsets(struct state *state, struct reader *input,
     return NAMES_CHANGED;
 }
 
+static enum names_status identify(int fd, struct buffer *reply)
+{
+    CLEANUP(elf_file_freep) struct elf_file *file = elf_file_open(fd, NULL);
+    if (!file)
+        return NAMES_NOT_ELF;
+    struct debug_contents contents = debug_contents_of(file);
+    buffer_append(reply, &contents, sizeof(contents));
+    return NAMES_DONE;
+}
+
 static void answer(void *state, const struct buffer *request, int fd, struct buffer *reply)
 {
     struct reader input = reader_of(request->data, request->size);
     buffer_extend(reply, 1);
-    enum names_status status = name_offsets(state, &input, fd, reply);
+    enum names_status status = request->size ? name_offsets(state, &input, fd, reply) : identify(fd, reply);
     reply->data[0] = (char)status;
 }
 

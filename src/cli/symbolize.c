@@ -1,0 +1,139 @@
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "base/output_file.h"
+#include "base/text.h"
+#include "cli/command.h"
+#include "profile/pprof.h"
+#include "worker/catalog.h"
+
+// A whole host's profile can have hundreds of files that are not here.
+#define MAX_FILES_TO_MENTION 10
+
+struct settings {
+    char *output;
+    enum symbols_level symbols;
+    string_list debug_dirs;
+};
+
+struct tally {
+    size_t wanted, named, missing_files;
+};
+
+static int check_directory(const char *path, struct error *error)
+{
+    struct stat status;
+    if (stat(path, &status) < 0)
+        return error_sys(error, errno, "cannot use %s", path);
+    return S_ISDIR(status.st_mode) ? 0 : error_set(error, ENOTDIR, "%s is not a folder", path);
+}
+
+static const struct option_spec options[] = {
+    {"output", 'o', OPTION_TEXT, offsetof(struct settings, output), "FILE",
+     .help = "where the named profile goes; it may be the input, and - is standard output"},
+    {"debug-dir", 0, OPTION_LIST, offsetof(struct settings, debug_dirs), "DIR",
+     .help = "a folder with binaries or debug files, under any names; repeatable",
+     .check = check_directory},
+    {"symbols", 0, OPTION_CHOICE, offsetof(struct settings, symbols), NULL, "full",
+     "full adds source lines and inlined calls to the names",
+     .choices = (const char *const[]){"full", "names", NULL}},
+    {0},
+};
+
+typedef VEC(uint32_t) location_list;
+
+// An array to free: for each mapping, its locations that have no lines yet.
+static location_list *list_unnamed(const struct profile *profile)
+{
+    location_list *lists = xcalloc(profile->mappings.count + 1, sizeof(*lists));
+    for (uint32_t id = 1; id <= profile->locations.count; id++) {
+        const struct profile_location *location = profile_location(profile, id);
+        if (!location->mapping || location->line_count)
+            continue;
+        const struct profile_mapping *mapping = profile_mapping(profile, location->mapping);
+        if (location->address >= mapping->start && location->address < mapping->limit)
+            vec_push(&lists[location->mapping], id);
+    }
+    return lists;
+}
+
+static void name_mapping(struct namer *namer, struct catalog *catalog, struct profile *profile,
+                         uint32_t id, const location_list *locations, struct tally *tally)
+{
+    const struct profile_mapping *mapping = profile_mapping(profile, id);
+    const char *path = profile_string(profile, mapping->filename);
+    tally->wanted += locations->count;
+    if ((!*path || *path == '[') && !mapping->build_id)
+        return;
+    struct error error;
+    struct naming_file file;
+    if (catalog_find(catalog, profile, mapping, &file, &error) < 0) {
+        if (tally->missing_files++ < MAX_FILES_TO_MENTION)
+            log_message("no names for %s: %s", path, error.text);
+        return;
+    }
+    namer_name(namer, profile, id, &file, locations->items, locations->count);
+    close(file.fd);
+    VEC_FOREACH (location, locations)
+        tally->named += profile_location(profile, *location)->line_count > 0;
+}
+
+static struct tally name_profile(struct profile *profile, const struct settings *settings)
+{
+    CLEANUP(namer_freep)
+    struct namer *namer = namer_new(
+        &(struct namer_options){.level = settings->symbols, .debug_dirs = &settings->debug_dirs});
+    CLEANUP(catalog_freep) struct catalog *catalog = catalog_new(namer, &settings->debug_dirs);
+    AUTO_FREE location_list *unnamed = list_unnamed(profile);
+    struct tally tally = {0};
+    for (uint32_t id = 1; id <= profile->mappings.count; id++) {
+        if (unnamed[id].count)
+            name_mapping(namer, catalog, profile, id, &unnamed[id], &tally);
+        vec_free(&unnamed[id]);
+    }
+    if (tally.missing_files > MAX_FILES_TO_MENTION)
+        log_message("nor for %zu more files", tally.missing_files - MAX_FILES_TO_MENTION);
+    return tally;
+}
+
+static int run(void *context, const struct arguments *arguments, char **argv)
+{
+    const struct settings *settings = context;
+    if (arguments->operands.count != 1 || arguments->after_dashes)
+        return command_misused(argv[0], "name one profile to read");
+    if (!settings->output)
+        return command_misused(argv[0], "name the file to write with -o FILE");
+    if (text_equal(settings->output, "-") && isatty(STDOUT_FILENO))
+        return command_misused(argv[0], "a profile is binary, so send it to a file or a pipe");
+
+    struct error error;
+    CLEANUP(profile_freep)
+    struct profile *profile = pprof_read_file(arguments->operands.items[0], &error);
+    CLEANUP(output_file_freep)
+    struct output_file *output = profile ? output_file_open(settings->output, 0666, &error) : NULL;
+    if (!output)
+        return command_failed(&error);
+    struct tally tally = name_profile(profile, settings);
+    output_file_give_to_caller(output);
+    if (pprof_write(profile, output_file_fd(output), &error) < 0 ||
+        output_file_commit(output, &error) < 0)
+        return command_failed(&error);
+    log_message("named %zu of %zu unnamed addresses", tally.named, tally.wanted);
+    return EXIT_DONE;
+}
+
+const struct command symbolize_command = {
+    .name = "symbolize",
+    .summary = "add names to a profile that was recorded without them",
+    .usage = "FILE -o FILE [FLAGS]",
+    .description =
+        "Names the addresses of a pprof profile that have no name yet, and keeps all else.\n"
+        "Files are matched by build ID: below each --debug-dir, at their recorded paths, and in\n"
+        "/usr/lib/debug. A debug file is enough without its binary.",
+    .examples = "  sudo profd record --symbols none -o raw.pb.gz -p 1234\n"
+                "  profd symbolize raw.pb.gz -o named.pb.gz --debug-dir ~/release/debug\n",
+    .options = options,
+    .settings_size = sizeof(struct settings),
+    .run = run,
+};

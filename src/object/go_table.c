@@ -1,0 +1,229 @@
+#include "object/go_table.h"
+
+#include "object/go_module.h"
+
+#define INLINE_INDEX_TABLE 2 // among a function's value tables
+#define INLINE_TREE_DATA 3   // among a function's data
+#define NO_DATA UINT32_MAX
+// `moduledata.gofunc` is this word in Go 1.18, and later versions have put more before it.
+#define FIRST_FUNCTION_DATA_WORD 38
+#define INLINE_TREES_TO_CHECK 16
+
+struct go_table {
+    struct go_module module;
+    struct reader function_data; // failed if it was not found
+};
+
+// The runtime's `_func`.
+struct record {
+    uint32_t name, frame_sizes, files, lines, first_file, start_line;
+    uint32_t inline_indexes, inline_tree;
+    uint8_t flags;
+};
+
+struct inlined_call {
+    uint32_t name;
+    uint32_t call_site; // an offset in the function that has the call's file and line
+    uint32_t start_line;
+};
+
+static struct reader part_at(const struct go_table *table, uint64_t part, uint64_t offset)
+{
+    return reader_at(&table->module.table, part + offset);
+}
+
+static uint32_t u32_at(const struct go_table *table, uint64_t part, uint64_t index)
+{
+    struct reader reader = part_at(table, part, index * sizeof(uint32_t));
+    return reader_u32(&reader);
+}
+
+static const char *string_at(const struct go_table *table, uint64_t part, uint32_t offset)
+{
+    struct reader reader = part_at(table, part, offset);
+    return reader_string(&reader);
+}
+
+static uint64_t start_of(const struct go_table *table, uint64_t index)
+{
+    return table->module.text + u32_at(table, table->module.functions, 2 * index);
+}
+
+static uint32_t record_of(const struct go_table *table, uint64_t index)
+{
+    return u32_at(table, table->module.functions, 2 * index + 1);
+}
+
+static struct record read_record(const struct go_table *table, uint32_t offset)
+{
+    struct reader input = part_at(table, table->module.functions, offset);
+    struct record record = {.inline_tree = NO_DATA};
+    reader_u32(&input); // entry
+    record.name = reader_u32(&input);
+    reader_u64(&input); // size of arguments, deferreturn
+    record.frame_sizes = reader_u32(&input);
+    record.files = reader_u32(&input);
+    record.lines = reader_u32(&input);
+    uint64_t table_count = reader_u32(&input);
+    record.first_file = reader_u32(&input);
+    record.start_line = table->module.has_start_lines ? reader_u32(&input) : 0;
+    reader_u8(&input); // funcID, whose values change between versions
+    record.flags = reader_u8(&input);
+    reader_u8(&input);
+    uint8_t data_count = reader_u8(&input);
+    if (table_count > INLINE_INDEX_TABLE && data_count > INLINE_TREE_DATA) {
+        record.inline_indexes = u32_at(table, input.position, INLINE_INDEX_TABLE);
+        record.inline_tree = u32_at(table, input.position, table_count + INLINE_TREE_DATA);
+    }
+    return record;
+}
+
+// A value table is pairs of a change in value and the length of code that has the new value.
+// Returns the value at an offset in the function, or -1 with the length of all the code in `*end`.
+static int32_t decode(const struct go_table *table, uint32_t values, uint64_t offset, uint64_t *end)
+{
+    struct reader input = part_at(table, table->module.values, values);
+    uint32_t value = -1;
+    for (*end = 0; values;) {
+        uint32_t change = reader_uleb(&input);
+        if (input.failed || (!change && *end))
+            break;
+        value += (change >> 1) ^ -(change & 1);
+        *end += (uint32_t)reader_uleb(&input) * (uint64_t)table->module.quantum;
+        if (offset < *end)
+            return (int32_t)value;
+        if (!change && !*end)
+            break;
+    }
+    return -1;
+}
+
+static int32_t value_at(const struct go_table *table, uint32_t values, uint64_t offset)
+{
+    uint64_t end;
+    return decode(table, values, offset, &end);
+}
+
+static bool read_call(const struct go_table *table, const struct record *record, uint64_t index,
+                      struct inlined_call *call)
+{
+    bool is_new = table->module.has_start_lines;
+    struct reader input =
+        reader_at(&table->function_data, record->inline_tree + index * (is_new ? 16 : 20));
+    reader_bytes(&input, is_new ? 4 : 12);
+    call->name = reader_u32(&input);
+    call->call_site = reader_u32(&input);
+    call->start_line = is_new ? reader_u32(&input) : 0;
+    return record->inline_tree != NO_DATA && !input.failed;
+}
+
+static bool has_sound_inline_trees(const struct go_table *table)
+{
+    int checked = 0;
+    for (uint64_t i = 0; i < table->module.function_count && checked < INLINE_TREES_TO_CHECK; i++) {
+        struct record record = read_record(table, record_of(table, i));
+        struct inlined_call call;
+        if (record.inline_tree == NO_DATA)
+            continue;
+        if (!read_call(table, &record, 0, &call) || !call.name ||
+            call.name >= table->module.units - table->module.names ||
+            *string_at(table, table->module.names, call.name - 1) ||
+            call.call_site >= start_of(table, i + 1) - start_of(table, i))
+            return false;
+        checked++;
+    }
+    return true;
+}
+
+struct go_table *go_table_open(const struct elf_file *file)
+{
+    struct go_module module;
+    if (!go_module_find(file, &module))
+        return NULL;
+    struct go_table *table = NEW(struct go_table);
+    table->module = module;
+    for (size_t i = FIRST_FUNCTION_DATA_WORD; i < GO_MODULE_WORDS; i++) {
+        table->function_data = elf_file_at_address(file, module.words[i]);
+        if (module.words[i] && !table->function_data.failed && has_sound_inline_trees(table))
+            return table;
+    }
+    table->function_data = (struct reader){.failed = true};
+    return table;
+}
+
+void go_table_free(struct go_table *table)
+{
+    free(table);
+}
+
+bool go_table_find(const struct go_table *table, uint64_t address, struct go_function *function)
+{
+    // One entry more than there are functions tells where the last one ends.
+    uint64_t count = table->module.function_count, low = 0, high = count + 1;
+    while (low < high) {
+        uint64_t middle = low + (high - low) / 2;
+        if (start_of(table, middle) <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    *function = (struct go_function){.start = low ? start_of(table, low - 1) : 0,
+                                     .end = low <= count ? start_of(table, low) : UINT64_MAX};
+    if (!low || low > count)
+        return false;
+    function->record = record_of(table, low - 1);
+    struct record record = read_record(table, function->record);
+    // Padding or foreign code may lie between one function's end and the next one's start.
+    uint64_t size;
+    decode(table, record.frame_sizes, UINT64_MAX, &size);
+    if (address - function->start >= size) {
+        function->start += size;
+        return false;
+    }
+    function->end = MIN(function->end, function->start + size);
+    function->name = string_at(table, table->module.names, record.name);
+    function->start_line = record.start_line;
+    function->flags = record.flags;
+    return *function->name;
+}
+
+int32_t go_table_frame_size(const struct go_table *table, const struct go_function *function,
+                            uint64_t address)
+{
+    struct record record = read_record(table, function->record);
+    int32_t size = value_at(table, record.frame_sizes, address - function->start);
+    return MAX(size, -1);
+}
+
+static struct go_frame source_at(const struct go_table *table, const struct record *record,
+                                 uint64_t offset)
+{
+    int32_t file = value_at(table, record->files, offset);
+    int32_t line = value_at(table, record->lines, offset);
+    if (file < 0 || line < 0)
+        return (struct go_frame){.file = ""};
+    uint32_t path = u32_at(table, table->module.units, (uint64_t)record->first_file + file);
+    return (struct go_frame){.file = string_at(table, table->module.files, path), .line = line};
+}
+
+size_t go_table_frames(const struct go_table *table, const struct go_function *function,
+                       uint64_t address, struct go_frame *frames, size_t capacity)
+{
+    struct record record = read_record(table, function->record);
+    uint64_t offset = address - function->start;
+    size_t count = 0;
+    int32_t index;
+    struct inlined_call call;
+    while ((index = value_at(table, record.inline_indexes, offset)) >= 0 && count + 1 < capacity &&
+           read_call(table, &record, index, &call)) {
+        frames[count] = source_at(table, &record, offset);
+        frames[count].name = string_at(table, table->module.names, call.name);
+        frames[count++].start_line = call.start_line;
+        offset = call.call_site;
+    }
+    // If the chain broke off, the line at hand is not one of this function's.
+    frames[count] = index < 0 ? source_at(table, &record, offset) : (struct go_frame){.file = ""};
+    frames[count].name = function->name;
+    frames[count].start_line = function->start_line;
+    return count + 1;
+}

@@ -1,0 +1,41 @@
+// The table that the Go runtime keeps of its own functions (.gopclntab), from Go 1.18 on. It
+// survives stripping. Addresses are the file's virtual ones.
+#pragma once
+
+#include "object/elf_file.h"
+
+struct go_table;
+
+enum go_function_flag {
+    GO_TOP_FRAME = 1, // the root of a stack
+    GO_WRITES_SP = 2, // switches stacks, so its frame size may not hold
+    GO_ASSEMBLY = 4,
+};
+
+struct go_function {
+    uint64_t start, end;
+    const char *name;
+    uint32_t start_line; // 0 before Go 1.20
+    uint8_t flags;
+    uint32_t record; // where the rest is
+};
+
+struct go_frame {
+    const char *name, *file;
+    uint32_t line, start_line;
+};
+
+// NULL if the file holds no Go code. The file must outlive the table.
+struct go_table *go_table_open(const struct elf_file *file);
+void go_table_free(struct go_table *table);
+DEFINE_CLEANUP(struct go_table *, go_table_free)
+
+// False if no Go function holds the address; `start` and `end` then bound the gap around it.
+bool go_table_find(const struct go_table *table, uint64_t address, struct go_function *function);
+// How far the stack pointer lies below its value at the function's entry, or -1.
+int32_t go_table_frame_size(const struct go_table *table, const struct go_function *function,
+                            uint64_t address);
+// The calls at an address, the innermost inlined one first and the function itself last. Returns
+// their number, from 1 to `capacity`.
+size_t go_table_frames(const struct go_table *table, const struct go_function *function,
+                       uint64_t address, struct go_frame *frames, size_t capacity);

@@ -1,0 +1,285 @@
+#include "symbol/dwarf_file.h"
+
+#include <dwarf.h>
+#include <elfutils/libdwelf.h>
+
+#include "base/text.h"
+#include "base/u64map.h"
+#include "symbol/dwarf_unit.h"
+
+// Compressed sections are inflated whole, and a small file can claim any size.
+#define MAX_INFLATED_SIZE GIB
+
+struct unit_slot {
+    Dwarf_Off header;
+    struct dwarf_unit *decoded;
+    bool was_tried;
+};
+
+struct dwarf_file {
+    const struct debug_source *source;
+    Dwarf *dwarf, *supplement;
+    struct elf_file *supplement_file;
+    struct line_sections sections;
+    VEC(struct unit_slot) units;
+    struct ranges listed; // the units in .debug_aranges, which clang does not write
+    struct ranges others; // read when an address is in none of those
+    bool has_read_others;
+    uint32_t notices_given;
+};
+
+static void notice(struct dwarf_file *dwarf, enum debug_notice kind)
+{
+    if (!(dwarf->notices_given & 1U << kind))
+        debug_source_notice(dwarf->source, kind);
+    dwarf->notices_given |= 1U << kind;
+}
+
+static Elf_Scn *find_section(const struct elf_file *file, const char *suffix, GElf_Shdr *header)
+{
+    AUTO_FREE char *plain = xasprintf(".debug_%s", suffix);
+    AUTO_FREE char *gnu_compressed = xasprintf(".zdebug_%s", suffix);
+    Elf_Scn *section = elf_file_find_section(file, plain, header);
+    section = section ? section : elf_file_find_section(file, gnu_compressed, header);
+    return section && header->sh_type != SHT_NOBITS ? section : NULL;
+}
+
+// After libdw has inflated it.
+static struct reader section_bytes(const struct elf_file *file, const char *suffix)
+{
+    GElf_Shdr header;
+    Elf_Scn *section = find_section(file, suffix, &header);
+    Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
+    return data && data->d_buf ? reader_of(data->d_buf, data->d_size) : (struct reader){0};
+}
+
+static bool is_needed(const char *suffix)
+{
+    static const char *const needed[] = {"abbrev", "addr",     "aranges", "info",       "line",
+                                         "ranges", "line_str", "str",     "rnglists", "str_offsets"};
+    for (size_t i = 0; i < ARRAY_SIZE(needed); i++) {
+        if (text_equal(suffix, needed[i]))
+            return true;
+    }
+    return false;
+}
+
+static uint64_t gnu_inflated_size(const struct elf_file *file, const GElf_Shdr *header)
+{
+    struct reader bytes = elf_file_section_bytes(file, header);
+    reader_u32(&bytes); // "ZLIB"
+    return __builtin_bswap64(reader_u64(&bytes));
+}
+
+// libdw inflates every section that it knows, so those about variables and macros are hidden.
+static Dwarf *begin(struct dwarf_file *dwarf, const struct elf_file *file)
+{
+    size_t names = 0;
+    uint64_t inflated = 0;
+    elf_getshdrstrndx(file->elf, &names);
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+        GElf_Shdr header;
+        GElf_Chdr compression = {0};
+        const char *name =
+            gelf_getshdr(section, &header) ? elf_strptr(file->elf, names, header.sh_name) : NULL;
+        const char *gnu_suffix = name ? text_after(name, ".zdebug_") : NULL;
+        const char *suffix = name && !gnu_suffix ? text_after(name, ".debug_") : gnu_suffix;
+        if (!suffix || (!gnu_suffix && !(header.sh_flags & SHF_COMPRESSED)))
+            continue;
+        if (!is_needed(suffix)) {
+            header.sh_type = SHT_NOBITS;
+            gelf_update_shdr(section, &header);
+        } else if (gnu_suffix) {
+            compression.ch_size = gnu_inflated_size(file, &header);
+        } else if (gelf_getchdr(section, &compression) && compression.ch_type != ELFCOMPRESS_ZLIB &&
+                   compression.ch_size + inflated <= MAX_INFLATED_SIZE &&
+                   elf_compress(section, 0, 0) < 0) {
+            notice(dwarf, NOTICE_COMPRESSION);
+            return NULL;
+        }
+        if (compression.ch_size > MAX_INFLATED_SIZE - inflated) {
+            notice(dwarf, NOTICE_TOO_LARGE);
+            return NULL;
+        }
+        inflated += compression.ch_size;
+    }
+    Dwarf *opened = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
+    if (!opened)
+        notice(dwarf, NOTICE_DAMAGED_DWARF);
+    return opened;
+}
+
+// Left to itself, libdw would open whatever lies at the path that the file names.
+static bool attach_supplement(struct dwarf_file *dwarf, const struct elf_file *file)
+{
+    const char *path;
+    const void *bytes;
+    GElf_Shdr header;
+    ssize_t size = dwelf_dwarf_gnu_debugaltlink(dwarf->dwarf, &path, &bytes);
+    if (size == 0 && !find_section(file, "sup", &header))
+        return true;
+    if (size > 0 && size <= MAX_BUILD_ID_SIZE) {
+        struct build_id id = {.size = size};
+        memcpy(id.bytes, bytes, size);
+        dwarf->supplement_file = debug_file_open_supplement(&id, path, dwarf->source);
+    }
+    if (!dwarf->supplement_file) {
+        notice(dwarf, NOTICE_NO_SUPPLEMENT);
+        return false;
+    }
+    // A supplement has none of its own.
+    if (elf_file_find_section(dwarf->supplement_file, ".gnu_debugaltlink", &header))
+        return false;
+    dwarf->supplement = begin(dwarf, dwarf->supplement_file);
+    dwarf_setalt(dwarf->dwarf, dwarf->supplement);
+    return dwarf->supplement;
+}
+
+// Linkers give the functions that they discard the address 0 or 1.
+static uint64_t first_code_address(const struct elf_file *file)
+{
+    uint64_t first = UINT64_MAX;
+    GElf_Shdr header;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+        if (gelf_getshdr(section, &header) && header.sh_flags & SHF_EXECINSTR)
+            first = MIN(first, header.sh_addr);
+    }
+    return first == UINT64_MAX ? 2 : first;
+}
+
+// libdw's reader gives up on all the sets if one is damaged.
+static void read_listed_units(struct dwarf_file *dwarf, struct reader section)
+{
+    while (reader_left(&section)) {
+        size_t start = section.position;
+        uint64_t size = reader_u32(&section);
+        size_t offset_size = size == UINT32_MAX ? 8 : 4;
+        size = offset_size == 8 ? reader_u64(&section) : size;
+        size_t prefix = section.position - start;
+        struct reader set = reader_slice(&section, size);
+        uint16_t version = reader_u16(&set);
+        struct unit_slot unit = {.header = reader_uint(&set, offset_size)};
+        size_t word = reader_u8(&set);
+        if (reader_u8(&set) || version != 2 || (word != 4 && word != 8))
+            break;
+        reader_seek(&set, roundup(prefix + set.position, 2 * word) - prefix);
+        while (reader_left(&set)) {
+            uint64_t address = reader_uint(&set, word), length = reader_uint(&set, word);
+            if (address >= dwarf->sections.first_code)
+                ranges_add(&dwarf->listed, address, length, dwarf->units.count);
+        }
+        vec_push(&dwarf->units, unit);
+    }
+    ranges_sort(&dwarf->listed);
+}
+
+struct dwarf_file *dwarf_file_open(struct elf_file *file, const struct debug_source *source)
+{
+    if (!debug_contents_of(file).has_dwarf)
+        return NULL;
+    CLEANUP(dwarf_file_freep) struct dwarf_file *dwarf = NEW(struct dwarf_file);
+    dwarf->source = source;
+    dwarf->dwarf = begin(dwarf, file);
+    if (!dwarf->dwarf || !attach_supplement(dwarf, file))
+        return NULL;
+    dwarf->sections =
+        (struct line_sections){section_bytes(file, "line"), section_bytes(file, "line_str"),
+                               section_bytes(file, "str"), first_code_address(file)};
+    read_listed_units(dwarf, section_bytes(file, "aranges"));
+    return TAKE_PTR(dwarf);
+}
+
+void dwarf_file_free(struct dwarf_file *dwarf)
+{
+    VEC_FOREACH (unit, &dwarf->units) {
+        if (unit->decoded)
+            dwarf_unit_free(unit->decoded);
+    }
+    vec_free(&dwarf->units);
+    ranges_free(&dwarf->listed);
+    ranges_free(&dwarf->others);
+    dwarf_end(dwarf->dwarf);
+    dwarf_end(dwarf->supplement);
+    elf_file_freep(&dwarf->supplement_file);
+    free(dwarf);
+}
+
+void dwarf_file_release_pages(const struct dwarf_file *dwarf)
+{
+    if (dwarf->supplement_file)
+        elf_file_release_pages(dwarf->supplement_file);
+}
+
+// Behind a unit with a wrong length, libdw would read an entry as a part of that unit.
+static bool find_root(struct dwarf_file *dwarf, Dwarf_Off header, Dwarf_Die *root)
+{
+    Dwarf_Off next;
+    size_t size;
+    if (dwarf_nextcu(dwarf->dwarf, header, &next, &size, NULL, NULL, NULL) == 0 &&
+        dwarf_offdie(dwarf->dwarf, header + size, root) && dwarf_cuoffset(root) == size)
+        return true;
+    notice(dwarf, NOTICE_DAMAGED_DWARF);
+    return false;
+}
+
+static void read_other_units(struct dwarf_file *dwarf)
+{
+    dwarf->has_read_others = true;
+    struct u64map listed = {0};
+    VEC_FOREACH (unit, &dwarf->units)
+        u64map_put(&listed, unit->header, dwarf);
+    Dwarf_Die root;
+    for (Dwarf_Off header = 0, next;
+         dwarf_nextcu(dwarf->dwarf, header, &next, NULL, NULL, NULL, NULL) == 0 && next > header;
+         header = next) {
+        if (u64map_get(&listed, header))
+            continue;
+        if (!find_root(dwarf, header, &root))
+            break;
+        if (dwarf_entry_ranges(&root, dwarf->sections.first_code, &dwarf->others,
+                               dwarf->units.count))
+            vec_push(&dwarf->units, (struct unit_slot){.header = header});
+    }
+    u64map_free(&listed);
+    ranges_sort(&dwarf->others);
+}
+
+static const struct dwarf_unit *decode(struct dwarf_file *dwarf, struct unit_slot *unit)
+{
+    Dwarf_Die root;
+    if (!unit->was_tried && find_root(dwarf, unit->header, &root)) {
+        if (dwarf_hasattr(&root, DW_AT_dwo_name) || dwarf_hasattr(&root, DW_AT_GNU_dwo_name))
+            notice(dwarf, NOTICE_SPLIT_DWARF);
+        else
+            unit->decoded = dwarf_unit_read(dwarf->dwarf, &root, &dwarf->sections);
+    }
+    unit->was_tried = true;
+    return unit->decoded;
+}
+
+// Each unit that compiled a C++ inline function may claim the one copy that the linker kept, which
+// is the first unit's.
+static struct unit_slot *find_unit(struct dwarf_file *dwarf, const struct ranges *ranges,
+                                   uint64_t address, struct span *span)
+{
+    uint32_t first = UINT32_MAX;
+    struct range_search search = ranges_search(ranges, address, span);
+    for (const struct range *range; (range = ranges_next(&search));)
+        first = MIN(first, range->value);
+    return first == UINT32_MAX ? NULL : &dwarf->units.items[first];
+}
+
+void dwarf_file_lookup(struct dwarf_file *dwarf, uint64_t address, struct span *span,
+                       frame_list *frames, string_list *texts)
+{
+    struct unit_slot *slot = find_unit(dwarf, &dwarf->listed, address, span);
+    if (!slot && !dwarf->has_read_others)
+        read_other_units(dwarf);
+    if (!slot)
+        slot = find_unit(dwarf, &dwarf->others, address, span);
+    const struct dwarf_unit *unit = slot ? decode(dwarf, slot) : NULL;
+    if (unit) {
+        span_narrow(span, address, address, 1);
+        dwarf_unit_lookup(unit, address, frames, texts);
+    }
+}

@@ -1,0 +1,174 @@
+#include "worker/catalog.h"
+
+#include <fcntl.h>
+#include <fts.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "symbol/debug_search.h"
+
+// A debug directory that is a whole disk should not keep the user waiting for hours.
+#define MAX_FILES_TO_SCAN 100000
+
+struct entry {
+    char *path;
+    struct debug_contents contents;
+};
+
+struct catalog {
+    struct namer *namer;
+    const string_list *directories;
+    VEC(struct entry) entries; // all ELF files below the directories
+    bool is_scanned;
+    uint64_t last_id;
+};
+
+// One call of catalog_find().
+struct hunt {
+    struct catalog *catalog;
+    struct build_id id;
+    const char *path;
+    bool saw_other_build;
+    struct debug_contents contents; // of the file that was accepted last
+};
+
+struct catalog *catalog_new(struct namer *namer, const string_list *directories)
+{
+    struct catalog *catalog = NEW(struct catalog);
+    catalog->namer = namer;
+    catalog->directories = directories;
+    return catalog;
+}
+
+void catalog_free(struct catalog *catalog)
+{
+    VEC_FOREACH (entry, &catalog->entries)
+        free(entry->path);
+    vec_free(&catalog->entries);
+    free(catalog);
+}
+
+static int open_file(const char *path)
+{
+    return open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+}
+
+static void scan(struct catalog *catalog, char *directory)
+{
+    FTS *walk = fts_open((char *[]){directory, NULL}, FTS_LOGICAL | FTS_NOCHDIR, NULL);
+    FTSENT *found;
+    for (size_t seen = 0; walk && seen < MAX_FILES_TO_SCAN && (found = fts_read(walk)); seen++) {
+        AUTO_CLOSE int fd = found->fts_info == FTS_F ? open_file(found->fts_path) : -1;
+        char magic[SELFMAG];
+        struct debug_contents contents;
+        if (fd >= 0 && read(fd, magic, SELFMAG) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) == 0 &&
+            namer_identify(catalog->namer, fd, &contents) && contents.build_id.size)
+            vec_push(&catalog->entries, (struct entry){xstrdup(found->fts_path), contents});
+    }
+    if (walk)
+        fts_close(walk);
+}
+
+static int richness(const struct debug_contents *contents)
+{
+    return 2 * !!contents->has_dwarf + !!contents->has_symbols;
+}
+
+// The file that says most, whatever it is called.
+static const struct entry *look_up(const struct hunt *hunt, bool needs_code)
+{
+    struct catalog *catalog = hunt->catalog;
+    for (size_t i = 0; !catalog->is_scanned && i < catalog->directories->count; i++)
+        scan(catalog, catalog->directories->items[i]);
+    catalog->is_scanned = true;
+    const struct entry *best = NULL;
+    VEC_FOREACH (entry, &catalog->entries) {
+        if (build_id_equal(&entry->contents.build_id, &hunt->id) &&
+            (entry->contents.has_code || !needs_code) &&
+            (!best || richness(&entry->contents) > richness(&best->contents)))
+            best = entry;
+    }
+    return best;
+}
+
+// Passes the descriptor on if it is of the right build, and otherwise closes it.
+static int verified(struct hunt *hunt, int fd)
+{
+    if (fd < 0 || (namer_identify(hunt->catalog->namer, fd, &hunt->contents) &&
+                   build_id_equal(&hunt->contents.build_id, &hunt->id)))
+        return fd;
+    hunt->saw_other_build = true;
+    close(fd);
+    return -1;
+}
+
+static int search(struct hunt *hunt, enum debug_kind kind)
+{
+    struct debug_place place = {.directories = hunt->catalog->directories, .path = hunt->path};
+    struct debug_query query = {.kind = kind, .build_id = hunt->id};
+    for (;;) {
+        AUTO_FREE char *path = NULL;
+        int fd = debug_search_next(&place, &query, &path);
+        if (fd < 0 || (fd = verified(hunt, fd)) >= 0)
+            return fd;
+    }
+}
+
+// This host's vdso, which serves if the profile comes from the same kernel.
+static int copy_vdso(void)
+{
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
+    int fd = header ? memfd_create("vdso", MFD_CLOEXEC) : -1;
+    if (fd >= 0)
+        fd_write_all(fd, header, header->e_shoff + header->e_shnum * header->e_shentsize);
+    return fd;
+}
+
+static int find_best(struct hunt *hunt, const char **debug_path)
+{
+    const struct entry *binary = look_up(hunt, true), *richest = look_up(hunt, false);
+    int fd = binary ? verified(hunt, open_file(binary->path)) : -1;
+    if (fd < 0)
+        fd = text_equal(hunt->path, "[vdso]") ? verified(hunt, copy_vdso())
+                                              : search(hunt, DEBUG_BINARY);
+    *debug_path = richest ? richest->path : NULL;
+    if (fd < 0 && richest)
+        fd = verified(hunt, open_file(richest->path));
+    return fd < 0 && hunt->id.size ? search(hunt, DEBUG_SEPARATE) : fd;
+}
+
+static bool parse_build_id(const char *text, struct build_id *id)
+{
+    size_t length = strlen(text);
+    if (length % 2 || length / 2 > MAX_BUILD_ID_SIZE || text[strspn(text, "0123456789abcdefABCDEF")])
+        return false;
+    for (id->size = 0; *text; text += 2)
+        id->bytes[id->size++] = strtoul((char[]){text[0], text[1], 0}, NULL, 16);
+    return true;
+}
+
+int catalog_find(struct catalog *catalog, const struct profile *profile,
+                 const struct profile_mapping *mapping, struct naming_file *file,
+                 struct error *error)
+{
+    struct hunt hunt = {.catalog = catalog, .path = profile_string(profile, mapping->filename)};
+    const char *id = profile_string(profile, mapping->build_id);
+    *file = (struct naming_file){.id = ++catalog->last_id, .fd = -1};
+    if (!parse_build_id(id, &hunt.id))
+        return error_set(error, EINVAL, "its build ID is not a GNU one");
+    AUTO_CLOSE int fd = find_best(&hunt, &file->debug_path);
+    if (fd < 0 || file_stamp_take(fd, &file->stamp) < 0)
+        return error_set(error, ENOENT, "%s%s%s (name a folder that holds it with --debug-dir)",
+                         hunt.saw_other_build ? "the file here is from another build than "
+                                              : "found no file",
+                         *id && !hunt.saw_other_build ? " with build ID " : "",
+                         *id || !hunt.saw_other_build ? id : "the recorded one");
+    // With no build ID to go by, the file must at least have been there at the time.
+    if (!hunt.id.size && profile->time_nanos &&
+        file->stamp.modified > (uint64_t)profile->time_nanos + profile->duration_nanos)
+        return error_set(error, ESTALE, "it has no build ID, and is newer than the profile");
+    file->fd = TAKE_FD(fd);
+    return 0;
+}
