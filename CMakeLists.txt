@@ -36,6 +36,7 @@ add_subdirectory(src/profile)
 add_subdirectory(src/symbol)
 add_subdirectory(src/worker)
 add_subdirectory(src/output)
+add_subdirectory(src/daemon)
 add_subdirectory(src/cli)
 
 if(BUILD_TESTING)

@@ -37,11 +37,12 @@ int store_add(struct store *store, enum store_kind kind, const struct profile *p
 // Deletes the oldest files until the limits hold. `now` is real time. Only age takes the newest
 // profile of a kind, so that uploads go on when others have filled the disk.
 void store_prune(struct store *store, struct store_limits limits, uint64_t now);
+typedef bool store_interrupted(void *context);
 // Writes one merged file, if any is due, and deletes its parts: 1 if there may be more to do, else
 // 0 or an error. Files that wait are left alone while `uploading`. Gives up, with 0, as soon as
 // `interrupted` returns true; it may be NULL.
-int store_compact(struct store *store, uint64_t now, bool uploading, bool (*interrupted)(void),
-                  struct error *error);
+int store_compact(struct store *store, uint64_t now, bool uploading, store_interrupted *interrupted,
+                  void *context, struct error *error);
 
 // ---- For any thread ----
 

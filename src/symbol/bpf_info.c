@@ -4,6 +4,7 @@
 #include <bpf/btf.h>
 
 #include "base/alloc.h"
+#include "base/capability.h"
 #include "base/file.h"
 #include "base/text.h"
 
@@ -17,6 +18,7 @@ static int access_error(struct error *error, int code)
 
 int bpf_info_next_id(uint32_t *id, struct error *error)
 {
+    ADMIN_SCOPE;
     return bpf_prog_get_next_id(*id, id) < 0 ? access_error(error, errno) : 0;
 }
 
@@ -66,6 +68,7 @@ static int read_arrays(int fd, unsigned parts, struct bpf_info *info)
 int bpf_info_read(uint32_t id, unsigned parts, struct bpf_info *info, struct error *error)
 {
     memset(info, 0, sizeof(*info));
+    ADMIN_SCOPE;
     AUTO_CLOSE int fd = bpf_prog_get_fd_by_id(id);
     if (fd < 0 && errno == ENOENT)
         return error_set(error, ENOENT, "no BPF program has the ID %u", id);

@@ -1,0 +1,16 @@
+// CAP_SYS_ADMIN is needed for only a few calls, so the daemon keeps it out of effect in between.
+// Capabilities belong to a thread, and a new thread starts with its creator's.
+#pragma once
+
+#include "base/macros.h"
+
+// Takes CAP_SYS_ADMIN out of effect, unless it stands in for a finer capability that is missing,
+// and stops passing any capability on to programs. Call it before starting threads.
+void capability_set_admin_aside(void);
+
+// True if it was set aside, and is now in effect. Both keep errno.
+bool capability_raise_admin(void);
+void capability_restore_admin(const bool *was_raised);
+
+// Puts CAP_SYS_ADMIN in effect, if the thread holds it, until the end of the block.
+#define ADMIN_SCOPE UNUSED CLEANUP(capability_restore_admin) bool raised_ = capability_raise_admin()

@@ -1,0 +1,3 @@
+profd_layer(daemon PACKAGES inih libmicrohttpd libsystemd USES
+    output
+)

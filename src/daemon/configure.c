@@ -1,0 +1,172 @@
+// Brings settings into force, at the start and on a reload. Only what they change is replaced, and
+// the new is made before the old is given up.
+#include "daemon/daemon_private.h"
+
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "daemon/listener.h"
+
+struct change {
+    struct daemon_settings *settings;
+    struct token token;
+    struct store *store; // NULL to keep the present one
+    bool replaces_endpoint;
+    int listener;
+    struct spool *spool;
+    bool replaces_recorder[STORE_KIND_COUNT];
+    struct recorder *recorders[STORE_KIND_COUNT];
+};
+
+static void change_free(struct change *change)
+{
+    for (int kind = 0; kind < STORE_KIND_COUNT; kind++)
+        recorder_freep(&change->recorders[kind]);
+    spool_freep(&change->spool);
+    closep(&change->listener);
+    store_freep(&change->store);
+    daemon_settings_freep(&change->settings);
+}
+
+static bool is_same_directory(const char *a, const char *b)
+{
+    struct stat first, second;
+    return text_equal(a, b) || (stat(a, &first) == 0 && stat(b, &second) == 0 &&
+                                first.st_dev == second.st_dev && first.st_ino == second.st_ino);
+}
+
+static int prepare_endpoint(const struct daemon *daemon, struct change *change, struct error *error)
+{
+    const char *address = change->settings->listen;
+    change->replaces_endpoint = !daemon->endpoint || !text_equal(daemon->settings->listen, address);
+    if (listener_is_off(address))
+        return 0;
+    int result = token_read(change->settings->listen_token_file, &change->token, error);
+    if (result == 0 && change->replaces_endpoint)
+        result = change->listener = listener_open(address, error);
+    return MIN(result, 0);
+}
+
+static int prepare_recorders(const struct daemon *daemon, struct change *change,
+                             struct error *error)
+{
+    const struct daemon_settings *old = daemon->settings;
+    bool is_alike = old && daemon_settings_record_alike(old, change->settings);
+    for (int kind = 0; kind < STORE_KIND_COUNT; kind++) {
+        struct recorder_settings recording;
+        bool was_on = old && daemon_settings_for_recorder(old, kind, &recording);
+        bool is_on = daemon_settings_for_recorder(change->settings, kind, &recording);
+        change->replaces_recorder[kind] = !is_alike || is_on != was_on;
+        if (!change->replaces_recorder[kind] || !is_on)
+            continue;
+        change->recorders[kind] = recorder_new(&recording, error);
+        if (!change->recorders[kind])
+            return -error->code;
+    }
+    return 0;
+}
+
+// Two spools would send each profile twice, so the old one goes first.
+static void retire_spool(struct daemon *daemon)
+{
+    if (!daemon->spool)
+        return;
+    spool_stop(daemon->spool, 0);
+    LOCK_SCOPE(&daemon->mutex);
+    daemon->status.spool = spool_stats(daemon->spool);
+    spool_free(TAKE_PTR(daemon->spool));
+}
+
+static int start_spool(const struct daemon *daemon, const struct daemon_settings *settings,
+                       struct store *store, struct spool **out, struct error *error)
+{
+    if (!upload_is_enabled(&settings->upload))
+        return 0;
+    *out = spool_new(&settings->upload, store, settings->interval, &daemon->status.spool, error);
+    return *out ? 0 : -error->code;
+}
+
+static void restore_spool(struct daemon *daemon)
+{
+    struct error error;
+    LOCK_SCOPE(&daemon->mutex);
+    if (daemon->settings &&
+        start_spool(daemon, daemon->settings, daemon->store, &daemon->spool, &error) < 0)
+        log_message("%s (profiles wait on disk until the next reload)", error.text);
+}
+
+static void swap_state(struct daemon *daemon, struct change *change)
+{
+    LOCK_SCOPE(&daemon->mutex);
+    daemon_settings_freep(&daemon->settings);
+    daemon->settings = TAKE_PTR(change->settings);
+    daemon->token = change->token;
+    daemon->spool = TAKE_PTR(change->spool);
+    if (change->store) {
+        store_freep(&daemon->store);
+        daemon->store = TAKE_PTR(change->store);
+    }
+}
+
+static void replace_endpoint(struct daemon *daemon, int listener)
+{
+    endpoint_freep(&daemon->endpoint);
+    daemon->endpoint = NULL;
+    if (listener < 0)
+        return;
+    struct error error;
+    AUTO_FREE char *address = listener_describe(listener);
+    daemon->endpoint = endpoint_new(daemon, listener, &error);
+    if (daemon->endpoint)
+        log_message("listening on http://%s", address);
+    else
+        log_error(&error);
+}
+
+static void commit(struct daemon *daemon, struct change *change)
+{
+    uint64_t next_interval = clock_monotonic() + change->settings->interval;
+    swap_state(daemon, change);
+    for (int kind = 0; kind < STORE_KIND_COUNT; kind++) {
+        if (change->replaces_recorder[kind])
+            daemon_keep_profile(daemon, kind,
+                                collector_replace_recorder(daemon->collectors[kind],
+                                                           TAKE_PTR(change->recorders[kind])));
+    }
+    if (change->replaces_recorder[STORE_CPU] || next_interval < daemon->next_interval)
+        daemon->next_interval = next_interval;
+    if (change->replaces_endpoint)
+        replace_endpoint(daemon, TAKE_FD(change->listener));
+}
+
+int daemon_configure(struct daemon *daemon, struct daemon_settings *settings, struct error *error)
+{
+    CLEANUP(change_free) struct change change = {.settings = settings, .listener = -1};
+    if (!daemon->store || !is_same_directory(store_directory(daemon->store), settings->dir)) {
+        change.store = store_open(settings->dir, error);
+        if (!change.store) {
+            if (error->code == EACCES || error->code == EROFS)
+                error_cure(error, "set dir to one that profd may write; under systemd, add it to "
+                                  "ReadWritePaths= too");
+            return -error->code;
+        }
+    }
+    int result = prepare_endpoint(daemon, &change, error);
+    if (result < 0)
+        return result;
+
+    retire_spool(daemon);
+    result = start_spool(daemon, settings, change.store ?: daemon->store, &change.spool, error);
+    // Last, since from here to the commit two recorders take the same samples.
+    result = result ?: prepare_recorders(daemon, &change, error);
+    if (result == 0) {
+        commit(daemon, &change);
+        return 0;
+    }
+    if (change.spool)
+        spool_free(TAKE_PTR(change.spool));
+    restore_spool(daemon);
+    return result;
+}

@@ -1,0 +1,223 @@
+#include "daemon/daemon_private.h"
+
+#include <inttypes.h>
+#include <malloc.h>
+#include <poll.h>
+#include <stdatomic.h>
+#include <sys/eventfd.h>
+#include <systemd/sd-daemon.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "base/units.h"
+
+// Of DAEMON_STOP_TIME, names get this much, and the disk and the backend the rest.
+#define LAST_NAMING_TIME (2500 * MILLISECOND)
+// The finest step that profiles are merged into.
+#define COMPACTION_PERIOD MINUTE
+// After a long downtime there is much to merge; pauses keep that to about 5% of one CPU.
+#define COMPACTION_PAUSE_FACTOR 20
+
+struct daemon *daemon_new(char **argv, struct error *error)
+{
+    int wakeup = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (wakeup < 0) {
+        error_sys(error, errno, "cannot create an eventfd");
+        return NULL;
+    }
+    struct daemon *daemon = NEW(struct daemon);
+    daemon->argv = argv;
+    daemon->wakeup = wakeup;
+    daemon->status.start_time = clock_realtime();
+    pthread_mutex_init(&daemon->mutex, NULL);
+    for (int kind = 0; kind < STORE_KIND_COUNT; kind++)
+        daemon->collectors[kind] = collector_new();
+
+    uint64_t microseconds;
+    if (sd_watchdog_enabled(false, &microseconds) > 0)
+        daemon->watchdog_period = microseconds * MICROSECOND / 4;
+    else
+        daemon->next_watchdog = UINT64_MAX;
+    return daemon;
+}
+
+void daemon_free(struct daemon *daemon)
+{
+    endpoint_freep(&daemon->endpoint);
+    spool_freep(&daemon->spool);
+    for (int kind = 0; kind < STORE_KIND_COUNT; kind++)
+        collector_free(daemon->collectors[kind]);
+    store_freep(&daemon->store);
+    daemon_settings_freep(&daemon->settings);
+    close(daemon->wakeup);
+    free(daemon);
+}
+
+void daemon_request_reload(struct daemon *daemon)
+{
+    daemon->wants_reload = true;
+    eventfd_write(daemon->wakeup, 1);
+}
+
+void daemon_request_stop(struct daemon *daemon)
+{
+    uint64_t now = clock_monotonic();
+    daemon->stop_deadline = now + DAEMON_STOP_TIME;
+    eventfd_write(daemon->wakeup, 1);
+    // The loop may be waiting for names just now.
+    for (int kind = 0; kind < STORE_KIND_COUNT; kind++)
+        collector_stop(daemon->collectors[kind], now + LAST_NAMING_TIME);
+}
+
+static void prune(struct daemon *daemon)
+{
+    store_prune(daemon->store, daemon->settings->limits, clock_realtime());
+    if (daemon->spool && !daemon->said_backlog_expired &&
+        store_stats(daemon->store).expired_waiting)
+        log_once(&daemon->said_backlog_expired,
+                 "retention is deleting profiles that were never uploaded (mend the upload, or "
+                 "raise max-size or max-age, or make room on the disk)");
+}
+
+// One message when writing starts to fail and one when it works again, however long that takes.
+static void note_write(struct daemon *daemon, bool failed)
+{
+    if (failed && !daemon->status.last_write_failed)
+        log_message("%s (sampling goes on, but profiles are lost until this is mended)",
+                    daemon->write_error.text);
+    else if (!failed && daemon->status.last_write_failed)
+        log_message("storing profiles again");
+    LOCK_SCOPE(&daemon->mutex);
+    daemon->status.last_write_failed = failed;
+}
+
+void daemon_keep_profile(struct daemon *daemon, enum store_kind kind, struct profile *profile)
+{
+    if (!profile)
+        return;
+    bool waits = upload_is_enabled(&daemon->settings->upload);
+    int result = store_add(daemon->store, kind, profile, waits, &daemon->write_error);
+    profile_free(profile);
+    note_write(daemon, result < 0);
+    prune(daemon);
+    if (daemon->spool && result == 0)
+        spool_wake(daemon->spool);
+}
+
+static void end_interval(struct daemon *daemon)
+{
+    for (int kind = 0; kind < STORE_KIND_COUNT; kind++)
+        daemon_keep_profile(daemon, kind, collector_take_interval(daemon->collectors[kind]));
+    // Intervals that were missed, as under SIGSTOP, are all in this profile.
+    uint64_t now = clock_monotonic(), interval = daemon->settings->interval;
+    daemon->next_interval += interval;
+    if (daemon->next_interval <= now)
+        daemon->next_interval = now + interval;
+}
+
+static bool is_stopping(void *context)
+{
+    const struct daemon *daemon = context;
+    return daemon->stop_deadline;
+}
+
+static void compact(struct daemon *daemon)
+{
+    struct error error;
+    uint64_t cpu_before = clock_read(CLOCK_THREAD_CPUTIME_ID);
+    int result =
+        store_compact(daemon->store, clock_realtime(), upload_is_enabled(&daemon->settings->upload),
+                      is_stopping, daemon, &error);
+    uint64_t pause = (clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu_before) * COMPACTION_PAUSE_FACTOR;
+    if (result < 0 && !daemon->status.last_write_failed)
+        log_message("cannot merge old profiles: %s", error.text);
+    if (result <= 0) {
+        pause = result < 0 ? 10 * COMPACTION_PERIOD : COMPACTION_PERIOD;
+        // What a merge or a busy interval took goes back to the system.
+        malloc_trim(0);
+    }
+    daemon->next_compaction = clock_monotonic() + pause;
+}
+
+static void announce(const struct daemon *daemon, const char *verb)
+{
+    const struct daemon_settings *settings = daemon->settings;
+    AUTO_FREE char *url = upload_hide_secrets("upload", settings->upload.url ?: "");
+    AUTO_FREE char *text = xasprintf(
+        "sampling at %" PRIu64 " Hz, a profile every %s into %s%s%s", settings->recorder.frequency,
+        format_duration(settings->interval).text, settings->dir, *url ? " and to " : "", url);
+    log_message("%s: %s", verb, text);
+    sd_notifyf(false, "READY=1\nSTATUS=%.*s", (int)strcspn(text, "\n"), text);
+}
+
+static void reload(struct daemon *daemon)
+{
+    sd_notifyf(false, "RELOADING=1\nMONOTONIC_USEC=%llu", clock_monotonic() / MICROSECOND);
+    struct error error;
+    struct daemon_settings *settings = daemon_settings_load(daemon->argv, &error);
+    bool failed = !settings || daemon_configure(daemon, settings, &error) < 0;
+    {
+        LOCK_SCOPE(&daemon->mutex);
+        daemon->status.last_reload_failed = failed;
+        daemon->status.failed_reloads += failed;
+        daemon->status.reloads += !failed;
+    }
+    if (failed) {
+        log_message("reload failed, so the old settings stay: %s", error.text);
+        sd_notify(false, "READY=1\nSTATUS=the last reload failed, so the old settings stay");
+    } else {
+        announce(daemon, "reloaded");
+    }
+}
+
+static void feed_watchdog(struct daemon *daemon)
+{
+    if (daemon_is_sampling(daemon))
+        sd_notify(false, "WATCHDOG=1");
+    daemon->next_watchdog = clock_monotonic() + daemon->watchdog_period;
+}
+
+static void wait_for_work(const struct daemon *daemon)
+{
+    uint64_t next = MIN(daemon->next_interval, MIN(daemon->next_compaction, daemon->next_watchdog));
+    eventfd_t count;
+    if (poll(&(struct pollfd){daemon->wakeup, POLLIN, 0}, 1, clock_poll_timeout(next)) > 0)
+        eventfd_read(daemon->wakeup, &count);
+}
+
+static int finish(struct daemon *daemon, struct error *error)
+{
+    sd_notify(false, "STOPPING=1");
+    // Again, as the recorders may have been made since the request.
+    for (int kind = 0; kind < STORE_KIND_COUNT; kind++)
+        collector_stop(daemon->collectors[kind],
+                       daemon->stop_deadline - DAEMON_STOP_TIME + LAST_NAMING_TIME);
+    end_interval(daemon);
+    if (daemon->spool)
+        spool_stop(daemon->spool, daemon->stop_deadline - SECOND / 2);
+    if (!daemon->status.last_write_failed)
+        return 0;
+    return error_set(error, daemon->write_error.code, "the last profile is lost: %s",
+                     daemon->write_error.text);
+}
+
+int daemon_run(struct daemon *daemon, struct daemon_settings *settings, struct error *error)
+{
+    int result = daemon_configure(daemon, settings, error);
+    if (result < 0)
+        return result;
+    announce(daemon, "started");
+    prune(daemon);
+    while (!daemon->stop_deadline) {
+        if (atomic_exchange(&daemon->wants_reload, false))
+            reload(daemon);
+        if (clock_monotonic() >= daemon->next_watchdog)
+            feed_watchdog(daemon);
+        if (clock_monotonic() >= daemon->next_interval && !daemon->stop_deadline)
+            end_interval(daemon);
+        if (clock_monotonic() >= daemon->next_compaction)
+            compact(daemon);
+        wait_for_work(daemon);
+    }
+    return finish(daemon, error);
+}

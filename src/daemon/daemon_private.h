@@ -1,0 +1,37 @@
+// What daemon.c shares with configure.c and status.c.
+#pragma once
+
+#include "base/thread.h"
+#include "daemon/daemon.h"
+#include "daemon/endpoint.h"
+#include "daemon/status.h"
+
+struct daemon {
+    char **argv;
+    struct collector *collectors[STORE_KIND_COUNT];
+
+    int wakeup; // an eventfd
+    _Atomic bool wants_reload;
+    _Atomic uint64_t stop_deadline; // 0 until it is asked to stop
+
+    // For the loop's thread alone.
+    struct endpoint *endpoint;
+    uint64_t next_interval, next_compaction;
+    uint64_t watchdog_period, next_watchdog;
+    struct error write_error;
+    bool said_backlog_expired;
+
+    // The loop's thread changes these under the mutex, and others read them under it.
+    pthread_mutex_t mutex;
+    struct daemon_settings *settings;
+    struct store *store;
+    struct spool *spool;
+    struct token token;
+    struct daemon_status status;
+};
+
+// Takes the settings over. Either all of them come into force, or none.
+int daemon_configure(struct daemon *daemon, struct daemon_settings *settings, struct error *error);
+// Stores the profile, if there is one, and frees it.
+void daemon_keep_profile(struct daemon *daemon, enum store_kind kind, struct profile *profile);
+bool daemon_is_sampling(struct daemon *daemon);

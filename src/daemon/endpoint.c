@@ -1,0 +1,166 @@
+#include "daemon/endpoint.h"
+
+#include <microhttpd.h>
+#include <poll.h>
+#include <stdarg.h>
+#include <sys/eventfd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "daemon/routes.h"
+
+// Each costs a thread and some tens of KiB. Further ones are closed at once.
+#define MAX_CONNECTIONS 64
+#define IDLE_TIMEOUT_SECONDS 10
+
+struct endpoint {
+    struct daemon *daemon;
+    struct MHD_Daemon *server;
+    int cancellation; // an eventfd that stays readable once the endpoint is being freed
+};
+
+struct request {
+    const struct endpoint *endpoint;
+    struct MHD_Connection *connection;
+};
+
+struct daemon *request_daemon(const struct request *request)
+{
+    return request->endpoint->daemon;
+}
+
+const char *request_parameter(const struct request *request, const char *name)
+{
+    return MHD_lookup_connection_value(request->connection, MHD_GET_ARGUMENT_KIND, name);
+}
+
+bool request_wait(const struct request *request, uint64_t deadline)
+{
+    const union MHD_ConnectionInfo *client =
+        MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_CONNECTION_FD);
+    struct pollfd watched[] = {{request->endpoint->cancellation, POLLIN, 0},
+                               {client->connect_fd, POLLRDHUP, 0}};
+    do {
+        if (poll(watched, ARRAY_SIZE(watched), clock_poll_timeout(deadline)) > 0)
+            return false;
+    } while (clock_monotonic() < deadline);
+    return true;
+}
+
+void response_fail(struct response *response, unsigned status, const char *format, ...)
+{
+    char text[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof(text), format, arguments);
+    va_end(arguments);
+    AUTO_FREE char *printable = text_printable(text);
+    buffer_free(&response->body);
+    *response = (struct response){.status = status};
+    buffer_printf(&response->body, "%s\n", printable);
+}
+
+static bool has_token(const struct request *request, const struct token *token)
+{
+    const char *header =
+        MHD_lookup_connection_value(request->connection, MHD_HEADER_KIND, "Authorization");
+    if (header && strncasecmp(header, "Bearer ", strlen("Bearer ")) == 0)
+        return token_matches(token, header + strlen("Bearer "));
+    char *password = NULL;
+    char *user = MHD_basic_auth_get_username_password(request->connection, &password);
+    bool matches = token_matches(token, password);
+    MHD_free(user);
+    MHD_free(password);
+    return matches;
+}
+
+static void dispatch(const struct request *request, const char *method, const char *path,
+                     struct response *response)
+{
+    const struct route *route = ROUTES;
+    while (route->path && !text_equal(route->path, path))
+        route++;
+    struct token token = daemon_token(request_daemon(request));
+    if (!route->path) {
+        response_fail(response, MHD_HTTP_NOT_FOUND, "no such route; these exist:");
+        for (route = ROUTES; route->path; route++)
+            buffer_printf(&response->body, "%s\n", route->path);
+    } else if (!text_equal(method, "GET") && !text_equal(method, "HEAD")) {
+        response_fail(response, MHD_HTTP_METHOD_NOT_ALLOWED, "use GET");
+    } else if (route->needs_token && !*token.text) {
+        response_fail(response, MHD_HTTP_FORBIDDEN,
+                      "profiles are private (set listen-token-file to open this route)");
+    } else if (route->needs_token && !has_token(request, &token)) {
+        response_fail(response, MHD_HTTP_UNAUTHORIZED,
+                      "send the token, as a bearer token or as the password of any user");
+    } else {
+        route->answer(request, response);
+    }
+}
+
+static enum MHD_Result send_response(struct MHD_Connection *connection, struct response *response)
+{
+    size_t size = response->body.size;
+    struct MHD_Response *reply =
+        MHD_create_response_from_buffer(size, buffer_take(&response->body), MHD_RESPMEM_MUST_FREE);
+    if (!reply)
+        return MHD_NO;
+    MHD_add_response_header(reply, "Content-Type",
+                            response->content_type ?: "text/plain; charset=utf-8");
+    MHD_add_response_header(reply, "X-Content-Type-Options", "nosniff");
+    MHD_add_response_header(reply, "Cache-Control", "no-store");
+    if (response->file_name) {
+        AUTO_FREE char *value = xasprintf("attachment; filename=\"%s\"", response->file_name);
+        MHD_add_response_header(reply, "Content-Disposition", value);
+    }
+    // With this, `go tool pprof` shows the text of an error.
+    if (response->status >= MHD_HTTP_BAD_REQUEST)
+        MHD_add_response_header(reply, "X-Go-Pprof", "1");
+    if (response->status == MHD_HTTP_UNAUTHORIZED)
+        MHD_add_response_header(reply, "WWW-Authenticate", "Basic realm=\"profd\"");
+    if (response->status == MHD_HTTP_METHOD_NOT_ALLOWED)
+        MHD_add_response_header(reply, "Allow", "GET, HEAD");
+    enum MHD_Result result = MHD_queue_response(connection, response->status, reply);
+    MHD_destroy_response(reply);
+    return result;
+}
+
+// Answering as soon as the headers are in closes the connection afterwards, so no client keeps a
+// thread between requests, and no body is ever read.
+static enum MHD_Result serve(void *endpoint, struct MHD_Connection *connection, const char *path,
+                             const char *method, UNUSED const char *version,
+                             UNUSED const char *body, UNUSED size_t *body_size, UNUSED void **state)
+{
+    struct response response = {.status = MHD_HTTP_OK};
+    dispatch(&(struct request){endpoint, connection}, method, path, &response);
+    return send_response(connection, &response);
+}
+
+struct endpoint *endpoint_new(struct daemon *daemon, int listener, struct error *error)
+{
+    CLEANUP(endpoint_freep) struct endpoint *endpoint = NEW(struct endpoint);
+    endpoint->daemon = daemon;
+    endpoint->cancellation = eventfd(0, EFD_CLOEXEC);
+    if (endpoint->cancellation >= 0)
+        endpoint->server = MHD_start_daemon(
+            MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC, 0, NULL,
+            NULL, serve, endpoint, MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_CONNECTION_LIMIT,
+            MAX_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT, IDLE_TIMEOUT_SECONDS, MHD_OPTION_END);
+    if (endpoint->server)
+        return TAKE_PTR(endpoint);
+    error_sys(error, errno, "cannot start the HTTP server");
+    if (endpoint->cancellation < 0)
+        close(listener);
+    return NULL;
+}
+
+void endpoint_free(struct endpoint *endpoint)
+{
+    if (endpoint->server) {
+        eventfd_write(endpoint->cancellation, 1);
+        MHD_stop_daemon(endpoint->server);
+    }
+    closep(&endpoint->cancellation);
+    free(endpoint);
+}

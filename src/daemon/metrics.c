@@ -1,0 +1,197 @@
+// /metrics, in Prometheus's text format. No label holds text that a user controls.
+#include "daemon/routes.h"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/text.h"
+
+struct recorders {
+    bool is_on[STORE_KIND_COUNT];
+    struct recorder_stats stats[STORE_KIND_COUNT];
+};
+
+struct writer {
+    struct buffer *out;
+    const char *name;
+};
+
+static void begin(struct writer *writer, const char *name, const char *help)
+{
+    writer->name = name;
+    buffer_printf(writer->out, "# HELP profd_%s %s\n# TYPE profd_%s %s\n", name, help, name,
+                  text_ends_with(name, "_total") ? "counter" : "gauge");
+}
+
+static void labelled(const struct writer *writer, const char *key, const char *text, double value)
+{
+    buffer_printf(writer->out, "profd_%s{%s=\"%s\"} %.15g\n", writer->name, key, text, value);
+}
+
+static void single(struct writer *writer, const char *name, const char *help, double value)
+{
+    begin(writer, name, help);
+    buffer_printf(writer->out, "profd_%s %.15g\n", name, value);
+}
+
+static double seconds(uint64_t nanoseconds)
+{
+    return (double)nanoseconds / SECOND;
+}
+
+#define FOR_EACH_KIND(kind, recorders)                                                             \
+    for (int(kind) = 0; (kind) < STORE_KIND_COUNT; (kind)++)                                       \
+        if ((recorders)->is_on[kind])
+
+#define STAT(field) offsetof(struct recorder_stats, field)
+
+static const struct {
+    const char *name;
+    size_t offset;
+    const char *help;
+} recorder_metrics[] = {
+    {"samples_total", STAT(samples), "Samples kept."},
+    {"sideband_overflows_total", STAT(sideband_overflows),
+     "Times that news of mappings was lost, so that they were read anew."},
+    {"files_set_aside_total", STAT(files_set_aside),
+     "Files given up because they crashed or hung a worker, or would not open in time."},
+    {"bpf_seconds_total", STAT(bpf_nanoseconds), "Run time of the BPF programs."},
+    {"sampled_cpus", STAT(cpus), "CPUs being sampled."},
+    {"cached_processes", STAT(processes), "Processes whose mappings are in memory."},
+    {"cached_files", STAT(files), "Executables and libraries that are known."},
+    {"cached_unwind_rules", STAT(unwind_rules), "Unwind rules in memory."},
+    {"cached_names", STAT(named_addresses), "Addresses whose names are in memory."},
+    {"open_files", STAT(open_files), "Executables and libraries held open."},
+    {"kernel_buffer_bytes", STAT(kernel_buffer_bytes), "Memory of the BPF maps and perf rings."},
+};
+
+static void with_reason(const struct writer *writer, int kind, const char *reason, uint64_t count)
+{
+    buffer_printf(writer->out, "profd_%s{profile=\"%s\",reason=\"%s\"} %llu\n", writer->name,
+                  STORE_KIND_NAMES[kind], reason, (unsigned long long)count);
+}
+
+static void write_recorders(struct writer *writer, const struct recorders *recorders)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(recorder_metrics); i++) {
+        begin(writer, recorder_metrics[i].name, recorder_metrics[i].help);
+        FOR_EACH_KIND(kind, recorders)
+        {
+            const char *stats = (const char *)&recorders->stats[kind];
+            uint64_t value = *(const uint64_t *)(stats + recorder_metrics[i].offset);
+            labelled(writer, "profile", STORE_KIND_NAMES[kind],
+                     strstr(writer->name, "_seconds") ? seconds(value) : (double)value);
+        }
+    }
+    begin(writer, "lost_samples_total", "Samples that were dropped.");
+    FOR_EACH_KIND(kind, recorders)
+    {
+        for (int loss = 0; loss < LOSS_COUNT; loss++)
+            with_reason(writer, kind, loss_name(loss), recorders->stats[kind].losses[loss]);
+    }
+    begin(writer, "truncated_samples_total", "Samples kept with a stack that is not whole.");
+    FOR_EACH_KIND(kind, recorders)
+    {
+        for (int end = STACK_WHOLE + 1; end < STACK_ENDING_COUNT; end++)
+            with_reason(writer, kind, stack_ending_name(end), recorders->stats[kind].endings[end]);
+    }
+}
+
+static void write_store(struct writer *writer, const struct store_stats *store)
+{
+    single(writer, "store_files", "Profiles on disk.", store->files);
+    single(writer, "store_bytes", "Disk space that they take.", store->bytes);
+    single(writer, "store_written_total", "Profiles stored.", store->written);
+    single(writer, "store_write_failures_total", "Profiles lost because they could not be stored.",
+           store->write_failures);
+    single(writer, "store_merged_total", "Files replaced by coarser ones.", store->merged);
+    single(writer, "store_expired_total", "Files deleted by retention.", store->expired);
+}
+
+static void write_upload(struct writer *writer, const struct daemon_status *status)
+{
+    const struct store_stats *store = &status->store;
+    uint64_t now = clock_realtime();
+    single(writer, "upload_enabled", "1 if profiles are uploaded.", status->is_uploading);
+    single(writer, "backlog_files", "Profiles that wait for upload.", store->waiting_files);
+    single(writer, "backlog_bytes", "Disk space that they take.", store->waiting_bytes);
+    single(writer, "backlog_age_seconds", "Age of the oldest of them, or 0.",
+           store->waiting_files ? seconds(now - MIN(now, store->oldest_waiting)) : 0);
+    single(writer, "backlog_expired_total", "Profiles deleted by retention before their upload.",
+           store->expired_waiting);
+    begin(writer, "uploads_total", "Attempts to deliver a profile.");
+    for (int result = 0; result < UPLOAD_RESULT_COUNT; result++)
+        labelled(writer, "result", upload_result_name(result), status->spool.results[result]);
+    single(writer, "upload_requests_total", "HTTP requests made.", status->spool.requests);
+    single(writer, "upload_sent_bytes_total", "Bytes in their bodies.", status->spool.sent_bytes);
+    single(writer, "upload_last_delivery_timestamp_seconds",
+           "When a profile was last delivered, or 0.", seconds(status->spool.last_delivery));
+}
+
+static uint64_t resident_bytes(pid_t pid)
+{
+    AUTO_FREE char *path = xasprintf("/proc/%d/statm", pid);
+    AUTO_BUFFER text = {0};
+    if (file_read_all(AT_FDCWD, path, KIB, &text) < 0 || !text.size)
+        return 0;
+    return strtoull(text.data + strcspn(text.data, " "), NULL, 10) * sysconf(_SC_PAGESIZE);
+}
+
+static uint64_t cpu_time(pid_t pid)
+{
+    clockid_t clock;
+    struct timespec time;
+    if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &time) < 0)
+        return 0;
+    return clock_from_timespec(time);
+}
+
+static void write_cost(struct writer *writer, const struct recorders *recorders)
+{
+    struct rusage ended;
+    getrusage(RUSAGE_CHILDREN, &ended);
+    uint64_t worker_memory = 0;
+    uint64_t worker_time = (ended.ru_utime.tv_sec + ended.ru_stime.tv_sec) * SECOND +
+                           (ended.ru_utime.tv_usec + ended.ru_stime.tv_usec) * MICROSECOND;
+    FOR_EACH_KIND(kind, recorders)
+    {
+        for (int i = 0; i < RECORDER_MAX_WORKERS; i++) {
+            pid_t worker = recorders->stats[kind].workers[i];
+            worker_time += worker ? cpu_time(worker) : 0;
+            worker_memory += worker ? resident_bytes(worker) : 0;
+        }
+    }
+    begin(writer, "cpu_seconds_total", "CPU time of profd itself.");
+    labelled(writer, "process", "daemon", seconds(clock_read(CLOCK_PROCESS_CPUTIME_ID)));
+    labelled(writer, "process", "workers", seconds(worker_time));
+    begin(writer, "resident_memory_bytes", "Resident memory; shared pages count in each process.");
+    labelled(writer, "process", "daemon", resident_bytes(getpid()));
+    labelled(writer, "process", "workers", worker_memory);
+}
+
+void route_metrics(const struct request *request, struct response *response)
+{
+    struct daemon *daemon = request_daemon(request);
+    struct daemon_status status = daemon_status(daemon);
+    struct recorders recorders;
+    for (int kind = 0; kind < STORE_KIND_COUNT; kind++)
+        recorders.is_on[kind] =
+            collector_stats(daemon_collector(daemon, kind), &recorders.stats[kind]);
+
+    struct writer writer = {.out = &response->body};
+    response->content_type = "text/plain; version=0.0.4; charset=utf-8";
+    begin(&writer, "build_info", "Always 1; the label gives the version.");
+    labelled(&writer, "version", PROFD_VERSION, 1);
+    single(&writer, "start_time_seconds", "When the daemon started.", seconds(status.start_time));
+    begin(&writer, "config_reloads_total", "Reloads of the settings.");
+    labelled(&writer, "result", "done", status.reloads);
+    labelled(&writer, "result", "failed", status.failed_reloads);
+    single(&writer, "config_last_reload_successful", "0 while a failed reload has not been mended.",
+           !status.last_reload_failed);
+    write_recorders(&writer, &recorders);
+    write_store(&writer, &status.store);
+    write_upload(&writer, &status);
+    write_cost(&writer, &recorders);
+}

@@ -1,0 +1,55 @@
+#include "daemon/routes.h"
+
+#include "base/clock.h"
+#include "base/units.h"
+#include "profile/pprof.h"
+
+// As in Go's net/http/pprof.
+#define DEFAULT_CAPTURE_SECONDS 30
+#define MAX_CAPTURE_SECONDS 600
+
+// An outage of the backend is not among the ills: restarting profd would not mend it.
+static void route_health(const struct request *request, struct response *response)
+{
+    struct daemon_status status = daemon_status(request_daemon(request));
+    if (!status.is_sampling)
+        response_fail(response, 503, "sampling has stalled");
+    else if (status.last_write_failed)
+        response_fail(response, 503, "profiles cannot be stored (the log says why)");
+    else
+        buffer_puts(&response->body, "ok\n");
+}
+
+static void route_profile(const struct request *request, struct response *response)
+{
+    const char *text = request_parameter(request, "seconds");
+    uint64_t seconds = DEFAULT_CAPTURE_SECONDS;
+    if (text && parse_number(text, 1, MAX_CAPTURE_SECONDS, &seconds, NULL) < 0) {
+        response_fail(response, 400, "seconds must be a whole number from 1 to %d",
+                      MAX_CAPTURE_SECONDS);
+        return;
+    }
+    struct collector *collector = daemon_collector(request_daemon(request), STORE_CPU);
+    uint64_t deadline = clock_monotonic() + seconds * SECOND;
+    struct capture *capture = capture_begin(collector);
+    if (!capture) {
+        response_fail(response, 429, "too many profiles are being taken (try again later)");
+        return;
+    }
+    bool is_complete = request_wait(request, deadline);
+    CLEANUP(profile_freep) struct profile *profile = capture_end(collector, capture);
+    if (!is_complete || !profile) {
+        response_fail(response, 503, "the profile was cut short");
+        return;
+    }
+    response->content_type = "application/octet-stream";
+    response->file_name = "profile.pb.gz";
+    pprof_encode(profile, true, &response->body);
+}
+
+const struct route ROUTES[] = {
+    {"/metrics", false, route_metrics},
+    {"/healthz", false, route_health},
+    {"/debug/pprof/profile", true, route_profile},
+    {0},
+};

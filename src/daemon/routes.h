@@ -1,0 +1,15 @@
+// A route is one function and one row in routes.c. All answer GET and HEAD.
+#pragma once
+
+#include "daemon/endpoint.h"
+
+struct route {
+    const char *path;
+    bool needs_token; // as all that show profiles do
+    void (*answer)(const struct request *request, struct response *response);
+};
+
+// Ends with a row that has no path.
+extern const struct route ROUTES[];
+
+void route_metrics(const struct request *request, struct response *response);

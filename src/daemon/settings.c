@@ -1,0 +1,212 @@
+#include "daemon/settings.h"
+
+#include <glob.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "base/buffer.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "daemon/config_file.h"
+#include "daemon/listener.h"
+#include "daemon/token.h"
+
+static int check_not_empty(const char *text, struct error *error)
+{
+    return *text ? 0 : error_set(error, EINVAL, "the value is empty");
+}
+
+static int check_cgroup(const char *text, struct error *error)
+{
+    if (*text == '/')
+        return 0;
+    return error_set(error, EINVAL,
+                     "'%.80s' is not the directory of a cgroup (write one such as "
+                     "/sys/fs/cgroup/system.slice/nginx.service)",
+                     text);
+}
+
+#define FIELD(name) offsetof(struct daemon_settings, name)
+
+const struct option_spec DAEMON_FLAGS[] = {
+    {"config", 'c', OPTION_TEXT, FIELD(config), "FILE",
+     .help = "read this, then conf.d/*.conf beside it (default: " DAEMON_DEFAULT_CONFIG ")"},
+    {"check", 0, OPTION_SWITCH, FIELD(check), .help = "print the settings in force, and exit"},
+
+    {"interval", 0, OPTION_DURATION, FIELD(interval), "TIME", "10s", "one profile per interval",
+     .min = 100 * MILLISECOND, .max = HOUR},
+    RECORDER_OPTIONS(FIELD(recorder), "19", "names"),
+    {"cgroup", 0, OPTION_LIST, FIELD(recorder.cgroups), "DIR",
+     .help = "profile only this cgroup v2 directory and all below it; repeatable",
+     .check = check_cgroup},
+    {"exclude-cgroup", 0, OPTION_LIST, FIELD(recorder.excluded_cgroups), "DIR",
+     .help = "leave out this cgroup and all below it; repeatable", .check = check_cgroup},
+    {"exclude-comm", 0, OPTION_LIST, FIELD(recorder.excluded_comms), "PATTERN",
+     .help = "leave out processes whose name matches this shell pattern; repeatable",
+     .check = check_not_empty},
+    {"cpus", 0, OPTION_TEXT, FIELD(recorder.cpus), "LIST",
+     .help = "sample only these CPUs, such as 0-3,8 (default: all but the isolated ones)"},
+    {"dir", 0, OPTION_TEXT, FIELD(dir), "DIR", "/var/lib/profd", "where profiles are stored",
+     .check = check_not_empty},
+    {"max-size", 0, OPTION_SIZE, FIELD(limits.max_size), "SIZE", "1G",
+     "delete the oldest profiles when all take more than this", .min = KIB},
+    {"max-age", 0, OPTION_DURATION, FIELD(limits.max_age), "TIME", "7d",
+     "delete profiles older than this", .min = SECOND},
+    {"min-free", 0, OPTION_SIZE, FIELD(limits.min_free), "SIZE", "256M",
+     .help = "delete the oldest profiles when the disk has less room than this"},
+    UPLOAD_OPTIONS(FIELD(upload)),
+    {"listen", 0, OPTION_TEXT, FIELD(listen), "HOST:PORT", "off",
+     "serve /, /metrics, /healthz and /debug/pprof/profile over HTTP", .check = listener_check},
+    {"listen-token-file", 0, OPTION_TEXT, FIELD(listen_token_file), "FILE",
+     .help = "holds the token that the routes which show profiles ask for"},
+    {0},
+};
+
+void daemon_settings_free(struct daemon_settings *settings)
+{
+    options_free(DAEMON_FLAGS, settings);
+    free(settings);
+}
+
+static struct daemon_settings *new_settings(void)
+{
+    struct daemon_settings *settings = NEW(struct daemon_settings);
+    options_init(DAEMON_FLAGS, settings);
+    return settings;
+}
+
+static void *field_of(const struct daemon_settings *settings, const struct option_spec *key)
+{
+    return (char *)settings + key->offset;
+}
+
+static int read_flags(struct daemon_settings *settings, char **argv, struct error *error)
+{
+    CLEANUP(arguments_free) struct arguments arguments = {0};
+    return options_parse(DAEMON_FLAGS, settings, 1, argv, &arguments, error);
+}
+
+static int is_serious(UNUSED const char *path, int code)
+{
+    return code != ENOENT && code != ENOTDIR;
+}
+
+static int read_files(struct daemon_settings *settings, const char *given, struct error *error)
+{
+    const char *path = given ?: DAEMON_DEFAULT_CONFIG;
+    int result = config_file_read(path, DAEMON_KEYS, settings, error);
+    if (result < 0 && (given || result != -ENOENT))
+        return result;
+
+    AUTO_BUFFER pattern = {0};
+    int length = (int)(text_basename(path) - path);
+    for (int i = 0; i < length; i++)
+        buffer_printf(&pattern, "%s%c", strchr("\\*?[", path[i]) ? "\\" : "", path[i]);
+    buffer_puts(&pattern, "conf.d/*.conf");
+    CLEANUP(globfree) glob_t found = {0};
+    if (glob(pattern.data, 0, is_serious, &found) == GLOB_ABORTED)
+        return error_sys(error, errno, "cannot read %.*sconf.d", length, path);
+    result = 0;
+    for (size_t i = 0; i < found.gl_pathc && result == 0; i++)
+        result = config_file_read(found.gl_pathv[i], DAEMON_KEYS, settings, error);
+    return result;
+}
+
+struct daemon_settings *daemon_settings_load(char **argv, struct error *error)
+{
+    CLEANUP(daemon_settings_freep) struct daemon_settings *flags = new_settings();
+    CLEANUP(daemon_settings_freep) struct daemon_settings *settings = new_settings();
+    if (read_flags(flags, argv, error) < 0 || read_files(settings, flags->config, error) < 0)
+        return NULL;
+    // A list given by flags takes the place of the files' list.
+    for (const struct option_spec *key = DAEMON_KEYS; key->name; key++) {
+        if (key->kind == OPTION_LIST && ((string_list *)field_of(flags, key))->count)
+            string_list_free(field_of(settings, key));
+    }
+    if (read_flags(settings, argv, error) < 0 ||
+        upload_settings_check(&settings->upload, error) < 0)
+        return NULL;
+    if (text_is_empty(settings->recorder.cpus))
+        free(TAKE_PTR(settings->recorder.cpus));
+    struct token token;
+    if (!listener_is_off(settings->listen) &&
+        token_read(settings->listen_token_file, &token, error) < 0)
+        return NULL;
+    return TAKE_PTR(settings);
+}
+
+// One text for each line that the key takes in a config file.
+static void list_values(const struct daemon_settings *settings, const struct option_spec *key,
+                        string_list *values)
+{
+    void *field = field_of(settings, key);
+    switch (key->kind) {
+    case OPTION_SWITCH:
+        vec_push(values, xstrdup(*(bool *)field ? "true" : "false"));
+        break;
+    case OPTION_NUMBER:
+        vec_push(values, xasprintf("%" PRIu64, *(uint64_t *)field));
+        break;
+    case OPTION_DURATION:
+        vec_push(values, xstrdup(format_duration(*(uint64_t *)field).text));
+        break;
+    case OPTION_SIZE:
+        vec_push(values, xstrdup(format_size(*(uint64_t *)field).text));
+        break;
+    case OPTION_CHOICE:
+        vec_push(values, xstrdup(key->choices[*(int *)field]));
+        break;
+    case OPTION_TEXT:
+        if (!text_is_empty(*(char **)field))
+            vec_push(values, xstrdup(*(char **)field));
+        break;
+    case OPTION_LIST:
+        VEC_FOREACH (item, (string_list *)field)
+            vec_push(values, xstrdup(*item));
+        break;
+    }
+}
+
+void daemon_settings_print(const struct daemon_settings *settings, FILE *out)
+{
+    for (const struct option_spec *key = DAEMON_KEYS; key->name; key++) {
+        CLEANUP(string_list_free) string_list values = {0};
+        list_values(settings, key, &values);
+        if (!values.count)
+            fprintf(out, "%s =\n", key->name);
+        VEC_FOREACH (value, &values) {
+            AUTO_FREE char *shown = upload_hide_secrets(key->name, *value);
+            AUTO_FREE char *quoted = config_file_quote(shown);
+            fprintf(out, "%s = %s\n", key->name, quoted);
+        }
+    }
+}
+
+bool daemon_settings_record_alike(const struct daemon_settings *a, const struct daemon_settings *b)
+{
+    for (const struct option_spec *key = DAEMON_KEYS; key->name; key++) {
+        if (key->offset < FIELD(recorder) || key->offset >= FIELD(recorder) + sizeof(a->recorder))
+            continue;
+        CLEANUP(string_list_free) string_list ours = {0};
+        CLEANUP(string_list_free) string_list theirs = {0};
+        list_values(a, key, &ours);
+        list_values(b, key, &theirs);
+        if (ours.count != theirs.count)
+            return false;
+        for (size_t i = 0; i < ours.count; i++) {
+            if (!text_equal(ours.items[i], theirs.items[i]))
+                return false;
+        }
+    }
+    return true;
+}
+
+bool daemon_settings_for_recorder(const struct daemon_settings *settings, enum store_kind kind,
+                                  struct recorder_settings *out)
+{
+    *out = settings->recorder;
+    out->skip_isolated_cpus = true;
+    out->continuous = true;
+    return kind == STORE_CPU;
+}

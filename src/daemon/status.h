@@ -1,0 +1,27 @@
+// What the endpoint may know of the running daemon. Any thread may call these.
+#pragma once
+
+#include "daemon/collector.h"
+#include "daemon/token.h"
+#include "output/spool.h"
+#include "output/store.h"
+
+struct daemon;
+
+struct daemon_status {
+    uint64_t start_time; // real time
+    uint64_t reloads, failed_reloads;
+    bool last_reload_failed;
+    bool last_write_failed;
+    bool is_sampling;
+    bool is_uploading;
+    struct store_stats store;
+    struct spool_stats spool;
+};
+
+struct daemon_status daemon_status(struct daemon *daemon);
+// It lasts as long as the daemon.
+struct collector *daemon_collector(struct daemon *daemon, enum store_kind kind);
+// A string to free: the store's directory, for store_read.h.
+char *daemon_directory(struct daemon *daemon);
+struct token daemon_token(struct daemon *daemon);
