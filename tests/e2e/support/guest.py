@@ -6,7 +6,8 @@ The script starts in the given directory, which the guest shares with the host, 
 come out through it. The checkout ($CHECKOUT) and $PROFD are there too, read-only; all of these
 keep their paths. The root is the host's, read-only, with a fresh /tmp and with changes to /etc,
 /var, /root and /usr/local kept in memory. `root=clean_root([PACKAGE...])` boots a minimal Debian
-instead, writable and with systemd as PID 1. modprobe works in both.
+instead, writable and with systemd as PID 1; it has only the libraries that those packages bring.
+modprobe works in both.
 """
 
 import contextlib
@@ -29,7 +30,10 @@ MACHINES = {
     "amd64": ("qemu-system-x86_64 -machine q35 -cpu max,la57=off", "ttyS0"),
     "arm64": ("qemu-system-aarch64 -machine virt -cpu max,pauth-impdef=on,sve=off", "ttyAMA0"),
 }
-KERNEL_FLAGS = "quiet panic=-1 mitigations=off cryptomgr.notests no_timer_check tsc=reliable"
+KERNEL_FLAGS = (
+    "quiet panic=-1 mitigations=off cryptomgr.notests no_timer_check tsc=reliable"
+    " systemd.mask=serial-getty@ttyS0.service"  # without udev it would wait 90 s for its device
+)
 KERNEL_TROUBLE = ["BUG:", "Oops", "Kernel panic"]
 PATH = "/run/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
