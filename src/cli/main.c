@@ -5,6 +5,7 @@
 // In the order that the help lists them.
 // clang-format off
 #define COMMANDS(ROW) \
+    ROW(upload) \
     ROW(progs) \
     ROW(symbolize) \
     ROW(worker)

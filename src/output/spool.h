@@ -2,22 +2,11 @@
 // here waits for the network.
 #pragma once
 
+#include "output/upload_result.h"
 #include "output/upload_settings.h"
 
 struct store;
 struct spool;
-
-// How an attempt to deliver one profile ends.
-enum upload_result {
-    UPLOAD_DELIVERED,
-    UPLOAD_REFUSED, // for good: it leaves the backlog, and stays on disk
-    UPLOAD_DENIED,  // the credentials or the URL are wrong; it stays in the backlog
-    UPLOAD_FAILED,  // the network or the backend is in trouble; it stays in the backlog
-    UPLOAD_RESULT_COUNT,
-};
-
-// As in metric labels: "delivered".
-const char *upload_result_name(enum upload_result result);
 
 struct spool_stats {
     uint64_t results[UPLOAD_RESULT_COUNT];
@@ -34,8 +23,8 @@ struct spool *spool_new(const struct upload_settings *settings, struct store *st
 void spool_wake(struct spool *spool);
 // Any thread may call this.
 struct spool_stats spool_stats(struct spool *spool);
-// Goes on delivering, newest first, until the backlog is empty, an attempt fails or the monotonic
-// deadline passes. Then it stops the thread, even in the middle of a request.
+// Goes on delivering, fresh profiles first, until the backlog is empty, an attempt fails or the
+// monotonic deadline passes. Then it stops the thread, even in the middle of a request.
 void spool_stop(struct spool *spool, uint64_t deadline);
 // Stops at once if the spool is still running.
 void spool_free(struct spool *spool);

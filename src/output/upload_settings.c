@@ -102,12 +102,15 @@ void upload_settings_copy(struct upload_settings *copy, const struct upload_sett
     };
     VEC_FOREACH (header, &settings->headers)
         vec_push(&copy->headers, xstrdup(*header));
+    VEC_FOREACH (label, &settings->labels)
+        vec_push(&copy->labels, xstrdup(*label));
 }
 
 void upload_settings_free(struct upload_settings *settings)
 {
     free(settings->url);
     string_list_free(&settings->headers);
+    string_list_free(&settings->labels);
     free(settings->token_file);
     free(settings->ca_file);
     free(settings->cert_file);

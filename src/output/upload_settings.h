@@ -16,6 +16,7 @@ struct upload_settings {
     char *url; // may hold USER:PASSWORD@
     enum upload_protocol protocol;
     string_list headers; // NAME: VALUE
+    string_list labels;  // keys of per-process labels that are to be sent too
     char *token_file;
     char *ca_file;
     char *cert_file, *key_file;
@@ -45,6 +46,8 @@ int upload_check_header(const char *text, struct error *error);
      .check = upload_check_url}, \
     {"protocol", 0, OPTION_CHOICE, UPLOAD_FIELD(base, protocol), NULL, "pyroscope", \
      "what the backend speaks", .choices = UPLOAD_PROTOCOL_NAMES}, \
+    {"upload-label", 0, OPTION_LIST, UPLOAD_FIELD(base, labels), "KEY", \
+     .help = "upload a label that is left out by default, such as comm; repeatable"}, \
     {"header", 0, OPTION_LIST, UPLOAD_FIELD(base, headers), "'NAME: VALUE'", \
      .help = "one more header for each upload; repeatable", .check = upload_check_header}, \
     {"token-file", 0, OPTION_TEXT, UPLOAD_FIELD(base, token_file), "FILE", \

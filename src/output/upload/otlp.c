@@ -1,0 +1,125 @@
+// OTLP profiles over HTTP. A series is a resource, and each sample type is a profile of its own.
+#include "base/text.h"
+#include "base/units.h"
+#include "output/upload/otlp_dictionary.h"
+#include "output/upload/protocol.h"
+#include "output/upload/series.h"
+#include "profile/gzip.h"
+
+static const struct {
+    const char *ours, *theirs;
+} CONVENTIONAL_KEYS[] = {
+    {"service_name", "service.name"}, {"host", "host.name"},  {"container_id", "container.id"},
+    {"pod_uid", "k8s.pod.uid"},       {"pid", "process.pid"}, {"exe", "process.executable.path"},
+    {"thread_name", "thread.name"},
+};
+
+static void fill_label(struct pool *pool, const char *key, const char *text, Otlp__Label *label)
+{
+    label->key = (char *)key;
+    for (size_t i = 0; i < ARRAY_SIZE(CONVENTIONAL_KEYS); i++) {
+        if (text_equal(CONVENTIONAL_KEYS[i].ours, key))
+            label->key = (char *)CONVENTIONAL_KEYS[i].theirs;
+    }
+    label->value = otlp_text_value(pool, text);
+    uint64_t pid;
+    if (text_equal(key, "pid") && parse_number(text, 0, INT32_MAX, &pid, NULL) == 0) {
+        label->value->kind_case = OTLP__VALUE__KIND_NUMBER;
+        label->value->number = (int64_t)pid;
+    }
+}
+
+static Otlp__Resource *resource_of(struct pool *pool, const struct profile *batch,
+                                   uint32_t label_set)
+{
+    size_t count;
+    const struct profile_label *labels = profile_labels(batch, label_set, &count);
+    Otlp__Resource *resource = pool_message(pool, &otlp__resource__descriptor);
+    POOL_FILL(pool, resource, labels, otlp__label, count);
+    for (size_t i = 0; i < count; i++)
+        fill_label(pool, profile_string(batch, labels[i].key),
+                   profile_string(batch, labels[i].text), resource->labels[i]);
+    return resource;
+}
+
+static Otlp__ValueType *value_type_of(struct pool *pool, struct profile_value_type type)
+{
+    Otlp__ValueType *out = pool_message(pool, &otlp__value_type__descriptor);
+    out->type = type.type;
+    out->unit = type.unit;
+    return out;
+}
+
+static void fill_profile(struct pool *pool, const struct profile *batch, uint32_t label_set,
+                         size_t column, Otlp__Profile *out)
+{
+    out->sample_type = value_type_of(pool, batch->sample_types.items[column]);
+    out->period_type = value_type_of(pool, batch->period_type);
+    out->period = batch->period;
+    out->time_nanos = batch->time_nanos;
+    out->duration_nanos = batch->duration_nanos;
+    AUTO_VEC(size_t) members = {0};
+    for (size_t index = 0; index < profile_sample_count(batch); index++) {
+        if (profile_sample(batch, index)->labels == label_set)
+            vec_push(&members, index);
+    }
+    POOL_FILL(pool, out, samples, otlp__sample, members.count);
+    for (size_t i = 0; i < members.count; i++) {
+        out->samples[i]->stack = profile_sample(batch, members.items[i])->stack + 1;
+        out->samples[i]->values = &profile_values(batch, members.items[i])[column];
+        out->samples[i]->n_values = 1;
+    }
+}
+
+static void fill_series(struct pool *pool, const struct profile *batch, uint32_t label_set,
+                        Otlp__Series *series)
+{
+    series->resource = resource_of(pool, batch, label_set);
+    Otlp__Scoped *scoped = *POOL_FILL(pool, series, scoped, otlp__scoped, 1);
+    scoped->producer = pool_message(pool, &otlp__producer__descriptor);
+    scoped->producer->name = "profd";
+    scoped->producer->version = PROFD_VERSION;
+    // Receivers work CPU time out from the count and the period, and would add a second copy to it.
+    size_t columns = batch->sample_types.count;
+    if (text_equal(series_metric_name(batch), SERIES_CPU_METRIC))
+        columns = MIN(columns, 1);
+    POOL_FILL(pool, scoped, profiles, otlp__profile, columns);
+    for (size_t column = 0; column < columns; column++)
+        fill_profile(pool, batch, label_set, column, scoped->profiles[column]);
+}
+
+static void encode(struct profile *batch, struct buffer *body)
+{
+    AUTO_POOL pool = {0};
+    Otlp__Request request = OTLP__REQUEST__INIT;
+    request.dictionary = otlp_dictionary_of(&pool, batch);
+    POOL_FILL(&pool, &request, series, otlp__series, intern_count(&batch->label_sets));
+    for (size_t i = 0; i < request.n_series; i++)
+        fill_series(&pool, batch, i, request.series[i]);
+    AUTO_BUFFER plain = {0};
+    message_append(&request.base, &plain);
+    gzip_compress(plain.data, plain.size, body);
+}
+
+static enum upload_result judge(const struct http_response *response, struct buffer *reason)
+{
+    Otlp__Response *answer =
+        otlp__response__unpack(NULL, response->body.size, (const uint8_t *)response->body.data);
+    if (!answer)
+        return UPLOAD_DELIVERED;
+    bool is_rejected = answer->rejection && answer->rejection->profiles > 0;
+    if (is_rejected)
+        buffer_printf(reason, "a part was rejected: %s", answer->rejection->reason);
+    otlp__response__free_unpacked(answer, NULL);
+    return is_rejected ? UPLOAD_REFUSED : UPLOAD_DELIVERED;
+}
+
+const struct protocol OTLP_PROTOCOL = {
+    .route = "/v1development/profiles",
+    .headers = (const char *const[]){"Content-Type: application/x-protobuf",
+                                     "Content-Encoding: gzip", NULL},
+    .encode = encode,
+    .hides_unnamed_frames = true,
+    .max_depth = PROTOCOL_MAX_DEPTH,
+    .judge = judge,
+};

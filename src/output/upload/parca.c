@@ -1,0 +1,87 @@
+// Parca's WriteRaw method, in gRPC-Web, which unlike gRPC passes through any HTTP/1.1 proxy.
+#include <endian.h>
+
+#include "base/reader.h"
+#include "base/units.h"
+#include "output/upload/pool.h"
+#include "output/upload/protocol.h"
+#include "output/upload/retry.h"
+#include "output/upload/series.h"
+#include "profile/pprof.h"
+#include "proto/parca.pb-c.h"
+
+// A frame is a byte of flags, a big-endian size, and a message or the trailers.
+#define FRAME_OF_MESSAGE 0x00
+#define FRAME_OF_TRAILERS 0x80
+
+static void fill_series(struct pool *pool, const struct profile *batch, uint32_t label_set,
+                        Parca__Series *series)
+{
+    size_t count;
+    const struct profile_label *labels = profile_labels(batch, label_set, &count);
+    series->labels = pool_message(pool, &parca__labels__descriptor);
+    Parca__Label **items = POOL_FILL(pool, series->labels, items, parca__label, count + 1);
+    for (size_t i = 0; i < count; i++) {
+        items[i]->name = (char *)profile_string(batch, labels[i].key);
+        items[i]->value = (char *)profile_string(batch, labels[i].text);
+    }
+    items[count]->name = "__name__";
+    items[count]->value = (char *)series_metric_name(batch);
+
+    CLEANUP(profile_freep) struct profile *part = split_series(batch, label_set);
+    struct buffer pprof = {0};
+    pprof_encode(part, true, &pprof);
+    POOL_FILL(pool, series, payloads, parca__payload, 1);
+    series->payloads[0]->pprof = (ProtobufCBinaryData){pprof.size, pool_own(pool, pprof.data)};
+}
+
+static void encode(struct profile *batch, struct buffer *body)
+{
+    AUTO_POOL pool = {0};
+    Parca__Request request = PARCA__REQUEST__INIT;
+    POOL_FILL(&pool, &request, series, parca__series, intern_count(&batch->label_sets));
+    for (size_t i = 0; i < request.n_series; i++)
+        fill_series(&pool, batch, i, request.series[i]);
+    uint8_t flags = FRAME_OF_MESSAGE;
+    uint32_t size = htobe32(parca__request__get_packed_size(&request));
+    buffer_append(body, &flags, sizeof(flags));
+    buffer_append(body, &size, sizeof(size));
+    message_append(&request.base, body);
+}
+
+// A string to free. An answer without a message has its trailers among the headers.
+static char *find_trailers(const struct http_response *response)
+{
+    struct reader reader = reader_of(response->body.data, response->body.size);
+    while (reader_left(&reader)) {
+        uint8_t flags = reader_u8(&reader);
+        uint32_t size = __builtin_bswap32(reader_u32(&reader));
+        const char *frame = reader_bytes(&reader, size);
+        if (frame && flags & FRAME_OF_TRAILERS)
+            return xstrndup(frame, size);
+    }
+    return xstrdup(response->headers.data);
+}
+
+static enum upload_result judge(const struct http_response *response, struct buffer *reason)
+{
+    AUTO_FREE char *trailers = find_trailers(response);
+    AUTO_FREE char *text = http_find_header(trailers, "grpc-status");
+    AUTO_FREE char *message = http_find_header(trailers, "grpc-message");
+    uint64_t status;
+    if (!text || parse_number(text, 0, INT32_MAX, &status, NULL) < 0) {
+        buffer_puts(reason, "no gRPC status (is this a Parca server?)");
+        return UPLOAD_DENIED;
+    }
+    buffer_printf(reason, "gRPC status %s %s", text, message ?: "");
+    return result_of_grpc_status((long)status);
+}
+
+const struct protocol PARCA_PROTOCOL = {
+    .route = "/parca.profilestore.v1alpha1.ProfileStoreService/WriteRaw",
+    .headers =
+        (const char *const[]){"Content-Type: application/grpc-web+proto", "X-Grpc-Web: 1", NULL},
+    .encode = encode,
+    .plain_keys = true,
+    .judge = judge,
+};

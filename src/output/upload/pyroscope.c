@@ -1,0 +1,47 @@
+// Pyroscope's Push route, in the Connect protocol. Unlike /ingest, its status tells a bad profile
+// from a backend in trouble, and one request can carry many services.
+#include "output/upload/pool.h"
+#include "output/upload/protocol.h"
+#include "output/upload/series.h"
+#include "profile/pprof.h"
+#include "proto/pyroscope.pb-c.h"
+
+static void fill_series(struct pool *pool, const struct profile *batch, uint32_t label_set,
+                        Pyroscope__Series *series)
+{
+    size_t count;
+    const struct profile_label *labels = profile_labels(batch, label_set, &count);
+    POOL_FILL(pool, series, labels, pyroscope__label, count + 1);
+    for (size_t i = 0; i < count; i++) {
+        series->labels[i]->name = (char *)profile_string(batch, labels[i].key);
+        series->labels[i]->value = (char *)profile_string(batch, labels[i].text);
+    }
+    series->labels[count]->name = "__name__";
+    series->labels[count]->value = (char *)series_metric_name(batch);
+
+    CLEANUP(profile_freep) struct profile *part = split_series(batch, label_set);
+    struct buffer pprof = {0};
+    pprof_encode(part, true, &pprof);
+    POOL_FILL(pool, series, payloads, pyroscope__payload, 1);
+    series->payloads[0]->pprof = (ProtobufCBinaryData){pprof.size, pool_own(pool, pprof.data)};
+}
+
+static void encode(struct profile *batch, struct buffer *body)
+{
+    AUTO_POOL pool = {0};
+    Pyroscope__Request request = PYROSCOPE__REQUEST__INIT;
+    POOL_FILL(&pool, &request, series, pyroscope__series, intern_count(&batch->label_sets));
+    for (size_t i = 0; i < request.n_series; i++)
+        fill_series(&pool, batch, i, request.series[i]);
+    message_append(&request.base, body);
+}
+
+const struct protocol PYROSCOPE_PROTOCOL = {
+    .route = "/push.v1.PusherService/Push",
+    .headers = (const char *const[]){"Content-Type: application/proto",
+                                     "Connect-Protocol-Version: 1", NULL},
+    .encode = encode,
+    .plain_keys = true,
+    .hides_unnamed_frames = true,
+    .max_depth = PROTOCOL_MAX_DEPTH,
+};

@@ -1,0 +1,37 @@
+// Which waiting profile to send next, and when. It reads no clock, no disk and no network.
+//
+// Fresh profiles go first, so that the present is on screen while a backlog drains. The backlog
+// goes oldest first, because backends stop taking a profile at some age. Each failure delays all
+// uploads, and the profile that failed for longer, so one that never gets through blocks no other.
+#pragma once
+
+#include "output/store_entry.h"
+#include "output/uploader.h"
+
+// A profile that has failed.
+struct setback {
+    uint64_t serial;
+    unsigned failures;
+    uint64_t not_before;
+    struct upload_progress progress;
+};
+
+struct schedule {
+    uint64_t longest_delay;
+    unsigned failures; // in a row
+    uint64_t not_before;
+    uint64_t hold_until;  // of a server that asked for a pause
+    uint64_t first_fresh; // the serial from which profiles have not been tried
+    VEC(struct setback) setbacks;
+};
+
+struct schedule schedule_of(uint64_t interval);
+void schedule_free(struct schedule *schedule);
+
+// `waiting` is in the order of writing. Gives the entry to send now, or NULL and the time to ask
+// again, which is UINT64_MAX if nothing waits. When `hurried`, only a server's wish delays it.
+const struct store_entry *schedule_next(struct schedule *schedule, const store_entries *waiting,
+                                        uint64_t now, bool hurried, uint64_t *ask_again);
+struct upload_progress schedule_progress(const struct schedule *schedule, uint64_t serial);
+void schedule_note(struct schedule *schedule, uint64_t serial, const struct upload_attempt *attempt,
+                   struct upload_progress progress, uint64_t now, uint64_t random);

@@ -1,0 +1,150 @@
+#include "output/upload/series.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+
+#include "base/text.h"
+
+#define SERVICE_KEY "service_name"
+
+// Their values come and go with processes, or hold a PID, as transient units and cgroups do.
+static const char *const PER_PROCESS_KEYS[] = {"comm", "thread_name", "exe", "cgroup",
+                                               "systemd_unit"};
+
+struct label_set {
+    struct profile_label items[SERIES_MAX_LABELS];
+    size_t count;
+};
+
+const char *series_metric_name(const struct profile *profile)
+{
+    VEC_FOREACH (type, &profile->sample_types) {
+        if (text_equal(profile_string(profile, type->type), "off_cpu"))
+            return "off_cpu";
+        if (text_equal(profile_string(profile, type->type), "calls"))
+            return "probe";
+    }
+    return SERIES_CPU_METRIC;
+}
+
+static bool is_wanted(const struct profile *profile, const struct profile_label *label,
+                      const struct series_rules *rules)
+{
+    const char *key = profile_string(profile, label->key);
+    VEC_FOREACH (extra, rules->extra_labels) {
+        if (text_equal(*extra, key))
+            return true;
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(PER_PROCESS_KEYS); i++) {
+        if (text_equal(PER_PROCESS_KEYS[i], key))
+            return false;
+    }
+    return label->text;
+}
+
+static string_id add_capped(struct profile *profile, const char *text)
+{
+    size_t length = strnlen(text, SERIES_MAX_LABEL_LENGTH);
+    while (length && (text[length] & 0xc0) == 0x80) // inside a character
+        length--;
+    return profile_add_sized_string(profile, text, length);
+}
+
+static string_id add_key(struct profile *profile, const char *key, bool plain)
+{
+    // Keys that start with two underscores steer the backend.
+    while (key[0] == '_' && key[1] == '_')
+        key++;
+    if (!plain)
+        return add_capped(profile, key);
+    AUTO_FREE char *spelt = xasprintf("%s%s", isdigit((uint8_t)*key) ? "_" : "", key);
+    for (char *next = spelt; *next; next++)
+        *next = isalnum((uint8_t)*next) ? *next : '_';
+    return add_capped(profile, spelt + MAX(strspn(spelt, "_"), 1) - 1);
+}
+
+static void add_label(struct label_set *set, string_id key, string_id text)
+{
+    for (size_t i = 0; i < set->count; i++) {
+        if (set->items[i].key == key)
+            return;
+    }
+    if (key && text && set->count < SERIES_MAX_LABELS)
+        set->items[set->count++] = (struct profile_label){.key = key, .text = text};
+}
+
+static string_id text_of(struct profile *profile, const struct profile_label *label)
+{
+    if (label->text)
+        return add_capped(profile, profile_string(profile, label->text));
+    AUTO_FREE char *number = xasprintf("%" PRId64, label->number);
+    return profile_add_string(profile, number);
+}
+
+static int compare_labels(const void *a, const void *b)
+{
+    return COMPARE(((const struct profile_label *)a)->key, ((const struct profile_label *)b)->key);
+}
+
+static uint32_t shape_labels(struct profile *profile, uint32_t id, const struct series_rules *rules)
+{
+    struct label_set set = {0};
+    // These two go first, so that no number of other labels crowds them out.
+    const struct profile_label *service =
+        profile_find_label(profile, id, SERVICE_KEY) ?: profile_find_label(profile, id, "comm");
+    add_label(&set, profile_add_string(profile, SERVICE_KEY),
+              service && service->text ? text_of(profile, service)
+                                       : profile_add_string(profile, "unknown"));
+    const struct profile_label *host = profile_find_label(profile, id, "host");
+    if (host && host->text)
+        add_label(&set, host->key, text_of(profile, host));
+
+    size_t count;
+    const struct profile_label *labels = profile_labels(profile, id, &count);
+    for (const struct profile_label *label = labels; label < labels + count; label++) {
+        if (!is_wanted(profile, label, rules))
+            continue;
+        string_id key = add_key(profile, profile_string(profile, label->key), rules->plain_keys);
+        add_label(&set, key, text_of(profile, label));
+    }
+    qsort(set.items, set.count, sizeof(*set.items), compare_labels);
+    return profile_add_label_set(profile, set.items, set.count);
+}
+
+// Keeps both ends: the leaf has the cost, and the root tells whose it is.
+static uint32_t shorten(struct profile *profile, uint32_t stack, size_t max_depth, uint32_t *marker)
+{
+    size_t depth;
+    const uint32_t *locations = profile_stack(profile, stack, &depth);
+    if (!max_depth || depth <= max_depth)
+        return stack;
+    if (!*marker)
+        *marker = profile_add_named_location(profile, SERIES_SHORTENED_FRAME);
+    size_t leaves = max_depth / 2, roots = max_depth - leaves - 1;
+    AUTO_VEC(uint32_t) kept = {0};
+    vec_append(&kept, locations, leaves);
+    vec_push(&kept, *marker);
+    vec_append(&kept, locations + depth - roots, roots);
+    return profile_add_stack(profile, kept.items, kept.count);
+}
+
+void series_shape(struct profile *profile, const struct series_rules *rules)
+{
+    AUTO_VEC(uint32_t) shaped = {0};
+    for (size_t id = 0, count = intern_count(&profile->label_sets); id < count; id++)
+        vec_push(&shaped, shape_labels(profile, id, rules));
+
+    struct intern samples = profile->samples;
+    AUTO_FREE int64_t *values = profile->values.items;
+    profile->samples = (struct intern){0};
+    memset(&profile->values, 0, sizeof(profile->values));
+    uint32_t marker = 0;
+    for (size_t index = 0; index < intern_count(&samples) && shaped.items; index++) {
+        struct profile_sample sample =
+            *(const struct profile_sample *)intern_bytes(&samples, index);
+        sample.labels = shaped.items[sample.labels];
+        sample.stack = shorten(profile, sample.stack, rules->max_depth, &marker);
+        profile_add_sample(profile, sample, values + index * profile->sample_types.count);
+    }
+    intern_free(&samples);
+}

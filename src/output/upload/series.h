@@ -1,0 +1,25 @@
+// Backends keep a series for each set of labels. This gives a profile the label sets that make
+// good series, and stacks that the backend takes whole.
+#pragma once
+
+#include "profile/profile.h"
+
+// Stands for the middle of a stack that is too deep for the backend.
+#define SERIES_SHORTENED_FRAME "[shortened]"
+// Pyroscope takes 30, and adds some of its own.
+#define SERIES_MAX_LABELS 20
+// Of a key and of a value: Pyroscope's limit for a key, and half of that for a value.
+#define SERIES_MAX_LABEL_LENGTH 1024
+
+struct series_rules {
+    const string_list *extra_labels; // per-process labels to keep all the same
+    bool plain_keys;                 // only as Prometheus spells them
+    size_t max_depth;                // 0 for no limit
+};
+
+// Afterwards every label is a text, every set has a service_name, and samples that have become
+// alike are one. The totals stay the same.
+void series_shape(struct profile *profile, const struct series_rules *rules);
+// "process_cpu", "off_cpu" or "probe", by the sample types.
+const char *series_metric_name(const struct profile *profile);
+#define SERIES_CPU_METRIC "process_cpu"

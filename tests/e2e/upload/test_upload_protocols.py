@@ -1,0 +1,126 @@
+"""What each protocol puts on the wire."""
+
+import pytest
+import upload_profiles as made
+from upload_profiles import received_stacks, sent_stacks, write_profile
+
+from support.profd import profd
+from support.protobuf import encode
+from support.receiver import ROUTES, Answer, grpc_frame
+
+pytestmark = pytest.mark.sanitized
+each_protocol = pytest.mark.parametrize("protocol", ROUTES)
+
+
+def upload(path, receiver, protocol="pyroscope", *flags, **options):
+    return profd(
+        "upload", path, "--upload", receiver.url, "--protocol", protocol, *flags, **options
+    )
+
+
+@each_protocol
+def test_each_service_is_one_series_with_its_stacks(receiver, small, protocol):
+    upload(small, receiver, protocol)
+    assert [request.path for request in receiver.requests] == [ROUTES[protocol]]
+    assert received_stacks(receiver.series) == sent_stacks(made.small_host())
+    nginx, other = receiver.series
+    if protocol == "otlp":
+        assert nginx.labels == {"service.name": "nginx", "host.name": "web-1"}
+        assert other.labels["container.id"] == "c0ffee"
+    else:
+        assert nginx.labels == {"__name__": "process_cpu", "service_name": "nginx", "host": "web-1"}
+        assert other.labels["container_id"] == "c0ffee"
+    assert not any(sample.labels for sample in nginx.profile.samples)
+    assert (nginx.profile.period, nginx.profile.duration) == (made.PERIOD, 10**10)
+    # Parca can name the frame itself; the others would hide it.
+    leaf = other.profile.samples[0].frames[0]
+    assert leaf.name == ("" if protocol == "parca" else made.UNNAMED)
+    assert leaf.mapping.build_id == made.BUILD_ID
+
+
+def test_plain_http_posts_the_file_to_the_whole_url(receiver, small):
+    profd("upload", small, "--upload", f"{receiver.url}/in/?a=b", "--protocol", "http")
+    assert [(r.path, r.body) for r in receiver.requests] == [("/in/?a=b", small.read_bytes())]
+
+
+@pytest.mark.parametrize("path", ["/base", "/base/", f"/base{ROUTES['pyroscope']}"])
+def test_the_route_follows_the_base_path_once(receiver, small, path):
+    profd("upload", small, "--upload", f"{receiver.url}{path}?a=b")
+    assert receiver.requests[0].path == f"/base{ROUTES['pyroscope']}?a=b"
+
+
+def test_a_per_process_label_can_be_asked_for(receiver, small):
+    upload(small, receiver, "otlp", "--upload-label", "pid", "--upload-label", "comm")
+    found = {(series.labels["process.pid"], series.labels["comm"]) for series in receiver.series}
+    assert found == {(pid, f"worker-{pid}") for pid in (10, 11, 12)}
+
+
+@each_protocol
+@pytest.mark.parametrize(("types", "name"), [(made.OFF_CPU, "off_cpu"), (made.PROBE, "probe")])
+def test_other_kinds_of_profile_have_their_own_name(receiver, tmp_path, protocol, types, name):
+    upload(write_profile(tmp_path / "p", made.small_host(), types), receiver, protocol)
+    totals = dict.fromkeys(types, 0)
+    for series in receiver.series:
+        assert series.labels.get("__name__", name) == name == series.profile.period_type[0]
+        for type in series.profile.sample_types:
+            totals[type] += series.profile.total(type[0])
+    assert list(totals.values()) == [13, 13 * made.PERIOD]
+
+
+def test_a_large_profile_is_split_within_the_limits(receiver, tmp_path):
+    samples = made.many_stacks() + made.long_names()
+    upload(write_profile(tmp_path / "p", samples), receiver)
+    requests = [request.series for request in receiver.requests]
+    parts = [series for request in requests for series in request]
+    assert received_stacks(parts) == sent_stacks(samples)
+    assert max(sum(series.size for series in request) for request in requests) <= 2**20
+    assert max(len(series.profile.samples) for series in parts) == 16000
+    assert len({(part.labels["service_name"], part.profile.time) for part in parts}) == len(parts)
+    assert len({request.client_port for request in receiver.requests}) == 1
+
+
+def test_a_deep_stack_loses_only_its_middle(receiver, tmp_path):
+    upload(write_profile(tmp_path / "p", made.deep_stack()), receiver)
+    names = ("leaf", *["recurse"] * 499, "[shortened]", *["recurse"] * 498, "main")
+    assert received_stacks(receiver.series) == {("deep", names): 9}
+
+
+def test_a_retry_sends_only_what_is_left(receiver, tmp_path):
+    samples = made.long_names(services=20)
+    receiver.script = [None, Answer(429)]
+    upload(write_profile(tmp_path / "p", samples), receiver)
+    assert received_stacks(receiver.series) == sent_stacks(samples)
+
+
+def test_a_refused_part_does_not_hold_back_the_rest(receiver, tmp_path):
+    receiver.script = [Answer(400, b"bad\nlabel")]
+    path = write_profile(tmp_path / "p", made.long_names(services=20))
+    assert "answered 400: bad label" in upload(path, receiver, status=1).stderr
+    assert [request.is_accepted for request in receiver.requests] == [False, True, True]
+
+
+@pytest.mark.parametrize(
+    ("protocol", "answer", "words"),
+    [
+        ("parca", Answer(headers={"Grpc-Status": "3", "Grpc-Message": "no name"}), "3 no name"),
+        ("parca", Answer(body=grpc_frame(0x80, b"grpc-status: 16\r\n")), "gRPC status 16"),
+        ("parca", Answer(body=b"\x80\xff\xff\xff\xff"), "no gRPC status"),
+        ("otlp", Answer(body=encode((1, encode((1, 2), (2, "too old"))))), "too old"),
+        ("pyroscope", Answer(200, b"<p>Log in", {"Content-Type": "text/html"}), "a web page"),
+    ],
+)
+def test_a_200_can_still_be_a_no(receiver, small, protocol, answer, words):
+    receiver.script = [answer]
+    assert words in upload(small, receiver, protocol, status=1).stderr
+    assert len(receiver.requests) == 1
+
+
+def test_what_is_no_profile_stays_on_the_host(receiver, small, tmp_path):
+    (tmp_path / "notes").write_text("private")
+    assert "notes" in upload(tmp_path / "notes", receiver, "http", small, status=1).stderr
+    assert [request.body for request in receiver.requests] == [small.read_bytes()]
+
+
+def test_an_empty_profile_makes_no_request(receiver, tmp_path):
+    upload(write_profile(tmp_path / "p", []), receiver)
+    assert not receiver.requests

@@ -1,0 +1,171 @@
+#include <inttypes.h>
+
+#include "output/upload/series.h"
+#include "output/upload/split.h"
+#include "profile/pprof.h"
+#include "unit.h"
+
+#define AUTO_PROFILE CLEANUP(profile_freep) struct profile *
+#define LOCATIONS 400
+
+static const string_list NO_EXTRAS;
+
+static struct profile *empty_profile(void)
+{
+    struct profile *profile = profile_new();
+    profile_add_sample_type(profile, "samples", "count");
+    profile->time_nanos = 1;
+    for (uint64_t i = 0; i < LOCATIONS; i++) {
+        AUTO_FREE char *name = xasprintf("%0*" PRIu64, (int)(i % 200), i);
+        profile_add_named_location(profile, name);
+    }
+    return profile;
+}
+
+// `words` are keys and values in turn, ending with NULL. Each set gets a PID too.
+static uint32_t add_labels(struct profile *profile, int64_t pid, const char *const *words)
+{
+    AUTO_VEC(struct profile_label) labels = {0};
+    vec_push(&labels, {.key = profile_add_string(profile, "pid"), .number = pid});
+    for (; *words; words += 2)
+        vec_push(&labels, {.key = profile_add_string(profile, words[0]),
+                           .text = profile_add_string(profile, words[1])});
+    return profile_add_label_set(profile, labels.items, labels.count);
+}
+#define LABELS(profile, pid, ...) add_labels(profile, pid, (const char *[]){__VA_ARGS__, NULL})
+
+static void add_sample(struct profile *profile, uint32_t labels, size_t depth, uint64_t seed)
+{
+    AUTO_VEC(uint32_t) stack = {0};
+    while (stack.count < depth)
+        vec_push(&stack, 1 + next_random(&seed) % LOCATIONS);
+    struct profile_sample sample = {profile_add_stack(profile, stack.items, depth), labels};
+    profile_add_sample(profile, sample, &(int64_t){1});
+}
+
+static int64_t total(const struct profile *profile)
+{
+    int64_t sum = 0;
+    VEC_FOREACH (value, &profile->values)
+        sum += *value;
+    return sum;
+}
+
+static const char *label_text(const struct profile *profile, const char *key)
+{
+    const struct profile_label *label =
+        profile_find_label(profile, profile_sample(profile, 0)->labels, key);
+    return label ? profile_string(profile, label->text) : NULL;
+}
+
+static void processes_of_a_service_become_one_series(UNUSED void **state)
+{
+    AUTO_PROFILE profile = empty_profile();
+    add_sample(profile, LABELS(profile, 1, "service_name", "a", "x", "1", "y", "2", "comm", "b"), 3,
+               1);
+    add_sample(profile, LABELS(profile, 2, "y", "2", "x", "1", "exe", "c", "service_name", "a"), 3,
+               1);
+    series_shape(profile, &(struct series_rules){&NO_EXTRAS, true, 0});
+    assert_int_equal(profile_sample_count(profile), 1);
+    assert_int_equal(total(profile), 2);
+    assert_string_equal(label_text(profile, "y"), "2");
+    assert_null(label_text(profile, "pid"));
+    assert_null(label_text(profile, "comm"));
+}
+
+static void labels_are_made_acceptable(UNUSED void **state)
+{
+    char long_text[3 * SERIES_MAX_LABEL_LENGTH + 1] = "";
+    for (size_t i = 0; i < SERIES_MAX_LABEL_LENGTH; i++)
+        memcpy(long_text + 3 * i, "€", sizeof("€"));
+    AUTO_PROFILE profile = empty_profile();
+    add_sample(profile,
+               LABELS(profile, 7, "a.b", "1", "a-b", "2", "9z", "3", "__name__", "4", "..c", "5",
+                      "long", long_text),
+               1, 1);
+    string_list extras = {.items = (char *[]){"pid"}, .count = 1};
+    series_shape(profile, &(struct series_rules){&extras, true, 0});
+    assert_string_equal(label_text(profile, "a_b"), "1");
+    assert_string_equal(label_text(profile, "_9z"), "3");
+    assert_string_equal(label_text(profile, "_c"), "5");
+    assert_null(label_text(profile, "__name__"));
+    assert_string_equal(label_text(profile, "pid"), "7");
+    assert_string_equal(label_text(profile, "service_name"), "unknown");
+    assert_int_equal(strlen(label_text(profile, "long")), SERIES_MAX_LABEL_LENGTH / 3 * 3);
+}
+
+static void a_deep_stack_keeps_both_ends(UNUSED void **state)
+{
+    AUTO_PROFILE profile = empty_profile();
+    add_sample(profile, LABELS(profile, 1, "host", "h"), 11, 1);
+    add_sample(profile, LABELS(profile, 1, "host", "h"), 10, 2);
+    size_t depth;
+    const uint32_t *before = profile_stack(profile, 0, &depth);
+    series_shape(profile, &(struct series_rules){&NO_EXTRAS, true, 10});
+    const uint32_t *after = profile_stack(profile, profile_sample(profile, 0)->stack, &depth);
+    assert_int_equal(depth, 10);
+    assert_memory_equal(after, before, 5 * sizeof(*after));
+    assert_int_equal(after[5], LOCATIONS + 1);
+    assert_memory_equal(after + 6, before + 7, 4 * sizeof(*after));
+    assert_int_equal(profile_sample(profile, 1)->stack, 1);
+}
+
+static void check_batch(const struct profile *batch, struct split_limits limits)
+{
+    AUTO_BUFFER encoded = {0};
+    for (size_t id = 0; id < intern_count(&batch->label_sets); id++) {
+        AUTO_PROFILE part = split_series(batch, id);
+        assert_in_range(profile_sample_count(part), 1, limits.max_samples);
+        pprof_encode(part, false, &encoded);
+    }
+    assert_in_range(encoded.size, 1, limits.max_bytes);
+}
+
+static void batches_fit_the_limits_and_keep_the_total(UNUSED void **state)
+{
+    uint64_t seed = 3;
+    for (int round = 0; round < 40; round++) {
+        AUTO_PROFILE profile = empty_profile();
+        uint64_t services = 1 + next_random(&seed) % 12, deepest = 1 + next_random(&seed) % 30;
+        for (int i = 0; i < 500; i++) {
+            AUTO_FREE char *service = xasprintf("s%" PRIu64, next_random(&seed) % services);
+            add_sample(profile, LABELS(profile, i, "service_name", service),
+                       next_random(&seed) % (deepest + 1), seed);
+        }
+        series_shape(profile, &(struct series_rules){&NO_EXTRAS, true, 20});
+        struct split_limits limits = {5 + next_random(&seed) % 200,
+                                      8 * KIB + next_random(&seed) % (64 * KIB)};
+        CLEANUP(split_free) struct split split = split_plan(profile, limits);
+        int64_t sum = 0, time = 0;
+        for (size_t i = 0; i < split.batch_count; i++) {
+            AUTO_PROFILE batch = split_batch(&split, i);
+            check_batch(batch, limits);
+            assert_true(batch->time_nanos > time);
+            time = batch->time_nanos;
+            sum += total(batch);
+        }
+        assert_int_equal(sum, 500);
+    }
+}
+
+static void a_small_profile_is_one_batch_and_an_empty_one_none(UNUSED void **state)
+{
+    AUTO_PROFILE profile = empty_profile();
+    for (size_t count = 0; count < 3; count++) {
+        CLEANUP(split_free) struct split split = split_plan(profile, (struct split_limits){9, MIB});
+        assert_int_equal(split.batch_count, MIN(count, 1));
+        add_sample(profile, LABELS(profile, count, "host", "h"), 5, count);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(processes_of_a_service_become_one_series),
+        cmocka_unit_test(labels_are_made_acceptable),
+        cmocka_unit_test(a_deep_stack_keeps_both_ends),
+        cmocka_unit_test(batches_fit_the_limits_and_keep_the_total),
+        cmocka_unit_test(a_small_profile_is_one_batch_and_an_empty_one_none),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
