@@ -43,6 +43,16 @@ void *vec_grow(void *items, size_t *capacity, size_t needed, size_t item_size)
 
 #define vec_append(vec, source, added) vec_splice(vec, (vec)->count, 0, source, added)
 
+// Replaces the contents with `size` zeroed items.
+#define vec_reset_to_zeros(vec, size)                                                              \
+    do {                                                                                           \
+        size_t size_ = (size);                                                                     \
+        (vec)->count = 0;                                                                          \
+        vec_reserve(vec, size_);                                                                   \
+        memset((vec)->items, 0, size_ * sizeof(*(vec)->items));                                    \
+        (vec)->count = size_;                                                                      \
+    } while (0)
+
 #define vec_sort(vec, compare)                                                                     \
     do {                                                                                           \
         if ((vec)->count > 1)                                                                      \

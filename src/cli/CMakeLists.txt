@@ -1,6 +1,7 @@
 profd_layer(cli PACKAGES jansson USES
     output
     profile
+    report
     symbol
     worker
 )

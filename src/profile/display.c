@@ -1,6 +1,7 @@
 #include "profile/display.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "base/text.h"
 
@@ -27,4 +28,25 @@ void profile_name_addresses(struct profile *profile)
         struct profile_line line = {.function = profile_add_function(profile, function)};
         profile_set_lines(profile, id, &line, 1);
     }
+}
+
+const char *profile_frame_name(const struct profile *profile,
+                               const struct profile_location *location, size_t line, char **made)
+{
+    if (line < location->line_count) {
+        const struct profile_function *function =
+            profile_function(profile, profile->lines.items[location->first_line + line].function);
+        if (function->name || function->system_name)
+            return profile_string(profile, function->name ? function->name : function->system_name);
+    }
+    return *made = profile_address_name(profile, location);
+}
+
+const char *profile_label_text(const struct profile *profile, const struct profile_label *label,
+                               struct short_text *number)
+{
+    if (label->text)
+        return profile_string(profile, label->text);
+    snprintf(number->text, sizeof(number->text), "%" PRId64, label->number);
+    return number->text;
 }

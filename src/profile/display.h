@@ -1,6 +1,7 @@
 // How the parts of a profile read to a person.
 #pragma once
 
+#include "base/units.h"
 #include "profile/profile.h"
 
 // A string to free that stands in for the name of a location without lines: "libfoo.so+0x1a2b",
@@ -8,3 +9,10 @@
 char *profile_address_name(const struct profile *profile, const struct profile_location *location);
 // Gives every location without lines a function of that name, for a reader that would hide it.
 void profile_name_addresses(struct profile *profile);
+// The name of one of a location's lines, or of a location without any. If it has to be made up,
+// `*made` is set to it, for the caller to free.
+const char *profile_frame_name(const struct profile *profile,
+                               const struct profile_location *location, size_t line, char **made);
+// A label's value; a number is written into `number`.
+const char *profile_label_text(const struct profile *profile, const struct profile_label *label,
+                               struct short_text *number);

@@ -26,6 +26,7 @@ struct merger {
     uint32_t main_mapping;
 
     const struct profile *source;
+    bool is_base;
     translation strings, mappings, functions, locations, label_sets;
     // Scratch space for one entry.
     VEC(char) key;
@@ -185,6 +186,9 @@ static uint32_t copy_label_set(struct merger *merger, uint32_t id)
                                    .unit = our_string(merger, label->unit),
                                    .number = label->number});
     }
+    if (merger->is_base)
+        vec_push(&merger->labels, {.key = profile_add_string(merger->result, PROFILE_BASE_LABEL),
+                                   .text = profile_add_string(merger->result, "true")});
     return profile_add_label_set(merger->result, merger->labels.items, merger->labels.count);
 }
 
@@ -201,6 +205,7 @@ static int copy_samples(struct merger *merger, const struct profile *source, boo
     if (result < 0)
         return result;
     merger->source = source;
+    merger->is_base = negate;
     forget(&merger->strings, intern_count(&source->strings));
     forget(&merger->mappings, source->mappings.count);
     forget(&merger->functions, intern_count(&source->functions));

@@ -25,7 +25,7 @@ DEFINE_CLEANUP(struct merger *, merger_free)
 
 // The first source sets the sample types. One that lacks any of them is refused, with no effect.
 int merger_add(struct merger *merger, const struct profile *source, struct error *error);
-// The same with the values negated, and without the source's times and comments.
+// The same with the values negated and PROFILE_BASE_LABEL set, and without times and comments.
 int merger_subtract(struct merger *merger, const struct profile *source, struct error *error);
 size_t merger_memory(const struct merger *merger);
 // Hands the result over. After this the merger can only be freed.

@@ -7,6 +7,8 @@
 
 // The root frame of a stack that does not reach its thread's entry.
 #define PROFILE_TRUNCATED_FRAME "[truncated]"
+// As in pprof, marks the negated samples of the base in a difference.
+#define PROFILE_BASE_LABEL "pprof::base"
 // Comments that go on with a number, which merging adds up.
 #define PROFILE_LOST_COMMENT "lost samples: "
 #define PROFILE_TRUNCATED_COMMENT "truncated samples: "

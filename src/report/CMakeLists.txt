@@ -1,0 +1,1 @@
+profd_layer(report USES profile)

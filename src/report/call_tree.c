@@ -1,0 +1,204 @@
+// The tree's tables, and how they are kept within a limit. call_tree_add.c fills them.
+#include "report/call_tree.h"
+
+#define MIN_SLOTS 64
+
+struct call_tree *call_tree_new(const struct call_tree_options *options)
+{
+    struct call_tree *tree = NEW(struct call_tree);
+    if (options)
+        tree->options = *options;
+    call_tree_intern(tree, "");
+    intern_add(&tree->sites, &(struct call_site){0}, sizeof(struct call_site));
+    intern_add(&tree->groups, "", 0);
+    vec_push(&tree->nodes, {.parent = UINT32_MAX, .name = call_tree_intern(tree, "all")});
+    return tree;
+}
+
+void call_tree_free(struct call_tree *tree)
+{
+    free(tree->type);
+    free(tree->unit);
+    intern_free(&tree->strings);
+    intern_free(&tree->sites);
+    intern_free(&tree->groups);
+    intern_free(&tree->label_keys);
+    vec_free(&tree->nodes);
+    vec_free(&tree->cells);
+    free(tree->node_index.slots);
+    free(tree->cell_index.slots);
+    free(tree);
+}
+
+size_t call_tree_memory(const struct call_tree *tree)
+{
+    return intern_memory(&tree->strings) + intern_memory(&tree->sites) +
+           intern_memory(&tree->groups) + tree->nodes.count * sizeof(struct call_node) +
+           tree->cells.count * sizeof(struct call_cell) +
+           (tree->node_index.slot_count + tree->cell_index.slot_count) * sizeof(uint32_t);
+}
+
+string_id call_tree_intern(struct call_tree *tree, const char *text)
+{
+    return intern_add(&tree->strings, text, strlen(text));
+}
+
+static inline uint64_t pair_at(const void *items, size_t item_size, size_t position)
+{
+    uint64_t pair;
+    memcpy(&pair, (const char *)items + position * item_size, sizeof(pair));
+    return pair;
+}
+
+static inline uint32_t *probe(const struct pair_index *index, const void *items, size_t item_size,
+                              uint64_t pair)
+{
+    // The address keeps input from choosing its own collisions.
+    uint64_t hash = (pair ^ (uintptr_t)index->slots) * 0x9e3779b97f4a7c15ULL;
+    hash = (hash ^ hash >> 32) * 0x9e3779b97f4a7c15ULL;
+    for (size_t i = hash >> 32;; i++) {
+        uint32_t *slot = &index->slots[i & (index->slot_count - 1)];
+        if (!*slot || pair_at(items, item_size, *slot - 1) == pair)
+            return slot;
+    }
+}
+
+// The slot of the item that starts as `wanted` does, or the empty one to put it in.
+static inline uint32_t *find_slot(struct pair_index *index, const void *items, size_t item_size,
+                                  size_t count, const void *wanted)
+{
+    if (count * 2 >= index->slot_count) {
+        free(index->slots);
+        index->slot_count = MAX(MIN_SLOTS, index->slot_count * 2);
+        index->slots = xcalloc(index->slot_count, sizeof(*index->slots));
+        for (size_t i = 0; i < count; i++)
+            *probe(index, items, item_size, pair_at(items, item_size, i)) = i + 1;
+    }
+    return probe(index, items, item_size, pair_at(wanted, item_size, 0));
+}
+
+uint32_t call_tree_child(struct call_tree *tree, uint32_t parent, string_id name)
+{
+    struct call_node node = {.parent = parent, .name = name};
+    uint32_t *slot =
+        find_slot(&tree->node_index, tree->nodes.items, sizeof(node), tree->nodes.count, &node);
+    if (!*slot) {
+        vec_push(&tree->nodes, node);
+        *slot = tree->nodes.count;
+    }
+    return *slot - 1;
+}
+
+void call_tree_count(struct call_tree *tree, uint32_t node, uint32_t group, struct amount amount)
+{
+    struct call_cell cell = {.node = node, .group = group};
+    uint32_t *slot =
+        find_slot(&tree->cell_index, tree->cells.items, sizeof(cell), tree->cells.count, &cell);
+    if (!*slot) {
+        vec_push(&tree->cells, cell);
+        *slot = tree->cells.count;
+    }
+    amount_add(&tree->cells.items[*slot - 1].amount, amount);
+}
+
+// ---- Pruning ----
+
+static int compare_weights(const void *a, const void *b)
+{
+    return COMPARE(*(const float *)a, *(const float *)b);
+}
+
+static float median(const float *weights, size_t count)
+{
+    AUTO_FREE float *sorted = xmemdup(weights, count * sizeof(*weights));
+    qsort(sorted, count, sizeof(*sorted), compare_weights);
+    return sorted[count / 2];
+}
+
+static string_id move_string(struct call_tree *to, const struct call_tree *from, string_id id)
+{
+    return call_tree_intern(to, call_tree_string(from, id));
+}
+
+static uint32_t move_node(struct call_tree *to, const struct call_tree *from, uint32_t parent,
+                          const struct call_node *node)
+{
+    uint32_t moved = call_tree_child(to, parent, move_string(to, from, node->name));
+    struct call_site site = *call_tree_site(from, node->site);
+    site.file = move_string(to, from, site.file);
+    site.module = move_string(to, from, site.module);
+    to->nodes.items[moved].site = intern_add(&to->sites, &site, sizeof(site));
+    to->nodes.items[moved].lead = node->lead;
+    return moved;
+}
+
+static uint32_t move_group(struct call_tree *to, const struct call_tree *from, uint32_t group)
+{
+    size_t size = intern_size(&from->groups, group);
+    AUTO_FREE struct call_label *labels = xmemdup(intern_bytes(&from->groups, group), size);
+    for (size_t i = 0; i < size / sizeof(*labels); i++) {
+        labels[i].key = move_string(to, from, labels[i].key);
+        labels[i].value = move_string(to, from, labels[i].value);
+    }
+    return intern_add(&to->groups, labels, size);
+}
+
+// Copies the heavier half of the nodes. Of the groups it keeps all, or else the heavier half.
+static void copy_heavy_half(struct call_tree *to, const struct call_tree *from, bool all_groups)
+{
+    size_t count = from->nodes.count, group_count = intern_count(&from->groups);
+    AUTO_FREE float *weights = xcalloc(count, sizeof(*weights));
+    AUTO_FREE float *group_weights = xcalloc(group_count, sizeof(*group_weights));
+    VEC_FOREACH (cell, &from->cells) {
+        weights[cell->node] += (float)amount_weight(cell->amount);
+        group_weights[cell->group] += (float)amount_weight(cell->amount);
+    }
+    for (size_t i = count - 1; i > 0; i--)
+        weights[from->nodes.items[i].parent] += weights[i];
+    float light = median(weights, count);
+    float light_group = all_groups ? -1 : median(group_weights, group_count);
+
+    string_id other = call_tree_intern(to, CALL_TREE_OTHER);
+    AUTO_FREE uint32_t *moved = xcalloc(count, sizeof(*moved));
+    for (size_t i = 1; i < count; i++) {
+        const struct call_node *node = &from->nodes.items[i];
+        uint32_t parent = moved[node->parent];
+        if (weights[i] > light)
+            moved[i] = move_node(to, from, parent, node);
+        else if (node->parent == CALL_TREE_ROOT || weights[node->parent] > light)
+            moved[i] = call_tree_child(to, parent, other);
+        else
+            moved[i] = parent;
+    }
+    VEC_FOREACH (cell, &from->cells) {
+        bool heavy = group_weights[cell->group] > light_group;
+        call_tree_count(to, moved[cell->node], heavy ? move_group(to, from, cell->group) : 0,
+                        cell->amount);
+    }
+}
+
+#define SWAP_FIELD(a, b, field)                                                                    \
+    do {                                                                                           \
+        __typeof__((a)->field) held = (a)->field;                                                  \
+        (a)->field = (b)->field;                                                                   \
+        (b)->field = held;                                                                         \
+    } while (0)
+
+void call_tree_prune(struct call_tree *tree)
+{
+    // Enough to halve any tree down to nothing.
+    const int max_rounds = 32;
+    for (int round = 0;
+         round < max_rounds && call_tree_memory(tree) > tree->options.memory_limit / 2; round++) {
+        CLEANUP(call_tree_freep) struct call_tree *small = call_tree_new(NULL);
+        copy_heavy_half(small, tree, intern_count(&tree->groups) * 4 < tree->nodes.count);
+        SWAP_FIELD(tree, small, strings);
+        SWAP_FIELD(tree, small, sites);
+        SWAP_FIELD(tree, small, groups);
+        SWAP_FIELD(tree, small, nodes);
+        SWAP_FIELD(tree, small, cells);
+        SWAP_FIELD(tree, small, node_index);
+        SWAP_FIELD(tree, small, cell_index);
+    }
+    tree->is_pruned = true;
+}

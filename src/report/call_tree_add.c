@@ -1,0 +1,282 @@
+// Turns one profile's samples into paths of the call tree.
+#include "base/buffer.h"
+#include "base/text.h"
+#include "profile/display.h"
+#include "report/call_tree.h"
+
+#define MAX_LABEL_KEYS 64
+
+struct frame {
+    string_id name;
+    uint32_t site;
+};
+
+// A run of `frames`, innermost first; empty until it is first needed.
+struct frame_run {
+    uint32_t first, count;
+};
+
+// What a label set comes to.
+struct label_meaning {
+    bool known, is_base;
+    uint32_t root, group;
+};
+
+// Remembers what the profile's ids are in the tree.
+struct adder {
+    struct call_tree *tree;
+    const struct profile *profile;
+    VEC(uint32_t) strings;
+    VEC(struct frame) frames;
+    VEC(struct frame_run) locations;
+    VEC(struct label_meaning) label_sets;
+    VEC(struct frame) path;
+};
+
+static void adder_forget(struct adder *adder)
+{
+    vec_reset_to_zeros(&adder->strings, intern_count(&adder->profile->strings));
+    vec_reset_to_zeros(&adder->locations, adder->profile->locations.count + 1);
+    vec_reset_to_zeros(&adder->label_sets, intern_count(&adder->profile->label_sets));
+    adder->frames.count = 0;
+}
+
+static void adder_free(struct adder *adder)
+{
+    vec_free(&adder->strings);
+    vec_free(&adder->frames);
+    vec_free(&adder->locations);
+    vec_free(&adder->label_sets);
+    vec_free(&adder->path);
+}
+
+static string_id our_string(struct adder *adder, string_id id)
+{
+    if (id && !adder->strings.items[id])
+        adder->strings.items[id] =
+            call_tree_intern(adder->tree, profile_string(adder->profile, id));
+    return adder->strings.items[id];
+}
+
+static struct frame make_frame(struct adder *adder, const struct profile_location *location,
+                               size_t position)
+{
+    const struct profile *profile = adder->profile;
+    struct call_tree *tree = adder->tree;
+    struct call_site site = {0};
+    string_id name = 0;
+    if (location->line_count) {
+        const struct profile_line *line = &profile->lines.items[location->first_line + position];
+        const struct profile_function *function = profile_function(profile, line->function);
+        name = our_string(adder, function->name);
+        site.file = our_string(adder, function->filename);
+        site.line = line->line;
+    }
+    if (!name) {
+        AUTO_FREE char *made = NULL;
+        name = call_tree_intern(tree, profile_frame_name(profile, location, position, &made));
+    }
+    if (location->mapping)
+        site.module = our_string(adder, profile_mapping(profile, location->mapping)->filename);
+    bool is_machine_code = location->mapping || location->address;
+    site.kind = frame_kind_of(
+        call_tree_string(tree, name), is_machine_code ? call_tree_string(tree, site.module) : NULL,
+        call_tree_string(tree, site.file), position + 1 < location->line_count);
+    return (struct frame){name, intern_add(&tree->sites, &site, sizeof(site))};
+}
+
+static struct frame_run frames_of(struct adder *adder, uint32_t id)
+{
+    struct frame_run *run = &adder->locations.items[id];
+    if (!run->count) {
+        const struct profile_location *location = profile_location(adder->profile, id);
+        *run = (struct frame_run){adder->frames.count, MAX(location->line_count, 1)};
+        for (size_t i = 0; i < run->count; i++)
+            vec_push(&adder->frames, make_frame(adder, location, i));
+    }
+    return *run;
+}
+
+static uint32_t root_of(struct adder *adder, uint32_t label_set)
+{
+    struct call_tree *tree = adder->tree;
+    uint32_t node = CALL_TREE_ROOT;
+    if (!tree->options.root_labels)
+        return node;
+    VEC_FOREACH (key, tree->options.root_labels) {
+        const struct profile_label *label = profile_find_label(adder->profile, label_set, *key);
+        struct short_text number;
+        AUTO_FREE char *name = xasprintf(
+            "%s=%s", *key, label ? profile_label_text(adder->profile, label, &number) : "(none)");
+        node = call_tree_child(tree, node, call_tree_intern(tree, name));
+    }
+    return node;
+}
+
+static bool tells_groups_apart(const struct call_tree_options *options, const char *key)
+{
+    if (options->group_labels) {
+        VEC_FOREACH (listed, options->group_labels) {
+            if (text_equal(*listed, key))
+                return true;
+        }
+    }
+    return options->group_by_all_labels;
+}
+
+static struct label_meaning meaning_of(struct adder *adder, uint32_t label_set)
+{
+    struct call_tree *tree = adder->tree;
+    struct label_meaning *meaning = &adder->label_sets.items[label_set];
+    if (meaning->known)
+        return *meaning;
+    AUTO_VEC(struct call_label) group = {0};
+    size_t count;
+    const struct profile_label *labels = profile_labels(adder->profile, label_set, &count);
+    for (size_t i = 0; i < count; i++) {
+        const char *key = profile_string(adder->profile, labels[i].key);
+        if (text_equal(key, PROFILE_BASE_LABEL)) {
+            meaning->is_base = tree->has_base = true;
+            continue;
+        }
+        if (intern_count(&tree->label_keys) < MAX_LABEL_KEYS)
+            intern_add(&tree->label_keys, key, strlen(key));
+        if (!tells_groups_apart(&tree->options, key))
+            continue;
+        struct short_text number;
+        const char *value = profile_label_text(adder->profile, &labels[i], &number);
+        vec_push(&group, {call_tree_intern(tree, key), call_tree_intern(tree, value)});
+    }
+    meaning->known = true;
+    meaning->root = root_of(adder, label_set);
+    meaning->group = intern_add(&tree->groups, group.items, group.count * sizeof(*group.items));
+    return *meaning;
+}
+
+// Fills `path`, leaf first.
+static void expand_stack(struct adder *adder, uint32_t stack)
+{
+    size_t depth;
+    const uint32_t *locations = profile_stack(adder->profile, stack, &depth);
+    adder->path.count = 0;
+    for (size_t i = 0; i < depth; i++) {
+        struct frame_run run = frames_of(adder, locations[i]);
+        for (size_t j = 0; j < run.count; j++) {
+            if (adder->path.count == CALL_TREE_MAX_DEPTH) {
+                vec_push(&adder->path,
+                         {.name = call_tree_intern(adder->tree, PROFILE_TRUNCATED_FRAME)});
+                return;
+            }
+            vec_push(&adder->path, adder->frames.items[run.first + j]);
+        }
+    }
+}
+
+// Boyer and Moore's majority vote, with weights.
+static void vote(struct call_node *node, uint32_t site, float weight)
+{
+    node->lead += node->site == site ? weight : -weight;
+    if (node->lead < 0) {
+        node->site = site;
+        node->lead = -node->lead;
+    }
+}
+
+static void add_sample(struct adder *adder, const struct profile_sample *sample, int64_t value,
+                       enum side side)
+{
+    struct call_tree *tree = adder->tree;
+    struct label_meaning labels = meaning_of(adder, sample->labels);
+    expand_stack(adder, sample->stack);
+    uint32_t node = labels.root;
+    for (size_t i = adder->path.count; i-- > 0;) {
+        node = call_tree_child(tree, node, adder->path.items[i].name);
+        vote(&tree->nodes.items[node], adder->path.items[i].site, (float)llabs(value));
+    }
+    struct amount amount = {0};
+    if (labels.is_base)
+        amount.of[side == SIDE_BASE ? SIDE_SHOWN : SIDE_BASE] = -value;
+    else
+        amount.of[side] = value;
+    call_tree_count(tree, node, labels.group, amount);
+}
+
+static int choose_column(struct call_tree *tree, const struct profile *profile, struct error *error)
+{
+    const char *wanted = tree->type ? tree->type : tree->options.type;
+    const char *preferred = wanted ? wanted : profile_string(profile, profile->default_sample_type);
+    AUTO_BUFFER names = {0};
+    int column = wanted ? -1 : (int)profile->sample_types.count - 1;
+    VEC_FOREACH (type, &profile->sample_types) {
+        const char *name = profile_string(profile, type->type);
+        buffer_printf(&names, "%s%s", names.size ? ", " : "", name);
+        if (text_equal(name, preferred))
+            column = type - profile->sample_types.items;
+    }
+    if (!profile->sample_types.count)
+        return error_set(error, EINVAL, "it has no sample types");
+    if (column < 0)
+        return error_set(error, EINVAL, "it has no sample type '%s', only %s", wanted, names.data);
+
+    const char *unit = profile_string(profile, profile->sample_types.items[column].unit);
+    if (!tree->type) {
+        tree->type = xstrdup(profile_string(profile, profile->sample_types.items[column].type));
+        tree->unit = xstrdup(unit);
+    }
+    if (!text_equal(unit, tree->unit))
+        return error_set(error, EINVAL, "it counts %s in %s, and the others in %s", tree->type,
+                         unit, tree->unit);
+    return column;
+}
+
+static void add_counter(uint64_t *sum, const char *comment, const char *prefix)
+{
+    const char *number = text_after(comment, prefix);
+    uint64_t count;
+    if (number && parse_number(number, 0, INT64_MAX, &count, NULL) == 0)
+        *sum += count;
+}
+
+static void add_header(struct call_side *side, const struct profile *profile)
+{
+    side->profiles++;
+    side->duration = bounded_sum(side->duration, MAX(profile->duration_nanos, 0));
+    int64_t start = bounded_sum(0, profile->time_nanos);
+    if (start > 0) {
+        side->start = side->start ? MIN(side->start, start) : start;
+        side->end = MAX(side->end, bounded_sum(start, MAX(profile->duration_nanos, 0)));
+    }
+    VEC_FOREACH (id, &profile->comments) {
+        add_counter(&side->lost, profile_string(profile, *id), PROFILE_LOST_COMMENT);
+        add_counter(&side->truncated, profile_string(profile, *id), PROFILE_TRUNCATED_COMMENT);
+    }
+}
+
+int call_tree_add(struct call_tree *tree, const struct profile *profile, enum side side,
+                  struct error *error)
+{
+    int column = choose_column(tree, profile, error);
+    if (column < 0)
+        return column;
+    struct call_side *totals = &tree->sides[side];
+    add_header(totals, profile);
+    tree->has_base |= side == SIDE_BASE;
+
+    const struct call_tree_options *options = &tree->options;
+    if (options->filter)
+        filter_start(options->filter, profile);
+    CLEANUP(adder_free) struct adder adder = {.tree = tree, .profile = profile};
+    adder_forget(&adder);
+    for (size_t i = 0; i < profile_sample_count(profile); i++) {
+        int64_t value = bounded_sum(0, profile_values(profile, i)[column]);
+        totals->unfiltered_total = bounded_sum(totals->unfiltered_total, value);
+        if (!value || (options->filter && !filter_keeps(options->filter, profile, i)))
+            continue;
+        add_sample(&adder, profile_sample(profile, i), value, side);
+        if (options->memory_limit && call_tree_memory(tree) > options->memory_limit) {
+            call_tree_prune(tree);
+            adder_forget(&adder);
+        }
+    }
+    return 0;
+}

@@ -1,0 +1,19 @@
+// The ways to write a call tree. A failed write shows in ferror().
+#pragma once
+
+#include <stdio.h>
+
+#include "report/outline.h"
+
+struct layout {
+    const char *title;
+    uint64_t max_rows; // of each table; 0 for all
+    enum function_order order;
+    const string_list *by; // labels to group by
+};
+
+void write_top(const struct call_tree *tree, const struct layout *layout, FILE *out);
+void write_tree(const struct call_tree *tree, const struct layout *layout, FILE *out);
+void write_folded(const struct call_tree *tree, const struct layout *layout, FILE *out);
+void write_svg(const struct call_tree *tree, const struct layout *layout, FILE *out);
+void write_html(const struct call_tree *tree, const struct layout *layout, FILE *out);

@@ -1,0 +1,137 @@
+// A flame graph as a picture, with tooltips and without scripts.
+#include <math.h>
+
+#include "base/text.h"
+#include "report/formats.h"
+#include "report/wording.h"
+
+#define WIDTH 1200
+#define MARGIN 10
+#define ROW_HEIGHT 18
+#define HEADING_HEIGHT 66
+#define CHARACTER_WIDTH 6.7 // of an 11px monospace font
+#define NARROWEST_BOX 0.2
+
+// Writes at most `limit` characters.
+static void put_text(const char *text, size_t limit, FILE *out)
+{
+    AUTO_FREE char *printable = text_printable(text);
+    const char *end = printable + strlen(printable);
+    size_t length;
+    for (const char *at = printable; at < end; at += length, limit--) {
+        length = utf8_length(at, end - at);
+        if (limit == 1 && at + length < end) {
+            fputs("…", out);
+            return;
+        }
+        if (strchr("<>&\"'", *at))
+            fprintf(out, "&#%d;", *at);
+        else if (text_after(at, "\xef\xbf\xbe") || text_after(at, "\xef\xbf\xbf"))
+            fputs("&#xfffd;", out); // XML forbids these two
+        else
+            fwrite(at, 1, length, out);
+    }
+}
+
+static void put_colour(const struct call_tree *tree, const struct outline_row *row, FILE *out)
+{
+    static const uint8_t colours[FRAME_KIND_COUNT][3] = {
+        [FRAME_MARKER] = {205, 210, 218},      [FRAME_NATIVE] = {245, 184, 112},
+        [FRAME_INLINED] = {240, 220, 140},     [FRAME_KERNEL] = {150, 190, 240},
+        [FRAME_INTERPRETED] = {150, 214, 160},
+    };
+    if (tree->has_base) {
+        double change = (double)amount_change(row->total) / (double)amount_weight(row->total);
+        int fade = 225 - (int)(120 * sqrt(fabs(change)));
+        fprintf(out, "#%02x%02x%02x", change > 0 ? 240 : fade, fade + (225 - fade) / 5,
+                change < 0 ? 240 : fade);
+        return;
+    }
+    // Neighbours of one kind differ a little, by name.
+    unsigned hash = 0;
+    for (const char *at = call_tree_string(tree, row->name); *at; at++)
+        hash = hash * 31 + (uint8_t)*at;
+    const uint8_t *colour = colours[call_tree_site(tree, tree->nodes.items[row->node].site)->kind];
+    fprintf(out, "#%02x%02x%02x", colour[0], colour[1] - 10 + hash % 21, colour[2]);
+}
+
+static void put_tooltip(const struct outline *outline, const struct outline_row *row, FILE *out)
+{
+    const struct call_tree *tree = outline->tree;
+    const struct call_site *site = call_tree_site(tree, tree->nodes.items[row->node].site);
+    int64_t value = amount_change(row->total), whole = word_whole(tree, outline->rows.items->total);
+    fputs("<title>", out);
+    put_text(call_tree_string(tree, row->name), SIZE_MAX, out);
+    fprintf(out, " (%s, %s)", word_value(tree, value, tree->has_base).text,
+            word_share(value, whole, tree->has_base).text);
+    if (site->file) {
+        fputc('\n', out);
+        put_text(call_tree_string(tree, site->file), SIZE_MAX, out);
+        fprintf(out, ":%u", site->line);
+    }
+    fputs("</title>", out);
+}
+
+static void put_box(const struct outline *outline, const struct outline_row *row, double x,
+                    double width, FILE *out)
+{
+    unsigned y = HEADING_HEIGHT + row->depth * ROW_HEIGHT;
+    fputs("<g>", out);
+    put_tooltip(outline, row, out);
+    fprintf(out, "<rect x=\"%.1f\" y=\"%u\" width=\"%.1f\" height=\"%d\" fill=\"", x, y,
+            width > 2 ? width - 0.7 : width, ROW_HEIGHT - 1);
+    put_colour(outline->tree, row, out);
+    fputs("\"/>", out);
+    double characters = (width - 6) / CHARACTER_WIDTH;
+    if (characters >= 3) {
+        fprintf(out, "<text x=\"%.1f\" y=\"%u\">", x + 3, y + 12);
+        put_text(call_tree_string(outline->tree, row->name), (size_t)characters, out);
+        fputs("</text>", out);
+    }
+    fputs("</g>\n", out);
+}
+
+static void put_heading(const struct outline *outline, const char *title, FILE *out)
+{
+    fprintf(out, "<text x=\"%d\" y=\"22\" font-size=\"15\" font-weight=\"bold\">", MARGIN);
+    put_text(title, SIZE_MAX, out);
+    fputs("</text>\n", out);
+    for (enum side side = 0; side <= (outline->tree->has_base ? SIDE_BASE : SIDE_SHOWN); side++) {
+        AUTO_FREE char *text = word_side(outline->tree, side, outline->rows.items->total.of[side]);
+        fprintf(out, "<text x=\"%d\" y=\"%u\">", MARGIN, 41 + 15 * side);
+        put_text(text, SIZE_MAX, out);
+        fputs("</text>\n", out);
+    }
+}
+
+void write_svg(const struct call_tree *tree, const struct layout *layout, FILE *out)
+{
+    AUTO_OUTLINE outline = outline_of(tree, OUTLINE_BY_NAME);
+    double scale = (WIDTH - 2 * MARGIN) / (double)MAX(amount_weight(outline.rows.items->total), 1);
+    uint32_t depth = 0;
+    VEC_FOREACH (row, &outline.rows) {
+        if ((double)amount_weight(row->total) * scale >= NARROWEST_BOX)
+            depth = MAX(depth, row->depth);
+    }
+    unsigned height = HEADING_HEIGHT + (depth + 1) * ROW_HEIGHT + MARGIN;
+    fprintf(out,
+            "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%u\" "
+            "viewBox=\"0 0 %d %u\" font-family=\"monospace\" font-size=\"11\">\n"
+            "<rect width=\"100%%\" height=\"100%%\" fill=\"white\"/>\n",
+            WIDTH, height, WIDTH, height);
+    put_heading(&outline, layout->title, out);
+
+    AUTO_FREE double *next_x = xcalloc(depth + 2, sizeof(*next_x)); // at each depth
+    next_x[0] = MARGIN;
+    for (size_t i = 0; i < outline.rows.count;) {
+        const struct outline_row *row = &outline.rows.items[i];
+        double x = next_x[row->depth], width = (double)amount_weight(row->total) * scale;
+        next_x[row->depth] += width;
+        i = width < NARROWEST_BOX ? row->end : i + 1;
+        if (width >= NARROWEST_BOX) {
+            put_box(&outline, row, x, width, out);
+            next_x[row->depth + 1] = x;
+        }
+    }
+    fputs("</svg>\n", out);
+}

@@ -1,0 +1,87 @@
+#include "report/wording.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/buffer.h"
+#include "base/clock.h"
+#include "base/text.h"
+
+// 0 if the unit is not one of time.
+static uint64_t nanoseconds_in(const char *unit)
+{
+    static const struct {
+        const char *name;
+        uint64_t scale;
+    } units[] = {{"nanoseconds", 1},
+                 {"microseconds", MICROSECOND},
+                 {"milliseconds", MILLISECOND},
+                 {"seconds", SECOND}};
+    for (size_t i = 0; i < ARRAY_SIZE(units); i++) {
+        if (text_equal(unit, units[i].name))
+            return units[i].scale;
+    }
+    return 0;
+}
+
+struct short_text word_value(const struct call_tree *tree, int64_t value, bool with_sign)
+{
+    uint64_t size = llabs(value), nanoseconds;
+    struct short_text number, out;
+    if (text_equal(tree->unit, "bytes"))
+        number = format_rough_size(size);
+    else if (!__builtin_mul_overflow(size, nanoseconds_in(tree->unit), &nanoseconds) && nanoseconds)
+        number = format_rough_duration(nanoseconds);
+    else
+        snprintf(number.text, sizeof(number.text), "%" PRIu64, size);
+    const char *sign = value < 0 ? "-" : value && with_sign ? "+" : "";
+    snprintf(out.text, sizeof(out.text), "%s%.24s", sign, number.text);
+    return out;
+}
+
+struct short_text word_share(int64_t part, int64_t whole, bool with_sign)
+{
+    struct short_text out;
+    double percent = whole ? 100 * (double)part / (double)llabs(whole) : 0;
+    snprintf(out.text, sizeof(out.text), with_sign && part ? "%+.2f%%" : "%.2f%%", percent);
+    return out;
+}
+
+int64_t word_whole(const struct call_tree *tree, struct amount total)
+{
+    return total.of[tree->has_base && total.of[SIDE_BASE] ? SIDE_BASE : SIDE_SHOWN];
+}
+
+static struct short_text local_time(int64_t nanoseconds, const char *format)
+{
+    struct short_text out = {""};
+    struct tm parts;
+    if (localtime_r(&(time_t){nanoseconds / (int64_t)SECOND}, &parts))
+        strftime(out.text, sizeof(out.text), format, &parts);
+    return out;
+}
+
+char *word_side(const struct call_tree *tree, enum side which, int64_t total)
+{
+    const struct call_side *side = &tree->sides[which];
+    struct buffer out = {0};
+    buffer_printf(&out, "%s: %s", which == SIDE_BASE ? "base" : tree->type,
+                  word_value(tree, total, false).text);
+    if (tree->options.filter && side->unfiltered_total > total)
+        buffer_printf(&out, " of %s", word_value(tree, side->unfiltered_total, false).text);
+    if (side->duration)
+        buffer_printf(&out, " in %s", format_rough_duration(side->duration).text);
+    if (side->duration && text_equal(tree->type, "cpu") && text_equal(tree->unit, "nanoseconds"))
+        buffer_printf(&out, " (%.2f CPUs)", (double)total / (double)side->duration);
+    if (side->start) {
+        bool one_day =
+            text_equal(local_time(side->start, "%F").text, local_time(side->end, "%F").text);
+        buffer_printf(&out, ", %s", local_time(side->start, "%F %T").text);
+        buffer_printf(&out, " to %s", local_time(side->end, one_day ? "%T %Z" : "%F %T %Z").text);
+    }
+    if (side->profiles > 1)
+        buffer_printf(&out, ", %zu profiles", side->profiles);
+    if (side->lost)
+        buffer_printf(&out, ", %" PRIu64 " samples lost", side->lost);
+    return buffer_take(&out);
+}
