@@ -6,6 +6,7 @@
 // clang-format off
 #define COMMANDS(ROW) \
     ROW(upload) \
+    ROW(report) \
     ROW(progs) \
     ROW(symbolize) \
     ROW(worker)

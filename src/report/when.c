@@ -140,3 +140,8 @@ int parse_when(const char *text, uint64_t now, uint64_t after, uint64_t *out, st
                          text);
     return 0;
 }
+
+bool when_is_time_of_day(const char *text)
+{
+    return text[strspn(text, "0123456789")] == ':';
+}

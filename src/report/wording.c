@@ -24,6 +24,16 @@ static uint64_t nanoseconds_in(const char *unit)
     return 0;
 }
 
+// Without minutes, as a table with "1.02m" above "45.2s" is hard to compare by eye.
+static struct short_text word_time(uint64_t nanoseconds)
+{
+    struct short_text out = format_rough_duration(nanoseconds);
+    if (nanoseconds >= MINUTE && nanoseconds < HOUR)
+        snprintf(out.text, sizeof(out.text), "%.*fs", nanoseconds < 100 * SECOND,
+                 (double)nanoseconds / SECOND);
+    return out;
+}
+
 struct short_text word_value(const struct call_tree *tree, int64_t value, bool with_sign)
 {
     uint64_t size = llabs(value), nanoseconds;
@@ -31,7 +41,7 @@ struct short_text word_value(const struct call_tree *tree, int64_t value, bool w
     if (text_equal(tree->unit, "bytes"))
         number = format_rough_size(size);
     else if (!__builtin_mul_overflow(size, nanoseconds_in(tree->unit), &nanoseconds) && nanoseconds)
-        number = format_rough_duration(nanoseconds);
+        number = word_time(nanoseconds);
     else
         snprintf(number.text, sizeof(number.text), "%" PRIu64, size);
     const char *sign = value < 0 ? "-" : value && with_sign ? "+" : "";
@@ -61,6 +71,13 @@ static struct short_text local_time(int64_t nanoseconds, const char *format)
     return out;
 }
 
+char *word_span(int64_t start, int64_t end)
+{
+    bool one_day = text_equal(local_time(start, "%F").text, local_time(end, "%F").text);
+    return xasprintf("%s to %s", local_time(start, "%F %T").text,
+                     local_time(end, one_day ? "%T %Z" : "%F %T %Z").text);
+}
+
 char *word_side(const struct call_tree *tree, enum side which, int64_t total)
 {
     const struct call_side *side = &tree->sides[which];
@@ -70,14 +87,12 @@ char *word_side(const struct call_tree *tree, enum side which, int64_t total)
     if (tree->options.filter && side->unfiltered_total > total)
         buffer_printf(&out, " of %s", word_value(tree, side->unfiltered_total, false).text);
     if (side->duration)
-        buffer_printf(&out, " in %s", format_rough_duration(side->duration).text);
+        buffer_printf(&out, " in %s", word_time(side->duration).text);
     if (side->duration && text_equal(tree->type, "cpu") && text_equal(tree->unit, "nanoseconds"))
         buffer_printf(&out, " (%.2f CPUs)", (double)total / (double)side->duration);
     if (side->start) {
-        bool one_day =
-            text_equal(local_time(side->start, "%F").text, local_time(side->end, "%F").text);
-        buffer_printf(&out, ", %s", local_time(side->start, "%F %T").text);
-        buffer_printf(&out, " to %s", local_time(side->end, one_day ? "%T %Z" : "%F %T %Z").text);
+        AUTO_FREE char *span = word_span(side->start, side->end);
+        buffer_printf(&out, ", %s", span);
     }
     if (side->profiles > 1)
         buffer_printf(&out, ", %zu profiles", side->profiles);

@@ -134,14 +134,20 @@ def compare_with_llvm(binary, addresses, symbols=None):
 
     ours, _ = symbolize(binary.profile(addresses))
     result = {"equal": [], "padding": [], "different": []}
-    for address, frames, theirs in zip(addresses, ours, llvm_chains(binary, addresses), strict=True):
-        if len(frames) == len(theirs) and all(same(a, *b) for a, b in zip(frames, theirs, strict=True)):
+    for address, frames, theirs in zip(
+        addresses, ours, llvm_chains(binary, addresses), strict=True
+    ):
+        if len(frames) == len(theirs) and all(
+            same(a, *b) for a, b in zip(frames, theirs, strict=True)
+        ):
             kind = "equal"
         elif not frames and not any(address in function for function in functions):
             kind = "padding"
         else:
             kind = "different"
-        result[kind].append((hex(address), [(f.system_name, f.file, f.line) for f in frames], theirs))
+        result[kind].append(
+            (hex(address), [(f.system_name, f.file, f.line) for f in frames], theirs)
+        )
     return result
 
 

@@ -1,0 +1,149 @@
+#include "report/report.h"
+
+#include <unistd.h>
+
+#include "base/buffer.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/output_file.h"
+#include "base/text.h"
+#include "cli/command.h"
+#include "cli/report_input.h"
+
+struct settings {
+    struct report_input input;
+    char *output, *type, *focus;
+    unsigned format; // 0 for auto, else 1 + an enum report_format
+    enum function_order order;
+    uint64_t max_rows;
+    string_list where, by;
+};
+
+#define FIELD(name) offsetof(struct settings, name)
+static const char *const FORMAT_CHOICES[] = {"auto", REPORT_FORMAT_NAMES, NULL};
+
+static const struct option_spec OPTIONS[] = {
+    {"dir", 0, OPTION_TEXT, FIELD(input.directory), "DIR",
+     .help = "read the daemon's store; with a time and no file, " REPORT_DEFAULT_DIRECTORY},
+    {"since", 0, OPTION_TEXT, FIELD(input.since), "TIME",
+     .help = "1h, 03:10, 'yesterday 22:00', '2026-12-24 03:10' or RFC 3339"},
+    {"until", 0, OPTION_TEXT, FIELD(input.until), "TIME", .help = "where the range ends"},
+    {"off-cpu", 0, OPTION_SWITCH, FIELD(input.off_cpu), .help = "the store's off-CPU profiles"},
+    {"base", 0, OPTION_LIST, FIELD(input.base_files), "FILE",
+     .help = "show the difference from this profile; repeatable"},
+    {"base-since", 0, OPTION_TEXT, FIELD(input.base_since), "TIME",
+     .help = "show the difference from another range of the store"},
+    {"base-until", 0, OPTION_TEXT, FIELD(input.base_until), "TIME",
+     .help = "where that range ends; by default where the shown one starts"},
+    {"where", 0, OPTION_LIST, FIELD(where), "KEY=VALUE",
+     .help = "only samples with this label; repeatable"},
+    {"focus", 0, OPTION_TEXT, FIELD(focus), "REGEX",
+     .help = "only stacks with a function that matches"},
+    {"by", 0, OPTION_LIST, FIELD(by), "LABEL",
+     .help = "group by a label, such as service_name or pid; repeatable"},
+    {"type", 0, OPTION_TEXT, FIELD(type), "NAME",
+     .help = "the sample type to show, such as samples or cpu"},
+    {"format", 'f', OPTION_CHOICE, FIELD(format), NULL, "auto",
+     "auto goes by the output's suffix, and else is top", .choices = FORMAT_CHOICES},
+    {"sort", 0, OPTION_CHOICE, FIELD(order), NULL, "self", "the order of the top table",
+     .choices = (const char *const[]){"self", "total", "name", NULL}},
+    {"rows", 'n', OPTION_NUMBER, FIELD(max_rows), "N", "30",
+     .help = "rows in a top table; 0 shows all, in a tree too"},
+    {"output", 'o', OPTION_TEXT, FIELD(output), "FILE", "-", .help = "- is standard output"},
+    {0},
+};
+
+static enum report_format choose_format(const struct settings *settings)
+{
+    static const struct {
+        const char *suffix;
+        enum report_format format;
+    } suffixes[] = {{".html", REPORT_HTML},     {".htm", REPORT_HTML},    {".svg", REPORT_SVG},
+                    {".folded", REPORT_FOLDED}, {".pb.gz", REPORT_PPROF}, {".pprof", REPORT_PPROF}};
+    if (settings->format)
+        return settings->format - 1;
+    for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++) {
+        if (text_ends_with(settings->output, suffixes[i].suffix))
+            return suffixes[i].format;
+    }
+    return REPORT_TOP;
+}
+
+// A misspelt label would otherwise pass for an idle service.
+static void mention_unknown_labels(const struct report *report, const string_list *uses)
+{
+    const struct intern *keys = report_label_keys(report);
+    VEC_FOREACH (use, uses) {
+        size_t length = strcspn(*use, "=");
+        if (intern_find(keys, *use, length) != INTERN_NONE)
+            continue;
+        AUTO_BUFFER known = {0};
+        for (size_t id = 0; id < MIN(intern_count(keys), 16); id++)
+            buffer_printf(&known, "%s%s", id ? ", " : "", (const char *)intern_bytes(keys, id));
+        log_message("no sample has the label '%.*s' (labels: %s)", (int)length, *use,
+                    known.size ? known.data : "none");
+    }
+}
+
+static int make_report(struct settings *settings, const struct report_options *options,
+                       struct error *error)
+{
+    CLEANUP(output_file_freep)
+    struct output_file *output = output_file_open(settings->output, 0666, error);
+    if (!output)
+        return -1;
+    CLEANUP(report_freep) struct report *report = report_new(options);
+    if (report_input_read(&settings->input, report, error) < 0)
+        return -1;
+    mention_unknown_labels(report, &settings->where);
+    mention_unknown_labels(report, &settings->by);
+    if (!report_has_samples(report))
+        log_message(options->filter ? "no sample matches" : "there are no samples");
+    output_file_give_to_caller(output);
+    if (report_write(report, output_file_fd(output), error) < 0)
+        return -1;
+    return output_file_commit(output, error);
+}
+
+static int run_report(void *data, const struct arguments *arguments, UNUSED char **argv)
+{
+    struct settings *settings = data;
+    struct error error;
+    CLEANUP(report_input_releasep) struct report_input *input = &settings->input;
+    if (report_input_resolve(input, arguments, clock_realtime(), &error) < 0)
+        return command_misused("report", "%s", error.text);
+    CLEANUP(filter_freep) struct filter *filter = NULL;
+    if (settings->where.count || settings->focus) {
+        filter = filter_new(&settings->where, settings->focus, &error);
+        if (!filter)
+            return command_misused("report", "%s", error.text);
+    }
+    AUTO_FREE char *title = report_input_title(input);
+    struct report_options options = {
+        .format = choose_format(settings),
+        .type = settings->type,
+        .filter = filter,
+        .layout = {title, settings->max_rows, settings->order, &settings->by},
+    };
+    if (options.format == REPORT_PPROF && text_equal(settings->output, "-") &&
+        isatty(STDOUT_FILENO))
+        return command_misused("report", "pprof is binary: name a file with -o");
+    return make_report(settings, &options, &error) < 0 ? command_failed(&error) : EXIT_DONE;
+}
+
+const struct command report_command = {
+    .name = "report",
+    .summary = "show profiles as a table, a tree or a flame graph",
+    .usage = "(FILE... | --dir DIR [--since TIME] [--until TIME]) [FLAGS]",
+    .description =
+        "Merges pprof files, or a time range of the daemon's store, and shows the result.\n"
+        "A FILE of - is standard input.",
+    .examples = "  profd report profd.pb.gz\n"
+                "  profd report profd.pb.gz -o flame.html\n"
+                "  profd report after.pb.gz --base before.pb.gz\n"
+                "  sudo profd report --since 1h --by service_name -n 5\n"
+                "  sudo profd report --since 03:00 --until 04:00 --base-since 02:00\n",
+    .options = OPTIONS,
+    .settings_size = sizeof(struct settings),
+    .run = run_report,
+};

@@ -1,0 +1,30 @@
+// Which profiles `profd report` reads.
+#pragma once
+
+#include "base/options.h"
+#include "output/store_read.h"
+#include "report/report.h"
+
+#define REPORT_DEFAULT_DIRECTORY "/var/lib/profd"
+
+struct report_input {
+    // As typed.
+    char *directory;
+    char *since, *until, *base_since, *base_until;
+    string_list base_files;
+    bool off_cpu;
+
+    // Resolved.
+    string_list files;
+    struct store_query queries[SIDE_COUNT];
+};
+
+// Frees what was resolved.
+void report_input_release(struct report_input *input);
+DEFINE_CLEANUP(struct report_input *, report_input_release)
+// Every error is one of usage.
+int report_input_resolve(struct report_input *input, const struct arguments *arguments,
+                         uint64_t now, struct error *error);
+// A string to free.
+char *report_input_title(const struct report_input *input);
+int report_input_read(const struct report_input *input, struct report *report, struct error *error);

@@ -1,0 +1,127 @@
+#include "report/html.h"
+
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "report/json.h"
+
+// clang-format off
+#define FILE_TEXT(name) ".incbin \"" PAGE_DIRECTORY "/" name "\"\n"
+#define EMBED(symbol, texts) \
+    __asm__(".pushsection .rodata\n" #symbol ":\n" texts ".byte 0\n.popsection"); \
+    extern const char symbol[] __attribute__((visibility("hidden"))) // NOLINT(bugprone-macro-parentheses)
+
+EMBED(page_markup, FILE_TEXT("page.html"));
+EMBED(page_style, FILE_TEXT("page.css"));
+EMBED(page_script,
+      FILE_TEXT("common.js")
+      FILE_TEXT("model.js")
+      FILE_TEXT("flame.js")
+      FILE_TEXT("table.js")
+      FILE_TEXT("timeline.js")
+      FILE_TEXT("live.js")
+      FILE_TEXT("main.js"));
+// clang-format on
+
+static void put_strings(const struct intern *strings, FILE *out)
+{
+    for (size_t id = 0; id < intern_count(strings); id++) {
+        fputs(id ? "," : "", out);
+        json_put_string(intern_bytes(strings, id), out);
+    }
+}
+
+static void put_side(const struct call_side *side, FILE *out)
+{
+    fprintf(out,
+            "{\"profiles\":%zu,\"start\":%.0f,\"end\":%.0f,\"duration\":%" PRId64
+            ",\"lost\":%" PRIu64 "}",
+            side->profiles, (double)side->start / MILLISECOND, (double)side->end / MILLISECOND,
+            side->duration, side->lost);
+}
+
+static void put_header(const struct call_tree *tree, const struct layout *layout, FILE *out)
+{
+    AUTO_FREE char *title = utf8_repair(layout->title, strlen(layout->title));
+    fputs("\"title\":", out);
+    json_put_string(title, out);
+    fputs(",\"type\":", out);
+    json_put_string(tree->type, out);
+    fputs(",\"unit\":", out);
+    json_put_string(tree->unit, out);
+    fputs(",\"by\":", out);
+    const char *by = layout->by->count ? layout->by->items[0] : "";
+    json_put_string(utf8_is_valid(by, strlen(by)) ? by : "", out);
+    fprintf(out, ",\"pruned\":%s,\"labels\":[", tree->is_pruned ? "true" : "false");
+    put_strings(&tree->label_keys, out);
+    fputs("],\"shown\":", out);
+    put_side(&tree->sides[SIDE_SHOWN], out);
+    if (tree->has_base) {
+        fputs(",\"base\":", out);
+        put_side(&tree->sides[SIDE_BASE], out);
+    }
+}
+
+static void put_groups(const struct call_tree *tree, FILE *out)
+{
+    for (size_t group = 0; group < intern_count(&tree->groups); group++) {
+        const struct call_label *labels = intern_bytes(&tree->groups, group);
+        fputs(group ? ",[" : "[", out);
+        for (size_t i = 0; i < intern_size(&tree->groups, group) / sizeof(*labels); i++)
+            fprintf(out, "%s%u,%u", i ? "," : "", labels[i].key, labels[i].value);
+        fputc(']', out);
+    }
+}
+
+void write_graph_json(const struct call_tree *tree, const struct layout *layout, FILE *out)
+{
+    fputc('{', out);
+    put_header(tree, layout, out);
+    fputs(",\n\"strings\":[", out);
+    put_strings(&tree->strings, out);
+    fputs("],\n\"groups\":[", out);
+    put_groups(tree, out);
+    fputs("],\n\"sites\":[", out);
+    for (size_t id = 0; id < intern_count(&tree->sites); id++) {
+        const struct call_site *site = call_tree_site(tree, id);
+        fprintf(out, "%s%u,%u,%u,%u", id ? "," : "", site->file, site->module, site->line,
+                site->kind);
+    }
+    fputs("],\n\"nodes\":[", out);
+    VEC_FOREACH (node, &tree->nodes)
+        fprintf(out, "%s%d,%u,%u", node > tree->nodes.items ? "," : "", (int)node->parent,
+                node->name, node->site);
+    fputs("],\n\"cells\":[", out);
+    VEC_FOREACH (cell, &tree->cells)
+        fprintf(out, "%s%u,%u,%" PRId64 ",%" PRId64, cell > tree->cells.items ? "," : "",
+                cell->node, cell->group, cell->amount.of[SIDE_SHOWN], cell->amount.of[SIDE_BASE]);
+    fputs("]}", out);
+}
+
+// Writes the markup up to the marker, and returns what follows it.
+static const char *put_until(const char *markup, const char *marker, FILE *out)
+{
+    const char *found = strstr(markup, marker);
+    fwrite(markup, 1, found - markup, out);
+    return found + strlen(marker);
+}
+
+void write_html(const struct call_tree *tree, const struct layout *layout, FILE *out)
+{
+    const char *rest = put_until(page_markup, "/*STYLE*/", out);
+    fputs(page_style, out);
+    rest = put_until(rest, "/*DATA*/", out);
+    if (tree)
+        write_graph_json(tree, layout, out);
+    else
+        fputs("null", out);
+    rest = put_until(rest, "/*SCRIPT*/", out);
+    fputs(page_script, out);
+    fputs(rest, out);
+}
+
+void write_live_page(FILE *out)
+{
+    write_html(NULL, NULL, out);
+}

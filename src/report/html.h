@@ -1,0 +1,9 @@
+// The flame graph page when it is served, rather than saved with its data by write_html.
+#pragma once
+
+#include "report/formats.h"
+
+// A page that asks its server for a timeline and for graphs.
+void write_live_page(FILE *out);
+// What page/model.js reads.
+void write_graph_json(const struct call_tree *tree, const struct layout *layout, FILE *out);

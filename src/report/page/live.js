@@ -1,0 +1,160 @@
+// What the page does when the daemon serves it: asks for the timeline and for the chosen ranges.
+
+const DEFAULT_WINDOW_MINUTES = "60";
+const REFRESH_MILLISECONDS = 30000;
+const BUSY_RETRY_MILLISECONDS = 500;
+
+function apiAddress(route, parameters) {
+  // fetch refuses an address that holds a password, as the page's own may.
+  const address = new URL("api/" + route, location.origin + location.pathname);
+  address.search = new URLSearchParams(Object.entries(parameters).filter(([, value]) => value !== null));
+  return address.href;
+}
+
+// Fetches one route, and forgets an answer that a newer question has overtaken.
+class Loader {
+  constructor(route, onData, onError) {
+    Object.assign(this, { route, onData, onError });
+  }
+
+  async load(parameters, again = false) {
+    const address = apiAddress(this.route, parameters);
+    if (address === this.address && (!again || this.pending)) return;
+    this.address = address;
+    this.pending?.abort();
+    const request = (this.pending = new AbortController());
+    let data;
+    try {
+      let response;
+      while ((response = await fetch(address, { signal: request.signal })).status === 503) {
+        await new Promise((resume) => setTimeout(resume, BUSY_RETRY_MILLISECONDS));
+      }
+      if (!response.ok) throw new Error(await response.text());
+      data = await response.json();
+    } catch (error) {
+      if (request.signal.aborted) return;
+      this.address = this.pending = null;
+      return this.onError(error instanceof TypeError ? "profd does not answer." : error.message);
+    }
+    this.pending = null;
+    this.onData(data);
+  }
+}
+
+class Live {
+  constructor(state, onProfile, onError) {
+    this.state = state;
+    this.timeline = new Timeline(([since, until], isBase) =>
+      isBase ? this.choose(this.range(), [since, until]) : state.set({ since, until }));
+    this.graphs = new Loader("graph", onProfile, onError);
+    this.timelines = new Loader("timeline", (data) => this.receive(data), onError);
+    byId("history").hidden = false;
+    this.listen();
+    setInterval(() => document.hidden || this.state.time("to") || this.loadTimeline(true), REFRESH_MILLISECONDS);
+  }
+
+  listen() {
+    const { state } = this;
+    const noRanges = { since: null, until: null, base_since: null, base_until: null };
+    for (const button of byId("windows").children) {
+      button.addEventListener("click", () => {
+        this.whole = this.timelines.address = null;
+        state.set({ window: button.value, from: null, to: null, ...noRanges });
+      });
+    }
+    byId("kind").addEventListener("change", ({ target }) => {
+      this.whole = null;
+      state.set({ kind: target.value || null, zoom: null });
+    });
+    byId("magnify").addEventListener("click", () => {
+      const times = [...this.range(), ...(this.chosen("base_") ?? [])];
+      const [from, to] = [Math.min(...times), Math.max(...times)];
+      const margin = Math.round((to - from) / 4);
+      state.set({ from: from - margin, to: to + margin });
+    });
+    byId("compare").addEventListener("click", () => {
+      if (this.chosen("base_")) return state.set({ base_since: null, base_until: null });
+      // With nothing chosen, the newer half is compared with the older.
+      const [start, until] = this.range();
+      const since = this.chosen("") ? start : Math.round((start + until) / 2);
+      this.choose([since, until], [2 * since - until, since]);
+    });
+    for (const id of ["since", "until"]) {
+      byId(id).addEventListener("change", () => {
+        const [since, until] = ["since", "until"].map((name) => Date.parse(byId(name).value));
+        if (!(since > 0 && since < until)) return;
+        const outside = since < this.data.since - 1000 || until > this.data.until + 1000;
+        const margin = 2 * (until - since);
+        state.set({ since, until, ...(outside && { from: Math.max(since - margin, 1), to: until + margin }) });
+      });
+    }
+  }
+
+  choose([since, until], [baseSince, baseUntil]) {
+    this.state.set({ since, until, base_since: baseSince, base_until: baseUntil });
+  }
+
+  chosen(prefix) {
+    const range = ["since", "until"].map((key) => this.state.time(prefix + key));
+    return range[0] && range[0] < range[1] ? range : null;
+  }
+
+  // Until a range is chosen, the graph stays with the first timeline, so it does not move while read.
+  range() {
+    return this.chosen("") ?? this.whole;
+  }
+
+  loadTimeline(again) {
+    const { state } = this;
+    const [since, until] = [state.time("from"), state.time("to")];
+    const minutes = Number(state.get("window")) || DEFAULT_WINDOW_MINUTES;
+    const span = since < until ? { since, until } : { last: minutes * 60000 };
+    this.timelines.load({ kind: state.get("kind") || null, ...span }, again);
+  }
+
+  receive(data) {
+    this.data = data;
+    if (data.bars.length) this.whole ??= [data.bars[0].start, data.bars.at(-1).end];
+    if (!this.range()) {
+      this.graphs.onError("There are no profiles here yet. The first is stored when an interval ends.");
+      setTimeout(() => this.loadTimeline(true), 4 * BUSY_RETRY_MILLISECONDS);
+    }
+    this.update();
+  }
+
+  showControls(range, base) {
+    const { state, data } = this;
+    const service = state.get("service", null);
+    this.timeline.show(data, this.chosen(""), base, service);
+    byId("kind").hidden = !data.has_off_cpu && !state.get("kind");
+    byId("kind").value = state.get("kind");
+    const minutes = state.time("to") ? "" : state.get("window", DEFAULT_WINDOW_MINUTES);
+    for (const button of byId("windows").children) button.setAttribute("aria-pressed", button.value === minutes);
+    ["since", "until"].forEach((id, i) => {
+      if (range && document.activeElement !== byId(id)) byId(id).value = formatTime(range[i]).replace(" ", "T");
+    });
+    byId("magnify").disabled = !this.chosen("");
+    byId("compare").disabled = !range;
+    byId("compare").setAttribute("aria-pressed", Boolean(base));
+    byId("services").replaceChildren(...data.services.map((name, i) => {
+      const button = element("button", "", swatch(serviceColour(i)), serviceName(name));
+      button.disabled = name === null;
+      button.setAttribute("aria-pressed", name !== null && name === service);
+      button.addEventListener("click", () => state.set({ service: name === service ? null : name, zoom: null }));
+      return button;
+    }));
+  }
+
+  update() {
+    const { state } = this;
+    this.loadTimeline(false);
+    if (!this.data) return;
+    const [range, base] = [this.range(), this.chosen("base_")];
+    this.showControls(range, base);
+    if (!range) return;
+    const query = { kind: state.get("kind") || null, since: range[0], until: range[1], service: state.get("service", null) };
+    byId("download").href = apiAddress("pprof", query);
+    this.graphs.load({ ...query, base_since: base && base[0], base_until: base && base[1], by: state.get("by", "service_name") || null });
+    document.querySelector("main").classList.toggle("loading", Boolean(this.graphs.pending));
+  }
+}

@@ -1,0 +1,120 @@
+#include "report/report.h"
+
+#include "base/file.h"
+#include "profile/merge.h"
+#include "profile/pprof.h"
+
+static const struct {
+    void (*write)(const struct call_tree *, const struct layout *, FILE *);
+    size_t memory_limit; // of the call tree
+} FORMATS[] = {
+    [REPORT_TOP] = {write_top, GIB},
+    [REPORT_TREE] = {write_tree, GIB},
+    [REPORT_FOLDED] = {write_folded, GIB},
+    [REPORT_HTML] = {write_html, 48 * MIB}, // a page of about half that opens in a second or two
+    [REPORT_SVG] = {write_svg, GIB},
+};
+
+struct report {
+    struct report_options options;
+    struct intern label_keys;
+    struct call_tree *tree; // or, for pprof:
+    struct merger *merger;
+    VEC(const char *) kept_labels;
+    bool has_samples;
+};
+
+static bool keep_sample(const struct profile *profile, size_t sample, void *context)
+{
+    struct report *report = context;
+    bool kept = !report->options.filter || filter_keeps(report->options.filter, profile, sample);
+    report->has_samples |= kept;
+    return kept;
+}
+
+struct report *report_new(const struct report_options *options)
+{
+    struct report *report = NEW(struct report);
+    report->options = *options;
+    const string_list *by = options->layout.by;
+    if (options->format == REPORT_PPROF) {
+        vec_append(&report->kept_labels, by->items, by->count);
+        vec_push(&report->kept_labels, PROFILE_BASE_LABEL);
+        vec_push(&report->kept_labels, NULL);
+        report->merger = merger_new(&(struct merge_options){
+            .keep_sample = keep_sample,
+            .context = report,
+            .kept_labels = by->count ? report->kept_labels.items : NULL,
+        });
+        return report;
+    }
+    // The page groups by itself, so that its reader can choose another label.
+    report->tree = call_tree_new(&(struct call_tree_options){
+        .type = options->type,
+        .filter = options->filter,
+        .root_labels = options->format == REPORT_HTML ? NULL : by,
+        .group_by_all_labels = options->format == REPORT_HTML,
+        .memory_limit = FORMATS[options->format].memory_limit,
+    });
+    return report;
+}
+
+void report_free(struct report *report)
+{
+    if (report->tree)
+        call_tree_free(report->tree);
+    if (report->merger)
+        merger_free(report->merger);
+    intern_free(&report->label_keys);
+    vec_free(&report->kept_labels);
+    free(report);
+}
+
+static void note_label_keys(struct report *report, const struct profile *profile)
+{
+    for (size_t set = 0; set < intern_count(&profile->label_sets); set++) {
+        size_t count;
+        const struct profile_label *labels = profile_labels(profile, set, &count);
+        for (size_t i = 0; i < count; i++) {
+            const char *key = profile_string(profile, labels[i].key);
+            intern_add(&report->label_keys, key, strlen(key));
+        }
+    }
+}
+
+int report_add(struct report *report, const struct profile *profile, enum side side,
+               struct error *error)
+{
+    note_label_keys(report, profile);
+    if (report->tree)
+        return call_tree_add(report->tree, profile, side, error);
+    if (report->options.filter)
+        filter_start(report->options.filter, profile);
+    return (side == SIDE_BASE ? merger_subtract : merger_add)(report->merger, profile, error);
+}
+
+const struct intern *report_label_keys(const struct report *report)
+{
+    return &report->label_keys;
+}
+
+bool report_has_samples(const struct report *report)
+{
+    return report->tree ? report->tree->cells.count : report->has_samples;
+}
+
+int report_write(struct report *report, int fd, struct error *error)
+{
+    if (report->merger) {
+        CLEANUP(profile_freep) struct profile *merged = merger_finish(report->merger);
+        if (report->options.type)
+            merged->default_sample_type = profile_add_string(merged, report->options.type);
+        return pprof_write(merged, fd, error);
+    }
+    CLEANUP(fclosep) FILE *out = fdopen(dup(fd), "w");
+    if (out)
+        FORMATS[report->options.format].write(report->tree, &report->options.layout, out);
+    if (!out || fflush(out) != 0 || ferror(out))
+        return error_sys(error, errno, "cannot write the report");
+    return 0;
+}

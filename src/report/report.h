@@ -1,0 +1,39 @@
+// Profiles in, one at a time; one report out.
+#pragma once
+
+#include "report/formats.h"
+
+enum report_format {
+    REPORT_TOP,
+    REPORT_TREE,
+    REPORT_FOLDED,
+    REPORT_HTML,
+    REPORT_SVG,
+    REPORT_PPROF,
+};
+
+#define REPORT_FORMAT_NAMES "top", "tree", "folded", "html", "svg", "pprof"
+
+// Borrowed for as long as the report lives.
+struct report_options {
+    enum report_format format;
+    const char *type;      // NULL for the profile's own choice
+    struct filter *filter; // may be NULL
+    struct layout layout;
+};
+
+struct report;
+
+struct report *report_new(const struct report_options *options);
+void report_free(struct report *report);
+DEFINE_CLEANUP(struct report *, report_free)
+
+// A profile whose sample types do not fit is refused, with no effect.
+int report_add(struct report *report, const struct profile *profile, enum side side,
+               struct error *error);
+// Those of all profiles so far, filtered or not.
+const struct intern *report_label_keys(const struct report *report);
+// Whether the filter has kept any sample.
+bool report_has_samples(const struct report *report);
+// Call it once, after adding at least one profile.
+int report_write(struct report *report, int fd, struct error *error);
