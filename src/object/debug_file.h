@@ -21,8 +21,8 @@ struct debug_query {
 };
 
 enum debug_notice {
-    NOTICE_MISMATCH,    // about the candidate that was returned last
-    NOTICE_COMPRESSION, // DWARF compressed in a way that libelf does not know
+    NOTICE_MISMATCH, // about the candidate that was returned last
+    NOTICE_COMPRESSION,
     NOTICE_TOO_LARGE,
     NOTICE_SPLIT_DWARF,
     NOTICE_NO_SUPPLEMENT,

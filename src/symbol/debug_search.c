@@ -30,7 +30,7 @@ struct clues {
     char *by_id;     // ".build-id/ab/cdef"
     char *cached;    // "abcdef/debuginfo", as in a debuginfod cache
     char *directory; // of the binary
-    const char *name, *link;
+    const char *path, *name, *link;
 };
 
 static void add(candidate_list *list, enum realm realm, char *path)
@@ -66,8 +66,8 @@ static void add_in_root(candidate_list *list, enum realm realm, const struct clu
                         const struct debug_query *query)
 {
     if (query->kind == DEBUG_BINARY) {
-        if (clues->directory)
-            add(list, realm, xasprintf("%s/%s", clues->directory, clues->name));
+        if (clues->name)
+            add(list, realm, xstrdup(clues->path));
         return;
     }
     add_below(list, realm, SYSTEM_DIRECTORY, clues, query->kind);
@@ -90,7 +90,8 @@ static void add_in_root(candidate_list *list, enum realm realm, const struct clu
 static void list_candidates(candidate_list *list, const struct debug_place *place,
                             const struct debug_query *query)
 {
-    struct clues clues = {.link = *query->link ? text_basename(query->link) : NULL};
+    struct clues clues = {.path = place->path,
+                          .link = *query->link ? text_basename(query->link) : NULL};
     if (query->build_id.size > 1) {
         char id[2 * MAX_BUILD_ID_SIZE + 1];
         text_hex(id, query->build_id.bytes, query->build_id.size);

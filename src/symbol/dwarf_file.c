@@ -3,12 +3,9 @@
 #include <dwarf.h>
 #include <elfutils/libdwelf.h>
 
-#include "base/text.h"
 #include "base/u64map.h"
+#include "symbol/debug_sections.h"
 #include "symbol/dwarf_unit.h"
-
-// Compressed sections are inflated whole, and a small file can claim any size.
-#define MAX_INFLATED_SIZE GIB
 
 struct unit_slot {
     Dwarf_Off header;
@@ -20,6 +17,7 @@ struct dwarf_file {
     const struct debug_source *source;
     Dwarf *dwarf, *supplement;
     struct elf_file *supplement_file;
+    struct debug_sections storage;
     struct line_sections sections;
     VEC(struct unit_slot) units;
     struct ranges listed; // the units in .debug_aranges, which clang does not write
@@ -35,77 +33,14 @@ static void notice(struct dwarf_file *dwarf, enum debug_notice kind)
     dwarf->notices_given |= 1U << kind;
 }
 
-static Elf_Scn *find_section(const struct elf_file *file, const char *suffix, GElf_Shdr *header)
+static Dwarf *begin(struct dwarf_file *dwarf, struct elf_file *file)
 {
-    AUTO_FREE char *plain = xasprintf(".debug_%s", suffix);
-    AUTO_FREE char *gnu_compressed = xasprintf(".zdebug_%s", suffix);
-    Elf_Scn *section = elf_file_find_section(file, plain, header);
-    section = section ? section : elf_file_find_section(file, gnu_compressed, header);
-    return section && header->sh_type != SHT_NOBITS ? section : NULL;
-}
-
-// After libdw has inflated it.
-static struct reader section_bytes(const struct elf_file *file, const char *suffix)
-{
-    GElf_Shdr header;
-    Elf_Scn *section = find_section(file, suffix, &header);
-    Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
-    return data && data->d_buf ? reader_of(data->d_buf, data->d_size) : (struct reader){0};
-}
-
-static bool is_needed(const char *suffix)
-{
-    static const char *const needed[] = {"abbrev", "addr",     "aranges", "info",       "line",
-                                         "ranges", "line_str", "str",     "rnglists", "str_offsets"};
-    for (size_t i = 0; i < ARRAY_SIZE(needed); i++) {
-        if (text_equal(suffix, needed[i]))
-            return true;
-    }
-    return false;
-}
-
-static uint64_t gnu_inflated_size(const struct elf_file *file, const GElf_Shdr *header)
-{
-    struct reader bytes = elf_file_section_bytes(file, header);
-    reader_u32(&bytes); // "ZLIB"
-    return __builtin_bswap64(reader_u64(&bytes));
-}
-
-// libdw inflates every section that it knows, so those about variables and macros are hidden.
-static Dwarf *begin(struct dwarf_file *dwarf, const struct elf_file *file)
-{
-    size_t names = 0;
-    uint64_t inflated = 0;
-    elf_getshdrstrndx(file->elf, &names);
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
-        GElf_Shdr header;
-        GElf_Chdr compression = {0};
-        const char *name =
-            gelf_getshdr(section, &header) ? elf_strptr(file->elf, names, header.sh_name) : NULL;
-        const char *gnu_suffix = name ? text_after(name, ".zdebug_") : NULL;
-        const char *suffix = name && !gnu_suffix ? text_after(name, ".debug_") : gnu_suffix;
-        if (!suffix || (!gnu_suffix && !(header.sh_flags & SHF_COMPRESSED)))
-            continue;
-        if (!is_needed(suffix)) {
-            header.sh_type = SHT_NOBITS;
-            gelf_update_shdr(section, &header);
-        } else if (gnu_suffix) {
-            compression.ch_size = gnu_inflated_size(file, &header);
-        } else if (gelf_getchdr(section, &compression) && compression.ch_type != ELFCOMPRESS_ZLIB &&
-                   compression.ch_size + inflated <= MAX_INFLATED_SIZE &&
-                   elf_compress(section, 0, 0) < 0) {
-            notice(dwarf, NOTICE_COMPRESSION);
-            return NULL;
-        }
-        if (compression.ch_size > MAX_INFLATED_SIZE - inflated) {
-            notice(dwarf, NOTICE_TOO_LARGE);
-            return NULL;
-        }
-        inflated += compression.ch_size;
-    }
-    Dwarf *opened = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
+    enum debug_notice problem = NOTICE_DAMAGED_DWARF;
+    Dwarf *opened = debug_sections_prepare(&dwarf->storage, file, &problem)
+                        ? dwarf_begin_elf(file->elf, DWARF_C_READ, NULL)
+                        : NULL;
     if (!opened)
-        notice(dwarf, NOTICE_DAMAGED_DWARF);
+        notice(dwarf, problem);
     return opened;
 }
 
@@ -116,7 +51,7 @@ static bool attach_supplement(struct dwarf_file *dwarf, const struct elf_file *f
     const void *bytes;
     GElf_Shdr header;
     ssize_t size = dwelf_dwarf_gnu_debugaltlink(dwarf->dwarf, &path, &bytes);
-    if (size == 0 && !find_section(file, "sup", &header))
+    if (size == 0 && !elf_file_find_section(file, ".debug_sup", &header))
         return true;
     if (size > 0 && size <= MAX_BUILD_ID_SIZE) {
         struct build_id id = {.size = size};
@@ -173,6 +108,21 @@ static void read_listed_units(struct dwarf_file *dwarf, struct reader section)
     ranges_sort(&dwarf->listed);
 }
 
+// libdw reaches a unit through the lengths of all before it, so one absurd length would hide the
+// rest. .debug_aranges tells where the next unit starts.
+static void mend_unit_lengths(struct dwarf_file *dwarf, const struct elf_file *file)
+{
+    struct reader info = debug_section_bytes(file, "info");
+    for (size_t i = 0; i + 1 < dwarf->units.count; i++) {
+        uint64_t start = dwarf->units.items[i].header, next = dwarf->units.items[i + 1].header;
+        struct reader unit = reader_at(&info, start);
+        uint64_t size = reader_u32(&unit);
+        size = size == UINT32_MAX ? reader_u64(&unit) : size;
+        if (size > reader_left(&unit) && next < info.size && start < next && start + 4 < next)
+            debug_sections_patch_info(&dwarf->storage, file, start, next - start - 4);
+    }
+}
+
 struct dwarf_file *dwarf_file_open(struct elf_file *file, const struct debug_source *source)
 {
     if (!debug_contents_of(file).has_dwarf)
@@ -182,10 +132,11 @@ struct dwarf_file *dwarf_file_open(struct elf_file *file, const struct debug_sou
     dwarf->dwarf = begin(dwarf, file);
     if (!dwarf->dwarf || !attach_supplement(dwarf, file))
         return NULL;
-    dwarf->sections =
-        (struct line_sections){section_bytes(file, "line"), section_bytes(file, "line_str"),
-                               section_bytes(file, "str"), first_code_address(file)};
-    read_listed_units(dwarf, section_bytes(file, "aranges"));
+    dwarf->sections = (struct line_sections){
+        debug_section_bytes(file, "line"), debug_section_bytes(file, "line_str"),
+        debug_section_bytes(file, "str"), first_code_address(file)};
+    read_listed_units(dwarf, debug_section_bytes(file, "aranges"));
+    mend_unit_lengths(dwarf, file);
     return TAKE_PTR(dwarf);
 }
 
@@ -201,6 +152,7 @@ void dwarf_file_free(struct dwarf_file *dwarf)
     dwarf_end(dwarf->dwarf);
     dwarf_end(dwarf->supplement);
     elf_file_freep(&dwarf->supplement_file);
+    debug_sections_free(&dwarf->storage);
     free(dwarf);
 }
 

@@ -19,7 +19,9 @@ void plt_init(struct plt *plt, const struct elf_file *file)
             plt->section_count++;
     }
     GElf_Shdr got;
-    if (elf_file_find_section(file, ".got.plt", &got) || elf_file_find_section(file, ".got", &got))
+    if (elf_file_find_section(file, ".got", &got))
+        plt->got = plt->mold_got = got.sh_addr;
+    if (elf_file_find_section(file, ".got.plt", &got))
         plt->got = got.sh_addr;
 }
 
@@ -38,18 +40,19 @@ static uint64_t decode_x86(const struct plt *plt, uint64_t start, bool *is_short
     skip_bytes(&code, is_i386 ? "\xf3\x0f\x1e\xfb" : "\xf3\x0f\x1e\xfa"); // endbr
     if (skip_bytes(&code, is_i386 ? "\xb9" : "\x41\xbb"))                 // mold: mov $index
         reader_u32(&code);
-    skip_bytes(&code, "\xf2"); // bnd
-    uint64_t base;
-    if (skip_bytes(&code, "\xff\x25")) // jmp *slot, or *slot(%rip)
-        base = is_i386 ? 0 : start + code.position + sizeof(int32_t);
-    else if (is_i386 && skip_bytes(&code, "\xff\xa3")) // jmp *slot(%ebx)
-        base = plt->got;
-    else
+    skip_bytes(&code, "\xf2");                                // bnd
+    bool uses_ebx = is_i386 && skip_bytes(&code, "\xff\xa3"); // jmp *slot(%ebx)
+    if (!uses_ebx && !skip_bytes(&code, "\xff\x25"))          // jmp *slot, or *slot(%rip)
         return 0;
-    uint64_t slot = base + (int32_t)reader_u32(&code);
-    bool is_padded =
-        skip_bytes(&code, "\x66\x90") || skip_bytes(&code, "\x90") || skip_bytes(&code, "\xcc\xcc");
-    *is_short = is_padded && code.position == X86_SHORT_STUB_SIZE;
+    uint64_t slot = (int32_t)reader_u32(&code);
+    if (!is_i386)
+        slot += start + code.position;
+    bool is_mold = skip_bytes(&code, "\xcc");
+    if (uses_ebx)
+        slot += is_mold ? plt->mold_got : plt->got;
+    bool is_padded = is_mold ? skip_bytes(&code, "\xcc")
+                             : skip_bytes(&code, "\x66\x90") || skip_bytes(&code, "\x90");
+    *is_short = is_padded && code.position == X86_SHORT_STUB_SIZE && !skip_bytes(&code, "\xcc");
     return is_i386 ? (uint32_t)slot : slot;
 }
 

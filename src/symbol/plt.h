@@ -9,7 +9,7 @@ struct plt {
     const struct elf_file *file;
     GElf_Shdr sections[5];
     size_t section_count;
-    uint64_t got; // what %ebx holds in an i386 stub
+    uint64_t got, mold_got; // what %ebx holds in an i386 stub, which depends on the linker
 };
 
 struct plt_target {

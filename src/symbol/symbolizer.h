@@ -20,7 +20,8 @@ struct symbol_answer {
     struct span offsets;               // all of these have the same answer
 };
 
-// The file and the debug source's context must outlive the symbolizer, which reads on demand.
+// The file and the debug source's context must outlive the symbolizer, which reads on demand. A
+// file serves only one symbolizer at SYMBOLS_FULL, which changes its section headers.
 struct symbolizer *symbolizer_open(struct elf_file *file, const struct symbolizer_options *options);
 void symbolizer_free(struct symbolizer *symbolizer);
 DEFINE_CLEANUP(struct symbolizer *, symbolizer_free)

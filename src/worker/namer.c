@@ -91,7 +91,7 @@ static void say_once(struct namer *namer, char *text)
 static void take_notice(void *context, enum debug_notice notice)
 {
     static const char *const causes[NOTICE_KINDS] = {
-        [NOTICE_COMPRESSION] = "is compressed in a way that libdw cannot read (convert it with "
+        [NOTICE_COMPRESSION] = "is compressed in an unknown way (convert it with "
                                "objcopy --compress-debug-sections=zlib)",
         [NOTICE_TOO_LARGE] = "inflates to more than 1 GiB (store it uncompressed)",
         [NOTICE_SPLIT_DWARF] = "is split into .dwo or .dwp files, which libdw cannot read (build "
@@ -119,7 +119,10 @@ static int open_debug_file(void *context, struct debug_query *query)
     if (job->cached->search_hung ||
         statx(job->file->fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_UID, &status) < 0)
         return -1;
-    struct debug_place place = {.path = job->path, .debug_path = job->file->debug_path, .pid = job->file->pid, .owner = status.stx_uid};
+    struct debug_place place = {.path = job->path,
+                                .debug_path = job->file->debug_path,
+                                .pid = job->file->pid,
+                                .owner = status.stx_uid};
     int fd = debug_finder_next(job->namer->finder, &place, query, &job->candidate, SEARCH_TIMEOUT,
                                &job->namer->deadline);
     if (fd == -ETIMEDOUT && clock_monotonic() < job->namer->deadline) {
@@ -188,8 +191,12 @@ static bool ask(struct job *job, const struct wanted *wanted, size_t count)
     if (job->file->fd < 0 || job->cached->effort == EFFORT_NONE ||
         clock_monotonic() >= namer->deadline)
         return false;
-    struct names_request request = {job->file->id, job->file->stamp, job->mapping->file_offset, job->mapping->limit - job->mapping->start,
-                                    job->cached->effort, MIN(count, NAMES_MAX_OFFSETS)};
+    struct names_request request = {job->file->id,
+                                    job->file->stamp,
+                                    job->mapping->file_offset,
+                                    job->mapping->limit - job->mapping->start,
+                                    job->cached->effort,
+                                    MIN(count, NAMES_MAX_OFFSETS)};
     buffer_truncate(&namer->request, 0);
     buffer_append(&namer->request, &request, sizeof(request));
     for (size_t i = 0; i < request.count; i++)

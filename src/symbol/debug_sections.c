@@ -1,0 +1,152 @@
+#include "symbol/debug_sections.h"
+
+#include <libdeflate.h>
+#include <zstd.h>
+
+#include "base/text.h"
+
+// A small file can claim any size.
+#define MAX_INFLATED_SIZE GIB
+#define COMPRESSED_WITH_ZSTD 2
+
+DEFINE_CLEANUP(struct libdeflate_decompressor *, libdeflate_free_decompressor)
+
+static bool is_needed(const char *suffix)
+{
+    static const char *const needed[] = {"abbrev",   "addr",       "aranges",  "info",
+                                         "line",     "ranges",     "line_str", "str",
+                                         "rnglists", "str_offsets"};
+    for (size_t i = 0; i < ARRAY_SIZE(needed); i++) {
+        if (text_equal(suffix, needed[i]))
+            return true;
+    }
+    return false;
+}
+
+static bool inflate(uint32_t method, struct reader *packed, void *out, size_t size)
+{
+    size_t packed_size = reader_left(packed);
+    const void *bytes = reader_bytes(packed, packed_size);
+    if (method == COMPRESSED_WITH_ZSTD)
+        return ZSTD_decompress(out, size, bytes, packed_size) == size;
+    CLEANUP(libdeflate_free_decompressorp)
+    struct libdeflate_decompressor *zlib = libdeflate_alloc_decompressor();
+    return zlib && libdeflate_zlib_decompress(zlib, bytes, packed_size, out, size, NULL) ==
+                       LIBDEFLATE_SUCCESS;
+}
+
+static bool fail(enum debug_notice *problem, enum debug_notice cause)
+{
+    *problem = cause;
+    return false;
+}
+
+static bool reserve(struct debug_sections *sections, uint64_t size, enum debug_notice *problem)
+{
+    if (size > MAX_INFLATED_SIZE - sections->size)
+        return fail(problem, NOTICE_TOO_LARGE);
+    sections->size += size;
+    return true;
+}
+
+static bool replace(struct debug_sections *sections, struct elf_file *file, Elf_Scn *section,
+                    GElf_Shdr *header, enum debug_notice *problem)
+{
+    size_t word = file->header.e_ident[EI_CLASS] == ELFCLASS64 ? 8 : 4;
+    struct reader packed = elf_file_section_bytes(file, header);
+    uint32_t method = reader_uint(&packed, word);
+    uint64_t size = reader_uint(&packed, word);
+    reader_uint(&packed, word); // alignment
+    if (packed.failed)
+        return fail(problem, NOTICE_DAMAGED_DWARF);
+    if (method != ELFCOMPRESS_ZLIB && method != COMPRESSED_WITH_ZSTD)
+        return fail(problem, NOTICE_COMPRESSION);
+    if (!reserve(sections, size, problem))
+        return false;
+    void *bytes = malloc(size + 1);
+    if (!bytes)
+        return fail(problem, NOTICE_TOO_LARGE);
+    vec_push(&sections->inflated, bytes);
+    header->sh_flags &= ~SHF_COMPRESSED;
+    header->sh_addralign = 1;
+    Elf_Data *data = gelf_update_shdr(section, header) ? elf_getdata(section, NULL) : NULL;
+    if (!data || !inflate(method, &packed, bytes, size))
+        return fail(problem, NOTICE_DAMAGED_DWARF);
+    ((char *)bytes)[size] = '\0';
+    data->d_buf = bytes;
+    data->d_size = size;
+    elf_file_release_pages(file);
+    return true;
+}
+
+// In the format of ".zdebug_" sections, which are left to libdw.
+static uint64_t old_inflated_size(const struct elf_file *file, const GElf_Shdr *header)
+{
+    struct reader bytes = elf_file_section_bytes(file, header);
+    reader_u32(&bytes); // "ZLIB"
+    return __builtin_bswap64(reader_u64(&bytes));
+}
+
+bool debug_sections_prepare(struct debug_sections *sections, struct elf_file *file,
+                            enum debug_notice *problem)
+{
+    size_t names = 0;
+    elf_getshdrstrndx(file->elf, &names);
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+        GElf_Shdr header;
+        const char *name =
+            gelf_getshdr(section, &header) ? elf_strptr(file->elf, names, header.sh_name) : NULL;
+        const char *old_suffix = name ? text_after(name, ".zdebug_") : NULL;
+        const char *suffix = name && !old_suffix ? text_after(name, ".debug_") : old_suffix;
+        if (!suffix || header.sh_type == SHT_NOBITS)
+            continue;
+        // A section that lies outside the file would make libdw give up on all.
+        if (!is_needed(suffix) || elf_file_section_bytes(file, &header).failed) {
+            header.sh_type = SHT_NOBITS;
+            gelf_update_shdr(section, &header);
+        } else if (header.sh_flags & SHF_COMPRESSED) {
+            if (!replace(sections, file, section, &header, problem))
+                return false;
+        } else if (old_suffix && !reserve(sections, old_inflated_size(file, &header), problem)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+void debug_sections_free(struct debug_sections *sections)
+{
+    VEC_FOREACH (bytes, &sections->inflated)
+        free(*bytes);
+    vec_free(&sections->inflated);
+    free(sections->copied_info);
+}
+
+static Elf_Data *data_of(const struct elf_file *file, const char *suffix)
+{
+    AUTO_FREE char *name = xasprintf(".debug_%s", suffix);
+    AUTO_FREE char *old_name = xasprintf(".zdebug_%s", suffix);
+    GElf_Shdr header;
+    Elf_Scn *section = elf_file_find_section(file, name, &header);
+    section = section ? section : elf_file_find_section(file, old_name, &header);
+    Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
+    return data && data->d_buf ? data : NULL;
+}
+
+void debug_sections_patch_info(struct debug_sections *sections, const struct elf_file *file,
+                               uint64_t offset, uint32_t value)
+{
+    Elf_Data *data = data_of(file, "info");
+    if (!data || offset > data->d_size || data->d_size - offset < sizeof(value))
+        return;
+    if (!sections->copied_info && reserve(sections, data->d_size, &(enum debug_notice){0}))
+        data->d_buf = sections->copied_info = xmemdup(data->d_buf, data->d_size);
+    if (sections->copied_info)
+        memcpy((char *)data->d_buf + offset, &value, sizeof(value));
+}
+
+struct reader debug_section_bytes(const struct elf_file *file, const char *suffix)
+{
+    Elf_Data *data = data_of(file, suffix);
+    return data ? reader_of(data->d_buf, data->d_size) : (struct reader){0};
+}
