@@ -4,6 +4,7 @@ project(profd VERSION 0.1.0 DESCRIPTION "Continuous profiler for Linux" LANGUAGE
 if(NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
 endif()
+option(PROFD_WERROR "Treat warnings as errors; other compilers and flags find new ones" ON)
 set(PROFD_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize")
 
 set(CMAKE_C_STANDARD 17)
@@ -19,8 +20,11 @@ include(cmake/Layers.cmake)
 include(cmake/Protobuf.cmake)
 
 add_compile_definitions(_GNU_SOURCE PROFD_VERSION="${PROJECT_VERSION}")
-add_compile_options(-Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
+add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
                     -fstack-protector-strong -ffunction-sections -fdata-sections)
+if(PROFD_WERROR)
+    add_compile_options(-Werror)
+endif()
 add_link_options(LINKER:-z,relro,-z,now,--as-needed,--gc-sections)
 if(PROFD_SANITIZE)
     add_compile_definitions(PROFD_SANITIZED)
@@ -39,6 +43,7 @@ add_subdirectory(src/worker)
 add_subdirectory(src/output)
 add_subdirectory(src/daemon)
 add_subdirectory(src/cli)
+add_subdirectory(packaging)
 
 if(BUILD_TESTING)
     add_subdirectory(tests/unit)

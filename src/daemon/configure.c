@@ -131,9 +131,9 @@ static void commit(struct daemon *daemon, struct change *change)
     swap_state(daemon, change);
     for (int kind = 0; kind < STORE_KIND_COUNT; kind++) {
         if (change->replaces_recorder[kind])
-            daemon_keep_profile(daemon, kind,
-                                collector_replace_recorder(daemon->collectors[kind],
-                                                           TAKE_PTR(change->recorders[kind])));
+            daemon_keep_profile(
+                daemon, kind,
+                feed_replace_recorder(daemon->feeds[kind], TAKE_PTR(change->recorders[kind])));
     }
     if (change->replaces_recorder[STORE_CPU] || next_interval < daemon->next_interval)
         daemon->next_interval = next_interval;

@@ -31,7 +31,7 @@ struct daemon *daemon_new(char **argv, struct error *error)
     daemon->status.start_time = clock_realtime();
     pthread_mutex_init(&daemon->mutex, NULL);
     for (int kind = 0; kind < STORE_KIND_COUNT; kind++)
-        daemon->collectors[kind] = collector_new();
+        daemon->feeds[kind] = feed_new();
 
     uint64_t microseconds;
     if (sd_watchdog_enabled(false, &microseconds) > 0)
@@ -46,7 +46,7 @@ void daemon_free(struct daemon *daemon)
     endpoint_freep(&daemon->endpoint);
     spool_freep(&daemon->spool);
     for (int kind = 0; kind < STORE_KIND_COUNT; kind++)
-        collector_free(daemon->collectors[kind]);
+        feed_free(daemon->feeds[kind]);
     store_freep(&daemon->store);
     daemon_settings_freep(&daemon->settings);
     close(daemon->wakeup);
@@ -66,7 +66,7 @@ void daemon_request_stop(struct daemon *daemon)
     eventfd_write(daemon->wakeup, 1);
     // The loop may be waiting for names just now.
     for (int kind = 0; kind < STORE_KIND_COUNT; kind++)
-        collector_stop(daemon->collectors[kind], now + LAST_NAMING_TIME);
+        feed_stop(daemon->feeds[kind], now + LAST_NAMING_TIME);
 }
 
 static void prune(struct daemon *daemon)
@@ -107,7 +107,7 @@ void daemon_keep_profile(struct daemon *daemon, enum store_kind kind, struct pro
 static void end_interval(struct daemon *daemon)
 {
     for (int kind = 0; kind < STORE_KIND_COUNT; kind++)
-        daemon_keep_profile(daemon, kind, collector_take_interval(daemon->collectors[kind]));
+        daemon_keep_profile(daemon, kind, feed_take_interval(daemon->feeds[kind]));
     // Intervals that were missed, as under SIGSTOP, are all in this profile.
     uint64_t now = clock_monotonic(), interval = daemon->settings->interval;
     daemon->next_interval += interval;
@@ -170,7 +170,7 @@ static void reload(struct daemon *daemon)
     }
 }
 
-static void feed_watchdog(struct daemon *daemon)
+static void ping_watchdog(struct daemon *daemon)
 {
     if (daemon_is_sampling(daemon))
         sd_notify(false, "WATCHDOG=1");
@@ -190,8 +190,7 @@ static int finish(struct daemon *daemon, struct error *error)
     sd_notify(false, "STOPPING=1");
     // Again, as the recorders may have been made since the request.
     for (int kind = 0; kind < STORE_KIND_COUNT; kind++)
-        collector_stop(daemon->collectors[kind],
-                       daemon->stop_deadline - DAEMON_STOP_TIME + LAST_NAMING_TIME);
+        feed_stop(daemon->feeds[kind], daemon->stop_deadline - DAEMON_STOP_TIME + LAST_NAMING_TIME);
     end_interval(daemon);
     if (daemon->spool)
         spool_stop(daemon->spool, daemon->stop_deadline - SECOND / 2);
@@ -212,7 +211,7 @@ int daemon_run(struct daemon *daemon, struct daemon_settings *settings, struct e
         if (atomic_exchange(&daemon->wants_reload, false))
             reload(daemon);
         if (clock_monotonic() >= daemon->next_watchdog)
-            feed_watchdog(daemon);
+            ping_watchdog(daemon);
         if (clock_monotonic() >= daemon->next_interval && !daemon->stop_deadline)
             end_interval(daemon);
         if (clock_monotonic() >= daemon->next_compaction)

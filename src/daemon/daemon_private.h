@@ -8,7 +8,7 @@
 
 struct daemon {
     char **argv;
-    struct collector *collectors[STORE_KIND_COUNT];
+    struct feed *feeds[STORE_KIND_COUNT];
 
     int wakeup; // an eventfd
     _Atomic bool wants_reload;

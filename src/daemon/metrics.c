@@ -177,8 +177,7 @@ void route_metrics(const struct request *request, struct response *response)
     struct daemon_status status = daemon_status(daemon);
     struct recorders recorders;
     for (int kind = 0; kind < STORE_KIND_COUNT; kind++)
-        recorders.is_on[kind] =
-            collector_stats(daemon_collector(daemon, kind), &recorders.stats[kind]);
+        recorders.is_on[kind] = feed_stats(daemon_feed(daemon, kind), &recorders.stats[kind]);
 
     struct writer writer = {.out = &response->body};
     response->content_type = "text/plain; version=0.0.4; charset=utf-8";

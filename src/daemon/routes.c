@@ -29,15 +29,15 @@ static void route_profile(const struct request *request, struct response *respon
                       MAX_CAPTURE_SECONDS);
         return;
     }
-    struct collector *collector = daemon_collector(request_daemon(request), STORE_CPU);
+    struct feed *feed = daemon_feed(request_daemon(request), STORE_CPU);
     uint64_t deadline = clock_monotonic() + seconds * SECOND;
-    struct capture *capture = capture_begin(collector);
+    struct capture *capture = capture_begin(feed);
     if (!capture) {
         response_fail(response, 429, "too many profiles are being taken (try again later)");
         return;
     }
     bool is_complete = request_wait(request, deadline);
-    CLEANUP(profile_freep) struct profile *profile = capture_end(collector, capture);
+    CLEANUP(profile_freep) struct profile *profile = capture_end(feed, capture);
     if (!is_complete || !profile) {
         response_fail(response, 503, "the profile was cut short");
         return;

@@ -7,7 +7,7 @@ bool daemon_is_sampling(struct daemon *daemon)
 {
     for (int kind = 0; kind < STORE_KIND_COUNT; kind++) {
         struct recorder_stats stats;
-        if (collector_stats(daemon->collectors[kind], &stats) &&
+        if (feed_stats(daemon->feeds[kind], &stats) &&
             stats.last_drain + MAX_DRAIN_DELAY < clock_monotonic())
             return false;
     }
@@ -27,9 +27,9 @@ struct daemon_status daemon_status(struct daemon *daemon)
     return status;
 }
 
-struct collector *daemon_collector(struct daemon *daemon, enum store_kind kind)
+struct feed *daemon_feed(struct daemon *daemon, enum store_kind kind)
 {
-    return daemon->collectors[kind];
+    return daemon->feeds[kind];
 }
 
 char *daemon_directory(struct daemon *daemon)

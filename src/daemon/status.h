@@ -1,7 +1,7 @@
 // What the endpoint may know of the running daemon. Any thread may call these.
 #pragma once
 
-#include "daemon/collector.h"
+#include "daemon/feed.h"
 #include "daemon/token.h"
 #include "output/spool.h"
 #include "output/store.h"
@@ -21,7 +21,7 @@ struct daemon_status {
 
 struct daemon_status daemon_status(struct daemon *daemon);
 // It lasts as long as the daemon.
-struct collector *daemon_collector(struct daemon *daemon, enum store_kind kind);
+struct feed *daemon_feed(struct daemon *daemon, enum store_kind kind);
 // A string to free: the store's directory, for store_read.h.
 char *daemon_directory(struct daemon *daemon);
 struct token daemon_token(struct daemon *daemon);

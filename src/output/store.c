@@ -40,9 +40,15 @@ static int make_directories(const char *directory, struct error *error)
     return 0;
 }
 
-static int take_lock(struct store *store, struct error *error)
+static bool holds_lock(const struct store *store, const char *path)
 {
-    AUTO_FREE char *path = xasprintf("%s/" STORE_SUBDIRECTORY "/lock", store->directory);
+    struct stat held, named;
+    return store->lock >= 0 && fstat(store->lock, &held) == 0 && stat(path, &named) == 0 &&
+           held.st_dev == named.st_dev && held.st_ino == named.st_ino;
+}
+
+static int take_lock(struct store *store, const char *path, struct error *error)
+{
     AUTO_CLOSE int fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
     if (fd < 0)
         return error_sys(error, errno, "cannot write %s", path);
@@ -101,16 +107,16 @@ static int rescan(struct store *store, struct error *error)
     return result;
 }
 
-// Also mends a store that was deleted from under the daemon.
+// Also mends a store that was deleted or moved from under the daemon.
 static int prepare(struct store *store, struct error *error)
 {
-    struct stat status;
-    bool is_locked = store->lock >= 0 && fstat(store->lock, &status) == 0 && status.st_nlink;
+    AUTO_FREE char *lock = xasprintf("%s/" STORE_SUBDIRECTORY "/lock", store->directory);
+    bool is_locked = holds_lock(store, lock);
     if (is_locked && store->last_scan && clock_monotonic() - store->last_scan < RESCAN_PERIOD)
         return 0;
     int result = make_directories(store->directory, error);
     if (result == 0 && !is_locked)
-        result = take_lock(store, error);
+        result = take_lock(store, lock, error);
     if (result < 0)
         return result;
     sweep_temporary_files(store, STORE_SUBDIRECTORY);

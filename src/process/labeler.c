@@ -21,6 +21,7 @@ struct group {
     char *path;
     char *directory;
     struct cgroup_facts facts;
+    bool is_unnamed_container;
 };
 
 // A full budget starts afresh after a day, so that names of the past do not hold it for ever.
@@ -38,7 +39,7 @@ struct labeler {
     struct u64map by_cgroup_id;
     struct u64map by_mount_namespace; // of cgroup v1 containers, for processes that are gone
     struct name_budget services, executables;
-    char executable_name[SERVICE_NAME_SIZE];
+    char program_name[SERVICE_NAME_SIZE];
 };
 
 struct labeler *labeler_new_at(const char *root)
@@ -84,11 +85,12 @@ static struct group *group_at(struct labeler *labeler, const char *mount, const 
     uint32_t id = intern_add(&labeler->paths, path, strlen(path));
     if (id == labeler->groups.count) {
         struct group *group = NEW(struct group);
-        *group =
-            (struct group){xstrdup(path), xasprintf("%s%s", mount, path), cgroup_path_parse(path)};
-        if (*group->facts.container_id)
-            container_name_find(labeler->root, group->facts.container_id,
-                                group->facts.service_name);
+        group->path = xstrdup(path);
+        group->directory = xasprintf("%s%s", mount, path);
+        group->facts = cgroup_path_parse(path);
+        group->is_unnamed_container = *group->facts.container_id &&
+                                      !container_name_find(labeler->root, group->facts.container_id,
+                                                           group->facts.service_name);
         vec_push(&labeler->groups, group);
     }
     return labeler->groups.items[id];
@@ -199,12 +201,14 @@ static const char *name_service(struct labeler *labeler, struct group *group,
 {
     if (subject->is_kernel_thread)
         return "kernel";
-    if (group && *group->facts.container_id && !*group->facts.service_name)
-        container_main_program(labeler->root, group->directory, group->facts.service_name);
+    // Asked each time, since an entry script runs other programs before the main one.
+    char *name = labeler->program_name;
+    if (group && group->is_unnamed_container &&
+        container_main_program(labeler->root, group->directory, name))
+        text_copy(group->facts.service_name, SERVICE_NAME_SIZE, name);
     if (group && *group->facts.service_name)
         return within_budget(&labeler->services, LABELER_MAX_SERVICES, group->facts.service_name);
 
-    char *name = labeler->executable_name;
     service_name_clean(name, text_basename(subject->exe));
     if (text_ends_with(name, " (deleted)"))
         name[strlen(name) - strlen(" (deleted)")] = '\0';

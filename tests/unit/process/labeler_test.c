@@ -42,6 +42,27 @@ static void paths_give_unit_container_pod_and_service(UNUSED void **state)
     }
 }
 
+static void any_path_gives_a_valid_name_without_a_hash(UNUSED void **state)
+{
+    const char *const pieces[] = {"/",      "/",
+                                  ID,       UID,
+                                  "pod",    "-",
+                                  "@",      ".service",
+                                  ".scope", "run-",
+                                  "user@",  "\\x2d",
+                                  "\xff",   "\xe2\x82\xac",
+                                  "\n",     "lxc.payload.",
+                                  "web"};
+    for (uint64_t seed = 1, round = 0; round < 20000; round++) {
+        AUTO_BUFFER path = {0};
+        for (uint64_t left = 1 + next_random(&seed) % 12; left; left--)
+            buffer_puts(&path, pieces[next_random(&seed) % ARRAY_SIZE(pieces)]);
+        struct cgroup_facts facts = cgroup_path_parse(path.data);
+        assert_true(utf8_is_valid(facts.service_name, strlen(facts.service_name)));
+        assert_null(strstr(facts.service_name, "0123456789abcdef"));
+    }
+}
+
 static struct process_labels describe(struct labeler *labeler, pid_t pid, const char *exe)
 {
     struct label_subject subject = {pid, .mount_namespace = 9, .exe = exe, .comm = "comm"};
@@ -76,7 +97,7 @@ static void an_unnamed_container_is_called_after_its_main_program(void **state)
 {
     const char *const programs[] = {"/sbin/tini", "/usr/bin/redis-server", "/usr/bin/gzip"};
     scratch_write(*state, "sys/fs/cgroup/cgroup.controllers", "");
-    scratch_write(*state, "sys/fs/cgroup/docker/" ID "/cgroup.procs", "1\n2\n3\n");
+    scratch_write(*state, "sys/fs/cgroup/docker/" ID "/cgroup.procs", "1\n3\n");
     for (int pid = 1; pid <= 3; pid++) {
         AUTO_FREE char *file = xasprintf("proc/%d/cgroup", pid);
         AUTO_FREE char *link = xasprintf("%s/proc/%d/exe", (char *)*state, pid);
@@ -84,6 +105,8 @@ static void an_unnamed_container_is_called_after_its_main_program(void **state)
         assert_int_equal(symlink(programs[pid - 1], link), 0);
     }
     struct labeler *labeler = labeler_new_at(*state);
+    assert_string_equal(describe(labeler, 3, programs[2]).service_name, "gzip");
+    scratch_write(*state, "sys/fs/cgroup/docker/" ID "/cgroup.procs", "1\n2\n3\n");
     assert_string_equal(describe(labeler, 3, programs[2]).service_name, "redis-server");
     labeler_free(labeler);
 }
@@ -109,6 +132,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(paths_give_unit_container_pod_and_service),
+        cmocka_unit_test(any_path_gives_a_valid_name_without_a_hash),
         scratch_test(each_runtime_names_its_containers),
         scratch_test(an_unnamed_container_is_called_after_its_main_program),
         scratch_test(a_flood_of_programs_cannot_crowd_out_a_service),

@@ -1,0 +1,26 @@
+// Shares one kind of recording between the intervals and any number of captures, each of which
+// gets exactly its own stretch of time. Any thread may call these, except `feed_free`.
+#pragma once
+
+#include "recorder/recorder.h"
+
+struct feed;
+struct capture;
+
+struct feed *feed_new(void);
+void feed_free(struct feed *feed);
+
+// Takes over a recorder, or NULL to record nothing. Returns the last profile of the one before, if
+// there was one; the counts carry on.
+struct profile *feed_replace_recorder(struct feed *feed, struct recorder *recorder);
+// All since the last call, or NULL if there is no recorder.
+struct profile *feed_take_interval(struct feed *feed);
+// Ends sampling, and bounds the wait for names. Never blocks for long.
+void feed_stop(struct feed *feed, uint64_t deadline);
+// False if there is no recorder. Never blocks for long.
+bool feed_stats(struct feed *feed, struct recorder_stats *out);
+
+// NULL if there are too many already.
+struct capture *capture_begin(struct feed *feed);
+// Frees the capture. The profile is NULL if nothing was being recorded.
+struct profile *capture_end(struct feed *feed, struct capture *capture);
