@@ -2,6 +2,7 @@ profd_layer(cli PACKAGES jansson USES
     output
     profile
     report
+    recorder
     symbol
     worker
 )

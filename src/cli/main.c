@@ -5,10 +5,12 @@
 // In the order that the help lists them.
 // clang-format off
 #define COMMANDS(ROW) \
+    ROW(record) \
     ROW(upload) \
     ROW(report) \
     ROW(progs) \
     ROW(symbolize) \
+    ROW(check) \
     ROW(worker)
 // clang-format on
 

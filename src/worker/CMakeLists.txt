@@ -1,4 +1,5 @@
 profd_layer(worker PACKAGES libseccomp USES
     object
     symbol
+    unwind
 )

@@ -1,0 +1,146 @@
+// Puts the current task's registers and stacks into the ring. Every source of samples calls this.
+#pragma once
+
+#include "stack_copy.h"
+#include "target.h"
+
+#define SEEN_SLOTS 4096
+// While profd is catching up, more wake-ups would only add interrupts.
+#define MIN_WAKE_INTERVAL_NS 2000000
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+} samples SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, 1);
+    __type(key, __u32);
+    __type(value, struct capture_counters);
+} counters SEC(".maps");
+
+// The programs that were sampled lately. A collision costs one early wake-up.
+__u32 seen_programs[SEEN_SLOTS];
+__u64 last_wake;
+
+static __always_inline struct capture_counters *own_counters(void)
+{
+    __u32 key = 0;
+    return bpf_map_lookup_elem(&counters, &key);
+}
+
+// The programs time themselves, as the kernel's statistics would slow every BPF program on the
+// host.
+static __always_inline void count_run_time(__u64 start)
+{
+    struct capture_counters *own = own_counters();
+    if (own)
+        own->nanoseconds += bpf_ktime_get_ns() - start;
+}
+
+// profd drains in batches, but at once for a new program, while its files can still be opened.
+static __always_inline __u64 wake_flag(__u32 pid, __u64 start_stack, __u64 now)
+{
+    __u32 *seen = &seen_programs[pid % SEEN_SLOTS], program = pid ^ start_stack;
+    bool is_new = start_stack && *seen != program;
+    if (is_new)
+        *seen = program;
+    else if (bpf_ringbuf_query(&samples, BPF_RB_AVAIL_DATA) < config.wake_threshold ||
+             now - last_wake < MIN_WAKE_INTERVAL_NS)
+        return BPF_RB_NO_WAKEUP;
+    last_wake = now;
+    return BPF_RB_FORCE_WAKEUP;
+}
+
+static __always_inline __u64 saved_register(const __u64 *registers, int position)
+{
+    __u64 value = 0;
+    bpf_probe_read_kernel(&value, sizeof(value), registers + position);
+    return value;
+}
+
+// Returns the flags that describe the user side. During exec the saved registers point into the
+// wrong address space, and the kernel's workers for a process have none.
+static __always_inline __u32 plan_user_side(struct stack_copy *copy, struct task_struct *task,
+                                            const __u64 *registers, __u64 start_stack)
+{
+    if (task->flags & PF_KTHREAD)
+        return SAMPLE_KERNEL_THREAD;
+    __u64 sp = saved_register(registers, REGISTER_SP);
+    if (task->flags & PF_EXITING || !start_stack || !sp ||
+        BPF_CORE_READ_BITFIELD_PROBED(task, in_execve))
+        return 0;
+    bool compat = mode_is_compat(saved_register(registers, REGISTER_MODE));
+    if (!plan_stack_copy(copy, task, compat ? (__u32)sp : sp, start_stack, compat) && !compat) {
+        copy->frame = saved_register(registers, REGISTER_FP);
+        if (copy->frame - sp < MAX_LINK_DISTANCE)
+            bpf_loop(MAX_FRAME_LINKS, count_link, copy, 0);
+    }
+    return SAMPLE_HAS_USER | (compat ? SAMPLE_COMPAT : 0);
+}
+
+static __always_inline void describe_task(struct sample_record *record, struct task_struct *task)
+{
+    record->tid = visible_id(task);
+    record->cgroup_id = bpf_get_current_cgroup_id();
+    record->mount_namespace = BPF_CORE_READ(task, nsproxy, mnt_ns, ns.inum);
+    bpf_get_current_comm(record->thread_name, sizeof(record->thread_name));
+    BPF_CORE_READ_INTO(&record->comm, task, group_leader, comm);
+}
+
+static __always_inline __u32 copy_kernel_stack(void *context, struct stack_copy *copy)
+{
+    const __u32 size = MAX_KERNEL_FRAMES * sizeof(__u64);
+    void *frames = bpf_dynptr_data(&copy->record, sizeof(struct sample_record), size);
+    long used = frames ? bpf_get_stack(context, frames, size, 0) : 0;
+    return used > 0 ? used / sizeof(__u64) : 0;
+}
+
+// `pid` is from current_target(). Returns false, and counts the loss, if the ring is full.
+static __always_inline bool capture_sample(void *context, __u32 pid, __u64 now, bool in_kernel,
+                                           const struct sample_weight *weight)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    const __u64 *registers = (void *)bpf_task_pt_regs(task);
+    __u64 start_stack = BPF_CORE_READ(task, mm, start_stack);
+    struct stack_copy copy = {.missing_page = ~0ULL};
+    __u32 flags = plan_user_side(&copy, task, registers, start_stack);
+
+    __u32 chunks = copy.parts[0].chunks + copy.parts[1].chunks;
+    copy.offset =
+        sizeof(struct sample_record) + (in_kernel ? MAX_KERNEL_FRAMES * sizeof(__u64) : 0);
+    __u32 links_offset = copy.offset + chunks * STACK_CHUNK_SIZE;
+    bpf_ringbuf_reserve_dynptr(&samples, links_offset + copy.link_count * sizeof(struct frame_link),
+                               0, &copy.record);
+    struct sample_record *record = bpf_dynptr_data(&copy.record, 0, sizeof(*record));
+    if (!record) {
+        bpf_ringbuf_discard_dynptr(&copy.record, BPF_RB_NO_WAKEUP);
+        struct capture_counters *own = own_counters();
+        if (own)
+            own->ring_full++;
+        return false;
+    }
+
+    record->time = now;
+    record->weight = *weight;
+    record->start_stack = start_stack;
+    record->pid = pid;
+    record->flags = flags | (in_kernel ? SAMPLE_IN_KERNEL : 0);
+    record->kernel_depth = in_kernel ? copy_kernel_stack(context, &copy) : 0;
+    record->link_count = copy.link_count;
+    record->parts[0] = copy.parts[0];
+    record->parts[1] = copy.parts[1];
+    describe_task(record, task);
+    bpf_probe_read_kernel(record->registers, sizeof(record->registers), registers);
+    __builtin_memset(record->missing_chunks, 0, sizeof(record->missing_chunks));
+
+    bpf_loop(chunks, copy_chunk, &copy, 0);
+    copy.offset = links_offset;
+    copy.frame = copy.first_link;
+    bpf_loop(copy.link_count, write_link, &copy, 0);
+    bpf_ringbuf_submit_dynptr(&copy.record,
+                              wake_flag(pid, flags & SAMPLE_HAS_USER ? start_stack : 0, now));
+    return true;
+}

@@ -1,0 +1,61 @@
+// The few kernel fields that the programs read. libbpf finds their real offsets at load time.
+#pragma once
+
+#include <linux/bpf.h>
+#include <stdbool.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+#include "sample_record.h"
+
+#define PF_EXITING 0x00000004
+#define PF_KTHREAD 0x00200000
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct ns_common {
+    unsigned int inum;
+};
+
+struct pid_namespace {
+    struct ns_common ns;
+};
+
+struct mnt_namespace {
+    struct ns_common ns;
+};
+
+struct nsproxy {
+    struct mnt_namespace *mnt_ns;
+};
+
+struct upid {
+    int nr;
+    struct pid_namespace *ns;
+};
+
+struct pid {
+    unsigned int level;
+    struct upid numbers[1];
+};
+
+struct mm_struct {
+    unsigned long start_stack;
+};
+
+struct task_struct {
+    unsigned int flags;
+    int pid;
+    int tgid;
+    unsigned int in_execve : 1;
+    struct mm_struct *mm;
+    struct task_struct *group_leader;
+    struct pid *thread_pid;
+    struct nsproxy *nsproxy;
+    unsigned long sas_ss_sp;
+    unsigned long sas_ss_size;
+    char comm[TASK_NAME_SIZE];
+};
+
+#pragma clang attribute pop

@@ -1,0 +1,91 @@
+// What the BPF programs and userspace share.
+#pragma once
+
+#include <linux/types.h>
+
+#if defined(__TARGET_ARCH_x86) || defined(__x86_64__)
+#define SAVED_REGISTER_COUNT 21 // struct pt_regs
+#elif defined(__TARGET_ARCH_arm64) || defined(__aarch64__)
+#define SAVED_REGISTER_COUNT 36 // struct pt_regs, up to the system call number
+#else
+#error "profd runs on x86-64 and arm64"
+#endif
+
+// The stack is copied in aligned chunks: the verifier wants a constant size, and a chunk must not
+// span two pages.
+#define STACK_CHUNK_SIZE 1024
+// The deepest stack that is copied whole.
+#define MAX_STACK_CHUNKS 1024
+// What is copied when the top of the stack is unknown (coroutines, Go) or out of reach.
+#define STACK_WINDOW_CHUNKS 32
+// What is copied of a thread's own stack while it runs on its signal stack.
+#define INTERRUPTED_STACK_CHUNKS 64
+// Frame records that are followed beyond the window.
+#define MAX_FRAME_LINKS 2048
+// The default of kernel.perf_event_max_stack.
+#define MAX_KERNEL_FRAMES 127
+// PID_MAX_LIMIT, the most that kernel.pid_max can be.
+#define PID_LIMIT (4 * 1024 * 1024)
+#define MAX_FILTERED_CGROUPS 256
+#define TASK_NAME_SIZE 16
+
+enum sample_flag {
+    SAMPLE_IN_KERNEL = 1 << 0, // room for MAX_KERNEL_FRAMES follows the record
+    SAMPLE_HAS_USER = 1 << 1,  // clear for kernel threads and during exec and exit
+    SAMPLE_COMPAT = 1 << 2,    // a 32-bit task
+    SAMPLE_KERNEL_THREAD = 1 << 3,
+};
+
+// What a source of samples says about one of them.
+struct sample_weight {
+    __s64 values[2]; // one for each sample type
+    __u64 tag;       // the source's own; samples with different tags are kept apart
+};
+
+struct stack_part {
+    __u64 address;
+    __u64 chunks;
+};
+
+// Two words of the stack: a saved frame pointer and a return address.
+struct frame_link {
+    __u64 address;
+    __u64 words[2];
+};
+
+// In the ring it is followed by the kernel frames, the chunks of both parts, and the links.
+struct sample_record {
+    __u64 time; // CLOCK_MONOTONIC
+    struct sample_weight weight;
+    __u64 cgroup_id;
+    __u64 start_stack; // of the main thread; ASLR makes it tell one exec from the next
+    __u32 pid, tid;    // in profd's PID namespace
+    __u32 mount_namespace;
+    __u32 flags;
+    __u32 kernel_depth;
+    __u32 link_count;
+    char comm[TASK_NAME_SIZE], thread_name[TASK_NAME_SIZE];
+    struct stack_part parts[2];
+    __u64 registers[SAVED_REGISTER_COUNT];
+    __u64 missing_chunks[MAX_STACK_CHUNKS / 64]; // a bit for each whose page was not resident
+};
+
+enum cgroup_verdict {
+    CGROUP_INCLUDED = 1,
+    CGROUP_EXCLUDED = 2,
+};
+
+// Set before the programs are loaded.
+struct capture_config {
+    __u32 pid_namespace;  // its inode number, or 0 for the initial one
+    __u32 wake_threshold; // bytes in the ring
+    __u8 only_target_pids;
+    __u8 filter_cgroups;
+    __u8 only_included_cgroups;
+};
+
+// Kept for each CPU.
+struct capture_counters {
+    __u64 ring_full;
+    __u64 nanoseconds;
+};

@@ -1,0 +1,209 @@
+#include <sys/signalfd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "base/output_file.h"
+#include "base/text.h"
+#include "cli/command.h"
+#include "cli/record_summary.h"
+#include "cli/targets.h"
+#include "profile/pprof.h"
+#include "recorder/recorder.h"
+
+#define PROGRESS_PERIOD (500 * MILLISECOND)
+// After Ctrl-C, which the command gets too, how long it has to end and give its status.
+#define COMMAND_GRACE (2 * SECOND)
+// A profile shows what programs do, so it is its owner's alone.
+#define PROFILE_MODE 0600
+
+struct record_settings {
+    struct recorder_settings recorder;
+    string_list pids;
+    bool all;
+    uint64_t duration;
+    char *output;
+};
+
+#define FIELD(name) offsetof(struct record_settings, name)
+
+static const struct option_spec options[] = {
+    {"pid", 'p', OPTION_LIST, FIELD(pids), "PID[,PID...]",
+     .help = "running processes, with their threads and the descendants that they start",
+     .check = targets_check_pids},
+    {"all", 'a', OPTION_SWITCH, FIELD(all), .help = "all processes"},
+    {"cgroup", 0, OPTION_LIST, FIELD(recorder.cgroups), "PATH",
+     .help = "a cgroup v2 directory, with all below it"},
+    {"duration", 'd', OPTION_DURATION, FIELD(duration), "TIME",
+     .help = "how long to record (default: until the target ends or Ctrl-C)", .min = MILLISECOND},
+    {"output", 'o', OPTION_TEXT, FIELD(output), "FILE", "profd.pb.gz",
+     .help = "where the profile goes; - is standard output"},
+    RECORDER_OPTIONS(FIELD(recorder), "99", "full"),
+    {0},
+};
+
+struct recording {
+    struct record_settings *settings;
+    struct targets targets;
+    struct output_file *output;
+    struct recorder *recorder;
+    int signals;
+};
+
+static void recording_free(struct recording *recording)
+{
+    recorder_freep(&recording->recorder);
+    output_file_freep(&recording->output);
+    targets_free(&recording->targets);
+    closep(&recording->signals);
+}
+
+static bool writes_to_stdout(const struct record_settings *settings)
+{
+    return text_equal(settings->output, "-");
+}
+
+static int check_usage(const struct record_settings *settings, const struct arguments *arguments)
+{
+    int targets = !!settings->pids.count + settings->all + !!settings->recorder.cgroups.count +
+                  !!arguments->after_dashes;
+    if (arguments->operands.count)
+        return command_misused("record", "unexpected '%.80s': put -- before a command to run",
+                               arguments->operands.items[0]);
+    if (targets != 1)
+        return command_misused("record", "give %s of -p PID, -a, --cgroup PATH and -- COMMAND",
+                               targets ? "only one" : "one");
+    if (arguments->after_dashes && !*arguments->after_dashes)
+        return command_misused("record", "no command follows --");
+    if (writes_to_stdout(settings) && isatty(STDOUT_FILENO))
+        return command_misused("record", "a profile is binary: redirect it, or use -o FILE");
+    return EXIT_DONE;
+}
+
+// Ends up with the signals that end a recording blocked, and `previous` as the mask was.
+static int catch_signals(sigset_t *previous)
+{
+    sigset_t ending;
+    sigemptyset(&ending);
+    sigaddset(&ending, SIGINT);
+    sigaddset(&ending, SIGTERM);
+    // Under nohup a hangup is to change nothing.
+    struct sigaction hangup;
+    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
+        sigaddset(&ending, SIGHUP);
+    sigset_t blocked = ending;
+    sigaddset(&blocked, SIGPIPE);
+    sigaddset(&blocked, SIGXFSZ);
+    sigprocmask(SIG_BLOCK, &blocked, previous);
+    return signalfd(-1, &ending, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+// All that can be refused is, before the command runs.
+static int begin(struct recording *recording, char **command, struct error *error)
+{
+    struct record_settings *settings = recording->settings;
+    struct targets *targets = &recording->targets;
+    recording->output = output_file_open(settings->output, PROFILE_MODE, error);
+    if (!recording->output) {
+        error_cure(error, "choose another file with -o");
+        return -EIO;
+    }
+    output_file_give_to_caller(recording->output);
+
+    sigset_t mask;
+    recording->signals = catch_signals(&mask);
+    if (targets_add_pids(targets, &settings->pids, error) < 0 ||
+        (command &&
+         targets_add_command(targets, command, &mask, writes_to_stdout(settings), error) < 0))
+        return -ESRCH;
+    settings->recorder.pids = targets->pids.items;
+    settings->recorder.pid_count = targets->pids.count;
+    recording->recorder = recorder_new(&settings->recorder, error);
+    return recording->recorder ? targets_release(targets, error) : -EIO;
+}
+
+static enum wait_outcome record(struct recording *recording)
+{
+    uint64_t duration = recording->settings->duration, start = clock_monotonic();
+    uint64_t end = duration ? start + duration : UINT64_MAX;
+    bool shows_progress = isatty(STDERR_FILENO);
+    if (!shows_progress && !recording->targets.command)
+        log_message("recording%s", duration ? "" : "; SIGINT or SIGTERM ends it");
+    enum wait_outcome outcome;
+    do {
+        uint64_t now = clock_monotonic();
+        if (shows_progress && (now - start >= PROGRESS_PERIOD || !recording->targets.command)) {
+            struct recorder_stats stats = recorder_stats(recording->recorder);
+            record_show_progress(&stats, now - start, duration);
+        }
+        outcome = targets_wait(&recording->targets, recording->signals,
+                               shows_progress ? MIN(end, now + PROGRESS_PERIOD) : end);
+    } while (outcome == WAIT_TIMED_OUT && clock_monotonic() < end);
+    recorder_stop(recording->recorder);
+    if (shows_progress)
+        record_clear_progress();
+    return outcome;
+}
+
+static int deliver(struct recording *recording, struct error *error)
+{
+    const struct record_settings *settings = recording->settings;
+    CLEANUP(profile_freep) struct profile *profile = recorder_take_profile(recording->recorder);
+    struct recorder_stats stats = recorder_stats(recording->recorder);
+    recorder_free(TAKE_PTR(recording->recorder));
+    if (pprof_write(profile, output_file_fd(recording->output), error) < 0) {
+        error_wrap(error, "%s", settings->output);
+        return -EIO;
+    }
+    if (output_file_commit(recording->output, error) < 0)
+        return -EIO;
+    output_file_free(TAKE_PTR(recording->output));
+    record_show_summary(profile, &stats, writes_to_stdout(settings) ? NULL : settings->output);
+    return 0;
+}
+
+// profd never signals its target, so a command that outlasts the recording is waited for.
+static int await_command(struct recording *recording, enum wait_outcome outcome)
+{
+    struct targets *targets = &recording->targets;
+    if (outcome == WAIT_TIMED_OUT) {
+        log_message("waiting for %s to end", targets->command);
+        outcome = targets_wait(targets, recording->signals, UINT64_MAX);
+    }
+    if (outcome == WAIT_SIGNALLED)
+        outcome = targets_wait(targets, recording->signals, clock_monotonic() + COMMAND_GRACE);
+    if (outcome == WAIT_ENDED)
+        return targets_command_status(targets);
+    log_message("%s runs on as process %d", targets->command, targets->pids.items[0]);
+    return EXIT_DONE;
+}
+
+static int run(void *settings, const struct arguments *arguments, UNUSED char **argv)
+{
+    int status = check_usage(settings, arguments);
+    if (status != EXIT_DONE)
+        return status;
+    CLEANUP(recording_free) struct recording recording = {.settings = settings, .signals = -1};
+    struct error error;
+    if (begin(&recording, arguments->after_dashes, &error) < 0)
+        return command_failed(&error);
+    enum wait_outcome outcome = record(&recording);
+    if (deliver(&recording, &error) < 0)
+        return command_failed(&error);
+    return recording.targets.command ? await_command(&recording, outcome) : EXIT_DONE;
+}
+
+const struct command record_command = {
+    .name = "record",
+    .summary = "profile processes, a cgroup or a command into a pprof file",
+    .usage = "(-p PID[,PID...] | -a | --cgroup PATH | -- COMMAND...) [FLAGS]",
+    .description = "Samples where CPU time goes, and writes a pprof profile with whole, named\n"
+                   "stacks. With a command, the exit status is the command's.",
+    .examples = "  sudo profd record -- make -j8\n"
+                "  sudo profd record -p 1234 -d 30s -o app.pb.gz\n"
+                "  sudo profd record --cgroup /sys/fs/cgroup/system.slice -d 1m\n"
+                "  sudo profd record -a -F 19 --label env=staging\n",
+    .options = options,
+    .settings_size = sizeof(struct record_settings),
+    .run = run,
+};

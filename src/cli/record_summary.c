@@ -1,0 +1,91 @@
+#include "cli/record_summary.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/buffer.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "base/units.h"
+
+#define TOP_FUNCTION_COUNT 10
+
+static const char *const ending_causes[STACK_ENDING_COUNT] = {
+    [STACK_NO_MAPPING] = "led to an address in no known code",
+    [STACK_NO_FILE] = "ran in a file that could not be read",
+    [STACK_NO_RULE] = "ran in code with neither unwind tables nor frame pointers",
+    [STACK_BAD_RULE] = "had a frame whose caller cannot be told, as in a coroutine",
+    [STACK_BEYOND_COPY] = "went on past the part of the stack that is copied",
+    [STACK_UNREADABLE] = "had a stack page that was not in memory",
+    [STACK_TOO_DEEP] = "had too many frames",
+};
+
+static const char *const loss_causes[LOSS_COUNT] = {
+    [LOSS_RING_FULL] = "were lost because profd fell behind (lower --frequency)",
+    [LOSS_OVERLOAD] = "were lost to profd's memory limit (lower --frequency or --duration)",
+};
+
+void record_show_progress(const struct recorder_stats *stats, uint64_t elapsed, uint64_t duration)
+{
+    fprintf(stderr, "\r\033[Kprofd: recording, %llus%s%s, %" PRIu64 " samples (Ctrl-C ends it)\r",
+            elapsed / SECOND, duration ? " of " : "",
+            duration ? format_duration(duration).text : "", stats->samples);
+}
+
+void record_clear_progress(void)
+{
+    fputs("\r\033[K", stderr);
+}
+
+static void show_counts(const struct profile *profile, const struct recorder_stats *stats)
+{
+    struct short_text duration = format_rough_duration(profile->duration_nanos);
+    if (!stats->samples) {
+        log_message("0 samples in %s, %" PRIu64
+                    " lost (was the target idle? else record for longer, "
+                    "or raise --frequency)",
+                    duration.text, recorder_stats_lost(stats));
+        return;
+    }
+    // Rounded down, so that 100% means all.
+    uint64_t per_mille = stats->endings[STACK_WHOLE] * 1000 / stats->samples;
+    log_message(
+        "%" PRIu64 " samples in %s, %" PRIu64 ".%" PRIu64 "%% whole stacks, %" PRIu64 " lost",
+        stats->samples, duration.text, per_mille / 10, per_mille % 10, recorder_stats_lost(stats));
+    for (size_t i = STACK_WHOLE + 1; i < STACK_ENDING_COUNT; i++) {
+        if (stats->endings[i])
+            fprintf(stderr, "  %" PRIu64 " truncated: %s\n", stats->endings[i], ending_causes[i]);
+    }
+    for (size_t i = 0; i < LOSS_COUNT; i++) {
+        if (stats->losses[i])
+            fprintf(stderr, "  %" PRIu64 " %s\n", stats->losses[i], loss_causes[i]);
+    }
+}
+
+// A word that a shell reads back as the path.
+static char *quote_path(const char *path)
+{
+    struct buffer word = {0};
+    AUTO_FREE char *printable = text_printable(path);
+    bool is_plain = !printable[strcspn(printable, " '\"\\$`!*?[]{}()<>|&;#~")];
+    buffer_printf(&word, "%s%s", is_plain ? "" : "'", *path == '-' ? "./" : "");
+    for (const char *letter = printable; *letter; letter++)
+        buffer_printf(&word, "%c%s", *letter, *letter == '\'' ? "\\''" : "");
+    buffer_puts(&word, is_plain ? "" : "'");
+    return buffer_take(&word);
+}
+
+void record_show_summary(const struct profile *profile, const struct recorder_stats *stats,
+                         const char *path)
+{
+    show_counts(profile, stats);
+    if (!path)
+        return;
+    AUTO_FREE char *word = quote_path(path);
+    fprintf(stderr,
+            "\nWrote %s. Next:\n"
+            "  profd report %s --format html -o flame.html\n"
+            "  go tool pprof -top %s\n",
+            word, word, word);
+}

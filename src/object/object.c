@@ -1,0 +1,143 @@
+#include "object/object.h"
+
+#include <xxhash.h>
+
+#include "base/clock.h"
+#include "base/u64map.h"
+
+// Of those that no process maps.
+#define MAX_UNUSED_OBJECTS 4096
+// With those that a batch of samples holds, this stays under the usual limit of 1024 descriptors.
+#define MAX_OPEN_FILES 384
+// A compiler that has just exited is about to run again.
+#define UNUSED_CLOSE_DELAY (2 * SECOND)
+// No record tells of munmap, so a file that seems to be mapped may not be.
+#define IDLE_CLOSE_DELAY (30 * SECOND)
+
+// An edit-build-run loop overwrites its program in place, before the last samples have been named.
+#define FRESH_FILE_AGE (5 * MINUTE)
+#define MAX_COPY_SIZE (2 * MIB)
+#define MAX_COPIED_BYTES (4 * MIB)
+
+struct object_cache {
+    struct u64map objects; // by the hash of the identity
+    VEC(struct object *) open;
+    uint64_t last_id;
+    size_t copied_bytes;
+};
+
+static uint64_t hash_identity(const struct object_identity *identity)
+{
+    return XXH3_64bits_withSeed(identity, sizeof(*identity), (uintptr_t)hash_identity);
+}
+
+static void close_object(struct object_cache *cache, size_t index)
+{
+    struct object *object = cache->open.items[index];
+    if (object->file->is_copy)
+        cache->copied_bytes -= object->file->stamp.size;
+    open_file_unref(TAKE_PTR(object->file));
+    vec_splice(&cache->open, index, 1, NULL, 0);
+}
+
+struct object_cache *object_cache_new(void)
+{
+    return NEW(struct object_cache);
+}
+
+void object_cache_free(struct object_cache *cache)
+{
+    while (cache->open.count)
+        close_object(cache, cache->open.count - 1);
+    U64MAP_FOREACH (slot, &cache->objects)
+        free(slot->value);
+    u64map_free(&cache->objects);
+    vec_free(&cache->open);
+    free(cache);
+}
+
+struct object *object_cache_find(const struct object_cache *cache,
+                                 const struct object_identity *identity)
+{
+    return u64map_get(&cache->objects, hash_identity(identity));
+}
+
+static void close_least_recent(struct object_cache *cache)
+{
+    size_t oldest = 0;
+    for (size_t i = 1; i < cache->open.count; i++) {
+        if (cache->open.items[i]->last_used < cache->open.items[oldest]->last_used)
+            oldest = i;
+    }
+    close_object(cache, oldest);
+}
+
+struct object *object_cache_add(struct object_cache *cache, const struct object_identity *identity,
+                                struct open_file *file, uint64_t now)
+{
+    struct object *object = object_cache_find(cache, identity);
+    if (!object) {
+        object = NEW(struct object);
+        *object = (struct object){.id = ++cache->last_id, .identity = *identity};
+        u64map_put(&cache->objects, hash_identity(identity), object);
+    }
+    object->last_used = now;
+    if (object->file) {
+        open_file_unref(file);
+        return object;
+    }
+    if (cache->open.count >= MAX_OPEN_FILES)
+        close_least_recent(cache);
+    object->file = file;
+    cache->copied_bytes += file->is_copy ? file->stamp.size : 0;
+    vec_push(&cache->open, object);
+    return object;
+}
+
+bool object_cache_wants_copy(const struct object_cache *cache, const struct file_stamp *stamp)
+{
+    return clock_realtime() - stamp->changed < FRESH_FILE_AGE && stamp->size <= MAX_COPY_SIZE &&
+           cache->copied_bytes + stamp->size <= MAX_COPIED_BYTES;
+}
+
+static int compare_last_used(const void *a, const void *b)
+{
+    return COMPARE((*(struct object *const *)a)->last_used,
+                   (*(struct object *const *)b)->last_used);
+}
+
+static void evict_unused(struct object_cache *cache)
+{
+    AUTO_VEC(struct object *) unused = {0};
+    U64MAP_FOREACH (slot, &cache->objects) {
+        struct object *object = slot->value;
+        if (!object->users && !object->file)
+            vec_push(&unused, object);
+    }
+    if (unused.count <= MAX_UNUSED_OBJECTS)
+        return;
+    vec_sort(&unused, compare_last_used);
+    for (size_t i = 0; i < unused.count - MAX_UNUSED_OBJECTS / 2; i++)
+        free(u64map_remove(&cache->objects, hash_identity(&unused.items[i]->identity)));
+}
+
+void object_cache_sweep(struct object_cache *cache, uint64_t now)
+{
+    for (size_t i = cache->open.count; i-- > 0;) {
+        const struct object *object = cache->open.items[i];
+        if (object->last_used + (object->users ? IDLE_CLOSE_DELAY : UNUSED_CLOSE_DELAY) < now)
+            close_object(cache, i);
+    }
+    if (cache->objects.count > MAX_UNUSED_OBJECTS)
+        evict_unused(cache);
+}
+
+size_t object_cache_count(const struct object_cache *cache)
+{
+    return cache->objects.count;
+}
+
+size_t object_cache_open_count(const struct object_cache *cache)
+{
+    return cache->open.count;
+}

@@ -1,0 +1,47 @@
+// One version of a file that processes map, and the cache of them. What is learned from a file
+// outlives its descriptor. The cache and its objects belong to one thread.
+#pragma once
+
+#include "object/elf_file.h"
+#include "object/open_file.h"
+
+// Path, inode and build ID each fail alone as an identity.
+struct object_identity {
+    uint64_t device, inode;
+    struct file_stamp stamp;
+};
+
+// What a worker found in the file.
+struct object_facts {
+    uint64_t entry_offset; // of the ELF entry point
+    uint16_t machine;      // 0 if it is not an ELF file
+    struct build_id build_id;
+};
+
+struct object {
+    uint64_t id; // never reused
+    struct object_identity identity;
+    struct open_file *file; // NULL while closed
+    struct object_facts facts;
+    bool has_facts;
+    bool is_set_aside; // it killed or hung a worker
+    unsigned users;    // its holders count themselves here; without any it may be evicted
+    uint64_t last_used;
+};
+
+struct object_cache;
+
+struct object_cache *object_cache_new(void);
+void object_cache_free(struct object_cache *cache);
+
+struct object *object_cache_find(const struct object_cache *cache,
+                                 const struct object_identity *identity);
+// Finds or adds the object, and gives it the file unless it has one. Takes the reference.
+struct object *object_cache_add(struct object_cache *cache, const struct object_identity *identity,
+                                struct open_file *file, uint64_t now);
+// Whether a file should be copied, because it is likely to be overwritten while it is needed.
+bool object_cache_wants_copy(const struct object_cache *cache, const struct file_stamp *stamp);
+// Closes idle files, so that profd pins no deleted file or mount, and evicts past the bound.
+void object_cache_sweep(struct object_cache *cache, uint64_t now);
+size_t object_cache_count(const struct object_cache *cache);
+size_t object_cache_open_count(const struct object_cache *cache);

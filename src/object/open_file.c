@@ -1,0 +1,74 @@
+#include "object/open_file.h"
+
+#include <linux/magic.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
+#include <sys/vfs.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/thread.h"
+
+struct open_file *open_file_new(int fd)
+{
+    struct file_stamp stamp;
+    struct statfs system;
+    if (fd < 0 || file_stamp_take(fd, &stamp) < 0) {
+        closep(&fd);
+        return NULL;
+    }
+    struct open_file *file = NEW(struct open_file);
+    *file = (struct open_file){.fd = fd, .stamp = stamp, .references = 1};
+    // An overlay may lie on FUSE.
+    file->close_can_hang = fstatfs(fd, &system) < 0 || system.f_type == FUSE_SUPER_MAGIC ||
+                           system.f_type == OVERLAYFS_SUPER_MAGIC;
+    return file;
+}
+
+static struct open_file *adopt_copy(int fd)
+{
+    struct open_file *copy = open_file_new(fd);
+    if (copy)
+        copy->is_copy = true;
+    return copy;
+}
+
+struct open_file *open_file_copy(const struct open_file *file)
+{
+    AUTO_CLOSE int fd = memfd_create("profd-copy", MFD_CLOEXEC);
+    if (sendfile(fd, file->fd, &(off_t){0}, file->stamp.size) != (ssize_t)file->stamp.size ||
+        !file_stamp_holds(file->fd, &file->stamp))
+        return NULL;
+    return adopt_copy(TAKE_FD(fd));
+}
+
+struct open_file *open_file_from_bytes(const void *bytes, size_t size)
+{
+    AUTO_CLOSE int fd = memfd_create("profd-copy", MFD_CLOEXEC);
+    return fd_write_all(fd, bytes, size) < 0 ? NULL : adopt_copy(TAKE_FD(fd));
+}
+
+struct open_file *open_file_ref(struct open_file *file)
+{
+    file->references++;
+    return file;
+}
+
+static void *close_file(void *argument)
+{
+    struct open_file *file = argument;
+    close(file->fd);
+    free(file);
+    return NULL;
+}
+
+void open_file_unref(struct open_file *file)
+{
+    if (!file || --file->references > 0)
+        return;
+    pthread_t thread;
+    if (file->close_can_hang && thread_start(&thread, "profd-close", close_file, file, NULL) == 0)
+        pthread_detach(thread);
+    else
+        close_file(file);
+}

@@ -1,0 +1,23 @@
+// A descriptor of a mapped file, which threads share. The last to let go closes it.
+#pragma once
+
+#include "object/stamp.h"
+
+struct open_file {
+    int fd;
+    struct file_stamp stamp;
+    bool is_copy;        // a memfd with the contents that the file had
+    bool close_can_hang; // FUSE asks its server
+    _Atomic int references;
+};
+
+// These read from the file, so they can hang with its file system. They return NULL on failure.
+
+// Takes the descriptor, also on failure.
+struct open_file *open_file_new(int fd);
+struct open_file *open_file_copy(const struct open_file *file);
+struct open_file *open_file_from_bytes(const void *bytes, size_t size);
+
+struct open_file *open_file_ref(struct open_file *file);
+// Accepts NULL, and never blocks.
+void open_file_unref(struct open_file *file);

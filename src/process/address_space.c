@@ -1,0 +1,135 @@
+#include "process/address_space.h"
+
+// Twice the default of vm.max_map_count. Since munmap goes unrecorded, a JIT could leave any
+// number of stale mappings behind.
+#define MAX_MAPPINGS (128 * 1024)
+
+struct address_space {
+    unsigned references;
+    // From the highest down, as mmap hands out addresses, so that a new one moves few others.
+    VEC(struct mapping) mappings;
+};
+
+static void hold(const struct mapping *mapping)
+{
+    backing_ref(mapping->backing);
+    if (mapping->object)
+        mapping->object->users++;
+}
+
+static void release(const struct mapping *mapping)
+{
+    backing_unref(mapping->backing);
+    if (mapping->object)
+        mapping->object->users--;
+}
+
+void mapping_set_object(struct mapping *mapping, struct object *object)
+{
+    if (mapping->object)
+        mapping->object->users--;
+    mapping->object = object;
+    mapping->memo = (struct memo){0};
+    object->users++;
+}
+
+struct address_space *address_space_share(struct address_space *space)
+{
+    if (space)
+        space->references++;
+    return space;
+}
+
+void address_space_unref(struct address_space *space)
+{
+    if (!space || --space->references > 0)
+        return;
+    VEC_FOREACH (mapping, &space->mappings)
+        release(mapping);
+    vec_free(&space->mappings);
+    free(space);
+}
+
+static struct address_space *make_private(struct address_space *shared)
+{
+    if (shared && shared->references == 1 && shared->mappings.count < MAX_MAPPINGS)
+        return shared;
+    struct address_space *own = NEW(struct address_space);
+    own->references = 1;
+    if (shared && shared->mappings.count < MAX_MAPPINGS)
+        vec_append(&own->mappings, shared->mappings.items, shared->mappings.count);
+    VEC_FOREACH (mapping, &own->mappings)
+        hold(mapping);
+    address_space_unref(shared);
+    return own;
+}
+
+// The first mapping that starts at or below the address.
+static size_t position_of(const struct address_space *space, uint64_t address)
+{
+    size_t low = 0, high = space->mappings.count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (space->mappings.items[middle].start > address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static struct mapping piece_of(struct mapping mapping, uint64_t start, uint64_t end)
+{
+    mapping.offset += start - mapping.start;
+    mapping.start = start;
+    mapping.end = end;
+    mapping.memo = (struct memo){0};
+    return mapping;
+}
+
+void address_space_map(struct address_space **space, const struct maps_entry *entry,
+                       struct backing *backing, uint64_t time)
+{
+    if (entry->start >= entry->end)
+        return;
+    struct address_space *own = *space = make_private(*space);
+    const struct mapping *old = own->mappings.items;
+    size_t first = position_of(own, entry->end - 1), last = first;
+    while (last < own->mappings.count && old[last].end > entry->start)
+        last++;
+
+    struct mapping pieces[3];
+    size_t count = 0;
+    if (last > first && old[first].end > entry->end)
+        pieces[count++] = piece_of(old[first], entry->end, old[first].end);
+    pieces[count++] = (struct mapping){
+        .start = entry->start,
+        .end = entry->end,
+        .offset = backing->kind == BACKING_FILE ? entry->offset : 0,
+        .mapped_at = time,
+        .backing = backing,
+    };
+    if (last > first && old[last - 1].start < entry->start)
+        pieces[count++] = piece_of(old[last - 1], old[last - 1].start, entry->start);
+
+    for (size_t i = 0; i < count; i++)
+        hold(&pieces[i]);
+    for (size_t i = first; i < last; i++)
+        release(&old[i]);
+    vec_splice(&own->mappings, first, last - first, pieces, count);
+}
+
+struct mapping *address_space_find(const struct address_space *space, uint64_t address)
+{
+    size_t position = space ? position_of(space, address) : 0;
+    if (!space || position == space->mappings.count)
+        return NULL;
+    struct mapping *mapping = &space->mappings.items[position];
+    return address < mapping->end ? mapping : NULL;
+}
+
+struct mapping *address_space_mappings(const struct address_space *space, size_t *count)
+{
+    *count = space ? space->mappings.count : 0;
+    return space ? space->mappings.items : NULL;
+}

@@ -1,0 +1,39 @@
+// The executable mappings of a process. A child shares its parent's until either changes them.
+// NULL is an empty address space.
+#pragma once
+
+#include "process/backing.h"
+
+// Notes that a consumer keeps on a long-lived thing. They hold while `epoch` is its current one.
+struct memo {
+    uint32_t epoch, value;
+};
+
+struct mapping {
+    uint64_t start, end, offset;
+    uint64_t mapped_at; // monotonic; when it was read, if it came from /proc
+    struct backing *backing;
+    struct object *object; // NULL until the file has been found
+    uint64_t retry_at;     // after a failure to open it
+    struct memo memo;
+};
+
+struct address_space;
+
+struct address_space *address_space_share(struct address_space *space);
+void address_space_unref(struct address_space *space);
+
+// Puts a mapping in place of whatever it overlaps, and takes a reference to the backing. Pointers
+// to mappings hold until the next call of this.
+void address_space_map(struct address_space **space, const struct maps_entry *entry,
+                       struct backing *backing, uint64_t time);
+struct mapping *address_space_find(const struct address_space *space, uint64_t address);
+// All of them, from the highest down.
+struct mapping *address_space_mappings(const struct address_space *space, size_t *count);
+
+void mapping_set_object(struct mapping *mapping, struct object *object);
+
+static inline uint64_t mapping_offset_of(const struct mapping *mapping, uint64_t address)
+{
+    return address - mapping->start + mapping->offset;
+}

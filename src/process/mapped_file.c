@@ -1,0 +1,121 @@
+#include "process/mapped_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/openat2.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+
+// openat2 gives up when a rename races with it.
+#define MAX_OPEN_ATTEMPTS 4
+
+enum route {
+    THROUGH_MAPPING,
+    THROUGH_ITS_ROOT,
+    THROUGH_ANOTHER_ROOT,
+};
+
+struct probe {
+    uint64_t address;
+    const struct maps_entry *mapping;
+    bool matches;
+};
+
+static bool compare_probe(void *context, const struct maps_entry *entry)
+{
+    struct probe *probe = context;
+    if (entry->start == probe->address)
+        probe->matches =
+            entry->device == probe->mapping->device && entry->inode == probe->mapping->inode;
+    return entry->start < probe->address;
+}
+
+// On overlayfs and btrfs, stat and the kernel's mappings give a file different numbers. Mapping it
+// here compares like with like.
+static bool maps_alike(int fd, const struct maps_entry *mapping)
+{
+    void *page = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, fd, 0);
+    if (page == MAP_FAILED)
+        return false;
+    struct probe probe = {.address = (uintptr_t)page, .mapping = mapping};
+    AUTO_CLOSE int maps = open("/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
+    maps_read(maps, MAPS_AUTO, false, compare_probe, &probe);
+    munmap(page, 1);
+    return probe.matches;
+}
+
+// A file that was overwritten keeps its inode, and a new one often gets a deleted one's number.
+static bool changed_since(const struct stat *status, uint64_t mapped_at, enum route route)
+{
+    uint64_t changed = clock_from_timespec(status->st_ctim);
+    if (!mapped_at || changed <= mapped_at || changed > clock_realtime())
+        return false;
+    // Deleting a file changes its ctime too, but then only the mapping leads to it.
+    return route != THROUGH_MAPPING || clock_from_timespec(status->st_mtim) > mapped_at;
+}
+
+// Takes an O_PATH descriptor, since really opening a device or a FIFO has effects.
+static int verify(int found, enum route route, const struct mapped_file_request *request,
+                  struct stat *status)
+{
+    if (found < 0)
+        return -errno;
+    AUTO_CLOSE int located = found;
+    if (fstat(located, status) < 0 || !S_ISREG(status->st_mode) ||
+        changed_since(status, request->mapped_at, route))
+        return -ESTALE;
+    char self[48];
+    snprintf(self, sizeof(self), "/proc/thread-self/fd/%d", located);
+    // O_NONBLOCK: do not wait for someone's lease.
+    AUTO_CLOSE int fd = open(self, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0)
+        return -errno;
+    bool same_inode = status->st_ino == request->mapping.inode;
+    bool same_device = status->st_dev == request->mapping.device;
+    if ((same_inode && (same_device || route != THROUGH_ANOTHER_ROOT)) ||
+        maps_alike(fd, &request->mapping))
+        return TAKE_FD(fd);
+    return -ESTALE;
+}
+
+static int locate_under_root(pid_t process, const char *path)
+{
+    char link[32] = "/";
+    if (process)
+        snprintf(link, sizeof(link), "/proc/%d/root", process);
+    int root = open(link, O_PATH | O_CLOEXEC), fd = -1;
+    if (root < 0)
+        return -1;
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
+    errno = EAGAIN;
+    for (int i = 0; i < MAX_OPEN_ATTEMPTS && fd < 0 && errno == EAGAIN; i++)
+        fd = syscall(SYS_openat2, root, path, &how, sizeof(how));
+    int code = errno;
+    close(root);
+    errno = code;
+    return fd;
+}
+
+int mapped_file_open(const struct mapped_file_request *request, struct stat *status)
+{
+    const struct maps_entry *mapping = &request->mapping;
+    char link[80];
+    snprintf(link, sizeof(link), "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, request->thread,
+             mapping->start, mapping->end);
+    int fd = verify(open(link, O_PATH | O_CLOEXEC), THROUGH_MAPPING, request, status);
+    if (fd < 0)
+        fd = verify(locate_under_root(request->thread, mapping->path), THROUGH_ITS_ROOT, request,
+                    status);
+    for (size_t i = 0; i < MAPPED_FILE_MAX_NEIGHBOURS && fd < 0; i++) {
+        if (request->neighbours[i])
+            fd = verify(locate_under_root(request->neighbours[i], mapping->path),
+                        THROUGH_ANOTHER_ROOT, request, status);
+    }
+    if (fd < 0)
+        fd = verify(locate_under_root(0, mapping->path), THROUGH_ANOTHER_ROOT, request, status);
+    return fd;
+}

@@ -1,0 +1,167 @@
+#include "process/process.h"
+
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+
+struct process_table {
+    struct u64map processes;
+    struct u64map backings;
+    void (*free_notes)(void *notes);
+    uint64_t settled; // during a sweep
+};
+
+struct process_table *process_table_new(void (*free_notes)(void *notes))
+{
+    struct process_table *table = NEW(struct process_table);
+    table->free_notes = free_notes;
+    return table;
+}
+
+static void drop_notes(const struct process_table *table, struct process *process)
+{
+    if (process->notes)
+        table->free_notes(TAKE_PTR(process->notes));
+}
+
+void process_table_reset(struct process_table *table, struct process *process)
+{
+    drop_notes(table, process);
+    address_space_unref(process->space);
+    backing_unref(process->exe);
+    *process =
+        (struct process){.pid = process->pid, .parent = process->parent, .thread = process->pid};
+}
+
+void process_table_free(struct process_table *table)
+{
+    U64MAP_FOREACH (slot, &table->processes) {
+        process_table_reset(table, slot->value);
+        free(slot->value);
+    }
+    u64map_free(&table->processes);
+    u64map_free(&table->backings);
+    free(table);
+}
+
+struct process *process_table_find(const struct process_table *table, pid_t pid)
+{
+    return u64map_get(&table->processes, pid);
+}
+
+struct process *process_table_get(struct process_table *table, pid_t pid)
+{
+    struct process *process = process_table_find(table, pid);
+    if (!process) {
+        process = NEW(struct process);
+        // It may be a straggling sample of a process whose exit is long past.
+        *process = (struct process){.pid = pid, .thread = pid, .may_have_exited = true};
+        u64map_put(&table->processes, pid, process);
+    }
+    return process;
+}
+
+size_t process_table_count(const struct process_table *table)
+{
+    return table->processes.count;
+}
+
+void process_table_fork(struct process_table *table, pid_t pid, pid_t parent_pid, uint64_t time)
+{
+    struct process *child = process_table_get(table, pid);
+    process_table_reset(table, child);
+    child->parent = parent_pid;
+    child->forked_at = time;
+    const struct process *parent = process_table_find(table, parent_pid);
+    if (!parent || parent == child)
+        return;
+    child->space = address_space_share(parent->space);
+    child->exe = parent->exe ? backing_ref(parent->exe) : NULL;
+    child->is_complete = parent->is_complete;
+}
+
+void process_table_exec(struct process_table *table, pid_t pid)
+{
+    struct process *process = process_table_get(table, pid);
+    process_table_reset(table, process);
+    process->is_complete = true;
+}
+
+void process_table_map(struct process_table *table, pid_t pid, const struct maps_entry *entry,
+                       uint64_t time)
+{
+    struct process *process = process_table_get(table, pid);
+    struct backing *backing = backing_get(&table->backings, entry);
+    // After an exec the kernel maps the program first.
+    if (process->is_complete && !process->exe && backing->kind == BACKING_FILE)
+        process->exe = backing_ref(backing);
+    address_space_map(&process->space, entry, backing, time);
+    backing_unref(backing);
+}
+
+void process_table_exit(struct process_table *table, pid_t pid)
+{
+    struct process *process = process_table_find(table, pid);
+    if (process)
+        process->may_have_exited = process->leader_has_exited = true;
+}
+
+void process_table_distrust(struct process_table *table)
+{
+    U64MAP_FOREACH (slot, &table->processes) {
+        struct process *process = slot->value;
+        address_space_unref(TAKE_PTR(process->space));
+        process->is_complete = false;
+        process->next_reading = 0;
+        process->may_have_exited = true;
+    }
+}
+
+static bool is_known(const struct process *process, const struct maps_entry *entry,
+                     const struct backing *backing)
+{
+    const struct mapping *known = address_space_find(process->space, entry->start);
+    return known && known->backing == backing && known->start == entry->start &&
+           known->end == entry->end &&
+           (backing->kind != BACKING_FILE || known->offset == entry->offset);
+}
+
+void process_table_adopt(struct process_table *table, struct process *process,
+                         const struct snapshot *snapshot)
+{
+    for (size_t i = snapshot->mappings.count; i-- > 0;) {
+        const struct maps_entry *entry = &snapshot->mappings.items[i];
+        struct backing *backing = backing_get(&table->backings, entry);
+        if (!is_known(process, entry, backing))
+            address_space_map(&process->space, entry, backing, snapshot->time);
+        if (!process->exe && text_equal(entry->path, snapshot->exe))
+            process->exe = backing_ref(backing);
+        backing_unref(backing);
+    }
+    process->is_complete = true;
+}
+
+static bool drop_if_gone(void *value, void *context)
+{
+    struct process_table *table = context;
+    struct process *process = value;
+    if (process->gone_at && process->gone_at < table->settled) {
+        process_table_reset(table, process);
+        free(process);
+        return true;
+    }
+    if (process->may_have_exited && !process->gone_at) {
+        if (getpgid(process->pid) < 0 && errno == ESRCH)
+            process->gone_at = clock_monotonic();
+        // No record tells when the last of its other threads has gone.
+        process->may_have_exited = process->leader_has_exited;
+    }
+    return false;
+}
+
+void process_table_sweep(struct process_table *table, uint64_t settled)
+{
+    table->settled = settled;
+    u64map_filter(&table->processes, drop_if_gone, table);
+}

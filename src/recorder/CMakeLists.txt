@@ -1,0 +1,7 @@
+profd_layer(recorder USES
+    profile
+    sample
+    symbol
+    unwind
+    worker
+)

@@ -1,0 +1,21 @@
+// Names batches and adds them up into a profile. An assembler belongs to one thread at a time.
+#pragma once
+
+#include "recorder/batch.h"
+#include "recorder/settings.h"
+#include "sample/source.h"
+#include "symbol/kernel_namer.h"
+#include "worker/namer.h"
+
+struct assembler;
+
+// The source and the namers outlive the assembler. `namer` is NULL for a profile without names.
+struct assembler *assembler_new(const struct source *source, const string_list *labels,
+                                struct namer *namer, struct kernel_namer *kernel_namer);
+void assembler_free(struct assembler *assembler);
+
+// `until` is the monotonic time at which the batch was taken.
+void assembler_add(struct assembler *assembler, const struct batch *batch, uint64_t until);
+size_t assembler_memory(const struct assembler *assembler);
+// Hands over the profile, and starts the next one where it ends.
+struct profile *assembler_take(struct assembler *assembler);

@@ -1,0 +1,106 @@
+#include "recorder/batch.h"
+
+#include "base/text.h"
+
+// All JIT code is one region, which covers every user address but the first page.
+#define JIT_START 0x1000
+#define JIT_SIZE ((1ULL << 56) - JIT_START)
+
+struct batch *batch_new(uint32_t epoch)
+{
+    struct batch *batch = NEW(struct batch);
+    batch->epoch = epoch;
+    return batch;
+}
+
+void batch_free(struct batch *batch)
+{
+    VEC_FOREACH (region, &batch->regions) {
+        free(region->path);
+        open_file_unref(region->file);
+    }
+    vec_free(&batch->regions);
+    vec_free(&batch->owners);
+    vec_free(&batch->values);
+    intern_free(&batch->region_keys);
+    intern_free(&batch->frames);
+    intern_free(&batch->stacks);
+    intern_free(&batch->strings);
+    intern_free(&batch->samples);
+    free(batch);
+}
+
+size_t batch_memory(const struct batch *batch)
+{
+    return intern_memory(&batch->frames) + intern_memory(&batch->stacks) +
+           intern_memory(&batch->strings) + intern_memory(&batch->samples) +
+           batch->regions.capacity * sizeof(struct batch_region);
+}
+
+uint32_t batch_add_frame(struct batch *batch, uint64_t region, uint64_t offset)
+{
+    struct batch_frame frame = {offset, region};
+    return intern_add(&batch->frames, &frame, sizeof(frame));
+}
+
+uint32_t batch_add_region(struct batch *batch, struct mapping *mapping, pid_t pid)
+{
+    if (mapping->memo.epoch == batch->epoch)
+        return mapping->memo.value;
+    const struct object *object = mapping->object;
+    const struct backing *backing = mapping->backing;
+    bool is_jit = backing->kind == BACKING_ANONYMOUS;
+    struct region_key key = {
+        .object_id = object ? object->id : 0,
+        .backing_id = object ? 0 : backing->key,
+        .offset = is_jit ? JIT_START : mapping->offset,
+        .size = is_jit ? JIT_SIZE : mapping->end - mapping->start,
+    };
+    uint32_t id = intern_add(&batch->region_keys, &key, sizeof(key));
+    if (id == batch->regions.count)
+        vec_push(&batch->regions, {.start = is_jit ? JIT_START : mapping->start,
+                                   .path = xstrndup(backing->path, backing_name_length(backing))});
+    struct batch_region *region = &batch->regions.items[id];
+    region->pid = pid;
+    if (object)
+        region->build_id = object->facts.build_id;
+    if (object && object->file && !object->is_set_aside && !region->file)
+        region->file = open_file_ref(object->file);
+    mapping->memo = (struct memo){batch->epoch, id};
+    return id;
+}
+
+static uint32_t add_string(struct batch *batch, const char *text)
+{
+    return intern_add(&batch->strings, text, text ? strlen(text) : 0);
+}
+
+uint32_t batch_add_owner(struct batch *batch, pid_t pid, const char *exe,
+                         const struct process_labels *labels)
+{
+    vec_push(&batch->owners, {.pid = pid,
+                              .exe = add_string(batch, exe),
+                              .service_name = add_string(batch, labels->service_name),
+                              .cgroup = add_string(batch, labels->cgroup),
+                              .systemd_unit = add_string(batch, labels->systemd_unit),
+                              .container_id = add_string(batch, labels->container_id),
+                              .pod_uid = add_string(batch, labels->pod_uid)});
+    return batch->owners.count - 1;
+}
+
+void batch_add_sample(struct batch *batch, const struct sample_record *record, uint32_t owner,
+                      const uint32_t *frames, size_t depth)
+{
+    struct batch_sample sample = {
+        .tag = record->weight.tag,
+        .stack = intern_add(&batch->stacks, frames, depth * sizeof(*frames)),
+        .owner = owner,
+    };
+    text_copy(sample.comm, sizeof(sample.comm), record->comm);
+    text_copy(sample.thread_name, sizeof(sample.thread_name), record->thread_name);
+    uint32_t id = intern_add(&batch->samples, &sample, sizeof(sample));
+    if (id == batch->values.count)
+        vec_push(&batch->values, {{0}});
+    for (size_t i = 0; i < ARRAY_SIZE(record->weight.values); i++)
+        batch->values.items[id].values[i] += record->weight.values[i];
+}

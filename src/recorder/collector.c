@@ -1,0 +1,212 @@
+#include "recorder/collector.h"
+
+#include "base/clock.h"
+#include "process/file_finder.h"
+#include "recorder/process_notes.h"
+#include "recorder/tracker.h"
+#include "unwind/unwinder.h"
+#include "worker/rule_source.h"
+
+#define RIPE_BATCH_MEMORY MIB
+#define RIPE_BATCH_REGIONS 128
+// A batch grows past ripe only while naming is stuck. Each region may hold a descriptor.
+#define MAX_BATCH_MEMORY (16 * MIB)
+#define MAX_BATCH_REGIONS 4096
+#define SWEEP_PERIOD SECOND
+
+struct collector {
+    struct tracker tracker;
+    struct file_finder *files;
+    struct rule_source *rules;
+    struct labeler *labeler;
+    struct kernel_namer *kernel_namer;
+    string_list excluded_comms;
+    struct batch *batch;
+    struct recorder_stats counts;
+    uint64_t next_sweep;
+    bool sheds_load;
+
+    // The sample in hand.
+    struct process *process;
+    uint64_t time;
+    struct user_stack stack;
+    uint32_t frames[MAX_KERNEL_FRAMES + MAX_USER_FRAMES + 1];
+};
+
+struct collector *collector_new(const struct recorder_settings *settings,
+                                struct kernel_namer *kernel_namer, struct error *error)
+{
+    struct rule_source *rules = rule_source_new(error);
+    if (!rules)
+        return NULL;
+    struct collector *collector = NEW(struct collector);
+    collector->rules = rules;
+    collector->tracker = (struct tracker){
+        .processes = process_table_new(process_notes_free),
+        .errands = errand_runner_new(),
+        .source = settings->maps,
+    };
+    collector->files = file_finder_new(collector->tracker.processes, collector->tracker.errands);
+    collector->labeler = labeler_new();
+    collector->kernel_namer = kernel_namer;
+    collector->batch = batch_new(1);
+    VEC_FOREACH (pattern, &settings->excluded_comms)
+        vec_push(&collector->excluded_comms, xstrdup(*pattern));
+    return collector;
+}
+
+void collector_free(struct collector *collector)
+{
+    batch_free(collector->batch);
+    process_table_free(collector->tracker.processes);
+    file_finder_free(collector->files);
+    errand_runner_free(collector->tracker.errands);
+    rule_source_free(collector->rules);
+    labeler_free(collector->labeler);
+    string_list_free(&collector->excluded_comms);
+    free(collector);
+}
+
+static struct cached_rule find_rule(void *context, struct mapping *mapping, uint64_t offset)
+{
+    struct collector *collector = context;
+    struct object *object =
+        file_finder_open(collector->files, collector->process, mapping, collector->time);
+    return object ? rule_source_find(collector->rules, object, mapping->backing->path, offset)
+                  : (struct cached_rule){0};
+}
+
+static void unwind_user_side(struct collector *collector, const struct sample *sample)
+{
+    const struct sample_record *record = sample->record;
+    struct process *process = collector->process;
+    struct unwind_input input = {
+        .arch = arch_of_task(record->flags & SAMPLE_COMPAT),
+        .memory = {.parts = {record->parts[0], record->parts[1]},
+                   .chunks = sample->stack,
+                   .missing_chunks = record->missing_chunks,
+                   .links = sample->links,
+                   .link_count = record->link_count},
+        .start_stack = record->start_stack,
+        .space = process->space,
+        .find_rule = find_rule,
+        .context = collector,
+    };
+    collector->stack.depth = 0;
+    collector->stack.ending = record->flags & SAMPLE_HAS_USER ? STACK_NO_RULE : STACK_WHOLE;
+    if (!(record->flags & SAMPLE_HAS_USER) || !input.arch)
+        return;
+    input.entry = input.arch->load_registers(record->registers, &input.registers);
+    unwind_stack(&input, &collector->stack);
+    if (collector->stack.ending == STACK_NO_MAPPING &&
+        tracker_reread(&collector->tracker, process, record->time)) {
+        input.space = process->space;
+        unwind_stack(&input, &collector->stack);
+    }
+}
+
+// Returns the depth of `collector->frames`.
+static size_t list_frames(struct collector *collector, const struct sample *sample)
+{
+    struct batch *batch = collector->batch;
+    uint32_t *frames = collector->frames, program_region = REGION_KERNEL;
+    size_t depth = 0;
+    for (; depth < sample->record->kernel_depth; depth++)
+        frames[depth] =
+            batch_add_frame(batch, REGION_KERNEL, sample->kernel_frames[depth] - (depth > 0));
+    for (size_t i = 0; i < collector->stack.depth; i++) {
+        const struct unwind_frame *frame = &collector->stack.frames[i];
+        struct mapping *mapping = frame->mapping;
+        uint32_t region = batch_add_region(batch, mapping, collector->process->thread);
+        bool is_jit = mapping->backing->kind == BACKING_ANONYMOUS;
+        frames[depth++] = batch_add_frame(
+            batch, region, is_jit ? frame->address : mapping_offset_of(mapping, frame->address));
+        if (mapping->backing == collector->process->exe)
+            program_region = region;
+    }
+    if (program_region != REGION_KERNEL)
+        batch->regions.items[program_region].program_samples++;
+    if (collector->stack.ending != STACK_WHOLE)
+        frames[depth++] = batch_add_frame(batch, REGION_TRUNCATED, 0);
+    return depth;
+}
+
+static void take_sample(void *context, const struct sample *sample)
+{
+    struct collector *collector = context;
+    struct batch *batch = collector->batch;
+    const struct sample_record *record = sample->record;
+    if (collector->sheds_load || batch_memory(batch) > MAX_BATCH_MEMORY ||
+        batch->regions.count > MAX_BATCH_REGIONS) {
+        collector->counts.losses[LOSS_OVERLOAD]++;
+        return;
+    }
+    collector->time = record->time;
+    collector->process = tracker_process_of(&collector->tracker, record);
+    struct process_notes *notes = process_notes_update(
+        collector->process, record, collector->labeler, &collector->excluded_comms);
+    if (notes->is_excluded)
+        return;
+    if (notes->owner.epoch != batch->epoch)
+        notes->owner = (struct memo){
+            batch->epoch, batch_add_owner(batch, record->pid, notes->exe, &notes->labels)};
+
+    unwind_user_side(collector, sample);
+    size_t depth = list_frames(collector, sample);
+    batch_add_sample(batch, record, notes->owner.value, collector->frames, depth);
+    collector->counts.samples++;
+    collector->counts.endings[collector->stack.ending]++;
+}
+
+static void take_change(void *context, const struct change *change)
+{
+    struct collector *collector = context;
+    tracker_apply(&collector->tracker, change);
+    if (change->kind == CHANGE_LOST) {
+        collector->counts.sideband_overflows++;
+        kernel_namer_code_changed(collector->kernel_namer);
+    } else if (change->kind == CHANGE_KERNEL_CODE) {
+        struct kernel_code_change code = {change->time, change->start, change->end - change->start,
+                                          change->path, change->is_removed};
+        kernel_namer_note_code(collector->kernel_namer, &code);
+    }
+}
+
+void collector_drain(struct collector *collector, struct sampler *sampler, bool sheds_load)
+{
+    struct sampler_consumer consumer = {take_sample, take_change, collector};
+    collector->tracker.sampler = sampler;
+    collector->sheds_load = sheds_load;
+    uint64_t settled = sampler_drain(sampler, &consumer);
+    if (settled >= collector->next_sweep) {
+        process_table_sweep(collector->tracker.processes, settled);
+        object_cache_sweep(file_finder_objects(collector->files), settled);
+        collector->next_sweep = settled + SWEEP_PERIOD * 9 / 10;
+    }
+}
+
+bool collector_batch_is_ripe(const struct collector *collector)
+{
+    return batch_memory(collector->batch) > RIPE_BATCH_MEMORY ||
+           collector->batch->regions.count > RIPE_BATCH_REGIONS;
+}
+
+struct batch *collector_take_batch(struct collector *collector)
+{
+    struct batch *batch = collector->batch;
+    collector->batch = batch_new(batch->epoch % UINT32_MAX + 1);
+    return batch;
+}
+
+void collector_stats(const struct collector *collector, struct recorder_stats *stats)
+{
+    struct rule_source_stats rules = rule_source_stats(collector->rules);
+    const struct object_cache *objects = file_finder_objects(collector->files);
+    *stats = collector->counts;
+    stats->files_set_aside = rules.files_set_aside + file_finder_timeouts(collector->files);
+    stats->processes = process_table_count(collector->tracker.processes);
+    stats->files = object_cache_count(objects);
+    stats->open_files = object_cache_open_count(objects);
+    stats->unwind_rules = rules.cached_rules;
+    stats->workers[0] = rules.worker;
+}

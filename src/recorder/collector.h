@@ -1,0 +1,24 @@
+// Drains a sampler: normalizes, unwinds and counts its samples into a batch. A collector belongs to
+// one thread at a time.
+#pragma once
+
+#include "recorder/batch.h"
+#include "recorder/settings.h"
+#include "recorder/stats.h"
+#include "sample/sampler.h"
+#include "symbol/kernel_namer.h"
+
+struct collector;
+
+// `kernel_namer` is told of JITed kernel code. It outlives the collector.
+struct collector *collector_new(const struct recorder_settings *settings,
+                                struct kernel_namer *kernel_namer, struct error *error);
+void collector_free(struct collector *collector);
+
+// Always the same sampler. While `sheds_load`, samples are only counted as lost.
+void collector_drain(struct collector *collector, struct sampler *sampler, bool sheds_load);
+// Whether the batch holds so much memory, or so many files, that it should be taken soon.
+bool collector_batch_is_ripe(const struct collector *collector);
+struct batch *collector_take_batch(struct collector *collector);
+// Fills in the collector's part.
+void collector_stats(const struct collector *collector, struct recorder_stats *stats);

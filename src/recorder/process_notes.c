@@ -1,0 +1,71 @@
+#include "recorder/process_notes.h"
+
+#include <fnmatch.h>
+
+#include "base/text.h"
+
+static void free_labels(struct process_notes *notes)
+{
+    const struct process_labels *labels = &notes->labels;
+    const char *texts[] = {labels->service_name, labels->cgroup,  labels->systemd_unit,
+                           labels->container_id, labels->pod_uid, notes->exe};
+    for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
+        free((char *)texts[i]);
+}
+
+void process_notes_free(void *notes)
+{
+    free_labels(notes);
+    free(notes);
+}
+
+static char *copy_of(const char *text)
+{
+    return text ? xstrdup(text) : NULL;
+}
+
+static void describe(struct process_notes *notes, const struct process *process,
+                     const struct sample_record *record, struct labeler *labeler)
+{
+    free_labels(notes);
+    notes->exe = process->exe ? xstrndup(process->exe->path, backing_name_length(process->exe))
+                              : xstrdup("");
+    struct label_subject subject = {
+        .pid = process->pid,
+        .cgroup_id = record->cgroup_id,
+        .mount_namespace = record->mount_namespace,
+        .exe = notes->exe,
+        .comm = notes->comm,
+        .is_kernel_thread = record->flags & SAMPLE_KERNEL_THREAD,
+    };
+    struct process_labels labels = labeler_describe(labeler, &subject);
+    notes->labels = (struct process_labels){copy_of(labels.service_name), copy_of(labels.cgroup),
+                                            copy_of(labels.systemd_unit),
+                                            copy_of(labels.container_id), copy_of(labels.pod_uid)};
+    notes->cgroup_id = record->cgroup_id;
+    notes->exe_backing = process->exe;
+    notes->owner = (struct memo){0};
+}
+
+struct process_notes *process_notes_update(struct process *process,
+                                           const struct sample_record *record,
+                                           struct labeler *labeler,
+                                           const string_list *excluded_comms)
+{
+    bool is_new = !process->notes;
+    if (is_new)
+        process->notes = NEW(struct process_notes);
+    struct process_notes *notes = process->notes;
+    if (is_new || strncmp(notes->comm, record->comm, TASK_NAME_SIZE - 1) != 0) {
+        text_copy(notes->comm, sizeof(notes->comm), record->comm);
+        notes->is_excluded = false;
+        VEC_FOREACH (pattern, excluded_comms) {
+            // The kernel cuts a name short, and people write the whole of it.
+            notes->is_excluded |= fnmatch(*pattern, notes->comm, 0) == 0 ||
+                                  strncmp(*pattern, notes->comm, TASK_NAME_SIZE - 1) == 0;
+        }
+    }
+    if (is_new || notes->cgroup_id != record->cgroup_id || notes->exe_backing != process->exe)
+        describe(notes, process, record, labeler);
+    return notes;
+}

@@ -1,0 +1,95 @@
+#include "recorder/sample_labels.h"
+
+#include <limits.h>
+#include <unistd.h>
+
+#include "base/text.h"
+
+struct given_label {
+    char *key;
+    const char *value; // within the key's allocation
+};
+
+struct sample_labels {
+    VEC(struct given_label) given;
+    char host[HOST_NAME_MAX + 1];
+    struct intern threads;         // samples of this batch, without their stacks
+    VEC(uint32_t) label_sets;      // for each of them
+    VEC(struct profile_label) set; // in the making
+};
+
+struct sample_labels *sample_labels_new(const string_list *given)
+{
+    struct sample_labels *labels = NEW(struct sample_labels);
+    VEC_FOREACH (text, given) {
+        char *value = xstrdup(*text), *key = strsep(&value, "=");
+        vec_push(&labels->given, {key, value});
+    }
+    return labels;
+}
+
+void sample_labels_free(struct sample_labels *labels)
+{
+    VEC_FOREACH (label, &labels->given)
+        free(label->key);
+    vec_free(&labels->given);
+    vec_free(&labels->label_sets);
+    vec_free(&labels->set);
+    intern_free(&labels->threads);
+    free(labels);
+}
+
+void sample_labels_begin(struct sample_labels *labels)
+{
+    intern_free(&labels->threads);
+    labels->label_sets.count = 0;
+    gethostname(labels->host, sizeof(labels->host) - 1);
+}
+
+static void set_label(struct sample_labels *labels, struct profile *profile, const char *key,
+                      const char *value)
+{
+    if (text_is_empty(value))
+        return;
+    struct profile_label label = {.key = profile_add_string(profile, key),
+                                  .text = profile_add_string(profile, value)};
+    VEC_FOREACH (earlier, &labels->set) {
+        if (earlier->key == label.key) {
+            *earlier = label;
+            return;
+        }
+    }
+    vec_push(&labels->set, label);
+}
+
+static uint32_t make_label_set(struct sample_labels *labels, struct profile *profile,
+                               const struct batch *batch, const struct batch_sample *sample)
+{
+    const struct batch_owner *owner = &batch->owners.items[sample->owner];
+    const struct intern *strings = &batch->strings;
+    labels->set.count = 0;
+    set_label(labels, profile, "host", labels->host);
+    set_label(labels, profile, "service_name", intern_bytes(strings, owner->service_name));
+    vec_push(&labels->set, {.key = profile_add_string(profile, "pid"), .number = owner->pid});
+    set_label(labels, profile, "comm", sample->comm);
+    set_label(labels, profile, "thread_name", sample->thread_name);
+    set_label(labels, profile, "exe", intern_bytes(strings, owner->exe));
+    set_label(labels, profile, "cgroup", intern_bytes(strings, owner->cgroup));
+    set_label(labels, profile, "systemd_unit", intern_bytes(strings, owner->systemd_unit));
+    set_label(labels, profile, "container_id", intern_bytes(strings, owner->container_id));
+    set_label(labels, profile, "pod_uid", intern_bytes(strings, owner->pod_uid));
+    VEC_FOREACH (label, &labels->given)
+        set_label(labels, profile, label->key, label->value);
+    return profile_add_label_set(profile, labels->set.items, labels->set.count);
+}
+
+uint32_t sample_labels_of(struct sample_labels *labels, struct profile *profile,
+                          const struct batch *batch, const struct batch_sample *sample)
+{
+    struct batch_sample thread = *sample;
+    thread.stack = 0;
+    uint32_t id = intern_add(&labels->threads, &thread, sizeof(thread));
+    if (id == labels->label_sets.count)
+        vec_push(&labels->label_sets, make_label_set(labels, profile, batch, sample));
+    return labels->label_sets.items[id];
+}

@@ -1,0 +1,1 @@
+profd_layer(sample USES base bpf)

@@ -1,0 +1,305 @@
+#include "sample/sampler.h"
+
+#include <bpf/bpf.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "base/reader.h"
+#include "sample/cgroup_filter.h"
+#include "sample/host.h"
+
+// The ring holds a few of the deepest stacks, or all that a quarter of a second brings.
+#define MIN_RING_SIZE (4 * MIB)
+#define MAX_RING_SIZE (256 * MIB)
+#define TYPICAL_SAMPLE_SIZE (16 * KIB)
+#define RING_SECONDS_DIVISOR 4
+// Small batches are still in the CPU's cache, and leave the rest of the ring for a stall.
+#define WAKE_FRACTION 8
+#define SIDEBAND_RING_SIZE (256 * KIB)
+#define SMALL_SIDEBAND_RING_SIZE (64 * KIB)
+// Up to this many CPUs the larger sideband rings fit the daemon's memory budget.
+#define FEW_CPUS 8
+// The longest that a sample may take from its timestamp to its place in the ring.
+#define DELIVERY_MARGIN (20 * MILLISECOND)
+#define HOTPLUG_PERIOD (2 * SECOND)
+
+struct sampler {
+    struct source *source;
+    struct sideband *sideband;
+    struct cgroup_filter *cgroups;
+    struct ring_buffer *ring;
+    struct bpf_link *fork_link;
+    uint64_t *target_pids; // the BPF bitmap; NULL unless PIDs are the targets
+    struct cpu_list cpus;
+    size_t cpu_count, ring_size;
+    int possible_cpus;
+    int epoll, interruption;
+    bool stopped, said_hotplug_failure;
+    uint64_t next_hotplug;
+
+    const struct sampler_consumer *consumer; // during a drain
+    uint64_t drain_start;
+};
+
+static struct bpf_map *find_map(const struct sampler *sampler, const char *name)
+{
+    return bpf_object__find_map_by_name(sampler->source->programs, name);
+}
+
+static bool split_record(const void *data, size_t size, struct sample *sample)
+{
+    struct reader reader = reader_of(data, size);
+    const struct sample_record *record = reader_bytes(&reader, sizeof(*record));
+    if (!record)
+        return false;
+    size_t kernel_room = record->flags & SAMPLE_IN_KERNEL ? MAX_KERNEL_FRAMES : 0;
+    uint64_t chunks = record->parts[0].chunks + record->parts[1].chunks;
+    sample->record = record;
+    sample->kernel_frames = reader_bytes(&reader, kernel_room * sizeof(__u64));
+    sample->stack = reader_bytes(&reader, chunks * STACK_CHUNK_SIZE);
+    sample->links = reader_bytes(&reader, record->link_count * sizeof(struct frame_link));
+    return !reader.failed && record->kernel_depth <= kernel_room && chunks <= MAX_STACK_CHUNKS;
+}
+
+static bool is_target(const struct sampler *sampler, pid_t pid)
+{
+    return pid < PID_LIMIT &&
+           __atomic_load_n(&sampler->target_pids[pid / 64], __ATOMIC_RELAXED) >> pid % 64 & 1;
+}
+
+static void deliver_change(void *context, const struct change *change)
+{
+    const struct sampler *sampler = context;
+    if (!sampler->target_pids || !change->pid || is_target(sampler, change->pid))
+        sampler->consumer->change(sampler->consumer->context, change);
+}
+
+static int deliver_sample(void *context, void *data, size_t size)
+{
+    struct sampler *sampler = context;
+    struct sample sample;
+    if (!split_record(data, size, &sample))
+        return 0;
+    sideband_deliver(sampler->sideband, sample.record->time, deliver_change, sampler);
+    sampler->consumer->sample(sampler->consumer->context, &sample);
+    // On a busy host the ring may never be empty, and libbpf would not return.
+    return sample.record->time > sampler->drain_start ? -EINTR : 0;
+}
+
+static void follow_hotplug(struct sampler *sampler)
+{
+    struct source *source = sampler->source;
+    struct error error;
+    if (sideband_refresh(sampler->sideband, &error) < 0 ||
+        (source->operations->refresh && source->operations->refresh(source, &error) < 0))
+        log_once(&sampler->said_hotplug_failure, "%s", error.text);
+    struct cpu_list online;
+    cpu_list_read("online", &online);
+    for (size_t i = 0; i < ARRAY_SIZE(online.bits); i++)
+        online.bits[i] &= sampler->cpus.bits[i];
+    sampler->cpu_count = cpu_list_count(&online);
+    sampler->next_hotplug = clock_monotonic() + HOTPLUG_PERIOD;
+}
+
+static void update_cgroups(struct sampler *sampler)
+{
+    cgroup_filter_update(sampler->cgroups, bpf_map__fd(find_map(sampler, "cgroup_verdicts")));
+}
+
+uint64_t sampler_drain(struct sampler *sampler, const struct sampler_consumer *consumer)
+{
+    uint64_t now = clock_monotonic(), settled = sampler->stopped ? now : now - DELIVERY_MARGIN;
+    sampler->consumer = consumer;
+    sampler->drain_start = now;
+    sideband_fetch(sampler->sideband);
+    ring_buffer__consume(sampler->ring);
+    sideband_deliver(sampler->sideband, settled, deliver_change, sampler);
+    if (sampler->stopped)
+        return settled;
+
+    update_cgroups(sampler);
+    if (sampler->source->operations->tend)
+        sampler->source->operations->tend(sampler->source, clock_monotonic());
+    if (now >= sampler->next_hotplug)
+        follow_hotplug(sampler);
+    return settled;
+}
+
+void sampler_peek(struct sampler *sampler, pid_t pid, change_visitor *visit, void *context)
+{
+    sideband_peek(sampler->sideband, pid, visit, context);
+}
+
+void sampler_wait(struct sampler *sampler, uint64_t deadline)
+{
+    struct epoll_event events[16];
+    epoll_wait(sampler->epoll, events, ARRAY_SIZE(events), clock_poll_timeout(deadline));
+}
+
+void sampler_interrupt(struct sampler *sampler)
+{
+    eventfd_write(sampler->interruption, 1);
+}
+
+void sampler_stop(struct sampler *sampler)
+{
+    if (!sampler->stopped)
+        sampler->source->operations->detach(sampler->source);
+    sampler->stopped = true;
+}
+
+struct sampler_stats sampler_stats(const struct sampler *sampler)
+{
+    struct sampler_stats stats = {
+        .cpus = sampler->cpu_count,
+        .buffer_bytes = sampler->ring_size + sideband_ring_bytes(sampler->sideband) +
+                        (sampler->target_pids ? PID_LIMIT / 8 : 0),
+    };
+    AUTO_FREE struct capture_counters *each = xcalloc(sampler->possible_cpus, sizeof(*each));
+    bpf_map_lookup_elem(bpf_map__fd(find_map(sampler, "counters")), &(uint32_t){0}, each);
+    for (int cpu = 0; cpu < sampler->possible_cpus; cpu++) {
+        stats.ring_full += each[cpu].ring_full;
+        stats.bpf_nanoseconds += each[cpu].nanoseconds;
+    }
+    return stats;
+}
+
+static int choose_cpus(struct sampler *sampler, const struct sampler_options *options,
+                       struct error *error)
+{
+    struct cpu_list online, isolated = {0}, tickless = {0};
+    cpu_list_read("online", &online);
+    if (options->cpus && cpu_list_parse(options->cpus, &sampler->cpus, error) < 0)
+        return -EINVAL;
+    if (options->skip_isolated_cpus) {
+        cpu_list_read("isolated", &isolated);
+        cpu_list_read("nohz_full", &tickless);
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(online.bits); i++) {
+        if (!options->cpus)
+            sampler->cpus.bits[i] = ~(isolated.bits[i] | tickless.bits[i]);
+        online.bits[i] &= sampler->cpus.bits[i];
+    }
+    sampler->cpu_count = cpu_list_count(&online);
+    sampler->possible_cpus = libbpf_num_possible_cpus();
+    if (sampler->possible_cpus <= 0)
+        return error_set(error, ENOENT, "cannot count the CPUs (mount /sys)");
+    if (!sampler->cpu_count)
+        return error_set(error, EINVAL, "none of the chosen CPUs is online (see lscpu)");
+    return 0;
+}
+
+static int load_programs(struct sampler *sampler, const struct sampler_options *options,
+                         struct error *error)
+{
+    size_t wanted =
+        sampler->cpu_count * sampler->source->rate * TYPICAL_SAMPLE_SIZE / RING_SECONDS_DIVISOR;
+    for (sampler->ring_size = MIN_RING_SIZE; sampler->ring_size < MIN(wanted, MAX_RING_SIZE);)
+        sampler->ring_size *= 2;
+    struct capture_config config = {
+        .wake_threshold = sampler->ring_size / WAKE_FRACTION,
+        .only_target_pids = options->pid_count > 0,
+        .filter_cgroups = options->cgroups->count || options->excluded_cgroups->count,
+        .only_included_cgroups = options->cgroups->count > 0,
+    };
+    if (host_pid_namespace(&config.pid_namespace, error) < 0)
+        return -ENOENT;
+    if (config.pid_namespace && !options->pid_count)
+        log_message("in a private PID namespace, so only a part of the host is visible");
+
+    struct bpf_object *programs = sampler->source->programs;
+    bpf_map__set_initial_value(find_map(sampler, ".rodata.capture"), &config, sizeof(config));
+    bpf_map__set_max_entries(find_map(sampler, "samples"), sampler->ring_size);
+    if (!options->pid_count) {
+        bpf_map__set_max_entries(find_map(sampler, "target_pids"), 1);
+        bpf_program__set_autoload(bpf_object__find_program_by_name(programs, "follow_forks"),
+                                  false);
+    }
+    int result = bpf_object__load(programs);
+    return result < 0 ? host_explain_load_failure(-result, error) : 0;
+}
+
+static int follow_pids(struct sampler *sampler, const struct sampler_options *options,
+                       struct error *error)
+{
+    uint64_t *bits = mmap(NULL, PID_LIMIT / 8, PROT_READ | PROT_WRITE, MAP_SHARED,
+                          bpf_map__fd(find_map(sampler, "target_pids")), 0);
+    if (bits == MAP_FAILED)
+        return error_sys(error, errno, "cannot map the table of target processes");
+    sampler->target_pids = bits;
+    for (size_t i = 0; i < options->pid_count; i++)
+        bits[options->pids[i] % PID_LIMIT / 64] |= 1ULL << options->pids[i] % 64;
+    sampler->fork_link = bpf_program__attach(
+        bpf_object__find_program_by_name(sampler->source->programs, "follow_forks"));
+    return sampler->fork_link ? 0 : error_sys(error, errno, "cannot follow forks");
+}
+
+static int open_rings(struct sampler *sampler, const struct sampler_options *options,
+                      struct error *error)
+{
+    int samples = bpf_map__fd(find_map(sampler, "samples"));
+    struct epoll_event on_edge = {.events = EPOLLIN | EPOLLET};
+    sampler->epoll = epoll_create1(EPOLL_CLOEXEC);
+    sampler->interruption = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    sampler->ring = ring_buffer__new(samples, deliver_sample, sampler, NULL);
+    if (!sampler->ring || epoll_ctl(sampler->epoll, EPOLL_CTL_ADD, samples, &on_edge) < 0 ||
+        epoll_ctl(sampler->epoll, EPOLL_CTL_ADD, sampler->interruption, &on_edge) < 0)
+        return error_sys(error, errno, "cannot open the ring of samples");
+
+    bool small = options->continuous && sampler->cpu_count > FEW_CPUS;
+    struct sideband_options sideband = {
+        .ring_size = small ? SMALL_SIDEBAND_RING_SIZE : SIDEBAND_RING_SIZE,
+        .sampled = &sampler->cpus,
+        .epoll = sampler->epoll,
+    };
+    sampler->sideband = sideband_new(&sideband, error);
+    return sampler->sideband ? 0 : -EIO;
+}
+
+static int start(struct sampler *sampler, const struct sampler_options *options,
+                 struct error *error)
+{
+    if (!options->allow_unsafe_kernel && host_check_kernel(error) < 0)
+        return -ENOTSUP;
+    sampler->cgroups =
+        cgroup_filter_new(options->cgroups, options->excluded_cgroups, options->continuous, error);
+    if (!sampler->cgroups || choose_cpus(sampler, options, error) < 0 ||
+        load_programs(sampler, options, error) < 0 || open_rings(sampler, options, error) < 0 ||
+        (options->pid_count && follow_pids(sampler, options, error) < 0))
+        return -EIO;
+    update_cgroups(sampler);
+    sampler->next_hotplug = clock_monotonic() + HOTPLUG_PERIOD;
+    return sampler->source->operations->attach(sampler->source, &sampler->cpus, error);
+}
+
+struct sampler *sampler_new(struct source *source, const struct sampler_options *options,
+                            struct error *error)
+{
+    struct sampler *sampler = NEW(struct sampler);
+    *sampler = (struct sampler){.source = source, .epoll = -1, .interruption = -1};
+    if (start(sampler, options, error) < 0) {
+        sampler_free(sampler);
+        return NULL;
+    }
+    return sampler;
+}
+
+void sampler_free(struct sampler *sampler)
+{
+    bpf_link__destroy(sampler->fork_link);
+    ring_buffer__free(sampler->ring);
+    sampler->source->operations->free(sampler->source);
+    if (sampler->sideband)
+        sideband_free(sampler->sideband);
+    if (sampler->cgroups)
+        cgroup_filter_free(sampler->cgroups);
+    if (sampler->target_pids)
+        munmap(sampler->target_pids, PID_LIMIT / 8);
+    closep(&sampler->epoll);
+    closep(&sampler->interruption);
+    free(sampler);
+}

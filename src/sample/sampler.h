@@ -1,0 +1,45 @@
+// A source's samples and the kernel's sideband records, as one stream in time order. A sampler
+// belongs to one thread at a time.
+#pragma once
+
+#include "sample/sideband.h"
+#include "sample/source.h"
+
+struct sampler;
+
+struct sampler_options {
+    const pid_t *pids;
+    size_t pid_count;
+    const string_list *cgroups, *excluded_cgroups;
+    const char *cpus; // NULL for all
+    bool skip_isolated_cpus;
+    bool allow_unsafe_kernel;
+    bool continuous;
+};
+
+struct sampler_consumer {
+    void (*sample)(void *context, const struct sample *sample);
+    change_visitor *change;
+    void *context;
+};
+
+struct sampler_stats {
+    uint64_t ring_full, bpf_nanoseconds;
+    uint64_t cpus, buffer_bytes;
+};
+
+// Takes the source, also on failure. Sampling has begun when this returns.
+struct sampler *sampler_new(struct source *source, const struct sampler_options *options,
+                            struct error *error);
+void sampler_free(struct sampler *sampler);
+
+// Sleeps until there is reason to drain, or the monotonic deadline. Both may be called while
+// another thread drains.
+void sampler_wait(struct sampler *sampler, uint64_t deadline);
+void sampler_interrupt(struct sampler *sampler);
+// Delivers what has happened so far. Returns a time before which nothing more will come.
+uint64_t sampler_drain(struct sampler *sampler, const struct sampler_consumer *consumer);
+// As sideband_peek(); for use while a sample is being consumed.
+void sampler_peek(struct sampler *sampler, pid_t pid, change_visitor *visit, void *context);
+void sampler_stop(struct sampler *sampler);
+struct sampler_stats sampler_stats(const struct sampler *sampler);

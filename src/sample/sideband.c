@@ -1,0 +1,253 @@
+#include "sample/sideband.h"
+
+#include <sys/epoll.h>
+#include <sys/mman.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/reader.h"
+
+// An MMAP2 record with the longest path. With less room than this, one may have been dropped.
+#define MAX_RECORD_SIZE (PATH_MAX + 128)
+// What sample_id_all appends: PID, TID and time.
+#define TRAILER_SIZE 16
+
+struct queued {
+    struct change change; // owns its path
+    uint64_t sequence;    // keeps the order of equal times
+};
+
+struct sideband {
+    struct cpu_events events;
+    size_t ring_size;
+    int epoll;
+    uint64_t fetched_at, refreshed_at, sequence;
+    VEC(struct queued) queue;
+    size_t delivered; // from the start of the queue
+};
+
+static void enqueue(struct sideband *sideband, struct change change)
+{
+    if (change.path)
+        change.path = xstrdup(change.path);
+    vec_push(&sideband->queue, {change, sideband->sequence++});
+}
+
+static bool parse_mapping(struct reader *body, uint16_t misc, struct change *change)
+{
+    reader_u32(body);
+    change->start = reader_u64(body);
+    change->end = change->start + reader_u64(body);
+    change->offset = reader_u64(body);
+    uint32_t major = reader_u32(body), minor = reader_u32(body);
+    change->device = makedev(major, minor);
+    change->inode = reader_u64(body);
+    reader_bytes(body, 16); // generation, protection and flags
+    change->path = reader_string(body);
+    return (misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_USER;
+}
+
+static bool parse_kernel_code(struct reader *body, struct change *change)
+{
+    change->kind = CHANGE_KERNEL_CODE;
+    change->start = reader_u64(body);
+    change->end = change->start + reader_u32(body);
+    reader_u16(body);
+    change->is_removed = reader_u16(body) & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER;
+    change->path = reader_string(body);
+    return !body->failed;
+}
+
+static bool parse_record(const struct perf_event_header *header, struct reader body,
+                         struct change *change)
+{
+    if (header->type == PERF_RECORD_KSYMBOL)
+        return parse_kernel_code(&body, change);
+    change->pid = reader_u32(&body);
+    bool wanted = change->pid > 0;
+    switch (header->type) {
+    case PERF_RECORD_MMAP2:
+        change->kind = CHANGE_MAP;
+        return parse_mapping(&body, header->misc, change) && wanted && !body.failed;
+    case PERF_RECORD_COMM:
+        change->kind = CHANGE_EXEC;
+        return wanted && header->misc & PERF_RECORD_MISC_COMM_EXEC;
+    case PERF_RECORD_FORK:
+    case PERF_RECORD_EXIT:
+        change->kind = header->type == PERF_RECORD_FORK ? CHANGE_FORK : CHANGE_EXIT;
+        change->parent = reader_u32(&body);
+        return wanted && (pid_t)reader_u32(&body) == change->pid;
+    default:
+        return false;
+    }
+}
+
+static void copy_from_ring(const struct perf_event_mmap_page *ring, uint64_t position, void *out,
+                           size_t size)
+{
+    const char *data = (const char *)ring + ring->data_offset;
+    size_t start = position % ring->data_size, first = MIN(size, ring->data_size - start);
+    memcpy(out, data + start, first);
+    memcpy((char *)out + first, data, size - first);
+}
+
+static void fetch_ring(struct sideband *sideband, struct perf_event_mmap_page *ring)
+{
+    uint64_t head = __atomic_load_n(&ring->data_head, __ATOMIC_ACQUIRE), tail = ring->data_tail;
+    // The kernel's own LOST record comes only after the samples that the loss affects.
+    bool overflowed = head - tail > ring->data_size - MAX_RECORD_SIZE;
+    uint64_t time = sideband->fetched_at;
+    struct perf_event_header header;
+    for (; tail < head; tail += MAX(header.size, sizeof(header))) {
+        char bytes[MAX_RECORD_SIZE];
+        copy_from_ring(ring, tail, &header, sizeof(header));
+        if (header.size > sizeof(bytes) || header.size < sizeof(header) + TRAILER_SIZE)
+            continue;
+        size_t size = header.size - sizeof(header);
+        copy_from_ring(ring, tail + sizeof(header), bytes, size);
+        memcpy(&time, bytes + size - sizeof(time), sizeof(time));
+        struct change change = {.time = time};
+        if (header.type == PERF_RECORD_LOST)
+            enqueue(sideband, (struct change){.kind = CHANGE_LOST, .time = time});
+        else if (parse_record(&header, reader_of(bytes, size - TRAILER_SIZE), &change))
+            enqueue(sideband, change);
+    }
+    __atomic_store_n(&ring->data_tail, tail, __ATOMIC_RELEASE);
+    if (overflowed)
+        enqueue(sideband, (struct change){.kind = CHANGE_LOST, .time = time});
+}
+
+static int compare_queued(const void *a, const void *b)
+{
+    const struct queued *left = a, *right = b;
+    return left->change.time != right->change.time ? COMPARE(left->change.time, right->change.time)
+                                                   : COMPARE(left->sequence, right->sequence);
+}
+
+static void sort_undelivered(struct sideband *sideband)
+{
+    if (sideband->queue.count > sideband->delivered)
+        qsort(sideband->queue.items + sideband->delivered,
+              sideband->queue.count - sideband->delivered, sizeof(struct queued), compare_queued);
+}
+
+void sideband_fetch(struct sideband *sideband)
+{
+    uint64_t now = clock_monotonic(), sequence = sideband->sequence;
+    if (sideband->delivered > sideband->queue.count / 2) {
+        vec_splice(&sideband->queue, 0, sideband->delivered, NULL, 0);
+        sideband->delivered = 0;
+    }
+    VEC_FOREACH (event, &sideband->events.open)
+        fetch_ring(sideband, event->state);
+    if (sequence != sideband->sequence)
+        sort_undelivered(sideband);
+    sideband->fetched_at = now;
+}
+
+void sideband_deliver(struct sideband *sideband, uint64_t until, change_visitor *visit,
+                      void *context)
+{
+    // What a sample depends on was written before it was taken, so one fetch after that suffices.
+    if (until >= sideband->fetched_at)
+        sideband_fetch(sideband);
+    while (sideband->delivered < sideband->queue.count &&
+           sideband->queue.items[sideband->delivered].change.time <= until) {
+        struct change change = sideband->queue.items[sideband->delivered++].change;
+        visit(context, &change);
+        free((char *)change.path);
+    }
+}
+
+void sideband_peek(struct sideband *sideband, pid_t pid, change_visitor *visit, void *context)
+{
+    sideband_fetch(sideband);
+    for (size_t i = sideband->delivered; i < sideband->queue.count; i++) {
+        if (sideband->queue.items[i].change.pid == pid)
+            visit(context, &sideband->queue.items[i].change);
+    }
+}
+
+static int map_ring(void *owner, struct cpu_event *event, struct error *error)
+{
+    struct sideband *sideband = owner;
+    size_t size = sideband->ring_size + getpagesize();
+    event->state = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, event->fd, 0);
+    if (event->state == MAP_FAILED) {
+        int result = error_sys(error, errno, "cannot map a perf ring");
+        error_cure(error, "raise the memlock limit, or grant CAP_IPC_LOCK");
+        return result;
+    }
+    epoll_ctl(sideband->epoll, EPOLL_CTL_ADD, event->fd,
+              &(struct epoll_event){.events = EPOLLIN | EPOLLET});
+    return 0;
+}
+
+static void unmap_ring(void *owner, struct cpu_event *event)
+{
+    struct sideband *sideband = owner;
+    fetch_ring(sideband, event->state);
+    munmap(event->state, sideband->ring_size + getpagesize());
+}
+
+int sideband_refresh(struct sideband *sideband, struct error *error)
+{
+    int opened = cpu_events_refresh(&sideband->events, error);
+    // A CPU that came online has been running without an event.
+    if (opened > 0 && sideband->refreshed_at)
+        enqueue(sideband, (struct change){.kind = CHANGE_LOST, .time = clock_monotonic()});
+    sideband->refreshed_at = clock_monotonic();
+    sort_undelivered(sideband);
+    return MIN(opened, 0);
+}
+
+struct sideband *sideband_new(const struct sideband_options *options, struct error *error)
+{
+    struct sideband *sideband = NEW(struct sideband);
+    sideband->ring_size = MAX(options->ring_size, (size_t)getpagesize());
+    sideband->epoll = options->epoll;
+    sideband->events = (struct cpu_events){
+        // `build_id` stays off: on some kernels it leaks into other tools' records.
+        .attributes = {.type = PERF_TYPE_SOFTWARE,
+                       .config = PERF_COUNT_SW_DUMMY,
+                       .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME,
+                       .sample_id_all = 1,
+                       .mmap = 1,
+                       .mmap2 = 1,
+                       .comm = 1,
+                       .comm_exec = 1,
+                       .task = 1,
+                       .ksymbol = 1,
+                       .use_clockid = 1,
+                       .clockid = CLOCK_MONOTONIC,
+                       .watermark = 1,
+                       .wakeup_watermark = options->ring_size / 4},
+        .opened = map_ring,
+        .closing = unmap_ring,
+        .owner = sideband,
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(options->sampled->bits); i++) {
+        sideband->events.wanted.bits[i] = UINT64_MAX;
+        sideband->events.undisturbed.bits[i] = ~options->sampled->bits[i];
+    }
+    if (sideband_refresh(sideband, error) < 0) {
+        sideband_free(sideband);
+        return NULL;
+    }
+    return sideband;
+}
+
+void sideband_free(struct sideband *sideband)
+{
+    cpu_events_close(&sideband->events);
+    for (size_t i = sideband->delivered; i < sideband->queue.count; i++)
+        free((char *)sideband->queue.items[i].change.path);
+    vec_free(&sideband->queue);
+    free(sideband);
+}
+
+size_t sideband_ring_bytes(const struct sideband *sideband)
+{
+    return sideband->events.open.count * (sideband->ring_size + getpagesize());
+}

@@ -1,0 +1,62 @@
+#include "unwind/rule.h"
+
+#include <string.h>
+
+size_t rule_size(const struct rule *rule)
+{
+    return sizeof(*rule) + rule->step_count * sizeof(struct rule_step) +
+           rule->operation_count * sizeof(struct rule_operation);
+}
+
+static bool step_is_valid(const struct rule *rule, const struct rule_step *step, bool is_cfa)
+{
+    if (step->kind >= STEP_KIND_COUNT || (!is_cfa && step->target >= REGISTER_COUNT))
+        return false;
+    if (step->kind == STEP_SAVED_COMPUTED || step->kind == STEP_VALUE_COMPUTED)
+        return step->offset >= 0 && step->offset <= rule->operation_count - step->operation_count;
+    return step->base < REGISTER_COUNT || (step->base == REGISTER_CFA && !is_cfa);
+}
+
+bool rule_is_valid(const void *bytes, size_t size)
+{
+    const struct rule *rule = bytes;
+    if (size < sizeof(*rule) || size != rule_size(rule) || rule->kind >= RULE_KIND_COUNT ||
+        rule->step_count > REGISTER_COUNT + 1 || (rule->kind >= RULE_STEPS && !rule->step_count))
+        return false;
+    for (size_t i = 0; i < rule->step_count; i++) {
+        if (!step_is_valid(rule, &rule_steps(rule)[i], i == 0))
+            return false;
+    }
+    return true;
+}
+
+void rule_draft_only(struct rule_draft *draft, enum rule_kind kind)
+{
+    draft->rule = (struct rule){.kind = kind};
+}
+
+void rule_draft_begin(struct rule_draft *draft, enum rule_kind kind, uint8_t base, int32_t offset)
+{
+    rule_draft_only(draft, kind);
+    rule_draft_add(draft, REGISTER_CFA, STEP_VALUE, base, offset);
+}
+
+void rule_draft_add(struct rule_draft *draft, uint8_t target, enum step_kind kind, uint8_t base,
+                    int32_t offset)
+{
+    if (draft->rule.step_count < ARRAY_SIZE(draft->steps))
+        draft->steps[draft->rule.step_count++] = (struct rule_step){target, kind, base, 0, offset};
+}
+
+size_t rule_draft_pack(const struct rule_draft *draft, struct packed_rule *packed)
+{
+    size_t step_bytes = draft->rule.step_count * sizeof(*draft->steps);
+    packed->start = draft->start;
+    packed->end = draft->end;
+    packed->ends_in_call = draft->ends_in_call;
+    packed->rule = draft->rule;
+    memcpy(packed->rest, draft->steps, step_bytes);
+    memcpy(packed->rest + step_bytes, draft->operations,
+           draft->rule.operation_count * sizeof(*draft->operations));
+    return offsetof(struct packed_rule, rule) + rule_size(&draft->rule);
+}

@@ -1,0 +1,94 @@
+// How to get from a frame to its caller's: one row of CFI, or what stands in for it. A rule is a
+// flat run of bytes, so that it can come from a worker and equal ones can be stored once.
+#pragma once
+
+#include "base/macros.h"
+
+// Registers go by their DWARF numbers, all below this.
+#define REGISTER_COUNT 33
+// As a step's base: the canonical frame address, which is the caller's stack pointer.
+#define REGISTER_CFA 0xff
+#define MAX_RULE_OPERATIONS 128
+
+enum rule_kind {
+    RULE_NONE, // nothing is known; a frame pointer is followed only if it checks out
+    RULE_BAD,  // there is CFI, but it cannot be followed
+    RULE_ROOT, // the thread's entry
+    RULE_STEPS,
+    RULE_SIGNAL_STEPS, // the caller was interrupted, so its address is no return address
+    RULE_KIND_COUNT,
+};
+
+enum step_kind {
+    STEP_SAVED,          // in memory at base + offset
+    STEP_VALUE,          // base + offset
+    STEP_SAVED_COMPUTED, // in memory at the result of the operations
+    STEP_VALUE_COMPUTED,
+    STEP_LOST,
+    STEP_KIND_COUNT,
+};
+
+// Gives the caller's value of one register. Those without a step keep theirs if callee-saved.
+struct rule_step {
+    uint8_t target;
+    uint8_t kind;
+    uint8_t base;
+    uint8_t operation_count;
+    int32_t offset; // or the first operation
+};
+
+// Of a DWARF expression.
+struct rule_operation {
+    uint32_t code;
+    int32_t second;
+    int64_t first;
+};
+
+// Followed by its steps, the CFA's first, and then its operations.
+struct rule {
+    uint8_t kind;
+    uint8_t step_count;
+    uint8_t operation_count;
+    uint8_t zero[5];
+};
+
+static inline const struct rule_step *rule_steps(const struct rule *rule)
+{
+    return (const struct rule_step *)(rule + 1);
+}
+
+static inline const struct rule_operation *rule_operations(const struct rule *rule)
+{
+    return (const struct rule_operation *)(rule_steps(rule) + rule->step_count);
+}
+
+size_t rule_size(const struct rule *rule);
+// Whether these bytes, aligned to 8, are a rule that is safe to follow.
+bool rule_is_valid(const void *bytes, size_t size);
+
+// A rule in the making, and the file offsets that it holds for.
+struct rule_draft {
+    uint64_t start, end;
+    bool ends_in_call; // so `end` can be a return address
+    struct rule rule;
+    struct rule_step steps[REGISTER_COUNT + 1];
+    struct rule_operation operations[MAX_RULE_OPERATIONS];
+};
+
+// Starts a rule whose CFA is a register plus an offset.
+void rule_draft_begin(struct rule_draft *draft, enum rule_kind kind, uint8_t base, int32_t offset);
+void rule_draft_add(struct rule_draft *draft, uint8_t target, enum step_kind kind, uint8_t base,
+                    int32_t offset);
+// Makes it a rule of a kind that has no steps.
+void rule_draft_only(struct rule_draft *draft, enum rule_kind kind);
+
+// A draft in its flat form.
+struct packed_rule {
+    uint64_t start, end;
+    uint64_t ends_in_call;
+    struct rule rule;
+    char rest[sizeof(struct rule_draft)];
+};
+
+// Returns how many of the struct's bytes are in use.
+size_t rule_draft_pack(const struct rule_draft *draft, struct packed_rule *packed);

@@ -1,0 +1,110 @@
+#include "unwind/rule_finder.h"
+
+#include "unwind/cfi.h"
+#include "unwind/function_starts.h"
+
+struct rule_finder {
+    struct elf_file *file;
+    const struct arch *arch;
+    Dwarf_CFI *eh_frame;
+    // These are read when .eh_frame first fails.
+    bool has_tried_dwarf;
+    Dwarf *dwarf;
+    struct function_starts *functions;
+};
+
+struct rule_finder *rule_finder_new(struct elf_file *file)
+{
+    struct rule_finder *finder = NEW(struct rule_finder);
+    finder->file = file;
+    finder->arch = arch_of_machine(file->header.e_machine);
+    finder->eh_frame = finder->arch ? dwarf_getcfi_elf(file->elf) : NULL;
+    return finder;
+}
+
+void rule_finder_free(struct rule_finder *finder)
+{
+    if (finder->functions)
+        function_starts_free(finder->functions);
+    dwarf_cfi_end(finder->eh_frame);
+    dwarf_end(finder->dwarf);
+    elf_file_free(finder->file);
+    free(finder);
+}
+
+struct object_facts rule_finder_facts(const struct rule_finder *finder)
+{
+    struct object_facts facts = {
+        .machine = finder->file->header.e_machine,
+        .build_id = finder->file->build_id,
+    };
+    if (!finder->file->header.e_entry ||
+        !elf_file_offset_of(finder->file, finder->file->header.e_entry, &facts.entry_offset))
+        facts.entry_offset = 0;
+    return facts;
+}
+
+static Dwarf_CFI *debug_frame(struct rule_finder *finder)
+{
+    GElf_Shdr header;
+    if (!finder->has_tried_dwarf && elf_file_find_section(finder->file, ".debug_frame", &header))
+        finder->dwarf = dwarf_begin_elf(finder->file->elf, DWARF_C_READ, NULL);
+    finder->has_tried_dwarf = true;
+    return finder->dwarf ? dwarf_getcfi(finder->dwarf) : NULL;
+}
+
+static bool find_in_tables(struct rule_finder *finder, uint64_t address, struct rule_draft *draft)
+{
+    if (finder->eh_frame && cfi_find_rule(finder->eh_frame, finder->arch, address, draft))
+        return true;
+    Dwarf_CFI *cfi = debug_frame(finder);
+    return cfi && cfi_find_rule(cfi, finder->arch, address, draft);
+}
+
+static size_t find_stubs(const struct elf_file *file, uint64_t offset)
+{
+    static const char *const sections[] = {".plt", ".plt.sec", ".plt.got", ".iplt"};
+    GElf_Shdr header;
+    for (size_t i = 0; i < ARRAY_SIZE(sections); i++) {
+        if (elf_file_find_section(file, sections[i], &header) &&
+            offset - header.sh_offset < header.sh_size)
+            return header.sh_offset;
+    }
+    return SIZE_MAX;
+}
+
+static void find_in_code(struct rule_finder *finder, uint64_t address, uint64_t offset,
+                         struct rule_draft *draft)
+{
+    struct bare_code code = {
+        .bytes = reader_at(&finder->file->image, offset),
+        .function_start = SIZE_MAX,
+        .stubs_start = find_stubs(finder->file, offset),
+    };
+    if (!finder->functions)
+        finder->functions = function_starts_new(finder->file);
+    uint64_t start;
+    if (function_starts_find(finder->functions, address, &start) && address - start <= offset)
+        code.function_start = offset - (address - start);
+    finder->arch->rule_from_code(&code, draft);
+}
+
+void rule_finder_find(struct rule_finder *finder, uint64_t offset, struct rule_draft *draft)
+{
+    uint64_t address;
+    rule_draft_only(draft, RULE_NONE);
+    draft->start = offset;
+    draft->end = offset + 1;
+    draft->ends_in_call = true;
+    if (!finder->arch || !elf_file_address_of(finder->file, offset, &address))
+        return;
+    if (find_in_tables(finder, address, draft)) {
+        draft->start = offset - MIN(address - draft->start, offset);
+        draft->end = offset + MIN(draft->end - address, finder->file->image.size);
+    } else {
+        draft->start = offset;
+        draft->end = offset + 1;
+        find_in_code(finder, address, offset, draft);
+    }
+    draft->ends_in_call = finder->arch->follows_call(reader_at(&finder->file->image, draft->end));
+}

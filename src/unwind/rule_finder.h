@@ -1,0 +1,17 @@
+// Finds the unwind rule for an offset in one ELF file: from .eh_frame, then .debug_frame, then the
+// machine code itself. Only what is asked for is decoded.
+#pragma once
+
+#include "object/object.h"
+#include "unwind/rule.h"
+
+struct rule_finder;
+
+// Takes the file.
+struct rule_finder *rule_finder_new(struct elf_file *file);
+void rule_finder_free(struct rule_finder *finder);
+DEFINE_CLEANUP(struct rule_finder *, rule_finder_free)
+
+struct object_facts rule_finder_facts(const struct rule_finder *finder);
+// Always gives a rule whose range holds the offset, if only RULE_NONE.
+void rule_finder_find(struct rule_finder *finder, uint64_t offset, struct rule_draft *draft);

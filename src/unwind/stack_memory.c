@@ -1,0 +1,47 @@
+#include "unwind/stack_memory.h"
+
+static bool is_missing(const struct stack_memory *memory, uint64_t position)
+{
+    uint64_t chunk = position / STACK_CHUNK_SIZE;
+    return memory->missing_chunks[chunk / 64] >> chunk % 64 & 1;
+}
+
+static enum stack_ending read_link(const struct stack_memory *memory, uint64_t address, size_t size,
+                                   uint64_t *value)
+{
+    size_t low = 0, high = memory->link_count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (memory->links[middle].address <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    if (!low || address - memory->links[low - 1].address > sizeof(memory->links->words) - size)
+        return STACK_BEYOND_COPY;
+    const struct frame_link *link = &memory->links[low - 1];
+    memcpy(value, (const char *)link->words + (address - link->address), size);
+    return STACK_WHOLE;
+}
+
+enum stack_ending stack_memory_read(const struct stack_memory *memory, uint64_t address,
+                                    size_t size, uint64_t *value)
+{
+    *value = 0;
+    uint64_t before = 0;
+    for (size_t i = 0; i < ARRAY_SIZE(memory->parts); i++) {
+        uint64_t length = memory->parts[i].chunks * STACK_CHUNK_SIZE;
+        uint64_t offset = address - memory->parts[i].address, position = before + offset;
+        before += length;
+        if (offset >= length || length - offset < size)
+            continue;
+        if (is_missing(memory, position) || is_missing(memory, position + size - 1))
+            return STACK_UNREADABLE;
+        if (size == sizeof(*value))
+            memcpy(value, memory->chunks + position, sizeof(*value));
+        else
+            memcpy(value, memory->chunks + position, size);
+        return STACK_WHOLE;
+    }
+    return read_link(memory, address, size, value);
+}

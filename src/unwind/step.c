@@ -1,0 +1,67 @@
+#include "unwind/step.h"
+
+static enum stack_ending take_step(const struct rule *rule, const struct rule_step *step,
+                                   const struct frame_state *state, const uint64_t *cfa,
+                                   uint64_t *value)
+{
+    if (step->kind == STEP_SAVED || step->kind == STEP_VALUE) {
+        if (step->base == REGISTER_CFA && cfa)
+            *value = *cfa;
+        else if (!registers_get(&state->registers, step->base, value))
+            return STACK_BAD_RULE;
+        *value += step->offset;
+    } else if (step->kind == STEP_LOST) {
+        return STACK_BAD_RULE;
+    } else {
+        enum stack_ending ending = expression_evaluate(rule_operations(rule) + step->offset,
+                                                       step->operation_count, state, cfa, value);
+        if (ending != STACK_WHOLE)
+            return ending;
+    }
+    *value = arch_word(state->arch, *value);
+    if (step->kind == STEP_SAVED || step->kind == STEP_SAVED_COMPUTED)
+        return stack_memory_read(state->memory, *value, state->arch->word_size, value);
+    return STACK_WHOLE;
+}
+
+enum stack_ending rule_follow(const struct rule *rule, struct frame_state *state)
+{
+    const struct arch *arch = state->arch;
+    const struct rule_step *steps = rule_steps(rule);
+    struct registers *registers = &state->registers;
+    uint64_t cfa, pc = 0, values[REGISTER_COUNT + 1];
+    enum stack_ending ending = take_step(rule, &steps[0], state, NULL, &cfa);
+    if (ending != STACK_WHOLE)
+        return ending;
+
+    // Without a step, the return address is still in the link register, if there is one.
+    ending = arch->has_link_register && registers_get(registers, arch->return_address, &pc)
+                 ? STACK_WHOLE
+                 : STACK_BAD_RULE;
+    uint64_t known = registers->known & arch->callee_saved, restored = 0;
+    for (size_t i = 1; i < rule->step_count; i++) {
+        enum stack_ending outcome = take_step(rule, &steps[i], state, &cfa, &values[i]);
+        uint64_t bit = 1ULL << steps[i].target;
+        known &= ~bit;
+        restored |= outcome == STACK_WHOLE ? bit : 0;
+        // A signal frame on arm64 gives the program counter itself, after the link register.
+        if (steps[i].target == arch->return_address || steps[i].target == arch->register_count) {
+            ending = outcome;
+            pc = outcome == STACK_WHOLE ? values[i] : 0;
+        }
+    }
+    if (ending != STACK_WHOLE)
+        return ending;
+
+    registers->values[arch->sp] = cfa;
+    for (size_t i = 1; i < rule->step_count; i++) {
+        if (restored >> steps[i].target & 1)
+            registers->values[steps[i].target] = values[i];
+    }
+    registers->known = known | restored | 1ULL << arch->sp;
+    registers->pc = pc & arch->address_mask;
+    // The call itself overwrote the caller's link register.
+    if (arch->has_link_register && rule->kind != RULE_SIGNAL_STEPS)
+        registers->known &= ~(1ULL << arch->return_address);
+    return STACK_WHOLE;
+}

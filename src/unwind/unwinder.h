@@ -1,0 +1,36 @@
+// Registers, stack bytes and mappings in; frames out. It never guesses a frame: where the way to
+// a caller is not certain, the stack ends.
+#pragma once
+
+#include "process/address_space.h"
+#include "unwind/rule_cache.h"
+#include "unwind/step.h"
+
+#define MAX_USER_FRAMES 4096
+
+struct unwind_frame {
+    uint64_t address; // for a caller, inside the call instruction
+    uint64_t sp;
+    struct mapping *mapping;
+};
+
+struct unwind_input {
+    const struct arch *arch;
+    struct registers registers;
+    enum user_entry entry;
+    struct stack_memory memory;
+    uint64_t start_stack; // where the main thread's stack began
+    const struct address_space *space;
+
+    // The rule at an offset in a mapping's file. It need hold only until the next call.
+    struct cached_rule (*find_rule)(void *context, struct mapping *mapping, uint64_t offset);
+    void *context;
+};
+
+struct user_stack {
+    struct unwind_frame frames[MAX_USER_FRAMES]; // leaf first
+    size_t depth;
+    enum stack_ending ending;
+};
+
+void unwind_stack(const struct unwind_input *input, struct user_stack *stack);

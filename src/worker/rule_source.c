@@ -1,0 +1,84 @@
+#include "worker/rule_source.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "worker/unwind_protocol.h"
+#include "worker/worker.h"
+
+// Sampling waits meanwhile. Indexing the CFI of the largest static programs takes under a second.
+#define ANSWER_TIMEOUT (3 * SECOND)
+// Past this many, files are set aside in silence.
+#define MAX_NOTICES 10
+
+struct rule_source {
+    struct worker *worker;
+    struct rule_cache *cache;
+    struct buffer reply;
+    uint64_t files_set_aside;
+};
+
+struct rule_source *rule_source_new(struct error *error)
+{
+    struct rule_source *source = NEW(struct rule_source);
+    source->worker = worker_new("unwind");
+    source->cache = rule_cache_new();
+    if (worker_start(source->worker, error) < 0) {
+        rule_source_free(source);
+        return NULL;
+    }
+    return source;
+}
+
+void rule_source_free(struct rule_source *source)
+{
+    worker_free(source->worker);
+    rule_cache_free(source->cache);
+    buffer_free(&source->reply);
+    free(source);
+}
+
+static bool is_valid(const struct buffer *message, uint64_t offset)
+{
+    const size_t before_rule = offsetof(struct unwind_reply, packed.rule);
+    const struct unwind_reply *reply = (const void *)message->data;
+    return message->size > before_rule && reply->facts.build_id.size <= MAX_BUILD_ID_SIZE &&
+           reply->packed.start <= offset && offset < reply->packed.end &&
+           rule_is_valid(message->data + before_rule, message->size - before_rule);
+}
+
+static void ask_worker(struct rule_source *source, struct object *object, const char *path,
+                       uint64_t offset)
+{
+    struct unwind_request request = {object->id, object->file->stamp, offset};
+    int result = worker_call(source->worker, &request, sizeof(request), object->file->fd,
+                             &source->reply, sizeof(struct unwind_reply), ANSWER_TIMEOUT);
+    if (result == -ECHILD || (result == 0 && !source->reply.size))
+        return;
+    if (result < 0 || !is_valid(&source->reply, offset)) {
+        object->is_set_aside = true;
+        if (++source->files_set_aside <= MAX_NOTICES)
+            log_message("reading %s %s; its frames will end their stacks", path,
+                        result == -ETIMEDOUT ? "took too long" : "failed");
+        return;
+    }
+    const struct unwind_reply *reply = (const void *)source->reply.data;
+    object->facts = reply->facts;
+    object->has_facts = true;
+    rule_cache_add(source->cache, object->id, offset, &reply->packed);
+}
+
+struct cached_rule rule_source_find(struct rule_source *source, struct object *object,
+                                    const char *path, uint64_t offset)
+{
+    struct cached_rule found = rule_cache_find(source->cache, object->id, offset);
+    if (found.rule || !object->file || object->is_set_aside)
+        return found;
+    ask_worker(source, object, path, offset);
+    return rule_cache_find(source->cache, object->id, offset);
+}
+
+struct rule_source_stats rule_source_stats(const struct rule_source *source)
+{
+    return (struct rule_source_stats){rule_cache_count(source->cache), source->files_set_aside,
+                                      worker_pid(source->worker)};
+}

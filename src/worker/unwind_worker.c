@@ -1,0 +1,84 @@
+// The worker that answers for unwind rules.
+#include "base/clock.h"
+#include "unwind/rule_finder.h"
+#include "worker/serve.h"
+#include "worker/unwind_protocol.h"
+
+#define MAX_OPEN_FILES 32
+// A mapping pins its file, and the pages read from it count as profd's memory.
+#define OPEN_FILE_LIFETIME (10 * SECOND)
+
+struct parsed_file {
+    uint64_t object_id, opened_at;
+    struct rule_finder *finder;
+};
+
+// From the oldest on.
+typedef VEC(struct parsed_file) parsed_files;
+
+static void *start(void)
+{
+    return NEW(parsed_files);
+}
+
+static void close_oldest(parsed_files *files)
+{
+    rule_finder_free(files->items[0].finder);
+    vec_splice(files, 0, 1, NULL, 0);
+}
+
+static void rest(void *state)
+{
+    parsed_files *files = state;
+    while (files->count)
+        close_oldest(files);
+}
+
+static struct rule_finder *find_file(parsed_files *files, uint64_t object_id, int fd,
+                                     struct error *error)
+{
+    uint64_t now = clock_monotonic();
+    while (files->count && now - files->items[0].opened_at > OPEN_FILE_LIFETIME)
+        close_oldest(files);
+    VEC_FOREACH (file, files) {
+        if (file->object_id == object_id)
+            return file->finder;
+    }
+    struct elf_file *elf = elf_file_open(fd, error);
+    if (!elf)
+        return NULL;
+    if (files->count == MAX_OPEN_FILES)
+        close_oldest(files);
+    vec_push(files, {object_id, now, rule_finder_new(elf)});
+    return files->items[files->count - 1].finder;
+}
+
+static void answer(void *state, const struct buffer *message, int fd, struct buffer *out)
+{
+    const struct unwind_request *request = (const void *)message->data;
+    if (message->size != sizeof(*request))
+        return;
+    struct error error = {0};
+    struct unwind_reply reply = {0};
+    // A file that is not ELF, such as a JIT's memfd, has no rule anywhere.
+    struct rule_draft draft = {.end = UINT64_MAX, .ends_in_call = true};
+    struct rule_finder *finder = find_file(state, request->object_id, fd, &error);
+    if (finder) {
+        reply.facts = rule_finder_facts(finder);
+        rule_finder_find(finder, request->offset, &draft);
+    }
+    if (finder ? file_stamp_holds(fd, &request->stamp) : error.code == ENOEXEC)
+        buffer_append(out, &reply,
+                      offsetof(struct unwind_reply, packed) +
+                          rule_draft_pack(&draft, &reply.packed));
+}
+
+const struct worker_kind unwind_worker = {
+    .name = "unwind",
+    .memory_limit = 256 * MIB,
+    .time_limit = 30,
+    .idle_period = 3 * SECOND,
+    .start = start,
+    .answer = answer,
+    .rest = rest,
+};
