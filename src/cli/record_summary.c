@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "report/summary.h"
 
 #define TOP_FUNCTION_COUNT 10
 
@@ -80,6 +81,9 @@ void record_show_summary(const struct profile *profile, const struct recorder_st
                          const char *path)
 {
     show_counts(profile, stats);
+    if (stats->samples)
+        fputc('\n', stderr);
+    report_print_top(profile, TOP_FUNCTION_COUNT, stderr);
     if (!path)
         return;
     AUTO_FREE char *word = quote_path(path);
