@@ -8,6 +8,7 @@
     ROW(record) \
     ROW(upload) \
     ROW(report) \
+    ROW(probe) \
     ROW(progs) \
     ROW(symbolize) \
     ROW(check) \

@@ -235,3 +235,8 @@ void dwarf_file_lookup(struct dwarf_file *dwarf, uint64_t address, struct span *
         dwarf_unit_lookup(unit, address, frames, texts);
     }
 }
+
+Dwarf *dwarf_file_handle(const struct dwarf_file *dwarf)
+{
+    return dwarf->dwarf;
+}

@@ -15,3 +15,5 @@ DEFINE_CLEANUP(struct dwarf_file *, dwarf_file_free)
 void dwarf_file_lookup(struct dwarf_file *dwarf, uint64_t address, struct span *span,
                        frame_list *frames, string_list *texts);
 void dwarf_file_release_pages(const struct dwarf_file *dwarf);
+// libdw's handle, for other questions than names.
+struct Dwarf *dwarf_file_handle(const struct dwarf_file *dwarf);

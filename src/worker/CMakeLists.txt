@@ -1,5 +1,6 @@
 profd_layer(worker PACKAGES libseccomp USES
     object
+    probe
     symbol
     unwind
 )

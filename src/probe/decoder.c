@@ -1,0 +1,211 @@
+#include "probe/decoder.h"
+
+#include <capstone.h>
+#include <dlfcn.h>
+#include <elf.h>
+
+#include "base/alloc.h"
+#include "base/text.h"
+
+#define QUOTE(text) #text
+#define LIBRARY_NAME(major) "libcapstone.so." QUOTE(major)
+#define LIBRARY LIBRARY_NAME(CS_API_MAJOR)
+
+#define FUNCTIONS(ROW)                                                                             \
+    ROW(cs_open) ROW(cs_close) ROW(cs_option) ROW(cs_malloc) ROW(cs_free) ROW(cs_disasm_iter)
+
+struct decoder {
+#define DECLARE(name) __typeof__(name) *(name);
+    FUNCTIONS(DECLARE)
+    csh handle;
+    cs_insn *decoded;
+    uint16_t machine;
+};
+
+void decoder_preload(void)
+{
+    dlopen(LIBRARY, RTLD_NOW);
+}
+
+static bool load_functions(struct decoder *decoder)
+{
+    void *library = dlopen(LIBRARY, RTLD_NOW);
+    bool complete = library;
+#define LOOK_UP(name) complete = complete && (decoder->name = dlsym(library, #name));
+    FUNCTIONS(LOOK_UP)
+    return complete;
+}
+
+struct decoder *decoder_new(uint16_t machine, struct error *error)
+{
+    if (machine != EM_X86_64 && machine != EM_386 && machine != EM_AARCH64) {
+        error_set(error, ENOTSUP, "probes work on x86-64, i386 and arm64 code only");
+        return NULL;
+    }
+    AUTO_FREE struct decoder *decoder = NEW(struct decoder);
+    decoder->machine = machine;
+    cs_mode mode = machine == EM_X86_64 ? CS_MODE_64 : machine == EM_386 ? CS_MODE_32 : CS_MODE_ARM;
+    if (!load_functions(decoder) ||
+        decoder->cs_open(machine == EM_AARCH64 ? CS_ARCH_ARM64 : CS_ARCH_X86, mode,
+                         &decoder->handle) != CS_ERR_OK) {
+        error_set(error, ENOENT, "cannot load " LIBRARY " (install the package libcapstone%d)",
+                  CS_API_MAJOR);
+        return NULL;
+    }
+    decoder->cs_option(decoder->handle, CS_OPT_DETAIL, CS_OPT_ON);
+    decoder->decoded = decoder->cs_malloc(decoder->handle);
+    return TAKE_PTR(decoder);
+}
+
+void decoder_free(struct decoder *decoder)
+{
+    decoder->cs_free(decoder->decoded, 1);
+    decoder->cs_close(&decoder->handle);
+    free(decoder);
+}
+
+static bool in_group(const cs_insn *decoded, uint8_t group)
+{
+    return memchr(decoded->detail->groups, group, decoded->detail->groups_count);
+}
+
+static enum instruction_kind x86_kind(const cs_insn *decoded, bool is_direct)
+{
+    switch (decoded->id) {
+    case X86_INS_NOP:
+        return INSTRUCTION_PADDING;
+    case X86_INS_CALL:
+        return INSTRUCTION_CALL;
+    case X86_INS_JMP:
+        return is_direct ? INSTRUCTION_JUMP : INSTRUCTION_INDIRECT_JUMP;
+    case X86_INS_RET:
+        return INSTRUCTION_RETURN;
+    case X86_INS_UD2:
+    case X86_INS_HLT:
+    case X86_INS_INT3:
+        return INSTRUCTION_STOP;
+    default:
+        return is_direct && in_group(decoded, CS_GRP_BRANCH_RELATIVE) ? INSTRUCTION_BRANCH
+                                                                      : INSTRUCTION_PLAIN;
+    }
+}
+
+// The kernel refuses these prefixes and opcodes, silently if the file is mapped only later. It
+// also takes some VEX and EVEX opcodes for the jumps and pushes with the same number, and would
+// emulate those instead.
+static bool x86_is_probeable(const cs_insn *decoded)
+{
+    static const uint8_t harmless[] = {0x64, 0x65, 0x66, 0x67, 0xf2, 0xf3};
+    static const uint8_t refused[] = {0x26, 0x2e, 0x36, 0x3e, 0xf0, 0x62, 0xc4, 0xc5, 0x8e,
+                                      0x9c, 0x9d, 0x6c, 0x6d, 0x6e, 0x6f, 0xe4, 0xe5, 0xe6,
+                                      0xe7, 0xec, 0xed, 0xee, 0xef, 0xfa, 0xfb, 0xcf, 0x17};
+    size_t at = 0;
+    while (at + 1 < decoded->size && memchr(harmless, decoded->bytes[at], sizeof(harmless)))
+        at++;
+    return !memchr(refused, decoded->bytes[at], sizeof(refused)) &&
+           !in_group(decoded, CS_GRP_INT) && !in_group(decoded, X86_GRP_RTM) &&
+           (!text_after(decoded->mnemonic, "rep") || decoded->id == X86_INS_RET);
+}
+
+static bool x86_is_vector(const cs_insn *decoded)
+{
+    const char *name = decoded->mnemonic + (decoded->mnemonic[0] == 'v');
+    if (!strstr(decoded->op_str, "mm") || strstr(name, "xor"))
+        return false;
+    if (text_after(name, "mov"))
+        return strstr(decoded->op_str, "mmword");
+    return name[0] == 'p' || text_ends_with(name, "ps") || text_ends_with(name, "pd");
+}
+
+static void describe_x86(const cs_insn *decoded, struct instruction *out)
+{
+    const cs_x86 *x86 = &decoded->detail->x86;
+    bool is_direct = x86->op_count == 1 && x86->operands[0].type == X86_OP_IMM;
+    out->kind = x86_kind(decoded, is_direct);
+    out->is_probeable = x86_is_probeable(decoded) && out->kind != INSTRUCTION_STOP;
+    out->is_vector = x86_is_vector(decoded);
+    if (is_direct && out->kind != INSTRUCTION_PLAIN && out->kind != INSTRUCTION_RETURN)
+        out->target = x86->operands[0].imm;
+    for (int i = 0; i < x86->op_count && out->kind != INSTRUCTION_PADDING; i++) {
+        const x86_op_mem *memory = &x86->operands[i].mem;
+        if (x86->operands[i].type != X86_OP_MEM)
+            continue;
+        out->shape += (i + 1) << 16;
+        if (memory->base == X86_REG_RIP)
+            out->target = decoded->address + decoded->size + memory->disp;
+        else if (memory->base == X86_REG_INVALID)
+            out->target = memory->disp;
+        // Capstone's own access flags are wrong for many stores. A spill is no effect of a call.
+        bool is_read = text_after(decoded->mnemonic, "cmp") || decoded->id == X86_INS_TEST ||
+                       (x86->op_count == 1 && !(x86->operands[0].access & CS_AC_WRITE));
+        out->writes_memory |=
+            i == 0 && !is_read && memory->base != X86_REG_RSP && memory->base != X86_REG_ESP;
+    }
+}
+
+static enum instruction_kind arm64_kind(const cs_insn *decoded)
+{
+    switch (decoded->id) {
+    case ARM64_INS_NOP:
+        return INSTRUCTION_PADDING;
+    case ARM64_INS_BL:
+    case ARM64_INS_BLR:
+        return INSTRUCTION_CALL;
+    case ARM64_INS_B:
+        return decoded->mnemonic[1] == '.' ? INSTRUCTION_BRANCH : INSTRUCTION_JUMP;
+    case ARM64_INS_CBZ:
+    case ARM64_INS_CBNZ:
+    case ARM64_INS_TBZ:
+    case ARM64_INS_TBNZ:
+        return INSTRUCTION_BRANCH;
+    case ARM64_INS_BR:
+        return INSTRUCTION_INDIRECT_JUMP;
+    case ARM64_INS_RET:
+        return INSTRUCTION_RETURN;
+    case ARM64_INS_BRK:
+    case ARM64_INS_HLT:
+        return INSTRUCTION_STOP;
+    default:
+        return INSTRUCTION_PLAIN;
+    }
+}
+
+static void describe_arm64(const cs_insn *decoded, struct instruction *out)
+{
+    const cs_arm64 *arm64 = &decoded->detail->arm64;
+    const char *name = decoded->mnemonic;
+    out->kind = arm64_kind(decoded);
+    bool is_exclusive = (text_after(name, "ld") || text_after(name, "st")) && strchr(name, 'x');
+    out->is_probeable = out->kind != INSTRUCTION_STOP && !is_exclusive &&
+                        decoded->id != ARM64_INS_SVC && decoded->id != ARM64_INS_MSR &&
+                        decoded->id != ARM64_INS_MRS && decoded->id != ARM64_INS_HINT;
+    out->writes_memory = text_after(name, "st") && !strstr(decoded->op_str, "[sp");
+    out->is_vector = decoded->op_str[0] == 'v' || decoded->op_str[0] == 'q';
+    if (out->kind != INSTRUCTION_PLAIN && out->kind != INSTRUCTION_STOP && arm64->op_count &&
+        arm64->operands[arm64->op_count - 1].type == ARM64_OP_IMM)
+        out->target = arm64->operands[arm64->op_count - 1].imm;
+}
+
+bool decoder_read(struct decoder *decoder, struct reader code, uint64_t address,
+                  struct instruction *out)
+{
+    size_t size = reader_left(&code);
+    const uint8_t *bytes = reader_bytes(&code, size);
+    *out = (struct instruction){.address = address};
+    if (!bytes ||
+        !decoder->cs_disasm_iter(decoder->handle, &bytes, &size, &address, decoder->decoded)) {
+        // Every arm64 instruction has this size; Capstone 4 lacks those of ARMv8.1 and later.
+        out->size = 4;
+        return decoder->machine == EM_AARCH64 && size >= out->size;
+    }
+    out->size = decoder->decoded->size;
+    out->shape = decoder->decoded->id;
+    if (decoder->machine == EM_AARCH64)
+        describe_arm64(decoder->decoded, out);
+    else
+        describe_x86(decoder->decoded, out);
+    // A repeated test may come out inverted.
+    if (out->kind == INSTRUCTION_BRANCH)
+        out->shape = 0;
+    return true;
+}

@@ -1,0 +1,266 @@
+#include "probe/flow.h"
+
+// How far before an indirect jump the address of its table may be loaded: out of a loop, at most.
+#define TABLE_SEARCH_DISTANCE 400
+#define MAX_TABLE_ROWS 4096
+#define MAX_GUESSED_EDGES 1000000
+
+int compare_addresses(const void *a, const void *b)
+{
+    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+int compare_nodes(const void *a, const void *b)
+{
+    return COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);
+}
+
+static bool is_listed(const address_list *list, uint64_t address)
+{
+    return list->count &&
+           bsearch(&address, list->items, list->count, sizeof(address), compare_addresses);
+}
+
+static uint64_t next_boundary(const struct flow_outline *outline, uint64_t address, uint64_t end)
+{
+    size_t low = 0, high = outline->boundaries.count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (outline->boundaries.items[middle] <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < outline->boundaries.count ? MIN(outline->boundaries.items[low], end) : end;
+}
+
+// A probe inside an instruction would corrupt the program. So decoding starts only where an
+// instruction is known to, and never guesses its way past bytes that it does not understand.
+static void decode_range(struct flow *flow, const struct code *code,
+                         const struct flow_outline *outline, struct address_range range)
+{
+    for (uint64_t at = range.start; at < range.end && flow->nodes.count <= FLOW_MAX_NODES;) {
+        struct flow_node node = {0};
+        struct instruction *instruction = &node.instruction;
+        if (!code_decode(code, at, range.end, instruction)) {
+            uint64_t size = MIN(next_boundary(outline, at, range.end) - at, UINT32_MAX);
+            *instruction = (struct instruction){at, .size = size, .kind = INSTRUCTION_UNKNOWN};
+            node.is_guessed = true;
+        }
+        at += instruction->size;
+        if (instruction->kind == INSTRUCTION_CALL && is_listed(&outline->dead_ends, at))
+            instruction->kind = INSTRUCTION_STOP;
+        vec_push(&flow->nodes, node);
+    }
+}
+
+static void add_edge(struct flow *flow, uint32_t from, uint32_t to)
+{
+    node_list *predecessors = &flow->nodes.items[to].predecessors;
+    if (predecessors->count && predecessors->items[predecessors->count - 1] == from)
+        return;
+    vec_push(predecessors, from);
+    vec_push(&flow->nodes.items[from].successors, to);
+}
+
+static void add_direct_edges(struct flow *flow, uint32_t from)
+{
+    struct flow_node *node = &flow->nodes.items[from];
+    const struct instruction *instruction = &node->instruction;
+    enum instruction_kind kind = instruction->kind;
+    node->leaves = kind == INSTRUCTION_RETURN;
+    if (kind == INSTRUCTION_RETURN || kind == INSTRUCTION_STOP || kind == INSTRUCTION_INDIRECT_JUMP)
+        return;
+    uint32_t next = flow_node_at(flow, instruction->address + instruction->size);
+    if (kind != INSTRUCTION_JUMP && next != NO_NODE)
+        add_edge(flow, from, next);
+    if (kind != INSTRUCTION_JUMP && kind != INSTRUCTION_BRANCH)
+        return;
+    uint32_t target = flow_node_at(flow, instruction->target);
+    if (target != NO_NODE)
+        add_edge(flow, from, target);
+    node->leaves = target == NO_NODE;
+}
+
+// A table holds addresses, or distances from its own start. It ends where it stops making sense,
+// or where other data that the function names begins.
+static bool add_table_edges(struct flow *flow, const struct code *code, uint32_t jump,
+                            uint64_t table, const address_list *named)
+{
+    size_t word = code->file->header.e_machine == EM_386 ? 4 : 8;
+    for (int is_relative = 0; is_relative <= 1; is_relative++) {
+        struct reader rows = elf_file_at_address(code->file, table);
+        for (int i = 0; i < MAX_TABLE_ROWS && (!i || !is_listed(named, table + rows.position));
+             i++) {
+            uint32_t target = flow_node_at(flow, is_relative ? table + (int32_t)reader_u32(&rows)
+                                                             : reader_uint(&rows, word));
+            if (rows.failed || target == NO_NODE)
+                break;
+            add_edge(flow, jump, target);
+        }
+        if (flow->nodes.items[jump].successors.count)
+            return true;
+    }
+    return false;
+}
+
+static bool follow_table(struct flow *flow, const struct code *code, uint32_t jump,
+                         const address_list *named, struct u64map *claimed)
+{
+    for (uint32_t back = 0; back <= MIN(jump, TABLE_SEARCH_DISTANCE); back++) {
+        const struct instruction *load = flow_instruction(flow, jump - back);
+        if ((back && load->kind != INSTRUCTION_PLAIN) || !load->target ||
+            u64map_get(claimed, load->address))
+            continue;
+        if (add_table_edges(flow, code, jump, load->target, named)) {
+            u64map_put(claimed, load->address, flow);
+            return true;
+        }
+    }
+    return false;
+}
+
+// Code that nothing is known to lead to, not counting the padding before it.
+static void find_orphans(const struct flow *flow, node_list *orphans)
+{
+    bool is_cut_off = false;
+    for (uint32_t i = 0; i < flow->nodes.count; i++) {
+        const struct flow_node *node = &flow->nodes.items[i];
+        is_cut_off = i != flow->entry && node->predecessors.count <= (size_t)is_cut_off;
+        if (is_cut_off && node->instruction.kind != INSTRUCTION_PADDING) {
+            if (node->instruction.kind != INSTRUCTION_STOP)
+                vec_push(orphans, i);
+            is_cut_off = false;
+        }
+    }
+}
+
+static void add_indirect_edges(struct flow *flow, const struct code *code)
+{
+    AUTO_FREE address_list named = {0};
+    AUTO_FREE node_list unresolved = {0};
+    AUTO_FREE node_list orphans = {0};
+    CLEANUP(u64map_free) struct u64map claimed = {0};
+    VEC_FOREACH (node, &flow->nodes) {
+        if (node->instruction.target)
+            vec_push(&named, node->instruction.target);
+    }
+    vec_sort(&named, compare_addresses);
+    for (uint32_t i = 0; i < flow->nodes.count; i++) {
+        if (flow_instruction(flow, i)->kind == INSTRUCTION_INDIRECT_JUMP &&
+            !follow_table(flow, code, i, &named, &claimed))
+            vec_push(&unresolved, i);
+    }
+    find_orphans(flow, &orphans);
+    flow->is_incomplete = unresolved.count * orphans.count > MAX_GUESSED_EDGES;
+    struct frame_rule boundary = code_boundary_frame_rule(code);
+    VEC_FOREACH (jump, &unresolved) {
+        // Only with its frame taken down can a function jump to another.
+        struct flow_node *node = &flow->nodes.items[*jump];
+        struct frame_rule rule = code_frame_rule(code, node->instruction.address);
+        bool is_frameless =
+            rule.base == FRAME_UNKNOWN || memcmp(&rule, &boundary, sizeof(rule)) == 0;
+        node->is_guessed = orphans.count || !is_frameless;
+        node->leaves = is_frameless;
+        for (size_t i = 0; i < orphans.count && !flow->is_incomplete; i++)
+            add_edge(flow, *jump, orphans.items[i]);
+    }
+}
+
+struct flow *flow_new(const struct code *code, const struct flow_outline *outline)
+{
+    CLEANUP(flow_freep) struct flow *flow = NEW(struct flow);
+    AUTO_FREE range_list sorted = {0};
+    vec_append(&sorted, outline->ranges.items, outline->ranges.count);
+    vec_sort(&sorted, compare_addresses);
+    uint64_t decoded_until = 0;
+    VEC_FOREACH (range, &sorted) {
+        if (range->start < decoded_until || range->end <= range->start ||
+            !code_contains(code, range->start) || !code_contains(code, range->end - 1))
+            continue;
+        decode_range(flow, code, outline, *range);
+        decoded_until = range->end;
+    }
+    flow->entry = sorted.count ? flow_node_at(flow, outline->ranges.items[0].start) : NO_NODE;
+    if (flow->entry == NO_NODE || flow->nodes.count > FLOW_MAX_NODES)
+        return NULL;
+    for (uint32_t i = 0; i < flow->nodes.count; i++)
+        add_direct_edges(flow, i);
+    add_indirect_edges(flow, code);
+    flow_find_loops(flow);
+    return TAKE_PTR(flow);
+}
+
+void flow_free(struct flow *flow)
+{
+    VEC_FOREACH (node, &flow->nodes) {
+        vec_free(&node->successors);
+        vec_free(&node->predecessors);
+    }
+    VEC_FOREACH (loop, &flow->loops)
+        vec_free(&loop->body);
+    vec_free(&flow->nodes);
+    vec_free(&flow->loops);
+    free(flow);
+}
+
+void flow_outline_free(struct flow_outline *outline)
+{
+    vec_free(&outline->ranges);
+    vec_free(&outline->boundaries);
+    vec_free(&outline->dead_ends);
+}
+
+uint32_t flow_node_from(const struct flow *flow, uint64_t address)
+{
+    uint32_t low = 0, high = flow->nodes.count;
+    while (low < high) {
+        uint32_t middle = low + (high - low) / 2;
+        if (flow_instruction(flow, middle)->address < address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+uint32_t flow_node_at(const struct flow *flow, uint64_t address)
+{
+    uint32_t node = flow_node_from(flow, address);
+    bool found = node < flow->nodes.count && flow_instruction(flow, node)->address == address;
+    return found ? node : NO_NODE;
+}
+
+static bool is_dead_padding(const struct flow *flow, uint32_t node)
+{
+    return !flow->nodes.items[node].is_reachable &&
+           flow_instruction(flow, node)->kind == INSTRUCTION_PADDING;
+}
+
+size_t flow_ways_in(const struct flow *flow, uint32_t node)
+{
+    size_t count = node == flow->entry;
+    VEC_FOREACH (from, &flow->nodes.items[node].predecessors)
+        count += !is_dead_padding(flow, *from);
+    return count;
+}
+
+uint32_t flow_next_in_line(const struct flow *flow, uint32_t node)
+{
+    const struct flow_node *from = &flow->nodes.items[node];
+    if (from->successors.count != 1 || from->leaves || from->is_guessed ||
+        from->instruction.kind == INSTRUCTION_CALL)
+        return NO_NODE;
+    uint32_t next = from->successors.items[0];
+    return next != node && flow_ways_in(flow, next) == 1 && !is_dead_padding(flow, node) ? next
+                                                                                         : NO_NODE;
+}
+
+uint32_t flow_previous_in_line(const struct flow *flow, uint32_t node)
+{
+    VEC_FOREACH (from, &flow->nodes.items[node].predecessors) {
+        if (flow_next_in_line(flow, *from) == node)
+            return *from;
+    }
+    return NO_NODE;
+}

@@ -1,0 +1,109 @@
+#include "probe/name_match.h"
+
+#include "base/alloc.h"
+#include "base/text.h"
+
+// Keeps brackets that are a part of the name: Rust's "<T as Trait>::f", and "operator<".
+static char *without_template_arguments(const char *name)
+{
+    AUTO_BUFFER out = {0};
+    int depth = 0;
+    buffer_puts(&out, "");
+    for (const char *at = name; *at; at++) {
+        if (!depth && text_ends_with(out.data, "operator") && strchr("<>-", *at)) {
+            size_t length = strspn(at, "<>-=");
+            buffer_append(&out, at, length);
+            at += length - 1;
+        } else if (*at == '<' && (depth || (at > name && at[-1] != ':'))) {
+            depth++;
+        } else if (depth) {
+            depth -= *at == '>' && at[-1] != '-';
+        } else {
+            buffer_append(&out, at, 1);
+        }
+    }
+    return buffer_take(&out);
+}
+
+static const char *last_part_of(const char *name)
+{
+    const char *last = name;
+    for (const char *at = name; (at = strstr(at, "::")); at += 2)
+        last = at + 2;
+    return last;
+}
+
+void name_match_init(struct name_match *match, const char *wanted)
+{
+    AUTO_FREE char *plain = without_template_arguments(wanted);
+    *match = (struct name_match){.wanted = wanted, .last_part = xstrdup(last_part_of(plain))};
+}
+
+void name_match_free(struct name_match *match)
+{
+    free(match->last_part);
+    for (size_t i = 0; i < MAX_SUGGESTIONS; i++)
+        free(match->nearest[i].name);
+}
+
+static size_t allowed_distance(const struct name_match *match)
+{
+    return MIN(1 + strlen(match->last_part) / 4, 3);
+}
+
+// SIZE_MAX if it is not close. Go's names have their package before a dot.
+static size_t bare_distance(const struct name_match *match, const char *name)
+{
+    size_t length = strlen(name), wanted = strlen(match->last_part),
+           allowed = allowed_distance(match);
+    if (length <= wanted + allowed && wanted <= length + allowed) {
+        size_t distance = text_distance(name, match->last_part);
+        if (distance <= allowed)
+            return distance;
+    }
+    return wanted >= 3 && strstr(name, match->last_part) ? allowed + length - wanted : SIZE_MAX;
+}
+
+bool name_match_is_close(const struct name_match *match, const char *bare_name)
+{
+    AUTO_FREE char *plain = strchr(bare_name, '<') ? without_template_arguments(bare_name) : NULL;
+    size_t distance = bare_distance(match, plain ? plain : bare_name);
+    size_t last = MAX_SUGGESTIONS - 1;
+    return distance != SIZE_MAX &&
+           (!distance || !match->nearest[last].name || distance < match->nearest[last].distance);
+}
+
+static void remember(struct name_match *match, const char *name, size_t distance)
+{
+    size_t place = MAX_SUGGESTIONS;
+    for (size_t i = MAX_SUGGESTIONS; i-- > 0;) {
+        if (text_equal(match->nearest[i].name, name))
+            return;
+        if (!match->nearest[i].name || distance < match->nearest[i].distance)
+            place = i;
+    }
+    if (place == MAX_SUGGESTIONS || distance == SIZE_MAX)
+        return;
+    free(match->nearest[MAX_SUGGESTIONS - 1].name);
+    memmove(&match->nearest[place + 1], &match->nearest[place],
+            (MAX_SUGGESTIONS - 1 - place) * sizeof(match->nearest[0]));
+    match->nearest[place].name = xstrdup(name);
+    match->nearest[place].distance = distance;
+}
+
+bool name_match_test(struct name_match *match, const char *name)
+{
+    AUTO_FREE char *plain = without_template_arguments(name);
+    if (text_equal(name, match->wanted) || text_equal(plain, match->wanted))
+        return true;
+    remember(match, plain, bare_distance(match, last_part_of(plain)));
+    return false;
+}
+
+void name_match_suggest(const struct name_match *match, struct buffer *out)
+{
+    for (size_t i = 0; i < MAX_SUGGESTIONS && match->nearest[i].name; i++) {
+        bool is_last = i + 1 == MAX_SUGGESTIONS || !match->nearest[i + 1].name;
+        buffer_printf(out, "%s%.100s", !i ? "" : is_last ? " or " : ", ", match->nearest[i].name);
+    }
+}
