@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/record_summary.h"
+#include "cli/record_upload.h"
 #include "cli/targets.h"
 #include "profile/pprof.h"
 #include "recorder/recorder.h"
@@ -23,6 +24,7 @@ struct record_settings {
     bool all;
     uint64_t duration;
     char *output;
+    struct upload_settings upload;
 };
 
 #define FIELD(name) offsetof(struct record_settings, name)
@@ -39,6 +41,7 @@ static const struct option_spec options[] = {
     {"output", 'o', OPTION_TEXT, FIELD(output), "FILE", "profd.pb.gz",
      .help = "where the profile goes; - is standard output"},
     RECORDER_OPTIONS(FIELD(recorder), "99", "full"),
+    UPLOAD_OPTIONS(FIELD(upload)),
     {0},
 };
 
@@ -47,12 +50,14 @@ struct recording {
     struct targets targets;
     struct output_file *output;
     struct recorder *recorder;
+    struct uploader *uploader;
     int signals;
 };
 
 static void recording_free(struct recording *recording)
 {
     recorder_freep(&recording->recorder);
+    uploader_freep(&recording->uploader);
     output_file_freep(&recording->output);
     targets_free(&recording->targets);
     closep(&recording->signals);
@@ -158,8 +163,11 @@ static int deliver(struct recording *recording, struct error *error)
     if (output_file_commit(recording->output, error) < 0)
         return -EIO;
     output_file_free(TAKE_PTR(recording->output));
-    record_show_summary(profile, &stats, writes_to_stdout(settings) ? NULL : settings->output);
-    return 0;
+    const char *path = writes_to_stdout(settings) ? NULL : settings->output;
+    record_show_summary(profile, &stats, path);
+    if (!recording->uploader)
+        return 0;
+    return record_upload(recording->uploader, profile, path, recording->signals, error);
 }
 
 // profd never signals its target, so a command that outlasts the recording is waited for.
@@ -185,6 +193,11 @@ static int run(void *settings, const struct arguments *arguments, UNUSED char **
         return status;
     CLEANUP(recording_free) struct recording recording = {.settings = settings, .signals = -1};
     struct error error;
+    const struct upload_settings *upload = &recording.settings->upload;
+    if (upload_is_enabled(upload) && !(recording.uploader = uploader_new(upload, &error))) {
+        log_error(&error);
+        return EXIT_USAGE;
+    }
     if (begin(&recording, arguments->after_dashes, &error) < 0)
         return command_failed(&error);
     enum wait_outcome outcome = record(&recording);
@@ -202,7 +215,7 @@ const struct command record_command = {
     .examples = "  sudo profd record -- make -j8\n"
                 "  sudo profd record -p 1234 -d 30s -o app.pb.gz\n"
                 "  sudo profd record --cgroup /sys/fs/cgroup/system.slice -d 1m\n"
-                "  sudo profd record -a -F 19 --label env=staging\n",
+                "  sudo profd record -a -F 19 --label env=staging --upload http://localhost:4040\n",
     .options = options,
     .settings_size = sizeof(struct record_settings),
     .run = run,

@@ -147,7 +147,7 @@ int uploader_deliver(struct uploader *uploader, const struct buffer *pprof, stru
     for (unsigned failures = 0;;) {
         struct upload_attempt attempt = uploader_send(uploader, pprof, &progress);
         if (attempt.result == UPLOAD_DELIVERED)
-            return 0;
+            return progress.batches_done > 0;
         failures = attempt.has_advanced ? 1 : failures + 1;
         uint64_t delay =
             retry_delay(failures, DELIVER_MAX_DELAY, attempt.retry_after, random_u64());

@@ -33,7 +33,8 @@ const char *uploader_url(const struct uploader *uploader);
 // Makes one attempt to deliver a gzipped pprof file.
 struct upload_attempt uploader_send(struct uploader *uploader, const struct buffer *pprof,
                                     struct upload_progress *progress);
-// For a person who waits: retries for a few seconds while the backend is in trouble.
+// For a person who waits: retries for a few seconds while the backend is in trouble. 1 if the
+// profile was delivered, 0 if it is empty and needed no request, or an error.
 int uploader_deliver(struct uploader *uploader, const struct buffer *pprof, struct error *error);
 // Any thread may call this. Attempts fail from this monotonic time on, the one under way too.
 void uploader_set_deadline(struct uploader *uploader, uint64_t deadline);

@@ -2,6 +2,8 @@
 
 import gzip
 import socket
+import ssl
+import subprocess
 import threading
 import time
 from dataclasses import dataclass, field
@@ -204,6 +206,27 @@ class Receiver(ThreadingHTTPServer):
     @property
     def series(self):
         return [series for request in self.accepted for series in request.series]
+
+
+def make_certificates(folder):
+    """Writes NAME.crt and NAME.key for a CA, and for three that it has signed."""
+    for name in ("ca", "server", "stranger", "client"):
+        command = f"openssl req -x509 -noenc -days 2 -subj /CN={name} -out {name}.crt"
+        command += f" -newkey ec -pkeyopt ec_paramgen_curve:P-256 -keyout {name}.key"
+        if name != "ca":
+            command += " -CA ca.crt -CAkey ca.key"
+        if name == "server":
+            command += " -addext subjectAltName=IP:127.0.0.1"
+        subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
+
+
+def tls_context(folder, name="server", wants_certificate=False):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(folder / f"{name}.crt", folder / f"{name}.key")
+    if wants_certificate:
+        context.verify_mode = ssl.CERT_REQUIRED
+        context.load_verify_locations(folder / "ca.crt")
+    return context
 
 
 def free_port():

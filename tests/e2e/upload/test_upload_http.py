@@ -1,13 +1,11 @@
 """Credentials, TLS, redirects and proxies."""
 
 import base64
-import ssl
-import subprocess
 
 import pytest
 
 from support.profd import profd
-from support.receiver import ROUTES, Answer, Receiver
+from support.receiver import ROUTES, Answer, Receiver, make_certificates, tls_context
 
 pytestmark = pytest.mark.sanitized
 SECRET = "s3cr3t-value"
@@ -110,26 +108,13 @@ def test_the_proxy_variables_are_obeyed(receiver, small, monkeypatch):
 
 @pytest.fixture(scope="module")
 def pki(tmp_path_factory):
-    """A folder with NAME.crt and NAME.key for a CA, and for three that it has signed."""
     folder = tmp_path_factory.mktemp("pki")
-    for name in ("ca", "server", "stranger", "client"):
-        command = f"openssl req -x509 -noenc -days 2 -subj /CN={name} -out {name}.crt"
-        command += f" -newkey ec -pkeyopt ec_paramgen_curve:P-256 -keyout {name}.key"
-        if name != "ca":
-            command += " -CA ca.crt -CAkey ca.key"
-        if name == "server":
-            command += " -addext subjectAltName=IP:127.0.0.1"
-        subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
+    make_certificates(folder)
     return folder
 
 
-def tls_receiver(pki, name="server", wants_certificate=False):
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(pki / f"{name}.crt", pki / f"{name}.key")
-    if wants_certificate:
-        context.verify_mode = ssl.CERT_REQUIRED
-        context.load_verify_locations(pki / "ca.crt")
-    return Receiver(context).start()
+def tls_receiver(pki, *arguments, **options):
+    return Receiver(tls_context(pki, *arguments, **options)).start()
 
 
 def test_the_server_must_be_vouched_for_and_have_the_right_name(pki, small):

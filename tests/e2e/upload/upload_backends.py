@@ -80,6 +80,8 @@ class Pyroscope:
         flags = {
             **dict.fromkeys(addresses.split(), LOOPBACK),
             "architecture.storage": storage,
+            "write-path": "ingester" if storage == "v1" else "segment-writer",
+            "enable-query-backend": str(storage != "v1").lower(),
             "server.http-listen-port": http,
             "server.grpc-listen-port": grpc,
             "admin-server.http-listen-port": free_port(),
@@ -170,12 +172,21 @@ class Collector:
         counts = Counter()
         for line in self.output.read_text().split("\n")[:-1]:
             request = json.loads(line)
+            tables = request["dictionary"]
             for resource in request["resourceProfiles"]:
-                labels = {a["key"]: a["value"] for a in resource["resource"]["attributes"]}
+                service = self.labels(tables["stringTable"], resource)["service.name"]
                 for sample in resource["scopeProfiles"][0]["profiles"][0]["samples"]:
-                    names = self.names(request["dictionary"], sample["stackIndex"])
-                    counts[labels["service.name"]["stringValue"], names] += int(sample["values"][0])
+                    names = self.names(tables, sample["stackIndex"])
+                    counts[service, names] += int(sample["values"][0])
         return counts
+
+    @staticmethod
+    def labels(strings, resource):
+        """The Collector moves a resource's texts into the table of strings."""
+        return {
+            strings[pair["keyStrindex"]]: strings[pair["value"]["stringValueStrindex"]]
+            for pair in resource["resource"]["attributes"]
+        }
 
     @staticmethod
     def names(tables, stack):

@@ -13,6 +13,8 @@ PROBE = (("calls", "count"), ("duration", "nanoseconds"))
 UNNAMED = "libfoo.so+0x1a2b"
 BUILD_ID = "0123456789abcdef0123456789abcdef01234567"
 START = 0x400000
+# For a real profile.
+BUSY_COMMAND = "/usr/bin/python3", "-Ic", "sorted(str(n) for n in range(2_000_000))"
 
 
 def write_profile(path, samples, types=CPU, age=20):
