@@ -1,4 +1,5 @@
 profd_layer(cli PACKAGES jansson USES
+    daemon
     output
     profile
     report

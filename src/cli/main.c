@@ -6,6 +6,7 @@
 // clang-format off
 #define COMMANDS(ROW) \
     ROW(record) \
+    ROW(run) \
     ROW(upload) \
     ROW(report) \
     ROW(probe) \

@@ -1,3 +1,4 @@
 profd_layer(daemon PACKAGES inih libmicrohttpd libsystemd USES
     output
+    recorder
 )

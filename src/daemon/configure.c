@@ -112,13 +112,13 @@ static void swap_state(struct daemon *daemon, struct change *change)
 
 static void replace_endpoint(struct daemon *daemon, int listener)
 {
-    endpoint_freep(&daemon->endpoint);
+    endpoint_stopp(&daemon->endpoint);
     daemon->endpoint = NULL;
     if (listener < 0)
         return;
     struct error error;
     AUTO_FREE char *address = listener_describe(listener);
-    daemon->endpoint = endpoint_new(daemon, listener, &error);
+    daemon->endpoint = endpoint_start(daemon, listener, &error);
     if (daemon->endpoint)
         log_message("listening on http://%s", address);
     else

@@ -43,7 +43,7 @@ struct daemon *daemon_new(char **argv, struct error *error)
 
 void daemon_free(struct daemon *daemon)
 {
-    endpoint_freep(&daemon->endpoint);
+    endpoint_stopp(&daemon->endpoint);
     spool_freep(&daemon->spool);
     for (int kind = 0; kind < STORE_KIND_COUNT; kind++)
         feed_free(daemon->feeds[kind]);

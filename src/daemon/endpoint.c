@@ -17,7 +17,7 @@
 struct endpoint {
     struct daemon *daemon;
     struct MHD_Daemon *server;
-    int cancellation; // an eventfd that stays readable once the endpoint is being freed
+    int cancellation; // an eventfd that stays readable once the endpoint is being stopped
 };
 
 struct request {
@@ -137,9 +137,9 @@ static enum MHD_Result serve(void *endpoint, struct MHD_Connection *connection, 
     return send_response(connection, &response);
 }
 
-struct endpoint *endpoint_new(struct daemon *daemon, int listener, struct error *error)
+struct endpoint *endpoint_start(struct daemon *daemon, int listener, struct error *error)
 {
-    CLEANUP(endpoint_freep) struct endpoint *endpoint = NEW(struct endpoint);
+    CLEANUP(endpoint_stopp) struct endpoint *endpoint = NEW(struct endpoint);
     endpoint->daemon = daemon;
     endpoint->cancellation = eventfd(0, EFD_CLOEXEC);
     if (endpoint->cancellation >= 0)
@@ -155,7 +155,7 @@ struct endpoint *endpoint_new(struct daemon *daemon, int listener, struct error 
     return NULL;
 }
 
-void endpoint_free(struct endpoint *endpoint)
+void endpoint_stop(struct endpoint *endpoint)
 {
     if (endpoint->server) {
         eventfd_write(endpoint->cancellation, 1);

@@ -7,10 +7,10 @@
 struct endpoint;
 
 // Takes the listening socket over.
-struct endpoint *endpoint_new(struct daemon *daemon, int listener, struct error *error);
-// Cancels the requests under way, and waits for them.
-void endpoint_free(struct endpoint *endpoint);
-DEFINE_CLEANUP(struct endpoint *, endpoint_free)
+struct endpoint *endpoint_start(struct daemon *daemon, int listener, struct error *error);
+// Cancels the requests under way, waits for them, and frees the endpoint.
+void endpoint_stop(struct endpoint *endpoint);
+DEFINE_CLEANUP(struct endpoint *, endpoint_stop)
 
 struct request;
 

@@ -11,20 +11,17 @@
 #include "daemon/config_file.h"
 #include "daemon/listener.h"
 #include "daemon/token.h"
+#include "sample/cpu_events.h"
 
 static int check_not_empty(const char *text, struct error *error)
 {
     return *text ? 0 : error_set(error, EINVAL, "the value is empty");
 }
 
-static int check_cgroup(const char *text, struct error *error)
+static int check_cpus(const char *text, struct error *error)
 {
-    if (*text == '/')
-        return 0;
-    return error_set(error, EINVAL,
-                     "'%.80s' is not the directory of a cgroup (write one such as "
-                     "/sys/fs/cgroup/system.slice/nginx.service)",
-                     text);
+    struct cpu_list list;
+    return *text ? cpu_list_parse(text, &list, error) : 0;
 }
 
 #define FIELD(name) offsetof(struct daemon_settings, name)
@@ -39,14 +36,15 @@ const struct option_spec DAEMON_FLAGS[] = {
     RECORDER_OPTIONS(FIELD(recorder), "19", "names"),
     {"cgroup", 0, OPTION_LIST, FIELD(recorder.cgroups), "DIR",
      .help = "profile only this cgroup v2 directory and all below it; repeatable",
-     .check = check_cgroup},
+     .check = check_not_empty},
     {"exclude-cgroup", 0, OPTION_LIST, FIELD(recorder.excluded_cgroups), "DIR",
-     .help = "leave out this cgroup and all below it; repeatable", .check = check_cgroup},
+     .help = "leave out this cgroup and all below it; repeatable", .check = check_not_empty},
     {"exclude-comm", 0, OPTION_LIST, FIELD(recorder.excluded_comms), "PATTERN",
      .help = "leave out processes whose name matches this shell pattern; repeatable",
      .check = check_not_empty},
     {"cpus", 0, OPTION_TEXT, FIELD(recorder.cpus), "LIST",
-     .help = "sample only these CPUs, such as 0-3,8 (default: all but the isolated ones)"},
+     .help = "sample only these CPUs, such as 0-3,8 (default: all but the isolated ones)",
+     .check = check_cpus},
     {"dir", 0, OPTION_TEXT, FIELD(dir), "DIR", "/var/lib/profd", "where profiles are stored",
      .check = check_not_empty},
     {"max-size", 0, OPTION_SIZE, FIELD(limits.max_size), "SIZE", "1G",

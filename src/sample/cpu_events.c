@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/syscall.h>
 
+#include "base/capability.h"
 #include "base/file.h"
 
 static bool read_cpu(const char **text, unsigned long *cpu)
@@ -99,6 +100,7 @@ static int open_event(struct cpu_events *events, unsigned cpu, struct error *err
     events->attributes.size = sizeof(events->attributes);
     events->attributes.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED;
     struct cpu_event event = {.cpu = cpu};
+    ADMIN_SCOPE; // for perf_event_paranoid=3
     event.fd = syscall(SYS_perf_event_open, &events->attributes, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
     if (event.fd < 0)
         return errno == ENODEV ? 0 : explain_refusal(errno, cpu, error);

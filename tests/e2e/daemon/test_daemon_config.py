@@ -1,0 +1,128 @@
+import re
+
+import pytest
+
+from support.profd import ROOT, profd
+
+PLAIN = """\
+[sampling]
+frequency = 49
+interval = 30s
+label = region=eu
+label = tier=web
+[store]
+dir = /srv/my profiles
+max-size = 2G
+protocol = parca
+"""
+
+
+@pytest.fixture
+def check(tmp_path):
+    def run(text, *flags, status=0):
+        (tmp_path / "profd.conf").write_bytes(text.encode() if isinstance(text, str) else text)
+        result = profd("run", "--config", tmp_path / "profd.conf", "--check", *flags, status=status)
+        return result.stderr if status else result.stdout
+
+    return run
+
+
+def values(output, key):
+    return re.findall(rf"^{key} = (.*)", output, re.M)
+
+
+def test_defaults_are_those_promised(check):
+    promised = {"frequency": "19", "interval": "10s", "symbols": "names", "listen": "off"}
+    promised |= {"dir": "/var/lib/profd", "max-size": "1G", "max-age": "7d", "min-free": "256M"}
+    output = check("")
+    assert {key: values(output, key)[0] for key in promised} == promised
+
+
+def test_the_shipped_config_shows_every_key_with_its_default(check):
+    shown = re.findall(r"^#([a-z-]+ =.*)", (ROOT / "packaging/profd.conf").read_text(), re.M)
+    assert sorted(shown) == sorted(check("").splitlines()), "update packaging/profd.conf"
+    assert check("\n".join(shown)) == check("")
+
+
+@pytest.mark.sanitized
+def test_files_as_people_save_them_give_the_same_settings(check):
+    def each_line(pattern, replacement):
+        return re.sub(pattern, replacement, PLAIN, flags=re.M)
+
+    expected = check(PLAIN)
+    assert values(expected, "dir") == ["/srv/my profiles"]
+    assert values(expected, "label") == ["region=eu", "tier=web"]
+    for text in [
+        PLAIN.replace("\n", "\r\n"),
+        PLAIN.replace("\n", "\r"),
+        PLAIN.rstrip(),
+        PLAIN.encode("utf-8-sig"),
+        PLAIN.encode("utf-16"),
+        PLAIN.replace("max-size", "Max_Size").replace("parca", "PARCA").replace("2G", "2 GiB"),
+        PLAIN.replace(" = ", ": "),
+        PLAIN.replace(" = ", "\u00a0=\u00a0"),
+        PLAIN.replace("eu\nlabel = ", "eu, "),
+        each_line(r"^", "\t  "),
+        each_line(r"^\[.*\n", ""),
+        each_line(r"(.)$", r"\1  # why; and how"),
+        each_line(r"(.)$", r"\1 ; " + "long " * 200),
+        each_line(r" = (.*)", r' = "\1" # a "quote"'),
+        each_line(r" = (.*)", r"='\1'"),
+        each_line(r" = (.*)", r" = “\1”"),
+        "# " + "x" * 5000 + " frequency = 1\n" + PLAIN,
+        expected,
+    ]:
+        assert check(text) == expected, text
+
+
+def test_long_and_odd_values_are_kept_whole(check):
+    long = "/" + "deep/" * 300
+    output = check(f'dir = {long}\nlabel = a=b#c;d\nlabel = "e=f, g # h"\n')
+    assert values(output, "dir") == [long]
+    assert values(output, "label") == ["a=b#c;d", '"e=f, g # h"']
+    assert check(output) == output
+
+
+@pytest.mark.sanitized
+def test_a_mistake_names_file_line_and_cure(check, tmp_path):
+    for line, words in [
+        ("frequncy = 5", "unknown key 'frequncy' (did you mean frequency?)"),
+        ("protocol = pyroscop", "did you mean pyroscope?"),
+        ("interval = 1ms", "use at least 100ms"),
+        ("max-size = lots", "max-size: 'lots'"),
+        ("listen = 9466", "HOST:PORT"),
+        ("cpus = 3-1", "not a list of CPUs"),
+        ("dir = '/srv", "quote"),
+        ("frequency 5", "expected KEY = VALUE"),
+        ("upload https://me:hunter2@host", "expected upload = VALUE"),
+        ("header = hunter2", "NAME: VALUE"),
+        ("[store", "expected KEY = VALUE"),
+        ("check = true", "unknown key"),
+    ]:
+        message = check(f"# first\r\n\r\n{line}\r\nsecond = mistake\r\n", status=2)
+        assert f"{tmp_path}/profd.conf:3: " in message and words in message, message
+        assert "hunter2" not in message
+
+
+def test_later_files_win_and_flags_win_over_all(check, tmp_path):
+    (tmp_path / "conf.d").mkdir()
+    (tmp_path / "conf.d/20-b.conf").write_text("frequency = 7\nlabel = c=3\nmax-size =\n")
+    (tmp_path / "conf.d/10-a.conf").write_text("frequency = 6\nlabel =\nlabel = b=2\n")
+    (tmp_path / "conf.d/30-c.conf.dpkg-old").write_text("nonsense")
+    output = check(PLAIN)
+    assert [values(output, key) for key in ("frequency", "label", "max-size", "interval")] == [
+        ["7"],
+        ["b=2", "c=3"],
+        ["1G"],
+        ["30s"],
+    ]
+    output = check(PLAIN, "--frequency", "19", "--label", "d=4")
+    assert values(output, "frequency") + values(output, "label") == ["19", "d=4"]
+
+
+def test_check_shows_no_secret_and_finds_missing_files(check, tmp_path):
+    output = check("upload = https://me:hunter2@host/\nheader = X-Key: hunter2, hunter2\n")
+    assert "hunter2" not in output and len(values(output, "header")) == 1
+    missing = tmp_path / "missing"
+    assert str(missing) in check(f"listen = [::1]:1\nlisten-token-file = {missing}", status=2)
+    assert str(missing) in profd("run", "--check", "--config", missing, status=2).stderr
