@@ -13,6 +13,7 @@
     ROW(progs) \
     ROW(symbolize) \
     ROW(check) \
+    ROW(fetch) \
     ROW(worker)
 // clang-format on
 

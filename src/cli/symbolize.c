@@ -7,6 +7,7 @@
 #include "cli/command.h"
 #include "profile/pprof.h"
 #include "worker/catalog.h"
+#include "worker/debuginfod_option.h"
 
 // A whole host's profile can have hundreds of files that are not here.
 #define MAX_FILES_TO_MENTION 10
@@ -14,7 +15,7 @@
 struct settings {
     char *output;
     enum symbols_level symbols;
-    string_list debug_dirs;
+    string_list debug_dirs, debuginfod_urls;
 };
 
 struct tally {
@@ -35,6 +36,7 @@ static const struct option_spec options[] = {
     {"debug-dir", 0, OPTION_LIST, offsetof(struct settings, debug_dirs), "DIR",
      .help = "a folder with binaries or debug files, under any names; repeatable",
      .check = check_directory},
+    DEBUGINFOD_OPTION(offsetof(struct settings, debuginfod_urls)),
     {"symbols", 0, OPTION_CHOICE, offsetof(struct settings, symbols), NULL, "full",
      "full adds source lines and inlined calls to the names",
      .choices = (const char *const[]){"full", "names", NULL}},
@@ -81,9 +83,9 @@ static void name_mapping(struct namer *namer, struct catalog *catalog, struct pr
 
 static struct tally name_profile(struct profile *profile, const struct settings *settings)
 {
-    CLEANUP(namer_freep)
-    struct namer *namer = namer_new(
-        &(struct namer_options){.level = settings->symbols, .debug_dirs = &settings->debug_dirs});
+    struct namer_options wishes = {settings->symbols, &settings->debug_dirs,
+                                   &settings->debuginfod_urls, .waits_for_downloads = true};
+    CLEANUP(namer_freep) struct namer *namer = namer_new(&wishes);
     CLEANUP(catalog_freep) struct catalog *catalog = catalog_new(namer, &settings->debug_dirs);
     AUTO_FREE location_list *unnamed = list_unnamed(profile);
     struct tally tally = {0};

@@ -187,8 +187,11 @@ static int start(struct recorder *recorder, const struct recorder_settings *sett
 {
     recorder->kernel_namer = kernel_namer_new(settings->symbols);
     if (settings->symbols != SYMBOLS_NONE)
-        recorder->namer = namer_new(&(struct namer_options){.level = settings->symbols,
-                                                            .debug_dirs = &settings->debug_dirs});
+        recorder->namer =
+            namer_new(&(struct namer_options){.level = settings->symbols,
+                                              .debug_dirs = &settings->debug_dirs,
+                                              .debuginfod_urls = &settings->debuginfod_urls,
+                                              .waits_for_downloads = !settings->continuous});
     recorder->collector = collector_new(settings, recorder->kernel_namer, error);
     struct source *source = recorder->collector ? cpu_source_new(settings->frequency, error) : NULL;
     if (!source)

@@ -6,6 +6,7 @@
 #include "base/options.h"
 #include "process/maps_source.h"
 #include "symbol/level.h"
+#include "worker/debuginfod_option.h"
 
 // cpu-clock goes to 100 kHz, but past this the interrupts alone would take a tenth of each CPU.
 #define RECORDER_MAX_FREQUENCY 10000
@@ -24,6 +25,7 @@ struct recorder_settings {
     enum symbols_level symbols;
     enum maps_source maps;
     string_list debug_dirs;
+    string_list debuginfod_urls;
     string_list labels; // KEY=VALUE
     bool allow_unsafe_kernel;
     // For a daemon: wake rarely, keep buffers small, and wait for cgroups that do not exist yet.
@@ -44,6 +46,7 @@ int recorder_check_label(const char *text, struct error *error);
      "where the mappings of running processes come from", .choices = MAPS_SOURCE_NAMES}, \
     {"debug-dir", 0, OPTION_LIST, RECORDER_FIELD(base, debug_dirs), "DIR", \
      .help = "one more place for separate debug files; repeatable"}, \
+    DEBUGINFOD_OPTION(RECORDER_FIELD(base, debuginfod_urls)), \
     {"label", 0, OPTION_LIST, RECORDER_FIELD(base, labels), "KEY=VALUE", \
      .help = "a label for every sample; repeatable", .check = recorder_check_label}, \
     {"allow-unsafe-kernel", 0, OPTION_SWITCH, RECORDER_FIELD(base, allow_unsafe_kernel), \

@@ -136,13 +136,17 @@ static int find_best(struct hunt *hunt, const char **debug_path)
     *debug_path = richest ? richest->path : NULL;
     if (fd < 0 && richest)
         fd = verified(hunt, open_file(richest->path));
-    return fd < 0 && hunt->id.size ? search(hunt, DEBUG_SEPARATE) : fd;
+    if (fd < 0 && hunt->id.size)
+        fd = search(hunt, DEBUG_SEPARATE);
+    const char *download = fd < 0 ? namer_download(hunt->catalog->namer, &hunt->id) : NULL;
+    return download ? verified(hunt, open_file(download)) : fd;
 }
 
 static bool parse_build_id(const char *text, struct build_id *id)
 {
     size_t length = strlen(text);
-    if (length % 2 || length / 2 > MAX_BUILD_ID_SIZE || text[strspn(text, "0123456789abcdefABCDEF")])
+    if (length % 2 || length / 2 > MAX_BUILD_ID_SIZE ||
+        text[strspn(text, "0123456789abcdefABCDEF")])
         return false;
     for (id->size = 0; *text; text += 2)
         id->bytes[id->size++] = strtoul((char[]){text[0], text[1], 0}, NULL, 16);

@@ -1,12 +1,10 @@
 #include "worker/debug_finder.h"
 
-#include "base/clock.h"
 #include "base/file.h"
 #include "base/thread.h"
 
 // While this many searches are stuck, no more are started.
 #define MAX_STUCK_SEARCHES 16
-#define DEADLINE_CHECK_PERIOD (100 * MILLISECOND)
 
 // Freed by the last of its owner and its searches.
 struct debug_finder {

@@ -1,7 +1,11 @@
 // Searches for debug files on other threads, so that a file system that hangs costs only a wait.
 #pragma once
 
+#include "base/clock.h"
 #include "symbol/debug_search.h"
+
+// How soon a wait notices a deadline that another thread sets.
+#define DEADLINE_CHECK_PERIOD (100 * MILLISECOND)
 
 struct debug_finder;
 

@@ -1,7 +1,12 @@
 #include "worker/debug_relay.h"
 
+#include <poll.h>
+
+#include "base/clock.h"
 #include "worker/debug_finder.h"
-#include "worker/worker.h"
+
+// More than any honest worker sends for one request.
+#define MAX_MESSAGES 512
 
 enum {
     RELAY_OPEN = 0xf0, // then a debug_query; the answer is the new cursor and perhaps a descriptor
@@ -32,13 +37,7 @@ struct debug_source debug_relay_source(void)
     return (struct debug_source){.open = ask_to_open, .notice = send_notice};
 }
 
-bool debug_relay_owns(const struct buffer *message)
-{
-    return message->size && (uint8_t)message->data[0] >= RELAY_OPEN;
-}
-
-int debug_relay_serve(int channel, const struct buffer *message, const struct debug_source *source,
-                      uint64_t deadline)
+static int serve(int channel, const struct buffer *message, const struct debug_source *source)
 {
     struct reader input = reader_of(message->data, message->size);
     if (reader_u8(&input) == RELAY_NOTICE) {
@@ -53,7 +52,45 @@ int debug_relay_serve(int channel, const struct buffer *message, const struct de
         query.build_id.size > MAX_BUILD_ID_SIZE || !memchr(query.link, 0, sizeof(query.link)))
         return -EPROTO;
     int fd = source->open(source->context, &query);
-    int result = channel_send(channel, &query.cursor, sizeof(query.cursor), fd, deadline);
+    int result =
+        channel_send(channel, &query.cursor, sizeof(query.cursor), fd, clock_monotonic() + SECOND);
     debug_finder_close(fd);
+    return result;
+}
+
+static int receive(int channel, struct buffer *message, size_t max_size, uint64_t timeout,
+                   const _Atomic uint64_t *deadline)
+{
+    struct pollfd entry = {.fd = channel, .events = POLLIN};
+    uint64_t start = clock_monotonic(), end;
+    do {
+        end = *deadline;
+        end = MIN(end, start + timeout);
+        if (clock_monotonic() >= end)
+            return -ETIMEDOUT;
+    } while (poll(&entry, 1, DEADLINE_CHECK_PERIOD / MILLISECOND) <= 0);
+    return channel_receive(channel, message, max_size, NULL, end);
+}
+
+int debug_relay_call(struct worker *worker, const struct buffer *request,
+                     struct debug_errand *errand, struct buffer *reply, size_t max_reply_size,
+                     uint64_t timeout)
+{
+    struct debug_source source = debug_errand_source(errand);
+    int channel = worker_send(worker, request->data, request->size, errand->fd, timeout);
+    int result = MIN(channel, 0);
+    for (int count = 0; result == 0; count++) {
+        uint64_t start = clock_monotonic();
+        result =
+            receive(channel, reply, max_reply_size, timeout, debug_supply_deadline(errand->supply));
+        if (result < 0 || !reply->size || (uint8_t)reply->data[0] < RELAY_OPEN)
+            break;
+        uint64_t spent = clock_monotonic() - start;
+        timeout -= MIN(timeout, spent);
+        result = count < MAX_MESSAGES ? serve(channel, reply, &source) : -EPROTO;
+    }
+    free(TAKE_PTR(errand->candidate));
+    if (result < 0)
+        worker_stop(worker);
     return result;
 }

@@ -27,6 +27,7 @@ static void drop(struct name_cache *cache, struct named_file *file)
 {
     name_cache_clear(cache, file);
     cache->memory -= file->memory;
+    free(file->awaited);
     free(file);
 }
 

@@ -5,6 +5,7 @@
 #include "base/intern.h"
 #include "base/reader.h"
 #include "base/u64map.h"
+#include "object/elf_file.h"
 #include "profile/profile.h"
 #include "worker/names_protocol.h"
 
@@ -19,6 +20,8 @@ struct named_file {
     uint64_t last_use;
     enum names_effort effort;
     bool was_read, has_lines, search_hung;
+    struct build_id *awaited;       // a debug file that may yet be downloaded
+    bool must_reopen;               // since it was
     VEC(struct named_range) ranges; // sorted, without overlaps
     struct intern pool;             // strings, and chains of frames
     size_t memory;

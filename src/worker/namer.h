@@ -15,6 +15,8 @@ struct namer;
 struct namer_options {
     enum symbols_level level; // not SYMBOLS_NONE
     const string_list *debug_dirs;
+    const string_list *debuginfod_urls; // may be NULL
+    bool waits_for_downloads;           // otherwise names improve once a download has come
 };
 
 // The file behind a mapping.
@@ -38,6 +40,8 @@ void namer_name(struct namer *namer, struct profile *profile, uint32_t mapping,
 
 // Has the worker tell what a file is. False if it is no ELF file.
 bool namer_identify(struct namer *namer, int fd, struct debug_contents *contents);
+// The path of a debug file from debuginfod, until the next call; or NULL.
+const char *namer_download(struct namer *namer, const struct build_id *id);
 
 // From this monotonic time on, only cached names are given, and a call under way returns within a
 // tenth of a second. Any thread may set it.

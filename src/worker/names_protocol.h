@@ -30,7 +30,8 @@ struct names_request {
     struct file_stamp stamp;
     // The mapped part of the file. A debug file that stands in for its binary has no file offsets.
     uint64_t mapping_offset, mapping_size;
-    uint32_t effort;
+    uint16_t effort;
+    uint16_t reopens; // because there is a new debug file
     uint32_t count;
 };
 

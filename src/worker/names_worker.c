@@ -72,7 +72,8 @@ static void restore_offsets(struct elf_file *file, const struct names_request *r
     VEC_FOREACH (segment, &file->segments)
         code_segments += segment->p_type == PT_LOAD && segment->p_flags & PF_X;
     VEC_FOREACH (segment, &file->segments) {
-        bool is_known = code_segments == 1 && segment->p_flags & PF_X && segment->p_memsz <= request->mapping_size;
+        bool is_known = code_segments == 1 && segment->p_flags & PF_X &&
+                        segment->p_memsz <= request->mapping_size;
         uint64_t alignment = MAX(segment->p_align, SMALLEST_PAGE);
         // Offset and address are equal modulo the alignment, whatever the page size was.
         segment->p_offset = mapping_offset + (segment->p_vaddr - mapping_offset) % alignment;
@@ -84,10 +85,14 @@ static struct open_file *use_file(struct state *state, const struct names_reques
 {
     struct open_file file = {.id = request->file, .effort = request->effort};
     for (size_t i = 0; i < state->files.count && !file.elf; i++) {
-        if (state->files.items[i].id == file.id && state->files.items[i].effort == file.effort) {
-            file = state->files.items[i];
-            vec_splice(&state->files, i, 1, NULL, 0);
+        if (state->files.items[i].id != file.id)
+            continue;
+        if (request->reopens || state->files.items[i].effort != file.effort) {
+            close_file(state, i);
+            break;
         }
+        file = state->files.items[i];
+        vec_splice(&state->files, i, 1, NULL, 0);
     }
     file.last_use = clock_monotonic();
     make_room(state, file.effort, file.last_use);
@@ -168,7 +173,8 @@ static void answer(void *state, const struct buffer *request, int fd, struct buf
 {
     struct reader input = reader_of(request->data, request->size);
     buffer_extend(reply, 1);
-    enum names_status status = request->size ? name_offsets(state, &input, fd, reply) : identify(fd, reply);
+    enum names_status status =
+        request->size ? name_offsets(state, &input, fd, reply) : identify(fd, reply);
     reply->data[0] = (char)status;
 }
 

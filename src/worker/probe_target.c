@@ -14,42 +14,14 @@
 
 #define MAX_REPLY_SIZE (256 * MIB)
 
-struct search {
-    struct debug_place place;
-    char *candidate;
-};
-
-static int open_debug_file(void *context, struct debug_query *query)
-{
-    struct search *search = context;
-    free(search->candidate);
-    return debug_search_next(&search->place, query, &search->candidate);
-}
-
-static void take_notice(void *context, enum debug_notice notice)
-{
-    const struct search *search = context;
-    if (notice == NOTICE_MISMATCH && search->candidate)
-        log_message("%s does not match %s, and is not used", search->candidate, search->place.path);
-    else if (notice != NOTICE_MISMATCH)
-        log_message("some of the debug information of %s is missing or cannot be read, so inlined "
-                    "copies may be missed",
-                    search->place.path);
-}
-
-static int converse(const struct buffer *request, int fd, struct search *search,
-                    struct buffer *reply, struct error *error)
+static int converse(const struct buffer *request, struct debug_errand *errand, struct buffer *reply,
+                    struct error *error)
 {
     struct worker *worker = worker_new("probe");
-    struct debug_source source = {open_debug_file, take_notice, search};
     int channel = worker_start(worker, error);
-    uint64_t deadline = clock_monotonic() + PROBE_SEARCH_TIMEOUT;
-    int result =
-        channel < 0 ? channel : channel_send(channel, request->data, request->size, fd, deadline);
-    while (result == 0 &&
-           (result = channel_receive(channel, reply, MAX_REPLY_SIZE, NULL, deadline)) == 0 &&
-           debug_relay_owns(reply))
-        result = debug_relay_serve(channel, reply, &source, deadline);
+    int result = channel < 0 ? channel
+                             : debug_relay_call(worker, request, errand, reply, MAX_REPLY_SIZE,
+                                                PROBE_SEARCH_TIMEOUT);
     worker_free(worker);
     if (channel < 0 || result == 0)
         return result;
@@ -63,18 +35,18 @@ static int converse(const struct buffer *request, int fd, struct search *search,
 static int find_sites(struct probe_target *target, const struct build_id *expected,
                       const string_list *debug_dirs, struct error *error)
 {
-    struct stat status;
-    if (fstat(target->fd, &status) < 0)
-        return error_sys(error, errno, "cannot read it");
     AUTO_FREE char *real_path = realpath(target->path, NULL);
-    struct search search = {
-        .place = {debug_dirs, real_path ? real_path : target->path, .owner = status.st_uid}};
+    struct debug_errand errand = {
+        .supply = debug_supply_new(&(struct debug_supply_options){.directories = debug_dirs}),
+        .fd = target->fd,
+        .path = real_path ? real_path : target->path,
+    };
     AUTO_BUFFER request = {0};
     AUTO_BUFFER reply = {0};
     buffer_append(&request, expected, sizeof(*expected));
     buffer_append(&request, target->spec.function, strlen(target->spec.function) + 1);
-    int result = converse(&request, target->fd, &search, &reply, error);
-    free(search.candidate);
+    int result = converse(&request, &errand, &reply, error);
+    debug_supply_free(errand.supply);
     if (result < 0)
         return result;
     struct reader answer = reader_of(reply.data, reply.size);
