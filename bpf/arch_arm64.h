@@ -2,6 +2,7 @@
 
 #include "kernel_types.h"
 
+#define REGISTER_GOROUTINE 28
 #define REGISTER_FP 29
 #define REGISTER_SP 31
 #define REGISTER_PC 32

@@ -2,6 +2,7 @@
 
 #include "kernel_types.h"
 
+#define REGISTER_GOROUTINE 1 // r14
 #define REGISTER_FP 4
 #define REGISTER_PC 16
 #define REGISTER_CS 17

@@ -64,7 +64,8 @@ static __always_inline __u64 saved_register(const __u64 *registers, int position
 // Returns the flags that describe the user side. During exec the saved registers point into the
 // wrong address space, and the kernel's workers for a process have none.
 static __always_inline __u32 plan_user_side(struct stack_copy *copy, struct task_struct *task,
-                                            const __u64 *registers, __u64 start_stack)
+                                            const __u64 *registers, __u64 start_stack,
+                                            bool is_other)
 {
     if (task->flags & PF_KTHREAD)
         return SAMPLE_KERNEL_THREAD;
@@ -76,37 +77,42 @@ static __always_inline __u32 plan_user_side(struct stack_copy *copy, struct task
     if (!plan_stack_copy(copy, task, compat ? (__u32)sp : sp, start_stack, compat) && !compat) {
         copy->frame = saved_register(registers, REGISTER_FP);
         if (copy->frame - sp < MAX_LINK_DISTANCE)
-            bpf_loop(MAX_FRAME_LINKS, count_link, copy, 0);
+            REPEAT_STEP(MAX_FRAME_LINKS, count_link, copy, is_other);
     }
     return SAMPLE_HAS_USER | (compat ? SAMPLE_COMPAT : 0);
 }
 
-static __always_inline void describe_task(struct sample_record *record, struct task_struct *task)
+static __always_inline void describe_task(struct sample_record *record, struct task_struct *task,
+                                          bool is_other)
 {
     record->tid = visible_id(task);
-    record->cgroup_id = bpf_get_current_cgroup_id();
+    record->cgroup_id =
+        is_other ? BPF_CORE_READ(task, cgroups, dfl_cgrp, kn, id) : bpf_get_current_cgroup_id();
     record->mount_namespace = BPF_CORE_READ(task, nsproxy, mnt_ns, ns.inum);
-    bpf_get_current_comm(record->thread_name, sizeof(record->thread_name));
+    BPF_CORE_READ_INTO(&record->thread_name, task, comm);
     BPF_CORE_READ_INTO(&record->comm, task, group_leader, comm);
 }
 
-static __always_inline __u32 copy_kernel_stack(void *context, struct stack_copy *copy)
+static __always_inline __u32 copy_kernel_stack(void *context, struct stack_copy *copy,
+                                               bool is_other)
 {
     const __u32 size = MAX_KERNEL_FRAMES * sizeof(__u64);
     void *frames = bpf_dynptr_data(&copy->record, sizeof(struct sample_record), size);
-    long used = frames ? bpf_get_stack(context, frames, size, 0) : 0;
+    if (!frames)
+        return 0;
+    long used = is_other ? bpf_get_task_stack(copy->other, frames, size, 0)
+                         : bpf_get_stack(context, frames, size, 0);
     return used > 0 ? used / sizeof(__u64) : 0;
 }
 
-// `pid` is from current_target(). Returns false, and counts the loss, if the ring is full.
-static __always_inline bool capture_sample(void *context, __u32 pid, __u64 now, bool in_kernel,
-                                           const struct sample_weight *weight)
+static __always_inline bool capture_task(void *context, struct task_struct *task, bool is_other,
+                                         __u32 pid, __u64 now, bool in_kernel,
+                                         const struct sample_weight *weight)
 {
-    struct task_struct *task = bpf_get_current_task_btf();
     const __u64 *registers = (void *)bpf_task_pt_regs(task);
     __u64 start_stack = BPF_CORE_READ(task, mm, start_stack);
-    struct stack_copy copy = {.missing_page = ~0ULL};
-    __u32 flags = plan_user_side(&copy, task, registers, start_stack);
+    struct stack_copy copy = {.other = is_other ? task : NULL, .missing_page = ~0ULL};
+    __u32 flags = plan_user_side(&copy, task, registers, start_stack, is_other);
 
     __u32 chunks = copy.parts[0].chunks + copy.parts[1].chunks;
     copy.offset =
@@ -128,19 +134,33 @@ static __always_inline bool capture_sample(void *context, __u32 pid, __u64 now, 
     record->start_stack = start_stack;
     record->pid = pid;
     record->flags = flags | (in_kernel ? SAMPLE_IN_KERNEL : 0);
-    record->kernel_depth = in_kernel ? copy_kernel_stack(context, &copy) : 0;
+    record->kernel_depth = in_kernel ? copy_kernel_stack(context, &copy, is_other) : 0;
     record->link_count = copy.link_count;
     record->parts[0] = copy.parts[0];
     record->parts[1] = copy.parts[1];
-    describe_task(record, task);
+    describe_task(record, task, is_other);
     bpf_probe_read_kernel(record->registers, sizeof(record->registers), registers);
     __builtin_memset(record->missing_chunks, 0, sizeof(record->missing_chunks));
 
-    bpf_loop(chunks, copy_chunk, &copy, 0);
+    REPEAT_STEP(chunks, copy_chunk, &copy, is_other);
     copy.offset = links_offset;
     copy.frame = copy.first_link;
-    bpf_loop(copy.link_count, write_link, &copy, 0);
+    REPEAT_STEP(copy.link_count, write_link, &copy, is_other);
     bpf_ringbuf_submit_dynptr(&copy.record,
                               wake_flag(pid, flags & SAMPLE_HAS_USER ? start_stack : 0, now));
     return true;
+}
+
+// `pid` is from current_target(). Returns false, and counts the loss, if the ring is full.
+static __always_inline bool capture_sample(void *context, __u32 pid, __u64 now, bool in_kernel,
+                                           const struct sample_weight *weight)
+{
+    return capture_task(context, bpf_get_current_task_btf(), false, pid, now, in_kernel, weight);
+}
+
+// The same for a task that is off the CPU, from a program that may sleep.
+static __always_inline bool capture_other_task(struct task_struct *task, __u32 pid, __u64 now,
+                                               const struct sample_weight *weight)
+{
+    return capture_task(NULL, task, true, pid, now, true, weight);
 }

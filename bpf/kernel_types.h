@@ -44,7 +44,29 @@ struct mm_struct {
     unsigned long start_stack;
 };
 
+struct kernfs_node {
+    __u64 id;
+};
+
+struct cgroup_subsys_state {
+    struct cgroup *cgroup;
+    struct cgroup_subsys_state *parent;
+};
+
+struct cgroup {
+    struct cgroup_subsys_state self;
+    struct kernfs_node *kn;
+};
+
+struct css_set {
+    struct cgroup *dfl_cgrp;
+};
+
 struct task_struct {
+    unsigned int __state;
+    int on_cpu;
+    unsigned long nvcsw, nivcsw;
+    struct css_set *cgroups;
     unsigned int flags;
     int pid;
     int tgid;
@@ -56,6 +78,10 @@ struct task_struct {
     unsigned long sas_ss_sp;
     unsigned long sas_ss_size;
     char comm[TASK_NAME_SIZE];
+};
+
+struct bpf_iter__task {
+    struct task_struct *task;
 };
 
 #pragma clang attribute pop

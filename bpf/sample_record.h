@@ -38,8 +38,27 @@ enum sample_flag {
 
 // What a source of samples says about one of them.
 struct sample_weight {
-    __s64 values[2]; // one for each sample type
-    __u64 tag;       // the source's own; samples with different tags are kept apart
+    __s64 values[2];  // one for each sample type
+    __u64 tag;        // the source's own; samples with different tags are kept apart
+    __s64 leaf_shift; // added to the address of the innermost frame
+    // With an id, the sample stays open: its second value grows by `open_weight` each nanosecond,
+    // from `open_since` or else from its own time, until a note ends it.
+    __u64 open_id, open_weight, open_since;
+};
+
+enum note_kind {
+    NOTE_END,
+    NOTE_RETAG,
+    NOTE_CANCEL, // ends it without the time since the last note
+    // These two are about all open samples.
+    NOTE_CANCEL_ALL,
+    NOTE_CERTAIN, // from now on their weight is 1
+};
+
+// News of an open sample. Its size tells it from a sample in the ring.
+struct sample_note {
+    __u64 time, id;
+    __u32 kind, tag;
 };
 
 struct stack_part {

@@ -13,6 +13,7 @@
 
 struct stack_copy {
     struct bpf_dynptr record;
+    struct task_struct *other; // whose stack it is, if not the current task's
     struct stack_part parts[2];
     __u64 missing_page;
     __u64 frame; // the next frame record
@@ -60,7 +61,15 @@ static __always_inline bool plan_stack_copy(struct stack_copy *copy, struct task
     return is_known;
 }
 
-static long copy_chunk(__u32 index, struct stack_copy *copy)
+// Only a program that may sleep can read another task, so `is_other` must be a constant.
+static __always_inline bool read_stack(struct stack_copy *copy, bool is_other, void *out,
+                                       __u32 size, __u64 address)
+{
+    return (is_other ? bpf_copy_from_user_task(out, size, (void *)address, copy->other, 0)
+                     : bpf_probe_read_user(out, size, (void *)address)) == 0;
+}
+
+static __always_inline long copy_chunk(__u32 index, struct stack_copy *copy, bool is_other)
 {
     __u64 in_first = copy->parts[0].chunks;
     __u64 address = index < in_first
@@ -72,7 +81,7 @@ static long copy_chunk(__u32 index, struct stack_copy *copy)
         return 1;
     // A failed read is a page fault, which is too dear to repeat for the same page.
     if (address / PAGE_SIZE != copy->missing_page &&
-        bpf_probe_read_user(chunk, STACK_CHUNK_SIZE, (void *)address) == 0)
+        read_stack(copy, is_other, chunk, STACK_CHUNK_SIZE, address))
         return 0;
     copy->missing_page = address / PAGE_SIZE;
     __u32 position = __builtin_offsetof(struct sample_record, missing_chunks) + index / 64 * 8;
@@ -82,11 +91,12 @@ static long copy_chunk(__u32 index, struct stack_copy *copy)
     return 0;
 }
 
-static __always_inline bool read_link(struct stack_copy *copy, struct frame_link *link)
+static __always_inline bool read_link(struct stack_copy *copy, struct frame_link *link,
+                                      bool is_other)
 {
     link->address = copy->frame;
     if (!link->address ||
-        bpf_probe_read_user(link->words, sizeof(link->words), (void *)link->address) != 0)
+        !read_stack(copy, is_other, link->words, sizeof(link->words), link->address))
         return false;
     __u64 next = link->words[0];
     copy->frame = next > link->address && next - link->address < MAX_LINK_DISTANCE ? next : 0;
@@ -94,10 +104,11 @@ static __always_inline bool read_link(struct stack_copy *copy, struct frame_link
 }
 
 // Counts the links beyond the window, and keeps the first of them in `first_link`.
-static long count_link(__u32 index __attribute__((unused)), struct stack_copy *copy)
+static __always_inline long count_link(__u32 index __attribute__((unused)), struct stack_copy *copy,
+                                       bool is_other)
 {
     struct frame_link link;
-    if (!read_link(copy, &link))
+    if (!read_link(copy, &link, is_other))
         return 1;
     if (link.address + sizeof(link.words) <=
         copy->parts[0].address + STACK_WINDOW_CHUNKS * STACK_CHUNK_SIZE)
@@ -108,12 +119,28 @@ static long count_link(__u32 index __attribute__((unused)), struct stack_copy *c
     return 0;
 }
 
-static long write_link(__u32 index, struct stack_copy *copy)
+static __always_inline long write_link(__u32 index, struct stack_copy *copy, bool is_other)
 {
     struct frame_link link = {0};
     // The stack can change between the two walks, if another thread writes to it.
-    if (!read_link(copy, &link))
+    if (!read_link(copy, &link, is_other))
         link.address = ~0ULL;
     return bpf_dynptr_write(&copy->record, copy->offset + index * sizeof(link), &link, sizeof(link),
                             0) != 0;
 }
+
+#define DEFINE_STEP(step)                                                                          \
+    static long step##_of_current(__u32 index, struct stack_copy *copy)                            \
+    {                                                                                              \
+        return step(index, copy, false);                                                           \
+    }                                                                                              \
+    static long step##_of_other(__u32 index, struct stack_copy *copy)                              \
+    {                                                                                              \
+        return step(index, copy, true);                                                            \
+    }
+DEFINE_STEP(copy_chunk)
+DEFINE_STEP(count_link)
+DEFINE_STEP(write_link)
+
+#define REPEAT_STEP(count, step, copy, is_other)                                                   \
+    bpf_loop(count, (is_other) ? step##_of_other : step##_of_current, copy, 0)

@@ -76,6 +76,23 @@ static __always_inline __u32 current_target(void)
     return !config.filter_cgroups || in_target_cgroup() ? pid : 0;
 }
 
+// The same for a task that is not the current one, which the cgroup helpers cannot be asked about.
+static __always_inline __u32 target_of(struct task_struct *task)
+{
+    __u32 pid = visible_pid(task);
+    if (!pid || (config.only_target_pids && !is_target_pid(pid)))
+        return 0;
+    struct cgroup *cgroup = config.filter_cgroups ? BPF_CORE_READ(task, cgroups, dfl_cgrp) : NULL;
+    for (int level = 0; cgroup && level < MAX_CGROUP_LEVEL; level++) {
+        __u64 id = BPF_CORE_READ(cgroup, kn, id);
+        __u32 *verdict = bpf_map_lookup_elem(&cgroup_verdicts, &id);
+        if (verdict)
+            return *verdict == CGROUP_INCLUDED ? pid : 0;
+        cgroup = BPF_CORE_READ(cgroup, self.parent, cgroup);
+    }
+    return config.only_included_cgroups ? 0 : pid;
+}
+
 SEC("raw_tp/sched_process_fork")
 int follow_forks(struct bpf_raw_tracepoint_args *context)
 {

@@ -6,11 +6,13 @@
 #include "base/output_file.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "cli/probe_summary.h"
 #include "cli/record_summary.h"
 #include "cli/record_upload.h"
 #include "cli/targets.h"
 #include "profile/pprof.h"
 #include "recorder/recorder.h"
+#include "sample/breakpoints.h"
 
 #define PROGRESS_PERIOD (500 * MILLISECOND)
 // After Ctrl-C, which the command gets too, how long it has to end and give its status.
@@ -25,6 +27,7 @@ struct record_settings {
     uint64_t duration;
     char *output;
     struct upload_settings upload;
+    char *probe;
 };
 
 #define FIELD(name) offsetof(struct record_settings, name)
@@ -40,6 +43,11 @@ static const struct option_spec options[] = {
      .help = "how long to record (default: until the target ends or Ctrl-C)", .min = MILLISECOND},
     {"output", 'o', OPTION_TEXT, FIELD(output), "FILE", "profd.pb.gz",
      .help = "where the profile goes; - is standard output"},
+    {"off-cpu", 0, OPTION_SWITCH, FIELD(recorder.off_cpu),
+     .help = "time spent waiting, instead of CPU time"},
+    {"probe", 0, OPTION_TEXT, FIELD(probe), "FILE:FUNC[:entry|:return]",
+     .help = "calls of a function, instead of CPU time; FILE may be \"kernel\"",
+     .check = probe_spec_check},
     RECORDER_OPTIONS(FIELD(recorder), "99", "full"),
     UPLOAD_OPTIONS(FIELD(upload)),
     {0},
@@ -58,6 +66,7 @@ static void recording_free(struct recording *recording)
 {
     recorder_freep(&recording->recorder);
     uploader_freep(&recording->uploader);
+    probe_target_freep(&recording->settings->recorder.probe);
     output_file_freep(&recording->output);
     targets_free(&recording->targets);
     closep(&recording->signals);
@@ -78,6 +87,8 @@ static int check_usage(const struct record_settings *settings, const struct argu
     if (targets != 1)
         return command_misused("record", "give %s of -p PID, -a, --cgroup PATH and -- COMMAND",
                                targets ? "only one" : "one");
+    if (settings->probe && settings->recorder.off_cpu)
+        return command_misused("record", "give only one of --probe and --off-cpu");
     if (arguments->after_dashes && !*arguments->after_dashes)
         return command_misused("record", "no command follows --");
     if (writes_to_stdout(settings) && isatty(STDOUT_FILENO))
@@ -103,6 +114,16 @@ static int catch_signals(sigset_t *previous)
     return signalfd(-1, &ending, SFD_CLOEXEC | SFD_NONBLOCK);
 }
 
+static int find_probe_sites(struct record_settings *settings, struct error *error)
+{
+    // The search can take a while, so a kernel that cannot use its result is refused first.
+    if (breakpoints_check(text_after(settings->probe, "kernel:"), error) < 0)
+        return -ENOTSUP;
+    settings->recorder.probe =
+        probe_target_open(settings->probe, &settings->recorder.debug_dirs, error);
+    return settings->recorder.probe ? 0 : -ENOENT;
+}
+
 // All that can be refused is, before the command runs.
 static int begin(struct recording *recording, char **command, struct error *error)
 {
@@ -115,6 +136,9 @@ static int begin(struct recording *recording, char **command, struct error *erro
     }
     output_file_give_to_caller(recording->output);
 
+    if (settings->probe && find_probe_sites(settings, error) < 0)
+        return -ENOENT;
+
     sigset_t mask;
     recording->signals = catch_signals(&mask);
     if (targets_add_pids(targets, &settings->pids, error) < 0 ||
@@ -122,6 +146,7 @@ static int begin(struct recording *recording, char **command, struct error *erro
          targets_add_command(targets, command, &mask, writes_to_stdout(settings), error) < 0))
         return -ESRCH;
     settings->recorder.pids = targets->pids.items;
+    settings->recorder.is_command_held = command;
     settings->recorder.pid_count = targets->pids.count;
     recording->recorder = recorder_new(&settings->recorder, error);
     return recording->recorder ? targets_release(targets, error) : -EIO;
@@ -155,6 +180,13 @@ static int deliver(struct recording *recording, struct error *error)
     const struct record_settings *settings = recording->settings;
     CLEANUP(profile_freep) struct profile *profile = recorder_take_profile(recording->recorder);
     struct recorder_stats stats = recorder_stats(recording->recorder);
+    const struct probe_target *probe = settings->recorder.probe;
+    CLEANUP(probe_totals_free) struct probe_totals totals = {0};
+    if (probe) {
+        const struct source *source = recorder_source(recording->recorder);
+        probe_totals_settle(&totals, source, probe->sites.list.count, profile);
+        probe_add_comments(probe, source, profile);
+    }
     recorder_free(TAKE_PTR(recording->recorder));
     if (pprof_write(profile, output_file_fd(recording->output), error) < 0) {
         error_wrap(error, "%s", settings->output);
@@ -164,6 +196,8 @@ static int deliver(struct recording *recording, struct error *error)
         return -EIO;
     output_file_free(TAKE_PTR(recording->output));
     const char *path = writes_to_stdout(settings) ? NULL : settings->output;
+    if (probe)
+        probe_show_summary(probe, &totals, stats.samples, profile->duration_nanos);
     record_show_summary(profile, &stats, path);
     if (!recording->uploader)
         return 0;
@@ -215,7 +249,9 @@ const struct command record_command = {
     .examples = "  sudo profd record -- make -j8\n"
                 "  sudo profd record -p 1234 -d 30s -o app.pb.gz\n"
                 "  sudo profd record --cgroup /sys/fs/cgroup/system.slice -d 1m\n"
-                "  sudo profd record -a -F 19 --label env=staging --upload http://localhost:4040\n",
+                "  sudo profd record -a -F 19 --label env=staging --upload http://localhost:4040\n"
+                "  sudo profd record --off-cpu -p 1234 -d 10s\n"
+                "  sudo profd record --probe ./server:parse_request -- ./server\n",
     .options = options,
     .settings_size = sizeof(struct record_settings),
     .run = run,

@@ -45,6 +45,8 @@ const struct option_spec DAEMON_FLAGS[] = {
     {"cpus", 0, OPTION_TEXT, FIELD(recorder.cpus), "LIST",
      .help = "sample only these CPUs, such as 0-3,8 (default: all but the isolated ones)",
      .check = check_cpus},
+    {"off-cpu", 0, OPTION_SWITCH, FIELD(off_cpu), NULL, "false",
+     .help = "an off-CPU profile as well, sampled at a bounded rate"},
     {"dir", 0, OPTION_TEXT, FIELD(dir), "DIR", "/var/lib/profd", "where profiles are stored",
      .check = check_not_empty},
     {"max-size", 0, OPTION_SIZE, FIELD(limits.max_size), "SIZE", "1G",
@@ -206,5 +208,6 @@ bool daemon_settings_for_recorder(const struct daemon_settings *settings, enum s
     *out = settings->recorder;
     out->skip_isolated_cpus = true;
     out->continuous = true;
-    return kind == STORE_CPU;
+    out->off_cpu = kind == STORE_OFF_CPU;
+    return kind == STORE_CPU || settings->off_cpu;
 }

@@ -12,6 +12,7 @@ struct daemon_settings {
     bool check;
 
     struct recorder_settings recorder;
+    bool off_cpu;
     uint64_t interval;
     char *dir;
     struct store_limits limits;

@@ -51,7 +51,7 @@ struct assembler *assembler_new(const struct source *source, const string_list *
 {
     struct assembler *assembler = NEW(struct assembler);
     *assembler = (struct assembler){.source = source,
-                                    .labels = sample_labels_new(labels),
+                                    .labels = sample_labels_new(labels, source),
                                     .namer = namer,
                                     .kernel_namer = kernel_namer};
     begin_profile(assembler, clock_monotonic());

@@ -88,8 +88,16 @@ uint32_t batch_add_owner(struct batch *batch, pid_t pid, const char *exe,
     return batch->owners.count - 1;
 }
 
-void batch_add_sample(struct batch *batch, const struct sample_record *record, uint32_t owner,
-                      const uint32_t *frames, size_t depth)
+uint32_t batch_intern_sample(struct batch *batch, const struct batch_sample *sample)
+{
+    uint32_t id = intern_add(&batch->samples, sample, sizeof(*sample));
+    if (id == batch->values.count)
+        vec_push(&batch->values, {{0}});
+    return id;
+}
+
+uint32_t batch_add_sample(struct batch *batch, const struct sample_record *record, uint32_t owner,
+                          const uint32_t *frames, size_t depth)
 {
     struct batch_sample sample = {
         .tag = record->weight.tag,
@@ -98,9 +106,8 @@ void batch_add_sample(struct batch *batch, const struct sample_record *record, u
     };
     text_copy(sample.comm, sizeof(sample.comm), record->comm);
     text_copy(sample.thread_name, sizeof(sample.thread_name), record->thread_name);
-    uint32_t id = intern_add(&batch->samples, &sample, sizeof(sample));
-    if (id == batch->values.count)
-        vec_push(&batch->values, {{0}});
+    uint32_t id = batch_intern_sample(batch, &sample);
     for (size_t i = 0; i < ARRAY_SIZE(record->weight.values); i++)
         batch->values.items[id].values[i] += record->weight.values[i];
+    return id;
 }

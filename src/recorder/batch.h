@@ -70,5 +70,6 @@ uint32_t batch_add_frame(struct batch *batch, uint64_t region, uint64_t offset);
 uint32_t batch_add_region(struct batch *batch, struct mapping *mapping, pid_t pid);
 uint32_t batch_add_owner(struct batch *batch, pid_t pid, const char *exe,
                          const struct process_labels *labels);
-void batch_add_sample(struct batch *batch, const struct sample_record *record, uint32_t owner,
-                      const uint32_t *frames, size_t depth);
+uint32_t batch_intern_sample(struct batch *batch, const struct batch_sample *sample);
+uint32_t batch_add_sample(struct batch *batch, const struct sample_record *record, uint32_t owner,
+                          const uint32_t *frames, size_t depth);

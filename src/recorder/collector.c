@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "process/file_finder.h"
+#include "recorder/open_samples.h"
 #include "recorder/process_notes.h"
 #include "recorder/tracker.h"
 #include "unwind/unwinder.h"
@@ -22,6 +23,9 @@ struct collector {
     struct kernel_namer *kernel_namer;
     string_list excluded_comms;
     struct batch *batch;
+    struct open_samples open;
+    size_t carried_memory, carried_regions; // what open samples brought into the batch
+    uint64_t drained_at;
     struct recorder_stats counts;
     uint64_t next_sweep;
     bool sheds_load;
@@ -57,6 +61,7 @@ struct collector *collector_new(const struct recorder_settings *settings,
 
 void collector_free(struct collector *collector)
 {
+    open_samples_free(&collector->open);
     batch_free(collector->batch);
     process_table_free(collector->tracker.processes);
     file_finder_free(collector->files);
@@ -111,16 +116,18 @@ static size_t list_frames(struct collector *collector, const struct sample *samp
     struct batch *batch = collector->batch;
     uint32_t *frames = collector->frames, program_region = REGION_KERNEL;
     size_t depth = 0;
-    for (; depth < sample->record->kernel_depth; depth++)
-        frames[depth] =
-            batch_add_frame(batch, REGION_KERNEL, sample->kernel_frames[depth] - (depth > 0));
+    int64_t leaf_shift = sample->record->weight.leaf_shift;
+    for (; depth < sample->kernel_depth; depth++)
+        frames[depth] = batch_add_frame(batch, REGION_KERNEL,
+                                        sample->kernel_frames[depth] + (depth ? -1 : leaf_shift));
     for (size_t i = 0; i < collector->stack.depth; i++) {
         const struct unwind_frame *frame = &collector->stack.frames[i];
         struct mapping *mapping = frame->mapping;
         uint32_t region = batch_add_region(batch, mapping, collector->process->thread);
         bool is_jit = mapping->backing->kind == BACKING_ANONYMOUS;
-        frames[depth++] = batch_add_frame(
-            batch, region, is_jit ? frame->address : mapping_offset_of(mapping, frame->address));
+        uint64_t address = frame->address + (depth ? 0 : leaf_shift);
+        frames[depth++] =
+            batch_add_frame(batch, region, is_jit ? address : mapping_offset_of(mapping, address));
         if (mapping->backing == collector->process->exe)
             program_region = region;
     }
@@ -153,9 +160,17 @@ static void take_sample(void *context, const struct sample *sample)
 
     unwind_user_side(collector, sample);
     size_t depth = list_frames(collector, sample);
-    batch_add_sample(batch, record, notes->owner.value, collector->frames, depth);
+    uint32_t id = batch_add_sample(batch, record, notes->owner.value, collector->frames, depth);
+    if (record->weight.open_id)
+        open_samples_add(&collector->open, record, id);
     collector->counts.samples++;
     collector->counts.endings[collector->stack.ending]++;
+}
+
+static void take_note(void *context, const struct sample_note *note)
+{
+    struct collector *collector = context;
+    open_samples_note(&collector->open, collector->batch, note);
 }
 
 static void take_change(void *context, const struct change *change)
@@ -174,7 +189,8 @@ static void take_change(void *context, const struct change *change)
 
 void collector_drain(struct collector *collector, struct sampler *sampler, bool sheds_load)
 {
-    struct sampler_consumer consumer = {take_sample, take_change, collector};
+    struct sampler_consumer consumer = {take_sample, take_change, collector, take_note};
+    collector->drained_at = clock_monotonic();
     collector->tracker.sampler = sampler;
     collector->sheds_load = sheds_load;
     uint64_t settled = sampler_drain(sampler, &consumer);
@@ -187,14 +203,19 @@ void collector_drain(struct collector *collector, struct sampler *sampler, bool 
 
 bool collector_batch_is_ripe(const struct collector *collector)
 {
-    return batch_memory(collector->batch) > RIPE_BATCH_MEMORY ||
-           collector->batch->regions.count > RIPE_BATCH_REGIONS;
+    return batch_memory(collector->batch) > RIPE_BATCH_MEMORY + collector->carried_memory ||
+           collector->batch->regions.count > RIPE_BATCH_REGIONS + collector->carried_regions;
 }
 
-struct batch *collector_take_batch(struct collector *collector)
+struct batch *collector_take_batch(struct collector *collector, const struct source *source,
+                                   uint64_t until)
 {
     struct batch *batch = collector->batch;
     collector->batch = batch_new(batch->epoch % UINT32_MAX + 1);
+    open_samples_carry(&collector->open, batch, collector->batch, MIN(until, collector->drained_at),
+                       source->counts_unfinished);
+    collector->carried_memory = batch_memory(collector->batch);
+    collector->carried_regions = collector->batch->regions.count;
     return batch;
 }
 

@@ -19,6 +19,8 @@ void collector_free(struct collector *collector);
 void collector_drain(struct collector *collector, struct sampler *sampler, bool sheds_load);
 // Whether the batch holds so much memory, or so many files, that it should be taken soon.
 bool collector_batch_is_ripe(const struct collector *collector);
-struct batch *collector_take_batch(struct collector *collector);
+// Samples that are still open count up to `until`, and go on in the next batch.
+struct batch *collector_take_batch(struct collector *collector, const struct source *source,
+                                   uint64_t until);
 // Fills in the collector's part.
 void collector_stats(const struct collector *collector, struct recorder_stats *stats);

@@ -10,6 +10,9 @@
 #include "recorder/collector.h"
 #include "sample/cpu_source.h"
 #include "sample/host.h"
+#include "sample/off_cpu_source.h"
+#include "sample/probe_source.h"
+#include "worker/probe_target.h"
 
 // How often the threads wake when nothing presses, and how large one profile may grow.
 struct pace {
@@ -24,7 +27,8 @@ static const struct pace continuous_pace = {SECOND, 15 * SECOND, 32 * MIB};
 // Locks are taken in the order of their fields.
 struct recorder {
     struct pace pace;
-    struct namer *namer; // may be NULL
+    const struct source *source; // the sampler's
+    struct namer *namer;         // may be NULL
     struct kernel_namer *kernel_namer;
     pthread_t threads[2];
     size_t thread_count;
@@ -93,8 +97,9 @@ static struct recorder_stats assemble(struct recorder *recorder, bool drains_fir
     uint64_t now = clock_monotonic();
     if (drains_first)
         collector_drain(recorder->collector, recorder->sampler, recorder->is_full);
-    CLEANUP(batch_freep) struct batch *batch = collector_take_batch(recorder->collector);
     uint64_t until = recorder->stopped_at ? recorder->stopped_at : now;
+    CLEANUP(batch_freep)
+    struct batch *batch = collector_take_batch(recorder->collector, recorder->source, until);
     struct recorder_stats stats = end_draining(recorder);
 
     assembler_add(recorder->assembler, batch, until);
@@ -142,9 +147,9 @@ struct profile *recorder_take_profile(struct recorder *recorder)
 void recorder_stop(struct recorder *recorder)
 {
     begin_draining(recorder);
-    sampler_stop(recorder->sampler);
     if (!recorder->stopped_at)
         recorder->stopped_at = clock_monotonic();
+    sampler_stop(recorder->sampler);
     end_draining(recorder);
 }
 
@@ -152,6 +157,11 @@ void recorder_set_deadline(struct recorder *recorder, uint64_t deadline)
 {
     if (recorder->namer)
         namer_set_deadline(recorder->namer, deadline);
+}
+
+const struct source *recorder_source(const struct recorder *recorder)
+{
+    return recorder->source;
 }
 
 struct recorder_stats recorder_stats(struct recorder *recorder)
@@ -182,6 +192,17 @@ static int prepare_process(const struct recorder_settings *settings, struct erro
     return 0;
 }
 
+static struct source *open_source(const struct recorder_settings *settings, struct error *error)
+{
+    struct probe_target *probe = settings->probe;
+    if (probe)
+        return probe_source_new(&probe->sites, probe->spec.file ? probe->fd : -1, probe->spec.mode,
+                                error);
+    if (settings->off_cpu)
+        return off_cpu_source_new(settings->continuous, !settings->is_command_held, error);
+    return cpu_source_new(settings->frequency, error);
+}
+
 static int start(struct recorder *recorder, const struct recorder_settings *settings,
                  struct error *error)
 {
@@ -193,7 +214,7 @@ static int start(struct recorder *recorder, const struct recorder_settings *sett
                                               .debuginfod_urls = &settings->debuginfod_urls,
                                               .waits_for_downloads = !settings->continuous});
     recorder->collector = collector_new(settings, recorder->kernel_namer, error);
-    struct source *source = recorder->collector ? cpu_source_new(settings->frequency, error) : NULL;
+    struct source *source = recorder->collector ? open_source(settings, error) : NULL;
     if (!source)
         return -EIO;
     struct sampler_options sampling = {
@@ -206,6 +227,7 @@ static int start(struct recorder *recorder, const struct recorder_settings *sett
         .allow_unsafe_kernel = settings->allow_unsafe_kernel,
         .continuous = settings->continuous,
     };
+    recorder->source = source;
     recorder->sampler = sampler_new(source, &sampling, error);
     if (!recorder->sampler)
         return -EIO;

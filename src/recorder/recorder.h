@@ -7,6 +7,7 @@
 #include "recorder/stats.h"
 
 struct recorder;
+struct source;
 
 // Sampling has begun when this returns. The settings are not used afterwards.
 struct recorder *recorder_new(const struct recorder_settings *settings, struct error *error);
@@ -21,3 +22,4 @@ void recorder_stop(struct recorder *recorder);
 // From now on, gives up on names that are not at hand by this monotonic time.
 void recorder_set_deadline(struct recorder *recorder, uint64_t deadline);
 struct recorder_stats recorder_stats(struct recorder *recorder);
+const struct source *recorder_source(const struct recorder *recorder);

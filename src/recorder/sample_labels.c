@@ -11,6 +11,7 @@ struct given_label {
 };
 
 struct sample_labels {
+    const struct source *source;
     VEC(struct given_label) given;
     char host[HOST_NAME_MAX + 1];
     struct intern threads;         // samples of this batch, without their stacks
@@ -18,9 +19,10 @@ struct sample_labels {
     VEC(struct profile_label) set; // in the making
 };
 
-struct sample_labels *sample_labels_new(const string_list *given)
+struct sample_labels *sample_labels_new(const string_list *given, const struct source *source)
 {
     struct sample_labels *labels = NEW(struct sample_labels);
+    labels->source = source;
     VEC_FOREACH (text, given) {
         char *value = xstrdup(*text), *key = strsep(&value, "=");
         vec_push(&labels->given, {key, value});
@@ -80,6 +82,10 @@ static uint32_t make_label_set(struct sample_labels *labels, struct profile *pro
     set_label(labels, profile, "pod_uid", intern_bytes(strings, owner->pod_uid));
     VEC_FOREACH (label, &labels->given)
         set_label(labels, profile, label->key, label->value);
+    const struct source *source = labels->source;
+    if (source->tag_key)
+        set_label(labels, profile, source->tag_key,
+                  source->operations->tag_text(source, sample->tag));
     return profile_add_label_set(profile, labels->set.items, labels->set.count);
 }
 

@@ -3,11 +3,12 @@
 
 #include "profile/profile.h"
 #include "recorder/batch.h"
+#include "sample/source.h"
 
 struct sample_labels;
 
 // `given` holds KEY=VALUE texts, which win over profd's own labels of the same key.
-struct sample_labels *sample_labels_new(const string_list *given);
+struct sample_labels *sample_labels_new(const string_list *given, const struct source *source);
 void sample_labels_free(struct sample_labels *labels);
 
 // Call before each batch.

@@ -15,11 +15,16 @@ struct recorder_settings {
     // With neither PIDs nor cgroups, all that is visible in profd's PID namespace is sampled.
     const pid_t *pids; // with their threads, and descendants started later
     size_t pid_count;
+    bool is_command_held;         // the one PID waits for profd, which is no wait of the command's
     string_list cgroups;          // cgroup v2 directories, with all below them
     string_list excluded_cgroups; // the nearest listed ancestor decides
     string_list excluded_comms;   // shell patterns
     char *cpus;                   // a list such as "0-3,8"; NULL for all
     bool skip_isolated_cpus;      // when `cpus` is NULL
+
+    // In place of CPU time, at most one of these. The target must outlive the recorder.
+    bool off_cpu;
+    struct probe_target *probe;
 
     uint64_t frequency;
     enum symbols_level symbols;

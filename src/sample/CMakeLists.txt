@@ -1,1 +1,1 @@
-profd_layer(sample USES base bpf)
+profd_layer(sample USES base bpf probe)

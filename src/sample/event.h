@@ -10,7 +10,8 @@
 struct sample {
     const struct sample_record *record;
     const __u64 *kernel_frames; // leaf first
-    const uint8_t *stack;       // the chunks of both parts
+    uint32_t kernel_depth;
+    const uint8_t *stack; // the chunks of both parts
     const struct frame_link *links;
 };
 

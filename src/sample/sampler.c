@@ -38,7 +38,8 @@ struct sampler {
     size_t cpu_count, ring_size;
     int possible_cpus;
     int epoll, interruption;
-    bool stopped, said_hotplug_failure;
+    _Atomic bool stopped;
+    bool said_hotplug_failure;
     uint64_t next_hotplug;
 
     const struct sampler_consumer *consumer; // during a drain
@@ -59,6 +60,7 @@ static bool split_record(const void *data, size_t size, struct sample *sample)
     size_t kernel_room = record->flags & SAMPLE_IN_KERNEL ? MAX_KERNEL_FRAMES : 0;
     uint64_t chunks = record->parts[0].chunks + record->parts[1].chunks;
     sample->record = record;
+    sample->kernel_depth = record->kernel_depth;
     sample->kernel_frames = reader_bytes(&reader, kernel_room * sizeof(__u64));
     sample->stack = reader_bytes(&reader, chunks * STACK_CHUNK_SIZE);
     sample->links = reader_bytes(&reader, record->link_count * sizeof(struct frame_link));
@@ -82,8 +84,12 @@ static int deliver_sample(void *context, void *data, size_t size)
 {
     struct sampler *sampler = context;
     struct sample sample;
+    if (size == sizeof(struct sample_note))
+        sampler->consumer->note(sampler->consumer->context, data);
     if (!split_record(data, size, &sample))
         return 0;
+    if (sampler->source->operations->adjust)
+        sampler->source->operations->adjust(sampler->source, &sample);
     sideband_deliver(sampler->sideband, sample.record->time, deliver_change, sampler);
     sampler->consumer->sample(sampler->consumer->context, &sample);
     // On a busy host the ring may never be empty, and libbpf would not return.
@@ -137,6 +143,9 @@ void sampler_peek(struct sampler *sampler, pid_t pid, change_visitor *visit, voi
 void sampler_wait(struct sampler *sampler, uint64_t deadline)
 {
     struct epoll_event events[16];
+    uint64_t tending = sampler->source->next_tending;
+    if (tending && !sampler->stopped)
+        deadline = MIN(deadline, tending);
     epoll_wait(sampler->epoll, events, ARRAY_SIZE(events), clock_poll_timeout(deadline));
 }
 

@@ -21,6 +21,7 @@ struct sampler_consumer {
     void (*sample)(void *context, const struct sample *sample);
     change_visitor *change;
     void *context;
+    void (*note)(void *context, const struct sample_note *note);
 };
 
 struct sampler_stats {

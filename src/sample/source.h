@@ -6,6 +6,7 @@
 #include <bpf/libbpf.h>
 
 #include "sample/cpu_events.h"
+#include "sample/event.h"
 #include "sample_record.h" // the skeletons use its types
 
 struct source;
@@ -16,6 +17,10 @@ struct source_operations {
     void (*tend)(struct source *source, uint64_t now);
     // Follows CPU hotplug; may be NULL.
     int (*refresh)(struct source *source, struct error *error);
+    // Amends a sample before it is delivered; may be NULL.
+    void (*adjust)(const struct source *source, struct sample *sample);
+    // The value of the label `tag_key` for a tag. Any thread may ask.
+    const char *(*tag_text)(const struct source *source, uint64_t tag);
     // No samples come afterwards.
     void (*detach)(struct source *source);
     void (*free)(struct source *source);
@@ -30,5 +35,11 @@ struct source {
     struct bpf_object *programs; // opened, not loaded
     struct sample_type types[2]; // the second is the period's too
     int64_t period;
-    uint64_t rate; // the most samples to expect in a second on one CPU
+    uint64_t rate;                 // the most samples to expect in a second on one CPU
+    const char *tag_key;           // NULL if the samples have no tags
+    bool counts_unfinished;        // whether an open sample's time counts even if it never ends
+    _Atomic uint64_t next_tending; // when a drain is due for `tend`'s sake, or 0
 };
+
+// For `attach`: a skeleton's `bss` is only the initial image until this puts the loaded map there.
+int source_share_globals(const struct bpf_map *map, void *globals, struct error *error);

@@ -13,9 +13,9 @@ DEFINE_CLEANUP(struct libdeflate_decompressor *, libdeflate_free_decompressor)
 
 static bool is_needed(const char *suffix)
 {
-    static const char *const needed[] = {"abbrev",   "addr",       "aranges",  "info",
-                                         "line",     "ranges",     "line_str", "str",
-                                         "rnglists", "str_offsets"};
+    static const char *const needed[] = {"abbrev",   "addr",        "aranges",  "info",
+                                         "line",     "ranges",      "line_str", "str",
+                                         "rnglists", "str_offsets", "frame"};
     for (size_t i = 0; i < ARRAY_SIZE(needed); i++) {
         if (text_equal(suffix, needed[i]))
             return true;

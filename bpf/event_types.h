@@ -1,0 +1,59 @@
+// What the probe and off-CPU programs share with userspace.
+#pragma once
+
+#include <linux/types.h>
+
+struct thinning_config {
+    __u32 epoch_shift;             // an epoch is 2 to this power in jiffies
+    __u32 kind_limit, total_limit; // events in an epoch on one CPU
+};
+
+enum wait_state {
+    WAIT_SLEEPING,
+    WAIT_RUNNABLE,
+};
+
+struct off_cpu_shared {
+    __u64 scheduler_start, scheduler_end; // of the kernel's code; 0 if that is hidden
+    __u8 has_skipped, has_lost_notes;
+    // About the present sweep.
+    __u8 has_sweep_begun, is_starting_over, is_sweep_cut_short;
+    __u64 first_sweep_time; // 0 once the waits from before the recording have all been found
+};
+
+// Calls that may be going on at one time, in all threads and at all depths.
+#define MAX_OPEN_CALLS 65536
+// Bucket N holds durations from 2^N nanoseconds up to twice that.
+#define LATENCY_BUCKETS 64
+
+struct probe_config {
+    __u8 in_kernel, is_go, times_calls;
+};
+
+// In the order in which they are taken.
+enum action_step {
+    ACTION_END = 1 << 0, // and go on only if a call was open
+    ACTION_UNLESS_OPEN = 1 << 1,
+    ACTION_FORGET = 1 << 2,
+    ACTION_COUNT = 1 << 3,
+    ACTION_BEGIN = 1 << 4,
+};
+
+enum action_frame {
+    ACTION_FRAME_SP,
+    ACTION_FRAME_FP,
+    ACTION_FRAME_UNKNOWN,
+};
+
+// What happens for one site at one address.
+struct probe_action {
+    __u32 site;
+    __u32 steps;
+    __u32 frame_base; // enum action_frame
+    __s32 frame_offset;
+    __s64 leaf_shift;
+};
+
+struct site_totals {
+    __u64 calls, returns, nanoseconds;
+};

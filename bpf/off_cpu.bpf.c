@@ -1,0 +1,172 @@
+// Time off the CPU. A wait is captured as an open sample when it begins, and notes say when its
+// thread is woken and when it runs again. A sweep over all threads finds the waits that were not.
+#include "thinning.h"
+
+#define TASK_INTERRUPTIBLE 0x1
+#define TASK_DEAD 0x80
+#define TASK_NOLOAD 0x400 // with it, a kernel thread waits for work
+
+extern const void __sched_text_start __ksym __weak;
+extern const void __sched_text_end __ksym __weak;
+
+// A bit for each thread whose present wait is an open sample.
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, PID_LIMIT / 64);
+    __type(key, __u32);
+    __type(value, __u64);
+} open_waits SEC(".maps");
+
+struct off_cpu_shared shared;
+
+static __always_inline __u64 *open_word(__u32 thread)
+{
+    __u32 index = thread / 64;
+    return bpf_map_lookup_elem(&open_waits, &index);
+}
+
+static __always_inline __u64 open_bit(__u32 thread)
+{
+    return 1ULL << thread % 64;
+}
+
+static __always_inline void close_wait(__u32 thread, enum note_kind kind)
+{
+    __u64 *word = open_word(thread);
+    if (!word || !(*word & open_bit(thread)))
+        return;
+    __sync_fetch_and_and(word, ~open_bit(thread));
+    if (!send_note(kind, thread, bpf_ktime_get_ns()))
+        shared.has_lost_notes = true;
+}
+
+static __always_inline bool is_no_wait(unsigned int state)
+{
+    return state & TASK_DEAD || (state & TASK_NOLOAD && !(state & TASK_INTERRUPTIBLE));
+}
+
+static __always_inline void skip_wait(void)
+{
+    // All CPUs share this line, so it is written only to change it.
+    if (!shared.has_skipped)
+        shared.has_skipped = true;
+}
+
+static __always_inline void open_wait(void *context, __u32 thread, __u32 pid, __u64 count,
+                                      enum wait_state state)
+{
+    __u64 now = bpf_ktime_get_ns(), *word = open_word(thread);
+    struct sample_weight weight = {
+        .values = {count}, .tag = state, .open_id = thread, .open_weight = count};
+    if (!shared.scheduler_end) {
+        shared.scheduler_start = (__u64)&__sched_text_start;
+        shared.scheduler_end = (__u64)&__sched_text_end;
+    }
+    if (word && capture_sample(context, pid, now, true, &weight))
+        __sync_fetch_and_or(word, open_bit(thread));
+    else
+        skip_wait();
+    count_run_time(now);
+}
+
+static __always_inline __u64 user_stack_pointer(void)
+{
+    return ((const __u64 *)bpf_task_pt_regs(bpf_get_current_task_btf()))[REGISTER_SP];
+}
+
+// This runs for every context switch on the host, so one that is not kept reads no clock.
+SEC("tp_btf/sched_switch")
+int switch_tasks(const __u64 *arguments)
+{
+    struct task_struct *previous = (void *)arguments[1], *next = (void *)arguments[2];
+    unsigned int state = (bool)arguments[0] ? 0 : arguments[3];
+    __u32 thread = previous->pid;
+    close_wait(next->pid, NOTE_END);
+    if (!thread)
+        return 0;
+    // A sweep can mistake a thread that is just getting a CPU for one that still waits.
+    close_wait(thread, NOTE_CANCEL);
+    struct thinning_state *own = own_thinning();
+    if (!own || is_no_wait(state))
+        return 0;
+
+    // The stack pointer tells most of a thread's waiting places apart.
+    __u64 count = thin_by_kind(own, (state ? user_stack_pointer() : 0) + thread);
+    __u32 pid = count ? current_target() : 0;
+    if (count && !pid)
+        return 0;
+    count = count ? thin_overall(own, count) : 0;
+    if (count)
+        open_wait((void *)arguments, thread, pid, count, state ? WAIT_SLEEPING : WAIT_RUNNABLE);
+    else
+        skip_wait();
+    return 0;
+}
+
+SEC("tp_btf/sched_wakeup")
+int wake_task(const __u64 *arguments)
+{
+    __u32 thread = ((struct task_struct *)arguments[0])->pid;
+    __u64 *word = open_word(thread);
+    if (word && *word & open_bit(thread))
+        send_note(NOTE_RETAG, thread, bpf_ktime_get_ns());
+    return 0;
+}
+
+// The field's size differs between kernels.
+static __always_inline bool is_on_cpu(struct task_struct *task)
+{
+    return BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu);
+}
+
+static __always_inline void sweep_task(struct task_struct *task)
+{
+    __u32 thread = task->pid;
+    __u64 *word = open_word(thread), switches = task->nvcsw + task->nivcsw;
+    unsigned int state = task->__state;
+    if (!word || (*word & open_bit(thread) && !shared.is_starting_over) || is_on_cpu(task) ||
+        is_no_wait(state))
+        return;
+    __u32 pid = target_of(task);
+    if (!pid)
+        return;
+    if (ring_is_crowded(4)) {
+        shared.is_sweep_cut_short = true;
+        return;
+    }
+    struct sample_weight weight = {.values = {shared.first_sweep_time != 0},
+                                   .tag = state ? WAIT_SLEEPING : WAIT_RUNNABLE,
+                                   .open_id = thread,
+                                   .open_weight = 1,
+                                   .open_since = shared.first_sweep_time};
+    // The sample goes into the ring before the bit lets any note about it follow.
+    if (!capture_other_task(task, pid, bpf_ktime_get_ns(), &weight))
+        return;
+    __sync_fetch_and_or(word, open_bit(thread));
+    // If the thread has run meanwhile, the copy of its stack may be torn.
+    if (is_on_cpu(task) ||
+        *(volatile unsigned long *)&task->nvcsw + *(volatile unsigned long *)&task->nivcsw !=
+            switches) {
+        if (!send_note(NOTE_CANCEL, thread, 0))
+            shared.has_lost_notes = true;
+        __sync_fetch_and_and(word, ~open_bit(thread));
+        skip_wait();
+    } else if (state && !*(volatile unsigned int *)&task->__state) {
+        send_note(NOTE_RETAG, thread, bpf_ktime_get_ns());
+    }
+}
+
+SEC("iter.s/task")
+int sweep_tasks(struct bpf_iter__task *context)
+{
+    struct task_struct *task = context->task;
+    if (!shared.has_sweep_begun) {
+        shared.has_sweep_begun = true;
+        if (!send_note(shared.is_starting_over ? NOTE_CANCEL_ALL : NOTE_CERTAIN, 0,
+                       bpf_ktime_get_ns()))
+            shared.has_lost_notes = true;
+    }
+    if (task)
+        sweep_task(task);
+    return 0;
+}

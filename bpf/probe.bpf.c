@@ -1,0 +1,177 @@
+// Counts and times the calls at probe sites, and captures the stacks of some of them.
+#include "thinning.h"
+
+// Where Go keeps the top of a goroutine's stack.
+#define GO_STACK_TOP_OFFSET 8
+
+const volatile struct probe_config probe;
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __type(key, __u32);
+    __type(value, struct probe_action);
+} actions SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __type(key, __u32);
+    __type(value, struct site_totals);
+} site_totals SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, LATENCY_BUCKETS);
+    __type(key, __u32);
+    __type(value, __u64);
+} latencies SEC(".maps");
+
+struct call_key {
+    __u32 pid, site;
+    __u64 frame;
+    __u64 goroutine;
+};
+
+struct open_call {
+    __u64 start;
+    __u64 sample_time, sample_id; // 0 if its stack was not captured
+};
+
+// Calls that never end, as when their process is killed, make way in time.
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __uint(max_entries, MAX_OPEN_CALLS);
+    __type(key, struct call_key);
+    __type(value, struct open_call);
+} open_calls SEC(".maps");
+
+bool is_counting;
+__u64 last_sample_id;
+
+struct hit {
+    void *context;
+    __u64 sp, fp, goroutine, go_stack_top;
+    __u32 pid, first_action;
+};
+
+static __always_inline struct call_key key_of(const struct hit *hit,
+                                              const struct probe_action *action)
+{
+    struct call_key key = {.pid = hit->pid, .site = action->site, .goroutine = hit->goroutine};
+    if (action->frame_base == ACTION_FRAME_UNKNOWN)
+        key.frame = bpf_get_current_pid_tgid();
+    else
+        key.frame = (action->frame_base == ACTION_FRAME_SP ? hit->sp : hit->fp) +
+                    action->frame_offset - hit->go_stack_top;
+    return key;
+}
+
+static __always_inline void capture_call(struct hit *hit, const struct probe_action *action,
+                                         __u64 frame, struct open_call *call)
+{
+    struct thinning_state *own = own_thinning();
+    // The frame's address tells most callers apart.
+    __u64 count = own ? thin_by_kind(own, frame + action->site) : 0;
+    count = count ? thin_overall(own, count) : 0;
+    if (!count)
+        return;
+    struct sample_weight weight = {
+        .values = {count}, .tag = action->site, .leaf_shift = action->leaf_shift};
+    if (probe.times_calls) {
+        weight.open_weight = count;
+        weight.open_id = __sync_fetch_and_add(&last_sample_id, 1) + 1;
+    }
+    __u64 now = bpf_ktime_get_ns();
+    if (capture_sample(hit->context, hit->pid, now, probe.in_kernel, &weight)) {
+        call->sample_time = now;
+        call->sample_id = weight.open_id;
+    }
+    count_run_time(now);
+}
+
+static __always_inline __u32 bucket_of(__u64 nanoseconds)
+{
+    __u32 bucket = 0;
+    // Without branches, each of which would double the verifier's work.
+    for (int shift = 32; shift; shift /= 2) {
+        __u64 high = nanoseconds >> shift;
+        asm volatile("" : "+r"(high));
+        __u64 negated = -high;
+        asm volatile("" : "+r"(negated));
+        __u32 step = (negated >> 63) * shift;
+        nanoseconds >>= step;
+        bucket += step;
+    }
+    return bucket;
+}
+
+static __always_inline bool end_call(const struct call_key *key, struct site_totals *totals)
+{
+    struct open_call *open = bpf_map_lookup_elem(&open_calls, key);
+    if (!open)
+        return false;
+    struct open_call call = *open;
+    bpf_map_delete_elem(&open_calls, key);
+    __sync_fetch_and_add(&totals->returns, 1);
+    if (!probe.times_calls)
+        return true;
+    __u64 duration = bpf_ktime_get_ns() - call.start;
+    __sync_fetch_and_add(&totals->nanoseconds, duration);
+    __u32 bucket = bucket_of(duration);
+    __u64 *count = bpf_map_lookup_elem(&latencies, &bucket);
+    if (count)
+        __sync_fetch_and_add(count, 1);
+    if (call.sample_id)
+        send_note(NOTE_END, call.sample_id, call.sample_time + duration);
+    return true;
+}
+
+static long act(__u32 index, struct hit *hit)
+{
+    __u32 position = hit->first_action + index;
+    const struct probe_action *action = bpf_map_lookup_elem(&actions, &position);
+    if (!action)
+        return 1;
+    struct call_key key = key_of(hit, action);
+    struct site_totals *totals = bpf_map_lookup_elem(&site_totals, &key.site);
+    if (!totals)
+        return 1;
+
+    // The counters are atomic since a uprobe's program can be preempted.
+    struct open_call call = {0};
+    __u32 steps = action->steps;
+    if ((steps & ACTION_END && !end_call(&key, totals)) ||
+        (steps & ACTION_UNLESS_OPEN && bpf_map_lookup_elem(&open_calls, &key)))
+        return 0;
+    if (steps & ACTION_FORGET)
+        bpf_map_delete_elem(&open_calls, &key);
+    if (steps & ACTION_COUNT) {
+        __sync_fetch_and_add(&totals->calls, 1);
+        capture_call(hit, action, key.frame, &call);
+    }
+    if (steps & ACTION_BEGIN) {
+        call.start = probe.times_calls ? bpf_ktime_get_ns() : 0;
+        bpf_map_update_elem(&open_calls, &key, &call, BPF_ANY);
+    }
+    return 0;
+}
+
+// The context is the registers. The cookie says which actions belong to the address.
+SEC("kprobe")
+int hit_probe(const __u64 *registers)
+{
+    struct hit hit = {.context = (void *)registers, .pid = current_target()};
+    if (!hit.pid || !is_counting)
+        return 0;
+    __u64 cookie = bpf_get_attach_cookie((void *)registers);
+    hit.first_action = cookie;
+    hit.sp = registers[REGISTER_SP];
+    hit.fp = registers[REGISTER_FP];
+    // A goroutine changes threads and its stack moves, so its frames are measured from the top.
+    if (probe.is_go) {
+        hit.goroutine = registers[REGISTER_GOROUTINE];
+        bpf_probe_read_user(&hit.go_stack_top, sizeof(hit.go_stack_top),
+                            (void *)hit.goroutine + GO_STACK_TOP_OFFSET);
+    }
+    bpf_loop(cookie >> 32, act, &hit, 0);
+    return 0;
+}

@@ -1,0 +1,95 @@
+// Thins out frequent events without bias: each is kept with a chance of 1 in `weight`, which is
+// chosen before the dice are thrown, and then stands for that many.
+#pragma once
+
+#include "capture.h"
+#include "event_types.h"
+
+// Events are counted by kind, so that a frequent kind does not crowd out a rare one.
+#define THINNING_KINDS 256
+// The weight by which a ring that is filling up is relieved.
+#define CROWDED_WEIGHT 16
+
+const volatile struct thinning_config thinning SEC(".rodata.thinning");
+
+struct event_rate {
+    __u32 epoch;
+    __u32 count, previous_count;
+    __u32 weight; // a power of two
+};
+
+struct thinning_state {
+    __u64 dice;
+    struct event_rate all, kinds[THINNING_KINDS];
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, 1);
+    __type(key, __u32);
+    __type(value, struct thinning_state);
+} thinning_states SEC(".maps");
+
+static __always_inline struct thinning_state *own_thinning(void)
+{
+    __u32 key = 0;
+    return bpf_map_lookup_elem(&thinning_states, &key);
+}
+
+// Keeps between `limit` and twice as many events in an epoch, once their rate is steady.
+static __always_inline __u32 thin(struct thinning_state *state, struct event_rate *rate,
+                                  __u32 limit)
+{
+    __u32 epoch = bpf_jiffies64() >> thinning.epoch_shift;
+    if (rate->epoch != epoch || !rate->weight) {
+        rate->previous_count = rate->epoch + 1 == epoch ? rate->count : 0;
+        rate->epoch = epoch;
+        rate->count = 0;
+        rate->weight = rate->previous_count / limit / 2;
+        for (int shift = 1; shift < 32; shift *= 2)
+            rate->weight |= rate->weight >> shift;
+        rate->weight++;
+        state->dice = (__u64)bpf_get_prandom_u32() << 32 | bpf_get_prandom_u32();
+    }
+    if (++rate->count / 2 / limit >= rate->weight)
+        rate->weight *= 2;
+    state->dice = state->dice * 6364136223846793005ULL + 1442695040888963407ULL;
+    return (state->dice >> 32) & (rate->weight - 1) ? 0 : rate->weight;
+}
+
+// Both return the event's weight, or 0 if it is dropped. An event passes the first, then whatever
+// tests are too dear to make on all events, then the second.
+static __always_inline __u64 thin_by_kind(struct thinning_state *state, __u64 kind)
+{
+    __u32 index = (kind * 0x9e3779b97f4a7c15ULL >> 32) % THINNING_KINDS;
+    return thin(state, &state->kinds[index], thinning.kind_limit);
+}
+
+static __always_inline bool ring_is_crowded(__u64 eighths)
+{
+    return bpf_ringbuf_query(&samples, BPF_RB_AVAIL_DATA) * 8 >
+           bpf_ringbuf_query(&samples, BPF_RB_RING_SIZE) * eighths;
+}
+
+static __always_inline __u64 thin_overall(struct thinning_state *state, __u64 weight)
+{
+    weight *= thin(state, &state->all, thinning.total_limit);
+    if (!weight || !ring_is_crowded(4))
+        return weight;
+    if (bpf_get_prandom_u32() % CROWDED_WEIGHT)
+        return 0;
+    // The last of the ring is kept for the notes that end open samples.
+    if (!ring_is_crowded(6))
+        return weight * CROWDED_WEIGHT;
+    struct capture_counters *own = own_counters();
+    if (own)
+        own->ring_full++;
+    return 0;
+}
+
+// The only change of tag is that of a thread which is woken.
+static __always_inline bool send_note(enum note_kind kind, __u64 id, __u64 time)
+{
+    struct sample_note note = {.time = time, .id = id, .kind = kind, .tag = WAIT_RUNNABLE};
+    return bpf_ringbuf_output(&samples, &note, sizeof(note), BPF_RB_NO_WAKEUP) == 0;
+}

@@ -1,0 +1,12 @@
+// What `profd record --probe` tells the person about sites and latencies, on standard error.
+#pragma once
+
+#include "recorder/probe_totals.h"
+#include "worker/probe_target.h"
+
+// `captured` is the number of calls whose stacks are in the profile.
+void probe_show_summary(const struct probe_target *target, const struct probe_totals *totals,
+                        uint64_t captured, uint64_t duration);
+// Says in the profile what was probed, and which sites are approximate.
+void probe_add_comments(const struct probe_target *target, const struct source *source,
+                        struct profile *profile);

@@ -1,0 +1,139 @@
+#include "recorder/open_samples.h"
+
+#include "base/clock.h"
+
+// A call that an exception has ended stays open. With this many, those past an age are given up.
+#define MANY_OPEN_CALLS 8192
+#define STALE_CALL_AGE SECOND
+
+struct open_sample {
+    uint32_t sample;
+    int64_t weight;
+    uint64_t since;
+};
+
+void open_samples_free(struct open_samples *open)
+{
+    U64MAP_FOREACH (slot, &open->by_id)
+        free(slot->value);
+    u64map_free(&open->by_id);
+}
+
+void open_samples_add(struct open_samples *open, const struct sample_record *record,
+                      uint32_t sample)
+{
+    const struct sample_weight *weight = &record->weight;
+    struct open_sample *added = NEW(struct open_sample);
+    *added = (struct open_sample){sample, weight->open_weight,
+                                  weight->open_since ? weight->open_since : record->time};
+    free(u64map_put(&open->by_id, weight->open_id, added));
+}
+
+static void accrue(struct open_sample *open, struct batch *batch, uint64_t until)
+{
+    if (until <= open->since)
+        return;
+    batch->values.items[open->sample].values[1] += open->weight * (int64_t)(until - open->since);
+    open->since = until;
+}
+
+void open_samples_note(struct open_samples *open, struct batch *batch,
+                       const struct sample_note *note)
+{
+    if (note->kind == NOTE_CANCEL_ALL) {
+        open_samples_free(open);
+        return;
+    }
+    if (note->kind == NOTE_CERTAIN) {
+        U64MAP_FOREACH (slot, &open->by_id) {
+            struct open_sample *each = slot->value;
+            accrue(each, batch, note->time);
+            each->weight = 1;
+        }
+        return;
+    }
+    struct open_sample *noted = u64map_get(&open->by_id, note->id);
+    if (!noted)
+        return;
+    if (note->kind != NOTE_CANCEL)
+        accrue(noted, batch, note->time);
+    if (note->kind == NOTE_RETAG) {
+        struct batch_sample sample =
+            *(const struct batch_sample *)intern_bytes(&batch->samples, noted->sample);
+        sample.tag = note->tag;
+        noted->sample = batch_intern_sample(batch, &sample);
+    } else {
+        free(u64map_remove(&open->by_id, note->id));
+    }
+}
+
+static uint32_t copy_region(struct batch *to, const struct batch *from, uint32_t id)
+{
+    uint32_t copy = intern_add(&to->region_keys, intern_bytes(&from->region_keys, id),
+                               sizeof(struct region_key));
+    if (copy == to->regions.count) {
+        struct batch_region region = from->regions.items[id];
+        region.path = xstrdup(region.path);
+        region.file = region.file ? open_file_ref(region.file) : NULL;
+        region.program_samples = MIN(region.program_samples, 1);
+        vec_push(&to->regions, region);
+    }
+    return copy;
+}
+
+static uint32_t copy_stack(struct batch *to, const struct batch *from, uint32_t id)
+{
+    size_t size = intern_size(&from->stacks, id);
+    AUTO_FREE uint32_t *frames = xmemdup(intern_bytes(&from->stacks, id), size);
+    for (size_t i = 0; i < size / sizeof(*frames); i++) {
+        const struct batch_frame *frame = intern_bytes(&from->frames, frames[i]);
+        bool is_mapped = frame->region < from->regions.count;
+        frames[i] = batch_add_frame(
+            to, is_mapped ? copy_region(to, from, frame->region) : frame->region, frame->offset);
+    }
+    return intern_add(&to->stacks, frames, size);
+}
+
+static uint32_t copy_owner(struct batch *to, const struct batch *from, uint32_t id)
+{
+    struct batch_owner owner = from->owners.items[id];
+    uint32_t *strings[] = {&owner.exe,          &owner.service_name, &owner.cgroup,
+                           &owner.systemd_unit, &owner.container_id, &owner.pod_uid};
+    for (size_t i = 0; i < ARRAY_SIZE(strings); i++)
+        *strings[i] = intern_add(&to->strings, intern_bytes(&from->strings, *strings[i]),
+                                 intern_size(&from->strings, *strings[i]));
+    vec_push(&to->owners, owner);
+    return to->owners.count - 1;
+}
+
+static bool drop_if_stale(void *value, void *now)
+{
+    bool is_stale = ((struct open_sample *)value)->since + STALE_CALL_AGE < *(uint64_t *)now;
+    if (is_stale)
+        free(value);
+    return is_stale;
+}
+
+void open_samples_carry(struct open_samples *open, struct batch *from, struct batch *to,
+                        uint64_t until, bool counts_unfinished)
+{
+    if (!counts_unfinished && open->by_id.count > MANY_OPEN_CALLS)
+        u64map_filter(&open->by_id, drop_if_stale, &until);
+    // One more than the new id, or 0 until it is copied.
+    AUTO_FREE uint32_t *owners = xcalloc(from->owners.count, sizeof(*owners));
+    AUTO_FREE uint32_t *stacks = xcalloc(intern_count(&from->stacks), sizeof(*stacks));
+    U64MAP_FOREACH (slot, &open->by_id) {
+        struct open_sample *each = slot->value;
+        if (counts_unfinished)
+            accrue(each, from, until);
+        struct batch_sample sample =
+            *(const struct batch_sample *)intern_bytes(&from->samples, each->sample);
+        if (!owners[sample.owner])
+            owners[sample.owner] = copy_owner(to, from, sample.owner) + 1;
+        if (!stacks[sample.stack])
+            stacks[sample.stack] = copy_stack(to, from, sample.stack) + 1;
+        sample.owner = owners[sample.owner] - 1;
+        sample.stack = stacks[sample.stack] - 1;
+        each->sample = batch_intern_sample(to, &sample);
+    }
+}

@@ -1,0 +1,16 @@
+// What was counted at each probe site, whether or not the stacks were captured.
+#pragma once
+
+#include "profile/profile.h"
+#include "sample/probe_source.h"
+
+struct probe_totals {
+    VEC(struct site_totals) sites;
+    uint64_t latencies[LATENCY_BUCKETS];
+};
+
+// Reads the totals of a source that has stopped, and scales each site's samples in its profile to
+// add up to them. Calls at a site that has no samples get a stack that is only `[truncated]`.
+void probe_totals_settle(struct probe_totals *totals, const struct source *source,
+                         size_t site_count, struct profile *profile);
+void probe_totals_free(struct probe_totals *totals);

@@ -1,0 +1,151 @@
+#include "sample/off_cpu_source.h"
+
+#include <bpf/bpf.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "sample/thinning.h"
+
+#include "off_cpu.skel.h"
+
+// Captures in a second on one CPU, of one waiting place and of all. Up to twice as many are kept.
+#define KIND_LIMIT 1000
+#define TOTAL_LIMIT 2500
+#define CONTINUOUS_KIND_LIMIT 20
+#define CONTINUOUS_TOTAL_LIMIT 100
+// The time between sweeps bounds the error that one unlucky wait can bring. With many threads it
+// grows, to keep sweeps to a share of one CPU.
+#define SWEEP_PERIOD (20 * MILLISECOND)
+#define SWEEP_COST_FACTOR 100
+#define CONTINUOUS_SWEEP_PERIOD (250 * MILLISECOND)
+#define CONTINUOUS_SWEEP_COST_FACTOR 1000
+#define MAX_SWEEP_PERIOD (5 * SECOND)
+// The tracing machinery's frames lie on top of the scheduler's.
+#define MAX_TRACING_FRAMES 8
+
+struct off_cpu_source {
+    struct source source;
+    struct off_cpu_bpf *skeleton;
+    bool continuous, finds_earlier_waits, said_failure;
+    uint64_t next_sweep;
+};
+
+static int sweep(struct off_cpu_source *off_cpu, struct error *error)
+{
+    volatile struct off_cpu_shared *shared = &off_cpu->skeleton->bss->shared;
+    uint64_t started = clock_read(CLOCK_THREAD_CPUTIME_ID);
+    shared->is_starting_over = shared->has_lost_notes;
+    shared->has_skipped = shared->has_lost_notes = false;
+    shared->has_sweep_begun = shared->is_sweep_cut_short = false;
+    AUTO_CLOSE int iterator = bpf_iter_create(bpf_link__fd(off_cpu->skeleton->links.sweep_tasks));
+    // The program writes nothing, so a read returns when it has seen all threads, or a million.
+    ssize_t result = -1;
+    while (iterator >= 0 && (result = read(iterator, &(char){0}, 1)) < 0 &&
+           (errno == EAGAIN || errno == EINTR))
+        continue;
+    if (result < 0)
+        return error_sys(error, errno, "cannot look for threads that are asleep");
+
+    uint64_t cost = clock_read(CLOCK_THREAD_CPUTIME_ID) - started;
+    uint64_t period = off_cpu->continuous
+                          ? MAX(CONTINUOUS_SWEEP_PERIOD, cost * CONTINUOUS_SWEEP_COST_FACTOR)
+                          : MAX(SWEEP_PERIOD, cost * SWEEP_COST_FACTOR);
+    off_cpu->next_sweep = clock_monotonic() + MIN(period, MAX_SWEEP_PERIOD);
+    // Later sweeps find waits that thinning has already counted.
+    if (!shared->is_sweep_cut_short)
+        shared->first_sweep_time = 0;
+    return 0;
+}
+
+static void tend(struct source *source, uint64_t now)
+{
+    struct off_cpu_source *off_cpu = (struct off_cpu_source *)source;
+    const volatile struct off_cpu_shared *shared = &off_cpu->skeleton->bss->shared;
+    struct error error;
+    bool is_due = shared->is_sweep_cut_short || shared->has_lost_notes ||
+                  (shared->has_skipped && now >= off_cpu->next_sweep);
+    if (is_due && sweep(off_cpu, &error) < 0)
+        log_once(&off_cpu->said_failure, "%s", error.text);
+    if (shared->is_sweep_cut_short)
+        source->next_tending = now;
+    else
+        source->next_tending = is_due || shared->has_skipped ? off_cpu->next_sweep : 0;
+}
+
+static void adjust(const struct source *source, struct sample *sample)
+{
+    const struct off_cpu_shared *shared =
+        &((const struct off_cpu_source *)source)->skeleton->bss->shared;
+    for (size_t i = 0; i < MIN(sample->kernel_depth, MAX_TRACING_FRAMES); i++) {
+        if (sample->kernel_frames[i] >= shared->scheduler_start &&
+            sample->kernel_frames[i] < shared->scheduler_end) {
+            sample->kernel_frames += i;
+            sample->kernel_depth -= i;
+            return;
+        }
+    }
+}
+
+static int attach(struct source *source, UNUSED const struct cpu_list *cpus, struct error *error)
+{
+    struct off_cpu_source *off_cpu = (struct off_cpu_source *)source;
+    struct off_cpu_bpf *skeleton = off_cpu->skeleton;
+    if (source_share_globals(skeleton->maps.bss, skeleton->bss, error) < 0)
+        return -ENOMEM;
+    if (!(skeleton->links.wake_task = bpf_program__attach(skeleton->progs.wake_task)) ||
+        !(skeleton->links.switch_tasks = bpf_program__attach(skeleton->progs.switch_tasks)) ||
+        !(skeleton->links.sweep_tasks = bpf_program__attach(skeleton->progs.sweep_tasks)))
+        return error_sys(error, errno, "cannot attach to the scheduler");
+    if (!off_cpu->finds_earlier_waits)
+        return 0;
+    skeleton->bss->shared.first_sweep_time = clock_monotonic();
+    return sweep(off_cpu, error);
+}
+
+static void detach(struct source *source)
+{
+    off_cpu_bpf__detach(((struct off_cpu_source *)source)->skeleton);
+}
+
+static void destroy(struct source *source)
+{
+    off_cpu_bpf__destroy(((struct off_cpu_source *)source)->skeleton);
+    free(source);
+}
+
+static const char *tag_text(UNUSED const struct source *source, uint64_t tag)
+{
+    return tag == WAIT_SLEEPING ? "sleeping" : "runnable";
+}
+
+struct source *off_cpu_source_new(bool continuous, bool finds_earlier_waits, struct error *error)
+{
+    static const struct source_operations operations = {.attach = attach,
+                                                        .tend = tend,
+                                                        .adjust = adjust,
+                                                        .tag_text = tag_text,
+                                                        .detach = detach,
+                                                        .free = destroy};
+    struct off_cpu_bpf *skeleton = off_cpu_bpf__open();
+    if (!skeleton) {
+        error_sys(error, errno, "cannot open the built-in BPF programs");
+        return NULL;
+    }
+    struct off_cpu_source *off_cpu = NEW(struct off_cpu_source);
+    off_cpu->skeleton = skeleton;
+    off_cpu->continuous = continuous;
+    off_cpu->finds_earlier_waits = finds_earlier_waits;
+    off_cpu->source = (struct source){
+        .operations = &operations,
+        .programs = skeleton->obj,
+        .types = {{"waits", "count"}, {"off_cpu", "nanoseconds"}},
+        .period = 1,
+        .rate = continuous ? CONTINUOUS_TOTAL_LIMIT : TOTAL_LIMIT,
+        .tag_key = "state",
+        .counts_unfinished = true,
+    };
+    skeleton->rodata_thinning->thinning =
+        continuous ? thinning_config(SECOND, CONTINUOUS_KIND_LIMIT, CONTINUOUS_TOTAL_LIMIT)
+                   : thinning_config(SECOND / 4, KIND_LIMIT, TOTAL_LIMIT);
+    return &off_cpu->source;
+}

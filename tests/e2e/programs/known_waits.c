@@ -1,0 +1,118 @@
+// Waits in known places, and prints "FUNCTION NANOSECONDS" for the time that it measured in each.
+// The argument chooses the scene.
+#include <pthread.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#define APART static __attribute__((noinline))
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static int there[2], back[2];
+static long rounds = 10;
+
+static long read_clock(clockid_t clock)
+{
+    struct timespec time;
+    clock_gettime(clock, &time);
+    return time.tv_sec * 1000000000L + time.tv_nsec;
+}
+
+// Grows only while the thread is off the CPU.
+static long time_away(void)
+{
+    return read_clock(CLOCK_MONOTONIC) - read_clock(CLOCK_THREAD_CPUTIME_ID);
+}
+
+static void send_byte(int fd)
+{
+    if (write(fd, "", 1) != 1)
+        exit(1);
+}
+
+static void receive_byte(int fd)
+{
+    if (read(fd, &(char){0}, 1) != 1)
+        exit(1);
+}
+
+#define MEASURED(name, ...)                                                                        \
+    APART void *name(void *unused)                                                                 \
+    {                                                                                              \
+        long start = time_away();                                                                  \
+        __VA_ARGS__;                                                                               \
+        printf("%s %ld\n", __func__, time_away() - start);                                         \
+        return unused;                                                                             \
+    }
+
+MEASURED(in_sleep, for (int i = 0; i < rounds; i++) usleep(30000))
+MEASURED(in_lock, pthread_mutex_lock(&lock))
+MEASURED(in_pipe, for (int i = 0; i < rounds; i++) receive_byte(there[0]))
+MEASURED(in_spin, while (read_clock(CLOCK_THREAD_CPUTIME_ID) < 150000000) continue)
+MEASURED(in_short_sleeps, for (int i = 0; i < 10; i++) usleep(20000))
+MEASURED(in_ping, for (long i = 0; i < rounds; i++) send_byte(there[1]), receive_byte(back[0]))
+MEASURED(in_pong, for (long i = 0; i < rounds; i++) receive_byte(there[0]), send_byte(back[1]))
+
+APART void *in_endless_wait(void *unused)
+{
+    while (pause())
+        continue;
+    return unused;
+}
+
+static pthread_t start(void *(*run)(void *))
+{
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, run, NULL) != 0)
+        exit(1);
+    return thread;
+}
+
+static void stay_on_one_cpu(void)
+{
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    sched_setaffinity(0, sizeof(one), &one);
+}
+
+int main(int count, char **arguments)
+{
+    if (count < 2 || pipe(there) != 0 || pipe(back) != 0)
+        return 2;
+    rounds = count > 2 ? atol(arguments[2]) : rounds;
+    pthread_t threads[3];
+    int started = 0;
+    if (strcmp(arguments[1], "kinds") == 0) {
+        pthread_mutex_lock(&lock);
+        threads[started++] = start(in_sleep);
+        threads[started++] = start(in_lock);
+        threads[started++] = start(in_pipe);
+        for (int i = 0; i < rounds; i++) {
+            usleep(20000);
+            send_byte(there[1]);
+        }
+        pthread_mutex_unlock(&lock);
+    } else if (strcmp(arguments[1], "crowded") == 0) {
+        stay_on_one_cpu();
+        threads[started++] = start(in_spin);
+        threads[started++] = start(in_spin);
+    } else if (strcmp(arguments[1], "busy") == 0) {
+        stay_on_one_cpu();
+        threads[started++] = start(in_ping);
+        threads[started++] = start(in_pong);
+        threads[started++] = start(in_short_sleeps);
+    } else if (strcmp(arguments[1], "asleep") == 0) {
+        for (long i = 0; i < rounds; i++)
+            start(in_endless_wait);
+        puts("ready");
+        fflush(stdout);
+        pause();
+    }
+    while (started)
+        pthread_join(threads[--started], NULL);
+    return 0;
+}
