@@ -9,11 +9,13 @@
     ROW(run) \
     ROW(upload) \
     ROW(report) \
+    ROW(top) \
     ROW(probe) \
     ROW(progs) \
     ROW(symbolize) \
     ROW(check) \
     ROW(fetch) \
+    ROW(query) \
     ROW(worker)
 // clang-format on
 

@@ -10,6 +10,9 @@
 #include "cli/command.h"
 #include "cli/report_input.h"
 
+// Like the profile that it comes from, a report is its owner's alone.
+#define REPORT_MODE 0600
+
 struct settings {
     struct report_input input;
     char *output, *type, *focus;
@@ -89,7 +92,7 @@ static int make_report(struct settings *settings, const struct report_options *o
                        struct error *error)
 {
     CLEANUP(output_file_freep)
-    struct output_file *output = output_file_open(settings->output, 0666, error);
+    struct output_file *output = output_file_open(settings->output, REPORT_MODE, error);
     if (!output)
         return -1;
     CLEANUP(report_freep) struct report *report = report_new(options);

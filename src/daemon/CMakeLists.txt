@@ -1,4 +1,5 @@
 profd_layer(daemon PACKAGES inih libmicrohttpd libsystemd USES
     output
     recorder
+    report
 )

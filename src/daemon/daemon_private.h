@@ -12,6 +12,7 @@ struct daemon {
 
     int wakeup; // an eventfd
     _Atomic bool wants_reload;
+    _Atomic bool is_querying;       // the store, for the page
     _Atomic uint64_t stop_deadline; // 0 until it is asked to stop
 
     // For the loop's thread alone.

@@ -99,13 +99,32 @@ static void dispatch(const struct request *request, const char *method, const ch
     }
 }
 
-static enum MHD_Result send_response(struct MHD_Connection *connection, struct response *response)
+struct delivery {
+    char *body;
+    struct daemon *daemon;
+    void (*when_sent)(struct daemon *daemon);
+};
+
+static void end_delivery(void *context)
+{
+    AUTO_FREE struct delivery *delivery = context;
+    free(delivery->body);
+    if (delivery->when_sent)
+        delivery->when_sent(delivery->daemon);
+}
+
+static enum MHD_Result send_response(const struct request *request, struct response *response)
 {
     size_t size = response->body.size;
-    struct MHD_Response *reply =
-        MHD_create_response_from_buffer(size, buffer_take(&response->body), MHD_RESPMEM_MUST_FREE);
-    if (!reply)
+    struct delivery *delivery = NEW(struct delivery);
+    *delivery = (struct delivery){buffer_take(&response->body), request_daemon(request),
+                                  response->when_sent};
+    struct MHD_Response *reply = MHD_create_response_from_buffer_with_free_callback_cls(
+        size, delivery->body, end_delivery, delivery);
+    if (!reply) {
+        end_delivery(delivery);
         return MHD_NO;
+    }
     MHD_add_response_header(reply, "Content-Type",
                             response->content_type ?: "text/plain; charset=utf-8");
     MHD_add_response_header(reply, "X-Content-Type-Options", "nosniff");
@@ -121,7 +140,7 @@ static enum MHD_Result send_response(struct MHD_Connection *connection, struct r
         MHD_add_response_header(reply, "WWW-Authenticate", "Basic realm=\"profd\"");
     if (response->status == MHD_HTTP_METHOD_NOT_ALLOWED)
         MHD_add_response_header(reply, "Allow", "GET, HEAD");
-    enum MHD_Result result = MHD_queue_response(connection, response->status, reply);
+    enum MHD_Result result = MHD_queue_response(request->connection, response->status, reply);
     MHD_destroy_response(reply);
     return result;
 }
@@ -133,8 +152,9 @@ static enum MHD_Result serve(void *endpoint, struct MHD_Connection *connection, 
                              UNUSED const char *body, UNUSED size_t *body_size, UNUSED void **state)
 {
     struct response response = {.status = MHD_HTTP_OK};
-    dispatch(&(struct request){endpoint, connection}, method, path, &response);
-    return send_response(connection, &response);
+    struct request request = {endpoint, connection};
+    dispatch(&request, method, path, &response);
+    return send_response(&request, &response);
 }
 
 struct endpoint *endpoint_start(struct daemon *daemon, int listener, struct error *error)

@@ -27,6 +27,7 @@ struct response {
     const char *content_type;
     const char *file_name; // makes it a download
     struct buffer body;
+    void (*when_sent)(struct daemon *daemon); // or given up on; the body is freed by then
 };
 
 // Replaces the response by one line of plain text.

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/units.h"
+#include "daemon/page.h"
 #include "profile/pprof.h"
 
 // As in Go's net/http/pprof.
@@ -48,6 +49,10 @@ static void route_profile(const struct request *request, struct response *respon
 }
 
 const struct route ROUTES[] = {
+    {"/", true, route_page},
+    {"/api/timeline", true, route_page_timeline},
+    {"/api/graph", true, route_page_graph},
+    {"/api/pprof", true, route_page_pprof},
     {"/metrics", false, route_metrics},
     {"/healthz", false, route_health},
     {"/debug/pprof/profile", true, route_profile},

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/buffer.h"
 #include "base/text.h"
 
 char *profile_address_name(const struct profile *profile, const struct profile_location *location)
@@ -49,4 +50,21 @@ const char *profile_label_text(const struct profile *profile, const struct profi
         return profile_string(profile, label->text);
     snprintf(number->text, sizeof(number->text), "%" PRId64, label->number);
     return number->text;
+}
+
+int profile_choose_type(const struct profile *profile, const char *name, struct error *error)
+{
+    if (!profile->sample_types.count)
+        return error_set(error, EINVAL, "it has no sample types");
+    const char *preferred = name ? name : profile_string(profile, profile->default_sample_type);
+    AUTO_BUFFER others = {0};
+    VEC_FOREACH (type, &profile->sample_types) {
+        if (*preferred && text_equal(profile_string(profile, type->type), preferred))
+            return type - profile->sample_types.items;
+        buffer_printf(&others, "%s%s", others.size ? ", " : "",
+                      profile_string(profile, type->type));
+    }
+    if (name)
+        return error_set(error, EINVAL, "it has no sample type '%s', only %s", name, others.data);
+    return (int)profile->sample_types.count - 1;
 }

@@ -16,3 +16,5 @@ const char *profile_frame_name(const struct profile *profile,
 // A label's value; a number is written into `number`.
 const char *profile_label_text(const struct profile *profile, const struct profile_label *label,
                                struct short_text *number);
+// The position of the sample type with this name, or for NULL of the one to show by default.
+int profile_choose_type(const struct profile *profile, const char *name, struct error *error);

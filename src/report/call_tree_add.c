@@ -1,5 +1,4 @@
 // Turns one profile's samples into paths of the call tree.
-#include "base/buffer.h"
 #include "base/text.h"
 #include "profile/display.h"
 #include "report/call_tree.h"
@@ -203,21 +202,9 @@ static void add_sample(struct adder *adder, const struct profile_sample *sample,
 
 static int choose_column(struct call_tree *tree, const struct profile *profile, struct error *error)
 {
-    const char *wanted = tree->type ? tree->type : tree->options.type;
-    const char *preferred = wanted ? wanted : profile_string(profile, profile->default_sample_type);
-    AUTO_BUFFER names = {0};
-    int column = wanted ? -1 : (int)profile->sample_types.count - 1;
-    VEC_FOREACH (type, &profile->sample_types) {
-        const char *name = profile_string(profile, type->type);
-        buffer_printf(&names, "%s%s", names.size ? ", " : "", name);
-        if (text_equal(name, preferred))
-            column = type - profile->sample_types.items;
-    }
-    if (!profile->sample_types.count)
-        return error_set(error, EINVAL, "it has no sample types");
+    int column = profile_choose_type(profile, tree->type ? tree->type : tree->options.type, error);
     if (column < 0)
-        return error_set(error, EINVAL, "it has no sample type '%s', only %s", wanted, names.data);
-
+        return column;
     const char *unit = profile_string(profile, profile->sample_types.items[column].unit);
     if (!tree->type) {
         tree->type = xstrdup(profile_string(profile, profile->sample_types.items[column].type));

@@ -1,6 +1,7 @@
 #include "report/report.h"
 
 #include "base/file.h"
+#include "profile/display.h"
 #include "profile/merge.h"
 #include "profile/pprof.h"
 
@@ -88,6 +89,8 @@ int report_add(struct report *report, const struct profile *profile, enum side s
     note_label_keys(report, profile);
     if (report->tree)
         return call_tree_add(report->tree, profile, side, error);
+    if (report->options.type && profile_choose_type(profile, report->options.type, error) < 0)
+        return -EINVAL;
     if (report->options.filter)
         filter_start(report->options.filter, profile);
     return (side == SIDE_BASE ? merger_subtract : merger_add)(report->merger, profile, error);

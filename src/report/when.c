@@ -95,9 +95,10 @@ static bool read_calendar_time(const char *text, uint64_t now, uint64_t after, u
     parts.tm_hour = parts.tm_min = parts.tm_sec = 0;
 
     uint64_t fraction = 0;
+    bool has_clock = *text || !has_day;
     if (has_day && *text && !skip(&text, " ") && !skip(&text, "T"))
         return false;
-    if ((*text || !has_day) && !read_clock(&text, &parts, &fraction))
+    if (has_clock && !read_clock(&text, &parts, &fraction))
         return false;
     int seconds_east;
     const int *zone = *text ? &seconds_east : NULL;

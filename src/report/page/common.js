@@ -47,9 +47,27 @@ function prepareCanvas(canvas, width, height) {
 
 // ---- Numbers ----
 
-const TIME_UNITS = [["d", 864e11], ["h", 36e11], ["s", 1e9], ["ms", 1e6], ["µs", 1e3], ["ns", 1]];
-const SIZE_UNITS = [["T", 2 ** 40], ["G", 2 ** 30], ["M", 2 ** 20], ["K", 2 ** 10], ["B", 1]];
-const NANOSECONDS_IN = new Map([["nanoseconds", 1], ["microseconds", 1e3], ["milliseconds", 1e6], ["seconds", 1e9]]);
+const TIME_UNITS = [
+  ["d", 864e11],
+  ["h", 36e11],
+  ["s", 1e9],
+  ["ms", 1e6],
+  ["µs", 1e3],
+  ["ns", 1],
+];
+const SIZE_UNITS = [
+  ["T", 2 ** 40],
+  ["G", 2 ** 30],
+  ["M", 2 ** 20],
+  ["K", 2 ** 10],
+  ["B", 1],
+];
+const NANOSECONDS_IN = new Map([
+  ["nanoseconds", 1],
+  ["microseconds", 1e3],
+  ["milliseconds", 1e6],
+  ["seconds", 1e9],
+]);
 
 function rough(size, units) {
   const [name, scale] = units.find(([, least]) => size >= least) ?? units.at(-1);
@@ -126,9 +144,8 @@ class State {
       if (value === null) this.values.delete(key);
       else this.values.set(key, value);
     }
-    const address = location.href.split("#")[0] + "#" + this.values;
     try {
-      history[minor ? "replaceState" : "pushState"](null, "", address);
+      history[minor ? "replaceState" : "pushState"](null, "", "#" + this.values);
     } catch {
       // A sandboxed frame has no history; the view changes all the same.
     }

@@ -5,7 +5,11 @@ const NARROWEST_BOX = 0.4;
 const LONGEST_TOOLTIP_NAME = 600;
 // Hue and saturation.
 const KIND_COLOURS = {
-  marker: [220, 12], native: [27, 88], inlined: [48, 78], kernel: [212, 72], interpreted: [140, 46],
+  marker: [220, 12],
+  native: [27, 88],
+  inlined: [48, 78],
+  kernel: [212, 72],
+  interpreted: [140, 46],
 };
 
 // The shade, from 0 to 1, tells neighbours apart.
@@ -54,7 +58,8 @@ class Flame {
     const moved = zoom !== this.zoom;
     Object.assign(this, { zoom, search, width: this.scroller.clientWidth });
     this.layOut();
-    byId("extent").style.height = Math.max(this.rows.length * ROW_HEIGHT, this.scroller.clientHeight) + "px";
+    byId("extent").style.height =
+      Math.max(this.rows.length * ROW_HEIGHT, this.scroller.clientHeight) + "px";
     if (moved) {
       this.selected = null;
       hideTooltip();
@@ -164,21 +169,30 @@ class Flame {
     const row = this.rows[frame.depth];
     if (across) box = row[row.indexOf(box) + across] ?? box;
     if (down < 0) box = this.boxOf(frame.parent) ?? box;
-    if (down > 0) box = this.rows[frame.depth + 1]?.find((below) => below.frame.parent === frame) ?? box;
+    if (down > 0)
+      box = this.rows[frame.depth + 1]?.find((below) => below.frame.parent === frame) ?? box;
     this.reveal(box.frame.depth, 1);
     const { left, top } = this.canvas.getBoundingClientRect();
-    this.select(box.frame, left + box.x, top + box.frame.depth * ROW_HEIGHT - this.scroller.scrollTop + 6);
+    this.select(
+      box.frame,
+      left + box.x,
+      top + box.frame.depth * ROW_HEIGHT - this.scroller.scrollTop + 6,
+    );
   }
 
   describe(frame) {
     const { view, site } = frame;
     const { unit } = view.profile.data;
     const compares = view.isComparison;
-    const amount = (value) => `${formatValue(value, unit, compares)} (${formatShare(value, view.whole, compares)})`;
+    const amount = (value) =>
+      `${formatValue(value, unit, compares)} (${formatShare(value, view.whole, compares)})`;
     const lines = [];
-    if (compares) lines.push(`${formatValue(frame.base, unit)} → ${formatValue(frame.shown, unit)}`);
+    if (compares)
+      lines.push(`${formatValue(frame.base, unit)} → ${formatValue(frame.shown, unit)}`);
     const self = frame.selfShown - frame.selfBase;
-    lines.push(`Total ${amount(frame.shown - frame.base)}` + (self ? `, self ${amount(self)}` : ""));
+    lines.push(
+      `Total ${amount(frame.shown - frame.base)}` + (self ? `, self ${amount(self)}` : ""),
+    );
     if (!compares && frame.depth > this.zoom.depth && this.zoom.parent) {
       lines.push(`${formatShare(frame.shown, this.zoom.shown)} of the zoomed frame`);
     }

@@ -1,13 +1,15 @@
 // What the page does when the daemon serves it: asks for the timeline and for the chosen ranges.
 
 const DEFAULT_WINDOW_MINUTES = "60";
-const REFRESH_MILLISECONDS = 30000;
+const REFRESH_MILLISECONDS = 60000;
 const BUSY_RETRY_MILLISECONDS = 500;
 
 function apiAddress(route, parameters) {
   // fetch refuses an address that holds a password, as the page's own may.
   const address = new URL("api/" + route, location.origin + location.pathname);
-  address.search = new URLSearchParams(Object.entries(parameters).filter(([, value]) => value !== null));
+  address.search = new URLSearchParams(
+    Object.entries(parameters).filter(([, value]) => value !== null),
+  );
   return address.href;
 }
 
@@ -45,12 +47,16 @@ class Live {
   constructor(state, onProfile, onError) {
     this.state = state;
     this.timeline = new Timeline(([since, until], isBase) =>
-      isBase ? this.choose(this.range(), [since, until]) : state.set({ since, until }));
+      isBase ? this.choose(this.range(), [since, until]) : state.set({ since, until }),
+    );
     this.graphs = new Loader("graph", onProfile, onError);
     this.timelines = new Loader("timeline", (data) => this.receive(data), onError);
     byId("history").hidden = false;
     this.listen();
-    setInterval(() => document.hidden || this.state.time("to") || this.loadTimeline(true), REFRESH_MILLISECONDS);
+    setInterval(
+      () => document.hidden || this.state.time("to") || this.loadTimeline(true),
+      REFRESH_MILLISECONDS,
+    );
   }
 
   listen() {
@@ -76,7 +82,8 @@ class Live {
       if (this.chosen("base_")) return state.set({ base_since: null, base_until: null });
       // With nothing chosen, the newer half is compared with the older.
       const [start, until] = this.range();
-      const since = this.chosen("") ? start : Math.round((start + until) / 2);
+      const middle = this.data.bars.find((bar) => bar.start >= (start + until) / 2)?.start;
+      const since = this.chosen("") || !(middle < until) ? start : middle;
       this.choose([since, until], [2 * since - until, since]);
     });
     for (const id of ["since", "until"]) {
@@ -85,7 +92,11 @@ class Live {
         if (!(since > 0 && since < until)) return;
         const outside = since < this.data.since - 1000 || until > this.data.until + 1000;
         const margin = 2 * (until - since);
-        state.set({ since, until, ...(outside && { from: Math.max(since - margin, 1), to: until + margin }) });
+        state.set({
+          since,
+          until,
+          ...(outside && { from: Math.max(since - margin, 1), to: until + margin }),
+        });
       });
     }
   }
@@ -116,7 +127,9 @@ class Live {
     this.data = data;
     if (data.bars.length) this.whole ??= [data.bars[0].start, data.bars.at(-1).end];
     if (!this.range()) {
-      this.graphs.onError("There are no profiles here yet. The first is stored when an interval ends.");
+      this.graphs.onError(
+        "There are no profiles here yet. The first is stored when an interval ends.",
+      );
       setTimeout(() => this.loadTimeline(true), 4 * BUSY_RETRY_MILLISECONDS);
     }
     this.update();
@@ -129,20 +142,26 @@ class Live {
     byId("kind").hidden = !data.has_off_cpu && !state.get("kind");
     byId("kind").value = state.get("kind");
     const minutes = state.time("to") ? "" : state.get("window", DEFAULT_WINDOW_MINUTES);
-    for (const button of byId("windows").children) button.setAttribute("aria-pressed", button.value === minutes);
+    for (const button of byId("windows").children)
+      button.setAttribute("aria-pressed", button.value === minutes);
     ["since", "until"].forEach((id, i) => {
-      if (range && document.activeElement !== byId(id)) byId(id).value = formatTime(range[i]).replace(" ", "T");
+      if (range && document.activeElement !== byId(id))
+        byId(id).value = formatTime(range[i]).replace(" ", "T");
     });
     byId("magnify").disabled = !this.chosen("");
     byId("compare").disabled = !range;
     byId("compare").setAttribute("aria-pressed", Boolean(base));
-    byId("services").replaceChildren(...data.services.map((name, i) => {
-      const button = element("button", "", swatch(serviceColour(i)), serviceName(name));
-      button.disabled = name === null;
-      button.setAttribute("aria-pressed", name !== null && name === service);
-      button.addEventListener("click", () => state.set({ service: name === service ? null : name, zoom: null }));
-      return button;
-    }));
+    byId("services").replaceChildren(
+      ...data.services.map((name, i) => {
+        const button = element("button", "", swatch(serviceColour(i)), serviceName(name));
+        button.disabled = name === null;
+        button.setAttribute("aria-pressed", name !== null && name === service);
+        button.addEventListener("click", () =>
+          state.set({ service: name === service ? null : name, zoom: null }),
+        );
+        return button;
+      }),
+    );
   }
 
   update() {
@@ -152,9 +171,19 @@ class Live {
     const [range, base] = [this.range(), this.chosen("base_")];
     this.showControls(range, base);
     if (!range) return;
-    const query = { kind: state.get("kind") || null, since: range[0], until: range[1], service: state.get("service", null) };
+    const query = {
+      kind: state.get("kind") || null,
+      since: range[0],
+      until: range[1],
+      service: state.get("service", null),
+    };
     byId("download").href = apiAddress("pprof", query);
-    this.graphs.load({ ...query, base_since: base && base[0], base_until: base && base[1], by: state.get("by", "service_name") || null });
+    this.graphs.load({
+      ...query,
+      base_since: base && base[0],
+      base_until: base && base[1],
+      by: state.get("by", "service_name") || null,
+    });
     document.querySelector("main").classList.toggle("loading", Boolean(this.graphs.pending));
   }
 }

@@ -9,17 +9,25 @@ class Page {
     this.listen();
     const data = JSON.parse(byId("data").textContent);
     if (data) this.load(data);
-    else this.live = new Live(this.state, (loaded) => this.receive(loaded), (text) => this.fail(text));
+    else
+      this.live = new Live(
+        this.state,
+        (loaded) => this.receive(loaded),
+        (text) => this.fail(text),
+      );
     this.update();
   }
 
   listen() {
     const { state } = this;
-    const on = (id, type, action) => byId(id).addEventListener(type, ({ target }) => action(target.value));
+    const on = (id, type, action) =>
+      byId(id).addEventListener(type, ({ target }) => action(target.value));
     on("search", "input", (text) => state.set({ search: text || null }, true));
     on("by", "change", (by) => state.set({ by, zoom: null }));
     on("scale", "change", (scale) => state.set({ scale }));
-    on("invert", "click", () => state.set({ invert: state.get("invert") ? null : "1", zoom: null }));
+    on("invert", "click", () =>
+      state.set({ invert: state.get("invert") ? null : "1", zoom: null }),
+    );
     on("reset", "click", () => state.set({ zoom: null }));
     on("theme", "click", () => state.set({ theme: isDark() ? "light" : "dark" }, true));
     on("show-help", "click", () => byId("help").showModal());
@@ -31,8 +39,10 @@ class Page {
     const { flame, state } = this;
     const { key, target } = event;
     if (event.ctrlKey || event.metaKey || event.altKey || byId("help").open) return;
-    if (target === byId("search") && (key === "Enter" || key === "Escape")) byId("scroller").focus();
-    if (target.matches("input, select") || (key === "Enter" && target.matches("button, a, tr"))) return;
+    if (target === byId("search") && (key === "Enter" || key === "Escape"))
+      byId("scroller").focus();
+    if (target.matches("input, select") || (key === "Enter" && target.matches("button, a, tr")))
+      return;
     const move = (across, down) => () => {
       byId("scroller").focus();
       flame.step(across, down);
@@ -65,7 +75,10 @@ class Page {
     byId("title").textContent = printable(data.title);
     document.title = `${printable(data.title)} · profd`;
     const keys = [...new Set([...data.labels, data.by])].filter(Boolean).sort();
-    byId("by").replaceChildren(new Option("nothing", ""), ...keys.map((key) => new Option(printable(key), key)));
+    byId("by").replaceChildren(
+      new Option("nothing", ""),
+      ...keys.map((key) => new Option(printable(key), key)),
+    );
     byId("scale-choice").hidden = !data.base;
   }
 
@@ -76,7 +89,16 @@ class Page {
 
   fail(text) {
     document.querySelector("main").classList.remove("loading");
-    this.load({ title: "", labels: [], shown: {}, strings: [""], groups: [], sites: [], nodes: [-1, 0, 0], cells: [] });
+    this.load({
+      title: "",
+      labels: [],
+      shown: {},
+      strings: [""],
+      groups: [],
+      sites: [],
+      nodes: [-1, 0, 0],
+      cells: [],
+    });
     this.draw();
     this.notify(text);
   }
@@ -102,7 +124,8 @@ class Page {
     // Ranges that are dragged out are seldom equally long.
     const scale = state.get("scale", this.live ? "rates" : "totals");
     const [viewKey, text] = [JSON.stringify([by, inverted, scale]), state.get("search")];
-    if (viewKey !== this.viewKey) this.view = new View(profile, by, inverted, profile.baseScale(scale));
+    if (viewKey !== this.viewKey)
+      this.view = new View(profile, by, inverted, profile.baseScale(scale));
     if (text !== this.searchText) this.search = text ? new Search(profile, text) : null;
     [this.viewKey, this.searchText] = [viewKey, text];
 
@@ -125,7 +148,8 @@ class Page {
     const describe = (name, side, total) => {
       let text = `${name} ${formatValue(total, unit)}`;
       if (side.duration) text += ` in ${formatValue(side.duration, "nanoseconds")}`;
-      if (side.duration && type === "cpu" && unit === "nanoseconds") text += ` (${(total / side.duration).toFixed(2)} CPUs)`;
+      if (side.duration && type === "cpu" && unit === "nanoseconds")
+        text += ` (${(total / side.duration).toFixed(2)} CPUs)`;
       if (side.start) text += ` · ${formatSpan(side.start, side.end)}`;
       if (side.lost) text += ` · ${side.lost.toLocaleString("en")} samples lost`;
       return element("div", "", text);
@@ -141,7 +165,8 @@ class Page {
     let text = "";
     if (search) {
       const { shown, base } = search.within(zoom);
-      const words = (value, whole) => `${formatValue(value, this.profile.data.unit)} (${formatShare(value, whole)})`;
+      const words = (value, whole) =>
+        `${formatValue(value, this.profile.data.unit)} (${formatShare(value, whole)})`;
       text = `Matched ${view.isComparison ? words(base, zoom.base) + " → " : ""}${words(shown, zoom.shown)}`;
       if (zoom.parent) text += " of the zoomed frame";
     }
@@ -150,7 +175,11 @@ class Page {
 
   showLegend() {
     const entries = this.view.isComparison
-      ? [["less than the base", changeColour(-0.7)], ["the same", changeColour(0)], ["more", changeColour(0.7)]]
+      ? [
+          ["less than the base", changeColour(-0.7)],
+          ["the same", changeColour(0)],
+          ["more", changeColour(0.7)],
+        ]
       : KINDS.slice(1).map((kind) => [kind, kindColour(kind)]);
     if (this.search) entries.push(["match", matchColour()]);
     const notes = [];
@@ -158,7 +187,8 @@ class Page {
     if (this.profile.data.pruned) notes.push("The lightest calls are folded into [other].");
     byId("kinds").replaceChildren(
       ...entries.map(([name, colour]) => element("span", "", swatch(colour), name)),
-      ...notes.map((note) => element("span", "", note)));
+      ...notes.map((note) => element("span", "", note)),
+    );
   }
 }
 

@@ -15,7 +15,9 @@ class Profile {
       for (let i = 0; i < values.length; i++) values[i] = list[i * width + offset];
       return values;
     };
-    [this.parent, this.name, this.site] = [0, 1, 2].map((i) => column(Int32Array, data.nodes, 3, i));
+    [this.parent, this.name, this.site] = [0, 1, 2].map((i) =>
+      column(Int32Array, data.nodes, 3, i),
+    );
     [this.cellNode, this.cellGroup] = [0, 1].map((i) => column(Int32Array, data.cells, 4, i));
     [this.cellShown, this.cellBase] = [2, 3].map((i) => column(Float64Array, data.cells, 4, i));
     this.numberDepthFirst();
@@ -37,7 +39,10 @@ class Profile {
   }
 
   siteOf(node) {
-    const [file, module, line, kind] = this.data.sites.slice(4 * this.site[node], 4 * this.site[node] + 4);
+    const [file, module, line, kind] = this.data.sites.slice(
+      4 * this.site[node],
+      4 * this.site[node] + 4,
+    );
     return { file: this.strings[file], module: this.strings[module], line, kind: KINDS[kind] };
   }
 
@@ -104,7 +109,9 @@ class View {
   constructor(profile, by, inverted, scale) {
     Object.assign(this, { profile, by, inverted, scale });
     const { place, cellNode } = profile;
-    const cells = Array.from(cellNode.keys()).sort((a, b) => place[cellNode[a]] - place[cellNode[b]]);
+    const cells = Array.from(cellNode.keys()).sort(
+      (a, b) => place[cellNode[a]] - place[cellNode[b]],
+    );
     this.root = new Frame(this, null, "all", -1, cells, null);
     this.isComparison = Boolean(profile.data.base);
     // As in pprof, a change is a share of the base.
@@ -125,7 +132,10 @@ class View {
     for (const cell of frame.cells) parts.get(values[profile.cellGroup[cell]]).push(cell);
     return [...parts]
       .filter(([, cells]) => cells.length)
-      .map(([value, cells]) => new Frame(this, frame, `${printable(this.by)}=${value}`, -1, cells, null));
+      .map(
+        ([value, cells]) =>
+          new Frame(this, frame, `${printable(this.by)}=${value}`, -1, cells, null),
+      );
   }
 
   // The cells are in depth-first order, so each callee has one run of them.
@@ -141,7 +151,9 @@ class View {
       while (next < cells.length && place[cellNode[cells[next]]] < end[child]) next++;
       if (next === first) continue;
       const nodes = new Array(next - first).fill(child);
-      children.push(new Frame(this, frame, strings[name[child]], name[child], cells.slice(first, next), nodes));
+      children.push(
+        new Frame(this, frame, strings[name[child]], name[child], cells.slice(first, next), nodes),
+      );
     }
     return children;
   }
@@ -157,7 +169,10 @@ class View {
       cells.push(cell);
       nodes.push(node);
     });
-    return Array.from(parts, ([id, [cells, nodes]]) => new Frame(this, frame, strings[id], id, cells, nodes));
+    return Array.from(
+      parts,
+      ([id, [cells, nodes]]) => new Frame(this, frame, strings[id], id, cells, nodes),
+    );
   }
 
   // The frame with this path, or the last one on the way to it.
@@ -174,7 +189,8 @@ class View {
 
   // Each function in the frame's samples. In a comparison, the values are changes.
   functionsOf(frame) {
-    const { parent, name, place, end, nodeAt, cellNode, cellShown, cellBase, strings } = this.profile;
+    const { parent, name, place, end, nodeAt, cellNode, cellShown, cellBase, strings } =
+      this.profile;
     const self = new Float64Array(parent.length);
     const used = new Uint8Array(parent.length);
     for (const cell of frame.cells) {
@@ -192,7 +208,8 @@ class View {
       const node = nodeAt[at];
       if (!used[node]) continue;
       const id = name[node];
-      if (!rowOf[id]) rows.push((rowOf[id] = { id, node, name: strings[id], self: 0, total: 0, until: 0 }));
+      if (!rowOf[id])
+        rows.push((rowOf[id] = { id, node, name: strings[id], self: 0, total: 0, until: 0 }));
       const row = rowOf[id];
       row.self += self[node];
       // A recursive function counts once in each stack.
@@ -209,7 +226,9 @@ class View {
 class Search {
   constructor(profile, text) {
     const flags = /[A-Z]/.test(text) ? "" : "i";
-    const literal = flags ? (name) => name.toLowerCase().includes(text) : (name) => name.includes(text);
+    const literal = flags
+      ? (name) => name.toLowerCase().includes(text)
+      : (name) => name.includes(text);
     let test = literal;
     try {
       const pattern = new RegExp(text, flags);

@@ -31,25 +31,38 @@ class Table {
     byId("rows").replaceChildren(...rows.slice(0, MAX_TABLE_ROWS).map((row) => this.rowOf(row)));
     if (hadFocus) byId("rows").firstChild?.focus();
     const hidden = rows.length - MAX_TABLE_ROWS;
-    byId("more").textContent = hidden > 0 ? `${hidden.toLocaleString("en")} more: search or zoom to see them` : "";
+    byId("more").textContent =
+      hidden > 0 ? `${hidden.toLocaleString("en")} more: search or zoom to see them` : "";
   }
 
   cellOf(value) {
     const { whole, isComparison, profile } = this.zoom.view;
     const tone = !isComparison || !value ? "" : value > 0 ? "more" : "less";
     const share = element("span", "quiet", formatShare(value, whole, isComparison));
-    const cell = element("td", tone, formatValue(value, profile.data.unit, isComparison), " ", share);
+    const cell = element(
+      "td",
+      tone,
+      formatValue(value, profile.data.unit, isComparison),
+      " ",
+      share,
+    );
     cell.style.setProperty("--share", formatShare(Math.abs(value), whole));
     return cell;
   }
 
   rowOf({ name, node, self, total }) {
     const colour = kindColour(this.zoom.view.profile.siteOf(node).kind);
-    const label = element("td", "", swatch(colour), shorten(name.length > 24 ? withoutPath(name) : name, 300));
+    const label = element(
+      "td",
+      "",
+      swatch(colour),
+      shorten(name.length > 24 ? withoutPath(name) : name, 300),
+    );
     label.title = name;
     const row = element("tr", "", label, this.cellOf(self), this.cellOf(total));
     const exactly = `^${name.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")}$`;
-    const choose = () => this.state.set({ search: this.state.get("search") === exactly ? null : exactly });
+    const choose = () =>
+      this.state.set({ search: this.state.get("search") === exactly ? null : exactly });
     row.tabIndex = 0;
     row.addEventListener("click", choose);
     row.addEventListener("keydown", (event) => event.key === "Enter" && choose());

@@ -1,8 +1,19 @@
 // Stacked bars of time by service, on which ranges are chosen. Times are in milliseconds.
 
-const SERVICE_COLOURS = ["#4c8be8", "#ee9440", "#4db37e", "#d868a4", "#9377dd", "#3fb5c4", "#d4b53c", "#e2695f"];
+const SERVICE_COLOURS = [
+  "#4c8be8",
+  "#ee9440",
+  "#4db37e",
+  "#d868a4",
+  "#9377dd",
+  "#3fb5c4",
+  "#d4b53c",
+  "#e2695f",
+];
 const OTHER_SERVICES_COLOUR = "#9aa3b2";
-const TICK_SECONDS = [1, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 43200, 86400, 604800, 2592000];
+const TICK_SECONDS = [
+  1, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 43200, 86400, 604800, 2592000,
+];
 const PLOT = { left: 62, top: 6, bottom: 18 };
 
 const serviceColour = (index) => SERVICE_COLOURS[index] ?? OTHER_SERVICES_COLOUR;
@@ -41,12 +52,18 @@ class Timeline {
 
   xOf(time) {
     const { since, until } = this.data;
-    return PLOT.left + clamp((time - since) / (until - since), 0, 1) * (this.canvas.clientWidth - PLOT.left);
+    return (
+      PLOT.left +
+      clamp((time - since) / (until - since), 0, 1) * (this.canvas.clientWidth - PLOT.left)
+    );
   }
 
   timeAt({ offsetX }) {
     const { since, until } = this.data;
-    return since + clamp((offsetX - PLOT.left) / (this.canvas.clientWidth - PLOT.left), 0, 1) * (until - since);
+    return (
+      since +
+      clamp((offsetX - PLOT.left) / (this.canvas.clientWidth - PLOT.left), 0, 1) * (until - since)
+    );
   }
 
   // The whole bars that the drag touches, since a stored profile cannot be split.
@@ -65,7 +82,11 @@ class Timeline {
       const text = `${bar.rates[i].toFixed(2)} ${serviceName(name)}`;
       return bar.rates[i] ? [element("div", "", swatch(serviceColour(i)), text)] : [];
     });
-    showTooltip([element("div", "name", formatSpan(bar.start, bar.end)), ...lines], event.clientX, event.clientY);
+    showTooltip(
+      [element("div", "name", formatSpan(bar.start, bar.end)), ...lines],
+      event.clientX,
+      event.clientY,
+    );
   }
 
   draw() {
@@ -75,7 +96,8 @@ class Timeline {
     const floor = height - PLOT.bottom;
     const highest = Math.max(0.01, ...this.data.bars.map((bar) => sumOf(bar.rates)));
     const power = 10 ** Math.floor(Math.log10(highest));
-    const top = power * [1, 1.2, 1.6, 2, 3, 4, 6, 8, 10].find((step) => step * power >= highest * 0.999);
+    const top =
+      power * [1, 1.2, 1.6, 2, 3, 4, 6, 8, 10].find((step) => step * power >= highest * 0.999);
     context.font = "11px " + cssValue("--sans");
     this.drawAxes(context, top, floor);
 
@@ -84,14 +106,32 @@ class Timeline {
       let y = floor;
       bar.rates.forEach((rate, i) => {
         const tall = (rate / top) * (floor - PLOT.top);
-        context.globalAlpha = this.service === null || this.service === this.data.services[i] ? 1 : 0.2;
+        context.globalAlpha =
+          this.service === null || this.service === this.data.services[i] ? 1 : 0.2;
         context.fillStyle = serviceColour(i);
-        context.fillRect(left, (y -= tall), right - left > 5 ? right - left - 1 : Math.max(right - left, 1), tall);
+        context.fillRect(
+          left,
+          (y -= tall),
+          right - left > 5 ? right - left - 1 : Math.max(right - left, 1),
+          tall,
+        );
       });
     }
     const dragged = this.dragged();
-    this.drawRange(context, (this.drag?.isBase && dragged) || this.base, "base", cssValue("--quiet"), floor);
-    this.drawRange(context, (!this.drag?.isBase && dragged) || this.range, "shown", cssValue("--accent"), floor);
+    this.drawRange(
+      context,
+      (this.drag?.isBase && dragged) || this.base,
+      "base",
+      cssValue("--quiet"),
+      floor,
+    );
+    this.drawRange(
+      context,
+      (!this.drag?.isBase && dragged) || this.range,
+      "shown",
+      cssValue("--accent"),
+      floor,
+    );
     context.globalAlpha = 1;
   }
 
@@ -108,12 +148,16 @@ class Timeline {
       const unit = part < 1 ? "" : this.data.type === "cpu" ? " CPU" : " s/s";
       context.fillText(Number((part * top).toPrecision(3)) + unit, PLOT.left - 6, y + 4);
     }
-    const step = 1000 * (TICK_SECONDS.find((seconds) => (until - since) / seconds / 1000 < width / 90) ?? 31536000);
+    const step =
+      1000 *
+      (TICK_SECONDS.find((seconds) => (until - since) / seconds / 1000 < width / 90) ?? 31536000);
     const zone = new Date(since).getTimezoneOffset() * 60000;
     context.textAlign = "center";
     for (let time = Math.ceil((since - zone) / step) * step + zone; time < until; time += step) {
       const text = formatTime(time);
-      const label = text.endsWith("00:00:00") ? text.slice(5, 10) : text.slice(11, step < 60000 ? 19 : 16);
+      const label = text.endsWith("00:00:00")
+        ? text.slice(5, 10)
+        : text.slice(11, step < 60000 ? 19 : 16);
       context.fillRect(Math.round(this.xOf(time)), floor, 1, 4);
       if (this.xOf(time) < width - 24) context.fillText(label, this.xOf(time), floor + 15);
     }

@@ -1,0 +1,46 @@
+// What `profd top` shows, and how keys change it. It touches neither the terminal nor the clock.
+#pragma once
+
+#include "cli/top_terminal.h"
+#include "report/outline.h"
+
+enum top_pane {
+    PANE_FUNCTIONS,
+    PANE_PROCESSES,
+    PANE_COUNT,
+};
+
+struct top_process {
+    int64_t pid, time;
+    const char *comm, *service;
+};
+
+// Zero it, and set the window.
+struct top_view {
+    uint64_t window;
+    VEC(struct profile *) profiles; // oldest first
+
+    // What was chosen.
+    enum function_order order;
+    enum top_pane pane;
+    size_t cursors[PANE_COUNT];
+    int64_t pid;         // the one process to show, or 0
+    string_list callees; // the functions that were opened in turn; the last one's callers show
+    bool is_paused;
+
+    // What follows from it.
+    struct call_tree *tree;
+    function_rows functions;
+    VEC(struct top_process) processes;
+    int64_t total, duration;
+    int64_t shown_total; // of the chosen process
+};
+
+void top_view_free(struct top_view *view);
+// Takes the profile over.
+void top_view_add(struct top_view *view, struct profile *profile);
+void top_view_press(struct top_view *view, int key);
+
+// Appends a whole screen, or without `is_live` plain lines with no cursor and no keys.
+void top_view_draw(const struct top_view *view, struct screen_size size, bool is_live,
+                   struct buffer *out);

@@ -1,0 +1,248 @@
+#include "daemon/page_query.h"
+
+#include <fcntl.h>
+#include <malloc.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "output/store_read.h"
+#include "profile/merge.h"
+#include "profile/pprof.h"
+#include "report/html.h"
+#include "report/timeline.h"
+#include "report/tree_profile.h"
+
+// About 100,000 nodes.
+#define GRAPH_MEMORY (6 * MIB)
+#define MERGE_MEMORY (12 * MIB)
+// For the above and the one stored profile that is being read.
+#define PROCESS_MEMORY (48 * MIB)
+// Behind the host's own work, yet not starved on the busy host that someone wants to look at.
+#define NICENESS 10
+
+#define FIELD(name) offsetof(struct page_query, name)
+#define TIME_OPTION(name)                                                                          \
+    {                                                                                              \
+#name, 0, OPTION_NUMBER, FIELD(name), "MS", .help = "", .max = INT64_MAX / MILLISECOND     \
+    }
+
+const struct option_spec PAGE_QUERY_OPTIONS[] = {
+    {"kind", 0, OPTION_CHOICE, FIELD(kind), .help = "", .choices = STORE_KIND_NAMES},
+    TIME_OPTION(since),
+    TIME_OPTION(until),
+    TIME_OPTION(base_since),
+    TIME_OPTION(base_until),
+    TIME_OPTION(last),
+    {"service", 0, OPTION_TEXT, FIELD(service), "NAME", .help = ""},
+    {"by", 0, OPTION_TEXT, FIELD(by), "LABEL", .help = ""},
+    {0},
+};
+
+void page_query_confine(void)
+{
+    prctl(PR_SET_NAME, "profd-query");
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    prctl(PR_SET_DUMPABLE, 0);
+    setpriority(PRIO_PROCESS, 0, NICENESS);
+    // A fixed threshold gives large tables back to the system as soon as they are freed.
+    mallopt(M_MMAP_THRESHOLD, MIB);
+    AUTO_CLOSE int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+    if (score >= 0)
+        fd_write_all(score, "1000", strlen("1000"));
+#ifndef PROFD_SANITIZED
+    setrlimit(RLIMIT_DATA, &(struct rlimit){PROCESS_MEMORY, PROCESS_MEMORY});
+#endif
+}
+
+struct reading {
+    const char *directory;
+    const struct page_query *query;
+    struct filter *filter;
+    FILE *out;
+
+    struct store_query range;
+    enum side side;
+    size_t taken;
+    // Profiles go to the one of these that is set.
+    struct timeline *timeline;
+    struct call_tree *tree;
+    struct merger *merger;
+};
+
+// Neighbours overlap by the rounding of their times, which should not bring them into a range.
+static bool only_grazes(const struct store_entry *entry, struct store_query range)
+{
+    uint64_t until = range.until ? range.until : UINT64_MAX;
+    uint64_t overlap = MIN(entry->start + entry->duration, until) - MAX(entry->start, range.since);
+    return overlap < MIN(entry->duration, until - range.since) / 10;
+}
+
+static int take(const struct profile *profile, const struct store_entry *entry, void *context,
+                UNUSED struct error *error)
+{
+    struct reading *reading = context;
+    struct error misfit;
+    int result = 0;
+    if (reading->timeline) {
+        timeline_add(reading->timeline, profile, entry->start, entry->start + entry->duration);
+    } else if (only_grazes(entry, reading->range)) {
+        return 0;
+    } else if (reading->tree) {
+        result = call_tree_add(reading->tree, profile, reading->side, &misfit);
+    } else {
+        filter_start(reading->filter, profile);
+        result = merger_add(reading->merger, profile, &misfit);
+        if (merger_memory(reading->merger) > MERGE_MEMORY)
+            return -E2BIG;
+    }
+    reading->taken += result == 0;
+    if (result < 0) {
+        AUTO_FREE char *path = store_entry_path(reading->directory, entry);
+        log_message("skipping %s: %s", path, misfit.text);
+    }
+    return 0;
+}
+
+static int read_side(struct reading *reading, enum side side, struct error *error)
+{
+    const struct page_query *query = reading->query;
+    bool is_base = side == SIDE_BASE;
+    reading->side = side;
+    reading->taken = 0;
+    reading->range = (struct store_query){
+        .kind = query->kind,
+        .since = (is_base ? query->base_since : query->since) * MILLISECOND,
+        .until = (is_base ? query->base_until : query->until) * MILLISECOND,
+    };
+    int result = store_read(reading->directory, reading->range, take, reading, error);
+    if (result >= 0 && !reading->taken)
+        return error_set(error, ENOENT, "no profile is stored for the %s",
+                         is_base ? "range to compare with" : "chosen range");
+    return MIN(result, 0);
+}
+
+static const char *type_of(enum store_kind kind)
+{
+    return kind == STORE_CPU ? "cpu" : "off_cpu";
+}
+
+static int answer_timeline(struct reading *reading, struct error *error)
+{
+    const struct page_query *query = reading->query;
+    AUTO_FREE store_entries entries = {0};
+    int result = store_scan(reading->directory, &entries, error);
+    if (result < 0)
+        return result;
+    uint64_t oldest = UINT64_MAX, newest = 0;
+    bool has_off_cpu = false;
+    VEC_FOREACH (entry, &entries) {
+        has_off_cpu |= entry->kind == STORE_OFF_CPU;
+        if (entry->kind == query->kind) {
+            oldest = MIN(oldest, entry->start);
+            newest = MAX(newest, entry->start + entry->duration);
+        }
+    }
+    struct store_query range = {query->kind, query->since * MILLISECOND,
+                                query->until * MILLISECOND};
+    if (!range.until)
+        range.until = newest ? newest : clock_realtime();
+    if (query->last)
+        range.since = range.until - MIN(query->last * MILLISECOND, range.until);
+    // A young store fills the timeline rather than huddling at its end.
+    if (!query->since && oldest < range.until)
+        range.since = MAX(range.since, oldest);
+    range.until = MAX(range.until, range.since + MILLISECOND);
+
+    CLEANUP(timeline_freep)
+    struct timeline *timeline = timeline_new(type_of(query->kind), range.since, range.until);
+    reading->timeline = timeline;
+    result = store_read(reading->directory, range, take, reading, error);
+    if (result < 0)
+        return result;
+    fprintf(reading->out, "{\"has_off_cpu\":%s,", has_off_cpu ? "true" : "false");
+    timeline_write(timeline, reading->out);
+    fputs("}\n", reading->out);
+    return 0;
+}
+
+static struct call_tree *new_tree(struct reading *reading, const string_list *labels, size_t limit)
+{
+    return reading->tree = call_tree_new(&(struct call_tree_options){
+               .type = type_of(reading->query->kind),
+               .filter = reading->filter,
+               .group_labels = labels,
+               .memory_limit = limit,
+           });
+}
+
+static int answer_graph(struct reading *reading, struct error *error)
+{
+    char *label = reading->query->by;
+    string_list by = {&label, label ? 1 : 0, 0};
+    CLEANUP(call_tree_freep) struct call_tree *tree = new_tree(reading, &by, GRAPH_MEMORY);
+    int result = read_side(reading, SIDE_SHOWN, error);
+    if (result == 0 && (reading->query->base_since || reading->query->base_until))
+        result = read_side(reading, SIDE_BASE, error);
+    if (result < 0)
+        return result;
+    char host[HOST_NAME_MAX + 1] = "";
+    gethostname(host, sizeof(host) - 1);
+    write_graph_json(tree, &(struct layout){.title = host, .by = &by}, reading->out);
+    return 0;
+}
+
+static bool keep_sample(const struct profile *profile, size_t sample, void *filter)
+{
+    return filter_keeps(filter, profile, sample);
+}
+
+static int merge_in_full(struct reading *reading, struct profile **profile, struct error *error)
+{
+    struct merge_options options = {.keep_sample = keep_sample, .context = reading->filter};
+    CLEANUP(merger_freep) struct merger *merger = reading->merger = merger_new(&options);
+    int result = read_side(reading, SIDE_SHOWN, error);
+    if (result == 0)
+        *profile = merger_finish(merger);
+    return result;
+}
+
+static int merge_by_name(struct reading *reading, struct profile **profile, struct error *error)
+{
+    string_list by = {(char *[]){"service_name"}, 1, 0};
+    CLEANUP(call_tree_freep) struct call_tree *tree = new_tree(reading, &by, GRAPH_MEMORY);
+    int result = read_side(reading, SIDE_SHOWN, error);
+    if (result < 0)
+        return result;
+    *profile = call_tree_to_profile(tree);
+    profile_add_comment(*profile, "reduced to services and function names to fit the daemon's "
+                                  "memory; profd report --format pprof gives all of it");
+    return 0;
+}
+
+static int answer_pprof(struct reading *reading, struct error *error)
+{
+    CLEANUP(profile_freep) struct profile *profile = NULL;
+    int result = merge_in_full(reading, &profile, error);
+    if (result == -E2BIG) {
+        malloc_trim(0);
+        result = merge_by_name(reading, &profile, error);
+    }
+    return result < 0 ? result : pprof_write(profile, fileno(reading->out), error);
+}
+
+int page_query_answer(const char *question, const char *directory, const struct page_query *query,
+                      FILE *out, struct error *error)
+{
+    AUTO_FREE char *service = query->service ? xasprintf("service_name=%s", query->service) : NULL;
+    string_list conditions = {&service, service ? 1 : 0, 0};
+    CLEANUP(filter_freep) struct filter *filter = filter_new(&conditions, NULL, error);
+    struct reading reading = {directory, query, filter, .out = out};
+    if (text_equal(question, "timeline"))
+        return answer_timeline(&reading, error);
+    return (text_equal(question, "graph") ? answer_graph : answer_pprof)(&reading, error);
+}

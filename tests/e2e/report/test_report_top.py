@@ -1,0 +1,100 @@
+"""profd top, on a terminal that pyte emulates."""
+
+import os
+import pty
+import re
+import select
+import signal
+import termios
+
+import pyte
+import pytest
+
+from support.profd import OWN_PID_NAMESPACE, PROFD, profd, wait_until
+
+pytestmark = pytest.mark.sanitized
+
+FAST = "--interval", "200ms", "-F", "499"
+DOWN, ESCAPE = "\x1b[B", "\x1b"
+
+
+class Terminal:
+    def __init__(self, spawn, *command):
+        self.master, self.slave = pty.openpty()
+        termios.tcsetwinsize(self.master, (24, 100))
+        self.modes = termios.tcgetattr(self.slave)
+        self.screen = pyte.Screen(100, 24)
+        self.stream = pyte.ByteStream(self.screen)
+        self.output = b""
+        streams = dict.fromkeys(["stdin", "stdout", "stderr"], self.slave)
+        self.process = spawn(*command, env={**os.environ, "TERM": "xterm"}, **streams)
+
+    def text(self):
+        while select.select([self.master], [], [], 0)[0]:
+            data = os.read(self.master, 65536)
+            self.output += data
+            self.stream.feed(data)
+        return "\n".join(line.rstrip() for line in self.screen.display)
+
+    def expect(self, pattern, keys=""):
+        os.write(self.master, keys.encode())
+        try:
+            return wait_until(lambda: re.search(pattern, self.text()))
+        except AssertionError:
+            pytest.fail(f"no {pattern} on the screen:\n{self.text()}")
+
+    def expect_clean_end(self):
+        wait_until(lambda: self.text() and self.process.poll() is not None)
+        assert self.process.returncode == 0, self.text()
+        self.text()
+        assert self.output.endswith(b"\x1b[?25h\x1b[?1049l")
+        assert termios.tcgetattr(self.slave) == self.modes
+
+
+def test_keys_show_callers_sort_and_choose_a_process(compiled, spawn):
+    program = compiled("two_callers.c")
+    first, second = spawn(program, "first"), spawn(program, "\x1b]0;owned\x07")
+    terminal = Terminal(spawn, PROFD, "top", "-p", f"{first.pid},{second.pid}", *FAST)
+    terminal.expect(rf"{first.pid} +first")
+    terminal.expect(rf"{second.pid} +\\x1b\]0;owned\\x07")
+    terminal.expect(r"FUNCTION\n +(9\d|100)\.\d .* spin\n")
+    assert terminal.screen.title == ""
+
+    terminal.expect(r"CALLERS of spin\n +[678]\d\.\d .* often\n +[123]\d\.\d .* seldom\n", "\r")
+    terminal.expect(r"CALLERS of seldom\n.* main\n", DOWN + "\r")
+    terminal.expect(r"CALLERS of spin", ESCAPE)
+    terminal.expect(r"(?s)FUNCTION\^\n.* main\n.* often\n.* seldom\n.* spin\n", "\x7fn")
+    terminal.expect(r"vTOTAL%", "t")
+    terminal.expect(rf"FUNCTION in ({first.pid}|{second.pid})\n", "\t\r")
+    terminal.expect(r"\(paused\)", " ")
+    os.write(terminal.master, b"q")
+    terminal.expect_clean_end()
+
+
+def test_a_tiny_terminal_and_a_signal_leave_it_as_it_was(compiled, spawn):
+    target = spawn(compiled("two_callers.c"), "spinner")
+    terminal = Terminal(spawn, PROFD, "top", "-p", target.pid, *FAST)
+    terminal.expect("spin\n")
+    termios.tcsetwinsize(terminal.master, (2, 9))
+    terminal.screen.resize(2, 9)
+    terminal.process.send_signal(signal.SIGWINCH)
+    terminal.expect("^profd top\n$")
+    terminal.process.terminate()
+    terminal.expect_clean_end()
+
+
+def test_without_a_terminal_it_prints_plain_updates_of_all_processes(compiled):
+    script = f'{compiled("two_callers.c")} spinner & exec "$@"'
+    result = profd("top", "-n", 3, *FAST, prefix=[*OWN_PID_NAMESPACE, "sh", "-c", script, "sh"])
+    assert result.stdout.count("profd top: ") == 3
+    assert re.search(r" 2 +spinner", result.stdout) and " spin\n" in result.stdout
+    assert "\x1b" not in result.stdout
+
+
+def test_it_ends_with_its_target(spawn):
+    target = spawn("sleep", "infinity")
+    top = spawn(PROFD, "top", "-p", target.pid, *FAST, stdout=-1, stderr=-1, text=True)
+    assert top.stdout.readline().startswith("profd top: ")
+    target.kill()
+    assert "the target has exited" in top.communicate(timeout=60)[1]
+    assert top.returncode == 0

@@ -1,0 +1,85 @@
+#include "unit.h"
+
+#include "base/text.h"
+#include "report/outline.h"
+
+#define MEMORY_LIMIT (256 * KIB)
+#define NOISE_SAMPLES 5000
+
+static void add_stack(struct profile *profile, const uint32_t *stack, size_t depth, int64_t pid,
+                      int64_t value)
+{
+    struct profile_label label = {.key = profile_add_string(profile, "pid"), .number = pid};
+    struct profile_sample sample = {profile_add_stack(profile, stack, depth),
+                                    profile_add_label_set(profile, &label, 1)};
+    profile_add_sample(profile, sample, &value);
+}
+
+// main calls hot, which is as heavy as a mass of stacks and processes that never come again.
+static struct profile *noisy_profile(uint64_t *seed)
+{
+    struct profile *profile = profile_new();
+    profile_add_sample_type(profile, "samples", "count");
+    uint32_t entry = profile_add_named_location(profile, "main");
+    add_stack(profile, (uint32_t[]){profile_add_named_location(profile, "hot"), entry}, 2, 1,
+              NOISE_SAMPLES);
+    for (int i = 0; i < NOISE_SAMPLES; i++) {
+        uint32_t stack[] = {profile_add_location(profile, 0, next_random(seed)),
+                            profile_add_location(profile, 0, next_random(seed) % 50), entry};
+        add_stack(profile, stack, ARRAY_SIZE(stack), next_random(seed), 1);
+    }
+    return profile;
+}
+
+static void pruning_bounds_memory_and_keeps_totals_and_heavy_calls(UNUSED void **state)
+{
+    struct call_tree_options options = {.memory_limit = MEMORY_LIMIT, .group_by_all_labels = true};
+    CLEANUP(call_tree_freep) struct call_tree *tree = call_tree_new(&options);
+    uint64_t seed = 1;
+    for (int round = 0; round < 10; round++) {
+        CLEANUP(profile_freep) struct profile *profile = noisy_profile(&seed);
+        assert_int_equal(call_tree_add(tree, profile, SIDE_SHOWN, NULL), 0);
+        assert_true(call_tree_memory(tree) <= MEMORY_LIMIT);
+    }
+    assert_true(tree->is_pruned);
+    AUTO_OUTLINE outline = outline_of(tree, OUTLINE_BY_CHANGE);
+    AUTO_FREE function_rows functions = {0};
+    outline_functions(&outline, 0, &functions);
+    function_rows_sort(&functions, FUNCTIONS_BY_TOTAL);
+    assert_string_equal(functions.items[0].name, "main");
+    assert_int_equal(functions.items[0].total.of[SIDE_SHOWN], 20 * NOISE_SAMPLES);
+    assert_int_equal(functions.items[0].self.of[SIDE_SHOWN], 0);
+    assert_string_equal(functions.items[1].name, "hot");
+    assert_int_equal(functions.items[1].self.of[SIDE_SHOWN], 10 * NOISE_SAMPLES);
+}
+
+static void a_recursive_caller_counts_once(UNUSED void **state)
+{
+    CLEANUP(profile_freep) struct profile *profile = profile_new();
+    profile_add_sample_type(profile, "samples", "count");
+    uint32_t entry = profile_add_named_location(profile, "main");
+    uint32_t walk = profile_add_named_location(profile, "walk");
+    add_stack(profile, (uint32_t[]){walk, walk, walk, entry}, 4, 1, 5);
+    add_stack(profile, (uint32_t[]){walk, entry}, 2, 1, 2);
+    CLEANUP(call_tree_freep) struct call_tree *tree = call_tree_new(NULL);
+    assert_int_equal(call_tree_add(tree, profile, SIDE_SHOWN, NULL), 0);
+
+    AUTO_OUTLINE outline = outline_of(tree, OUTLINE_BY_NAME);
+    AUTO_FREE function_rows callers = {0};
+    outline_callers(&outline, "walk", &callers);
+    assert_int_equal(callers.count, 2);
+    VEC_FOREACH (caller, &callers) {
+        bool is_main = text_equal(caller->name, "main");
+        assert_int_equal(caller->self.of[SIDE_SHOWN], is_main ? 2 : 5);
+        assert_int_equal(caller->total.of[SIDE_SHOWN], is_main ? 7 : 5);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(pruning_bounds_memory_and_keeps_totals_and_heavy_calls),
+        cmocka_unit_test(a_recursive_caller_counts_once),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
