@@ -45,12 +45,18 @@ struct object_cache *object_cache_new(void)
     return NEW(struct object_cache);
 }
 
+static void free_object(struct object *object)
+{
+    free(object->runtime);
+    free(object);
+}
+
 void object_cache_free(struct object_cache *cache)
 {
     while (cache->open.count)
         close_object(cache, cache->open.count - 1);
     U64MAP_FOREACH (slot, &cache->objects)
-        free(slot->value);
+        free_object(slot->value);
     u64map_free(&cache->objects);
     vec_free(&cache->open);
     free(cache);
@@ -118,7 +124,7 @@ static void evict_unused(struct object_cache *cache)
         return;
     vec_sort(&unused, compare_last_used);
     for (size_t i = 0; i < unused.count - MAX_UNUSED_OBJECTS / 2; i++)
-        free(u64map_remove(&cache->objects, hash_identity(&unused.items[i]->identity)));
+        free_object(u64map_remove(&cache->objects, hash_identity(&unused.items[i]->identity)));
 }
 
 void object_cache_sweep(struct object_cache *cache, uint64_t now)

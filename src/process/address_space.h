@@ -37,3 +37,11 @@ static inline uint64_t mapping_offset_of(const struct mapping *mapping, uint64_t
 {
     return address - mapping->start + mapping->offset;
 }
+
+// Whether it holds JIT code: anonymous memory, or a file that is not ELF, such as a memfd.
+static inline bool mapping_is_generated(const struct mapping *mapping)
+{
+    const struct object *object = mapping->object;
+    return mapping->backing->kind == BACKING_ANONYMOUS ||
+           (object && object->has_facts && !object->facts.machine);
+}

@@ -96,6 +96,7 @@ void process_table_map(struct process_table *table, pid_t pid, const struct maps
     // After an exec the kernel maps the program first.
     if (process->is_complete && !process->exe && backing->kind == BACKING_FILE)
         process->exe = backing_ref(backing);
+    process->file_changes += backing->kind == BACKING_FILE;
     address_space_map(&process->space, entry, backing, time);
     backing_unref(backing);
 }
@@ -139,6 +140,7 @@ void process_table_adopt(struct process_table *table, struct process *process,
             process->exe = backing_ref(backing);
         backing_unref(backing);
     }
+    process->file_changes++;
     process->is_complete = true;
 }
 

@@ -14,6 +14,7 @@ struct process {
     uint64_t start_stack;  // as its samples give it; 0 until it is sampled
     uint64_t forked_at;    // 0 if it was running before, or has run exec since
     uint64_t next_reading; // of /proc, at the earliest
+    uint32_t file_changes; // grows whenever a file is mapped
     bool is_complete;      // all its mappings are known
     bool leader_has_exited, may_have_exited;
     uint64_t gone_at;

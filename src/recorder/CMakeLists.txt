@@ -1,5 +1,6 @@
 profd_layer(recorder USES
     profile
+    runtime
     sample
     symbol
     unwind

@@ -19,8 +19,9 @@ struct assembler {
     uint64_t started_at; // monotonic
     struct intern region_keys;
     VEC(struct known_region) regions;
-    struct intern frames;    // struct batch_frame, whose region is an index of `regions`
-    VEC(uint32_t) locations; // for each of them
+    struct intern frames;        // struct batch_frame, whose region is an index of `regions`
+    VEC(uint32_t) locations;     // for each of them
+    struct intern runtime_lines; // arrays of struct profile_line; ids are REGION_RUNTIME's offsets
 };
 
 typedef VEC(uint32_t) id_list;
@@ -42,6 +43,7 @@ static void forget_profile(struct assembler *assembler)
 {
     intern_free(&assembler->region_keys);
     intern_free(&assembler->frames);
+    intern_free(&assembler->runtime_lines);
     vec_free(&assembler->regions);
     vec_free(&assembler->locations);
 }
@@ -97,6 +99,35 @@ static uint32_t add_user_location(struct assembler *assembler, const struct batc
                                 mapping->start + (frame->offset - mapping->file_offset));
 }
 
+// Returns the id in `assembler->runtime_lines`.
+static uint32_t add_runtime_lines(struct assembler *assembler, const struct frame_table *table,
+                                  uint32_t location)
+{
+    struct profile *profile = assembler->profile;
+    struct profile_line lines[MAX_INLINE_DEPTH];
+    const struct stored_frame *frames = intern_bytes(&table->locations, location);
+    size_t count = intern_size(&table->locations, location) / sizeof(*frames);
+    for (size_t i = 0; i < count; i++) {
+        const struct stored_function *stored = intern_bytes(&table->functions, frames[i].function);
+        struct profile_function function = {
+            .name = profile_add_string(profile, intern_bytes(&table->strings, stored->name)),
+            .filename = profile_add_string(profile, intern_bytes(&table->strings, stored->file)),
+            .start_line = stored->start_line,
+        };
+        lines[i] =
+            (struct profile_line){profile_add_function(profile, function), frames[i].line, 0};
+    }
+    return intern_add(&assembler->runtime_lines, lines, count * sizeof(*lines));
+}
+
+static uint32_t add_runtime_location(struct assembler *assembler, uint32_t lines)
+{
+    uint32_t location = profile_add_location(assembler->profile, 0, 0);
+    profile_set_lines(assembler->profile, location, intern_bytes(&assembler->runtime_lines, lines),
+                      intern_size(&assembler->runtime_lines, lines) / sizeof(struct profile_line));
+    return location;
+}
+
 static void name_region(struct assembler *assembler, const struct batch *batch, uint32_t id,
                         const id_list *locations)
 {
@@ -144,12 +175,16 @@ static uint32_t *add_frames(struct assembler *assembler, const struct batch *bat
         struct batch_frame frame = *(const struct batch_frame *)intern_bytes(&batch->frames, i);
         uint64_t region = frame.region;
         frame.region = region < batch->regions.count ? regions[region] : region;
+        if (region == REGION_RUNTIME)
+            frame.offset = add_runtime_lines(assembler, &batch->runtime_frames, frame.offset);
         indexes[i] = intern_add(&assembler->frames, &frame, sizeof(frame));
         if (indexes[i] < assembler->locations.count)
             continue;
         uint32_t location = 0;
         if (region == REGION_KERNEL) {
             vec_push(&in_kernel, indexes[i]);
+        } else if (region == REGION_RUNTIME) {
+            location = add_runtime_location(assembler, frame.offset);
         } else if (region == REGION_TRUNCATED) {
             location = profile_add_named_location(assembler->profile, PROFILE_TRUNCATED_FRAME);
         } else {
@@ -190,7 +225,8 @@ void assembler_add(struct assembler *assembler, const struct batch *batch, uint6
 
 size_t assembler_memory(const struct assembler *assembler)
 {
-    return profile_memory(assembler->profile) + intern_memory(&assembler->frames);
+    return profile_memory(assembler->profile) + intern_memory(&assembler->frames) +
+           intern_memory(&assembler->runtime_lines);
 }
 
 struct profile *assembler_take(struct assembler *assembler)

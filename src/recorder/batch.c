@@ -9,7 +9,7 @@
 struct batch *batch_new(uint32_t epoch)
 {
     struct batch *batch = NEW(struct batch);
-    batch->epoch = epoch;
+    batch->epoch = batch->runtime_frames.epoch = epoch;
     return batch;
 }
 
@@ -24,6 +24,7 @@ void batch_free(struct batch *batch)
     vec_free(&batch->values);
     intern_free(&batch->region_keys);
     intern_free(&batch->frames);
+    frame_table_free(&batch->runtime_frames);
     intern_free(&batch->stacks);
     intern_free(&batch->strings);
     intern_free(&batch->samples);
@@ -34,6 +35,7 @@ size_t batch_memory(const struct batch *batch)
 {
     return intern_memory(&batch->frames) + intern_memory(&batch->stacks) +
            intern_memory(&batch->strings) + intern_memory(&batch->samples) +
+           frame_table_memory(&batch->runtime_frames) +
            batch->regions.capacity * sizeof(struct batch_region);
 }
 

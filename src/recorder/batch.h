@@ -5,9 +5,11 @@
 #include "base/intern.h"
 #include "process/address_space.h"
 #include "process/labeler.h"
+#include "runtime/frames.h"
 #include "sample_record.h"
 
 // In place of a region's index.
+#define REGION_RUNTIME (UINT32_MAX - 2) // the offset is a location in `runtime_frames`
 #define REGION_KERNEL (UINT32_MAX - 1)
 #define REGION_TRUNCATED UINT32_MAX
 
@@ -53,6 +55,7 @@ struct batch {
     struct intern region_keys;
     VEC(struct batch_region) regions;
     struct intern frames; // struct batch_frame
+    struct frame_table runtime_frames;
     struct intern stacks; // ids of frames, leaf first
     struct intern strings;
     VEC(struct batch_owner) owners;

@@ -19,6 +19,7 @@ struct collector {
     struct tracker tracker;
     struct file_finder *files;
     struct rule_source *rules;
+    struct runtime_host runtime_host;
     struct labeler *labeler;
     struct kernel_namer *kernel_namer;
     string_list excluded_comms;
@@ -34,8 +35,21 @@ struct collector {
     struct process *process;
     uint64_t time;
     struct user_stack stack;
-    uint32_t frames[MAX_KERNEL_FRAMES + MAX_USER_FRAMES + 1];
+    struct stack_edits edits;
+    uint32_t frames[MAX_KERNEL_FRAMES + MAX_USER_FRAMES + MAX_RUNTIME_FRAMES + 1];
 };
+
+static struct object *open_file(void *context, struct mapping *mapping)
+{
+    struct collector *collector = context;
+    return file_finder_open(collector->files, collector->process, mapping, collector->time);
+}
+
+static struct symbol_lookup *look_up(void *context, struct object *object, const char *const *names,
+                                     size_t count)
+{
+    return rule_source_look_up(((struct collector *)context)->rules, object, names, count);
+}
 
 struct collector *collector_new(const struct recorder_settings *settings,
                                 struct kernel_namer *kernel_namer, struct error *error)
@@ -51,6 +65,8 @@ struct collector *collector_new(const struct recorder_settings *settings,
         .source = settings->maps,
     };
     collector->files = file_finder_new(collector->tracker.processes, collector->tracker.errands);
+    collector->runtime_host =
+        (struct runtime_host){collector->tracker.errands, open_file, look_up, collector};
     collector->labeler = labeler_new();
     collector->kernel_namer = kernel_namer;
     collector->batch = batch_new(1);
@@ -67,6 +83,7 @@ void collector_free(struct collector *collector)
     file_finder_free(collector->files);
     errand_runner_free(collector->tracker.errands);
     rule_source_free(collector->rules);
+    vec_free(&collector->edits.list);
     labeler_free(collector->labeler);
     string_list_free(&collector->excluded_comms);
     free(collector);
@@ -75,8 +92,7 @@ void collector_free(struct collector *collector)
 static struct cached_rule find_rule(void *context, struct mapping *mapping, uint64_t offset)
 {
     struct collector *collector = context;
-    struct object *object =
-        file_finder_open(collector->files, collector->process, mapping, collector->time);
+    struct object *object = open_file(collector, mapping);
     return object ? rule_source_find(collector->rules, object, mapping->backing->path, offset)
                   : (struct cached_rule){0};
 }
@@ -97,17 +113,41 @@ static void unwind_user_side(struct collector *collector, const struct sample *s
         .find_rule = find_rule,
         .context = collector,
     };
+    collector->edits.table = &collector->batch->runtime_frames;
+    collector->edits.list.count = 0;
+    collector->edits.is_cut = false;
     collector->stack.depth = 0;
     collector->stack.ending = record->flags & SAMPLE_HAS_USER ? STACK_NO_RULE : STACK_WHOLE;
     if (!(record->flags & SAMPLE_HAS_USER) || !input.arch)
         return;
     input.entry = input.arch->load_registers(record->registers, &input.registers);
-    unwind_stack(&input, &collector->stack);
+    struct process_notes *notes = process->notes;
+    if (!notes->runtimes)
+        notes->runtimes = runtimes_new(&collector->runtime_host, process);
+    runtimes_unwind(notes->runtimes, sample, &input, &collector->stack);
     if (collector->stack.ending == STACK_NO_MAPPING &&
         tracker_reread(&collector->tracker, process, record->time)) {
         input.space = process->space;
-        unwind_stack(&input, &collector->stack);
+        runtimes_unwind(notes->runtimes, sample, &input, &collector->stack);
     }
+    runtimes_rewrite(notes->runtimes, sample, &input, &collector->stack, &collector->edits);
+    if (collector->edits.is_cut && collector->stack.ending == STACK_WHOLE)
+        collector->stack.ending = STACK_BEYOND_COPY;
+}
+
+// Lists the runtimes' frames at a position, and returns whether they replace the native one.
+static bool list_edits(struct collector *collector, size_t position, size_t *next, size_t *depth)
+{
+    bool replaces = false;
+    for (; *next < collector->edits.list.count; ++*next) {
+        const struct stack_edit *edit = &collector->edits.list.items[*next];
+        if (edit->position > position)
+            break;
+        replaces |= edit->replaces;
+        collector->frames[(*depth)++] =
+            batch_add_frame(collector->batch, REGION_RUNTIME, edit->location);
+    }
+    return replaces;
 }
 
 // Returns the depth of `collector->frames`.
@@ -115,12 +155,14 @@ static size_t list_frames(struct collector *collector, const struct sample *samp
 {
     struct batch *batch = collector->batch;
     uint32_t *frames = collector->frames, program_region = REGION_KERNEL;
-    size_t depth = 0;
+    size_t depth = 0, next_edit = 0;
     int64_t leaf_shift = sample->record->weight.leaf_shift;
     for (; depth < sample->kernel_depth; depth++)
         frames[depth] = batch_add_frame(batch, REGION_KERNEL,
                                         sample->kernel_frames[depth] + (depth ? -1 : leaf_shift));
     for (size_t i = 0; i < collector->stack.depth; i++) {
+        if (list_edits(collector, i, &next_edit, &depth))
+            continue;
         const struct unwind_frame *frame = &collector->stack.frames[i];
         struct mapping *mapping = frame->mapping;
         uint32_t region = batch_add_region(batch, mapping, collector->process->thread);
@@ -131,6 +173,7 @@ static size_t list_frames(struct collector *collector, const struct sample *samp
         if (mapping->backing == collector->process->exe)
             program_region = region;
     }
+    list_edits(collector, SIZE_MAX, &next_edit, &depth);
     if (program_region != REGION_KERNEL)
         batch->regions.items[program_region].program_samples++;
     if (collector->stack.ending != STACK_WHOLE)

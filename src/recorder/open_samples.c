@@ -88,8 +88,11 @@ static uint32_t copy_stack(struct batch *to, const struct batch *from, uint32_t 
     for (size_t i = 0; i < size / sizeof(*frames); i++) {
         const struct batch_frame *frame = intern_bytes(&from->frames, frames[i]);
         bool is_mapped = frame->region < from->regions.count;
+        uint64_t offset = frame->offset;
+        if (frame->region == REGION_RUNTIME)
+            offset = frame_table_copy(&to->runtime_frames, &from->runtime_frames, offset);
         frames[i] = batch_add_frame(
-            to, is_mapped ? copy_region(to, from, frame->region) : frame->region, frame->offset);
+            to, is_mapped ? copy_region(to, from, frame->region) : frame->region, offset);
     }
     return intern_add(&to->stacks, frames, size);
 }

@@ -16,6 +16,7 @@ static void free_labels(struct process_notes *notes)
 void process_notes_free(void *notes)
 {
     free_labels(notes);
+    runtimes_free(((struct process_notes *)notes)->runtimes);
     free(notes);
 }
 

@@ -3,13 +3,14 @@
 
 #include "process/labeler.h"
 #include "process/process.h"
-#include "sample_record.h"
+#include "runtime/runtimes.h"
 
 struct process_notes {
     struct process_labels labels; // owned
     char *exe;
     bool is_excluded;
-    struct memo owner; // in the current batch
+    struct runtimes *runtimes; // NULL until a stack of it is walked
+    struct memo owner;         // in the current batch
 
     // What the labels were made from.
     uint64_t cgroup_id;

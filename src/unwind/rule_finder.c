@@ -32,6 +32,11 @@ void rule_finder_free(struct rule_finder *finder)
     free(finder);
 }
 
+const struct elf_file *rule_finder_file(const struct rule_finder *finder)
+{
+    return finder->file;
+}
+
 struct object_facts rule_finder_facts(const struct rule_finder *finder)
 {
     struct object_facts facts = {

@@ -12,6 +12,7 @@ struct rule_finder *rule_finder_new(struct elf_file *file);
 void rule_finder_free(struct rule_finder *finder);
 DEFINE_CLEANUP(struct rule_finder *, rule_finder_free)
 
+const struct elf_file *rule_finder_file(const struct rule_finder *finder);
 struct object_facts rule_finder_facts(const struct rule_finder *finder);
 // Always gives a rule whose range holds the offset, if only RULE_NONE.
 void rule_finder_find(struct rule_finder *finder, uint64_t offset, struct rule_draft *draft);

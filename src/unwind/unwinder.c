@@ -121,6 +121,20 @@ static enum stack_ending step_to_caller(struct walk *walk, const struct rule *ru
     return ending;
 }
 
+// Returns whether a runtime took the frame.
+static bool step_in_runtime(struct walk *walk, struct unwind_step *step)
+{
+    step->frame->stepper = NULL;
+    if (!walk->input->step || !walk->input->step(walk->input->step_context, step))
+        return false;
+    uint64_t sp = walk->state.registers.values[walk->state.arch->sp];
+    if (step->ending == STACK_WHOLE && !step->is_root &&
+        sp < step->frame->sp + !walk->was_interrupted)
+        step->ending = STACK_BAD_RULE;
+    walk->was_interrupted = false;
+    return true;
+}
+
 static enum stack_ending walk_frames(struct walk *walk, struct user_stack *stack)
 {
     const struct registers *registers = &walk->state.registers;
@@ -131,6 +145,13 @@ static enum stack_ending walk_frames(struct walk *walk, struct user_stack *stack
         frame->mapping = find_code(walk, frame->address);
         if (!frame->mapping || frame->mapping->backing->kind == BACKING_UPROBES)
             return STACK_NO_MAPPING;
+        struct unwind_step step = {frame, &walk->state, walk->was_interrupted, false, STACK_WHOLE};
+        if (step_in_runtime(walk, &step)) {
+            stack->depth++;
+            if (step.is_root || step.ending != STACK_WHOLE)
+                return step.ending;
+            continue;
+        }
         const struct rule *rule = !stack->depth ? rule_at_leaf(walk, frame)
                                   : walk->was_interrupted
                                       ? find_rule(walk, frame, frame->address).rule

@@ -12,6 +12,18 @@ struct unwind_frame {
     uint64_t address; // for a caller, inside the call instruction
     uint64_t sp;
     struct mapping *mapping;
+    const void *stepper; // the state of the runtime that stepped over it, or NULL
+    uint64_t notes[2];   // that runtime's own
+};
+
+// A frame that is offered to a language runtime. If it takes the frame, it either leaves the
+// caller's registers (pc and sp at least) in `state`, or sets `is_root` or `ending`.
+struct unwind_step {
+    struct unwind_frame *frame;
+    struct frame_state *state;
+    bool was_interrupted; // so the program counter is not a return address
+    bool is_root;
+    enum stack_ending ending; // STACK_WHOLE at first
 };
 
 struct unwind_input {
@@ -25,6 +37,9 @@ struct unwind_input {
     // The rule at an offset in a mapping's file. It need hold only until the next call.
     struct cached_rule (*find_rule)(void *context, struct mapping *mapping, uint64_t offset);
     void *context;
+    // Returns whether it took the frame. May be NULL.
+    bool (*step)(void *context, struct unwind_step *step);
+    void *step_context;
 };
 
 struct user_stack {

@@ -77,6 +77,30 @@ struct cached_rule rule_source_find(struct rule_source *source, struct object *o
     return rule_cache_find(source->cache, object->id, offset);
 }
 
+struct symbol_lookup *rule_source_look_up(struct rule_source *source, struct object *object,
+                                          const char *const *names, size_t count)
+{
+    if (!object->file || object->is_set_aside || !count)
+        return NULL;
+    AUTO_BUFFER request = {0};
+    buffer_append(&request, &(struct unwind_request){object->id, object->file->stamp, 0},
+                  sizeof(struct unwind_request));
+    for (size_t i = 0; i < count; i++)
+        buffer_append(&request, names[i], strlen(names[i]) + 1);
+    size_t size = symbol_lookup_size(count);
+    int result = worker_call(source->worker, request.data, request.size, object->file->fd,
+                             &source->reply, size, ANSWER_TIMEOUT);
+    if (result == -ECHILD || (result == 0 && !source->reply.size))
+        return NULL;
+    // A file whose symbols cannot be read has none, and may still have good CFI.
+    if (result < 0 || source->reply.size != size)
+        return xcalloc(1, size);
+    struct symbol_lookup *lookup = xmemdup(source->reply.data, size);
+    for (size_t i = 0; i < count; i++)
+        lookup->symbols[i].byte_count = MIN(lookup->symbols[i].byte_count, MAX_SYMBOL_BYTES);
+    return lookup;
+}
+
 struct rule_source_stats rule_source_stats(const struct rule_source *source)
 {
     return (struct rule_source_stats){rule_cache_count(source->cache), source->files_set_aside,

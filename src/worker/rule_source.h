@@ -4,6 +4,7 @@
 
 #include <sys/types.h>
 
+#include "object/lookup.h"
 #include "object/object.h"
 #include "unwind/rule_cache.h"
 
@@ -17,6 +18,9 @@ void rule_source_free(struct rule_source *source);
 // `path` is for messages.
 struct cached_rule rule_source_find(struct rule_source *source, struct object *object,
                                     const char *path, uint64_t offset);
+// The named symbols, to free. NULL if the file is closed, changed or set aside.
+struct symbol_lookup *rule_source_look_up(struct rule_source *source, struct object *object,
+                                          const char *const *names, size_t count);
 
 struct rule_source_stats {
     uint64_t cached_rules, files_set_aside;

@@ -4,6 +4,7 @@
 #include "object/object.h"
 #include "unwind/rule.h"
 
+// If names follow it, each with its NUL, the reply is their struct symbol_lookup instead.
 struct unwind_request {
     uint64_t object_id;
     struct file_stamp stamp;

@@ -1,5 +1,6 @@
 // The worker that answers for unwind rules.
 #include "base/clock.h"
+#include "object/lookup.h"
 #include "unwind/rule_finder.h"
 #include "worker/serve.h"
 #include "worker/unwind_protocol.h"
@@ -53,9 +54,30 @@ static struct rule_finder *find_file(parsed_files *files, uint64_t object_id, in
     return files->items[files->count - 1].finder;
 }
 
+static void look_up(parsed_files *files, const struct buffer *message, int fd, struct buffer *out)
+{
+    struct reader reader = reader_of(message->data, message->size);
+    const struct unwind_request *request = reader_bytes(&reader, sizeof(*request));
+    const char *names[MAX_LOOKUP_NAMES];
+    size_t count = 0;
+    while (reader_left(&reader) && count < MAX_LOOKUP_NAMES)
+        names[count++] = reader_string(&reader);
+    struct error error = {0};
+    AUTO_FREE struct symbol_lookup *lookup = xcalloc(1, symbol_lookup_size(count));
+    struct rule_finder *finder = find_file(files, request->object_id, fd, &error);
+    if (finder) {
+        symbol_lookup_fill(lookup, rule_finder_file(finder), names, count);
+        elf_file_release_pages(rule_finder_file(finder));
+    }
+    if (finder ? file_stamp_holds(fd, &request->stamp) : error.code == ENOEXEC)
+        buffer_append(out, lookup, symbol_lookup_size(count));
+}
+
 static void answer(void *state, const struct buffer *message, int fd, struct buffer *out)
 {
     const struct unwind_request *request = (const void *)message->data;
+    if (message->size > sizeof(*request))
+        look_up(state, message, fd, out);
     if (message->size != sizeof(*request))
         return;
     struct error error = {0};

@@ -1,0 +1,1 @@
+profd_layer(runtime USES sample unwind)

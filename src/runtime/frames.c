@@ -1,0 +1,100 @@
+#include "runtime/frames.h"
+
+void frame_table_free(struct frame_table *table)
+{
+    intern_free(&table->strings);
+    intern_free(&table->functions);
+    intern_free(&table->locations);
+}
+
+size_t frame_table_memory(const struct frame_table *table)
+{
+    return intern_memory(&table->strings) + intern_memory(&table->functions) +
+           intern_memory(&table->locations);
+}
+
+static uint32_t add_string(struct frame_table *table, const char *text)
+{
+    return intern_add(&table->strings, text ? text : "", text ? strlen(text) : 0);
+}
+
+static uint32_t add_function(struct frame_table *table, struct runtime_function *function)
+{
+    if (function->memo.epoch != table->epoch) {
+        struct stored_function stored = {add_string(table, function->name),
+                                         add_string(table, function->file), function->start_line};
+        function->memo =
+            (struct memo){table->epoch, intern_add(&table->functions, &stored, sizeof(stored))};
+    }
+    return function->memo.value;
+}
+
+uint32_t frame_table_add(struct frame_table *table, const struct runtime_frame *frames,
+                         size_t count)
+{
+    struct stored_frame stored[MAX_INLINE_DEPTH];
+    size_t kept = MIN(count, MAX_INLINE_DEPTH);
+    frames += count - kept;
+    for (size_t i = 0; i < kept; i++)
+        stored[i] = (struct stored_frame){add_function(table, frames[i].function), frames[i].line};
+    return intern_add(&table->locations, stored, kept * sizeof(*stored));
+}
+
+uint32_t frame_table_copy(struct frame_table *to, const struct frame_table *from, uint32_t location)
+{
+    struct stored_frame frames[MAX_INLINE_DEPTH];
+    size_t size = intern_size(&from->locations, location);
+    memcpy(frames, intern_bytes(&from->locations, location), size);
+    for (size_t i = 0; i < size / sizeof(*frames); i++) {
+        const struct stored_function *stored = intern_bytes(&from->functions, frames[i].function);
+        struct runtime_function function = {.name = intern_bytes(&from->strings, stored->name),
+                                            .file = intern_bytes(&from->strings, stored->file),
+                                            .start_line = stored->start_line};
+        frames[i].function = add_function(to, &function);
+    }
+    return intern_add(&to->locations, frames, size);
+}
+
+// The first edit past a position.
+static size_t edit_after(const struct stack_edits *edits, size_t position)
+{
+    size_t low = 0, high = edits->list.count;
+    if (high && edits->list.items[high - 1].position <= position)
+        return high;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (edits->list.items[middle].position <= position)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static void add_edit(struct stack_edits *edits, struct stack_edit edit)
+{
+    if (edits->list.count < MAX_RUNTIME_FRAMES)
+        vec_splice(&edits->list, edit_after(edits, edit.position), 0, &edit, 1);
+    else
+        edits->is_cut = true;
+}
+
+void stack_edits_insert(struct stack_edits *edits, size_t position, uint32_t location)
+{
+    add_edit(edits, (struct stack_edit){position, location, false});
+}
+
+void stack_edits_replace(struct stack_edits *edits, size_t position, uint32_t location)
+{
+    add_edit(edits, (struct stack_edit){position, location, true});
+}
+
+bool stack_edits_has_replaced(const struct stack_edits *edits, size_t position)
+{
+    const struct stack_edit *list = edits->list.items;
+    for (size_t i = edit_after(edits, position); i > 0 && list[i - 1].position == position; i--) {
+        if (list[i - 1].replaces)
+            return true;
+    }
+    return false;
+}

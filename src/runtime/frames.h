@@ -1,0 +1,64 @@
+// Frames that a runtime names itself, and how they get into a native stack.
+#pragma once
+
+#include "base/intern.h"
+#include "process/address_space.h"
+
+// Functions that are inlined deeper lose their innermost frames.
+#define MAX_INLINE_DEPTH 64
+// What one sample may gain.
+#define MAX_RUNTIME_FRAMES 4096
+
+struct runtime_function {
+    const char *name, *file; // any bytes; `file` may be NULL
+    uint32_t start_line;
+    struct memo memo; // zeroed at first; if the function is kept, it saves hashing the strings
+};
+
+struct runtime_frame {
+    struct runtime_function *function;
+    uint32_t line; // 0 if unknown
+};
+
+struct stored_function {
+    uint32_t name, file, start_line;
+};
+
+struct stored_frame {
+    uint32_t function, line;
+};
+
+// The runtime frames of one batch of samples. It copies all that it is given.
+struct frame_table {
+    uint32_t epoch; // never 0; ids hold as long as it is the same
+    struct intern strings;
+    struct intern functions; // struct stored_function
+    struct intern locations; // arrays of struct stored_frame, innermost first
+};
+
+void frame_table_free(struct frame_table *table);
+size_t frame_table_memory(const struct frame_table *table);
+// Returns the id of a location: one frame, or a chain of inlined ones with the innermost first.
+uint32_t frame_table_add(struct frame_table *table, const struct runtime_frame *frames,
+                         size_t count);
+uint32_t frame_table_copy(struct frame_table *to, const struct frame_table *from,
+                          uint32_t location);
+
+struct stack_edit {
+    uint32_t position, location;
+    bool replaces;
+};
+
+// Changes to a stack of native frames, whose positions count from the leaf.
+struct stack_edits {
+    struct frame_table *table;
+    VEC(struct stack_edit) list; // by position, then in the order of the calls
+    bool is_cut;                 // a runtime sets this if some of its callers are missing
+};
+
+// Puts a location just on the leaf's side of a native frame, or past the last one.
+void stack_edits_insert(struct stack_edits *edits, size_t position, uint32_t location);
+// The same, and the native frame goes. Several locations may replace one frame, leaf first.
+void stack_edits_replace(struct stack_edits *edits, size_t position, uint32_t location);
+// Whether an earlier runtime has named this frame.
+bool stack_edits_has_replaced(const struct stack_edits *edits, size_t position);

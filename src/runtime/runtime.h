@@ -1,0 +1,50 @@
+// What a language runtime's module provides, and what it may use. A new runtime is one module that
+// defines `const struct runtime NAME_runtime`, and one row in runtimes.c. Everything here runs on
+// the thread that drains samples, some time after the sample was taken.
+#pragma once
+
+#include "object/lookup.h"
+#include "runtime/frames.h"
+#include "runtime/target.h"
+#include "sample/event.h"
+#include "unwind/unwinder.h"
+
+// The file that holds a runtime, as one process has it mapped.
+struct runtime_image {
+    const struct found_symbol *symbols; // one for each of the runtime's names
+    uint64_t bias;
+    const struct mapping *mapping; // of its code
+    bool *said_notice;             // for log_once(), so that a file is complained of once
+};
+
+// Where a symbol lies in the process, or 0 if the file lacks it.
+static inline uint64_t runtime_image_address(const struct runtime_image *image, size_t symbol)
+{
+    return image->symbols[symbol].address ? image->symbols[symbol].address + image->bias : 0;
+}
+
+// The sample in hand. No pointer in it holds beyond a call.
+struct runtime_sample {
+    struct target *target;
+    const struct sample *sample;
+    const struct unwind_input *input; // its registers and stack bytes
+    const struct user_stack *stack;   // so far, during `step`
+};
+
+struct runtime {
+    const char *name;
+    const char *supported; // for `profd check`
+    // Ends with NULL. A file that defines the first one holds the runtime. A runtime without a list
+    // is tried, without an image, on any process that runs code from anonymous memory.
+    const char *const *symbols;
+
+    // Returns the state for one process, or NULL to leave it alone. The runtime may still be
+    // starting, or the process gone. Exec and exit drop the state; a forked child gets its own.
+    void *(*attach)(const struct runtime_sample *sample, const struct runtime_image *image);
+    void (*detach)(void *state);
+    // Offered each frame before its file's CFI; returns false for code that is not its own. A stack
+    // may be walked more than once. May be NULL.
+    bool (*step)(void *state, const struct runtime_sample *sample, struct unwind_step *step);
+    // Puts the runtime's frames into the unwound stack. May be NULL.
+    void (*rewrite)(void *state, const struct runtime_sample *sample, struct stack_edits *edits);
+};

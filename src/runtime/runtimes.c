@@ -1,0 +1,185 @@
+#include "runtime/runtimes.h"
+
+#define RUNTIMES(ROW)
+
+#define DECLARE(name) extern const struct runtime name##_runtime;
+#define POINT_AT(name) &name##_runtime,
+RUNTIMES(DECLARE)
+const struct runtime *const all_runtimes[] = {RUNTIMES(POINT_AT) NULL};
+#define RUNTIME_SLOTS ARRAY_SIZE(all_runtimes)
+
+// When a process runs JIT code, this many of its files are searched for the JIT.
+#define MAX_SEARCHED_FILES 256
+
+// What an object keeps if it holds a runtime. Its struct symbol_lookup follows.
+struct runtime_file {
+    size_t runtime;
+    bool said_notice;
+};
+
+struct runtimes {
+    const struct runtime_host *host;
+    struct target target;
+    void *states[RUNTIME_SLOTS];
+    bool was_tried[RUNTIME_SLOTS];
+    bool has_steps;
+    uint64_t searched_file_changes;
+    struct runtime_sample *sample; // in hand
+};
+
+struct runtimes *runtimes_new(const struct runtime_host *host, const struct process *process)
+{
+    struct runtimes *runtimes = NEW(struct runtimes);
+    runtimes->host = host;
+    runtimes->target = (struct target){.process = process, .errands = host->errands};
+    runtimes->searched_file_changes = UINT64_MAX;
+    return runtimes;
+}
+
+void runtimes_free(struct runtimes *runtimes)
+{
+    for (size_t i = 0; runtimes && all_runtimes[i]; i++) {
+        if (runtimes->states[i])
+            all_runtimes[i]->detach(runtimes->states[i]);
+    }
+    free(runtimes);
+}
+
+// Returns false if the file cannot be read now.
+static bool keep_symbols(const struct runtime_host *host, struct object *object, size_t runtime)
+{
+    const char *const *names = all_runtimes[runtime]->symbols;
+    size_t count = 0;
+    while (names[count])
+        count++;
+    AUTO_FREE struct symbol_lookup *lookup = host->look_up(host->context, object, names, count);
+    if (!lookup)
+        return false;
+    struct runtime_file *file = xcalloc(1, sizeof(*file) + symbol_lookup_size(count));
+    file->runtime = runtime;
+    memcpy(file + 1, lookup, symbol_lookup_size(count));
+    object->runtime = file;
+    return true;
+}
+
+static void examine(const struct runtime_host *host, struct object *object)
+{
+    const char *markers[RUNTIME_SLOTS];
+    size_t count = 0;
+    for (; all_runtimes[count]; count++)
+        markers[count] = all_runtimes[count]->symbols ? all_runtimes[count]->symbols[0] : "-";
+    AUTO_FREE struct symbol_lookup *found = host->look_up(host->context, object, markers, count);
+    if (!found)
+        return;
+    size_t i = 0;
+    while (i < count && !(all_runtimes[i]->symbols && found->symbols[i].address))
+        i++;
+    object->was_examined = i == count || keep_symbols(host, object, i);
+}
+
+// Returns whether the stack should be walked again.
+static bool attach(struct runtimes *runtimes, size_t runtime, const struct runtime_image *image)
+{
+    runtimes->was_tried[runtime] = true;
+    runtimes->states[runtime] = all_runtimes[runtime]->attach(runtimes->sample, image);
+    bool steps = runtimes->states[runtime] && all_runtimes[runtime]->step;
+    runtimes->has_steps |= steps;
+    return steps;
+}
+
+static bool consider_file(struct runtimes *runtimes, struct mapping *mapping)
+{
+    const struct runtime_host *host = runtimes->host;
+    struct object *object = mapping->object;
+    if (!object || !object->was_examined) {
+        object = host->open(host->context, mapping);
+        if (object && !object->was_examined)
+            examine(host, object);
+    }
+    struct runtime_file *file = object ? object->runtime : NULL;
+    if (!file || runtimes->was_tried[file->runtime])
+        return false;
+    const struct symbol_lookup *lookup = (const void *)(file + 1);
+    struct runtime_image image = {
+        .symbols = lookup->symbols, .mapping = mapping, .said_notice = &file->said_notice};
+    return symbol_lookup_bias(lookup, mapping->start, mapping->offset,
+                              mapping->end - mapping->start, &image.bias) &&
+           attach(runtimes, file->runtime, &image);
+}
+
+// The walk cannot get from JIT code to the file of the JIT without its help.
+static bool consider_jit(struct runtimes *runtimes)
+{
+    const struct process *process = runtimes->target.process;
+    if (runtimes->searched_file_changes == process->file_changes)
+        return false;
+    runtimes->searched_file_changes = process->file_changes;
+    bool again = false;
+    size_t count, searched = 0;
+    struct mapping *mappings = address_space_mappings(process->space, &count);
+    for (size_t i = 0; i < count && searched < MAX_SEARCHED_FILES; i++) {
+        if (mappings[i].backing->kind == BACKING_FILE) {
+            again |= consider_file(runtimes, &mappings[i]);
+            searched++;
+        }
+    }
+    for (size_t i = 0; all_runtimes[i]; i++) {
+        if (!all_runtimes[i]->symbols && !runtimes->was_tried[i])
+            again |= attach(runtimes, i, NULL);
+    }
+    return again;
+}
+
+// Only files on a stack are looked at, since those are open anyway.
+static bool discover(struct runtimes *runtimes, const struct user_stack *stack)
+{
+    bool again = false;
+    for (size_t i = 0; i < stack->depth; i++) {
+        struct mapping *mapping = stack->frames[i].mapping;
+        if (i && mapping == stack->frames[i - 1].mapping)
+            continue;
+        if (mapping_is_generated(mapping))
+            again |= consider_jit(runtimes);
+        else if (mapping->backing->kind == BACKING_FILE)
+            again |= consider_file(runtimes, mapping);
+    }
+    return again;
+}
+
+static bool offer_step(void *context, struct unwind_step *step)
+{
+    const struct runtimes *runtimes = context;
+    for (size_t i = 0; all_runtimes[i]; i++) {
+        if (runtimes->states[i] && all_runtimes[i]->step &&
+            all_runtimes[i]->step(runtimes->states[i], runtimes->sample, step)) {
+            step->frame->stepper = runtimes->states[i];
+            return true;
+        }
+    }
+    return false;
+}
+
+void runtimes_unwind(struct runtimes *runtimes, const struct sample *sample,
+                     const struct unwind_input *input, struct user_stack *stack)
+{
+    struct unwind_input helped = *input;
+    struct runtime_sample in_hand = {&runtimes->target, sample, input, stack};
+    runtimes->sample = &in_hand;
+    helped.step_context = runtimes;
+    do {
+        helped.step = runtimes->has_steps ? offer_step : NULL;
+        unwind_stack(&helped, stack);
+    } while (!(sample->record->flags & SAMPLE_COMPAT) && discover(runtimes, stack));
+    runtimes->sample = NULL;
+}
+
+void runtimes_rewrite(struct runtimes *runtimes, const struct sample *sample,
+                      const struct unwind_input *input, const struct user_stack *stack,
+                      struct stack_edits *edits)
+{
+    struct runtime_sample in_hand = {&runtimes->target, sample, input, stack};
+    for (size_t i = 0; all_runtimes[i]; i++) {
+        if (runtimes->states[i] && all_runtimes[i]->rewrite)
+            all_runtimes[i]->rewrite(runtimes->states[i], &in_hand, edits);
+    }
+}

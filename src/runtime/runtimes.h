@@ -1,0 +1,32 @@
+// The runtimes that one process runs: found by the files that it maps, and applied to its stacks.
+#pragma once
+
+#include "runtime/runtime.h"
+
+// Ends with NULL. Where two could name a frame, the earlier one does.
+extern const struct runtime *const all_runtimes[];
+
+struct runtime_host {
+    struct errand_runner *errands;
+    // The mapping's object, or NULL.
+    struct object *(*open)(void *context, struct mapping *mapping);
+    // A lookup to free, or NULL if the file cannot be read now.
+    struct symbol_lookup *(*look_up)(void *context, struct object *object, const char *const *names,
+                                     size_t count);
+    void *context;
+};
+
+struct runtimes;
+
+// The host and the process outlive it.
+struct runtimes *runtimes_new(const struct runtime_host *host, const struct process *process);
+// Accepts NULL.
+void runtimes_free(struct runtimes *runtimes);
+
+// As unwind_stack(), with the help of the runtimes, which it also discovers.
+void runtimes_unwind(struct runtimes *runtimes, const struct sample *sample,
+                     const struct unwind_input *input, struct user_stack *stack);
+// Adds to the edits.
+void runtimes_rewrite(struct runtimes *runtimes, const struct sample *sample,
+                      const struct unwind_input *input, const struct user_stack *stack,
+                      struct stack_edits *edits);

@@ -1,0 +1,102 @@
+#include "runtime/target.h"
+
+#include <sys/uio.h>
+
+#include "base/clock.h"
+
+// A read waits for the process's memory lock, and for pages that swap, FUSE or userfaultfd serve.
+#define TIMEOUT (500 * MILLISECOND)
+#define PAUSE_AFTER_TIMEOUT (30 * SECOND)
+// Apart from the device numbers that stand for file systems.
+#define RESOURCE_BASE (3ULL << 62)
+
+struct reading {
+    pid_t thread, pid;
+    size_t count;
+    struct iovec ranges[]; // followed by room for their bytes; each is cut to what was read
+};
+
+bool target_run(struct target *target, void (*run)(void *data), void (*discard)(void *data),
+                void *data)
+{
+    if (target->resume_at && clock_monotonic() < target->resume_at) {
+        discard(data);
+        return false;
+    }
+    struct errand errand = {.run = run,
+                            .discard = discard,
+                            .data = data,
+                            .resource = RESOURCE_BASE + target->process->pid,
+                            .timeout = TIMEOUT};
+    bool is_done = errand_run(target->errands, &errand);
+    target->resume_at = is_done ? 0 : clock_monotonic() + PAUSE_AFTER_TIMEOUT;
+    return is_done;
+}
+
+static void read_now(void *data)
+{
+    struct reading *reading = data;
+    char *out = (char *)(reading->ranges + reading->count);
+    for (size_t next = 0; next < reading->count;) {
+        struct iovec local = {out, 0}, *remote = reading->ranges + next;
+        size_t left = reading->count - next;
+        for (size_t i = 0; i < left; i++)
+            local.iov_len += remote[i].iov_len;
+        ssize_t result = process_vm_readv(reading->thread, &local, 1, remote, left, 0);
+        if (result < 0 && errno == ESRCH && reading->thread != reading->pid) {
+            reading->thread = reading->pid;
+            continue;
+        }
+        // The kernel stops at the first fault, so go on with the range after it.
+        size_t done = MAX(result, 0);
+        for (bool is_whole = true; is_whole && next < reading->count; next++) {
+            size_t size = reading->ranges[next].iov_len;
+            is_whole = done >= size;
+            reading->ranges[next].iov_len = MIN(done, size);
+            done -= MIN(done, size);
+            out += size;
+        }
+    }
+}
+
+static struct reading *read_in_time(struct target *target, const struct target_range *ranges,
+                                    size_t count)
+{
+    size_t total = 0;
+    for (size_t i = 0; i < count; i++)
+        total += MIN(ranges[i].size, MAX_TARGET_READ + 1);
+    if (count > MAX_TARGET_RANGES || total > MAX_TARGET_READ)
+        return NULL;
+    struct reading *reading =
+        xreallocarray(NULL, 1, sizeof(*reading) + count * sizeof(struct iovec) + total);
+    *reading = (struct reading){target->process->thread, target->process->pid, count};
+    for (size_t i = 0; i < count; i++) {
+        // NOLINTNEXTLINE(performance-no-int-to-ptr): an address in another process
+        reading->ranges[i] = (struct iovec){(void *)ranges[i].address, ranges[i].size};
+    }
+    return target_run(target, read_now, free, reading) ? reading : NULL;
+}
+
+bool target_read_ranges(struct target *target, struct target_range *ranges, size_t count)
+{
+    AUTO_FREE struct reading *reading = read_in_time(target, ranges, count);
+    bool is_whole = true;
+    size_t position = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct target_range *range = &ranges[i];
+        range->done = reading ? reading->ranges[i].iov_len : 0;
+        if (range->done)
+            memcpy(range->out, (char *)(reading->ranges + count) + position, range->done);
+        if (range->done < range->size) {
+            memset((char *)range->out + range->done, 0, range->size - range->done);
+            is_whole = false;
+        }
+        position += range->size;
+    }
+    return is_whole;
+}
+
+bool target_read(struct target *target, uint64_t address, void *out, size_t size)
+{
+    return target_read_ranges(target, &(struct target_range){address, size, out, 0}, 1);
+}

@@ -1,0 +1,31 @@
+// A process that a runtime's module looks into. It is never stopped, signalled or written to. What
+// is read is its memory as it is now, not as it was at the sample, and any user controls it.
+#pragma once
+
+#include "base/errand.h"
+#include "process/process.h"
+
+#define MAX_TARGET_READ (4 * MIB)
+#define MAX_TARGET_RANGES 256
+
+struct target {
+    const struct process *process;
+    struct errand_runner *errands;
+    uint64_t resume_at; // after a call that hung, the next ones fail until this monotonic time
+};
+
+struct target_range {
+    uint64_t address;
+    size_t size;
+    void *out;   // zeroed beyond `done`
+    size_t done; // how much of it could be read
+};
+
+// A call costs a round trip to another thread, tens of microseconds: ask for much at once, and keep
+// what is learned. Returns whether every range was read whole.
+bool target_read_ranges(struct target *target, struct target_range *ranges, size_t count);
+bool target_read(struct target *target, uint64_t address, void *out, size_t size);
+// For other calls that the process could make hang. As errand_run(), whose resource and timeout it
+// chooses.
+bool target_run(struct target *target, void (*run)(void *data), void (*discard)(void *data),
+                void *data);
