@@ -2,10 +2,14 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <xxhash.h>
 
 #include "base/text.h"
 
 #define SERVICE_KEY "service_name"
+// Files get bases that are this far apart, within the usual range of user addresses.
+#define BASE_SHIFT 32
+#define BASE_COUNT 0x7fff
 
 // Their values come and go with processes, or hold a PID, as transient units and cgroups do.
 static const char *const PER_PROCESS_KEYS[] = {"comm", "thread_name", "exe", "cgroup",
@@ -128,8 +132,39 @@ static uint32_t shorten(struct profile *profile, uint32_t stack, size_t max_dept
     return profile_add_stack(profile, kept.items, kept.count);
 }
 
+// Where a mapping starts in every upload, from any process and host.
+static uint64_t lasting_start(const struct profile *profile, const struct profile_mapping *mapping)
+{
+    const char *name = profile_string(profile, mapping->build_id ?: mapping->filename);
+    const char *file = profile_string(profile, mapping->filename);
+    bool is_file = *file && (*file != '[' || text_equal(file, "[vdso]"));
+    // Anything so large is a producer's way to say that it has already converted the addresses.
+    if (!is_file || (mapping->file_offset | (mapping->limit - mapping->start)) >> BASE_SHIFT)
+        return mapping->start;
+    uint64_t base = (1 + XXH3_64bits(name, strlen(name)) % BASE_COUNT) << BASE_SHIFT;
+    return base + mapping->file_offset;
+}
+
+// Parca joins the mappings of a file without moving their addresses, so under ASLR a frame would
+// show at a false offset. The other backends store a location once for each address.
+static void undo_aslr(struct profile *profile)
+{
+    AUTO_FREE uint64_t *shifts = xcalloc(profile->mappings.count + 1, sizeof(*shifts));
+    for (uint32_t id = 1; id <= profile->mappings.count; id++) {
+        struct profile_mapping *mapping = profile_mapping(profile, id);
+        shifts[id] = lasting_start(profile, mapping) - mapping->start;
+        mapping->start += shifts[id];
+        mapping->limit += shifts[id];
+    }
+    VEC_FOREACH (location, &profile->locations) {
+        if (location->address)
+            location->address += shifts[location->mapping];
+    }
+}
+
 void series_shape(struct profile *profile, const struct series_rules *rules)
 {
+    undo_aslr(profile);
     AUTO_VEC(uint32_t) shaped = {0};
     for (size_t id = 0, count = intern_count(&profile->label_sets); id < count; id++)
         vec_push(&shaped, shape_labels(profile, id, rules));

@@ -18,7 +18,8 @@ struct series_rules {
 };
 
 // Afterwards every label is a text, every set has a service_name, and samples that have become
-// alike are one. The totals stay the same.
+// alike are one. A file has the same addresses wherever it was loaded. Totals and offsets in
+// files stay the same.
 void series_shape(struct profile *profile, const struct series_rules *rules);
 // "process_cpu", "off_cpu" or "probe", by the sample types.
 const char *series_metric_name(const struct profile *profile);

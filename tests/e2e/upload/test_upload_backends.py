@@ -1,6 +1,7 @@
 """Uploads to real servers at their default limits, and asks for the profiles back."""
 
 import contextlib
+import functools
 from collections import Counter
 
 import pytest
@@ -8,18 +9,28 @@ import upload_profiles as made
 from upload_backends import Collector, Parca, Pyroscope
 from upload_profiles import sent_stacks, write_profile
 
+from support.daemon import Daemon, Host
+from support.pprof import read_profile
 from support.profd import profd, wait_until
 
 pytestmark = pytest.mark.slow
+WAYS_TO_PYROSCOPE = [f"pyroscope-{s}/{p}" for s in ("v1", "v2") for p in ("pyroscope", "otlp")]
 CPU_TIME = "process_cpu:cpu:nanoseconds:cpu:nanoseconds"
 
 
-@pytest.fixture(scope="module", params=["pyroscope-v1", "pyroscope-v2", "parca"])
-def backend(request, tmp_path_factory):
-    folder, storage = tmp_path_factory.mktemp("backend"), request.param.partition("-")[2]
-    server = Pyroscope(folder, storage) if storage else Parca(folder)
-    with server.running:
-        yield server
+@pytest.fixture(scope="module")
+def backends(tmp_path_factory):
+    """Starts each server when it is first asked for."""
+    with contextlib.ExitStack() as servers:
+
+        @functools.cache
+        def start(name):
+            folder, storage = tmp_path_factory.mktemp(name), name.partition("-")[2]
+            server = Pyroscope(folder, storage) if storage else Parca(folder)
+            servers.enter_context(server.running)
+            return server
+
+        yield start
 
 
 class Way:
@@ -41,13 +52,10 @@ class Way:
         assert self.backend.stacks(type, **labels) == stacks
 
 
-@pytest.fixture(params=["own", "otlp"])
-def way(request, backend, tmp_path):
-    if isinstance(backend, Pyroscope):
-        return Way(backend, request.param.replace("own", "pyroscope"), tmp_path)
-    if request.param == "otlp":
-        pytest.skip("Parca has no route for OTLP over HTTP")
-    return Way(backend, "parca", tmp_path)
+@pytest.fixture(params=[*WAYS_TO_PYROSCOPE, "parca/parca"])
+def way(request, backends, tmp_path):
+    backend, protocol = request.param.split("/")
+    return Way(backends(backend), protocol, tmp_path)
 
 
 def nanoseconds(samples, service=None):
@@ -74,6 +82,21 @@ def test_a_profile_past_the_limits_keeps_its_totals(way, make):
     way.expect(nanoseconds(make(way.host)))
 
 
+@pytest.mark.parametrize("way", ["pyroscope-v1/pyroscope", "pyroscope-v1/otlp"], indirect=True)
+def test_the_rate_limit_loses_nothing_and_counts_nothing_twice(way):
+    """Only the v1 storage answers quickly enough for one sender to reach the limit."""
+    samples = made.long_names(way.host, services=300, each=40)
+    way.upload(samples)
+    way.expect(nanoseconds(samples))
+
+
+def test_an_unnamed_frame_keeps_its_offset_wherever_the_file_was_loaded(way):
+    samples = made.small_host(way.host)
+    way.upload(samples)
+    way.upload(samples, start=0x7F1234567000)
+    way.expect(nanoseconds(samples * 2))
+
+
 def test_a_deep_stack_keeps_its_leaf_and_its_root(way):
     way.upload(made.deep_stack(way.host))
     middle = [*["recurse"] * 499, "[shortened]", *["recurse"] * 498]
@@ -91,17 +114,45 @@ def test_other_kinds_come_back_apart_from_cpu_time(way, types, name):
     way.expect(time, f"{name}:{types[1][0]}:nanoseconds:{name}:count")
 
 
+@pytest.mark.parametrize("way", WAYS_TO_PYROSCOPE, indirect=True)
 def test_a_profile_that_is_too_old_is_refused_for_good(way):
-    if way.protocol == "parca":
-        pytest.skip("Parca takes profiles of any age")
     message = way.upload(made.small_host(way.host), age=2 * 3600, status=1).stderr
     assert "answered 400" in message
     assert "trying again" not in message
 
 
-def test_the_wrong_protocol_is_not_taken_for_success(backend, small):
-    protocol = "parca" if isinstance(backend, Pyroscope) else "pyroscope"
-    profd("upload", small, "--upload", backend.url, "--protocol", protocol, status=1)
+@pytest.mark.parametrize(
+    "way", ["pyroscope-v2/parca", "parca/pyroscope", "parca/otlp"], indirect=True
+)
+def test_the_wrong_protocol_is_not_taken_for_success(way):
+    assert "check the URL and the protocol" in way.upload(made.small_host(), status=1).stderr
+
+
+def counts_in(profiles):
+    counts = Counter()
+    for sample in (sample for profile in profiles for sample in profile.samples):
+        counts[made.shown_names(sample)] += sample.values[1]
+    return counts
+
+
+def test_a_recording_comes_back_with_the_same_functions_and_totals(way, tmp_path):
+    output, label = tmp_path / "real.pb.gz", f"host={way.host}"
+    profd("record", "-F", 999, "-o", output, "--label", label, *way.flags, "--", *made.BUSY_COMMAND)
+    recorded = counts_in([read_profile(output)])
+    assert len(recorded) > 10
+    way.expect(recorded)
+
+
+def test_all_that_a_daemon_stores_comes_back(way, tmp_path):
+    settings = {"upload": way.backend.url, "protocol": way.protocol, "label": f"host={way.host}"}
+    with Host() as host:
+        daemon = Daemon(host, tmp_path, interval="1s", **settings)
+        host.run(*made.BUSY_COMMAND)
+        daemon.wait_for_intervals(2)
+        daemon.stop()
+        stored = counts_in(daemon.profiles())
+    assert len(stored) > 10
+    way.expect(stored)
 
 
 def test_a_collector_takes_otlp(tmp_path):

@@ -38,6 +38,14 @@ def test_each_service_is_one_series_with_its_stacks(receiver, small, protocol):
     assert leaf.mapping.build_id == made.BUILD_ID
 
 
+def test_a_file_has_the_same_addresses_wherever_it_was_loaded(receiver, small, tmp_path):
+    moved = write_profile(tmp_path / "p", made.small_host(), start=0x7F1234567000)
+    upload(small, receiver, "parca", moved)
+    first, second = (request.series[1].profile.samples for request in receiver.requests)
+    assert first == second
+    assert first[0].frames[0].offset == 0x1A2B
+
+
 def test_plain_http_posts_the_file_to_the_whole_url(receiver, small):
     profd("upload", small, "--upload", f"{receiver.url}/in/?a=b", "--protocol", "http")
     assert [(r.path, r.body) for r in receiver.requests] == [("/in/?a=b", small.read_bytes())]

@@ -12,12 +12,11 @@ OFF_CPU = (("waits", "count"), ("off_cpu", "nanoseconds"))
 PROBE = (("calls", "count"), ("duration", "nanoseconds"))
 UNNAMED = "libfoo.so+0x1a2b"
 BUILD_ID = "0123456789abcdef0123456789abcdef01234567"
-START = 0x400000
 # For a real profile.
 BUSY_COMMAND = "/usr/bin/python3", "-Ic", "sorted(str(n) for n in range(2_000_000))"
 
 
-def write_profile(path, samples, types=CPU, age=20):
+def write_profile(path, samples, types=CPU, age=20, start=0x400000):
     """`samples` are (labels, names from the leaf up, count). The second value is count * PERIOD."""
     strings, locations = {"": 0}, {}
 
@@ -33,9 +32,9 @@ def write_profile(path, samples, types=CPU, age=20):
         pairs = ((3, label(*pair)) for pair in labels.items())
         fields.append((2, encode((1, stack), (2, [count, count * PERIOD]), *pairs)))
     file = (5, text("/lib/libfoo.so")), (6, text(BUILD_ID))
-    fields.append((3, encode((1, 1), (2, START), (3, 2 * START), *file)))
+    fields.append((3, encode((1, 1), (2, start), (3, start + 0x400000), *file)))
     for name, id in locations.items():
-        place = (2, 1), (3, START + (0x1A2B if name == UNNAMED else 0x2000 + id))
+        place = (2, 1), (3, start + (0x1A2B if name == UNNAMED else 0x2000 + id))
         lines = [] if name == UNNAMED else [(4, encode((1, id), (2, 7)))]
         fields.append((4, encode((1, id), *(() if name == "[truncated]" else place), *lines)))
         fields.append((5, encode((1, id), (2, text(name)))))
