@@ -1,6 +1,7 @@
 // Puts the current task's registers and stacks into the ring. Every source of samples calls this.
 #pragma once
 
+#include "go_stack.h"
 #include "stack_copy.h"
 #include "target.h"
 
@@ -74,7 +75,12 @@ static __always_inline __u32 plan_user_side(struct stack_copy *copy, struct task
         BPF_CORE_READ_BITFIELD_PROBED(task, in_execve))
         return 0;
     bool compat = mode_is_compat(saved_register(registers, REGISTER_MODE));
-    if (!plan_stack_copy(copy, task, compat ? (__u32)sp : sp, start_stack, compat) && !compat) {
+    bool covers_top = plan_stack_copy(copy, task, compat ? (__u32)sp : sp, start_stack, compat);
+#ifdef __TARGET_ARCH_x86
+    if (!compat)
+        covers_top = plan_go_stack(copy, thread_pointer(task, false), sp, covers_top);
+#endif
+    if (!covers_top && !compat) {
         copy->frame = saved_register(registers, REGISTER_FP);
         if (copy->frame - sp < MAX_LINK_DISTANCE)
             REPEAT_STEP(MAX_FRAME_LINKS, count_link, copy, is_other);
@@ -138,6 +144,7 @@ static __always_inline bool capture_task(void *context, struct task_struct *task
     record->link_count = copy.link_count;
     record->parts[0] = copy.parts[0];
     record->parts[1] = copy.parts[1];
+    __builtin_memcpy(record->parked, copy.parked, sizeof(record->parked));
     describe_task(record, task, is_other);
     bpf_probe_read_kernel(record->registers, sizeof(record->registers), registers);
     __builtin_memset(record->missing_chunks, 0, sizeof(record->missing_chunks));

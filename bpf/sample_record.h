@@ -85,6 +85,7 @@ struct sample_record {
     __u32 link_count;
     char comm[TASK_NAME_SIZE], thread_name[TASK_NAME_SIZE];
     struct stack_part parts[2];
+    __u64 parked[2]; // the stack pointer and program counter of a goroutine in parts[1], or zeros
     __u64 registers[SAVED_REGISTER_COUNT];
     __u64 missing_chunks[MAX_STACK_CHUNKS / 64]; // a bit for each whose page was not resident
 };

@@ -15,6 +15,7 @@ struct stack_copy {
     struct bpf_dynptr record;
     struct task_struct *other; // whose stack it is, if not the current task's
     struct stack_part parts[2];
+    __u64 parked[2];
     __u64 missing_page;
     __u64 frame; // the next frame record
     __u64 first_link;

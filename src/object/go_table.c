@@ -7,6 +7,7 @@
 #define NO_DATA UINT32_MAX
 // `moduledata.gofunc` is this word in Go 1.18, and later versions have put more before it.
 #define FIRST_FUNCTION_DATA_WORD 38
+#define MAX_FRAME_SIZE (1 << 30) // the compiler's own limit
 #define INLINE_TREES_TO_CHECK 16
 
 struct go_table {
@@ -78,30 +79,34 @@ static struct record read_record(const struct go_table *table, uint32_t offset)
     return record;
 }
 
-// A value table is pairs of a change in value and the length of code that has the new value.
-// Returns the value at an offset in the function, or -1 with the length of all the code in `*end`.
-static int32_t decode(const struct go_table *table, uint32_t values, uint64_t offset, uint64_t *end)
+// Code that has one value, as offsets in its function.
+struct run {
+    uint64_t start, end;
+    int32_t value;
+};
+
+// A value table is pairs of a change in value and the length of code that has the new value. Past
+// its end, the run is an empty one there, with the value -1.
+static struct run run_at(const struct go_table *table, uint32_t values, uint64_t offset)
 {
     struct reader input = part_at(table, table->module.values, values);
-    uint32_t value = -1;
-    for (*end = 0; values;) {
+    uint64_t end = 0;
+    for (uint32_t value = -1; values;) {
         uint32_t change = reader_uleb(&input);
-        if (input.failed || (!change && *end))
+        uint64_t length = (uint32_t)reader_uleb(&input) * (uint64_t)table->module.quantum;
+        if (input.failed || (!change && (end || !length)))
             break;
         value += (change >> 1) ^ -(change & 1);
-        *end += (uint32_t)reader_uleb(&input) * (uint64_t)table->module.quantum;
-        if (offset < *end)
-            return (int32_t)value;
-        if (!change && !*end)
-            break;
+        end += length;
+        if (offset < end)
+            return (struct run){end - length, end, (int32_t)value};
     }
-    return -1;
+    return (struct run){end, end, -1};
 }
 
 static int32_t value_at(const struct go_table *table, uint32_t values, uint64_t offset)
 {
-    uint64_t end;
-    return decode(table, values, offset, &end);
+    return run_at(table, values, offset).value;
 }
 
 static bool read_call(const struct go_table *table, const struct record *record, uint64_t index,
@@ -174,8 +179,7 @@ bool go_table_find(const struct go_table *table, uint64_t address, struct go_fun
     function->record = record_of(table, low - 1);
     struct record record = read_record(table, function->record);
     // Padding or foreign code may lie between one function's end and the next one's start.
-    uint64_t size;
-    decode(table, record.frame_sizes, UINT64_MAX, &size);
+    uint64_t size = run_at(table, record.frame_sizes, UINT64_MAX).end;
     if (address - function->start >= size) {
         function->start += size;
         return false;
@@ -188,11 +192,13 @@ bool go_table_find(const struct go_table *table, uint64_t address, struct go_fun
 }
 
 int32_t go_table_frame_size(const struct go_table *table, const struct go_function *function,
-                            uint64_t address)
+                            uint64_t address, uint64_t *start, uint64_t *end)
 {
     struct record record = read_record(table, function->record);
-    int32_t size = value_at(table, record.frame_sizes, address - function->start);
-    return MAX(size, -1);
+    struct run run = run_at(table, record.frame_sizes, address - function->start);
+    *start = function->start + run.start;
+    *end = function->start + run.end;
+    return run.value < 0 || run.value > MAX_FRAME_SIZE ? -1 : run.value;
 }
 
 static struct go_frame source_at(const struct go_table *table, const struct record *record,

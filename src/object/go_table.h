@@ -32,9 +32,10 @@ DEFINE_CLEANUP(struct go_table *, go_table_free)
 
 // False if no Go function holds the address; `start` and `end` then bound the gap around it.
 bool go_table_find(const struct go_table *table, uint64_t address, struct go_function *function);
-// How far the stack pointer lies below its value at the function's entry, or -1.
+// How far the stack pointer lies below its value at the function's entry, or -1. It is the same
+// from `*start` up to `*end`.
 int32_t go_table_frame_size(const struct go_table *table, const struct go_function *function,
-                            uint64_t address);
+                            uint64_t address, uint64_t *start, uint64_t *end);
 // The calls at an address, the innermost inlined one first and the function itself last. Returns
 // their number, from 1 to `capacity`.
 size_t go_table_frames(const struct go_table *table, const struct go_function *function,

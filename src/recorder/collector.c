@@ -54,7 +54,7 @@ static struct symbol_lookup *look_up(void *context, struct object *object, const
 struct collector *collector_new(const struct recorder_settings *settings,
                                 struct kernel_namer *kernel_namer, struct error *error)
 {
-    struct rule_source *rules = rule_source_new(error);
+    struct rule_source *rules = rule_source_new(&settings->debug_dirs, error);
     if (!rules)
         return NULL;
     struct collector *collector = NEW(struct collector);
@@ -93,7 +93,7 @@ static struct cached_rule find_rule(void *context, struct mapping *mapping, uint
 {
     struct collector *collector = context;
     struct object *object = open_file(collector, mapping);
-    return object ? rule_source_find(collector->rules, object, mapping->backing->path, offset)
+    return object ? rule_source_find(collector->rules, object, mapping->backing->path, collector->process->pid, offset)
                   : (struct cached_rule){0};
 }
 
@@ -104,6 +104,7 @@ static void unwind_user_side(struct collector *collector, const struct sample *s
     struct unwind_input input = {
         .arch = arch_of_task(record->flags & SAMPLE_COMPAT),
         .memory = {.parts = {record->parts[0], record->parts[1]},
+                   .parked = {record->parked[0], record->parked[1]},
                    .chunks = sample->stack,
                    .missing_chunks = record->missing_chunks,
                    .links = sample->links,

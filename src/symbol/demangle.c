@@ -30,15 +30,28 @@ static void emit(const char *text, size_t size, void *context)
     output->size += size;
 }
 
-static char *run(demangler *function, const char *symbol)
+enum outcome { DEMANGLED, NOT_MANGLED, TOO_LONG };
+
+static enum outcome run(demangler *function, const char *symbol, struct output *output)
 {
-    struct output output;
-    output.size = 0;
-    if (setjmp(output.overflow) != 0)
-        return NULL;
-    if (!function(symbol, DMGL_ANSI, emit, &output) || !output.size)
-        return NULL;
-    return xstrndup(output.text, output.size);
+    output->size = 0;
+    if (setjmp(output->overflow) != 0)
+        return TOO_LONG;
+    return function(symbol, DMGL_ANSI, emit, output) && output->size ? DEMANGLED : NOT_MANGLED;
+}
+
+// Before it prints a pack expansion ("Dp"), libiberty walks all that is in it, however large, and
+// emits nothing meanwhile. With "const volatile" in its place, the size shows as output.
+static bool has_endless_pack(const char *symbol, struct output *output)
+{
+    if (!strstr(symbol, "Dp"))
+        return false;
+    AUTO_FREE char *copy = xstrdup(symbol);
+    for (char *pack = copy; (pack = strstr(pack, "Dp"));) {
+        *pack++ = 'V';
+        *pack++ = 'K';
+    }
+    return run(cplus_demangle_v3_callback, copy, output) == TOO_LONG;
 }
 
 static size_t length_without_copy_suffix(const char *symbol)
@@ -56,12 +69,15 @@ static size_t length_without_copy_suffix(const char *symbol)
 
 char *demangle(const char *symbol)
 {
-    char *name = NULL;
+    struct output output;
+    enum outcome outcome = NOT_MANGLED;
     // Rust's older scheme is valid C++ too, so Rust goes first.
     if (text_after(symbol, "_R") || text_after(symbol, "_ZN"))
-        name = run(rust_demangle_callback, symbol);
-    if (!name && text_after(symbol, "_Z"))
-        name = run(cplus_demangle_v3_callback, symbol);
+        outcome = run(rust_demangle_callback, symbol, &output);
+    if (outcome == NOT_MANGLED && text_after(symbol, "_Z") && !has_endless_pack(symbol, &output))
+        outcome = run(cplus_demangle_v3_callback, symbol, &output);
+    if (outcome == DEMANGLED)
+        return xstrndup(output.text, output.size);
     size_t length = length_without_copy_suffix(symbol);
-    return name || !symbol[length] ? name : xstrndup(symbol, length);
+    return symbol[length] ? xstrndup(symbol, length) : NULL;
 }

@@ -4,7 +4,7 @@
 #include <elfutils/libdwelf.h>
 
 #include "base/u64map.h"
-#include "symbol/debug_sections.h"
+#include "object/debug_sections.h"
 #include "symbol/dwarf_unit.h"
 
 struct unit_slot {
@@ -35,8 +35,11 @@ static void notice(struct dwarf_file *dwarf, enum debug_notice kind)
 
 static Dwarf *begin(struct dwarf_file *dwarf, struct elf_file *file)
 {
+    static const char *const needed[] = {"abbrev", "addr",        "aranges", "info",
+                                         "line",   "line_str",    "ranges",  "rnglists",
+                                         "str",    "str_offsets", NULL};
     enum debug_notice problem = NOTICE_DAMAGED_DWARF;
-    Dwarf *opened = debug_sections_prepare(&dwarf->storage, file, &problem)
+    Dwarf *opened = debug_sections_prepare(&dwarf->storage, file, needed, &problem)
                         ? dwarf_begin_elf(file->elf, DWARF_C_READ, NULL)
                         : NULL;
     if (!opened)

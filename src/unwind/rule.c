@@ -14,7 +14,8 @@ static bool step_is_valid(const struct rule *rule, const struct rule_step *step,
         return false;
     if (step->kind == STEP_SAVED_COMPUTED || step->kind == STEP_VALUE_COMPUTED)
         return step->offset >= 0 && step->offset <= rule->operation_count - step->operation_count;
-    return step->base < REGISTER_COUNT || (step->base == REGISTER_CFA && !is_cfa);
+    return step->base < REGISTER_COUNT || step->base == REGISTER_PARKED_SP ||
+           step->base == REGISTER_PARKED_PC || (step->base == REGISTER_CFA && !is_cfa);
 }
 
 bool rule_is_valid(const void *bytes, size_t size)

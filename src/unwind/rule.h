@@ -8,6 +8,9 @@
 #define REGISTER_COUNT 33
 // As a step's base: the canonical frame address, which is the caller's stack pointer.
 #define REGISTER_CFA 0xff
+// As a step's base: where the goroutine stopped whose thread is on the system stack.
+#define REGISTER_PARKED_SP 0xfd
+#define REGISTER_PARKED_PC 0xfe
 #define MAX_RULE_OPERATIONS 128
 
 enum rule_kind {
@@ -49,7 +52,8 @@ struct rule {
     uint8_t kind;
     uint8_t step_count;
     uint8_t operation_count;
-    uint8_t zero[5];
+    uint8_t switches_stack; // so the caller's frame may lie below
+    uint8_t zero[4];
 };
 
 static inline const struct rule_step *rule_steps(const struct rule *rule)

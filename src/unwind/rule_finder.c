@@ -1,14 +1,20 @@
 #include "unwind/rule_finder.h"
 
+#include "object/debug_sections.h"
 #include "unwind/cfi.h"
 #include "unwind/function_starts.h"
+#include "unwind/go_rules.h"
 
 struct rule_finder {
     struct elf_file *file;
     const struct arch *arch;
     Dwarf_CFI *eh_frame;
     // These are read when .eh_frame first fails.
-    bool has_tried_dwarf;
+    bool has_tried_go, has_tried_dwarf;
+    struct go_table *go;
+    struct debug_source source;
+    struct elf_file *separate;
+    struct debug_sections sections;
     Dwarf *dwarf;
     struct function_starts *functions;
 };
@@ -22,12 +28,20 @@ struct rule_finder *rule_finder_new(struct elf_file *file)
     return finder;
 }
 
+void rule_finder_set_debug_source(struct rule_finder *finder, struct debug_source source)
+{
+    finder->source = source;
+}
+
 void rule_finder_free(struct rule_finder *finder)
 {
     if (finder->functions)
         function_starts_free(finder->functions);
     dwarf_cfi_end(finder->eh_frame);
     dwarf_end(finder->dwarf);
+    debug_sections_free(&finder->sections);
+    elf_file_freep(&finder->separate);
+    go_table_freep(&finder->go);
     elf_file_free(finder->file);
     free(finder);
 }
@@ -49,11 +63,23 @@ struct object_facts rule_finder_facts(const struct rule_finder *finder)
     return facts;
 }
 
-static Dwarf_CFI *debug_frame(struct rule_finder *finder)
+static Dwarf *open_debug_frame(struct rule_finder *finder)
 {
     GElf_Shdr header;
-    if (!finder->has_tried_dwarf && elf_file_find_section(finder->file, ".debug_frame", &header))
-        finder->dwarf = dwarf_begin_elf(finder->file->elf, DWARF_C_READ, NULL);
+    struct elf_file *file = finder->file;
+    if (!elf_file_find_section(file, ".debug_frame", &header))
+        file = finder->separate = debug_file_open(file, &finder->source);
+    enum debug_notice problem;
+    if (!file || !elf_file_find_section(file, ".debug_frame", &header) ||
+        !debug_sections_prepare(&finder->sections, file, (const char *[]){"frame", NULL}, &problem))
+        return NULL;
+    return dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
+}
+
+static Dwarf_CFI *debug_frame(struct rule_finder *finder)
+{
+    if (!finder->has_tried_dwarf)
+        finder->dwarf = open_debug_frame(finder);
     finder->has_tried_dwarf = true;
     return finder->dwarf ? dwarf_getcfi(finder->dwarf) : NULL;
 }
@@ -61,6 +87,11 @@ static Dwarf_CFI *debug_frame(struct rule_finder *finder)
 static bool find_in_tables(struct rule_finder *finder, uint64_t address, struct rule_draft *draft)
 {
     if (finder->eh_frame && cfi_find_rule(finder->eh_frame, finder->arch, address, draft))
+        return true;
+    if (!finder->has_tried_go)
+        finder->go = go_table_open(finder->file);
+    finder->has_tried_go = true;
+    if (finder->go && go_find_rule(finder->go, finder->file, finder->arch, address, draft))
         return true;
     Dwarf_CFI *cfi = debug_frame(finder);
     return cfi && cfi_find_rule(cfi, finder->arch, address, draft);

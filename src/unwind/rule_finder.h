@@ -1,7 +1,8 @@
-// Finds the unwind rule for an offset in one ELF file: from .eh_frame, then .debug_frame, then the
-// machine code itself. Only what is asked for is decoded.
+// Finds the unwind rule for an offset in one ELF file: from .eh_frame, Go's table, .debug_frame
+// (its own or its debug file's), then the machine code itself. Only what is asked for is decoded.
 #pragma once
 
+#include "object/debug_file.h"
 #include "object/object.h"
 #include "unwind/rule.h"
 
@@ -9,6 +10,8 @@ struct rule_finder;
 
 // Takes the file.
 struct rule_finder *rule_finder_new(struct elf_file *file);
+// Without this, no separate debug file is used.
+void rule_finder_set_debug_source(struct rule_finder *finder, struct debug_source source);
 void rule_finder_free(struct rule_finder *finder);
 DEFINE_CLEANUP(struct rule_finder *, rule_finder_free)
 

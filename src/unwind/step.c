@@ -5,8 +5,11 @@ static enum stack_ending take_step(const struct rule *rule, const struct rule_st
                                    uint64_t *value)
 {
     if (step->kind == STEP_SAVED || step->kind == STEP_VALUE) {
+        bool is_parked = step->base == REGISTER_PARKED_SP || step->base == REGISTER_PARKED_PC;
         if (step->base == REGISTER_CFA && cfa)
             *value = *cfa;
+        else if (is_parked && state->memory->parked[0])
+            *value = state->memory->parked[step->base == REGISTER_PARKED_PC];
         else if (!registers_get(&state->registers, step->base, value))
             return STACK_BAD_RULE;
         *value += step->offset;

@@ -114,8 +114,9 @@ static enum stack_ending step_to_caller(struct walk *walk, const struct rule *ru
         return follow_frame_pointer(walk);
     enum stack_ending ending =
         rule->kind == RULE_BAD ? STACK_BAD_RULE : rule_follow(rule, &walk->state);
-    // Only a signal leads to another stack; anything else that does not climb is a loop.
-    if (ending == STACK_WHOLE && !walk->was_interrupted &&
+    // Only a signal or Go's runtime leads to another stack; anything else that does not climb is a
+    // loop.
+    if (ending == STACK_WHOLE && !walk->was_interrupted && !rule->switches_stack &&
         registers->values[walk->state.arch->sp] < sp + !may_keep_sp)
         return STACK_BAD_RULE;
     return ending;

@@ -8,15 +8,16 @@
 // More than any honest worker sends for one request.
 #define MAX_MESSAGES 512
 
-enum {
-    RELAY_OPEN = 0xf0, // then a debug_query; the answer is the new cursor and perhaps a descriptor
-    RELAY_NOTICE,      // then one byte; there is no answer
-};
+// A message starts with one of these, which no reply's first word, an offset or a status, can be.
+// Then a debug_query; the answer is the new cursor and perhaps a descriptor.
+#define RELAY_OPEN UINT64_MAX
+// Then the notice, as a word; there is no answer.
+#define RELAY_NOTICE (UINT64_MAX - 1)
 
 static int ask_to_open(UNUSED void *context, struct debug_query *query)
 {
     AUTO_BUFFER message = {0};
-    buffer_append(&message, &(uint8_t){RELAY_OPEN}, 1);
+    buffer_append(&message, &(uint64_t){RELAY_OPEN}, sizeof(uint64_t));
     buffer_append(&message, query, sizeof(*query));
     int fd = -1;
     if (channel_send(WORKER_CHANNEL_FD, message.data, message.size, -1, CHANNEL_NO_DEADLINE) == 0)
@@ -28,7 +29,7 @@ static int ask_to_open(UNUSED void *context, struct debug_query *query)
 
 static void send_notice(UNUSED void *context, enum debug_notice notice)
 {
-    uint8_t message[] = {RELAY_NOTICE, notice};
+    uint64_t message[] = {RELAY_NOTICE, notice};
     channel_send(WORKER_CHANNEL_FD, message, sizeof(message), -1, CHANNEL_NO_DEADLINE);
 }
 
@@ -40,8 +41,8 @@ struct debug_source debug_relay_source(void)
 static int serve(int channel, const struct buffer *message, const struct debug_source *source)
 {
     struct reader input = reader_of(message->data, message->size);
-    if (reader_u8(&input) == RELAY_NOTICE) {
-        uint8_t notice = reader_u8(&input);
+    if (reader_u64(&input) == RELAY_NOTICE) {
+        uint64_t notice = reader_u64(&input);
         if (notice >= NOTICE_KINDS)
             return -EPROTO;
         debug_source_notice(source, notice);
@@ -72,18 +73,19 @@ static int receive(int channel, struct buffer *message, size_t max_size, uint64_
     return channel_receive(channel, message, max_size, NULL, end);
 }
 
-int debug_relay_call(struct worker *worker, const struct buffer *request,
+int debug_relay_call(struct worker *worker, const void *request, size_t size,
                      struct debug_errand *errand, struct buffer *reply, size_t max_reply_size,
                      uint64_t timeout)
 {
     struct debug_source source = debug_errand_source(errand);
-    int channel = worker_send(worker, request->data, request->size, errand->fd, timeout);
+    int channel = worker_send(worker, request, size, errand->fd, timeout);
     int result = MIN(channel, 0);
     for (int count = 0; result == 0; count++) {
         uint64_t start = clock_monotonic();
-        result =
-            receive(channel, reply, max_reply_size, timeout, debug_supply_deadline(errand->supply));
-        if (result < 0 || !reply->size || (uint8_t)reply->data[0] < RELAY_OPEN)
+        result = receive(channel, reply, MAX(max_reply_size, KIB), timeout,
+                         debug_supply_deadline(errand->supply));
+        struct reader message = reader_of(reply->data, reply->size);
+        if (result < 0 || reader_u64(&message) < RELAY_NOTICE)
             break;
         uint64_t spent = clock_monotonic() - start;
         timeout -= MIN(timeout, spent);

@@ -8,7 +8,7 @@
 struct debug_source debug_relay_source(void);
 
 // In profd: worker_call() for a request during which the worker may ask. `timeout` counts only the
-// worker's own time. No reply may start with a byte of 0xf0 or above.
-int debug_relay_call(struct worker *worker, const struct buffer *request,
+// worker's own time.
+int debug_relay_call(struct worker *worker, const void *request, size_t size,
                      struct debug_errand *errand, struct buffer *reply, size_t max_reply_size,
                      uint64_t timeout);

@@ -23,6 +23,7 @@ struct debug_supply {
     struct debug_finder *finder;
     struct debuginfod *debuginfod; // NULL unless it is configured
     uint64_t patience;
+    bool is_quiet;
     struct intern notices;
     _Atomic uint64_t deadline;
 };
@@ -34,6 +35,7 @@ struct debug_supply *debug_supply_new(const struct debug_supply_options *options
     if (options->debuginfod_urls && options->debuginfod_urls->count)
         supply->debuginfod = debuginfod_new(options->debuginfod_urls);
     supply->patience = options->waits_for_downloads ? DOWNLOAD_PATIENCE : 0;
+    supply->is_quiet = options->is_quiet;
     supply->deadline = UINT64_MAX;
     return supply;
 }
@@ -59,7 +61,8 @@ const _Atomic uint64_t *debug_supply_deadline(const struct debug_supply *supply)
 void debug_supply_say(struct debug_supply *supply, char *text)
 {
     size_t count = intern_count(&supply->notices);
-    if (count < MAX_NOTICES && intern_add(&supply->notices, text, strlen(text)) == count)
+    if (!supply->is_quiet && count < MAX_NOTICES &&
+        intern_add(&supply->notices, text, strlen(text)) == count)
         log_message("%s%s", text, count + 1 == MAX_NOTICES ? "; no more such notices follow" : "");
     free(text);
 }

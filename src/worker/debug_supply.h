@@ -13,6 +13,7 @@ struct debug_supply_options {
     const string_list *directories;
     const string_list *debuginfod_urls;
     bool waits_for_downloads;
+    bool is_quiet; // for a second supply, which would repeat the first one's notices
 };
 
 // The searches for one file. The caller fills the first part.

@@ -162,8 +162,9 @@ int debuginfod_fetch(const char *build_id, struct error *error)
     setenv(DEBUGINFOD_MAXSIZE_ENV_VAR, DEFAULT_MAX_SIZE, false);
     setenv(DEBUGINFOD_MAXTIME_ENV_VAR, DEFAULT_MAX_SECONDS, false);
     // systemd sets this for a service that has a cache.
-    if (getenv("CACHE_DIRECTORY"))
-        setenv(DEBUGINFOD_CACHE_PATH_ENV_VAR, getenv("CACHE_DIRECTORY"), false);
+    const char *cache = getenv("CACHE_DIRECTORY");
+    if (cache)
+        setenv(DEBUGINFOD_CACHE_PATH_ENV_VAR, cache, false);
     void *library = dlopen(DEBUGINFOD_SONAME, RTLD_NOW);
     __typeof__(debuginfod_begin) *begin = library ? dlsym(library, "debuginfod_begin") : NULL;
     __typeof__(debuginfod_find_debuginfo) *find =

@@ -38,8 +38,9 @@ struct namer *namer_new(const struct namer_options *options)
     struct namer *namer = NEW(struct namer);
     namer->level = options->level;
     namer->worker = worker_new("names");
-    namer->supply = debug_supply_new(&(struct debug_supply_options){
-        options->debug_dirs, options->debuginfod_urls, options->waits_for_downloads});
+    namer->supply = debug_supply_new(
+        &(struct debug_supply_options){options->debug_dirs, options->debuginfod_urls,
+                                       .waits_for_downloads = options->waits_for_downloads});
     namer->cache.budget = CACHE_BUDGET;
     return namer;
 }
@@ -111,8 +112,8 @@ static bool ask(struct job *job, const struct wanted *wanted, size_t count)
         buffer_append(&namer->request, &wanted[i].offset, sizeof(wanted[i].offset));
 
     uint64_t timeout = request.effort == EFFORT_LINES ? LINES_TIMEOUT : NAMES_TIMEOUT;
-    int result = debug_relay_call(namer->worker, &namer->request, &job->errand, &namer->reply,
-                                  NAMES_MAX_REPLY_SIZE, timeout);
+    int result = debug_relay_call(namer->worker, namer->request.data, namer->request.size,
+                                  &job->errand, &namer->reply, NAMES_MAX_REPLY_SIZE, timeout);
     if (result == 0) {
         struct reader reply = reader_of(namer->reply.data, namer->reply.size);
         enum names_status status = reader_u8(&reply);

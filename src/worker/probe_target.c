@@ -20,8 +20,8 @@ static int converse(const struct buffer *request, struct debug_errand *errand, s
     struct worker *worker = worker_new("probe");
     int channel = worker_start(worker, error);
     int result = channel < 0 ? channel
-                             : debug_relay_call(worker, request, errand, reply, MAX_REPLY_SIZE,
-                                                PROBE_SEARCH_TIMEOUT);
+                             : debug_relay_call(worker, request->data, request->size, errand, reply,
+                                                MAX_REPLY_SIZE, PROBE_SEARCH_TIMEOUT);
     worker_free(worker);
     if (channel < 0 || result == 0)
         return result;

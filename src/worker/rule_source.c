@@ -2,25 +2,30 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "worker/debug_relay.h"
 #include "worker/unwind_protocol.h"
-#include "worker/worker.h"
 
 // Sampling waits meanwhile. Indexing the CFI of the largest static programs takes under a second.
 #define ANSWER_TIMEOUT (3 * SECOND)
+// Sampling waits for a search for debug files too, so after one has hung there is a pause.
+#define SEARCH_PAUSE MINUTE
 // Past this many, files are set aside in silence.
 #define MAX_NOTICES 10
 
 struct rule_source {
     struct worker *worker;
     struct rule_cache *cache;
+    struct debug_supply *supply;
+    uint64_t next_search;
     struct buffer reply;
     uint64_t files_set_aside;
 };
 
-struct rule_source *rule_source_new(struct error *error)
+struct rule_source *rule_source_new(const string_list *debug_dirs, struct error *error)
 {
     struct rule_source *source = NEW(struct rule_source);
     source->worker = worker_new("unwind");
+    source->supply = debug_supply_new(&(struct debug_supply_options){debug_dirs, .is_quiet = true});
     source->cache = rule_cache_new();
     if (worker_start(source->worker, error) < 0) {
         rule_source_free(source);
@@ -32,6 +37,7 @@ struct rule_source *rule_source_new(struct error *error)
 void rule_source_free(struct rule_source *source)
 {
     worker_free(source->worker);
+    debug_supply_free(source->supply);
     rule_cache_free(source->cache);
     buffer_free(&source->reply);
     free(source);
@@ -47,11 +53,16 @@ static bool is_valid(const struct buffer *message, uint64_t offset)
 }
 
 static void ask_worker(struct rule_source *source, struct object *object, const char *path,
-                       uint64_t offset)
+                       pid_t pid, uint64_t offset)
 {
     struct unwind_request request = {object->id, object->file->stamp, offset};
-    int result = worker_call(source->worker, &request, sizeof(request), object->file->fd,
-                             &source->reply, sizeof(struct unwind_reply), ANSWER_TIMEOUT);
+    bool is_paused = clock_monotonic() < source->next_search;
+    struct debug_errand errand = {source->supply, object->file->fd, path, .pid = pid,
+                                  .has_hung = is_paused};
+    int result = debug_relay_call(source->worker, &request, sizeof(request), &errand,
+                                  &source->reply, sizeof(struct unwind_reply), ANSWER_TIMEOUT);
+    if (errand.has_hung && !is_paused)
+        source->next_search = clock_monotonic() + SEARCH_PAUSE;
     if (result == -ECHILD || (result == 0 && !source->reply.size))
         return;
     if (result < 0 || !is_valid(&source->reply, offset)) {
@@ -68,12 +79,12 @@ static void ask_worker(struct rule_source *source, struct object *object, const 
 }
 
 struct cached_rule rule_source_find(struct rule_source *source, struct object *object,
-                                    const char *path, uint64_t offset)
+                                    const char *path, pid_t pid, uint64_t offset)
 {
     struct cached_rule found = rule_cache_find(source->cache, object->id, offset);
     if (found.rule || !object->file || object->is_set_aside)
         return found;
-    ask_worker(source, object, path, offset);
+    ask_worker(source, object, path, pid, offset);
     return rule_cache_find(source->cache, object->id, offset);
 }
 

@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "object/lookup.h"
 #include "unwind/rule_finder.h"
+#include "worker/debug_relay.h"
 #include "worker/serve.h"
 #include "worker/unwind_protocol.h"
 
@@ -50,8 +51,10 @@ static struct rule_finder *find_file(parsed_files *files, uint64_t object_id, in
         return NULL;
     if (files->count == MAX_OPEN_FILES)
         close_oldest(files);
-    vec_push(files, {object_id, now, rule_finder_new(elf)});
-    return files->items[files->count - 1].finder;
+    struct rule_finder *finder = rule_finder_new(elf);
+    rule_finder_set_debug_source(finder, debug_relay_source());
+    vec_push(files, {object_id, now, finder});
+    return finder;
 }
 
 static void look_up(parsed_files *files, const struct buffer *message, int fd, struct buffer *out)

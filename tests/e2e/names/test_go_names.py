@@ -1,16 +1,13 @@
 """Go names, lines and inlined calls, against what the Go runtime says of itself."""
 
-import os
 import re
 
 import pytest
 
-from support.names import PROGRAMS, Binary, go_build, go_differences, names_at, run, symbolize
+from support.names import GO_TOOLCHAINS, PROGRAMS, Binary, go_build, go_differences, names_at, run, symbolize
 
 FRAMES, CGO = PROGRAMS / "go_frames.go", PROGRAMS / "go_cgo.go"
 STRIP = "-ldflags=-s -w"
-# More `go` programs, separated by colons.
-TOOLCHAINS = ["go", *filter(None, os.environ.get("PROFD_GO_TOOLCHAINS", "").split(":"))]
 
 
 def assert_equals_runtime(program, count=10000):
@@ -35,19 +32,19 @@ def test_stripped_position_independent_program_with_cgo(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("go", TOOLCHAINS)
+@pytest.mark.parametrize("go", GO_TOOLCHAINS)
 @pytest.mark.parametrize("kind", ["exe", "pie", "cgo", "cgo pie", "386"])
 def test_each_toolchain_and_kind(tmp_path, go, kind):
     sources = [FRAMES, CGO] if "cgo" in kind else [FRAMES]
     flags = [STRIP, *["-buildmode=pie"] * ("pie" in kind)]
-    settings = {"CGO_ENABLED": str(int("cgo" in kind)), "CC": "gcc"}
+    settings = {"CGO_ENABLED": str(int("cgo" in kind))}
     if kind == "386":
         settings["GOARCH"] = "386"
     assert_equals_runtime(go_build(sources, tmp_path / "frames", *flags, go=go, **settings))
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("go", TOOLCHAINS)
+@pytest.mark.parametrize("go", GO_TOOLCHAINS)
 @pytest.mark.parametrize("architecture", ["amd64", "arm64"])
 def test_innermost_lines_equal_go_tool_addr2line(tmp_path, go, architecture):
     program = Binary(go_build([FRAMES], tmp_path / "frames", go=go, GOARCH=architecture))

@@ -11,6 +11,9 @@ import (
 	"strconv"
 )
 
+// For go_cgo.go, which adds to it.
+var kinds = map[string]func(){}
+
 type answer struct {
 	Address   uint64 // in the file
 	Innermost []any

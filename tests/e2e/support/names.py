@@ -16,6 +16,8 @@ from support.protobuf import encode
 PROGRAMS = Path(__file__).parents[1] / "programs"
 MAPPED_AT = 0x7F0000000000
 PAGE = 4096
+# More `go` programs, separated by colons.
+GO_TOOLCHAINS = ["go", *filter(None, os.environ.get("PROFD_GO_TOOLCHAINS", "").split(":"))]
 
 Section = namedtuple("Section", "header address offset size")
 Symbol = namedtuple("Symbol", "address size")
@@ -160,7 +162,7 @@ def system_libc():
 
 def go_build(sources, output, *flags, go="go", **settings):
     """Builds a list of Go files with the toolchain `go`."""
-    environment = {**os.environ, "CGO_ENABLED": "0", "GOTOOLCHAIN": "local", **settings}
+    environment = {**os.environ, "CGO_ENABLED": "0", "GOTOOLCHAIN": "local", "CC": "gcc", **settings}
     environment.pop("GOROOT", None)
     run(go, "build", "-o", output, *flags, *sources, env=environment)
     return output
@@ -218,3 +220,15 @@ def split_debug(program, directory, link=True):
 def move(file, target):
     target.parent.mkdir(parents=True, exist_ok=True)
     return file.rename(target)
+
+
+def record_program(directory, *command, flags=(), **options):
+    """Records a command at 999 Hz into DIRECTORY/profile, and gives the profile and the messages."""
+    path = directory / "profile"
+    result = profd("record", "-F", "999", "-o", path, *flags, "--", *command, **options)
+    return decode_profile(path.read_bytes()), result.stderr
+
+
+def user_names(sample):
+    """The names of a sample's frames in user space, leaf first."""
+    return [f.name for f in sample.frames if not (f.mapping and "[kernel" in f.mapping.file)]

@@ -1,4 +1,4 @@
-#include "symbol/debug_sections.h"
+#include "object/debug_sections.h"
 
 #include <libdeflate.h>
 #include <zstd.h>
@@ -11,16 +11,11 @@
 
 DEFINE_CLEANUP(struct libdeflate_decompressor *, libdeflate_free_decompressor)
 
-static bool is_needed(const char *suffix)
+static bool is_among(const char *suffix, const char *const *needed)
 {
-    static const char *const needed[] = {"abbrev",   "addr",        "aranges",  "info",
-                                         "line",     "ranges",      "line_str", "str",
-                                         "rnglists", "str_offsets", "frame"};
-    for (size_t i = 0; i < ARRAY_SIZE(needed); i++) {
-        if (text_equal(suffix, needed[i]))
-            return true;
-    }
-    return false;
+    while (*needed && !text_equal(suffix, *needed))
+        needed++;
+    return *needed;
 }
 
 static bool inflate(uint32_t method, struct reader *packed, void *out, size_t size)
@@ -88,7 +83,7 @@ static uint64_t old_inflated_size(const struct elf_file *file, const GElf_Shdr *
 }
 
 bool debug_sections_prepare(struct debug_sections *sections, struct elf_file *file,
-                            enum debug_notice *problem)
+                            const char *const *needed, enum debug_notice *problem)
 {
     size_t names = 0;
     elf_getshdrstrndx(file->elf, &names);
@@ -101,7 +96,7 @@ bool debug_sections_prepare(struct debug_sections *sections, struct elf_file *fi
         if (!suffix || header.sh_type == SHT_NOBITS)
             continue;
         // A section that lies outside the file would make libdw give up on all.
-        if (!is_needed(suffix) || elf_file_section_bytes(file, &header).failed) {
+        if (!is_among(suffix, needed) || elf_file_section_bytes(file, &header).failed) {
             header.sh_type = SHT_NOBITS;
             gelf_update_shdr(section, &header);
         } else if (header.sh_flags & SHF_COMPRESSED) {

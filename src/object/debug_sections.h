@@ -11,10 +11,11 @@ struct debug_sections {
     void *copied_info;
 };
 
-// Changes the file's section headers, so it can be done only once. The sections must outlive all
+// Hides all sections but those whose names end as in `needed`, a list that ends with NULL. This
+// changes the file's section headers, so it can be done only once. The sections must outlive all
 // use of the file's DWARF. On failure, `problem` says why.
 bool debug_sections_prepare(struct debug_sections *sections, struct elf_file *file,
-                            enum debug_notice *problem);
+                            const char *const *needed, enum debug_notice *problem);
 void debug_sections_free(struct debug_sections *sections);
 
 // Overwrites a part of ".debug_info" in memory, before libdw has read any of it.
