@@ -78,7 +78,7 @@ static __always_inline __u32 plan_user_side(struct stack_copy *copy, struct task
     bool covers_top = plan_stack_copy(copy, task, compat ? (__u32)sp : sp, start_stack, compat);
 #ifdef __TARGET_ARCH_x86
     if (!compat)
-        covers_top = plan_go_stack(copy, thread_pointer(task, false), sp, covers_top);
+        covers_top = plan_go_stack(copy, thread_pointer(task, false), sp, covers_top, is_other);
 #endif
     if (!covers_top && !compat) {
         copy->frame = saved_register(registers, REGISTER_FP);

@@ -20,10 +20,11 @@ struct goroutine {
 };
 
 // Most words are no pointers, and a read that fails is a page fault.
-static __always_inline bool read_go_record(void *out, __u32 size, __u64 address)
+static __always_inline bool read_go_record(struct stack_copy *copy, bool is_other, void *out,
+                                           __u32 size, __u64 address)
 {
     return address % 8 == 0 && address >= 0x10000 && address < 1ULL << 47 &&
-           bpf_probe_read_user(out, size, (void *)address) == 0;
+           read_stack(copy, is_other, out, size, address);
 }
 
 static __always_inline bool stack_holds(const struct goroutine *g, __u64 address)
@@ -38,14 +39,15 @@ static __always_inline struct stack_part go_stack_part(__u64 from, __u64 top)
 }
 
 // The goroutine that the thread works for, while its stack pointer is elsewhere.
-static __always_inline void plan_goroutine(struct stack_copy *copy, __u64 m, bool is_parked)
+static __always_inline void plan_goroutine(struct stack_copy *copy, __u64 m, bool is_parked,
+                                           bool is_other)
 {
     __u64 current[2];
     struct goroutine g;
     copy->parts[1].chunks = 0;
-    if (!read_go_record(current, sizeof(current), m + GO_M_CURRENT_OFFSET) ||
-        !((read_go_record(&g, sizeof(g), current[0]) && g.m == m) ||
-          (read_go_record(&g, sizeof(g), current[1]) && g.m == m)) ||
+    if (!read_go_record(copy, is_other, current, sizeof(current), m + GO_M_CURRENT_OFFSET) ||
+        !((read_go_record(copy, is_other, &g, sizeof(g), current[0]) && g.m == m) ||
+          (read_go_record(copy, is_other, &g, sizeof(g), current[1]) && g.m == m)) ||
         g.stack_low >= g.stack_high)
         return;
     __u64 from = g.stack_high - GO_STACK_CHUNKS * STACK_CHUNK_SIZE;
@@ -58,14 +60,14 @@ static __always_inline void plan_goroutine(struct stack_copy *copy, __u64 m, boo
 
 // Improves the plan if the thread runs Go, and returns whether it covers the top of the stack.
 static __always_inline bool plan_go_stack(struct stack_copy *copy, __u64 thread, __u64 sp,
-                                          bool covers_top)
+                                          bool covers_top, bool is_other)
 {
     __u64 running, system, systems_m;
     struct goroutine g;
-    if (!read_go_record(&running, sizeof(running), thread - 8) ||
-        !read_go_record(&g, sizeof(g), running) || g.stack_low >= g.stack_high ||
-        !read_go_record(&system, sizeof(system), g.m) ||
-        !read_go_record(&systems_m, sizeof(systems_m),
+    if (!read_go_record(copy, is_other, &running, sizeof(running), thread - 8) ||
+        !read_go_record(copy, is_other, &g, sizeof(g), running) || g.stack_low >= g.stack_high ||
+        !read_go_record(copy, is_other, &system, sizeof(system), g.m) ||
+        !read_go_record(copy, is_other, &systems_m, sizeof(systems_m),
                         system + __builtin_offsetof(struct goroutine, m)) ||
         systems_m != g.m)
         return covers_top;
@@ -83,6 +85,6 @@ static __always_inline bool plan_go_stack(struct stack_copy *copy, __u64 thread,
     // Only a signal stack has a second part so far.
     bool is_elsewhere = running == system || !is_on_own_stack || copy->parts[1].chunks;
     if (is_elsewhere && copy->parts[0].chunks <= MAX_STACK_CHUNKS - GO_STACK_CHUNKS)
-        plan_goroutine(copy, g.m, running == system);
+        plan_goroutine(copy, g.m, running == system, is_other);
     return covers_top;
 }

@@ -93,7 +93,8 @@ static struct cached_rule find_rule(void *context, struct mapping *mapping, uint
 {
     struct collector *collector = context;
     struct object *object = open_file(collector, mapping);
-    return object ? rule_source_find(collector->rules, object, mapping->backing->path, collector->process->pid, offset)
+    return object ? rule_source_find(collector->rules, object, mapping->backing->path,
+                                     collector->process->pid, offset)
                   : (struct cached_rule){0};
 }
 

@@ -30,7 +30,11 @@ static void emit(const char *text, size_t size, void *context)
     output->size += size;
 }
 
-enum outcome { DEMANGLED, NOT_MANGLED, TOO_LONG };
+enum outcome {
+    DEMANGLED,
+    NOT_MANGLED,
+    TOO_LONG
+};
 
 static enum outcome run(demangler *function, const char *symbol, struct output *output)
 {

@@ -4,7 +4,16 @@ import re
 
 import pytest
 
-from support.names import GO_TOOLCHAINS, PROGRAMS, Binary, go_build, go_differences, names_at, run, symbolize
+from support.names import (
+    GO_TOOLCHAINS,
+    PROGRAMS,
+    Binary,
+    go_build,
+    go_differences,
+    names_at,
+    run,
+    symbolize,
+)
 
 FRAMES, CGO = PROGRAMS / "go_frames.go", PROGRAMS / "go_cgo.go"
 STRIP = "-ldflags=-s -w"
@@ -56,4 +65,5 @@ def test_innermost_lines_equal_go_tool_addr2line(tmp_path, go, architecture):
     chains, _ = symbolize(program.profile(addresses))
     for chain, (name, file, line) in zip(chains, answers, strict=True):
         if int(line) > 0:
+            assert chain, name
             assert (chain[-1].name, chain[0].file, chain[0].line) == (name, file, int(line))

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 
 import pytest
+
 from support.probes import list_sites
 from support.profd import PROFD, profd
 
@@ -38,7 +39,9 @@ def test_a_copy_inside_a_copy_names_the_inlined_caller(compiled):
 def test_sites_of_a_real_program_are_gdbs_breakpoint_locations():
     sites = list_sites(PROFD, "reader_u32")
     command = ["gdb", "-nx", "-batch", "-ex", "break reader_u32", "-ex", "info breakpoints", PROFD]
-    locations = re.findall(r"^1\.\d+ +y +(0x\w+)", subprocess.check_output(command, text=True), re.M)
+    locations = re.findall(
+        r"^1\.\d+ +y +(0x\w+)", subprocess.check_output(command, text=True), re.M
+    )
     assert len(sites) == len(locations) > 10
 
 

@@ -17,7 +17,7 @@ var kinds = map[string]func(){}
 type answer struct {
 	Address   uint64 // in the file
 	Innermost []any
-	Physical  string
+	Entry     uint64 // of the physical function
 	Frames    [][]any
 }
 
@@ -32,7 +32,7 @@ func describe(pc uintptr) (answer, bool) {
 		return answer{}, false
 	}
 	result := answer{Innermost: []any{function.Name(), file, line}, Frames: [][]any{}}
-	result.Physical = runtime.FuncForPC(function.Entry()).Name()
+	result.Entry = uint64(function.Entry())
 	if runtime.Version() < "go1.21" {
 		return result, true
 	}
@@ -62,6 +62,7 @@ func main() {
 		address := text.Addr + uint64(random.Int63n(int64(text.Size)))
 		if result, ok := describe(uintptr(address + bias)); ok {
 			result.Address = address
+			result.Entry -= bias
 			_ = out.Encode(result)
 			count--
 		}

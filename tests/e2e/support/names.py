@@ -162,29 +162,36 @@ def system_libc():
 
 def go_build(sources, output, *flags, go="go", **settings):
     """Builds a list of Go files with the toolchain `go`."""
-    environment = {**os.environ, "CGO_ENABLED": "0", "GOTOOLCHAIN": "local", "CC": "gcc", **settings}
+    environment = {
+        **os.environ,
+        "CGO_ENABLED": "0",
+        "GOTOOLCHAIN": "local",
+        "CC": "gcc",
+        **settings,
+    }
     environment.pop("GOROOT", None)
     run(go, "build", "-o", output, *flags, *sources, env=environment)
     return output
 
 
-def go_differences(program, subject=None, count=10000):
+def go_differences(program, count=10000):
     """Asks the runtime of programs/go_frames.go about its own code, and compares.
 
     Gives the number of addresses, and those at which profd says something else.
     """
     answers = [json.loads(line) for line in run(program, count).splitlines()]
-    binary = Binary(subject or program)
+    binary = Binary(program)
     ours, _ = symbolize(binary.profile(answer["Address"] for answer in answers))
+    entries, _ = symbolize(binary.profile(a["Entry"] for a in answers), "--symbols", "names")
 
     def as_runtime(name):
         return re.sub(r"\[.*\]", "[...]", name)
 
     differences = []
-    for answer, frames in zip(answers, ours, strict=True):
+    for answer, frames, (physical,) in zip(answers, ours, entries, strict=True):
         mine = [[as_runtime(frame.name), frame.file, frame.line] for frame in frames]
         ends = [mine[0], mine[-1][0]] if mine else []
-        is_equal = ends == [answer["Innermost"], answer["Physical"]]
+        is_equal = ends == [answer["Innermost"], as_runtime(physical.name)]
         if chain := answer["Frames"]:
             # The runtime hides wrappers, the compiler's and those of reflection.
             is_equal &= chain == [
