@@ -230,7 +230,7 @@ def move(file, target):
 
 
 def record_program(directory, *command, flags=(), **options):
-    """Records a command at 999 Hz into DIRECTORY/profile, and gives the profile and the messages."""
+    """Records a command into DIRECTORY/profile, and gives the profile and the messages."""
     path = directory / "profile"
     result = profd("record", "-F", "999", "-o", path, *flags, "--", *command, **options)
     return decode_profile(path.read_bytes()), result.stderr
