@@ -1,7 +1,6 @@
 #include <malloc.h>
 #include <signal.h>
 #include <sys/stat.h>
-#include <sys/time.h>
 #include <unistd.h>
 
 #include "base/capability.h"
@@ -19,21 +18,6 @@ struct signal_watch {
     _Atomic bool is_over;
 };
 
-static void exit_now(UNUSED int number)
-{
-    static const char message[] = "profd: stopping takes too long, so it ends here\n";
-    (void)!write(STDERR_FILENO, message, sizeof(message) - 1);
-    _exit(EXIT_FAILED);
-}
-
-static void mask_alarm(int how)
-{
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGALRM);
-    pthread_sigmask(how, &signals, NULL);
-}
-
 // On a thread of its own, since the loop may be waiting for names or for the disk.
 static void *watch_signals(void *context)
 {
@@ -44,17 +28,18 @@ static void *watch_signals(void *context)
     if (watch->is_over)
         return NULL;
 
-    // A thread that is stuck in the kernel runs no handler, so this one takes the alarm.
-    signal(SIGALRM, exit_now);
-    mask_alarm(SIG_UNBLOCK);
-    setitimer(ITIMER_REAL,
-              &(struct itimerval){
-                  .it_value = {EXIT_TIMEOUT / SECOND, EXIT_TIMEOUT % SECOND / MICROSECOND}},
-              NULL);
+    uint64_t deadline = clock_monotonic() + EXIT_TIMEOUT;
     daemon_request_stop(watch->daemon);
-    while (!watch->is_over)
-        sigwait(&watch->signals, &number);
-    return NULL;
+    for (uint64_t now; !watch->is_over && (now = clock_monotonic()) < deadline;) {
+        struct timespec left = clock_to_timespec(deadline - now);
+        sigtimedwait(&watch->signals, NULL, &left);
+    }
+    if (watch->is_over)
+        return NULL;
+    if (daemon_has_stored_all(watch->daemon))
+        _exit(EXIT_DONE);
+    log_message("the last profile is lost: it could not be stored in time");
+    _exit(EXIT_FAILED);
 }
 
 static int run_daemon(struct daemon_settings *settings, char **argv, struct error *error)
@@ -70,7 +55,6 @@ static int run_daemon(struct daemon_settings *settings, char **argv, struct erro
     sigaddset(&watch.signals, SIGINT);
     sigaddset(&watch.signals, SIGTERM);
     pthread_sigmask(SIG_BLOCK, &watch.signals, NULL);
-    mask_alarm(SIG_BLOCK);
     pthread_t thread;
     int result = thread_start(&thread, "signals", watch_signals, &watch, error);
     if (result < 0)
@@ -80,8 +64,6 @@ static int run_daemon(struct daemon_settings *settings, char **argv, struct erro
     watch.is_over = true;
     pthread_kill(thread, SIGINT);
     pthread_join(thread, NULL);
-    // The alarm still bounds the wait for the other threads.
-    mask_alarm(SIG_UNBLOCK);
     return result;
 }
 

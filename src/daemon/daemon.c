@@ -66,7 +66,12 @@ void daemon_request_stop(struct daemon *daemon)
     eventfd_write(daemon->wakeup, 1);
     // The loop may be waiting for names just now.
     for (int kind = 0; kind < STORE_KIND_COUNT; kind++)
-        feed_stop(daemon->feeds[kind], now + LAST_NAMING_TIME);
+        feed_hurry(daemon->feeds[kind], now + LAST_NAMING_TIME);
+}
+
+bool daemon_has_stored_all(const struct daemon *daemon)
+{
+    return daemon->has_stored_all;
 }
 
 static void prune(struct daemon *daemon)
@@ -188,13 +193,25 @@ static void wait_for_work(const struct daemon *daemon)
 static int finish(struct daemon *daemon, struct error *error)
 {
     sd_notify(false, "STOPPING=1");
-    // Again, as the recorders may have been made since the request.
-    for (int kind = 0; kind < STORE_KIND_COUNT; kind++)
-        feed_stop(daemon->feeds[kind], daemon->stop_deadline - DAEMON_STOP_TIME + LAST_NAMING_TIME);
+    // The deadline again, as the recorders may have been made since the request.
+    for (int kind = 0; kind < STORE_KIND_COUNT; kind++) {
+        feed_hurry(daemon->feeds[kind],
+                   daemon->stop_deadline - DAEMON_STOP_TIME + LAST_NAMING_TIME);
+        feed_stop(daemon->feeds[kind]);
+    }
     end_interval(daemon);
+    daemon->has_stored_all = !daemon->status.last_write_failed;
+
+    // All that can take long happens here, where the caller's timeout still covers it.
     if (daemon->spool)
         spool_stop(daemon->spool, daemon->stop_deadline - SECOND / 2);
-    if (!daemon->status.last_write_failed)
+    if (daemon->endpoint)
+        endpoint_stop(TAKE_PTR(daemon->endpoint));
+    for (int kind = 0; kind < STORE_KIND_COUNT; kind++) {
+        struct profile *empty = feed_replace_recorder(daemon->feeds[kind], NULL);
+        profile_freep(&empty);
+    }
+    if (daemon->has_stored_all)
         return 0;
     return error_set(error, daemon->write_error.code, "the last profile is lost: %s",
                      daemon->write_error.text);

@@ -17,6 +17,8 @@ int daemon_run(struct daemon *daemon, struct daemon_settings *settings, struct e
 void daemon_free(struct daemon *daemon);
 DEFINE_CLEANUP(struct daemon *, daemon_free)
 
-// Any thread may call these.
+// Any thread may call these, and none of them waits.
 void daemon_request_reload(struct daemon *daemon);
 void daemon_request_stop(struct daemon *daemon);
+// True once the last profile is on disk, so that ending the process loses nothing.
+bool daemon_has_stored_all(const struct daemon *daemon);

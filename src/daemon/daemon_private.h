@@ -11,7 +11,7 @@ struct daemon {
     struct feed *feeds[STORE_KIND_COUNT];
 
     int wakeup; // an eventfd
-    _Atomic bool wants_reload;
+    _Atomic bool wants_reload, has_stored_all;
     _Atomic bool is_querying;       // the store, for the page
     _Atomic uint64_t stop_deadline; // 0 until it is asked to stop
 

@@ -113,9 +113,7 @@ static struct recorder *swap_recorder(struct feed *feed, struct recorder *record
 
 struct profile *feed_replace_recorder(struct feed *feed, struct recorder *recorder)
 {
-    // At once, since until then both take the same samples. Only this function changes the field.
-    if (feed->recorder)
-        recorder_stop(feed->recorder);
+    feed_stop(feed); // at once, since until then both take the same samples
     LOCK_SCOPE(&feed->cutting);
     struct profile *last = end_interval(feed);
     struct recorder *old = swap_recorder(feed, recorder);
@@ -123,13 +121,17 @@ struct profile *feed_replace_recorder(struct feed *feed, struct recorder *record
     return last;
 }
 
-void feed_stop(struct feed *feed, uint64_t deadline)
+void feed_stop(struct feed *feed)
+{
+    if (feed->recorder)
+        recorder_stop(feed->recorder);
+}
+
+void feed_hurry(struct feed *feed, uint64_t deadline)
 {
     LOCK_SCOPE(&feed->mutex);
-    if (feed->recorder) {
+    if (feed->recorder)
         recorder_set_deadline(feed->recorder, deadline);
-        recorder_stop(feed->recorder);
-    }
 }
 
 bool feed_stats(struct feed *feed, struct recorder_stats *out)

@@ -1,5 +1,5 @@
 // Shares one kind of recording between the intervals and any number of captures, each of which
-// gets exactly its own stretch of time. Any thread may call these, except `feed_free`.
+// gets exactly its own stretch of time.
 #pragma once
 
 #include "recorder/recorder.h"
@@ -7,17 +7,22 @@
 struct feed;
 struct capture;
 
+// ---- For the owner's thread ----
+
 struct feed *feed_new(void);
 void feed_free(struct feed *feed);
-
 // Takes over a recorder, or NULL to record nothing. Returns the last profile of the one before, if
 // there was one; the counts carry on.
 struct profile *feed_replace_recorder(struct feed *feed, struct recorder *recorder);
 // All since the last call, or NULL if there is no recorder.
 struct profile *feed_take_interval(struct feed *feed);
-// Ends sampling, and bounds the wait for names. Never blocks for long.
-void feed_stop(struct feed *feed, uint64_t deadline);
-// False if there is no recorder. Never blocks for long.
+void feed_stop(struct feed *feed);
+
+// ---- For any thread ----
+
+// These two never wait. The first gives up on names that are not at hand by the deadline.
+void feed_hurry(struct feed *feed, uint64_t deadline);
+// False if there is no recorder.
 bool feed_stats(struct feed *feed, struct recorder_stats *out);
 
 // NULL if there are too many already.

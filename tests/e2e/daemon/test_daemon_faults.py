@@ -66,16 +66,20 @@ def test_kills_and_an_outage_leave_no_profile_torn_or_undelivered(start, host, l
     }
 
 
-def test_sigterm_is_prompt_while_an_upload_hangs(start):
+def test_sigterm_is_prompt_while_an_upload_hangs(start, host, load):
+    host.spawn(load)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         daemon = start(upload=f"http://127.0.0.1:{silent.getsockname()[1]}")
         silent.settimeout(60)
         with silent.accept()[0]:
             daemon.wait_for_intervals(2)
             assert daemon.metrics()["backlog_files"] >= 2
-            # Any later than 5 s, profd would end itself with status 1.
+            began = time.monotonic()
             daemon.stop()
-    assert all(path.parent.name == "waiting" for path in daemon.files())
+            # 5 s, and slack for a loaded machine. The upload's own timeout is far longer.
+            assert time.monotonic() - began < 8
+    undelivered = [path for path in daemon.files() if decode_profile(path.read_bytes()).samples]
+    assert {path.parent.name for path in undelivered} == {"waiting"}
 
 
 @pytest.mark.sanitized

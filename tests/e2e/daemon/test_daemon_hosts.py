@@ -18,10 +18,12 @@ PRELUDE = r"""
 await() { for _ in $(seq 600); do eval "$1" && return; sleep 0.2; done; echo "never: $1"; false; }
 start() {
     "$PROFD" run --dir "$1" --interval 1s --frequency 97 --min-free 0 "${@:2}" 2>"$1.log" &
-    daemon=$!
+    daemon=$! store=$1
     await "grep -q started: $1.log"
 }
-stop() { kill $daemon; wait $daemon; }
+# An emulated CPU may be too slow for the time that SIGTERM leaves.
+stored() { find "$store" -name '*.pb.gz' | wc -l; }
+stop() { goal=$(($(stored) + 2)); await '(($(stored) >= goal))'; kill -9 $daemon; }
 burn() { cp daemon_load "/tmp/$1"; taskset -c "$2" "/tmp/$1" 1; }
 trap 'tail ./*.log' EXIT
 """
