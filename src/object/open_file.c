@@ -1,8 +1,10 @@
 #include "object/open_file.h"
 
+#include <fcntl.h>
 #include <linux/magic.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
+#include <sys/stat.h>
 #include <sys/vfs.h>
 
 #include "base/alloc.h"
@@ -18,7 +20,7 @@ struct open_file *open_file_new(int fd)
         return NULL;
     }
     struct open_file *file = NEW(struct open_file);
-    *file = (struct open_file){.fd = fd, .stamp = stamp, .references = 1};
+    *file = (struct open_file){.fd = fd, .root = -1, .stamp = stamp, .references = 1};
     // An overlay may lie on FUSE.
     file->close_can_hang = fstatfs(fd, &system) < 0 || system.f_type == FUSE_SUPER_MAGIC ||
                            system.f_type == OVERLAYFS_SUPER_MAGIC;
@@ -39,13 +41,29 @@ struct open_file *open_file_copy(const struct open_file *file)
     if (sendfile(fd, file->fd, &(off_t){0}, file->stamp.size) != (ssize_t)file->stamp.size ||
         !file_stamp_holds(file->fd, &file->stamp))
         return NULL;
-    return adopt_copy(TAKE_FD(fd));
+    struct open_file *copy = adopt_copy(TAKE_FD(fd));
+    if (copy && file->root >= 0)
+        copy->root = fcntl(file->root, F_DUPFD_CLOEXEC, 0);
+    return copy;
 }
 
 struct open_file *open_file_from_bytes(const void *bytes, size_t size)
 {
     AUTO_CLOSE int fd = memfd_create("profd-copy", MFD_CLOEXEC);
     return fd_write_all(fd, bytes, size) < 0 ? NULL : adopt_copy(TAKE_FD(fd));
+}
+
+int open_foreign_root(pid_t pid)
+{
+    AUTO_FREE char *path = xasprintf("/proc/%d/root", pid);
+    AUTO_CLOSE int root = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    const int flags = AT_EMPTY_PATH | AT_STATX_DONT_SYNC, fields = STATX_INO | STATX_MNT_ID;
+    struct statx theirs, ours;
+    if (root >= 0 && statx(root, "", flags, fields, &theirs) == 0 &&
+        statx(AT_FDCWD, "/", flags, fields, &ours) == 0 && theirs.stx_mnt_id == ours.stx_mnt_id &&
+        theirs.stx_ino == ours.stx_ino)
+        return -1;
+    return TAKE_FD(root);
 }
 
 struct open_file *open_file_ref(struct open_file *file)
@@ -58,6 +76,7 @@ static void *close_file(void *argument)
 {
     struct open_file *file = argument;
     close(file->fd);
+    closep(&file->root);
     free(file);
     return NULL;
 }

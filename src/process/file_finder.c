@@ -63,6 +63,8 @@ static void open_now(void *data)
         opening->file = vdso_open(opening->request.thread, &opening->request.mapping);
     else
         opening->file = open_file_new(mapped_file_open(&opening->request, &opening->status));
+    if (opening->file && opening->kind != BACKING_VDSO)
+        opening->file->root = open_foreign_root(opening->request.thread);
 }
 
 static void copy_now(void *data)

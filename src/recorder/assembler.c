@@ -138,6 +138,7 @@ static void name_region(struct assembler *assembler, const struct batch *batch, 
     struct naming_file file = {.id = key->object_id, .fd = -1, .pid = region->pid};
     if (region->file) {
         file.fd = region->file->fd;
+        file.root = region->file->root;
         file.stamp = region->file->stamp;
     }
     uint32_t mapping = profile_location(assembler->profile, locations->items[0])->mapping;

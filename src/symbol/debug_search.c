@@ -8,6 +8,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "object/open_file.h"
 
 #define SYSTEM_DIRECTORY "/usr/lib/debug"
 #define NOBODY 65534
@@ -114,7 +115,7 @@ static void list_candidates(candidate_list *list, const struct debug_place *plac
     }
     // The host goes first: a container must not be the one to name a library that it shares.
     add_in_root(list, REALM_HOST, &clues, query);
-    if (place->pid)
+    if (place->pid || place->root > 0)
         add_in_root(list, REALM_PROCESS, &clues, query);
     free(clues.by_id);
     free(clues.cached);
@@ -142,19 +143,6 @@ static int locate_as(uid_t owner, int root, const char *path)
     return fd;
 }
 
-// The root of the process, unless that is the host's.
-static int open_root(pid_t pid)
-{
-    AUTO_FREE char *path = xasprintf("/proc/%d/root", pid);
-    AUTO_CLOSE int root = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    struct statx theirs, ours;
-    if (root >= 0 && statx(root, "", AT_EMPTY_PATH, STATX_INO | STATX_MNT_ID, &theirs) == 0 &&
-        statx(AT_FDCWD, "/", 0, STATX_INO | STATX_MNT_ID, &ours) == 0 &&
-        theirs.stx_mnt_id == ours.stx_mnt_id && theirs.stx_ino == ours.stx_ino)
-        return -1;
-    return TAKE_FD(root);
-}
-
 static int open_candidate(const struct debug_place *place, const struct candidate *candidate,
                           int process_root)
 {
@@ -175,7 +163,8 @@ int debug_search_next(const struct debug_place *place, struct debug_query *query
 {
     AUTO_FREE candidate_list list = {0};
     list_candidates(&list, place, query);
-    AUTO_CLOSE int root = place->pid ? open_root(place->pid) : -1;
+    AUTO_CLOSE int opened = place->pid && place->root <= 0 ? open_foreign_root(place->pid) : -1;
+    int root = place->root > 0 ? place->root : opened;
     int fd = -1;
     *path = NULL;
     while (fd < 0 && query->cursor < list.count) {

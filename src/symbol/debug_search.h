@@ -8,9 +8,10 @@
 struct debug_place {
     const string_list *directories; // chosen by the operator, and trusted; may be NULL
     const char *path;               // of the binary, as its process sees it; may be NULL
-    const char *debug_path; // a trusted file to try first; may be NULL
+    const char *debug_path;         // a trusted file to try first; may be NULL
     pid_t pid;                      // whose root is searched after the host's; 0 for none
-    uid_t owner;                    // of the binary
+    int root;    // if above 0, that root, opened while the process was still there
+    uid_t owner; // of the binary
 };
 
 // Opens the next candidate for a query, as a `debug_source` does, and sets `*path` to a string to

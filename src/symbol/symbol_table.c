@@ -75,6 +75,15 @@ const char *symbol_table_find(struct symbol_table *table, uint64_t address, stru
     return find(table, address, span, false);
 }
 
+uint64_t symbol_table_find_unsized(struct symbol_table *table, uint64_t address)
+{
+    if (!table->is_indexed)
+        build_index(table);
+    size_t before = ranges_search(&table->functions, address, NULL).next;
+    const struct range *last = before ? &table->functions.all.items[before - 1] : NULL;
+    return last && !elf_symbols_get(&table->symbols, last->value).st_size ? last->start : 0;
+}
+
 const char *symbol_table_find_indirect(struct symbol_table *table, uint64_t address)
 {
     return find(table, address, NULL, true);

@@ -153,6 +153,21 @@ static void find_lines(struct symbolizer *symbolizer, uint64_t address, struct s
                           &symbolizer->texts);
 }
 
+// Assembly often leaves out the sizes of its functions. Such a function is taken to reach as far as
+// the lines of its source file do.
+static const char *find_unsized(struct symbolizer *symbolizer, uint64_t address, const char *file)
+{
+    struct symbol_table *table = &symbolizer->tables[TABLE_STATIC];
+    uint64_t start = symbol_table_find_unsized(table, address);
+    AUTO_FREE frame_list frames = {0};
+    struct span span = SPAN_ALL;
+    if (start)
+        dwarf_file_lookup(symbolizer->dwarf, start, &span, &frames, &symbolizer->texts);
+    return frames.count == 1 && text_equal(frames.items[0].file, file)
+               ? symbol_table_find(table, start, NULL)
+               : NULL;
+}
+
 static void find_function(struct symbolizer *symbolizer, uint64_t address, struct span *span)
 {
     frame_list *frames = &symbolizer->frames;
@@ -165,6 +180,8 @@ static void find_function(struct symbolizer *symbolizer, uint64_t address, struc
         vec_push(frames, (struct symbol_frame){.file = ""});
     // The symbol names the physical function, so that it is the same at every level.
     struct symbol_frame *physical = &frames->items[frames->count - 1];
+    if (!symbol && !physical->system_name && *physical->file)
+        symbol = find_unsized(symbolizer, address, physical->file);
     if (symbol)
         physical->system_name = symbol;
     if (text_is_empty(physical->system_name))

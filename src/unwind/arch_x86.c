@@ -199,6 +199,12 @@ static void rule_in_sigreturn(struct rule_draft *draft)
         rule_draft_add(draft, in_context[i], STEP_SAVED, arch_x86_64.sp, first + 8 * i);
 }
 
+// musl's __clone: xor %ebp, %ebp; pop %rdi; call *%r9.
+static bool starts_thread_64(struct reader code)
+{
+    return HAS_BYTES(&code, code.position - 6, "\x31\xed\x5f\x41\xff\xd1");
+}
+
 static void rule_from_code_64(const struct bare_code *code, struct rule_draft *draft)
 {
     for (size_t back = 0; back < 9; back++) {
@@ -228,6 +234,7 @@ const struct arch arch_x86_64 = {
     .address_mask = UINT64_MAX,
     .load_registers = load_64,
     .follows_call = follows_call,
+    .starts_thread = starts_thread_64,
     .rule_from_code = rule_from_code_64,
 };
 

@@ -134,7 +134,10 @@ void rule_finder_find(struct rule_finder *finder, uint64_t offset, struct rule_d
     draft->ends_in_call = true;
     if (!finder->arch || !elf_file_address_of(finder->file, offset, &address))
         return;
-    if (find_in_tables(finder, address, draft)) {
+    if (finder->arch->starts_thread &&
+        finder->arch->starts_thread(reader_at(&finder->file->image, offset + 1))) {
+        rule_draft_only(draft, RULE_ROOT);
+    } else if (find_in_tables(finder, address, draft)) {
         draft->start = offset - MIN(address - draft->start, offset);
         draft->end = offset + MIN(draft->end - address, finder->file->image.size);
     } else {

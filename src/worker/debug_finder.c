@@ -1,5 +1,7 @@
 #include "worker/debug_finder.h"
 
+#include <fcntl.h>
+
 #include "base/file.h"
 #include "base/thread.h"
 
@@ -56,6 +58,7 @@ void debug_finder_free(struct debug_finder *finder)
 static void search_free(struct search *search)
 {
     closep(&search->fd);
+    closep(&search->place.root);
     free(search->found_path);
     free((char *)search->place.path);
     free((char *)search->place.debug_path);
@@ -84,6 +87,7 @@ int debug_finder_next(struct debug_finder *finder, const struct debug_place *pla
     struct search *search = NEW(struct search);
     *search = (struct search){.finder = finder, .place = *place, .query = *query, .fd = -1};
     search->place.directories = &finder->directories;
+    search->place.root = place->root > 0 ? fcntl(place->root, F_DUPFD_CLOEXEC, 1) : -1;
     search->place.path = xstrdup(place->path ? place->path : "");
     search->place.debug_path = place->debug_path ? xstrdup(place->debug_path) : NULL;
 

@@ -135,6 +135,7 @@ static int open_next(void *context, struct debug_query *query)
     struct debug_place place = {.path = errand->path,
                                 .debug_path = errand->debug_path,
                                 .pid = errand->pid,
+                                .root = errand->root,
                                 .owner = status.stx_uid};
     int fd = debug_finder_next(supply->finder, &place, query, &errand->candidate, SEARCH_TIMEOUT,
                                &supply->deadline);

@@ -25,6 +25,7 @@ struct naming_file {
     int fd;      // -1 if it is closed by now: only cached names are given
     struct file_stamp stamp;
     pid_t pid; // a process that mapped it, whose root is searched for debug files; 0 for none
+    int root;  // as in `debug_place`
     const char *debug_path; // where its debug file is known to be; may be NULL
 };
 

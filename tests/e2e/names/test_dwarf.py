@@ -126,3 +126,14 @@ def test_section_that_cannot_be_inflated_gets_one_notice(compiled, tmp_path, fie
     chains, messages = symbolize(damaged.profile(whole.addresses_of("physical")))
     assert {frame.name for chain in chains for frame in chain} == {"physical"}
     assert messages.count(cause) == 1
+
+
+def test_assembly_without_a_size_is_named_only_as_far_as_its_lines_go(compiled, tmp_path):
+    source = tmp_path / "unsized.s"
+    source.write_text(".globl unsized\n.type unsized, @function\nunsized:\nnop\nnop\nret\n")
+    flags = ["-g", "-shared", "-fPIC", "-Wl,-z,noexecstack", "-fno-align-functions", str(source)]
+    library = Binary(compiled("stubs.c", *flags))
+    start = library.symbol("caller").address + library.symbol("caller").size
+    chains, _ = symbolize(library.profile(range(start, start + 4)))
+    found = [[(frame.name, frame.line) for frame in chain] for chain in chains]
+    assert found == [[("unsized", 4)], [("unsized", 5)], [("unsized", 6)], []]

@@ -66,7 +66,7 @@ def test_debug_file_is_found_in_the_containers_root(compiled, tmp_path):
     link = root / f"usr/lib/debug/.build-id/{whole.build_id[:2]}/{whole.build_id[2:]}.debug"
     link.parent.mkdir(parents=True)
     link.symlink_to("/store/file")
-    # It ends long before the recording does.
+    # It is gone by the time its frames are named.
     profile, _ = record_program(tmp_path, "chroot", root, "/inlined", 300)
     assert profile.share(has_chain) > 0.3
 
@@ -90,13 +90,9 @@ def test_stacks_go_through_musl_with_its_debug_file(tmp_path):
     program = tmp_path / "sorts"
     run("musl-gcc", "-O2", "-o", program, PROGRAMS / "sorts.c", f"-Wl,--dynamic-linker={libc.path}")
     profile, _ = record_program(tmp_path, program)
-    assert (
-        profile.share(
-            lambda sample: {"qsort", "sorts"} <= set(sample.names) or "__qsort_r" in sample.names
-        )
-        > 0.8
-    )
+    assert profile.share(lambda sample: {"qsort_r", "sorts"} <= set(sample.names)) > 0.8
     assert profile.share(lambda sample: sample.truncated) < 0.02
+    assert profile.share(lambda sample: sample.names[-1] == "__clone") > 0.1
 
     debug.unlink()
     profile, _ = record_program(tmp_path, program)
