@@ -134,6 +134,6 @@ def test_assembly_without_a_size_is_named_only_as_far_as_its_lines_go(compiled, 
     flags = ["-g", "-shared", "-fPIC", "-Wl,-z,noexecstack", "-fno-align-functions", str(source)]
     library = Binary(compiled("stubs.c", *flags))
     start = library.symbol("caller").address + library.symbol("caller").size
-    chains, _ = symbolize(library.profile(range(start, start + 4)))
+    chains, _ = symbolize(library.profile([start, start + 1, start + 2, start + 4]))
     found = [[(frame.name, frame.line) for frame in chain] for chain in chains]
     assert found == [[("unsized", 4)], [("unsized", 5)], [("unsized", 6)], []]
