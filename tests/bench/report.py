@@ -1,10 +1,8 @@
 """Merging a day of profiles beside go tool pprof, and zooming a graph of 100,000 nodes.
 
-Usage: /usr/bin/python3 tests/bench/report.py [DIRECTORY]; the directory keeps the made-up day.
+Usage: /usr/bin/python3 tests/bench/report.py
 """
 
-import itertools
-import os
 import random
 import statistics
 import subprocess
@@ -15,14 +13,11 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 
 from support.browser import Browser  # noqa: E402
-from support.made_up import profile_bytes, stored_path, write_profile  # noqa: E402
-from support.profd import PROFD, profd  # noqa: E402
+from support.made_up import write_profile  # noqa: E402
+from support.profd import PROFD, ROOT, profd  # noqa: E402
 
 FILES = 8640
-MIDNIGHT = 1_798_070_400
-SAMPLES_PER_FILE = 190  # one busy CPU at 19 Hz
 SERVICES = 12
-DISTINCT_STACKS = 50_000
 GRAPH_NODES = 100_000
 
 
@@ -35,20 +30,13 @@ def walk(rng, service):
     return stack
 
 
-def make_day(store):
-    """Every file differs. Each hour the services restart, with new PIDs and addresses."""
-    rng = random.Random(1)
-    stacks = [(rank % SERVICES, walk(rng, rank % SERVICES)) for rank in range(DISTINCT_STACKS)]
-    zipf = list(itertools.accumulate(1 / (rank + 1) for rank in range(DISTINCT_STACKS)))
-    for index in range(FILES):
-        start, hour = MIDNIGHT + 10 * index, index // 360
-        samples = []
-        for service, stack in rng.choices(stacks, cum_weights=zipf, k=SAMPLES_PER_FILE):
-            names = dict.fromkeys(["service_name", "comm", "thread_name"], f"service-{service}")
-            samples.append((stack, 1, {"host": "a", "pid": 100 * hour + service + 1, **names}))
-        if not stored_path(store, start).exists():
-            data = profile_bytes(samples, start=start, load=0x550000000000 + (hour << 32))
-            stored_path(store, start).write_bytes(data)
+def make_day(directory):
+    """Builds report_day.c against profd's own encoder, and runs it."""
+    libraries = [PROFD.parent / f"src/{layer}/libprofd_{layer}.a" for layer in ("profile", "base")]
+    source, program = ROOT / "tests/bench/report_day.c", directory / "report_day"
+    command = ["gcc", "-O2", "-D_GNU_SOURCE", "-I", ROOT / "src", "-o", program, source, *libraries]
+    subprocess.run([*command, "-lprotobuf-c", "-lz", "-lxxhash", "-lm"], check=True)
+    subprocess.run([program, str(FILES)], cwd=directory, check=True)
 
 
 def measure(*command, cwd):
@@ -60,29 +48,26 @@ def measure(*command, cwd):
     return user + system, peak / 1024
 
 
-def compare_merging(store):
-    files = sorted(os.listdir(store / "v1"))
+def compare_merging(directory):
+    files = sorted(path.name for path in directory.glob("*.pb.gz"))
     go_pprof = subprocess.check_output(["go", "tool", "-n", "pprof"], text=True).strip()
+    # Writing the merged profile is the least that pprof can be asked for.
+    peer = go_pprof, "-symbolize=none", "-proto"
+    their_seconds, their_memory = measure(*peer, *files, cwd=directory)
+    print(f"go tool pprof: {their_seconds:.1f} s, {their_memory:.0f} MiB", flush=True)
     met = True
-    for format, flag in ("top", "-top"), ("pprof", "-proto"):
+    for format in "top", "pprof":
         ours = PROFD, "report", "-f", format
-        tenths = [
-            measure(*ours, *files[i : i + FILES // 10], cwd=store / "v1")[0]
-            for i in range(0, FILES, FILES // 10)
-        ]
-        seconds, memory = measure(*ours, *files, cwd=store / "v1")
-        their_seconds, their_memory = measure(
-            go_pprof, "-symbolize=none", flag, *files, cwd=store / "v1"
-        )
-        growth = seconds / statistics.mean(tenths)
+        parts = [files[i : i + FILES // 10] for i in range(0, FILES, FILES // 10)]
+        tenth = statistics.mean(measure(*ours, *part, cwd=directory)[0] for part in parts)
+        seconds, memory = measure(*ours, *files, cwd=directory)
         print(
-            f"{format}: profd {seconds:.1f} s, {memory:.0f} MiB; "
-            f"go tool pprof {their_seconds:.1f} s, {their_memory:.0f} MiB; "
+            f"--format {format}: {seconds:.1f} s, {memory:.0f} MiB: "
             f"{their_seconds / seconds:.1f} times as fast in {memory / their_memory:.1%} of the "
-            f"memory; ten times the files take {growth:.1f} times as long",
+            f"memory; ten times the files take {seconds / tenth:.1f} times as long",
             flush=True,
         )
-        met &= their_seconds >= 5 * seconds and memory <= their_memory / 4 and growth <= 10
+        met &= their_seconds >= 5 * seconds and memory <= their_memory / 4 and seconds <= 10 * tenth
     return met
 
 
@@ -127,10 +112,9 @@ def time_zooming(directory):
 
 def main():
     with tempfile.TemporaryDirectory() as scratch:
-        store = Path(sys.argv[1] if len(sys.argv) > 1 else scratch).resolve()
-        zooms_well = time_zooming(Path(scratch))
-        make_day(store)
-        sys.exit(0 if compare_merging(store) and zooms_well else "a target is missed")
+        make_day(Path(scratch))
+        results = compare_merging(Path(scratch)), time_zooming(Path(scratch))
+    sys.exit(0 if all(results) else "a target is missed")
 
 
 if __name__ == "__main__":

@@ -123,7 +123,10 @@ class Flame {
         if (room < 3) continue;
         context.globalAlpha = faded ? 0.7 : 1;
         context.fillStyle = ink;
-        context.fillText(shorten(frame.name, room), x + 4, y + 13, width - 6);
+        // Of "key=value", a narrow box keeps the value.
+        const isLongLabel = frame.nameId < 0 && frame.name.length > room;
+        const name = isLongLabel ? frame.name.replace(/^.*?=/, "") : frame.name;
+        context.fillText(shorten(name, room), x + 4, y + 13, width - 6);
       }
     }
     context.globalAlpha = 1;

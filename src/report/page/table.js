@@ -16,6 +16,7 @@ class Table {
   show(zoom, search) {
     if (zoom !== this.zoom) this.functions = zoom.view.functionsOf(zoom);
     this.zoom = zoom;
+    byId("functions").classList.toggle("comparison", zoom.view.isComparison);
     const order = this.state.get("sort", "self");
     const [key, sign] = order.startsWith("-") ? [order.slice(1), -1] : [order, 1];
     const byName = (a, b) => (a.name < b.name ? -1 : 1);

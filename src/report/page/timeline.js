@@ -168,7 +168,9 @@ class Timeline {
     const [left, right] = range.map((time) => Math.round(this.xOf(time)));
     context.fillStyle = context.strokeStyle = colour;
     context.globalAlpha = 0.16;
+    context.globalCompositeOperation = "destination-over";
     context.fillRect(left, 0, right - left, floor);
+    context.globalCompositeOperation = "source-over";
     context.globalAlpha = 1;
     context.strokeRect(left + 0.5, 0.5, Math.max(right - left - 1, 1), floor);
     if (!this.base || right - left < 44) return;
