@@ -36,10 +36,13 @@ static uint32_t *find_slot(const struct intern *table, const void *bytes, size_t
     }
 }
 
-static void grow_slots(struct intern *table)
+void intern_reserve(struct intern *table, size_t count)
 {
+    if (count * 2 <= table->slot_count)
+        return;
     free(table->slots);
-    table->slot_count = MAX(MIN_SLOTS, table->slot_count * 2);
+    while (count * 2 > table->slot_count)
+        table->slot_count = MAX(MIN_SLOTS, table->slot_count * 2);
     table->slots = xcalloc(table->slot_count, sizeof(*table->slots));
     for (size_t id = 0; id < table->entries.count; id++) {
         size_t i = table->entries.items[id].hash;
@@ -70,8 +73,7 @@ static const void *store(struct intern *table, const void *bytes, size_t size)
 
 uint32_t intern_add(struct intern *table, const void *bytes, size_t size)
 {
-    if (table->entries.count * 2 >= table->slot_count)
-        grow_slots(table);
+    intern_reserve(table, table->entries.count + 1);
     uint32_t hash = hash_key(bytes, size);
     uint32_t *slot = find_slot(table, bytes, size, hash);
     if (!*slot) {
@@ -84,6 +86,27 @@ uint32_t intern_add(struct intern *table, const void *bytes, size_t size)
 uint32_t intern_find(const struct intern *table, const void *bytes, size_t size)
 {
     return table->slots ? *find_slot(table, bytes, size, hash_key(bytes, size)) - 1 : INTERN_NONE;
+}
+
+// A lookup waits for memory three times: for the slot, the entry and the bytes. Asking for each a
+// few keys ahead lets the waits overlap.
+void intern_find_all(const struct intern *table, const struct intern *other, uint32_t *ids)
+{
+    const size_t ahead = 4, count = other->entries.count, mask = table->slot_count - 1;
+    const struct intern_entry *keys = other->entries.items, *entries = table->entries.items;
+    for (size_t i = 0; i < count; i++) {
+        if (table->slots && i + 3 * ahead < count) {
+            __builtin_prefetch(&table->slots[keys[i + 3 * ahead].hash & mask]);
+            uint32_t later = table->slots[keys[i + 2 * ahead].hash & mask];
+            uint32_t next = table->slots[keys[i + ahead].hash & mask];
+            if (later)
+                __builtin_prefetch(&entries[later - 1]);
+            if (next)
+                __builtin_prefetch(entries[next - 1].bytes);
+        }
+        ids[i] = table->slots ? *find_slot(table, keys[i].bytes, keys[i].size, keys[i].hash) - 1
+                              : INTERN_NONE;
+    }
 }
 
 size_t intern_memory(const struct intern *table)

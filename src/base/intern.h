@@ -27,6 +27,10 @@ void intern_free(struct intern *table);
 // A key is new if its id equals the count before the call.
 uint32_t intern_add(struct intern *table, const void *bytes, size_t size);
 uint32_t intern_find(const struct intern *table, const void *bytes, size_t size);
+// Makes room for this many keys in all.
+void intern_reserve(struct intern *table, size_t count);
+// For each key of `other`, its id in `table` or INTERN_NONE. Much faster than one at a time.
+void intern_find_all(const struct intern *table, const struct intern *other, uint32_t *ids);
 size_t intern_memory(const struct intern *table);
 
 static inline size_t intern_count(const struct intern *table)

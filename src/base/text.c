@@ -62,8 +62,14 @@ size_t utf8_length(const char *bytes, size_t size)
 
 bool utf8_is_valid(const char *bytes, size_t size)
 {
-    for (size_t i = 0, length; i < size; i += length) {
-        length = utf8_length(bytes + i, size - i);
+    size_t ascii = 0;
+    for (uint64_t word; ascii + sizeof(word) <= size; ascii += sizeof(word)) {
+        memcpy(&word, bytes + ascii, sizeof(word));
+        if (word & 0x8080808080808080)
+            break;
+    }
+    for (size_t i = ascii, length; i < size; i += length) {
+        length = (uint8_t)bytes[i] < 0x80 ? 1 : utf8_length(bytes + i, size - i);
         if (!length)
             return false;
     }

@@ -206,7 +206,8 @@ static int copy_samples(struct merger *merger, const struct profile *source, boo
         return result;
     merger->source = source;
     merger->is_base = negate;
-    forget(&merger->strings, intern_count(&source->strings));
+    vec_reserve(&merger->strings, intern_count(&source->strings));
+    intern_find_all(&merger->result->strings, &source->strings, merger->strings.items);
     forget(&merger->mappings, source->mappings.count);
     forget(&merger->functions, intern_count(&source->functions));
     forget(&merger->locations, source->locations.count);

@@ -1,5 +1,5 @@
 // Reads pprof straight from the wire. Field numbers are those of proto/profile.proto. Tables may
-// come in any order, so the message is walked once for each level of reference.
+// come in any order, so a first walk finds where each lies.
 #include <fcntl.h>
 #include <sys/stat.h>
 
@@ -38,7 +38,14 @@ struct id_table {
     struct u64map sparse;
 };
 
+// From the first to the last occurrence of a field.
+struct extent {
+    size_t start, end, count;
+};
+
 struct decoder {
+    struct reader whole;
+    struct extent extents[PROFILE_FIELD_LIMIT];
     struct profile *profile;
     const char *damage; // the first fault found
     VEC(string_id) strings;
@@ -88,7 +95,7 @@ struct numbers {
 };
 
 // The values of a message's scalar fields, by field number.
-static struct numbers read_numbers(struct decoder *decoder, struct reader message)
+WIRE_INLINE struct numbers read_numbers(struct decoder *decoder, struct reader message)
 {
     struct numbers numbers = {0};
     for (struct wire_field field; wire_next(&message, &field);) {
@@ -219,19 +226,27 @@ static void read_sample(struct decoder *decoder, struct reader message)
     profile_add_sample(profile, sample, decoder->values.items);
 }
 
-// The fields that refer to strings alone.
-static void read_independent(struct decoder *decoder, struct wire_field field)
+static void read_field(struct decoder *decoder, struct wire_field field)
 {
     struct profile *profile = decoder->profile;
     switch (field.number) {
     case SAMPLE_TYPE:
         vec_push(&profile->sample_types, read_value_type(decoder, field.bytes));
         break;
+    case SAMPLE:
+        read_sample(decoder, field.bytes);
+        break;
     case MAPPING:
         read_mapping(decoder, field.bytes);
         break;
+    case LOCATION:
+        read_location(decoder, field.bytes);
+        break;
     case FUNCTION:
         read_function(decoder, field.bytes);
+        break;
+    case STRING_TABLE:
+        read_string(decoder, field.bytes);
         break;
     case DROP_FRAMES:
         profile->drop_frames = string_at(decoder, field.value);
@@ -267,30 +282,36 @@ static void read_independent(struct decoder *decoder, struct wire_field field)
     }
 }
 
-static void read_table(struct decoder *decoder, struct reader whole, enum profile_field number,
-                       void (*read_entry)(struct decoder *, struct reader))
+static void read_all(struct decoder *decoder, enum profile_field number)
 {
-    for (struct wire_field field; !decoder->damage && wire_next(&whole, &field);) {
+    struct reader part = decoder->whole;
+    part.position = decoder->extents[number].start;
+    part.size = decoder->extents[number].end;
+    for (struct wire_field field; !decoder->damage && wire_next(&part, &field);) {
         if (field.number == number)
-            read_entry(decoder, field.bytes);
+            read_field(decoder, field);
     }
 }
 
-static int check_counts(struct decoder *decoder, struct reader whole, struct error *error)
+static int find_extents(struct decoder *decoder, struct error *error)
 {
-    size_t counts[PROFILE_FIELD_LIMIT] = {0};
-    for (struct wire_field field; wire_next(&whole, &field);) {
+    struct reader whole = decoder->whole;
+    struct wire_field field;
+    for (size_t start = 0; wire_next(&whole, &field); start = whole.position) {
         if (field.number >= PROFILE_FIELD_LIMIT)
             continue;
         require(decoder, field.number > STRING_TABLE || field.type == WIRE_BYTES,
                 "a field has the wrong type");
+        struct extent *extent = &decoder->extents[field.number];
+        extent->start = extent->count ? extent->start : start;
+        extent->end = whole.position;
         size_t limit = field.number == SAMPLE_TYPE ? PPROF_MAX_SAMPLE_TYPES : PPROF_MAX_ENTRIES;
-        if (++counts[field.number] > limit)
+        if (++extent->count > limit)
             return error_set(error, EFBIG, "a table has more than %zu entries", limit);
     }
     require(decoder, whole.size, "it is empty");
     require_whole(decoder, &whole);
-    require(decoder, counts[STRING_TABLE], "it has no string table");
+    require(decoder, decoder->extents[STRING_TABLE].count, "it has no string table");
     return 0;
 }
 
@@ -316,15 +337,18 @@ static void decoder_free(struct decoder *decoder)
 
 static struct profile *decode_plain(struct reader whole, struct error *error)
 {
-    CLEANUP(decoder_free) struct decoder decoder = {.profile = profile_new()};
-    if (check_counts(&decoder, whole, error) < 0)
+    // Each refers only to those before it.
+    static const enum profile_field order[] = {
+        STRING_TABLE, SAMPLE_TYPE,         MAPPING,    FUNCTION,       LOCATION,    SAMPLE,
+        DROP_FRAMES,  KEEP_FRAMES,         TIME_NANOS, DURATION_NANOS, PERIOD_TYPE, PERIOD,
+        COMMENT,      DEFAULT_SAMPLE_TYPE, DOC_URL};
+    CLEANUP(decoder_free) struct decoder decoder = {.whole = whole, .profile = profile_new()};
+    if (find_extents(&decoder, error) < 0)
         return NULL;
-    read_table(&decoder, whole, STRING_TABLE, read_string);
-    struct reader rest = whole;
-    for (struct wire_field field; !decoder.damage && wire_next(&rest, &field);)
-        read_independent(&decoder, field);
-    read_table(&decoder, whole, LOCATION, read_location);
-    read_table(&decoder, whole, SAMPLE, read_sample);
+    intern_reserve(&decoder.profile->strings, decoder.extents[STRING_TABLE].count);
+    intern_reserve(&decoder.profile->functions, decoder.extents[FUNCTION].count);
+    for (size_t i = 0; i < ARRAY_SIZE(order); i++)
+        read_all(&decoder, order[i]);
     if (decoder.damage) {
         error_set(error, EINVAL, "not a valid pprof profile: %s", decoder.damage);
         return NULL;

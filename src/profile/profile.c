@@ -43,9 +43,6 @@ size_t profile_memory(const struct profile *profile)
 
 string_id profile_add_sized_string(struct profile *profile, const char *bytes, size_t size)
 {
-    string_id id = intern_find(&profile->strings, bytes, size);
-    if (id != INTERN_NONE)
-        return id;
     if (utf8_is_valid(bytes, size))
         return intern_add(&profile->strings, bytes, size);
     AUTO_FREE char *repaired = utf8_repair(bytes, size);

@@ -79,6 +79,10 @@ static inline uint32_t *find_slot(struct pair_index *index, const void *items, s
 
 uint32_t call_tree_child(struct call_tree *tree, uint32_t parent, string_id name)
 {
+    // The new part of a stack is added in one run, so the next node is often the one.
+    const struct call_node *next = &tree->nodes.items[parent + 1];
+    if (parent + 1 < tree->nodes.count && next->parent == parent && next->name == name)
+        return parent + 1;
     struct call_node node = {.parent = parent, .name = name};
     uint32_t *slot =
         find_slot(&tree->node_index, tree->nodes.items, sizeof(node), tree->nodes.count, &node);

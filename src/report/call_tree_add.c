@@ -34,7 +34,8 @@ struct adder {
 
 static void adder_forget(struct adder *adder)
 {
-    vec_reset_to_zeros(&adder->strings, intern_count(&adder->profile->strings));
+    vec_reserve(&adder->strings, intern_count(&adder->profile->strings));
+    intern_find_all(&adder->tree->strings, &adder->profile->strings, adder->strings.items);
     vec_reset_to_zeros(&adder->locations, adder->profile->locations.count + 1);
     vec_reset_to_zeros(&adder->label_sets, intern_count(&adder->profile->label_sets));
     adder->frames.count = 0;
@@ -51,7 +52,7 @@ static void adder_free(struct adder *adder)
 
 static string_id our_string(struct adder *adder, string_id id)
 {
-    if (id && !adder->strings.items[id])
+    if (adder->strings.items[id] == INTERN_NONE)
         adder->strings.items[id] =
             call_tree_intern(adder->tree, profile_string(adder->profile, id));
     return adder->strings.items[id];

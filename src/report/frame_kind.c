@@ -19,11 +19,13 @@ static bool is_kernel(const char *module)
 {
     static const char *const user[] = {"[vdso",  "[vsyscall]", "[anon",
                                        "[heap]", "[stack",     "[unknown]"};
+    if (*module != '[')
+        return text_ends_with(module, ".ko");
     for (size_t i = 0; i < ARRAY_SIZE(user); i++) {
         if (text_after(module, user[i]))
             return false;
     }
-    return *module == '[' || text_ends_with(module, ".ko");
+    return true;
 }
 
 enum frame_kind frame_kind_of(const char *name, const char *module, const char *file, bool inlined)

@@ -25,6 +25,8 @@ static void print_heading(const struct outline *outline, FILE *out)
         AUTO_FREE char *text = word_side(tree, side, outline->rows.items[0].total.of[side]);
         print_line(text, out);
     }
+    if (tree->is_pruned)
+        print_line("to fit in memory, the lightest calls are folded into " CALL_TREE_OTHER, out);
 }
 
 // A value and its share, 20 columns wide.
