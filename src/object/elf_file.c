@@ -31,6 +31,17 @@ bool build_id_from_notes(struct reader notes, size_t alignment, struct build_id 
     return false;
 }
 
+bool build_id_from_hex(const char *text, struct build_id *id)
+{
+    size_t length = strlen(text);
+    if (length % 2 || length / 2 > MAX_BUILD_ID_SIZE ||
+        text[strspn(text, "0123456789abcdefABCDEF")])
+        return false;
+    for (id->size = 0; *text; text += 2)
+        id->bytes[id->size++] = strtoul((char[]){text[0], text[1], 0}, NULL, 16);
+    return true;
+}
+
 static struct reader bytes_at(const struct elf_file *file, uint64_t offset, uint64_t size)
 {
     struct reader reader = reader_at(&file->image, offset);

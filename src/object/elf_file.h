@@ -53,3 +53,4 @@ struct reader elf_file_section_bytes(const struct elf_file *file, const GElf_Shd
 
 // Finds the GNU build ID among notes that are aligned to 4 or 8 bytes.
 bool build_id_from_notes(struct reader notes, size_t alignment, struct build_id *out);
+bool build_id_from_hex(const char *text, struct build_id *id);

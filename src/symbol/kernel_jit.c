@@ -168,8 +168,11 @@ void kernel_jit_invalidate(struct kernel_jit *jit)
 void kernel_jit_note(struct kernel_jit *jit, uint64_t start, uint64_t size, const char *symbol,
                      bool is_removed, uint64_t time)
 {
-    struct kernel_jit_function *function = present_function(jit, start, size, symbol);
-    function->symbol = function->symbol ?: xstrdup(symbol);
+    // Linux 6.1 and 6.12 leave the name out for the main function of a program with subprograms.
+    struct kernel_jit_function *function =
+        present_function(jit, start, size, *symbol ? symbol : NULL);
+    if (!function->symbol && *symbol)
+        function->symbol = xstrdup(symbol);
     if (is_removed) {
         mark_removed(jit, function, time);
         forget_oldest_removed(jit);

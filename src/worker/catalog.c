@@ -142,17 +142,6 @@ static int find_best(struct hunt *hunt, const char **debug_path)
     return download ? verified(hunt, open_file(download)) : fd;
 }
 
-static bool parse_build_id(const char *text, struct build_id *id)
-{
-    size_t length = strlen(text);
-    if (length % 2 || length / 2 > MAX_BUILD_ID_SIZE ||
-        text[strspn(text, "0123456789abcdefABCDEF")])
-        return false;
-    for (id->size = 0; *text; text += 2)
-        id->bytes[id->size++] = strtoul((char[]){text[0], text[1], 0}, NULL, 16);
-    return true;
-}
-
 int catalog_find(struct catalog *catalog, const struct profile *profile,
                  const struct profile_mapping *mapping, struct naming_file *file,
                  struct error *error)
@@ -160,7 +149,7 @@ int catalog_find(struct catalog *catalog, const struct profile *profile,
     struct hunt hunt = {.catalog = catalog, .path = profile_string(profile, mapping->filename)};
     const char *id = profile_string(profile, mapping->build_id);
     *file = (struct naming_file){.id = ++catalog->last_id, .fd = -1};
-    if (!parse_build_id(id, &hunt.id))
+    if (!build_id_from_hex(id, &hunt.id))
         return error_set(error, EINVAL, "its build ID is not a GNU one");
     AUTO_CLOSE int fd = find_best(&hunt, &file->debug_path);
     if (fd < 0 || file_stamp_take(fd, &file->stamp) < 0)

@@ -7,9 +7,15 @@ from pathlib import Path
 
 import pytest
 
+from support.bpf_workload import start_bpf_workload
 from support.profd import PROFD, profd, wait_until
 
 pytestmark = pytest.mark.sanitized
+
+
+@pytest.fixture
+def loaded(compiled, spawn):
+    return start_bpf_workload(compiled, spawn)[1]
 
 
 def bpftool(*arguments):

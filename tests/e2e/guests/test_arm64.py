@@ -1,0 +1,55 @@
+"""profd, cross-built, in an arm64 guest whose CPU signs return addresses."""
+
+import pytest
+
+from support.arm64 import PROFD_ARM64, cross_build
+from support.guest import KERNELS, run_in_guest
+from support.names import run
+from support.pprof import read_profile
+from support.tour import SOURCE, check_tour
+
+pytestmark = pytest.mark.slow
+
+BUILDS = {
+    "plain": ["-fomit-frame-pointer"],
+    "frame-pointers": ["-fno-omit-frame-pointer"],
+    "signed": ["-fomit-frame-pointer", "-mbranch-protection=standard"],
+    "signed-leaves": ["-march=armv8.3-a", "-mbranch-protection=pac-ret+leaf+b-key"],
+    "static": ["-static", "-mbranch-protection=standard"],
+}
+QUERY = (
+    "with recursive n(i) as (select 1 union all select i+1 from n limit 3e5) select sum(i) from n"
+)
+STOCK_PROGRAMS = {
+    "openssl": "openssl speed -seconds 3 -bytes 4096 sha256",
+    "python3": "python3 -c 'import json; [json.dumps(list(range(999))) for _ in range(3000)]'",
+    "sqlite3": f"sqlite3 :memory: '{QUERY}'",
+    "xz": "xz -c /usr/bin/bash",
+}
+
+
+@pytest.fixture(scope="module", params=KERNELS)
+def results(request, tmp_path_factory):
+    root, directory = cross_build(), tmp_path_factory.mktemp("arm64")
+    commands = dict(STOCK_PROGRAMS)
+    for name, flags in BUILDS.items():
+        (directory / name).mkdir()
+        compiler = ["aarch64-linux-gnu-gcc", f"--sysroot={root}", "-O2", *flags]
+        run(*compiler, SOURCE, "-o", directory / name / "tour")
+        commands[name] = f"{name}/tour 0.7"
+    script = "grep -qw paca /proc/cpuinfo\n" + "".join(
+        f"{PROFD_ARM64} record -F 199 -o {name}.pb.gz -- {command} >/dev/null\n"
+        for name, command in commands.items()
+    )
+    run_in_guest(script, directory, kernel=request.param, arch="arm64", root=root)
+    return directory
+
+
+@pytest.mark.parametrize("build", BUILDS)
+def test_stacks_are_whole_and_true(results, build):
+    check_tour(read_profile(results / f"{build}.pb.gz"))
+
+
+@pytest.mark.parametrize("program", STOCK_PROGRAMS)
+def test_debians_programs_have_whole_stacks(results, program):
+    assert read_profile(results / f"{program}.pb.gz").share(lambda s: s.truncated) <= 0.01

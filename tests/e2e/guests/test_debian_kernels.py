@@ -1,0 +1,101 @@
+"""What only another kernel, or one whose settings we may change, can show. One boot serves all."""
+
+import json
+import re
+import shutil
+
+import pytest
+
+from support.bpf_workload import PROGRAM, bpf_workload, check_bpf_frames
+from support.guest import run_in_guest
+from support.pprof import read_profile
+from support.tour import check_tour, has_mapping
+
+SCRIPT = """
+record() { "$PROFD" record -F 199 -o "$1.pb.gz" "${@:2}" 2>"$1.log" || { cat "$1.log"; false; }; }
+record tour --symbols names -- ./tour 0.3
+grep -w '_stext\\|vfs_statx' /proc/kallsyms >kallsyms
+cat /sys/module/overlay/notes/.note.gnu.build-id >overlay.note
+record bpf -- ./run_bpf busy.bpf 0.7
+
+./tour 100 &
+"$PROFD" record --maps query -p $! -d 100ms -o query.pb.gz 2>query.log || echo failed >>query.log
+record running --symbols names -p $! -d 500ms
+kill $!
+"$CHECKOUT/build/tests/unit/library_library" >library.log 2>&1 || true
+
+./run_bpf busy.bpf 100 >ids &
+until [ -s ids ]; do sleep 0.1; done
+echo 2 >/proc/sys/kernel/kptr_restrict
+record hidden --symbols names -p $! -d 500ms
+"$PROFD" progs --json --instructions "$(cut -d' ' -f1 ids)" >hidden.json
+"""
+
+
+@pytest.fixture(scope="module", params=["6.1", pytest.param("6.12", marks=pytest.mark.slow)])
+def kernel(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def results(kernel, compiled, tmp_path_factory):
+    directory = tmp_path_factory.mktemp("guest")
+    for program in [compiled("tour.c", "-fomit-frame-pointer"), *bpf_workload(compiled)]:
+        shutil.copy(program, directory)
+    run_in_guest(SCRIPT, directory, kernel=kernel)
+    return directory
+
+
+def frames_in(profile, mapping):
+    frames = (frame for sample in profile.samples for frame in sample.frames)
+    return [frame for frame in frames if frame.mapping and frame.mapping.file == mapping]
+
+
+def test_stacks_are_whole_and_true(results):
+    check_tour(read_profile(results / "tour.pb.gz"))
+
+
+def test_a_running_process_is_read_with_or_without_the_ioctl(kernel, results):
+    profile = read_profile(results / "running.pb.gz")
+    assert profile.share(lambda sample: "main" in sample.names) > 0.9
+    log = (results / "query.log").read_text()
+    assert ("PROCMAP_QUERY" in log and "failed" in log) == (kernel == "6.1"), log
+
+
+def test_the_library_passes_its_tests(results):
+    log = (results / "library.log").read_text()
+    assert "PASSED" in log and "FAILED" not in log, log
+
+
+def test_kernel_addresses_do_not_give_away_kaslr(results):
+    lines = (results / "kallsyms").read_text().splitlines()
+    real = {line.split()[2]: int(line.split()[0], 16) for line in lines}
+    frames = frames_in(read_profile(results / "tour.pb.gz"), "[kernel.kallsyms]_stext")
+    assert {frame.mapping.start for frame in frames} == {0xFFFFFFFF81000000}
+    offsets = [frame.offset for frame in frames if frame.name == "vfs_statx"]
+    assert offsets
+    assert all(-16 <= offset - (real["vfs_statx"] - real["_stext"]) < 1024 for offset in offsets)
+
+
+def test_modules_have_names_and_build_ids(results):
+    # The tour looks at /etc, which is an overlay in the guest.
+    frames = frames_in(read_profile(results / "tour.pb.gz"), "[overlay]")
+    assert "ovl_getattr" in {frame.name for frame in frames}
+    assert frames[0].mapping.start == 0xFFFFFFFFC0000000
+    assert frames[0].mapping.build_id == (results / "overlay.note").read_bytes()[16:].hex()
+
+
+def test_bpf_programs_have_names_and_lines(results):
+    check_bpf_frames(read_profile(results / "bpf.pb.gz"))
+
+
+def test_hidden_addresses_stay_hidden_and_that_is_said_once(results):
+    assert len(re.findall("kptr_restrict", (results / "hidden.log").read_text())) == 1
+    profile = read_profile(results / "hidden.pb.gz")
+    assert profile.share(lambda s: has_mapping(s, "[kernel]") and "syscall" in s.names) > 0.5
+    frames = (frame for sample in profile.samples for frame in sample.frames)
+    assert {frame.address for frame in frames if frame.address >> 63} == {0xFFFFFFFF80000000}
+
+    (program,) = json.loads((results / "hidden.json").read_text())
+    assert (program["name"], program["nr_jited_ksyms"]) == (PROGRAM, 2)
+    assert program["jited_ksyms"] is None and "jited_prog_insns" not in program

@@ -1,0 +1,31 @@
+import pytest
+
+from support.bpf_workload import PROGRAM, bpf_workload, check_bpf_frames, start_bpf_workload
+from support.pprof import read_profile
+from support.profd import profd
+
+
+def record(tmp_path, *arguments):
+    profd("record", "-F", 499, "-o", tmp_path / "out.pb.gz", *arguments)
+    return read_profile(tmp_path / "out.pb.gz")
+
+
+def test_a_program_loaded_earlier_has_names_and_lines(compiled, spawn, tmp_path):
+    process, _ = start_bpf_workload(compiled, spawn)
+    check_bpf_frames(record(tmp_path, "-d", "1s", "-p", process.pid))
+
+
+@pytest.mark.sanitized
+def test_a_program_that_comes_and_goes_keeps_its_names_and_lines(compiled, tmp_path):
+    check_bpf_frames(record(tmp_path, "--", *bpf_workload(compiled), 1))
+
+
+@pytest.mark.parametrize("level", ["names", "none"])
+def test_lower_levels_leave_out_lines_or_names(compiled, tmp_path, level):
+    profile = record(tmp_path, "--symbols", level, "--", *bpf_workload(compiled), 0.3)
+    frames = [
+        f for s in profile.samples for f in s.frames if f.mapping and f.mapping.file == "[bpf]"
+    ]
+    assert frames
+    assert {frame.line for frame in frames} == {0}
+    assert any(frame.name == f"{PROGRAM}:churn" for frame in frames) == (level == "names")
