@@ -159,9 +159,11 @@ static size_t list_frames(struct collector *collector, const struct sample *samp
     uint32_t *frames = collector->frames, program_region = REGION_KERNEL;
     size_t depth = 0, next_edit = 0;
     int64_t leaf_shift = sample->record->weight.leaf_shift;
-    for (; depth < sample->kernel_depth; depth++)
+    for (; depth < sample->kernel_depth; depth++) {
+        uint64_t address = sample->kernel_frames[depth] + (depth ? -1 : leaf_shift);
         frames[depth] = batch_add_frame(batch, REGION_KERNEL,
-                                        sample->kernel_frames[depth] + (depth ? -1 : leaf_shift));
+                                        kernel_namer_pin(collector->kernel_namer, address));
+    }
     for (size_t i = 0; i < collector->stack.depth; i++) {
         if (list_edits(collector, i, &next_edit, &depth))
             continue;

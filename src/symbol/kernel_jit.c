@@ -7,12 +7,16 @@
 
 // Removed functions beyond these are forgotten early, the oldest first.
 #define MAX_REMOVED_FUNCTIONS 1024
+// A pinned address is the serial number and then 32 bits of offset. Its top bit is clear, unlike
+// that of any kernel address.
+#define MAX_SERIAL INT32_MAX
 
 struct kernel_jit {
     enum symbols_level level;
     VEC(struct kernel_jit_function) functions;
     size_t removed_count;
     uint32_t newest_program; // IDs rise, so later programs are found by listing on from here
+    uint32_t last_serial;
     bool is_listed, said_cannot_list;
 };
 
@@ -168,56 +172,80 @@ void kernel_jit_invalidate(struct kernel_jit *jit)
 void kernel_jit_note(struct kernel_jit *jit, uint64_t start, uint64_t size, const char *symbol,
                      bool is_removed, uint64_t time)
 {
-    // Linux 6.1 and 6.12 leave the name out for the main function of a program with subprograms.
+    // Some kernels before 6.11 give no name for the main function of a program with subprograms.
     struct kernel_jit_function *function =
         present_function(jit, start, size, *symbol ? symbol : NULL);
     if (!function->symbol && *symbol)
         function->symbol = xstrdup(symbol);
     if (is_removed) {
-        mark_removed(jit, function, time);
-        forget_oldest_removed(jit);
+        if (function->serial && !function->is_pinned) {
+            free_function(function);
+            *function = jit->functions.items[--jit->functions.count];
+        } else {
+            mark_removed(jit, function, time);
+            forget_oldest_removed(jit);
+        }
         return;
     }
-    function->added = time;
+    function->serial = jit->last_serial = jit->last_serial % MAX_SERIAL + 1;
     while (bpf_info_next_id(&jit->newest_program, NULL) == 0)
         read_program(jit, jit->newest_program, true);
 }
 
-static struct kernel_jit_function *find_only(struct kernel_jit *jit, uint64_t address,
-                                             uint64_t until)
+void kernel_jit_add_earlier(struct kernel_jit *jit, uint64_t start, uint64_t size,
+                            const char *symbol)
+{
+    struct kernel_jit_function *function = present_function(jit, start, size, symbol);
+    function->symbol = function->symbol ?: xstrdup(symbol);
+}
+
+uint64_t kernel_jit_pin(struct kernel_jit *jit, uint64_t address)
+{
+    VEC_FOREACH (function, &jit->functions) {
+        if (address - function->start < function->size && function->serial && !function->removed) {
+            function->is_pinned = true;
+            return (uint64_t)function->serial << 32 | (address - function->start);
+        }
+    }
+    return address;
+}
+
+static struct kernel_jit_function *find_only(struct kernel_jit *jit, uint64_t address)
 {
     struct kernel_jit_function *found = NULL;
     VEC_FOREACH (function, &jit->functions) {
-        if (address - function->start >= function->size || function->added > until)
+        if (function->serial ? function->serial != address >> 32
+                             : address - function->start >= function->size)
             continue;
-        if (found && (found->start != function->start || !found->symbol ||
-                      !text_equal(found->symbol, function->symbol)))
+        if (found)
             return NULL;
-        if (!found || !found->name)
-            found = function;
+        found = function;
     }
     return found;
 }
 
 const struct kernel_jit_function *kernel_jit_find(struct kernel_jit *jit, uint64_t address,
-                                                  uint64_t until)
+                                                  uint32_t *offset)
 {
     if (!jit->is_listed)
         list_programs(jit);
-    struct kernel_jit_function *function = find_only(jit, address, until);
+    struct kernel_jit_function *function = find_only(jit, address);
     if (function && function->program && !function->name && !function->removed) {
         read_program(jit, function->program, true);
-        function = find_only(jit, address, until);
+        function = find_only(jit, address);
     }
-    return function && function->symbol ? function : NULL;
+    if (!function || !function->symbol)
+        return NULL;
+    *offset = function->serial ? address : address - function->start;
+    return function;
 }
 
 const struct kernel_jit_line *kernel_jit_find_line(const struct kernel_jit_function *function,
-                                                   uint64_t address)
+                                                   uint32_t offset)
 {
     const struct kernel_jit_line *found = NULL;
     VEC_FOREACH (line, &function->lines) {
-        if (line->offset <= address - function->start)
+        if (line->offset <= offset)
             found = line;
     }
     return found;

@@ -13,10 +13,12 @@ struct kernel_jit_line {
 
 struct kernel_jit_function {
     uint64_t start, size;
-    uint64_t added, removed; // realtime; 0 for "before we looked" and for "still there"
-    uint32_t program;        // the ID of the BPF program, or 0
-    char *symbol;            // as in kallsyms
-    char *name;              // "program" or "program:subprogram"; NULL if only `symbol` is known
+    uint64_t removed; // realtime; 0 while it is there
+    uint32_t serial;  // 0 unless a record announced it
+    bool is_pinned;
+    uint32_t program; // the ID of the BPF program, or 0
+    char *symbol;     // as in kallsyms
+    char *name;       // "program" or "program:subprogram"; NULL if only `symbol` is known
     VEC(struct kernel_jit_line) lines; // by offset
     string_list files;
 };
@@ -29,14 +31,20 @@ void kernel_jit_free(struct kernel_jit *jit);
 // Takes in a KSYMBOL record; `time` is realtime. A new program is read at once, while it is there.
 void kernel_jit_note(struct kernel_jit *jit, uint64_t start, uint64_t size, const char *symbol,
                      bool is_removed, uint64_t time);
+// Adds code that is no BPF program and was there before the records began.
+void kernel_jit_add_earlier(struct kernel_jit *jit, uint64_t start, uint64_t size,
+                            const char *symbol);
 // Records were lost, so the programs must be listed again.
 void kernel_jit_invalidate(struct kernel_jit *jit);
 // Forgets the code that was removed before this time.
 void kernel_jit_expire(struct kernel_jit *jit, uint64_t time);
 
-// The function at this address, until the next call. NULL if there is none, or if different ones
-// were there between the last expiry and `until`: a sample could belong to either.
+// The kernel reuses this memory at once, so an address in announced code is replaced by one that
+// stands for that very function. Any other is returned as it is.
+uint64_t kernel_jit_pin(struct kernel_jit *jit, uint64_t address);
+// The function at what kernel_jit_pin() gave, until the next call, and the offset in it. NULL if
+// there is none, or if lost records leave several.
 const struct kernel_jit_function *kernel_jit_find(struct kernel_jit *jit, uint64_t address,
-                                                  uint64_t until);
+                                                  uint32_t *offset);
 const struct kernel_jit_line *kernel_jit_find_line(const struct kernel_jit_function *function,
-                                                   uint64_t address);
+                                                   uint32_t offset);

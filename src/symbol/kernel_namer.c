@@ -26,12 +26,14 @@ struct kernel_namer {
     struct kernel_images *images; // NULL until the first address
     pthread_mutex_t jit_mutex;
     struct kernel_jit *jit;
+    uint64_t announced_start, announced_end; // bounds on all code that records told of
 };
 
 struct kernel_namer *kernel_namer_new(enum symbols_level level)
 {
     struct kernel_namer *namer = NEW(struct kernel_namer);
     namer->level = level;
+    namer->announced_start = UINT64_MAX;
     namer->jit = kernel_jit_new(level);
     pthread_mutex_init(&namer->jit_mutex, NULL);
     return namer;
@@ -50,9 +52,21 @@ void kernel_namer_free(struct kernel_namer *namer)
 void kernel_namer_note_code(struct kernel_namer *namer, const struct kernel_code_change *change)
 {
     uint64_t time = clock_realtime() - (clock_monotonic() - change->time);
+    if (!change->is_removed) {
+        namer->announced_start = MIN(namer->announced_start, change->start);
+        namer->announced_end = MAX(namer->announced_end, change->start + change->size);
+    }
     LOCK_SCOPE(&namer->jit_mutex);
     kernel_jit_note(namer->jit, change->start, change->size, change->symbol, change->is_removed,
                     time);
+}
+
+uint64_t kernel_namer_pin(struct kernel_namer *namer, uint64_t address)
+{
+    if (address < namer->announced_start || address >= namer->announced_end)
+        return address;
+    LOCK_SCOPE(&namer->jit_mutex);
+    return kernel_jit_pin(namer->jit, address);
 }
 
 void kernel_namer_code_changed(struct kernel_namer *namer)
@@ -69,7 +83,7 @@ static void note_stray_symbol(void *context, const struct kallsyms_line *symbol)
     if (symbol->address % getpagesize() != 0 || text_after(symbol->name, "bpf_prog_"))
         return;
     LOCK_SCOPE(&namer->jit_mutex);
-    kernel_jit_note(namer->jit, symbol->address, getpagesize(), symbol->name, false, 0);
+    kernel_jit_add_earlier(namer->jit, symbol->address, getpagesize(), symbol->name);
 }
 
 static uint32_t find_mapping(struct profile *profile, const char *name, uint64_t start,
@@ -129,21 +143,20 @@ static uint32_t locate_in_image(const struct kernel_namer *namer, struct profile
 
 static uint32_t locate_in_jit(struct kernel_namer *namer, struct profile *profile, uint64_t address)
 {
-    uint64_t until =
-        profile->duration_nanos ? profile->time_nanos + profile->duration_nanos : INT64_MAX;
+    uint32_t offset;
     LOCK_SCOPE(&namer->jit_mutex);
-    const struct kernel_jit_function *function = kernel_jit_find(namer->jit, address, until);
+    const struct kernel_jit_function *function = kernel_jit_find(namer->jit, address, &offset);
     if (!function)
         return 0;
 
     const char *symbol = function->symbol;
     uint64_t slot = XXH3_64bits(symbol, strlen(symbol)) % JIT_SLOTS;
     uint32_t mapping = find_mapping(profile, "[bpf]", REBASED_JIT, JIT_SLOTS * JIT_SLOT_SIZE, NULL);
-    uint32_t location = profile_add_location(
-        profile, mapping, REBASED_JIT + slot * JIT_SLOT_SIZE + address - function->start);
+    uint32_t location =
+        profile_add_location(profile, mapping, REBASED_JIT + slot * JIT_SLOT_SIZE + offset);
     if (namer->level != SYMBOLS_NONE)
         name_location(profile, location, function->name ?: symbol, symbol,
-                      kernel_jit_find_line(function, address));
+                      kernel_jit_find_line(function, offset));
     return location;
 }
 

@@ -10,9 +10,9 @@ struct kernel_namer;
 struct kernel_namer *kernel_namer_new(enum symbols_level level);
 void kernel_namer_free(struct kernel_namer *namer);
 
-// Gives a location for each address, and adds the mappings that the profile lacks. A caller's
-// address already points into the call instruction. Set the profile's time and duration first:
-// they tell which BPF programs its samples can be in. For one thread at a time.
+// Gives a location for each address from kernel_namer_pin(), and adds the mappings that the
+// profile lacks. BPF programs that were gone before the profile's time are forgotten. For one
+// thread at a time.
 void kernel_namer_locate(struct kernel_namer *namer, struct profile *profile,
                          const uint64_t *addresses, uint32_t *locations, size_t count);
 
@@ -24,7 +24,10 @@ struct kernel_code_change {
     bool is_removed;
 };
 
-// Any thread may call these two. The first keeps the names of programs that are unloaded before
-// their samples are named; the second is for when such records were lost.
+// These belong to the thread that reads samples and records, and are called in their time order.
 void kernel_namer_note_code(struct kernel_namer *namer, const struct kernel_code_change *change);
+// Ties an address to the BPF program that is there now, so that it keeps that name whatever is
+// loaded later. A caller's address already points into the call instruction.
+uint64_t kernel_namer_pin(struct kernel_namer *namer, uint64_t address);
+// Records were lost.
 void kernel_namer_code_changed(struct kernel_namer *namer);

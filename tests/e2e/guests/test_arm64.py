@@ -37,11 +37,12 @@ def results(request, tmp_path_factory):
         compiler = ["aarch64-linux-gnu-gcc", f"--sysroot={root}", "-O2", *flags]
         run(*compiler, SOURCE, "-o", directory / name / "tour")
         commands[name] = f"{name}/tour 0.7"
-    script = "grep -qw paca /proc/cpuinfo\n" + "".join(
+    script = "[[ $(</proc/cpuinfo) == *paca* ]]\n" + "".join(
         f"{PROFD_ARM64} record -F 199 -o {name}.pb.gz -- {command} >/dev/null\n"
         for name, command in commands.items()
     )
-    run_in_guest(script, directory, kernel=request.param, arch="arm64", root=root)
+    options = dict(arch="arm64", root=root, cpus=1, steady_clock=True, timeout=3600)
+    run_in_guest(script, directory, kernel=request.param, **options)
     return directory
 
 

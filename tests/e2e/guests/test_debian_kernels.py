@@ -42,7 +42,7 @@ def results(kernel, compiled, tmp_path_factory):
     directory = tmp_path_factory.mktemp("guest")
     for program in [compiled("tour.c", "-fomit-frame-pointer"), *bpf_workload(compiled)]:
         shutil.copy(program, directory)
-    run_in_guest(SCRIPT, directory, kernel=kernel)
+    run_in_guest(SCRIPT, directory, kernel=kernel, cpus=1, steady_clock=True)
     return directory
 
 

@@ -109,13 +109,16 @@ def run_in_guest(
     env=None,
     kernel_flags="",
     cpus=2,
+    steady_clock=False,
     memory="2G",
     timeout=900,
     status=0,
 ):
     """Runs the script with `bash -e` and checks its exit status, unless `status` is None.
 
-    `shares` are more directories that the guest sees read-only.
+    `shares` are more directories that the guest sees read-only. With `steady_clock`, busy time is
+    counted in instructions, so the host's load cannot change what is sampled; all CPUs then take
+    turns on one thread.
     """
     directory, images = Path(directory).resolve(), guest_images.kernel(kernel, arch)
     root_kind = "disk" if root.is_file() else "host" if root == Path("/") else "directory"
@@ -148,6 +151,7 @@ def run_in_guest(
             *("-initrd", _pack_initramfs(scratch, images, root_kind, mounts)),
             *("-append", f"console={console} {KERNEL_FLAGS} {kernel_flags}"),
         ]
+        command += ["-icount", "shift=2"] if steady_clock else []
         with contextlib.suppress(subprocess.TimeoutExpired):
             subprocess.run(command, stdin=subprocess.DEVNULL, timeout=timeout, check=True)
         ended, output = _read(control / "status"), _read(control / "output")

@@ -118,18 +118,27 @@ static void a_module_in_anothers_place_has_its_own_names(void **state)
     kernel_images_free(images);
 }
 
-static void reused_jit_memory_is_named_only_when_that_is_certain(UNUSED void **state)
+static void reused_jit_memory_keeps_the_name_of_its_moment(UNUSED void **state)
 {
+    const uint64_t start = 0xffff123400001000;
+    const char *names[] = {"earlier", "first", "second"};
+    uint64_t pinned[ARRAY_SIZE(names)];
+    uint32_t offset;
     struct kernel_jit *jit = kernel_jit_new(SYMBOLS_FULL);
-    kernel_jit_note(jit, 0x1000, 0x40, "first", false, 10);
-    kernel_jit_note(jit, 0x1000, 0x40, "first", true, 20);
-    kernel_jit_note(jit, 0x1000, 0x80, "second", false, 30);
-    assert_string_equal(kernel_jit_find(jit, 0x1010, 25)->symbol, "first");
-    assert_null(kernel_jit_find(jit, 0x1010, 35));
-    assert_string_equal(kernel_jit_find(jit, 0x1050, 35)->symbol, "second");
-    assert_null(kernel_jit_find(jit, 0x1080, 35));
-    kernel_jit_expire(jit, 25);
-    assert_string_equal(kernel_jit_find(jit, 0x1010, 35)->symbol, "second");
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+        if (i > 0)
+            kernel_jit_note(jit, start + i, 0x40, names[i], false, 10 * i);
+        pinned[i] = kernel_jit_pin(jit, start + 0x10);
+        kernel_jit_note(jit, start + i, 0x40, names[i], true, 10 * i + 5);
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+        assert_string_equal(kernel_jit_find(jit, pinned[i], &offset)->symbol, names[i]);
+        assert_int_equal(offset, 0x10 - i);
+    }
+    assert_null(kernel_jit_find(jit, kernel_jit_pin(jit, start + 0x40), &offset));
+    kernel_jit_expire(jit, 20);
+    assert_null(kernel_jit_find(jit, pinned[1], &offset));
+    assert_non_null(kernel_jit_find(jit, pinned[2], &offset));
     kernel_jit_free(jit);
 }
 
@@ -177,7 +186,7 @@ int main(void)
         WITH_ROOT(padding_and_aliases_belong_to_their_function),
         WITH_ROOT(hidden_addresses_leave_no_image),
         WITH_ROOT(a_module_in_anothers_place_has_its_own_names),
-        cmocka_unit_test(reused_jit_memory_is_named_only_when_that_is_certain),
+        cmocka_unit_test(reused_jit_memory_keeps_the_name_of_its_moment),
         cmocka_unit_test(the_running_kernel_is_named_and_rebased),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
