@@ -53,5 +53,6 @@ add_subdirectory(src/cli)
 add_subdirectory(packaging)
 
 if(BUILD_TESTING)
+    add_subdirectory(tests/tools)
     add_subdirectory(tests/unit)
 endif()

@@ -1,0 +1,78 @@
+// Burns CPU time below a frame that has no usable CFI. Usage: odd_frames SHAPE
+#include <sys/mman.h>
+#include <ucontext.h>
+
+#include "burn.h"
+
+static volatile int sink;
+
+FRAME void leaf(void)
+{
+    BURN(200);
+}
+
+#define FUNCTION(name, body)                                                                       \
+    void name(void);                                                                               \
+    __asm__(".text\n.globl " #name "\n.type " #name ",@function\n" #name ":\n" body "\n.size " #name \
+            ",.-" #name)
+
+FUNCTION(bare, "sub $24,%rsp; call leaf; add $24,%rsp; ret");
+FUNCTION(with_frame_pointer, "push %rbp; mov %rsp,%rbp; sub $64,%rsp; call leaf; leave; ret");
+FUNCTION(bad_opcode, ".cfi_startproc; sub $8,%rsp; .cfi_escape 0x3d; call leaf; add $8,%rsp; ret;"
+                     ".cfi_endproc");
+
+// Calls its argument, as a JIT's code would.
+FRAME static void jit(void)
+{
+    static const char code[] = "\x55\x48\x89\xe5\xff\xd7\x5d\xc3";
+    void *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    memcpy(page, code, sizeof(code));
+    mprotect(page, 4096, PROT_READ | PROT_EXEC);
+    ((void (*)(void (*)(void)))page)(leaf);
+}
+
+FRAME static void recurse(int left)
+{
+    volatile char padding[232];
+    padding[0] = 1;
+    if (left > 1)
+        recurse(left - 1);
+    else
+        leaf();
+    sink = padding[0];
+}
+
+FRAME static void in_coroutine(void)
+{
+    recurse(400);
+}
+
+FRAME static void coroutine(void)
+{
+    static ucontext_t outer, inner;
+    static char stack[256 * 1024];
+    getcontext(&inner);
+    inner.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof(stack)};
+    inner.uc_link = &outer;
+    makecontext(&inner, in_coroutine, 0);
+    swapcontext(&outer, &inner);
+}
+
+#define SHAPE(name)                                                                                \
+    if (strcmp(shape, #name) == 0)                                                                 \
+    name()
+
+FRAME static void choose(const char *shape)
+{
+    SHAPE(bare);
+    SHAPE(with_frame_pointer);
+    SHAPE(bad_opcode);
+    SHAPE(jit);
+    SHAPE(coroutine);
+}
+
+FRAME int main(int argc, char **argv)
+{
+    choose(argv[argc - 1]);
+    return 0;
+}

@@ -1,0 +1,73 @@
+"""Run by gdb: stops its program at random points, and unwinds each with gdb and with profd's code.
+
+Writes the pairs of address lists to $PAIRS, as JSON.
+"""
+
+import json
+import os
+import random
+import signal
+import subprocess
+import threading
+
+import gdb
+
+STOPS = int(os.environ["STOPS"])
+STEPS_PER_STOP = 3
+# The order of the kernel's struct pt_regs; "-" is a word that gdb does not have.
+SAVED_64 = "r15 r14 r13 r12 rbp rbx r11 r10 r9 r8 rax rcx rdx rsi rdi - rip - - rsp -"
+SAVED_32 = "- - - - ebp ebx - - - - eax ecx edx esi edi - eip - - esp -"
+
+
+def gdb_addresses():
+    addresses, frame = [], gdb.newest_frame()
+    while frame:
+        if frame.type() not in (gdb.INLINE_FRAME, gdb.TAILCALL_FRAME):
+            addresses.append(frame.pc())
+        frame = frame.older()
+    return addresses
+
+
+def profd_addresses(tool):
+    frame = gdb.newest_frame()
+    bits = 64 if "64" in frame.architecture().name() else 32
+    names = (SAVED_64 if bits == 64 else SAVED_32).split()
+    words = [-1 if name == "-" else int(frame.read_register(name)) for name in names]
+    fields = [gdb.selected_inferior().pid, bits, *(word % 2**64 for word in words)]
+    print(*fields, file=tool.stdin, flush=True)
+    ending, *addresses = tool.stdout.readline().split()
+    return ending, list(map(int, addresses))
+
+
+for setting in [
+    "debug-file-directory /nonexistent",
+    "debuginfod enabled off",
+    "backtrace past-main on",
+    "backtrace past-entry on",
+    "startup-with-shell on",
+]:
+    gdb.execute(f"set {setting}")
+gdb.execute("handle SIGWINCH stop nopass")
+gdb.execute("handle SIGALRM nostop pass")
+
+generator = random.Random(1)
+pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+tool = subprocess.Popen([os.environ["UNWIND_TOOL"]], **pipes)
+pairs = []
+gdb.execute("starti")
+pid = gdb.selected_inferior().pid
+for stop in range(STOPS):
+    # The first stops fall in the dynamic loader.
+    delay = generator.uniform(0, min(0.01, 0.0005 * (stop + 1)))
+    timer = threading.Timer(delay, os.kill, (pid, signal.SIGWINCH))
+    timer.start()
+    gdb.execute("continue")
+    timer.cancel()
+    for _ in range(STEPS_PER_STOP):
+        if gdb.selected_inferior().pid:
+            pairs.append([gdb_addresses(), *profd_addresses(tool)])
+            gdb.execute("stepi")
+    if not gdb.selected_inferior().pid:
+        break
+with open(os.environ["PAIRS"], "w") as file:
+    json.dump(pairs, file)

@@ -1,0 +1,71 @@
+"""Samples add up to the CPU time that the kernel accounted, in the right shares."""
+
+import signal
+import subprocess
+
+import pytest
+
+from support.pprof import read_profile
+from support.recording import record, recording, samples_in
+
+# Prints the CPU time of its command, and of nothing else.
+TIMED = ["bash", "-c", 'TIMEFORMAT="%3U %3S"; { time "$@"; } 2> times', "bash"]
+
+
+def record_timed(tmp_path, *command, **options):
+    """The profile, the CPU seconds that it and its losses stand for, and the kernel's count."""
+    profile = record(tmp_path, *TIMED, *command, cwd=tmp_path, **options)
+    samples = profile.total() + profile.counter("lost samples")
+    return profile, samples * profile.period / 1e9, sum(map(float, (tmp_path / "times").read_text().split()))
+
+
+@pytest.fixture(scope="module")
+def shares(compiled):
+    return compiled("record/shares.c")
+
+
+def test_functions_get_their_shares_and_the_total_is_the_kernels(shares, tmp_path):
+    profile, sampled, accounted = record_timed(tmp_path, shares, "split", 1000, frequency=1999)
+    for function, share in [("sixty", 0.6), ("thirty", 0.3), ("ten", 0.1)]:
+        assert profile.share(lambda s, f=function: f in s.names) == pytest.approx(share, abs=0.03)
+    assert sampled == pytest.approx(accounted, rel=0.05)
+    assert profile.total("cpu") == profile.total("samples") * profile.period
+
+
+def test_work_that_repeats_at_the_sampling_period_is_not_biased(shares, tmp_path):
+    profile = record(tmp_path, shares, "periodic", 3000, 2000000, frequency=500)
+    assert profile.share(lambda s: "first_half" in s.names) == pytest.approx(0.5, abs=0.12)
+
+
+def test_short_processes_are_seen_at_a_low_frequency(lives, named, tmp_path):
+    command = lives, "repeat", 500, named("first"), 10
+    profile, sampled, accounted = record_timed(tmp_path, *command, frequency=19)
+    # Only about 100 samples, and which CPU the next process runs on is up to chance.
+    assert sampled == pytest.approx(accounted, rel=0.35)
+    assert profile.share(lambda s: "first" in s.names and not s.truncated) > 0.75
+    assert profile.total(where=lambda s: s.truncated) <= 1
+
+
+@pytest.mark.sanitized
+def test_a_burst_of_threads_is_all_counted(lives, tmp_path):
+    profile, sampled, accounted = record_timed(tmp_path, lives, "burst")
+    assert sampled == pytest.approx(accounted, rel=0.05)
+    assert not any(sample.truncated for sample in samples_in(profile, "in_thread"))
+
+
+def test_very_many_distinct_stacks_are_all_counted(shares, tmp_path):
+    profile, sampled, accounted = record_timed(tmp_path, shares, "random", 1500, frequency=1000)
+    assert len(profile.samples) > 1000
+    assert sampled == pytest.approx(accounted, rel=0.05)
+
+
+def test_samples_that_do_not_fit_are_counted_as_lost(stacks, spawn, tmp_path):
+    script = 'read -r go; exec "$0" deep 1000 300'
+    target = spawn("sh", "-c", script, stacks, stdin=subprocess.PIPE)
+    with recording(tmp_path / "lost.pb.gz", "-p", target.pid, "-F", 999) as process:
+        process.send_signal(signal.SIGSTOP)
+        target.communicate(b"\n")
+        process.send_signal(signal.SIGCONT)
+    profile = read_profile(tmp_path / "lost.pb.gz")
+    assert profile.counter("lost samples") > 500
+    assert profile.total() + profile.counter("lost samples") == pytest.approx(999, rel=0.05)

@@ -1,0 +1,57 @@
+"""Records commands and running processes, and looks at the stacks."""
+
+import signal
+import subprocess
+from contextlib import contextmanager
+
+from support.pprof import read_profile
+from support.profd import PROFD, profd
+
+KERNEL_MAPPINGS = ("[kernel", "[bpf")
+
+
+def record(directory, *command, flags=(), frequency=999, symbols="names", **options):
+    path = directory / "recorded.pb.gz"
+    flags = ["-F", frequency, "--symbols", symbols, "-o", path, *flags]
+    profd("record", *flags, *(("--", *command) if command else ()), **options)
+    return read_profile(path)
+
+
+@contextmanager
+def recording(path, *flags, prefix=()):
+    """Runs `profd record` during the block, and ends it as Ctrl-C would."""
+    command = [*prefix, PROFD, "record", "--symbols", "names", "-o", path, *flags]
+    with subprocess.Popen(list(map(str, command)), stderr=subprocess.PIPE, text=True) as process:
+        try:
+            while "recording" not in (line := process.stderr.readline()):
+                assert line, "profd did not start"
+            yield process
+            process.send_signal(signal.SIGINT)
+            errors = process.communicate(timeout=60)[1]
+            assert process.returncode == 0, errors
+        finally:
+            process.kill()
+
+
+def in_kernel(frame):
+    return bool(frame.mapping) and frame.mapping.file.startswith(KERNEL_MAPPINGS)
+
+
+def user_names(sample):
+    return [frame.name for frame in sample.frames if not in_kernel(frame)]
+
+
+def own_names(sample, binary):
+    """The names of the frames in one file, leaf first."""
+    return [f.name for f in sample.frames if f.mapping and f.mapping.file == str(binary)]
+
+
+def samples_in(profile, function, at_least=20):
+    """The samples with this function on their stack, of which there must be enough to tell."""
+    assert profile.total(where=lambda sample: function in sample.names) >= at_least, function
+    return [sample for sample in profile.samples if function in sample.names]
+
+
+def from_frame(sample, function):
+    """The names from a function's innermost frame to the root."""
+    return sample.names[sample.names.index(function) :]
