@@ -58,6 +58,8 @@ static void show_counts(const struct profile *profile, const struct recorder_sta
         if (stats->endings[i])
             fprintf(stderr, "  %" PRIu64 " truncated: %s\n", stats->endings[i], ending_causes[i]);
     }
+    if (stats->sideband_overflows && stats->endings[STACK_NO_MAPPING])
+        fputs("  (profd fell behind the kernel's records of new mappings)\n", stderr);
     for (size_t i = 0; i < LOSS_COUNT; i++) {
         if (stats->losses[i])
             fprintf(stderr, "  %" PRIu64 " %s\n", stats->losses[i], loss_causes[i]);

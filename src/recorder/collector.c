@@ -197,15 +197,16 @@ static void take_sample(void *context, const struct sample *sample)
     }
     collector->time = record->time;
     collector->process = tracker_process_of(&collector->tracker, record);
-    struct process_notes *notes = process_notes_update(
-        collector->process, record, collector->labeler, &collector->excluded_comms);
+    struct process_notes *notes =
+        process_notes_of(collector->process, record, &collector->excluded_comms);
     if (notes->is_excluded)
         return;
+    unwind_user_side(collector, sample);
+
+    process_notes_label(collector->process, record, collector->labeler);
     if (notes->owner.epoch != batch->epoch)
         notes->owner = (struct memo){
             batch->epoch, batch_add_owner(batch, record->pid, notes->exe, &notes->labels)};
-
-    unwind_user_side(collector, sample);
     size_t depth = list_frames(collector, sample);
     uint32_t id = batch_add_sample(batch, record, notes->owner.value, collector->frames, depth);
     if (record->weight.open_id)

@@ -48,10 +48,7 @@ static void describe(struct process_notes *notes, const struct process *process,
     notes->owner = (struct memo){0};
 }
 
-struct process_notes *process_notes_update(struct process *process,
-                                           const struct sample_record *record,
-                                           struct labeler *labeler,
-                                           const string_list *excluded_comms)
+struct process_notes *process_notes_of(struct process *process, const struct sample_record *record, const string_list *excluded_comms)
 {
     bool is_new = !process->notes;
     if (is_new)
@@ -66,7 +63,13 @@ struct process_notes *process_notes_update(struct process *process,
                                   strncmp(*pattern, notes->comm, TASK_NAME_SIZE - 1) == 0;
         }
     }
-    if (is_new || notes->cgroup_id != record->cgroup_id || notes->exe_backing != process->exe)
-        describe(notes, process, record, labeler);
     return notes;
+}
+
+void process_notes_label(const struct process *process, const struct sample_record *record,
+                         struct labeler *labeler)
+{
+    struct process_notes *notes = process->notes;
+    if (!notes->exe || notes->cgroup_id != record->cgroup_id || notes->exe_backing != process->exe)
+        describe(notes, process, record, labeler);
 }

@@ -18,9 +18,10 @@ struct process_notes {
     char comm[TASK_NAME_SIZE];
 };
 
-// The process's notes, brought up to date with a sample of it.
-struct process_notes *process_notes_update(struct process *process,
-                                           const struct sample_record *record,
-                                           struct labeler *labeler,
-                                           const string_list *excluded_comms);
+// The process's notes, with `is_excluded` as of this sample.
+struct process_notes *process_notes_of(struct process *process, const struct sample_record *record,
+                                       const string_list *excluded_comms);
+// Brings the labels up to date. Unwind first: only an opened file shows whether it was deleted.
+void process_notes_label(const struct process *process, const struct sample_record *record,
+                         struct labeler *labeler);
 void process_notes_free(void *notes);

@@ -19,10 +19,10 @@
 #define RING_SECONDS_DIVISOR 4
 // Small batches are still in the CPU's cache, and leave the rest of the ring for a stall.
 #define WAKE_FRACTION 8
-#define SIDEBAND_RING_SIZE (256 * KIB)
+#define SIDEBAND_RING_SIZE (512 * KIB)
 #define SMALL_SIDEBAND_RING_SIZE (64 * KIB)
-// Up to this many CPUs the larger sideband rings fit the daemon's memory budget.
-#define FEW_CPUS 8
+// A daemon shares this much among the CPUs, within those two sizes.
+#define DAEMON_SIDEBAND_BUDGET (2 * MIB)
 // The longest that a sample may take from its timestamp to its place in the ring.
 #define DELIVERY_MARGIN (20 * MILLISECOND)
 #define HOTPLUG_PERIOD (2 * SECOND)
@@ -259,9 +259,12 @@ static int open_rings(struct sampler *sampler, const struct sampler_options *opt
         epoll_ctl(sampler->epoll, EPOLL_CTL_ADD, sampler->interruption, &on_edge) < 0)
         return error_sys(error, errno, "cannot open the ring of samples");
 
-    bool small = options->continuous && sampler->cpu_count > FEW_CPUS;
+    size_t ring_size = SIDEBAND_RING_SIZE;
+    while (options->continuous && ring_size > SMALL_SIDEBAND_RING_SIZE &&
+           ring_size * sampler->cpu_count > DAEMON_SIDEBAND_BUDGET)
+        ring_size /= 2;
     struct sideband_options sideband = {
-        .ring_size = small ? SMALL_SIDEBAND_RING_SIZE : SIDEBAND_RING_SIZE,
+        .ring_size = ring_size,
         .sampled = &sampler->cpus,
         .epoll = sampler->epoll,
     };

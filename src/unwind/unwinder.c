@@ -79,7 +79,7 @@ static const struct rule *rule_at_leaf(const struct walk *walk, struct unwind_fr
     const struct rule *rule = find_rule(walk, frame, frame->address).rule;
     if (!rule || rule->kind != RULE_NONE || entry == ENTERED_BY_INTERRUPT)
         return rule;
-    if (entry == STARTING_BY_CLONE)
+    if (entry == STARTING_BY_CLONE || is_entry_code(walk, frame))
         return &root;
     // The system call may also be the last instruction of its function.
     uint64_t instruction = frame->address - walk->state.arch->system_call_size;

@@ -22,7 +22,7 @@ def compare_with_gdb(command, stops, tmp_path):
         "UNWIND_TOOL": str(PROFD.parent / "tests/tools/unwind_stopped"),
     }
     script = Path(__file__).with_name("gdb_stops.py")
-    gdb = ["gdb", "-nx", "-batch", "-readnever", "-x", script, "--args", *map(str, command)]
+    gdb = ["gdb", "-nx", "-batch", "-x", script, "--args", *map(str, command)]
     result = subprocess.run(gdb, env=environment, capture_output=True, text=True, timeout=600)
     assert (tmp_path / "pairs.json").exists(), result.stderr
     pairs = json.loads((tmp_path / "pairs.json").read_text())

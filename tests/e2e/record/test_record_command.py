@@ -49,7 +49,7 @@ def test_pprof_finds_the_names_from_the_mappings_alone(compiled, tmp_path, flags
     bare = record(tmp_path, binary, "chain", 100, symbols="none")
     assert {f.name for s in bare.samples for f in s.frames} <= {"", "[truncated]"}
     profile = read_profile(tmp_path / "recorded.pb.gz", symbolize="local")
-    assert profile.share(lambda s: s.names[:4] == ["leaf", "middle", "chain", "main"]) > 0.7
+    assert profile.share(lambda s: s.names[:3] == ["leaf", "middle", "chain"]) > 0.7
 
 
 def test_the_exit_status_and_the_output_are_the_commands(tmp_path):

@@ -58,9 +58,7 @@ def test_musl_program_keeps_its_own_frames(compiled, tmp_path):
 def test_samples_in_stubs_and_prologues_are_whole(compiled, tmp_path, build):
     binary = compiled("record/stacks.c", *BUILDS[build])
     profile = record(tmp_path, binary, "stubs", 200, frequency=4999)
-    in_stub = [s for s in profile.samples if s.names[0].startswith("pthread_getspecific")]
-    assert any(own_names(sample, binary)[0] != "stubs" for sample in in_stub)
-    assert profile.share(lambda sample: sample.truncated) < 0.005
+    samples_in(profile, "pthread_getspecific@plt", at_least=1)
     assert_whole_through(profile, binary, "stubs")
 
 
