@@ -30,6 +30,7 @@ struct collector {
     struct recorder_stats counts;
     uint64_t next_sweep;
     bool sheds_load;
+    bool awaits_exec; // until then, the command is still a copy of profd
 
     // The sample in hand.
     struct process *process;
@@ -59,6 +60,7 @@ struct collector *collector_new(const struct recorder_settings *settings,
         return NULL;
     struct collector *collector = NEW(struct collector);
     collector->rules = rules;
+    collector->awaits_exec = settings->is_command_held;
     collector->tracker = (struct tracker){
         .processes = process_table_new(process_notes_free),
         .errands = errand_runner_new(),
@@ -190,6 +192,8 @@ static void take_sample(void *context, const struct sample *sample)
     struct collector *collector = context;
     struct batch *batch = collector->batch;
     const struct sample_record *record = sample->record;
+    if (collector->awaits_exec)
+        return;
     if (collector->sheds_load || batch_memory(batch) > MAX_BATCH_MEMORY ||
         batch->regions.count > MAX_BATCH_REGIONS) {
         collector->counts.losses[LOSS_OVERLOAD]++;
@@ -225,6 +229,7 @@ static void take_change(void *context, const struct change *change)
 {
     struct collector *collector = context;
     tracker_apply(&collector->tracker, change);
+    collector->awaits_exec &= change->kind != CHANGE_EXEC && change->kind != CHANGE_LOST;
     if (change->kind == CHANGE_LOST) {
         collector->counts.sideband_overflows++;
         kernel_namer_code_changed(collector->kernel_namer);

@@ -138,8 +138,11 @@ static int start_patiently(struct worker *worker)
     struct error error;
     if (!worker->pid && clock_monotonic() < worker->next_start)
         return -ECHILD;
-    if (worker_start(worker, &error) >= 0)
-        return 0;
+    // The first may have been killed as it started.
+    for (int attempt = 0; attempt < 2; attempt++) {
+        if (worker_start(worker, &error) >= 0)
+            return 0;
+    }
     log_once(&worker->said_failure, "%s", error.text);
     worker->next_start = clock_monotonic() + RETRY_DELAY;
     return -ECHILD;

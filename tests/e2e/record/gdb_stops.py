@@ -28,6 +28,18 @@ def gdb_addresses():
     return addresses
 
 
+def gdb_has_read(pid):
+    """gdb learns of a library only after the loader has relocated it, and guesses until then."""
+    read = {os.path.realpath(objfile.filename) for objfile in gdb.objfiles()}
+    pc = gdb.newest_frame().pc()
+    with open(f"/proc/{pid}/maps") as maps:
+        for fields in map(str.split, maps):
+            start, end = (int(bound, 16) for bound in fields[0].split("-"))
+            if start <= pc < end:
+                return fields[-1] in read or fields[-1] == "[vdso]"
+    return False
+
+
 def profd_addresses(tool):
     frame = gdb.newest_frame()
     bits = 64 if "64" in frame.architecture().name() else 32
@@ -64,7 +76,7 @@ for stop in range(STOPS):
     gdb.execute("continue")
     timer.cancel()
     for _ in range(STEPS_PER_STOP):
-        if gdb.selected_inferior().pid:
+        if gdb.selected_inferior().pid and gdb_has_read(pid):
             pairs.append([gdb_addresses(), *profd_addresses(tool)])
             gdb.execute("stepi")
     if not gdb.selected_inferior().pid:

@@ -57,9 +57,9 @@ def test_musl_program_keeps_its_own_frames(compiled, tmp_path):
 @pytest.mark.parametrize("build", ["pie", "i386", "lld", "mold"])
 def test_samples_in_stubs_and_prologues_are_whole(compiled, tmp_path, build):
     binary = compiled("record/stacks.c", *BUILDS[build])
-    profile = record(tmp_path, binary, "stubs", 200, frequency=4999)
-    samples_in(profile, "pthread_getspecific@plt", at_least=1)
-    assert_whole_through(profile, binary, "stubs")
+    assert_whole_through(record(tmp_path, binary, "stubs", 100, frequency=4999), binary, "stubs")
+    binary = compiled("record/endless_stub.c", "-Wl,-z,lazy", *BUILDS[build])
+    assert_whole_through(record(tmp_path, binary), binary, "getpgrp@plt", "enter")
 
 
 @x86_only

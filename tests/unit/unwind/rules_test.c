@@ -1,0 +1,93 @@
+#include "unit.h"
+
+#include <dwarf.h>
+
+#include "unwind/rule_cache.h"
+#include "unwind/step.h"
+
+#define STACK 0x10000
+
+static struct rule_draft rule_at(const char *code, size_t size, size_t position, bool is_stub)
+{
+    struct bare_code bare = {.bytes = {(const uint8_t *)code, size, position},
+                             .function_start = is_stub ? SIZE_MAX : 0,
+                             .stubs_start = is_stub ? 0 : SIZE_MAX};
+    struct rule_draft draft = {0};
+    arch_x86_64.rule_from_code(&bare, &draft);
+    return draft;
+}
+
+static void each_push_in_a_plt_moves_the_return_address(UNUSED void **state)
+{
+    static const char lld[] = "\xff\x35\0\0\0\0\xff\x25\0\0\0\0\x0f\x1f\x40\0"
+                              "\xff\x25\0\0\0\0\x68\0\0\0\0\xe9\0\0\0\0";
+    const int expected[][2] = {{0, 16}, {6, 24}, {16, 8}, {22, 8}, {27, 16}};
+    for (size_t i = 0; i < ARRAY_SIZE(expected); i++)
+        assert_int_equal(rule_at(lld, sizeof(lld), expected[i][0], true).steps[0].offset,
+                         expected[i][1]);
+}
+
+static void a_frame_pointer_is_trusted_only_between_prologue_and_epilogue(UNUSED void **state)
+{
+    static const char code[] = "\x55\x48\x89\xe5\x90\x5d\x90\xc3";
+    assert_int_equal(rule_at(code, sizeof(code), 0, false).steps[0].offset, 8);
+    assert_int_equal(rule_at(code, sizeof(code), 1, false).steps[0].base, arch_x86_64.sp);
+    assert_int_equal(rule_at(code, sizeof(code), 4, false).steps[0].base, arch_x86_64.fp);
+    assert_int_equal(rule_at(code, sizeof(code), 6, false).rule.kind, RULE_NONE);
+    assert_int_equal(rule_at(code, sizeof(code), 7, false).steps[0].offset, 8);
+}
+
+static void a_hole_in_the_stack_is_unknown_and_not_zero(UNUSED void **state)
+{
+    static const uint8_t chunks[2 * STACK_CHUNK_SIZE] = {42};
+    struct stack_memory memory = {
+        .parts = {{STACK, 2}}, .chunks = chunks, .missing_chunks = (__u64[]){2}};
+    uint64_t value;
+    assert_int_equal(stack_memory_read(&memory, STACK, 8, &value), STACK_WHOLE);
+    assert_int_equal(value, 42);
+    assert_int_equal(stack_memory_read(&memory, STACK + 1020, 8, &value), STACK_UNREADABLE);
+    assert_int_equal(stack_memory_read(&memory, STACK + 2044, 8, &value), STACK_BEYOND_COPY);
+    assert_int_equal(stack_memory_read(&memory, STACK - 1, 8, &value), STACK_BEYOND_COPY);
+}
+
+static void an_expression_fails_on_what_it_cannot_know(UNUSED void **state)
+{
+    struct stack_memory memory = {0};
+    struct frame_state frame = {&arch_x86_64, &memory, {.known = 1 << 7, .values[7] = 100}};
+    const struct rule_operation sum[] = {{DW_OP_breg7, 0, 8}, {DW_OP_lit3, 0, 0}, {DW_OP_plus, 0, 0}};
+    uint64_t value;
+    assert_int_equal(expression_evaluate(sum, 3, &frame, NULL, &value), STACK_WHOLE);
+    assert_int_equal(value, 111);
+    assert_int_equal(expression_evaluate(sum + 1, 2, &frame, NULL, &value), STACK_BAD_RULE);
+    frame.registers.known = 0;
+    assert_int_equal(expression_evaluate(sum, 3, &frame, NULL, &value), STACK_BAD_RULE);
+}
+
+static void the_cache_stays_bounded_and_keeps_the_file_in_use(UNUSED void **state)
+{
+    struct rule_cache *cache = rule_cache_new();
+    struct packed_rule packed = {.start = 10, .end = 20, .rule.kind = RULE_ROOT};
+    rule_cache_add(cache, 1, 15, &packed);
+    for (uint64_t i = 0; i < 300000; i++) {
+        packed.start = i;
+        packed.end = i + 1;
+        rule_cache_add(cache, 2 + i / 1000, i, &packed);
+        assert_non_null(rule_cache_find(cache, 1, 10).rule);
+    }
+    assert_true(rule_cache_count(cache) <= 128 * KIB);
+    assert_true(rule_cache_find(cache, 1, 19).cannot_return_here);
+    assert_null(rule_cache_find(cache, 1, 20).rule);
+    rule_cache_free(cache);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(each_push_in_a_plt_moves_the_return_address),
+        cmocka_unit_test(a_frame_pointer_is_trusted_only_between_prologue_and_epilogue),
+        cmocka_unit_test(a_hole_in_the_stack_is_unknown_and_not_zero),
+        cmocka_unit_test(an_expression_fails_on_what_it_cannot_know),
+        cmocka_unit_test(the_cache_stays_bounded_and_keeps_the_file_in_use),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
