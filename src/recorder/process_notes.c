@@ -48,7 +48,8 @@ static void describe(struct process_notes *notes, const struct process *process,
     notes->owner = (struct memo){0};
 }
 
-struct process_notes *process_notes_of(struct process *process, const struct sample_record *record, const string_list *excluded_comms)
+struct process_notes *process_notes_of(struct process *process, const struct sample_record *record,
+                                       const string_list *excluded_comms)
 {
     bool is_new = !process->notes;
     if (is_new)

@@ -85,7 +85,8 @@ static enum rule_kind translate(Dwarf_Frame *frame, const struct arch *arch,
             rule_draft_add(draft, target, STEP_VALUE, return_column, 0);
         // The stack pointer is the CFA, unless a signal frame says otherwise.
         bool is_cfa = count == 2 && operations[1].atom == DW_OP_stack_value;
-        if (count && !(target == arch->sp && is_cfa) && !add_register(draft, target, operations, count))
+        if (count && !(target == arch->sp && is_cfa) &&
+            !add_register(draft, target, operations, count))
             return RULE_BAD;
     }
     return is_signal ? RULE_SIGNAL_STEPS : RULE_STEPS;

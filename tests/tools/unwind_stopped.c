@@ -53,14 +53,16 @@ static struct stack_memory copy_stack(struct session *session, uint64_t sp)
 static void answer(struct session *session, char *line)
 {
     pid_t pid = strtol(line, &line, 10);
-    struct unwind_input input = {
-        .arch = arch_of_task(strtol(line, &line, 10) == 32), .find_rule = find_rule, .context = session};
+    struct unwind_input input = {.arch = arch_of_task(strtol(line, &line, 10) == 32),
+                                 .find_rule = find_rule,
+                                 .context = session};
     __u64 saved[SAVED_REGISTER_COUNT];
     for (size_t i = 0; i < ARRAY_SIZE(saved); i++)
         saved[i] = strtoull(line, &line, 10);
     input.entry = input.arch->load_registers(saved, &input.registers);
 
-    CLEANUP(snapshot_freep) struct snapshot *snapshot = snapshot_take(session->errands, pid, MAPS_AUTO);
+    CLEANUP(snapshot_freep)
+    struct snapshot *snapshot = snapshot_take(session->errands, pid, MAPS_AUTO);
     session->process = process_table_get(session->processes, pid);
     process_table_adopt(session->processes, session->process, snapshot);
     input.space = session->process->space;

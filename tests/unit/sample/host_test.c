@@ -17,7 +17,8 @@ static void only_the_kernels_that_can_freeze_are_refused(UNUSED void **state)
 
 static void a_debian_kernel_is_judged_by_its_package_version(UNUSED void **state)
 {
-    assert_true(kernel_can_freeze("6.1.0-9-amd64", "#1 SMP PREEMPT_DYNAMIC Debian 6.1.27-1 (2023)"));
+    assert_true(
+        kernel_can_freeze("6.1.0-9-amd64", "#1 SMP PREEMPT_DYNAMIC Debian 6.1.27-1 (2023)"));
     assert_false(kernel_can_freeze("6.1.0-10-amd64", "#1 SMP Debian 6.1.37-1 (2023)"));
 }
 

@@ -54,7 +54,8 @@ static void an_expression_fails_on_what_it_cannot_know(UNUSED void **state)
 {
     struct stack_memory memory = {0};
     struct frame_state frame = {&arch_x86_64, &memory, {.known = 1 << 7, .values[7] = 100}};
-    const struct rule_operation sum[] = {{DW_OP_breg7, 0, 8}, {DW_OP_lit3, 0, 0}, {DW_OP_plus, 0, 0}};
+    const struct rule_operation sum[] = {
+        {DW_OP_breg7, 0, 8}, {DW_OP_lit3, 0, 0}, {DW_OP_plus, 0, 0}};
     uint64_t value;
     assert_int_equal(expression_evaluate(sum, 3, &frame, NULL, &value), STACK_WHOLE);
     assert_int_equal(value, 111);

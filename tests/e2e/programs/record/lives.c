@@ -73,7 +73,8 @@ FRAME static void truncated_plugin(void)
 FRAME static void many_mappings(void)
 {
     for (int i = 0; i < 50000; i++)
-        mmap(NULL, 4096, i % 2 ? PROT_EXEC : PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        mmap(NULL, 4096, i % 2 ? PROT_EXEC : PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1,
+             0);
     for (int i = 0; i < 50; i++)
         in_child();
 }

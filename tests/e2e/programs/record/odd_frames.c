@@ -13,8 +13,8 @@ FRAME void leaf(void)
 
 #define FUNCTION(name, body)                                                                       \
     void name(void);                                                                               \
-    __asm__(".text\n.globl " #name "\n.type " #name ",@function\n" #name ":\n" body "\n.size " #name \
-            ",.-" #name)
+    __asm__(".text\n.globl " #name "\n.type " #name ",@function\n" #name ":\n" body                \
+            "\n.size " #name ",.-" #name)
 
 FUNCTION(bare, "sub $24,%rsp; call leaf; add $24,%rsp; ret");
 FUNCTION(with_frame_pointer, "push %rbp; mov %rsp,%rbp; sub $64,%rsp; call leaf; leave; ret");

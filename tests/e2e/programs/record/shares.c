@@ -1,4 +1,5 @@
-// Divides CPU time between functions in known shares. Usage: shares PATTERN MILLISECONDS [PERIOD_NS]
+// Divides CPU time between functions in known shares. Usage: shares PATTERN MILLISECONDS
+// [PERIOD_NS]
 #include "burn.h"
 
 FRAME static void sixty(int unit)
@@ -15,7 +16,6 @@ FRAME static void ten(int unit)
 {
     BURN(unit);
 }
-
 
 static inline __attribute__((always_inline)) long long phase_now(long long period_ns)
 {
