@@ -70,8 +70,9 @@ static enum upload_result judge(const struct http_response *response, struct buf
     AUTO_FREE char *message = http_find_header(trailers, "grpc-message");
     uint64_t status;
     if (!text || parse_number(text, 0, INT32_MAX, &status, NULL) < 0) {
-        buffer_puts(reason, "no gRPC status (is this a Parca server?)");
-        return UPLOAD_DENIED;
+        bool is_cut_short = response->body.size && response->body.data[0] == FRAME_OF_MESSAGE;
+        buffer_printf(reason, "no gRPC status%s", is_cut_short ? "" : " (is this a Parca server?)");
+        return is_cut_short ? UPLOAD_FAILED : UPLOAD_DENIED;
     }
     buffer_printf(reason, "gRPC status %s %s", text, message ?: "");
     return result_of_grpc_status((long)status);

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import platform
 from collections import Counter
 
 import pytest
@@ -15,6 +16,7 @@ from support.profd import profd, wait_until
 
 pytestmark = pytest.mark.slow
 WAYS_TO_PYROSCOPE = [f"pyroscope-{s}/{p}" for s in ("v1", "v2") for p in ("pyroscope", "otlp")]
+LIBC = f"/lib/{platform.machine()}-linux-gnu/libc.so.6"
 CPU_TIME = "process_cpu:cpu:nanoseconds:cpu:nanoseconds"
 
 
@@ -135,12 +137,23 @@ def counts_in(profiles):
     return counts
 
 
-def test_a_recording_comes_back_with_the_same_functions_and_totals(way, tmp_path):
+@pytest.mark.parametrize(
+    ("mode", "command", "type"),
+    [
+        (["-F", 999], made.BUSY_COMMAND, CPU_TIME),
+        (["--off-cpu"], ["sh", "-c", "sleep 0.1; :"], "off_cpu:off_cpu:nanoseconds:off_cpu:count"),
+        (["--probe", f"{LIBC}:malloc"], ["ls"], "probe:duration:nanoseconds:probe:count"),
+    ],
+    ids=["cpu", "off-cpu", "probe"],
+)
+def test_a_recording_comes_back_with_the_same_functions_and_totals(
+    way, tmp_path, mode, command, type
+):
     output, label = tmp_path / "real.pb.gz", f"host={way.host}"
-    profd("record", "-F", 999, "-o", output, "--label", label, *way.flags, "--", *made.BUSY_COMMAND)
+    profd("record", *mode, "-o", output, "--label", label, *way.flags, "--", *command)
     recorded = counts_in([read_profile(output)])
-    assert len(recorded) > 10
-    way.expect(recorded)
+    assert len(recorded) > 1
+    way.expect(recorded, type)
 
 
 def test_all_that_a_daemon_stores_comes_back(way, tmp_path):

@@ -123,6 +123,12 @@ def test_a_200_can_still_be_a_no(receiver, small, protocol, answer, words):
     assert len(receiver.requests) == 1
 
 
+def test_a_grpc_answer_that_is_cut_short_is_retried(receiver, small):
+    receiver.script = [Answer(body=grpc_frame(0, b""))]
+    upload(small, receiver, "parca")
+    assert len(receiver.accepted) == 1
+
+
 def test_what_is_no_profile_stays_on_the_host(receiver, small, tmp_path):
     (tmp_path / "notes").write_text("private")
     assert "notes" in upload(tmp_path / "notes", receiver, "http", small, status=1).stderr
