@@ -76,7 +76,9 @@ def test_a_reused_pid_has_its_own_names(named, tmp_path):
 def test_plugins_at_one_address_keep_their_own_names(lives, named, tmp_path):
     plugins = [named(name, "-shared", "-fPIC") for name in ("first", "other")]
     addresses = tmp_path / "addresses"
-    profile = record(tmp_path, "sh", "-c", f'exec "$@" > {addresses}', "sh", lives, "plugins", *plugins)
+    profile = record(
+        tmp_path, "sh", "-c", f'exec "$@" > {addresses}', "sh", lives, "plugins", *plugins
+    )
     assert len(set(addresses.read_text().split())) == 1
     assert_own_names(profile, "first", "other")
 
@@ -140,7 +142,9 @@ def test_a_thread_that_outlives_the_main_thread_has_whole_stacks(stacks, spawn, 
 def test_odd_paths_and_thread_names_give_a_valid_profile(named, spawn, tmp_path, name, maps):
     path = shutil.copy(named("first"), tmp_path / name)
     environment = {"THREAD_NAME": "fourteen-bytesé"}
-    profile = record_for_a_while(tmp_path, start_endless(spawn, path, env=environment), "--maps", maps)
+    profile = record_for_a_while(
+        tmp_path, start_endless(spawn, path, env=environment), "--maps", maps
+    )
     assert profile.mappings[0].file == str(path)
     for sample in samples_in(profile, "first"):
         assert sample.labels["thread_name"] == "fourteen-bytes\ufffd"

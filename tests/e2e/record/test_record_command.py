@@ -33,7 +33,10 @@ def test_the_profile_follows_the_interface(stacks, tmp_path):
     assert (profile.period_type, profile.period) == (("cpu", "nanoseconds"), 10**9 // 999)
     assert 0.2e9 <= profile.duration < 60e9
     assert profile.comments[0] == profd("--version").stdout.strip()
-    assert (profile.mappings[0].file, profile.mappings[0].build_id) == (str(stacks), build_id_of(stacks))
+    assert (profile.mappings[0].file, profile.mappings[0].build_id) == (
+        str(stacks),
+        build_id_of(stacks),
+    )
     assert "[kernel.kallsyms]_stext" in [mapping.file for mapping in profile.mappings]
     for sample in samples_in(profile, "system_call"):
         assert sample.labels["pid"] > 0
@@ -199,7 +202,11 @@ def test_workers_have_no_privileges_and_are_replaced(named, spawn, tmp_path):
 
         def confined_workers():
             statuses = {c: Path(f"/proc/{c}/status").read_text() for c in children_of(process.pid)}
-            return len(statuses) == 2 and all("Seccomp:\t2" in s for s in statuses.values()) and statuses
+            return (
+                len(statuses) == 2
+                and all("Seccomp:\t2" in s for s in statuses.values())
+                and statuses
+            )
 
         statuses = wait_until(confined_workers)
         for status in statuses.values():

@@ -67,7 +67,11 @@ def test_samples_in_stubs_and_prologues_are_whole(compiled, tmp_path, build):
 def test_samples_in_the_vdso_are_whole(compiled, tmp_path, build):
     binary = compiled("record/stacks.c", *BUILDS[build])
     profile = record(tmp_path, binary, "vdso", 150)
-    in_vdso = [s for s in profile.samples if any(f.mapping and f.mapping.file == "[vdso]" for f in s.frames)]
+    in_vdso = [
+        s
+        for s in profile.samples
+        if any(f.mapping and f.mapping.file == "[vdso]" for f in s.frames)
+    ]
     assert sum(sample.values[0] for sample in in_vdso) > 30
     assert all("vdso" in sample.names and not sample.truncated for sample in in_vdso)
 
@@ -98,7 +102,9 @@ def test_unusual_frames_appear_once(stacks, tmp_path, shape):
 
 
 @pytest.mark.sanitized
-@pytest.mark.parametrize(("shape", "depth"), [("deep", 1000), ("deep", 3000), ("deep_thread", 3000)])
+@pytest.mark.parametrize(
+    ("shape", "depth"), [("deep", 1000), ("deep", 3000), ("deep_thread", 3000)]
+)
 def test_deep_recursion_keeps_every_frame(stacks, tmp_path, shape, depth):
     for sample in samples_in(record(tmp_path, stacks, shape, 300, depth, frequency=99), "leaf", 10):
         assert sample.names.count("recurse") == depth
@@ -152,7 +158,9 @@ def test_exec_and_exit_have_no_stale_user_frames(lives, tmp_path):
     assert profile.share(lambda sample: sample.truncated) < 0.02
 
 
-@pytest.mark.parametrize("name", ["sqlite3", "python3", "g++", "clang++", "openssl", "xz", "redis-server"])
+@pytest.mark.parametrize(
+    "name", ["sqlite3", "python3", "g++", "clang++", "openssl", "xz", "redis-server"]
+)
 def test_debian_programs_have_whole_stacks_from_the_first_sample(tmp_path, name):
     command = stock_programs(tmp_path, 0.7)[name]
     profile = record(tmp_path, *command, symbols="none", frequency=999 if "+" not in name else 299)

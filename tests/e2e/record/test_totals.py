@@ -16,7 +16,11 @@ def record_timed(tmp_path, *command, **options):
     """The profile, the CPU seconds that it and its losses stand for, and the kernel's count."""
     profile = record(tmp_path, *TIMED, *command, cwd=tmp_path, **options)
     samples = profile.total() + profile.counter("lost samples")
-    return profile, samples * profile.period / 1e9, sum(map(float, (tmp_path / "times").read_text().split()))
+    return (
+        profile,
+        samples * profile.period / 1e9,
+        sum(map(float, (tmp_path / "times").read_text().split())),
+    )
 
 
 @pytest.fixture(scope="module")

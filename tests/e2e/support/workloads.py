@@ -39,13 +39,15 @@ def stock_programs(directory, seconds):
     (directory / "words.cc").write_text(CXX_SOURCE)
     generator = random.Random(1)
     words = [generator.randbytes(4).hex() for _ in range(5000)]
-    (directory / "words.txt").write_text(" ".join(generator.choices(words, k=int(250000 * seconds))))
+    (directory / "words.txt").write_text(
+        " ".join(generator.choices(words, k=int(250000 * seconds)))
+    )
     compile_flags = ["-O2" if seconds > 1 else "-O0", "-c", directory / "words.cc"]
     socket = shlex.quote(str(directory / "redis.sock"))
     redis = (
         f"redis-server --port 0 --unixsocket {socket} --save '' >/dev/null & "
         f"until [ -S {socket} ]; do sleep 0.05; done; "
-        f"redis-benchmark -s {socket} -t set,get,lpush -P 16 -n {int(200000 * seconds)} >/dev/null; "
+        f"redis-benchmark -s {socket} -t set,get,lpush -P 16 -n {int(2e5 * seconds)} >/dev/null; "
         f"redis-cli -s {socket} shutdown; wait"
     )
     commands = {
