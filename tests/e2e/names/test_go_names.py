@@ -64,6 +64,7 @@ def test_innermost_lines_equal_go_tool_addr2line(tmp_path, go, architecture):
     )
     chains, _ = symbolize(program.profile(addresses))
     for chain, (name, file, line) in zip(chains, answers, strict=True):
-        if int(line) > 0:
+        # The linker's markers, such as go:textfipsstart, are no code.
+        if int(line) > 0 and not name.startswith("go:"):
             assert chain, name
             assert (chain[-1].name, chain[0].file, chain[0].line) == (name, file, int(line))
