@@ -56,3 +56,22 @@ void capability_restore_admin(const bool *was_raised)
     if (*was_raised)
         set_admin(false);
 }
+
+uint32_t capability_drop_file_access(void)
+{
+    struct capabilities all = read_capabilities();
+    uint32_t dropped =
+        all.words[0].effective & (CAP_TO_MASK(CAP_DAC_OVERRIDE) | CAP_TO_MASK(CAP_DAC_READ_SEARCH));
+    all.words[0].effective &= ~dropped;
+    if (dropped)
+        syscall(SYS_capset, &all.header, all.words);
+    return dropped;
+}
+
+void capability_restore_file_access(uint32_t dropped)
+{
+    struct capabilities all = read_capabilities();
+    all.words[0].effective |= dropped;
+    if (dropped)
+        syscall(SYS_capset, &all.header, all.words);
+}

@@ -12,5 +12,10 @@ void capability_set_admin_aside(void);
 bool capability_raise_admin(void);
 void capability_restore_admin(const bool *was_raised);
 
+// Takes the capabilities that override the permissions of files out of effect, and returns those
+// that were in effect, to be put back.
+uint32_t capability_drop_file_access(void);
+void capability_restore_file_access(uint32_t dropped);
+
 // Puts CAP_SYS_ADMIN in effect, if the thread holds it, until the end of the block.
 #define ADMIN_SCOPE UNUSED CLEANUP(capability_restore_admin) bool raised_ = capability_raise_admin()

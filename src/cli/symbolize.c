@@ -6,11 +6,13 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "profile/pprof.h"
+#include "symbol/kernel_images.h"
 #include "worker/catalog.h"
 #include "worker/debuginfod_option.h"
 
 // A whole host's profile can have hundreds of files that are not here.
 #define MAX_FILES_TO_MENTION 10
+#define KERNEL_MAPPING "[kernel.kallsyms]_stext"
 
 struct settings {
     char *output;
@@ -60,23 +62,55 @@ static location_list *list_unnamed(const struct profile *profile)
     return lists;
 }
 
+static void ignore_symbol(UNUSED void *context, UNUSED const struct kallsyms_line *symbol)
+{
+}
+
+// False unless this host runs that very kernel, and shows its addresses.
+static bool name_from_kallsyms(struct profile *profile, struct profile_mapping *mapping,
+                               const location_list *locations)
+{
+    struct kernel_images *images = kernel_images_new("", ignore_symbol, NULL);
+    const struct kernel_image *kernel = kernel_images_core(images);
+    char id[2 * MAX_BUILD_ID_SIZE + 1] = "", name[KALLSYMS_NAME_SIZE];
+    if (kernel)
+        text_hex(id, kernel->build_id.bytes, kernel->build_id.size);
+    bool is_same = kernel && text_equal(id, profile_string(profile, mapping->build_id));
+    for (size_t i = 0; is_same && i < locations->count; i++) {
+        uint64_t offset = profile_location(profile, locations->items[i])->address - mapping->start;
+        if (!kallsyms_table_find(&kernel->functions, kernel->start + offset, name))
+            continue;
+        string_id text = profile_add_string(profile, name);
+        struct profile_function function = {.name = text, .system_name = text};
+        struct profile_line line = {.function = profile_add_function(profile, function)};
+        profile_set_lines(profile, locations->items[i], &line, 1);
+        mapping->has_functions = true;
+    }
+    kernel_images_free(images);
+    return is_same;
+}
+
 static void name_mapping(struct namer *namer, struct catalog *catalog, struct profile *profile,
                          uint32_t id, const location_list *locations, struct tally *tally)
 {
-    const struct profile_mapping *mapping = profile_mapping(profile, id);
+    struct profile_mapping *mapping = profile_mapping(profile, id);
     const char *path = profile_string(profile, mapping->filename);
+    bool is_kernel = text_equal(path, KERNEL_MAPPING);
     tally->wanted += locations->count;
-    if ((!*path || *path == '[') && !mapping->build_id)
+    // Modules, BPF programs and JITed code have no file that their addresses could be offsets in.
+    bool is_virtual = *path == '[' && !is_kernel && !text_equal(path, "[vdso]");
+    if (is_virtual || (*path != '/' && !mapping->build_id))
         return;
     struct error error;
     struct naming_file file;
-    if (catalog_find(catalog, profile, mapping, &file, &error) < 0) {
-        if (tally->missing_files++ < MAX_FILES_TO_MENTION)
-            log_message("no names for %s: %s", path, error.text);
-        return;
+    if (catalog_find(catalog, profile, mapping, &file, &error) == 0) {
+        file.is_kernel = is_kernel;
+        namer_name(namer, profile, id, &file, locations->items, locations->count);
+        close(file.fd);
+    } else if (!(is_kernel && name_from_kallsyms(profile, mapping, locations)) &&
+               tally->missing_files++ < MAX_FILES_TO_MENTION) {
+        log_message("no names for %s: %s", path, error.text);
     }
-    namer_name(namer, profile, id, &file, locations->items, locations->count);
-    close(file.fd);
     VEC_FOREACH (location, locations)
         tally->named += profile_location(profile, *location)->line_count > 0;
 }

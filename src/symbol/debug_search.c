@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "base/capability.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "object/open_file.h"
@@ -131,32 +132,43 @@ static int locate(int root, const char *path)
     return (int)syscall(SYS_openat2, root, path, &how, sizeof(how));
 }
 
-// With the owner's rights, where this process may take them on. That holds for this thread alone.
-static int locate_as(uid_t owner, int root, const char *path)
+// Whether a file is open to all, going by its mode and by the way to it. Rights change for this
+// thread alone. A process without any special ones may use whatever it can read.
+static bool is_public(int root, const char *path, const struct stat *status)
 {
-    if (owner == 0 || geteuid() != 0)
-        return locate(root, path);
-    int group = setfsgid(NOBODY), user = setfsuid(owner);
-    int fd = locate(root, path);
-    setfsuid(user);
-    setfsgid(group);
-    return fd;
+    bool is_root = geteuid() == 0;
+    uint32_t dropped = capability_drop_file_access();
+    int group = is_root ? setfsgid(NOBODY) : 0, user = is_root ? setfsuid(NOBODY) : 0;
+    AUTO_CLOSE int again = locate(root, path);
+    if (is_root) {
+        setfsuid(user);
+        setfsgid(group);
+    }
+    capability_restore_file_access(dropped);
+    struct stat found;
+    return (status->st_mode & S_IROTH || (!is_root && !dropped)) && again >= 0 &&
+           fstat(again, &found) == 0 && found.st_dev == status->st_dev &&
+           found.st_ino == status->st_ino;
 }
 
 static int open_candidate(const struct debug_place *place, const struct candidate *candidate,
                           int process_root)
 {
     int root = candidate->realm == REALM_PROCESS ? process_root : AT_FDCWD;
-    bool is_trusted = candidate->realm == REALM_CHOSEN || place->owner == 0 || geteuid() != 0;
-    AUTO_CLOSE int handle = locate_as(is_trusted ? 0 : place->owner, root, candidate->path);
+    AUTO_CLOSE int handle = locate(root, candidate->path);
     struct stat status;
     if (handle < 0 || fstat(handle, &status) < 0 || !S_ISREG(status.st_mode) ||
         status.st_size < EI_NIDENT)
         return -1;
-    if (!is_trusted && status.st_uid != place->owner && !(status.st_mode & S_IROTH))
+    if (candidate->realm != REALM_CHOSEN && place->owner != 0 && status.st_uid != place->owner &&
+        !is_public(root, candidate->path, &status))
         return -1;
     AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", handle);
-    return open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    char magic[SELFMAG];
+    if (fd < 0 || pread(fd, magic, SELFMAG, 0) != SELFMAG || memcmp(magic, ELFMAG, SELFMAG) != 0)
+        return -1;
+    return TAKE_FD(fd);
 }
 
 int debug_search_next(const struct debug_place *place, struct debug_query *query, char **path)

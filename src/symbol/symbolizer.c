@@ -214,7 +214,7 @@ struct symbol_answer symbolizer_lookup(struct symbolizer *symbolizer, uint64_t o
             span_narrow(&offsets, offset, segment->p_offset, segment->p_filesz);
     }
     uint64_t address;
-    if (!elf_file_address_of(symbolizer->file, offset, &address))
+    if (!elf_file_address_of(symbolizer->file, offset, &address) || address == UINT64_MAX)
         return (struct symbol_answer){.offsets = offsets};
     struct symbol_answer answer = symbolizer_lookup_address(symbolizer, address);
     answer.offsets = (struct span){

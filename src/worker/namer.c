@@ -102,6 +102,7 @@ static bool ask(struct job *job, const struct wanted *wanted, size_t count)
         .mapping_offset = job->mapping->file_offset,
         .mapping_size = job->mapping->limit - job->mapping->start,
         .effort = job->cached->effort,
+        .is_kernel = job->file->is_kernel,
         .reopens = job->cached->must_reopen,
         .count = MIN(count, NAMES_MAX_OFFSETS),
     };
@@ -180,7 +181,8 @@ void namer_name(struct namer *namer, struct profile *profile, uint32_t mapping_i
     AUTO_VEC(struct wanted) missing = {0};
     for (size_t i = 0; i < count; i++) {
         uint64_t address = profile_location(profile, locations[i])->address;
-        struct wanted wanted = {address - mapping->start + mapping->file_offset, locations[i]};
+        struct wanted wanted = {
+            address - mapping->start + (file->is_kernel ? 0 : mapping->file_offset), locations[i]};
         if (!apply(&job, profile, &wanted) && wanted.offset < INT64_MAX)
             vec_push(&missing, wanted);
     }

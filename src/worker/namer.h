@@ -24,8 +24,9 @@ struct naming_file {
     uint64_t id; // the same for as long as the contents are, and never reused
     int fd;      // -1 if it is closed by now: only cached names are given
     struct file_stamp stamp;
-    pid_t pid; // a process that mapped it, whose root is searched for debug files; 0 for none
-    int root;  // as in `debug_place`
+    pid_t pid;      // a process that mapped it, whose root is searched for debug files; 0 for none
+    bool is_kernel; // so offsets count from the start of its .text
+    int root;       // as in `debug_place`
     const char *debug_path; // where its debug file is known to be; may be NULL
 };
 

@@ -31,7 +31,8 @@ struct names_request {
     // The mapped part of the file. A debug file that stands in for its binary has no file offsets.
     uint64_t mapping_offset, mapping_size;
     uint16_t effort;
-    uint16_t reopens; // because there is a new debug file
+    uint8_t is_kernel;
+    uint8_t reopens; // because there is a new debug file
     uint32_t count;
 };
 

@@ -81,6 +81,15 @@ static void restore_offsets(struct elf_file *file, const struct names_request *r
     }
 }
 
+static void count_offsets_from_text(struct elf_file *file)
+{
+    GElf_Shdr text;
+    file->segments.count = 0;
+    if (elf_file_find_section(file, ".text", &text))
+        vec_push(&file->segments,
+                 {.p_type = PT_LOAD, .p_vaddr = text.sh_addr, .p_filesz = text.sh_size});
+}
+
 static struct open_file *use_file(struct state *state, const struct names_request *request, int fd)
 {
     struct open_file file = {.id = request->file, .effort = request->effort};
@@ -99,7 +108,9 @@ static struct open_file *use_file(struct state *state, const struct names_reques
     if (!file.elf && !(file.elf = elf_file_open(fd, NULL)))
         return NULL;
     if (!file.symbolizer) {
-        if (!debug_contents_of(file.elf).has_code)
+        if (request->is_kernel)
+            count_offsets_from_text(file.elf);
+        else if (!debug_contents_of(file.elf).has_code)
             restore_offsets(file.elf, request);
         struct symbolizer_options options = {
             .level = file.effort == EFFORT_LINES ? SYMBOLS_FULL : SYMBOLS_NAMES,

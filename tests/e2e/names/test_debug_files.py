@@ -53,17 +53,24 @@ def test_pipe_in_place_of_a_debug_file_is_not_opened(whole, tmp_path):
     assert CHAIN in names_at(stripped, whole.addresses_of("physical"))
 
 
-def test_owner_of_a_binary_gets_no_file_that_they_cannot_read(whole, tmp_path_factory):
+# As the packaged daemon runs.
+WITH_CAPABILITIES = "setpriv --reuid=4242 --regid=4242 --clear-groups " + " ".join(
+    f"--{kind}-caps=+dac_read_search" for kind in ("inh", "ambient")
+)
+
+
+@pytest.mark.parametrize("runner", ["", WITH_CAPABILITIES], ids=["root", "capabilities"])
+def test_owner_of_a_binary_gets_no_file_that_they_cannot_read(whole, tmp_path_factory, runner):
     home = tmp_path_factory.mktemp("home")
     stripped, debug = split_debug(whole.path, home)
     os.chown(stripped.path, 12345, 12345)
     secret = move(debug, home / "private/secret")
-    debug.symlink_to(secret)
+    debug.symlink_to("private/secret")
     addresses = whole.addresses_of("physical")
 
     def is_named():
         # The temporary folders above this one are root's alone.
-        script = f'mount --bind {home} /mnt && ln -sf private/secret /mnt/{debug.name} && exec "$@"'
+        script = f'mount --bind {home} /mnt && exec {runner} "$@"'
         profile = stripped.profile(addresses, path=f"/mnt/{stripped.path.name}")
         return any(symbolize(profile, prefix=["unshare", "--mount", "sh", "-c", script, "sh"])[0])
 

@@ -97,3 +97,10 @@ def test_stacks_go_through_musl_with_its_debug_file(tmp_path):
     debug.unlink()
     profile, _ = record_program(tmp_path, program)
     assert profile.share(lambda sample: sample.truncated) > 0.9
+
+
+def test_running_kernel_is_named_later_too(tmp_path):
+    command = ["dd", "if=/dev/zero", "of=/dev/null", "bs=1M", "count=3000"]
+    record_program(tmp_path, *command, flags=["--symbols", "none"])
+    profd("symbolize", tmp_path / "profile", "-o", tmp_path / "later")
+    assert read_profile(tmp_path / "later").share(lambda sample: "vfs_read" in sample.names) > 0.5

@@ -83,3 +83,13 @@ def test_mistakes_get_one_line_and_harm_no_file(tmp_path):
         (line,) = profd("symbolize", *arguments, status=status).stderr.splitlines()
         assert words in line
     assert precious.read_text() == "no profile"
+
+
+def test_kernel_is_named_from_a_vmlinux_with_its_build_id(compiled, tmp_path):
+    image = Binary(shutil.copy(compiled("inlined.c", "-g", "-static"), tmp_path / "vmlinux"))
+    # A profile counts the kernel's addresses from the start of its text.
+    image.code_offset, image.code_address = 0, image.sections[".text"].address
+    profile = image.profile(image.addresses_of("neighbour"), path="[kernel.kallsyms]_stext")
+    chains, _ = symbolize(profile, "--debug-dir", tmp_path)
+    assert {chain[0].name for chain in chains} == {"neighbour"}
+    assert not any(symbolize(profile)[0])
