@@ -8,6 +8,24 @@
 // After that many rows, the part of the range before the address is given up.
 #define MAX_START_CORRECTIONS 16
 
+// gold puts .eh_frame before its search table. libdw then overlooks the table, and reads every FDE
+// into memory. With the section out of sight, it finds both through the program headers.
+Dwarf_CFI *cfi_open(const struct elf_file *file)
+{
+    GElf_Shdr header, table_header;
+    Elf_Scn *section = elf_file_find_section(file, ".eh_frame", &header);
+    Elf_Scn *table = elf_file_find_section(file, ".eh_frame_hdr", &table_header);
+    Dwarf_CFI *cfi = NULL;
+    if (section && table && elf_ndxscn(section) < elf_ndxscn(table)) {
+        GElf_Shdr nameless = header;
+        nameless.sh_name = 0;
+        gelf_update_shdr(section, &nameless);
+        cfi = dwarf_getcfi_elf(file->elf);
+        gelf_update_shdr(section, &header);
+    }
+    return cfi ? cfi : dwarf_getcfi_elf(file->elf);
+}
+
 static bool fits_32_bits(Dwarf_Word value)
 {
     return (int64_t)value == (int32_t)value;

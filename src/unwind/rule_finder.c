@@ -24,7 +24,7 @@ struct rule_finder *rule_finder_new(struct elf_file *file)
     struct rule_finder *finder = NEW(struct rule_finder);
     finder->file = file;
     finder->arch = arch_of_machine(file->header.e_machine);
-    finder->eh_frame = finder->arch ? dwarf_getcfi_elf(file->elf) : NULL;
+    finder->eh_frame = finder->arch ? cfi_open(file) : NULL;
     return finder;
 }
 

@@ -24,7 +24,7 @@ static const int allowed_calls[] = {
     SCMP_SYS(getrandom),    SCMP_SYS(getpid),       SCMP_SYS(gettid),
     SCMP_SYS(rt_sigaction), SCMP_SYS(rt_sigreturn), SCMP_SYS(rt_sigprocmask),
     SCMP_SYS(sigaltstack),  SCMP_SYS(sysinfo),      SCMP_SYS(restart_syscall),
-    SCMP_SYS(exit),         SCMP_SYS(exit_group),
+    SCMP_SYS(exit),         SCMP_SYS(exit_group),   SCMP_SYS(getrusage),
 };
 
 static int drop_privileges(struct error *error)

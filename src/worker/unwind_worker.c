@@ -1,4 +1,6 @@
 // The worker that answers for unwind rules.
+#include <sys/resource.h>
+
 #include "base/clock.h"
 #include "object/lookup.h"
 #include "unwind/rule_finder.h"
@@ -9,6 +11,8 @@
 #define MAX_OPEN_FILES 32
 // A mapping pins its file, and the pages read from it count as profd's memory.
 #define OPEN_FILE_LIFETIME (10 * SECOND)
+// Each fault maps 64 KiB around it.
+#define MAX_FAULTS_KEPT 64
 
 struct parsed_file {
     uint64_t object_id, opened_at;
@@ -18,9 +22,14 @@ struct parsed_file {
 // From the oldest on.
 typedef VEC(struct parsed_file) parsed_files;
 
+struct unwind_state {
+    parsed_files files;
+    long faults_at_release;
+};
+
 static void *start(void)
 {
-    return NEW(parsed_files);
+    return NEW(struct unwind_state);
 }
 
 static void close_oldest(parsed_files *files)
@@ -31,7 +40,7 @@ static void close_oldest(parsed_files *files)
 
 static void rest(void *state)
 {
-    parsed_files *files = state;
+    parsed_files *files = &((struct unwind_state *)state)->files;
     while (files->count)
         close_oldest(files);
 }
@@ -76,18 +85,31 @@ static void look_up(parsed_files *files, const struct buffer *message, int fd, s
         buffer_append(out, lookup, symbol_lookup_size(count));
 }
 
-static void answer(void *state, const struct buffer *message, int fd, struct buffer *out)
+static void limit_mapped_pages(struct unwind_state *state)
 {
+    struct rusage usage;
+    if (getrusage(RUSAGE_SELF, &usage) < 0 ||
+        usage.ru_minflt + usage.ru_majflt - state->faults_at_release < MAX_FAULTS_KEPT)
+        return;
+    state->faults_at_release = usage.ru_minflt + usage.ru_majflt;
+    VEC_FOREACH (file, &state->files)
+        elf_file_release_pages(rule_finder_file(file->finder));
+}
+
+static void answer(void *context, const struct buffer *message, int fd, struct buffer *out)
+{
+    struct unwind_state *state = context;
+    limit_mapped_pages(state);
     const struct unwind_request *request = (const void *)message->data;
     if (message->size > sizeof(*request))
-        look_up(state, message, fd, out);
+        look_up(&state->files, message, fd, out);
     if (message->size != sizeof(*request))
         return;
     struct error error = {0};
     struct unwind_reply reply = {0};
     // A file that is not ELF, such as a JIT's memfd, has no rule anywhere.
     struct rule_draft draft = {.end = UINT64_MAX, .ends_in_call = true};
-    struct rule_finder *finder = find_file(state, request->object_id, fd, &error);
+    struct rule_finder *finder = find_file(&state->files, request->object_id, fd, &error);
     if (finder) {
         reply.facts = rule_finder_facts(finder);
         rule_finder_find(finder, request->offset, &draft);

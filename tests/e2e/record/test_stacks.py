@@ -16,6 +16,7 @@ BUILDS = {
     "static-pie": ["-static-pie"],
     "i386": ["-m32"],
     "lld": ["-fuse-ld=lld"],
+    "gold": ["-fuse-ld=gold"],
     "mold": ["-fuse-ld=mold"],
     "frame-pointers-only": ["-fno-asynchronous-unwind-tables", "-fno-omit-frame-pointer"],
     "debug-frame-only": ["-fno-asynchronous-unwind-tables", "-g"],
