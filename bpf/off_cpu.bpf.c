@@ -91,11 +91,11 @@ int switch_tasks(const __u64 *arguments)
         return 0;
 
     // The stack pointer tells most of a thread's waiting places apart.
-    __u64 count = thin_by_kind(own, (state ? user_stack_pointer() : 0) + thread);
-    __u32 pid = count ? current_target() : 0;
-    if (count && !pid)
+    struct thinned wait = thin_by_kind(own, (state ? user_stack_pointer() : 0) + thread);
+    __u32 pid = wait.weight ? current_target() : 0;
+    if (wait.weight && !pid)
         return 0;
-    count = count ? thin_overall(own, count) : 0;
+    __u64 count = thin_overall(own, wait);
     if (count)
         open_wait((void *)arguments, thread, pid, count, state ? WAIT_SLEEPING : WAIT_RUNNABLE);
     else

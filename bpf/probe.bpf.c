@@ -70,8 +70,7 @@ static __always_inline void capture_call(struct hit *hit, const struct probe_act
 {
     struct thinning_state *own = own_thinning();
     // The frame's address tells most callers apart.
-    __u64 count = own ? thin_by_kind(own, frame + action->site) : 0;
-    count = count ? thin_overall(own, count) : 0;
+    __u64 count = own ? thin_overall(own, thin_by_kind(own, frame + action->site)) : 0;
     if (!count)
         return;
     struct sample_weight weight = {

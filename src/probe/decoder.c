@@ -130,7 +130,6 @@ static void describe_x86(const cs_insn *decoded, struct instruction *out)
         const x86_op_mem *memory = &x86->operands[i].mem;
         if (x86->operands[i].type != X86_OP_MEM)
             continue;
-        out->shape += (i + 1) << 16;
         if (memory->base == X86_REG_RIP)
             out->target = decoded->address + decoded->size + memory->disp;
         else if (memory->base == X86_REG_INVALID)
@@ -199,13 +198,9 @@ bool decoder_read(struct decoder *decoder, struct reader code, uint64_t address,
         return decoder->machine == EM_AARCH64 && size >= out->size;
     }
     out->size = decoder->decoded->size;
-    out->shape = decoder->decoded->id;
     if (decoder->machine == EM_AARCH64)
         describe_arm64(decoder->decoded, out);
     else
         describe_x86(decoder->decoded, out);
-    // A repeated test may come out inverted.
-    if (out->kind == INSTRUCTION_BRANCH)
-        out->shape = 0;
     return true;
 }

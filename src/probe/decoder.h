@@ -20,7 +20,6 @@ struct instruction {
     uint64_t address;
     uint64_t target; // of a direct call or jump; else the address of data that it names, or 0
     uint32_t size;
-    uint32_t shape; // equal for instructions that differ only in registers and constants
     enum instruction_kind kind;
     bool is_probeable;
     bool writes_memory;

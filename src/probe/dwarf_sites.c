@@ -123,32 +123,51 @@ static void survey_holders(struct survey *survey, holder_list *holders)
     }
 }
 
-// A copy whose first instruction heads a loop looks the same whether the function begins with a
-// loop or the caller repeats the call, and a copy that lacks the function's first line may have
-// had it merged into a branch of the caller's. The other copies tell.
+// A loop at a copy's first instruction, or code that repeats, looks the same whether the function
+// has a loop or the caller does. And a copy that lacks the function's first line may have had it
+// merged into a branch of the caller's. The other copies tell. Returns whether they show that the
+// function has no loop.
 static bool compare_copies(struct survey *survey)
 {
-    size_t with_loop = 0, count = survey->evidence.count;
+    size_t with_loop = 0, without_loop = 0;
     uint32_t first_line = UINT32_MAX;
-    bool is_any_unsure = false;
-    VEC_FOREACH (evidence, &survey->evidence) {
+    for (size_t i = 0; i < survey->evidence.count; i++) {
+        const struct copy_evidence *evidence = &survey->evidence.items[i];
         with_loop += evidence->has_own_loop;
+        without_loop += !evidence->has_own_loop && !survey->sites->list.items[i].doubts;
         if (evidence->first_line)
             first_line = MIN(first_line, evidence->first_line);
     }
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < survey->evidence.count; i++) {
         const struct copy_evidence *evidence = &survey->evidence.items[i];
         struct probe_site *site = &survey->sites->list.items[i];
         if (!evidence->is_optimized)
             continue;
-        if (evidence->begins_with_own_loop && (with_loop < 2 || 2 * with_loop <= count)) {
+        if (evidence->begins_with_own_loop && (with_loop < 2 || with_loop <= without_loop))
             site_add_doubt(site, DOUBT_LOOP);
-            is_any_unsure = true;
-        }
         if (evidence->follows_branch && evidence->first_line != first_line)
             site_add_doubt(site, DOUBT_MERGED);
     }
-    return is_any_unsure && 2 * with_loop < count;
+    return without_loop > with_loop;
+}
+
+// Traces the doubtful sites anew, taking every loop and repetition for the caller's.
+static void retrace_without_loops(const struct survey *first, holder_list *holders)
+{
+    const uint32_t open_to_it = 1U << DOUBT_LOOP | 1U << DOUBT_DUPLICATED;
+    CLEANUP(probe_sites_free) struct probe_sites again = {0};
+    struct survey second = {first->code, &again, first->functions, .is_loopless = true};
+    for (size_t i = 0; i < first->sites->list.count; i++) {
+        struct probe_site *site = &first->sites->list.items[i], first_try = *site;
+        if (!(site->doubts & open_to_it))
+            continue;
+        if (!again.list.count)
+            survey_holders(&second, holders);
+        *site = again.list.items[i];
+        again.list.items[i] = first_try;
+        site->doubts |= first_try.doubts;
+    }
+    vec_free(&second.evidence);
 }
 
 void dwarf_sites_find(const struct code *code, Dwarf *dwarf, struct name_match *match,
@@ -158,21 +177,7 @@ void dwarf_sites_find(const struct code *code, Dwarf *dwarf, struct name_match *
     dwarf_search(dwarf, match, &holders);
     struct survey survey = {code, sites, .functions = functions};
     survey_holders(&survey, &holders);
-    if (compare_copies(&survey)) {
-        struct probe_sites again = {0};
-        struct survey second = {code, &again, functions, .is_loopless = true};
-        survey_holders(&second, &holders);
-        for (size_t i = 0; i < sites->list.count; i++) {
-            struct probe_site *site = &sites->list.items[i], *other = &again.list.items[i];
-            if (!survey.evidence.items[i].begins_with_own_loop || !(site->doubts >> DOUBT_LOOP & 1))
-                continue;
-            struct probe_site first_try = *site;
-            *site = *other;
-            *other = first_try;
-            site->doubts |= first_try.doubts;
-        }
-        probe_sites_free(&again);
-        vec_free(&second.evidence);
-    }
+    if (compare_copies(&survey))
+        retrace_without_loops(&survey, &holders);
     vec_free(&survey.evidence);
 }

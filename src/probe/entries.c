@@ -3,7 +3,7 @@
 
 // What stays the same when the compiler repeats an instruction.
 struct signature {
-    uint32_t file, line, column, shape;
+    uint32_t file, line, column, kind, is_in_own_loop;
 };
 
 static void doubt(struct trace *trace, enum site_doubt reason)
@@ -97,6 +97,8 @@ static void take_markers(struct trace *trace)
             doubt(trace, DOUBT_DUPLICATED);
         add_entry(trace, *marker);
     }
+    if (trace->copy->has_lost_condition)
+        doubt(trace, DOUBT_MERGED);
     check_for_unmarked_path(trace, trace->flow->entry, NULL);
     VEC_FOREACH (loop, &trace->callers_loops) {
         if (holds_entry(trace, *loop))
@@ -168,7 +170,7 @@ static struct signature signature_of(const struct trace *trace, uint32_t node)
 {
     const struct source_position *position = &trace->copy->positions[node];
     return (struct signature){position->file, position->line, position->column,
-                              flow_instruction(trace->flow, node)->shape};
+                              flow_instruction(trace->flow, node)->kind, trace_has(trace, node, MARK_IN_OWN_LOOP)};
 }
 
 // In a loop that was unrolled, each repetition of the copy's first effect stands for one call.
@@ -179,14 +181,28 @@ static void enter_at_repetitions(struct trace *trace, struct signature first)
     trace->entries.count = 0;
     VEC_FOREACH (node, &trace->own) {
         struct signature signature = signature_of(trace, *node);
-        if (memcmp(&signature, &first, sizeof(first)) == 0)
+        if (has_effect(trace, *node) && memcmp(&signature, &first, sizeof(first)) == 0)
             add_entry(trace, *node);
     }
 }
 
-// Without markers, one pass through the code is one call only if some effect occurs just once.
+static bool has_unique_own_loop(const struct trace *trace)
+{
+    VEC_FOREACH (loop, &trace->own_loops) {
+        size_t alike = 0;
+        VEC_FOREACH (other, &trace->own_loops)
+            alike += (*other)->body.count == (*loop)->body.count;
+        if (alike == 1)
+            return true;
+    }
+    return false;
+}
+
+// Without markers, one pass through the code is one call only if some effect or loop occurs just once.
 static void check_for_repetition(struct trace *trace)
 {
+    if (has_unique_own_loop(trace))
+        return;
     CLEANUP(intern_free) struct intern signatures = {0};
     AUTO_VEC(size_t) counts = {0};
     VEC_FOREACH (node, &trace->own) {
@@ -208,7 +224,7 @@ static void check_for_repetition(struct trace *trace)
             return;
     }
     doubt(trace, DOUBT_DUPLICATED);
-    if (trace->copy->is_optimized && trace->callers_loops.count && !trace->own_loops.count)
+    if (trace->copy->is_optimized && (trace->callers_loops.count || trace->copy->is_loopless) && !trace->own_loops.count)
         enter_at_repetitions(trace, *(const struct signature *)intern_bytes(&signatures, 0));
 }
 

@@ -5,6 +5,7 @@
 #include "base/text.h"
 
 #define MAX_DEPTH 1024
+#define MAX_CONDITION_LINES 8
 
 static bool has_flag(Dwarf_Die *die, unsigned attribute)
 {
@@ -214,6 +215,19 @@ static bool has_statement_elsewhere(const struct function *function, const struc
     return next == function->rows.items + function->rows.count || !is_marker(next, key);
 }
 
+// The statement with the call comes right after one that is indented less and has no code: a
+// condition that is always true, or one that gcc has folded into the callee's own.
+static bool follows_empty_condition(const struct function *function, const struct line_row *marker)
+{
+    if (marker - function->rows.items < 2)
+        return false;
+    const struct line_row *call = marker - 1, *outer = marker - 2;
+    return outer->is_statement && outer->address == marker->address &&
+           outer->position.column > 1 && outer->position.column < call->position.column &&
+           call->position.line - outer->position.line <= MAX_CONDITION_LINES &&
+           outer != function->rows.items;
+}
+
 static bool assign_markers(const struct function *function, struct copy_key *keys,
                            struct inlined_copy *copies, size_t count)
 {
@@ -238,6 +252,7 @@ static bool assign_markers(const struct function *function, struct copy_key *key
             continue;
         }
         vec_push(&copies[best].markers, node);
+        copies[best].has_lost_condition |= follows_empty_condition(function, row);
         if (row->address == keys[best].entry && !keys[best].is_entry_seen) {
             keys[best].is_entry_seen = true;
             copies[best].are_markers_complete = has_statement_elsewhere(function, row, &keys[best]);

@@ -33,8 +33,8 @@ int main(void)
         scaled(i, 3);
         scaled(i, 3);
         scaled(i, 7);
-        guarded(sink % 100);
-        guarded(sink % 10 + 1);
+        guarded(rounds);
+        guarded(rounds + 1);
         guarded(i == 50 ? rounds * 20 : rounds);
     }
     return 0;
