@@ -26,6 +26,7 @@ struct inlined_copy {
 struct copy_evidence {
     bool is_optimized;
     bool has_own_loop;
+    bool has_repeats; // which may be a loop of its own that was unrolled
     bool begins_with_own_loop;
     bool follows_branch; // nothing but a branch of the caller's decides whether it runs
     bool begins_at_join;

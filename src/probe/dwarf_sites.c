@@ -134,7 +134,7 @@ static bool compare_copies(struct survey *survey)
     for (size_t i = 0; i < survey->evidence.count; i++) {
         const struct copy_evidence *evidence = &survey->evidence.items[i];
         with_loop += evidence->has_own_loop;
-        without_loop += !evidence->has_own_loop && !survey->sites->list.items[i].doubts;
+        without_loop += !evidence->has_own_loop && !evidence->has_repeats && !survey->sites->list.items[i].doubts;
         if (evidence->first_line)
             first_line = MIN(first_line, evidence->first_line);
     }

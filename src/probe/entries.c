@@ -210,13 +210,16 @@ static void check_for_repetition(struct trace *trace)
         if (!has_effect(trace, *node) || !signature.line)
             continue;
         uint32_t id = intern_add(&signatures, &signature, sizeof(signature));
+        trace->has_repeats |= id < counts.count;
         if (id < counts.count)
-            counts.items[id]++;
+ counts.items[id]++;
         else
             vec_push(&counts, 1);
     }
+    if (trace->copy->are_markers_complete)
+        return;
     if (!counts.count) {
-        doubt(trace, DOUBT_MOVED);
+ doubt(trace, DOUBT_MOVED);
         return;
     }
     VEC_FOREACH (count, &counts) {
@@ -249,7 +252,6 @@ void trace_find_entries(struct trace *trace)
         take_markers(trace);
     else
         take_first_own_nodes(trace);
-    if (!trace->copy->are_markers_complete)
-        check_for_repetition(trace);
+    check_for_repetition(trace);
     check_for_vectors(trace);
 }

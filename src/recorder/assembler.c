@@ -56,7 +56,7 @@ struct assembler *assembler_new(const struct source *source, const string_list *
                                     .labels = sample_labels_new(labels, source),
                                     .namer = namer,
                                     .kernel_namer = kernel_namer};
-    begin_profile(assembler, clock_monotonic());
+    begin_profile(assembler, source->started_at ? source->started_at : clock_monotonic());
     return assembler;
 }
 

@@ -98,7 +98,7 @@ static int attach(struct source *source, UNUSED const struct cpu_list *cpus, str
         return error_sys(error, errno, "cannot attach to the scheduler");
     if (!off_cpu->finds_earlier_waits)
         return 0;
-    skeleton->bss->shared.first_sweep_time = clock_monotonic();
+    skeleton->bss->shared.first_sweep_time = source->started_at = clock_monotonic();
     return sweep(off_cpu, error);
 }
 

@@ -1,0 +1,82 @@
+"""What a probe hit costs beside bpftrace's count(), and what off-CPU costs a context switch.
+
+Usage, as root: BPFTRACE=/usr/bin/bpftrace /usr/bin/python3 tests/bench/events.py [probes|off-cpu]
+"""
+
+import os
+import signal
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
+from support.profd import OWN_PID_NAMESPACE, PROFD, ROOT
+
+PROBE_TURNS = 5
+SWITCH_TURNS = 25
+
+
+def figures(*command):
+    output = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=True)
+    return [float(line) for line in output.stdout.split("\n") if line[:1].isdigit()]
+
+
+def measure_probes(program, directory):
+    workload = [program, "calls", 20, 10_000]
+    record = [PROFD, "record", "-o", directory / "out.pb.gz", "--probe"]
+    script = f"uprobe:{program}:hit {{ @ = count(); }}"
+    commands = {
+        "bpftrace count()": ([os.environ["BPFTRACE"], "-e", script, "-c", " ".join(map(str, workload))], 1),
+        "profd :entry": ([*record, f"{program}:hit:entry", "--", *workload], 1),
+        "profd, entry and exit": ([*record, f"{program}:hit", "--", *workload], 2),
+    }
+    costs = {name: [] for name in commands}
+    for _ in range(PROBE_TURNS):
+        for name, (command, hits) in commands.items():
+            costs[name].append(statistics.mean(figures(*command)) / hits)
+    peer = statistics.median(costs["bpftrace count()"])
+    for name, turns in costs.items():
+        cost = statistics.median(turns)
+        print(f"{name}: {cost:.0f} ns per hit, {cost / peer:.2f} of bpftrace's (target: 1.5)")
+
+
+def measure_off_cpu(program, directory):
+    def switch_cost():
+        return statistics.mean(figures(program, "switches", 12, 10_000)[2:])
+
+    config = directory / "profd.conf"
+    config.write_text(f"dir = {directory}/store\noff-cpu = true\n")
+    slowdowns, costs = [], []
+    before = switch_cost()
+    for _ in range(SWITCH_TURNS):
+        with subprocess.Popen([PROFD, "run", "--config", config], stderr=subprocess.PIPE) as daemon:
+            while b"started" not in (line := daemon.stderr.readline()):
+                assert line, "the daemon did not start"
+            during = switch_cost()
+            daemon.send_signal(signal.SIGTERM)
+            daemon.communicate()
+        after = switch_cost()
+        slowdowns.append(100 * (2 * during / (before + after) - 1))
+        costs.append(before := after)
+    low, median, high = statistics.quantiles(slowdowns)
+    print(f"a context switch: {statistics.median(costs):.0f} ns without profd")
+    print(f"with off-cpu: {median:+.1f}% (quartiles {low:+.1f}% and {high:+.1f}%; target: 5%)")
+
+
+def main(directory):
+    program = directory / "event_costs"
+    source = ROOT / "tests/e2e/programs/event_costs.c"
+    subprocess.run(["gcc", "-g", "-O2", "-D_GNU_SOURCE", "-o", program, source], check=True)
+    if "off-cpu" not in sys.argv:
+        measure_probes(program, directory)
+    if "probes" not in sys.argv:
+        measure_off_cpu(program, directory)
+
+
+# The daemon is to see this benchmark alone.
+if os.getpid() != 1:
+    os.execvp(OWN_PID_NAMESPACE[0], [*OWN_PID_NAMESPACE, sys.executable, *sys.argv])
+with tempfile.TemporaryDirectory() as scratch:
+    main(Path(scratch))
