@@ -15,6 +15,7 @@ struct search {
     holder_list *holders;
     struct u64map verdicts; // by abstract origin, within one unit
     size_t copy_count;
+    bool has_methods; // whether the unit's types can hold functions
 };
 
 uint64_t die_number(Dwarf_Die *die, unsigned attribute)
@@ -57,6 +58,13 @@ static const char *linkage_name(Dwarf_Die *die)
     return dwarf_formstring(&value);
 }
 
+static bool has_scopes(Dwarf_Die *unit)
+{
+    int language = dwarf_srclang(unit);
+    return language != DW_LANG_C && language != DW_LANG_C89 && language != DW_LANG_C99 &&
+           language != DW_LANG_C11 && language != DW_LANG_Go;
+}
+
 // gcc gives no linkage name to a C++ function that is private to its file.
 static void append_scopes(Dwarf_Die declaration, struct buffer *out)
 {
@@ -67,9 +75,7 @@ static void append_scopes(Dwarf_Die declaration, struct buffer *out)
          i++)
         dwarf_formref_die(&link, &declaration);
     Dwarf_Die unit;
-    int language = dwarf_srclang(dwarf_diecu(&declaration, &unit, NULL, NULL));
-    if (language == DW_LANG_C || language == DW_LANG_C89 || language == DW_LANG_C99 ||
-        language == DW_LANG_C11 || language == DW_LANG_Go)
+    if (!has_scopes(dwarf_diecu(&declaration, &unit, NULL, NULL)))
         return;
     AUTO_FREE Dwarf_Die *scopes = NULL;
     for (int i = dwarf_getscopes_die(&declaration, &scopes) - 2; i > 0; i--) {
@@ -164,10 +170,13 @@ static void walk(struct search *search, Dwarf_Die *parent, struct holder *holder
         case DW_TAG_lexical_block:
         case DW_TAG_namespace:
         case DW_TAG_module:
+            walk(search, &die, holder, caller, depth + 1);
+            break;
         case DW_TAG_class_type:
         case DW_TAG_structure_type:
         case DW_TAG_union_type:
-            walk(search, &die, holder, caller, depth + 1);
+            if (search->has_methods)
+                walk(search, &die, holder, caller, depth + 1);
             break;
         default:
             break;
@@ -182,8 +191,10 @@ void dwarf_search(Dwarf *dwarf, struct name_match *match, holder_list *out)
     size_t header_size;
     for (; dwarf_nextcu(dwarf, offset, &next, &header_size, NULL, NULL, NULL) == 0; offset = next) {
         Dwarf_Die unit;
-        if (dwarf_offdie(dwarf, offset + header_size, &unit))
-            walk(&search, &unit, NULL, NULL, 0);
+        if (!dwarf_offdie(dwarf, offset + header_size, &unit))
+            continue;
+        search.has_methods = has_scopes(&unit);
+        walk(&search, &unit, NULL, NULL, 0);
         u64map_free(&search.verdicts);
     }
 }

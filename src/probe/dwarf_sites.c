@@ -145,7 +145,7 @@ static bool compare_copies(struct survey *survey)
             continue;
         if (evidence->begins_with_own_loop && (with_loop < 2 || with_loop <= without_loop))
             site_add_doubt(site, DOUBT_LOOP);
-        if (evidence->follows_branch && evidence->first_line != first_line)
+        if (evidence->follows_branch && first_line != UINT32_MAX && evidence->first_line != first_line)
             site_add_doubt(site, DOUBT_MERGED);
     }
     return without_loop > with_loop;

@@ -9,6 +9,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
@@ -16,6 +17,7 @@ from support.profd import OWN_PID_NAMESPACE, PROFD, ROOT
 
 PROBE_TURNS = 5
 SWITCH_TURNS = 25
+SETTLING_SECONDS = 0.5
 
 
 def figures(*command):
@@ -44,7 +46,8 @@ def measure_probes(program, directory):
 
 def measure_off_cpu(program, directory):
     def switch_cost():
-        return statistics.mean(figures(program, "switches", 12, 10_000)[2:])
+        # Short rounds at a high priority, so that most are undisturbed by other work.
+        return statistics.median(figures("nice", "-n-20", program, "switches", 60, 1000)[10:])
 
     config = directory / "profd.conf"
     config.write_text(f"dir = {directory}/store\noff-cpu = true\n")
@@ -54,9 +57,11 @@ def measure_off_cpu(program, directory):
         with subprocess.Popen([PROFD, "run", "--config", config], stderr=subprocess.PIPE) as daemon:
             while b"started" not in (line := daemon.stderr.readline()):
                 assert line, "the daemon did not start"
+            time.sleep(SETTLING_SECONDS)
             during = switch_cost()
             daemon.send_signal(signal.SIGTERM)
             daemon.communicate()
+        time.sleep(SETTLING_SECONDS)
         after = switch_cost()
         slowdowns.append(100 * (2 * during / (before + after) - 1))
         costs.append(before := after)

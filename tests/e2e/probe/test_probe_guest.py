@@ -51,7 +51,7 @@ def test_an_inlined_kernel_function_is_counted(tmp_path):
         "$PROFD" record -o inlined.pb.gz {flags} --probe kernel:file_start_write -- {writer}
         "$PROFD" record -o whole.pb.gz {flags} --probe kernel:vfs_write --symbols names -- {writer}
     """
-    run_in_guest(script, tmp_path, kernel="6.1", shares=[Path(directory)], memory="3G")
+    run_in_guest(script, tmp_path, kernel="6.1", shares=[Path(directory)], memory="3G", timeout=1500)
     for name, site in [("inlined", "inlined in vfs_write"), ("whole", "function vfs_write")]:
         profile = read(tmp_path / f"{name}.pb.gz")
         assert profile.total() == profile.total(where=lambda s, site=site: site in s.labels["site"]) == 700

@@ -39,13 +39,17 @@ static void receive_byte(int fd)
         exit(1);
 }
 
-#define MEASURED(name, ...)                                                                        \
-    APART void *name(void *unused)                                                                 \
-    {                                                                                              \
-        long start = time_away();                                                                  \
-        __VA_ARGS__;                                                                               \
-        printf("%s %ld\n", __func__, time_away() - start);                                         \
-        return unused;                                                                             \
+#define MEASURED(name, ...) \
+    APART long name(void) \
+    { \
+        long start = time_away(); \
+        __VA_ARGS__; \
+        return time_away() - start; \
+    } \
+    static void *report_##name(void *unused) \
+    { \
+        printf("%s %ld\n", #name, name()); \
+        return unused; \
     }
 
 MEASURED(in_sleep, for (int i = 0; i < rounds; i++) usleep(30000))
@@ -88,9 +92,9 @@ int main(int count, char **arguments)
     int started = 0;
     if (strcmp(arguments[1], "kinds") == 0) {
         pthread_mutex_lock(&lock);
-        threads[started++] = start(in_sleep);
-        threads[started++] = start(in_lock);
-        threads[started++] = start(in_pipe);
+        threads[started++] = start(report_in_sleep);
+        threads[started++] = start(report_in_lock);
+        threads[started++] = start(report_in_pipe);
         for (int i = 0; i < rounds; i++) {
             usleep(20000);
             send_byte(there[1]);
@@ -98,13 +102,13 @@ int main(int count, char **arguments)
         pthread_mutex_unlock(&lock);
     } else if (strcmp(arguments[1], "crowded") == 0) {
         stay_on_one_cpu();
-        threads[started++] = start(in_spin);
-        threads[started++] = start(in_spin);
+        threads[started++] = start(report_in_spin);
+        threads[started++] = start(report_in_spin);
     } else if (strcmp(arguments[1], "busy") == 0) {
         stay_on_one_cpu();
-        threads[started++] = start(in_ping);
-        threads[started++] = start(in_pong);
-        threads[started++] = start(in_short_sleeps);
+        threads[started++] = start(report_in_ping);
+        threads[started++] = start(report_in_pong);
+        threads[started++] = start(report_in_short_sleeps);
     } else if (strcmp(arguments[1], "asleep") == 0) {
         for (long i = 0; i < rounds; i++)
             start(in_endless_wait);

@@ -1,0 +1,78 @@
+#include "unit.h"
+
+#include "recorder/open_samples.h"
+
+static void open_at(struct open_samples *open, struct batch *batch, uint64_t id, uint64_t time,
+                    uint64_t weight)
+{
+    struct sample_record record = {.time = time, .weight = {.open_id = id, .open_weight = weight}};
+    uint32_t frame = batch_add_frame(batch, REGION_KERNEL, id);
+    uint32_t owner = batch_add_owner(batch, 1, "exe", &(struct process_labels){0});
+    open_samples_add(open, &record, batch_add_sample(batch, &record, owner, &frame, 1));
+}
+
+static void note(struct open_samples *open, struct batch *batch, enum note_kind kind, uint64_t id,
+                 uint64_t time)
+{
+    open_samples_note(open, batch, &(struct sample_note){time, id, kind, .tag = 1});
+}
+
+static int64_t time_of(const struct batch *batch, uint64_t tag)
+{
+    int64_t sum = 0;
+    for (size_t i = 0; i < batch->values.count; i++) {
+        const struct batch_sample *sample = intern_bytes(&batch->samples, i);
+        sum += sample->tag == tag ? batch->values.items[i].values[1] : 0;
+    }
+    return sum;
+}
+
+static void a_wait_is_split_between_batches_and_tags(UNUSED void **state)
+{
+    CLEANUP(open_samples_free) struct open_samples open = {0};
+    CLEANUP(batch_freep) struct batch *first = batch_new(1);
+    CLEANUP(batch_freep) struct batch *second = batch_new(2);
+    open_at(&open, first, 7, 100, 1);
+    open_samples_carry(&open, first, second, 130, true);
+    note(&open, second, NOTE_RETAG, 7, 150);
+    note(&open, second, NOTE_END, 7, 155);
+    note(&open, second, NOTE_END, 7, 900);
+    assert_int_equal(time_of(first, 0), 30);
+    assert_int_equal(time_of(second, 0), 20);
+    assert_int_equal(time_of(second, 1), 5);
+}
+
+static void a_sweep_ends_the_weight_and_a_cancel_the_time(UNUSED void **state)
+{
+    CLEANUP(open_samples_free) struct open_samples open = {0};
+    CLEANUP(batch_freep) struct batch *batch = batch_new(1);
+    open_at(&open, batch, 7, 100, 8);
+    note(&open, batch, NOTE_CERTAIN, 0, 110);
+    open_at(&open, batch, 8, 110, 1);
+    note(&open, batch, NOTE_END, 7, 200);
+    note(&open, batch, NOTE_CANCEL, 8, 200);
+    assert_int_equal(time_of(batch, 0), 8 * 10 + 90);
+    assert_int_equal(open.by_id.count, 0);
+}
+
+static void a_call_has_no_time_until_it_returns(UNUSED void **state)
+{
+    CLEANUP(open_samples_free) struct open_samples open = {0};
+    CLEANUP(batch_freep) struct batch *first = batch_new(1);
+    CLEANUP(batch_freep) struct batch *second = batch_new(2);
+    open_at(&open, first, 7, 100, 1);
+    open_samples_carry(&open, first, second, 130, false);
+    note(&open, second, NOTE_END, 7, 150);
+    assert_int_equal(time_of(first, 0), 0);
+    assert_int_equal(time_of(second, 0), 50);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_wait_is_split_between_batches_and_tags),
+        cmocka_unit_test(a_sweep_ends_the_weight_and_a_cancel_the_time),
+        cmocka_unit_test(a_call_has_no_time_until_it_returns),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
