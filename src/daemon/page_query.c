@@ -18,7 +18,7 @@
 #include "report/tree_profile.h"
 
 // About 100,000 nodes.
-#define GRAPH_MEMORY (6 * MIB)
+#define GRAPH_MEMORY (4 * MIB)
 #define MERGE_MEMORY (12 * MIB)
 // For the above and the one stored profile that is being read.
 #define PROCESS_MEMORY (48 * MIB)

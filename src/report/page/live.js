@@ -125,6 +125,9 @@ class Live {
 
   receive(data) {
     this.data = data;
+    byId("services").replaceChildren(
+      ...data.services.map((name, i) => this.serviceButton(name, i)),
+    );
     if (data.bars.length) this.whole ??= [data.bars[0].start, data.bars.at(-1).end];
     if (!this.range()) {
       this.graphs.onError(
@@ -151,17 +154,19 @@ class Live {
     byId("magnify").disabled = !this.chosen("");
     byId("compare").disabled = !range;
     byId("compare").setAttribute("aria-pressed", Boolean(base));
-    byId("services").replaceChildren(
-      ...data.services.map((name, i) => {
-        const button = element("button", "", swatch(serviceColour(i)), serviceName(name));
-        button.disabled = name === null;
-        button.setAttribute("aria-pressed", name !== null && name === service);
-        button.addEventListener("click", () =>
-          state.set({ service: name === service ? null : name, zoom: null }),
-        );
-        return button;
-      }),
+    data.services.forEach((name, i) => {
+      byId("services").children[i].setAttribute("aria-pressed", name !== null && name === service);
+    });
+  }
+
+  serviceButton(name, index) {
+    const { state } = this;
+    const button = element("button", "", swatch(serviceColour(index)), serviceName(name));
+    button.disabled = name === null;
+    button.addEventListener("click", () =>
+      state.set({ service: name === state.get("service", null) ? null : name, zoom: null }),
     );
+    return button;
   }
 
   update() {

@@ -1,10 +1,14 @@
 // The functions of the zoomed frame, beside the graph.
 
-const MAX_TABLE_ROWS = 100;
+const TABLE_ROW_HEIGHT = 20;
 
 class Table {
   constructor(state) {
     this.state = state;
+    this.rows = [];
+    byId("functions").addEventListener("scroll", ({ target }) => {
+      if (target.scrollTop + 2 * target.clientHeight > target.scrollHeight) this.addRows();
+    });
     this.buttons = [...document.querySelectorAll("th button")];
     for (const button of this.buttons) {
       // A second click reverses the order.
@@ -14,6 +18,7 @@ class Table {
   }
 
   show(zoom, search) {
+    byId("functions").scrollTop = 0;
     if (zoom !== this.zoom) this.functions = zoom.view.functionsOf(zoom);
     this.zoom = zoom;
     byId("functions").classList.toggle("comparison", zoom.view.isComparison);
@@ -29,11 +34,17 @@ class Table {
       parentNode.setAttribute("aria-sort", value === key ? direction : "none");
     }
     const hadFocus = byId("rows").contains(document.activeElement);
-    byId("rows").replaceChildren(...rows.slice(0, MAX_TABLE_ROWS).map((row) => this.rowOf(row)));
+    this.rows = rows;
+    byId("rows").replaceChildren();
+    this.addRows();
     if (hadFocus) byId("rows").firstChild?.focus();
-    const hidden = rows.length - MAX_TABLE_ROWS;
-    byId("more").textContent =
-      hidden > 0 ? `${hidden.toLocaleString("en")} more: search or zoom to see them` : "";
+  }
+
+  // Laying rows out is the slowest part of a zoom, so they are added a screenful at a time.
+  addRows() {
+    const first = byId("rows").childElementCount;
+    const next = this.rows.slice(first, first + Math.ceil(innerHeight / TABLE_ROW_HEIGHT));
+    byId("rows").append(...next.map((row) => this.rowOf(row)));
   }
 
   cellOf(value) {

@@ -60,6 +60,12 @@ def test_the_table_sorts_and_searches(show):
     assert page.find("#search").get_attribute("value") == "^serve$"
 
 
+def test_scrolling_reaches_every_row(show):
+    page = show([([f"f{count}"], count) for count in range(1, 150)])
+    wait_until(lambda: page.run("byId('functions').scrollTop = 1e6") or page.table()[-1][0] == "f1")
+    assert len(page.table()) == 149
+
+
 def test_inverting_and_grouping(show):
     page = show(SAMPLES)
     page.find("#invert").click()
