@@ -1,5 +1,5 @@
 # Cross-builds for arm64 with Debian's gcc-aarch64-linux-gnu: scripts/build arm64.
-# The libraries come from the directory that $PROFD_SYSROOT names, or else from multiarch packages.
+# The libraries come from the directory that $PROFD_SYSROOT names.
 set(CMAKE_SYSTEM_NAME Linux)
 set(CMAKE_SYSTEM_PROCESSOR aarch64)
 set(CMAKE_C_COMPILER aarch64-linux-gnu-gcc)

@@ -34,9 +34,12 @@ void text_copy(char *out, size_t out_size, const char *text)
 
 void text_hex(char *out, const void *bytes, size_t size)
 {
+    static const char digits[] = "0123456789abcdef";
+    for (const uint8_t *byte = bytes; size > 0; byte++, size--) {
+        *out++ = digits[*byte >> 4];
+        *out++ = digits[*byte & 0xf];
+    }
     *out = '\0';
-    for (size_t i = 0; i < size; i++)
-        snprintf(out + 2 * i, 3, "%02x", ((const uint8_t *)bytes)[i]);
 }
 
 size_t utf8_length(const char *bytes, size_t size)

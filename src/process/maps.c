@@ -68,11 +68,13 @@ bool maps_parse_line(char *line, struct maps_entry *entry)
 
 static int read_text(int fd, bool only_executable, maps_visitor *visit, void *context)
 {
+    char buffer[4 * KIB]; // the kernel gives a page for each read; stdio would take a quarter
     AUTO_CLOSE int own = fcntl(fd, F_DUPFD_CLOEXEC, 0);
     CLEANUP(fclosep) FILE *file = own < 0 || lseek(own, 0, SEEK_SET) < 0 ? NULL : fdopen(own, "r");
     if (!file)
         return -errno;
     own = -1;
+    setvbuf(file, buffer, _IOFBF, sizeof(buffer));
     AUTO_FREE char *line = NULL;
     size_t capacity = 0;
     while (getline(&line, &capacity, file) > 0) {

@@ -76,6 +76,9 @@ static const struct rule *rule_at_leaf(const struct walk *walk, struct unwind_fr
 {
     static const struct rule root = {.kind = RULE_ROOT};
     enum user_entry entry = walk->input->entry;
+    // On arm64 it goes on, but holds only for the parent.
+    if (entry == STARTING_BY_CLONE && walk->state.arch->has_link_register)
+        return &root;
     const struct rule *rule = find_rule(walk, frame, frame->address).rule;
     if (!rule || rule->kind != RULE_NONE || entry == ENTERED_BY_INTERRUPT)
         return rule;

@@ -2,29 +2,30 @@
 
 import pytest
 
-from support.arm64 import PROFD_ARM64, cross_build
+from support.arm64 import PROFD_ARM64, cross_build, sysroot
 from support.guest import KERNELS, run_in_guest
 from support.names import run
 from support.pprof import read_profile
+from support.profd import ROOT
 from support.tour import SOURCE, check_tour
 
 pytestmark = pytest.mark.slow
 
 BUILDS = {
     "plain": ["-fomit-frame-pointer"],
-    "frame-pointers": ["-fno-omit-frame-pointer"],
+    "no-cfi": ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"],
     "signed": ["-fomit-frame-pointer", "-mbranch-protection=standard"],
     "signed-leaves": ["-march=armv8.3-a", "-mbranch-protection=pac-ret+leaf+b-key"],
     "static": ["-static", "-mbranch-protection=standard"],
 }
 QUERY = (
-    "with recursive n(i) as (select 1 union all select i+1 from n limit 3e5) select sum(i) from n"
+    "with recursive n(i) as (select 1 union all select i+1 from n limit 1e5) select sum(i) from n"
 )
 STOCK_PROGRAMS = {
-    "openssl": "openssl speed -seconds 3 -bytes 4096 sha256",
-    "python3": "python3 -c 'import json; [json.dumps(list(range(999))) for _ in range(3000)]'",
+    "openssl": "openssl speed -seconds 1 -bytes 4096 sha256",
+    "python3": "python3 -c 'import json; [json.dumps(list(range(999))) for _ in range(500)]'",
     "sqlite3": f"sqlite3 :memory: '{QUERY}'",
-    "xz": "xz -c /usr/bin/bash",
+    "xz": "xz -c /bin/dash",
 }
 
 
@@ -36,9 +37,9 @@ def results(request, tmp_path_factory):
         (directory / name).mkdir()
         compiler = ["aarch64-linux-gnu-gcc", f"--sysroot={root}", "-O2", *flags]
         run(*compiler, SOURCE, "-o", directory / name / "tour")
-        commands[name] = f"{name}/tour 0.7"
+        commands[name] = f"{name}/tour 0.15"
     script = "[[ $(</proc/cpuinfo) == *paca* ]]\n" + "".join(
-        f"{PROFD_ARM64} record -F 199 -o {name}.pb.gz -- {command} >/dev/null\n"
+        f"{PROFD_ARM64} record -F 499 -o {name}.pb.gz -- {command} >/dev/null\n"
         for name, command in commands.items()
     )
     options = dict(arch="arm64", root=root, cpus=1, steady_clock=True, timeout=3600)
@@ -54,3 +55,13 @@ def test_stacks_are_whole_and_true(results, build):
 @pytest.mark.parametrize("program", STOCK_PROGRAMS)
 def test_debians_programs_have_whole_stacks(results, program):
     assert read_profile(results / f"{program}.pb.gz").share(lambda s: s.truncated) <= 0.01
+
+
+@pytest.mark.parametrize("library", ["libc.so.6", "libsqlite3.so.0"])
+def test_tracing_code_agrees_with_the_compilers_cfi(compiled, library):
+    layers = [ROOT / f"build/src/{name}/libprofd_{name}.a" for name in ["unwind", "object", "base"]]
+    flags = [f"-I{ROOT}/src", *layers, "-ldw", "-lelf", "-lxxhash", "-Wl,--gc-sections"]
+    output = run(compiled("arm64_trace_check.c", *flags), next(sysroot().rglob(library)))
+    equal, different, untraced = map(int, output.split())
+    assert different == 0
+    assert equal > 5 * untraced

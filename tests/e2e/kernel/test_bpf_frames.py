@@ -22,7 +22,7 @@ def test_a_program_that_comes_and_goes_keeps_its_names_and_lines(compiled, tmp_p
 
 @pytest.mark.parametrize("level", ["names", "none"])
 def test_lower_levels_leave_out_lines_or_names(compiled, tmp_path, level):
-    profile = record(tmp_path, "--symbols", level, "--", *bpf_workload(compiled), 0.3)
+    profile = record(tmp_path, "--symbols", level, "--", *bpf_workload(compiled), 0.8)
     frames = [
         f for s in profile.samples for f in s.frames if f.mapping and f.mapping.file == "[bpf]"
     ]

@@ -1,5 +1,6 @@
 """What a profile of programs/tour.c must show, on any kernel and architecture."""
 
+import itertools
 import re
 
 from support.profd import ROOT
@@ -37,3 +38,7 @@ def check_tour(profile):
     assert [path for path in PATHS if path not in seen] == []
     for function, mapping in [("in_vdso", "[vdso]"), ("in_system_call", "[kernel.kallsyms]_stext")]:
         assert any(function in s.names and has_mapping(s, mapping) for s in profile.samples)
+    for sample in profile.samples:
+        for frame, caller in itertools.pairwise(sample.frames):
+            skips_libc = caller.name == "in_vdso" and frame.mapping.file == "[vdso]"
+            assert not skips_libc, sample.names
