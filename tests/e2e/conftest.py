@@ -16,6 +16,9 @@ def compiled(tmp_path_factory):
         compiler = compiler or ("g++" if source.endswith(".cc") else "gcc")
         binary = tmp_path_factory.mktemp("program") / Path(source).stem
         command = [compiler, "-O2", "-D_GNU_SOURCE", "-o", binary, PROGRAMS / source, *flags]
+        if "-m32" in flags:
+            # gcc-multilib would supply asm/, but cannot be installed beside a cross compiler.
+            command.append("-idirafter/usr/include/x86_64-linux-gnu")
         subprocess.run(command, check=True)
         return binary
 
