@@ -1,7 +1,8 @@
-# profd_layer(NAME [USES layer...] [PACKAGES pkg-config-name...])
-# Builds the C files below the current folder into the static library profd_NAME.
+# profd_layer(NAME [USES layer...] [PACKAGES pkg-config-name...] [HEADERS pkg-config-name...])
+# Builds the C files below the current folder into the static library profd_NAME. HEADERS are
+# packages that it loads at run time, through base/shared_library.h.
 function(profd_layer name)
-    cmake_parse_arguments(ARG "" "" "USES;PACKAGES" ${ARGN})
+    cmake_parse_arguments(ARG "" "" "USES;PACKAGES;HEADERS" ${ARGN})
     file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
     list(FILTER sources EXCLUDE REGEX "/main\\.c$")
     add_library(profd_${name} STATIC ${sources})
@@ -12,5 +13,9 @@ function(profd_layer name)
     foreach(package IN LISTS ARG_PACKAGES)
         pkg_check_modules(${package} REQUIRED QUIET IMPORTED_TARGET GLOBAL ${package})
         target_link_libraries(profd_${name} PUBLIC PkgConfig::${package})
+    endforeach()
+    foreach(package IN LISTS ARG_HEADERS)
+        pkg_check_modules(${package} REQUIRED QUIET ${package})
+        target_include_directories(profd_${name} SYSTEM PUBLIC ${${package}_INCLUDE_DIRS})
     endforeach()
 endfunction()

@@ -1,4 +1,4 @@
-profd_layer(daemon PACKAGES inih libmicrohttpd libsystemd USES
+profd_layer(daemon PACKAGES inih libsystemd HEADERS libmicrohttpd USES
     output
     recorder
     report

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/shared_library.h"
 #include "base/text.h"
 #include "daemon/routes.h"
 
@@ -14,7 +15,25 @@
 #define MAX_CONNECTIONS 64
 #define IDLE_TIMEOUT_SECONDS 10
 
+#define FUNCTIONS(X)                                                                               \
+    X(MHD_lookup_connection_value)                                                                 \
+    X(MHD_get_connection_info)                                                                     \
+    X(MHD_basic_auth_get_username_password)                                                        \
+    X(MHD_free)                                                                                    \
+    X(MHD_create_response_from_buffer_with_free_callback_cls)                                      \
+    X(MHD_add_response_header)                                                                     \
+    X(MHD_queue_response)                                                                          \
+    X(MHD_destroy_response)                                                                        \
+    X(MHD_start_daemon)                                                                            \
+    X(MHD_stop_daemon)
+
+// libmicrohttpd brings GnuTLS along, which costs a megabyte in each process.
+struct microhttpd {
+    FUNCTIONS(SHARED_LIBRARY_MEMBER)
+};
+
 struct endpoint {
+    struct microhttpd http;
     struct daemon *daemon;
     struct MHD_Daemon *server;
     int cancellation; // an eventfd that stays readable once the endpoint is being stopped
@@ -32,13 +51,15 @@ struct daemon *request_daemon(const struct request *request)
 
 const char *request_parameter(const struct request *request, const char *name)
 {
-    return MHD_lookup_connection_value(request->connection, MHD_GET_ARGUMENT_KIND, name);
+    const struct microhttpd *http = &request->endpoint->http;
+    return http->MHD_lookup_connection_value(request->connection, MHD_GET_ARGUMENT_KIND, name);
 }
 
 bool request_wait(const struct request *request, uint64_t deadline)
 {
+    const struct microhttpd *http = &request->endpoint->http;
     const union MHD_ConnectionInfo *client =
-        MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_CONNECTION_FD);
+        http->MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_CONNECTION_FD);
     struct pollfd watched[] = {{request->endpoint->cancellation, POLLIN, 0},
                                {client->connect_fd, POLLRDHUP, 0}};
     do {
@@ -63,15 +84,16 @@ void response_fail(struct response *response, unsigned status, const char *forma
 
 static bool has_token(const struct request *request, const struct token *token)
 {
+    const struct microhttpd *http = &request->endpoint->http;
     const char *header =
-        MHD_lookup_connection_value(request->connection, MHD_HEADER_KIND, "Authorization");
+        http->MHD_lookup_connection_value(request->connection, MHD_HEADER_KIND, "Authorization");
     if (header && strncasecmp(header, "Bearer ", strlen("Bearer ")) == 0)
         return token_matches(token, header + strlen("Bearer "));
     char *password = NULL;
-    char *user = MHD_basic_auth_get_username_password(request->connection, &password);
+    char *user = http->MHD_basic_auth_get_username_password(request->connection, &password);
     bool matches = token_matches(token, password);
-    MHD_free(user);
-    MHD_free(password);
+    http->MHD_free(user);
+    http->MHD_free(password);
     return matches;
 }
 
@@ -115,33 +137,34 @@ static void end_delivery(void *context)
 
 static enum MHD_Result send_response(const struct request *request, struct response *response)
 {
+    const struct microhttpd *http = &request->endpoint->http;
     size_t size = response->body.size;
     struct delivery *delivery = NEW(struct delivery);
     *delivery = (struct delivery){buffer_take(&response->body), request_daemon(request),
                                   response->when_sent};
-    struct MHD_Response *reply = MHD_create_response_from_buffer_with_free_callback_cls(
+    struct MHD_Response *reply = http->MHD_create_response_from_buffer_with_free_callback_cls(
         size, delivery->body, end_delivery, delivery);
     if (!reply) {
         end_delivery(delivery);
         return MHD_NO;
     }
-    MHD_add_response_header(reply, "Content-Type",
-                            response->content_type ?: "text/plain; charset=utf-8");
-    MHD_add_response_header(reply, "X-Content-Type-Options", "nosniff");
-    MHD_add_response_header(reply, "Cache-Control", "no-store");
+    http->MHD_add_response_header(reply, "Content-Type",
+                                  response->content_type ?: "text/plain; charset=utf-8");
+    http->MHD_add_response_header(reply, "X-Content-Type-Options", "nosniff");
+    http->MHD_add_response_header(reply, "Cache-Control", "no-store");
     if (response->file_name) {
         AUTO_FREE char *value = xasprintf("attachment; filename=\"%s\"", response->file_name);
-        MHD_add_response_header(reply, "Content-Disposition", value);
+        http->MHD_add_response_header(reply, "Content-Disposition", value);
     }
     // With this, `go tool pprof` shows the text of an error.
     if (response->status >= MHD_HTTP_BAD_REQUEST)
-        MHD_add_response_header(reply, "X-Go-Pprof", "1");
+        http->MHD_add_response_header(reply, "X-Go-Pprof", "1");
     if (response->status == MHD_HTTP_UNAUTHORIZED)
-        MHD_add_response_header(reply, "WWW-Authenticate", "Basic realm=\"profd\"");
+        http->MHD_add_response_header(reply, "WWW-Authenticate", "Basic realm=\"profd\"");
     if (response->status == MHD_HTTP_METHOD_NOT_ALLOWED)
-        MHD_add_response_header(reply, "Allow", "GET, HEAD");
-    enum MHD_Result result = MHD_queue_response(request->connection, response->status, reply);
-    MHD_destroy_response(reply);
+        http->MHD_add_response_header(reply, "Allow", "GET, HEAD");
+    enum MHD_Result result = http->MHD_queue_response(request->connection, response->status, reply);
+    http->MHD_destroy_response(reply);
     return result;
 }
 
@@ -159,19 +182,23 @@ static enum MHD_Result serve(void *endpoint, struct MHD_Connection *connection, 
 
 struct endpoint *endpoint_start(struct daemon *daemon, int listener, struct error *error)
 {
+    static const char *const names[] = {FUNCTIONS(SHARED_LIBRARY_NAME) NULL};
     CLEANUP(endpoint_stopp) struct endpoint *endpoint = NEW(struct endpoint);
+    AUTO_CLOSE int socket = listener;
     endpoint->daemon = daemon;
     endpoint->cancellation = eventfd(0, EFD_CLOEXEC);
+    if (shared_library_load("libmicrohttpd.so.12", "libmicrohttpd12", names, &endpoint->http,
+                            error) < 0)
+        return NULL;
     if (endpoint->cancellation >= 0)
-        endpoint->server = MHD_start_daemon(
+        endpoint->server = endpoint->http.MHD_start_daemon(
             MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC, 0, NULL,
-            NULL, serve, endpoint, MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_CONNECTION_LIMIT,
-            MAX_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT, IDLE_TIMEOUT_SECONDS, MHD_OPTION_END);
+            NULL, serve, endpoint, MHD_OPTION_LISTEN_SOCKET, TAKE_FD(socket),
+            MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT,
+            IDLE_TIMEOUT_SECONDS, MHD_OPTION_END);
     if (endpoint->server)
         return TAKE_PTR(endpoint);
     error_sys(error, errno, "cannot start the HTTP server");
-    if (endpoint->cancellation < 0)
-        close(listener);
     return NULL;
 }
 
@@ -179,7 +206,7 @@ void endpoint_stop(struct endpoint *endpoint)
 {
     if (endpoint->server) {
         eventfd_write(endpoint->cancellation, 1);
-        MHD_stop_daemon(endpoint->server);
+        endpoint->http.MHD_stop_daemon(endpoint->server);
     }
     closep(&endpoint->cancellation);
     free(endpoint);

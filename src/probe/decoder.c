@@ -1,39 +1,36 @@
 #include "probe/decoder.h"
 
 #include <capstone.h>
-#include <dlfcn.h>
 #include <elf.h>
 
 #include "base/alloc.h"
+#include "base/shared_library.h"
 #include "base/text.h"
 
 #define QUOTE(text) #text
-#define LIBRARY_NAME(major) "libcapstone.so." QUOTE(major)
-#define LIBRARY LIBRARY_NAME(CS_API_MAJOR)
+#define QUOTE_VALUE(macro) QUOTE(macro)
+#define VERSION QUOTE_VALUE(CS_API_MAJOR)
 
 #define FUNCTIONS(ROW)                                                                             \
     ROW(cs_open) ROW(cs_close) ROW(cs_option) ROW(cs_malloc) ROW(cs_free) ROW(cs_disasm_iter)
 
 struct decoder {
-#define DECLARE(name) __typeof__(name) *(name);
-    FUNCTIONS(DECLARE)
+    FUNCTIONS(SHARED_LIBRARY_MEMBER)
     csh handle;
     cs_insn *decoded;
     uint16_t machine;
 };
 
-void decoder_preload(void)
+static int load_functions(struct decoder *decoder, struct error *error)
 {
-    dlopen(LIBRARY, RTLD_NOW);
+    static const char *const names[] = {FUNCTIONS(SHARED_LIBRARY_NAME) NULL};
+    return shared_library_load("libcapstone.so." VERSION, "libcapstone" VERSION, names, decoder,
+                               error);
 }
 
-static bool load_functions(struct decoder *decoder)
+void decoder_preload(void)
 {
-    void *library = dlopen(LIBRARY, RTLD_NOW);
-    bool complete = library;
-#define LOOK_UP(name) complete = complete && (decoder->name = dlsym(library, #name));
-    FUNCTIONS(LOOK_UP)
-    return complete;
+    load_functions(&(struct decoder){0}, &(struct error){0});
 }
 
 struct decoder *decoder_new(uint16_t machine, struct error *error)
@@ -45,11 +42,11 @@ struct decoder *decoder_new(uint16_t machine, struct error *error)
     AUTO_FREE struct decoder *decoder = NEW(struct decoder);
     decoder->machine = machine;
     cs_mode mode = machine == EM_X86_64 ? CS_MODE_64 : machine == EM_386 ? CS_MODE_32 : CS_MODE_ARM;
-    if (!load_functions(decoder) ||
-        decoder->cs_open(machine == EM_AARCH64 ? CS_ARCH_ARM64 : CS_ARCH_X86, mode,
+    if (load_functions(decoder, error) < 0)
+        return NULL;
+    if (decoder->cs_open(machine == EM_AARCH64 ? CS_ARCH_ARM64 : CS_ARCH_X86, mode,
                          &decoder->handle) != CS_ERR_OK) {
-        error_set(error, ENOENT, "cannot load " LIBRARY " (install the package libcapstone%d)",
-                  CS_API_MAJOR);
+        error_set(error, ENOTSUP, "libcapstone was built without this architecture");
         return NULL;
     }
     decoder->cs_option(decoder->handle, CS_OPT_DETAIL, CS_OPT_ON);

@@ -90,9 +90,7 @@ int channel_receive(int channel, struct buffer *message, size_t max_size, int *f
     AUTO_CLOSE int received = -1;
     uint32_t length = 0;
     buffer_truncate(message, 0);
-    int result = wait_for(channel, POLLIN, deadline);
-    if (result == 0)
-        result = receive_exactly(channel, &length, sizeof(length), fd ? &received : NULL, deadline);
+    int result = receive_exactly(channel, &length, sizeof(length), fd ? &received : NULL, deadline);
     if (result == 0 && length > max_size)
         result = -EMSGSIZE;
     if (result == 0)

@@ -1,6 +1,5 @@
 #include "worker/debuginfod.h"
 
-#include <dlfcn.h>
 #include <elfutils/debuginfod.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -11,6 +10,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "base/shared_library.h"
 #include "base/text.h"
 #include "worker/debuginfod_option.h"
 
@@ -157,6 +157,8 @@ enum download_state debuginfod_poll(struct debuginfod *client, const struct buil
     return wanted->state;
 }
 
+#define FUNCTIONS(X) X(debuginfod_begin) X(debuginfod_find_debuginfo)
+
 int debuginfod_fetch(const char *build_id, struct error *error)
 {
     setenv(DEBUGINFOD_MAXSIZE_ENV_VAR, DEFAULT_MAX_SIZE, false);
@@ -165,16 +167,17 @@ int debuginfod_fetch(const char *build_id, struct error *error)
     const char *cache = getenv("CACHE_DIRECTORY");
     if (cache)
         setenv(DEBUGINFOD_CACHE_PATH_ENV_VAR, cache, false);
-    void *library = dlopen(DEBUGINFOD_SONAME, RTLD_NOW);
-    __typeof__(debuginfod_begin) *begin = library ? dlsym(library, "debuginfod_begin") : NULL;
-    __typeof__(debuginfod_find_debuginfo) *find =
-        library ? dlsym(library, "debuginfod_find_debuginfo") : NULL;
-    debuginfod_client *session = begin && find ? begin() : NULL;
+    static const char *const names[] = {FUNCTIONS(SHARED_LIBRARY_NAME) NULL};
+    struct {
+        FUNCTIONS(SHARED_LIBRARY_MEMBER)
+    } library;
+    if (shared_library_load(DEBUGINFOD_SONAME, "libdebuginfod1", names, &library, error) < 0)
+        return -ELIBACC;
+    debuginfod_client *session = library.debuginfod_begin();
     if (!session)
-        return error_set(error, ELIBACC,
-                         "cannot load " DEBUGINFOD_SONAME " (install libdebuginfod1)");
+        return error_set(error, ENOMEM, "cannot start libdebuginfod");
     AUTO_FREE char *path = NULL;
-    int fd = find(session, (const unsigned char *)build_id, 0, &path);
+    int fd = library.debuginfod_find_debuginfo(session, (const unsigned char *)build_id, 0, &path);
     if (fd < 0 && fd != -ENOENT)
         return error_set(error, -fd,
                          "cannot download from debuginfod: %s (check the URL, and that "

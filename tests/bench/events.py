@@ -30,7 +30,10 @@ def measure_probes(program, directory):
     record = [PROFD, "record", "-o", directory / "out.pb.gz", "--probe"]
     script = f"uprobe:{program}:hit {{ @ = count(); }}"
     commands = {
-        "bpftrace count()": ([os.environ["BPFTRACE"], "-e", script, "-c", " ".join(map(str, workload))], 1),
+        "bpftrace count()": (
+            [os.environ["BPFTRACE"], "-e", script, "-c", " ".join(map(str, workload))],
+            1,
+        ),
         "profd :entry": ([*record, f"{program}:hit:entry", "--", *workload], 1),
         "profd, entry and exit": ([*record, f"{program}:hit", "--", *workload], 2),
     }

@@ -1,22 +1,14 @@
 #include "output/upload/libcurl.h"
 
-#include <dlfcn.h>
+#include "base/shared_library.h"
 
-#define SONAME "libcurl.so.4"
+#define NAME(name) "curl_" #name,
 
 int libcurl_load(struct libcurl *curl, struct error *error)
 {
-    void *library = dlopen(SONAME, RTLD_NOW | RTLD_LOCAL);
-    if (!library)
-        return error_set(error, ENOENT, "cannot upload: %s (install libcurl4)", dlerror());
-
-    bool is_complete = true;
-#define LOAD(name) is_complete &= (curl->name = dlsym(library, "curl_" #name)) != NULL;
-    LIBCURL_FUNCTIONS(LOAD)
-#undef LOAD
-    if (!is_complete)
-        return error_set(error, ENOSYS, "cannot upload: " SONAME " is too old (7.66 is needed)");
-
+    static const char *const names[] = {LIBCURL_FUNCTIONS(NAME) NULL};
+    if (shared_library_load("libcurl.so.4", "libcurl4", names, curl, error) < 0)
+        return -ENOENT;
     CURLcode code = curl->global_init(CURL_GLOBAL_DEFAULT);
     if (code != CURLE_OK)
         return error_set(error, EIO, "cannot start libcurl: %s", curl->easy_strerror(code));

@@ -6,6 +6,7 @@ import shlex
 from pathlib import Path
 
 import pytest
+
 from support.guest import KERNELS, run_in_guest
 from support.pprof import decode_profile
 
@@ -51,9 +52,15 @@ def test_an_inlined_kernel_function_is_counted(tmp_path):
         "$PROFD" record -o inlined.pb.gz {flags} --probe kernel:file_start_write -- {writer}
         "$PROFD" record -o whole.pb.gz {flags} --probe kernel:vfs_write --symbols names -- {writer}
     """
-    run_in_guest(script, tmp_path, kernel="6.1", shares=[Path(directory)], memory="3G", timeout=1500)
+    run_in_guest(
+        script, tmp_path, kernel="6.1", shares=[Path(directory)], memory="3G", timeout=1500
+    )
     for name, site in [("inlined", "inlined in vfs_write"), ("whole", "function vfs_write")]:
         profile = read(tmp_path / f"{name}.pb.gz")
-        assert profile.total() == profile.total(where=lambda s, site=site: site in s.labels["site"]) == 700
+        assert (
+            profile.total()
+            == profile.total(where=lambda s, site=site: site in s.labels["site"])
+            == 700
+        )
         assert all(s.values[1] > 0 and "ksys_write" in s.names for s in profile.samples)
         assert all("vfs_write" in s.names[:2] and not s.truncated for s in profile.samples)
