@@ -31,13 +31,12 @@ static void route_profile(const struct request *request, struct response *respon
         return;
     }
     struct feed *feed = daemon_feed(request_daemon(request), STORE_CPU);
-    uint64_t deadline = clock_monotonic() + seconds * SECOND;
     struct capture *capture = capture_begin(feed);
     if (!capture) {
         response_fail(response, 429, "too many profiles are being taken (try again later)");
         return;
     }
-    bool is_complete = request_wait(request, deadline);
+    bool is_complete = request_wait(request, clock_monotonic() + seconds * SECOND);
     CLEANUP(profile_freep) struct profile *profile = capture_end(feed, capture);
     if (!is_complete || !profile) {
         response_fail(response, 503, "the profile was cut short");

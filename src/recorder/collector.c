@@ -100,6 +100,17 @@ static struct cached_rule find_rule(void *context, struct mapping *mapping, uint
                   : (struct cached_rule){0};
 }
 
+// A 32-bit vdso can be read only from a live process, which may be gone by its first sample there.
+static void open_vdso(struct collector *collector)
+{
+    size_t count;
+    struct mapping *mappings = address_space_mappings(collector->process->space, &count);
+    for (size_t i = 0; i < count; i++) {
+        if (mappings[i].backing->kind == BACKING_VDSO)
+            open_file(collector, &mappings[i]);
+    }
+}
+
 static void unwind_user_side(struct collector *collector, const struct sample *sample)
 {
     const struct sample_record *record = sample->record;
@@ -126,6 +137,8 @@ static void unwind_user_side(struct collector *collector, const struct sample *s
         return;
     input.entry = input.arch->load_registers(record->registers, &input.registers);
     struct process_notes *notes = process->notes;
+    if (!notes->runtimes && record->flags & SAMPLE_COMPAT)
+        open_vdso(collector);
     if (!notes->runtimes)
         notes->runtimes = runtimes_new(&collector->runtime_host, process);
     runtimes_unwind(notes->runtimes, sample, &input, &collector->stack);
