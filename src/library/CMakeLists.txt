@@ -35,8 +35,11 @@ foreach(target libprofd libprofd_static)
 endforeach()
 set_target_properties(libprofd PROPERTIES EXPORT_NAME profd VERSION ${PROJECT_VERSION} SOVERSION 0)
 set_target_properties(libprofd_static PROPERTIES EXPORT_NAME static)
-target_link_options(libprofd PRIVATE
-    LINKER:--no-undefined LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/profd.map)
+target_link_options(libprofd PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/profd.map)
+# clang leaves a sanitizer's runtime for the program to link.
+if(NOT PROFD_SANITIZE)
+    target_link_options(libprofd PRIVATE LINKER:--no-undefined)
+endif()
 
 # Paths are relative to the package files, so an installed tree can be moved.
 include(CMakePackageConfigHelpers)

@@ -2,11 +2,10 @@
 
 #include <sys/epoll.h>
 #include <sys/mman.h>
-#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/reader.h"
+#include "sample/sideband_record.h"
 
 // An MMAP2 record with the longest path. With less room than this, one may have been dropped.
 #define MAX_RECORD_SIZE (PATH_MAX + 128)
@@ -32,55 +31,6 @@ static void enqueue(struct sideband *sideband, struct change change)
     if (change.path)
         change.path = xstrdup(change.path);
     vec_push(&sideband->queue, {change, sideband->sequence++});
-}
-
-static bool parse_mapping(struct reader *body, uint16_t misc, struct change *change)
-{
-    reader_u32(body);
-    change->start = reader_u64(body);
-    change->end = change->start + reader_u64(body);
-    change->offset = reader_u64(body);
-    uint32_t major = reader_u32(body), minor = reader_u32(body);
-    change->device = makedev(major, minor);
-    change->inode = reader_u64(body);
-    reader_bytes(body, 16); // generation, protection and flags
-    change->path = reader_string(body);
-    return (misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_USER;
-}
-
-static bool parse_kernel_code(struct reader *body, struct change *change)
-{
-    change->kind = CHANGE_KERNEL_CODE;
-    change->start = reader_u64(body);
-    change->end = change->start + reader_u32(body);
-    reader_u16(body);
-    change->is_removed = reader_u16(body) & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER;
-    change->path = reader_string(body);
-    return !body->failed;
-}
-
-static bool parse_record(const struct perf_event_header *header, struct reader body,
-                         struct change *change)
-{
-    if (header->type == PERF_RECORD_KSYMBOL)
-        return parse_kernel_code(&body, change);
-    change->pid = reader_u32(&body);
-    bool wanted = change->pid > 0;
-    switch (header->type) {
-    case PERF_RECORD_MMAP2:
-        change->kind = CHANGE_MAP;
-        return parse_mapping(&body, header->misc, change) && wanted && !body.failed;
-    case PERF_RECORD_COMM:
-        change->kind = CHANGE_EXEC;
-        return wanted && header->misc & PERF_RECORD_MISC_COMM_EXEC;
-    case PERF_RECORD_FORK:
-    case PERF_RECORD_EXIT:
-        change->kind = header->type == PERF_RECORD_FORK ? CHANGE_FORK : CHANGE_EXIT;
-        change->parent = reader_u32(&body);
-        return wanted && (pid_t)reader_u32(&body) == change->pid;
-    default:
-        return false;
-    }
 }
 
 static void copy_from_ring(const struct perf_event_mmap_page *ring, uint64_t position, void *out,
@@ -110,7 +60,7 @@ static void fetch_ring(struct sideband *sideband, struct perf_event_mmap_page *r
         struct change change = {.time = time};
         if (header.type == PERF_RECORD_LOST)
             enqueue(sideband, (struct change){.kind = CHANGE_LOST, .time = time});
-        else if (parse_record(&header, reader_of(bytes, size - TRAILER_SIZE), &change))
+        else if (sideband_record_parse(&header, reader_of(bytes, size - TRAILER_SIZE), &change))
             enqueue(sideband, change);
     }
     __atomic_store_n(&ring->data_tail, tail, __ATOMIC_RELEASE);

@@ -1,11 +1,9 @@
-// Any bytes as a profile, through every format of report. Seed it with small plain profiles.
+// Any bytes as a profile, through every format of report.
 #include <fcntl.h>
 
-#include "base/file.h"
+#include "fuzz.h"
 #include "profile/pprof.h"
 #include "report/report.h"
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

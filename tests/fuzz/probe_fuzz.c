@@ -1,13 +1,12 @@
-// Any bytes as an ELF file to find sites in. Seed it with builds of known_calls.c.
+// Any bytes as an ELF file to find sites in.
+#include "fuzz.h"
 #include "probe/finder.h"
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const char *const functions[] = {"early", "looping", "choosing", "in_a_row"};
-    AUTO_FREE void *copy = size ? xmemdup(data, size) : NULL;
-    CLEANUP(elf_file_freep) struct elf_file *file = elf_file_from_memory(copy, size, NULL);
+    AUTO_FREE void *copy = NULL;
+    CLEANUP(elf_file_freep) struct elf_file *file = fuzz_elf(data, size, &copy);
     for (size_t i = 0; file && i < ARRAY_SIZE(functions); i++) {
         CLEANUP(probe_sites_free) struct probe_sites sites = {0};
         CLEANUP(probe_sites_free) struct probe_sites decoded = {0};
@@ -17,8 +16,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             continue;
         probe_sites_encode(&sites, &message);
         struct reader reader = reader_of(message.data, message.size);
-        if (!probe_sites_decode(&reader, &decoded) || decoded.list.count != sites.list.count)
-            abort();
+        REQUIRE(probe_sites_decode(&reader, &decoded) && decoded.list.count == sites.list.count);
     }
     return 0;
 }

@@ -1,14 +1,13 @@
-// Any bytes as an ELF file: symbols, PLT, DWARF and Go's table. Seed it with small programs.
+// Any bytes as an ELF file: symbols, PLT, DWARF and Go's table.
+#include "fuzz.h"
 #include "symbol/symbolizer.h"
 
 #define LOOKUPS_PER_SEGMENT 64
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    AUTO_FREE void *copy = size ? xmemdup(data, size) : NULL;
-    CLEANUP(elf_file_freep) struct elf_file *file = elf_file_from_memory(copy, size, NULL);
+    AUTO_FREE void *copy = NULL;
+    CLEANUP(elf_file_freep) struct elf_file *file = fuzz_elf(data, size, &copy);
     if (!file)
         return 0;
     CLEANUP(symbolizer_freep)
@@ -19,9 +18,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             uint64_t offset =
                 (segment->p_offset + segment->p_filesz / LOOKUPS_PER_SEGMENT * i) % size;
             struct symbol_answer answer = symbolizer_lookup(symbolizer, offset);
-            if (offset < answer.offsets.start || offset >= answer.offsets.end ||
-                answer.count > MAX_INLINE_DEPTH)
-                abort();
+            REQUIRE(answer.offsets.start <= offset && offset < answer.offsets.end);
+            REQUIRE(answer.count <= MAX_INLINE_DEPTH);
         }
     }
     return 0;

@@ -1,0 +1,12 @@
+# NAME_fuzz.c becomes the libFuzzer program NAME_fuzz. Other builds only compile it, for the linters.
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_fuzz.c)
+foreach(source IN LISTS sources)
+    get_filename_component(name ${source} NAME_WE)
+    if(PROFD_FUZZ)
+        add_executable(${name} ${source})
+        target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+    else()
+        add_library(${name} OBJECT EXCLUDE_FROM_ALL ${source})
+    endif()
+    target_link_libraries(${name} PRIVATE profd_cli)
+endforeach()

@@ -1,0 +1,69 @@
+// Any bytes as a message from outside: the kernel, a worker or a backend. The first byte says
+// whose.
+#include "base/text.h"
+#include "fuzz.h"
+#include "output/upload/verdict.h"
+#include "probe/sites.h"
+#include "sample/sideband_record.h"
+#include "worker/name_cache.h"
+
+#define SECRET "hunter2"
+
+static void read_sideband_record(struct reader input)
+{
+    struct perf_event_header header;
+    struct change change = {0};
+    reader_copy(&input, &header, sizeof(header));
+    if (sideband_record_parse(&header, reader_slice(&input, reader_left(&input)), &change))
+        REQUIRE(!change.path || strlen(change.path) < input.size);
+}
+
+static void read_names(struct reader input)
+{
+    CLEANUP(name_cache_free) struct name_cache cache = {.budget = MIB};
+    CLEANUP(profile_freep) struct profile *profile = profile_new();
+    struct named_file *file = name_cache_use(&cache, 1);
+    name_cache_add(&cache, file, input);
+    REQUIRE(cache.range_count == file->ranges.count);
+    VEC_FOREACH (range, &file->ranges) {
+        REQUIRE(named_file_find(file, range->start + range->size - 1) == range);
+        named_file_apply(file, range, profile, profile_add_location(profile, 0, range->start));
+    }
+}
+
+static void read_probe_sites(struct reader input)
+{
+    CLEANUP(probe_sites_free) struct probe_sites sites = {0};
+    probe_sites_decode(&input, &sites);
+}
+
+static void read_backend_answer(struct reader input)
+{
+    static const struct protocol *const protocols[] = {&PYROSCOPE_PROTOCOL, &PARCA_PROTOCOL,
+                                                       &OTLP_PROTOCOL, &PLAIN_PROTOCOL};
+    // It holds the secret, and makes no request.
+    static const struct upload_settings settings = {.url = "http://me:" SECRET "@127.0.0.1:1"};
+    static struct http *http;
+    http = http ?: http_new(&settings, "", (const char *const[]){NULL}, NULL);
+    REQUIRE(http);
+
+    CLEANUP(http_response_free) struct http_response response = {.status = reader_u16(&input)};
+    buffer_puts(&response.headers, reader_string(&input));
+    size_t size = reader_left(&input);
+    buffer_append(&response.body, size ? reader_bytes(&input, size) : "", size);
+    response.location = http_find_header(response.headers.data, "location");
+    for (size_t i = 0; i < ARRAY_SIZE(protocols); i++) {
+        struct error error = {0};
+        if (verdict_of(protocols[i], http, &response, &error) != UPLOAD_DELIVERED)
+            REQUIRE(*error.text && !strstr(error.text, SECRET));
+    }
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static void (*const readers[])(struct reader input) = {read_sideband_record, read_names,
+                                                           read_probe_sites, read_backend_answer};
+    if (size)
+        readers[data[0] % ARRAY_SIZE(readers)](reader_of(data + 1, size - 1));
+    return 0;
+}
