@@ -48,7 +48,7 @@ static int filter_system_calls(struct error *error)
     // glibc's fstat().
     if (result == 0)
         result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(newfstatat), 1,
-                                  SCMP_A3(SCMP_CMP_EQ, AT_EMPTY_PATH));
+                                  SCMP_A3(SCMP_CMP_EQ, AT_EMPTY_PATH, 0));
     if (result == 0)
         result = seccomp_load(filter);
     seccomp_release(filter);

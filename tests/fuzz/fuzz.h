@@ -1,4 +1,4 @@
-// What every libFuzzer target needs. docs/testing.md says how to add and run one.
+// What every libFuzzer target needs. NAME_fuzz.c gets its first inputs from NAME() in seeds/.
 #pragma once
 
 #include <sys/mman.h>

@@ -38,5 +38,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     look_up_symbols(file);
     struct debug_source source = {.open = offer_input, .context = &input};
     CLEANUP(elf_file_freep) struct elf_file *separate = debug_file_open(file, &source);
+    REQUIRE(!separate || build_id_equal(&separate->build_id, &file->build_id));
     return 0;
 }

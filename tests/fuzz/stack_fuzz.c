@@ -13,7 +13,7 @@ static void read_rules(struct reader *input, struct rule_cache *cache)
         struct packed_rule packed = {.start = reader_u16(input)};
         packed.end = packed.start + reader_u16(input);
         packed.ends_in_call = reader_u8(input);
-        size_t size = MIN(reader_u16(input), sizeof(packed.rest));
+        size_t size = reader_u16(input) % sizeof(packed.rest);
         reader_copy(input, (char *)&packed + offsetof(struct packed_rule, rule), size);
         if (packed.start < packed.end && rule_is_valid(&packed.rule, size) &&
             !rule_cache_find(cache, OBJECT_ID, packed.start).rule)

@@ -83,7 +83,7 @@ static void parse_probe(char *text)
 
 static void parse_symbol(char *text)
 {
-    AUTO_FREE char *name = demangle(text);
+    free(demangle(text));
     AUTO_FREE char *repaired = utf8_repair(text, strlen(text));
     REQUIRE(utf8_is_valid(repaired, strlen(repaired)));
     AUTO_FREE char *printable = text_printable(text);

@@ -131,8 +131,7 @@ def symbolizer():
 
 
 def probe():
-    yield from programs_with_dwarf()
-    yield from stripped_programs()
+    yield from symbolizer()
 
 
 def text():
