@@ -3,6 +3,7 @@
 import argparse
 import os
 import re
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -31,10 +32,11 @@ def write_seeds(name, directory):
 def fuzz(name, options):
     """Prints one line, and the report of what was found. Gives whether all went well."""
     directory = options.directory / name
+    shutil.rmtree(directory / "seeds", ignore_errors=True)
     write_seeds(name, directory)
     if options.quick:
-        # A fixed amount of work from a fixed start, whatever the load and the earlier runs.
-        limits = [f"-runs={options.quick}", "-seed=1", "-reload=0", "seeds"]
+        # The same inputs each time, whatever the load, the addresses and the earlier runs.
+        limits = [f"-runs={options.quick}", "-seed=1", "-reload=0", "-use_cmp=0", "seeds"]
     else:
         limits = [f"-max_total_time={options.seconds}", "corpus", "seeds"]
     command = [BUILD / f"tests/fuzz/{name}_fuzz", f"-timeout={SECONDS_PER_INPUT}", *limits]

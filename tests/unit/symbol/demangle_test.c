@@ -25,6 +25,7 @@ static void both_rust_schemes_lose_their_hashes(UNUSED void **state)
     assert_reads("_ZN5tally14Tally$LT$K$GT$3add17h0123456789abcdefE", "tally::Tally<K>::add");
     assert_reads("_ZN5tally4main17h0123456789abcdefE.llvm.123", "tally::main");
     assert_reads("_RNvNtCs1234_5tally5count3add", "tally::count::add");
+    assert_reads("_RNvC0a1b", "_RNvC0a1b");
 }
 
 static void compilers_copies_take_the_name_of_the_original(UNUSED void **state)
