@@ -146,7 +146,10 @@ def text():
         ],
         ["1h30m", "1.5GiB", "0-3,8", "0a1b2c3d"],
         ["yesterday 03:10", "2023-11-14T03:10:05.5+01:00", "@1700000000", "1h"],
-        ["cpu_20231114T221320.000Z_10000ms_1-2_raw.pb.gz", "off-cpu_20231114T221320.000Z_1ms_1-2_1m.pb.gz"],
+        [
+            "cpu_20231114T221320.000Z_10000ms_1-2_raw.pb.gz",
+            "off-cpu_20231114T221320.000Z_1ms_1-2_1m.pb.gz",
+        ],
         ["a::Box<int>::area:Box<long>::area:return", "kernel:vfs_read"],
         ["_ZN3BoxIiE4areaEv.cold", "_ZN4core3fmt5write17h0123456789abcdefE", "_RNvC1a1b", "é\x1b"],
     ]
