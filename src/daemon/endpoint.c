@@ -97,8 +97,9 @@ static bool has_token(const struct request *request, const struct token *token)
     return matches;
 }
 
-static void dispatch(const struct request *request, const char *method, const char *path,
-                     struct response *response)
+// The route, or NULL and a refusal.
+static const struct route *admit(const struct request *request, const char *method,
+                                 const char *path, struct response *response)
 {
     const struct route *route = ROUTES;
     while (route->path && !text_equal(route->path, path))
@@ -108,7 +109,8 @@ static void dispatch(const struct request *request, const char *method, const ch
         response_fail(response, MHD_HTTP_NOT_FOUND, "no such route; these exist:");
         for (route = ROUTES; route->path; route++)
             buffer_printf(&response->body, "%s\n", route->path);
-    } else if (!text_equal(method, "GET") && !text_equal(method, "HEAD")) {
+    } else if (!text_equal(method, "GET") && !text_equal(method, "HEAD") &&
+               !(route->takes_post && text_equal(method, "POST"))) {
         response_fail(response, MHD_HTTP_METHOD_NOT_ALLOWED, "use GET");
     } else if (route->needs_token && !*token.text) {
         response_fail(response, MHD_HTTP_FORBIDDEN,
@@ -117,8 +119,9 @@ static void dispatch(const struct request *request, const char *method, const ch
         response_fail(response, MHD_HTTP_UNAUTHORIZED,
                       "send the token, as a bearer token or as the password of any user");
     } else {
-        route->answer(request, response);
+        return route;
     }
+    return NULL;
 }
 
 struct delivery {
@@ -156,6 +159,8 @@ static enum MHD_Result send_response(const struct request *request, struct respo
         AUTO_FREE char *value = xasprintf("attachment; filename=\"%s\"", response->file_name);
         http->MHD_add_response_header(reply, "Content-Disposition", value);
     }
+    // No client keeps a thread between requests.
+    http->MHD_add_response_header(reply, "Connection", "close");
     // With this, `go tool pprof` shows the text of an error.
     if (response->status >= MHD_HTTP_BAD_REQUEST)
         http->MHD_add_response_header(reply, "X-Go-Pprof", "1");
@@ -168,15 +173,25 @@ static enum MHD_Result send_response(const struct request *request, struct respo
     return result;
 }
 
-// Answering as soon as the headers are in closes the connection afterwards, so no client keeps a
-// thread between requests, and no body is ever read.
+// Called for a request's headers and, until it is answered, for each piece of its body and its end.
 static enum MHD_Result serve(void *endpoint, struct MHD_Connection *connection, const char *path,
                              const char *method, UNUSED const char *version,
-                             UNUSED const char *body, UNUSED size_t *body_size, UNUSED void **state)
+                             UNUSED const char *body, size_t *body_size, void **state)
 {
+    if (*body_size) {
+        *body_size = 0;
+        return MHD_YES;
+    }
     struct response response = {.status = MHD_HTTP_OK};
     struct request request = {endpoint, connection};
-    dispatch(&request, method, path, &response);
+    const struct route *route = admit(&request, method, path, &response);
+    // Closing on an unread body would reset the connection before the client has the answer.
+    if (route && text_equal(method, "POST") && !*state) {
+        *state = endpoint;
+        return MHD_YES;
+    }
+    if (route)
+        route->answer(&request, &response);
     return send_response(&request, &response);
 }
 

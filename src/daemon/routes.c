@@ -47,13 +47,21 @@ static void route_profile(const struct request *request, struct response *respon
     pprof_encode(profile, true, &response->body);
 }
 
+// `go tool pprof` asks here about files that lack names, and drops the profile if that fails. All
+// the names that profd has are in the profile already.
+static void route_symbol(UNUSED const struct request *request, struct response *response)
+{
+    buffer_puts(&response->body, "num_symbols: 0\n");
+}
+
 const struct route ROUTES[] = {
-    {"/", true, route_page},
-    {"/api/timeline", true, route_page_timeline},
-    {"/api/graph", true, route_page_graph},
-    {"/api/pprof", true, route_page_pprof},
-    {"/metrics", false, route_metrics},
-    {"/healthz", false, route_health},
-    {"/debug/pprof/profile", true, route_profile},
+    {"/", route_page, .needs_token = true},
+    {"/api/timeline", route_page_timeline, .needs_token = true},
+    {"/api/graph", route_page_graph, .needs_token = true},
+    {"/api/pprof", route_page_pprof, .needs_token = true},
+    {"/metrics", route_metrics, .needs_token = false},
+    {"/healthz", route_health, .needs_token = false},
+    {"/debug/pprof/profile", route_profile, .needs_token = true},
+    {"/debug/pprof/symbol", route_symbol, .needs_token = true, .takes_post = true},
     {0},
 };

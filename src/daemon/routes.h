@@ -5,8 +5,9 @@
 
 struct route {
     const char *path;
-    bool needs_token; // as all that show profiles do
     void (*answer)(const struct request *request, struct response *response);
+    bool needs_token; // as all that show profiles do
+    bool takes_post;  // too; the body is ignored
 };
 
 // Ends with a row that has no path.

@@ -64,6 +64,18 @@ def test_a_capture_has_its_own_length_and_takes_nothing_from_the_store(start, ho
         assert 0 < capture.total(where=lambda s: "steady_work" in s.names) <= stored.total()
 
 
+def test_go_tool_pprof_takes_a_profile_with_nameless_frames(start, host, load, tmp_path):
+    daemon = start(symbols="none")
+    host.spawn(load)
+    url = f"http://me:{quote(TOKEN)}@127.0.0.1:{daemon.port}{PROFILE}?seconds=1"
+    command = ["go", "tool", "pprof", "-symbolize=remote", "-top", url]
+    assert load.name in subprocess.check_output(
+        command, env={**os.environ, "PPROF_TMPDIR": tmp_path}, text=True
+    )
+    assert daemon.get("/debug/pprof/symbol", method="POST").status == 401
+    assert daemon.get("/debug/pprof/symbol", BEARER, "POST", b"0x1234+" * 10**6).status == 200
+
+
 def test_slow_and_many_clients_delay_neither_sampling_nor_the_end(start):
     daemon = start()
     with contextlib.ExitStack() as clients:

@@ -125,11 +125,11 @@ class Daemon:
     def port(self):
         return int(re.findall(r"listening on http://.*:(\d+)", self.log)[-1])
 
-    def get(self, path, headers=None, method="GET"):
+    def get(self, path, headers=None, method="GET", body=None):
         """The response, with its `body` read."""
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=90)
         with contextlib.closing(connection):
-            connection.request(method, path, headers=headers or {})
+            connection.request(method, path, body, headers or {})
             response = connection.getresponse()
             response.body = response.read()
         return response
