@@ -65,7 +65,6 @@ struct reading {
     struct filter *filter;
     FILE *out;
 
-    struct store_query range;
     enum side side;
     size_t taken;
     // Profiles go to the one of these that is set.
@@ -73,14 +72,6 @@ struct reading {
     struct call_tree *tree;
     struct merger *merger;
 };
-
-// Neighbours overlap by the rounding of their times, which should not bring them into a range.
-static bool only_grazes(const struct store_entry *entry, struct store_query range)
-{
-    uint64_t until = range.until ? range.until : UINT64_MAX;
-    uint64_t overlap = MIN(entry->start + entry->duration, until) - MAX(entry->start, range.since);
-    return overlap < MIN(entry->duration, until - range.since) / 10;
-}
 
 static int take(const struct profile *profile, const struct store_entry *entry, void *context,
                 UNUSED struct error *error)
@@ -90,8 +81,6 @@ static int take(const struct profile *profile, const struct store_entry *entry, 
     int result = 0;
     if (reading->timeline) {
         timeline_add(reading->timeline, profile, entry->start, entry->start + entry->duration);
-    } else if (only_grazes(entry, reading->range)) {
-        return 0;
     } else if (reading->tree) {
         result = call_tree_add(reading->tree, profile, reading->side, &misfit);
     } else {
@@ -114,12 +103,12 @@ static int read_side(struct reading *reading, enum side side, struct error *erro
     bool is_base = side == SIDE_BASE;
     reading->side = side;
     reading->taken = 0;
-    reading->range = (struct store_query){
+    struct store_query range = {
         .kind = query->kind,
         .since = (is_base ? query->base_since : query->since) * MILLISECOND,
         .until = (is_base ? query->base_until : query->until) * MILLISECOND,
     };
-    int result = store_read(reading->directory, reading->range, take, reading, error);
+    int result = store_read(reading->directory, range, take, reading, error);
     if (result >= 0 && !reading->taken)
         return error_set(error, ENOENT, "no profile is stored for the %s",
                          is_base ? "range to compare with" : "chosen range");

@@ -11,6 +11,10 @@
 
 // Each attempt that fails means that the daemon merged this very hour meanwhile.
 #define MAX_ATTEMPTS 100
+// Intervals do not start on the minute, so a merged file reaches up to one of them past its step:
+// a sixth of the finest. Those seconds must not bring a whole hour into the range that follows.
+#define GRAZED_PART 5
+#define MAX_GRAZED_TIME MINUTE
 
 static int scan_one(const char *directory, bool waiting, store_entries *out)
 {
@@ -55,6 +59,20 @@ static int compare_starts(const void *left, const void *right)
     return a->start != b->start ? COMPARE(a->start, b->start) : COMPARE(a->first, b->first);
 }
 
+static bool overlaps(const struct store_entry *entry, struct store_query query)
+{
+    return entry->kind == query.kind && entry->start + MAX(entry->duration, 1) > query.since &&
+           entry->start < query.until;
+}
+
+static bool overlaps_well(const struct store_entry *entry, struct store_query query)
+{
+    uint64_t shorter = MIN(entry->duration, query.until - query.since);
+    return overlaps(entry, query) &&
+           MIN(entry->start + entry->duration, query.until) - MAX(entry->start, query.since) >=
+               MIN(shorter / GRAZED_PART, MAX_GRAZED_TIME);
+}
+
 int store_list(const char *directory, struct store_query query, store_entries *out,
                struct error *error)
 {
@@ -65,10 +83,13 @@ int store_list(const char *directory, struct store_query query, store_entries *o
             return result;
     }
     store_entries_sort(out, NULL);
+    query.until = query.until ?: UINT64_MAX;
+    bool any_overlaps_well = false;
+    VEC_FOREACH (entry, out)
+        any_overlaps_well |= overlaps_well(entry, query);
     size_t kept = 0;
     VEC_FOREACH (entry, out) {
-        if (entry->kind == query.kind && entry->start + MAX(entry->duration, 1) > query.since &&
-            (!query.until || entry->start < query.until))
+        if ((any_overlaps_well ? overlaps_well : overlaps)(entry, query))
             out->items[kept++] = *entry;
     }
     out->count = kept;

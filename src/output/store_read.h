@@ -7,7 +7,8 @@
 #include "profile/profile.h"
 
 // Selects the files that overlap [since, until), in nanoseconds of real time. A file is taken
-// whole, so for old profiles the range is in effect rounded out to their step.
+// whole, so for old profiles the range is in effect rounded out to their step. One that only
+// grazes the range is left out, unless there is no other.
 struct store_query {
     enum store_kind kind;
     uint64_t since;

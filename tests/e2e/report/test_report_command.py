@@ -127,6 +127,17 @@ def test_a_range_against_the_time_before(store):
     assert folded("--dir", store, *range) == {"always": (2, 2), "at0250": (1, 0), "at0300": (0, 1)}
 
 
+@pytest.mark.parametrize("step", [60, 600, 3600])
+def test_the_seconds_that_a_merged_file_sticks_out_do_not_bring_it_in(tmp_path, step):
+    for index, name in enumerate(["earlier", "before", "shown", "later"], -2):
+        store_profile(tmp_path, NIGHT + index * step + 9, [([name], 1)], seconds=step)
+    range = "--dir", tmp_path, "--since", f"@{NIGHT}", "--until", f"@{NIGHT + step}"
+    base = "--base-since", f"@{NIGHT - step}"
+    for end in (), ("--base-until", f"@{NIGHT}"):
+        assert folded(*range, *base, *end) == {"before": (1, 0), "shown": (0, 1)}
+    assert folded("--dir", tmp_path, "--since", f"@{NIGHT + 2 * step}") == {"later": 1}
+
+
 def test_a_range_that_grows_or_is_empty_says_so(store):
     grown = profd("report", "--dir", store, "--since", f"@{NIGHT + 300}", env=BERLIN)
     assert "grew to 2026-12-24 04:00:00 to 05:00:00 CET" in grown.stderr
