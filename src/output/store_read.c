@@ -44,8 +44,11 @@ int store_scan(const char *directory, store_entries *out, struct error *error)
     if (result == 0)
         result = scan_one(directory, false, out);
     if (result == -ENOENT || result == -ENOTDIR)
-        return error_set(error, ENOENT, "%s holds no stored profiles (profd run writes them)",
-                         directory);
+        return error_set(
+            error, ENOENT,
+            "%s holds no stored profiles (give the dir of profd run, which has " STORE_SUBDIRECTORY
+            "/ in it)",
+            directory);
     if (result < 0)
         error_sys(error, -result, "cannot read the profiles in %s", directory);
     if (result == -EACCES)
@@ -102,6 +105,7 @@ struct held_file {
     struct store_entry entry;
     void *bytes;
     size_t size;
+    int problem; // why it cannot be read, or 0
 };
 typedef VEC(struct held_file) held_files;
 
@@ -129,7 +133,7 @@ static int hold(const char *directory, struct store_entry entry, held_files *fil
     void *bytes = status.st_size ? mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, fd, 0) : "";
     if (bytes == MAP_FAILED)
         return error_sys(error, errno, "cannot read %s", path);
-    vec_push(files, (struct held_file){entry, bytes, status.st_size});
+    vec_push(files, (struct held_file){entry, bytes, status.st_size, 0});
     return 0;
 }
 
@@ -143,10 +147,21 @@ static int hold_next_hour(const char *directory, const store_entries *entries, u
         if (files->count && entry->start / HOUR != files->items[0].entry.start / HOUR)
             break;
         int result = hold(directory, *entry, files, error);
-        if (result < 0)
+        // Such as a bad sector, or a file that root left in the service's store.
+        if (result == -EACCES || result == -EIO)
+            vec_push(files, (struct held_file){*entry, .problem = -result});
+        else if (result < 0)
             return result;
     }
     return 0;
+}
+
+static struct profile *decode(const struct held_file *file, struct error *error)
+{
+    if (!file->problem)
+        return pprof_decode(file->bytes, file->size, error);
+    error_set(error, file->problem, "%s", strerror(file->problem));
+    return NULL;
 }
 
 int store_read(const char *directory, struct store_query query, store_visitor *visit, void *context,
@@ -170,7 +185,7 @@ int store_read(const char *directory, struct store_query query, store_visitor *v
             const struct held_file *file = &files.items[i];
             struct error damage;
             CLEANUP(profile_freep)
-            struct profile *profile = pprof_decode(file->bytes, file->size, &damage);
+            struct profile *profile = decode(file, &damage);
             if (profile) {
                 result = visit(profile, &file->entry, context, error);
                 visited++;

@@ -25,7 +25,7 @@ typedef int store_visitor(const struct profile *profile, const struct store_entr
                           void *context, struct error *error);
 
 // Decodes the selected files one at a time, oldest first, and returns how many were visited. A
-// damaged file is skipped with a message.
+// damaged or unreadable file is skipped with a message.
 int store_read(const char *directory, struct store_query query, store_visitor *visit, void *context,
                struct error *error);
 

@@ -3,6 +3,7 @@
 import gzip
 import os
 import re
+import subprocess
 import time
 from xml.etree import ElementTree
 
@@ -11,7 +12,7 @@ from report_tables import HOSTILE_NAMES, folded, printable
 
 from support.made_up import store_profile, write_profile
 from support.pprof import decode_profile
-from support.profd import profd
+from support.profd import PROFD, profd
 from support.protobuf import encode
 
 pytestmark = pytest.mark.sanitized
@@ -154,6 +155,15 @@ def test_a_damaged_file_is_named_and_in_a_range_skipped(store, tmp_path):
     output.write_text("precious")
     assert damaged.name in profd("report", damaged, "-o", output, status=1).stderr
     assert output.read_text() == "precious"
+
+
+def test_an_unreadable_file_in_a_range_is_skipped(store):
+    closed = sorted(store.glob("v1/*"))[3]
+    closed.chmod(0)
+    plain_root = "setpriv", "--bounding-set=-dac_override,-dac_read_search", "--inh-caps=-all"
+    command = *plain_root, PROFD, "report", "--dir", store, "-f", "folded", "--type", "samples"
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert f"{closed.name}: Permission denied" in result.stderr and "always 22\n" in result.stdout
 
 
 def test_oversized_files_are_refused(tmp_path):
