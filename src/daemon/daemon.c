@@ -76,7 +76,16 @@ bool daemon_has_stored_all(const struct daemon *daemon)
 
 static void prune(struct daemon *daemon)
 {
-    store_prune(daemon->store, daemon->settings->limits, clock_realtime());
+    struct store_limits limits = daemon->settings->limits;
+    enum store_shortage shortage = store_prune(daemon->store, limits, clock_realtime());
+    if (shortage == STORE_AT_MAX_SIZE)
+        log_once(&daemon->said_max_size,
+                 "the store has reached max-size, %s, so profiles go before max-age",
+                 format_size(limits.max_size).text);
+    if (shortage == STORE_AT_MIN_FREE)
+        log_once(&daemon->said_min_free,
+                 "the disk has less room than min-free, %s, so profiles go before max-age",
+                 format_size(limits.min_free).text);
     if (daemon->spool && !daemon->said_backlog_expired &&
         store_stats(daemon->store).expired_waiting)
         log_once(&daemon->said_backlog_expired,

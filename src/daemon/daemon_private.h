@@ -20,7 +20,7 @@ struct daemon {
     uint64_t next_interval, next_compaction;
     uint64_t watchdog_period, next_watchdog;
     struct error write_error;
-    bool said_backlog_expired;
+    bool said_backlog_expired, said_max_size, said_min_free;
 
     // The loop's thread changes these under the mutex, and others read them under it.
     pthread_mutex_t mutex;

@@ -24,6 +24,14 @@ static int check_cpus(const char *text, struct error *error)
     return *text ? cpu_list_parse(text, &list, error) : 0;
 }
 
+// Read as seconds or bytes, a number that was meant as days or megabytes would empty the store.
+static int check_has_unit(const char *text, struct error *error)
+{
+    if (text[strspn(text, "0123456789. ")] || !strpbrk(text, "123456789"))
+        return 0;
+    return error_set(error, EINVAL, "'%.80s' needs a unit, as in 7d or 512M", text);
+}
+
 #define FIELD(name) offsetof(struct daemon_settings, name)
 
 const struct option_spec DAEMON_FLAGS[] = {
@@ -50,11 +58,13 @@ const struct option_spec DAEMON_FLAGS[] = {
     {"dir", 0, OPTION_TEXT, FIELD(dir), "DIR", "/var/lib/profd", "where profiles are stored",
      .check = check_not_empty},
     {"max-size", 0, OPTION_SIZE, FIELD(limits.max_size), "SIZE", "1G",
-     "delete the oldest profiles when all take more than this", .min = KIB},
+     "delete the oldest profiles when all take more than this", .min = KIB,
+     .check = check_has_unit},
     {"max-age", 0, OPTION_DURATION, FIELD(limits.max_age), "TIME", "7d",
-     "delete profiles older than this", .min = SECOND},
+     "delete profiles older than this", .min = SECOND, .check = check_has_unit},
     {"min-free", 0, OPTION_SIZE, FIELD(limits.min_free), "SIZE", "256M",
-     .help = "delete the oldest profiles when the disk has less room than this"},
+     .help = "delete the oldest profiles when the disk has less room than this",
+     .check = check_has_unit},
     UPLOAD_OPTIONS(FIELD(upload)),
     {"listen", 0, OPTION_TEXT, FIELD(listen), "HOST:PORT", "off",
      "serve /, /metrics, /healthz and /debug/pprof/profile over HTTP", .check = listener_check},

@@ -12,6 +12,13 @@ struct store_limits {
     uint64_t max_size, max_age, min_free;
 };
 
+// What made retention delete a profile before its time.
+enum store_shortage {
+    STORE_HAS_ROOM,
+    STORE_AT_MAX_SIZE,
+    STORE_AT_MIN_FREE,
+};
+
 struct store_stats {
     // The present state.
     uint64_t files, bytes;
@@ -36,7 +43,7 @@ int store_add(struct store *store, enum store_kind kind, const struct profile *p
               bool wait_for_upload, struct error *error);
 // Deletes the oldest files until the limits hold. `now` is real time. Only age takes the newest
 // profile of a kind, so that uploads go on when others have filled the disk.
-void store_prune(struct store *store, struct store_limits limits, uint64_t now);
+enum store_shortage store_prune(struct store *store, struct store_limits limits, uint64_t now);
 typedef bool store_interrupted(void *context);
 // Writes one merged file, if any is due, and deletes its parts: 1 if there may be more to do, else
 // 0 or an error. Files that wait are left alone while `uploading`. Gives up, with 0, as soon as

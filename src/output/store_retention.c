@@ -2,23 +2,30 @@
 
 #include <sys/statvfs.h>
 
-// How many bytes must go for both the store's size and the free space to be within their limits.
-static uint64_t excess_bytes(const struct store *store, struct store_limits limits)
+static uint64_t bytes_over_size(const struct store *store, uint64_t max_size)
 {
-    uint64_t size = 0, lacking = 0;
+    uint64_t size = 0;
     VEC_FOREACH (entry, &store->entries)
         size += entry->size;
-    // A file system without a size, such as ramfs, reports no blocks at all.
-    struct statvfs disk;
-    if (statvfs(store->directory, &disk) == 0 && disk.f_blocks)
-        lacking = limits.min_free - MIN(limits.min_free, (uint64_t)disk.f_bavail * disk.f_frsize);
-    return MAX(lacking, size - MIN(size, limits.max_size));
+    return size - MIN(size, max_size);
 }
 
-void store_prune(struct store *store, struct store_limits limits, uint64_t now)
+static uint64_t bytes_lacking(const struct store *store, uint64_t min_free)
+{
+    // A file system without a size, such as ramfs, reports no blocks at all.
+    struct statvfs disk;
+    if (statvfs(store->directory, &disk) < 0 || !disk.f_blocks)
+        return 0;
+    return min_free - MIN(min_free, (uint64_t)disk.f_bavail * disk.f_frsize);
+}
+
+enum store_shortage store_prune(struct store *store, struct store_limits limits, uint64_t now)
 {
     LOCK_SCOPE(&store->mutex);
-    uint64_t excess = excess_bytes(store, limits), newest[STORE_KIND_COUNT] = {0};
+    uint64_t over = bytes_over_size(store, limits.max_size);
+    uint64_t lacking = bytes_lacking(store, limits.min_free);
+    uint64_t excess = MAX(over, lacking), newest[STORE_KIND_COUNT] = {0};
+    enum store_shortage shortage = STORE_HAS_ROOM;
     VEC_FOREACH (entry, &store->entries)
         newest[entry->kind] = entry->first;
 
@@ -30,6 +37,8 @@ void store_prune(struct store *store, struct store_limits limits, uint64_t now)
         bool must_go = is_too_old || (excess && entry->first != newest[entry->kind]);
         if (must_go && store_unlink(store, entry) == 0) {
             excess -= MIN(excess, entry->size);
+            if (!is_too_old)
+                shortage = over >= lacking ? STORE_AT_MAX_SIZE : STORE_AT_MIN_FREE;
             store->stats.expired++;
             store->stats.expired_waiting += entry->waiting;
         } else {
@@ -37,4 +46,5 @@ void store_prune(struct store *store, struct store_limits limits, uint64_t now)
         }
     }
     store->entries.count = kept;
+    return shortage;
 }

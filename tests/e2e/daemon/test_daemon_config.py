@@ -90,6 +90,8 @@ def test_a_mistake_names_file_line_and_cure(check, tmp_path):
         ("protocol = pyroscop", "did you mean pyroscope?"),
         ("interval = 1ms", "use at least 100ms"),
         ("max-size = lots", "max-size: 'lots'"),
+        ("max-size = 2000", "needs a unit"),
+        ("max-age = 7", "needs a unit"),
         ("listen = 9466", "HOST:PORT"),
         ("cpus = 3-1", "not a list of CPUs"),
         ("dir = '/srv", "quote"),

@@ -157,15 +157,15 @@ static void retention_takes_the_oldest_and_only_its_own(void **state)
 
     struct store_limits limits = NO_LIMITS;
     limits.max_age = 8 * HOUR;
-    store_prune(store, limits, MIDNIGHT + 10 * HOUR);
+    assert_int_equal(store_prune(store, limits, MIDNIGHT + 10 * HOUR), STORE_HAS_ROOM);
     assert_int_equal(files_on_disk(*state), 8);
     assert_int_equal(store_stats(store).expired_waiting, 1);
     limits.max_size = store_stats(store).bytes / 2;
-    store_prune(store, limits, 0);
+    assert_int_equal(store_prune(store, limits, 0), STORE_AT_MAX_SIZE);
     assert_int_equal(total(*state, (struct store_query){STORE_CPU, MIDNIGHT + 5 * HOUR, 0}), 4);
     assert_int_equal(files_on_disk(*state), 4);
     limits.min_free = INT64_MAX;
-    store_prune(store, limits, 0);
+    assert_int_equal(store_prune(store, limits, 0), STORE_AT_MIN_FREE);
     assert_int_equal(files_on_disk(*state), 1);
     store_prune(store, limits, MIDNIGHT + DAY);
     assert_int_equal(files_on_disk(*state), 0);
