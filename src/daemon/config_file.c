@@ -66,30 +66,41 @@ static char *next_line(char *out, int size, void *context)
     return out;
 }
 
-// 1 if the value was quoted, 0 if not.
-static int isolate_value(char **value, struct error *error)
+// Cuts a quoted text off the start of `*rest`: 1 if there is one, 0 if not. In a list it may end
+// before a comma, and then `*rest` is what follows that; else it becomes NULL.
+static int take_quoted(char **rest, bool in_list, char **text, struct error *error)
 {
-    char *start = skip_blanks(*value);
+    char *start = skip_blanks(*rest);
     for (size_t i = 0; i < ARRAY_SIZE(quotes); i++) {
         if (!text_after(start, quotes[i][0]))
             continue;
-        *value = start + strlen(quotes[i][0]);
-        for (char *end = *value; (end = strstr(end, quotes[i][1])); end++) {
-            const char *after = skip_blanks(end + strlen(quotes[i][1]));
-            if (!*after || starts_comment(after)) {
+        *text = start + strlen(quotes[i][0]);
+        for (char *end = *text; (end = strstr(end, quotes[i][1])); end++) {
+            char *after = skip_blanks(end + strlen(quotes[i][1]));
+            if (!*after || starts_comment(after) || (in_list && *after == ',')) {
+                *rest = *after == ',' ? after + 1 : NULL;
                 *end = '\0';
                 return 1;
             }
         }
         return error_set(error, EINVAL, "the value starts with a quote but does not end with one");
     }
-    for (char *next = *value; *next; next++) {
-        if (skip_blanks(next) != next && starts_comment(skip_blanks(next))) {
-            *next = '\0';
-            break;
-        }
-    }
-    *value = trim(*value);
+    return 0;
+}
+
+// Cuts off the whole value, or the next item of a list. `*rest` becomes NULL after the last.
+static int take_item(char **rest, bool in_list, char **item, struct error *error)
+{
+    int result = take_quoted(rest, in_list, item, error);
+    if (result)
+        return MIN(result, 0);
+    char *start = *rest, *end = start;
+    while (*end && !(in_list && *end == ',') &&
+           !(skip_blanks(end) != end && starts_comment(skip_blanks(end))))
+        end++;
+    *rest = *end == ',' ? end + 1 : NULL;
+    *end = '\0';
+    *item = trim(start);
     return 0;
 }
 
@@ -105,22 +116,20 @@ static void reset(const struct option_spec *key, void *settings)
 static int set_value(const struct option_spec *key, void *settings, char *value,
                      struct error *error)
 {
-    int is_quoted = isolate_value(&value, error);
-    if (is_quoted < 0)
-        return is_quoted;
-    if (!*value) {
-        reset(key, settings);
-        return 0;
-    }
     // "a, b" would otherwise be one item that matches nothing. A header's commas are its own.
-    if (key->kind != OPTION_LIST || is_quoted || text_equal(key->name, "header"))
-        return option_set(key, settings, value, error);
-    int result = 0;
-    for (char *item; result == 0 && (item = strsep(&value, ","));) {
-        if (*trim(item))
-            result = option_set(key, settings, trim(item), error);
+    bool in_list = key->kind == OPTION_LIST && !text_equal(key->name, "header"), is_empty = true;
+    for (char *item; value;) {
+        int result = take_item(&value, in_list, &item, error);
+        if (result == 0 && *item) {
+            is_empty = false;
+            result = option_set(key, settings, item, error);
+        }
+        if (result < 0)
+            return result;
     }
-    return result;
+    if (is_empty)
+        reset(key, settings);
+    return 0;
 }
 
 static int set_key(struct parser *parser, const char *written)
@@ -197,8 +206,8 @@ int config_file_read(const char *path, const struct option_spec *keys, void *set
 char *config_file_quote(const char *value)
 {
     AUTO_FREE char *copy = xasprintf(" %s", value);
-    char *read_back = copy;
-    if (isolate_value(&read_back, NULL) == 0 && text_equal(read_back, value) && !strchr(value, ','))
+    char *rest = copy, *read_back;
+    if (take_item(&rest, true, &read_back, NULL) == 0 && text_equal(read_back, value))
         return xstrdup(value);
     const char *quote = strchr(value, '"') ? "'" : "\"";
     return xasprintf("%s%s%s", quote, value, quote);

@@ -62,6 +62,8 @@ def test_files_as_people_save_them_give_the_same_settings(check):
         PLAIN.replace(" = ", ": "),
         PLAIN.replace(" = ", "\u00a0=\u00a0"),
         PLAIN.replace("eu\nlabel = ", "eu, "),
+        PLAIN.replace("region=eu\nlabel = tier=web", "\"region=eu\" , 'tier=web', # a, b"),
+        PLAIN.replace("eu\nlabel = tier=web", 'eu,"tier=web"'),
         each_line(r"^", "\t  "),
         each_line(r"^\[.*\n", ""),
         each_line(r"(.)$", r"\1  # why; and how"),
