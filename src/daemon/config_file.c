@@ -9,6 +9,7 @@
 #include "base/text.h"
 
 #define MAX_FILE_SIZE MIB
+#define MAX_SHOWN_KEY 24
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 // A space and a tab, and those that come with text pasted from a web page.
@@ -144,7 +145,11 @@ static int set_key(struct parser *parser, const char *written)
         name[strcspn(name, " \t")] = '\0';
         if (options_find(parser->keys, name))
             return error_set(parser->error, EINVAL, "expected %s = VALUE", name);
-        return error_set(parser->error, EINVAL, "unknown key '%.40s' (did you mean %s?)", name,
+        // It may be a token or a password that has slipped onto a line of its own.
+        if (strlen(name) > MAX_SHOWN_KEY || name[strspn(name, "abcdefghijklmnopqrstuvwxyz-.")])
+            return error_set(parser->error, EINVAL, "unknown key (did you mean %s?)",
+                             options_nearest(parser->keys, name));
+        return error_set(parser->error, EINVAL, "unknown key '%s' (did you mean %s?)", name,
                          options_nearest(parser->keys, name));
     }
     char *value = parser->line + strcspn(parser->line, "=:") + 1;

@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "base/units.h"
 
 #define HIDDEN "***"
 #define HEADER_NAME_PUNCTUATION "!#$%&'*+-.^_`|~"
@@ -42,8 +43,14 @@ int upload_check_url(const char *text, struct error *error)
         return error_set(error, EINVAL,
                          "the URL is ambiguous (in a password or path, write @ as %%40; in a "
                          "password, write / ? and # as %%2F, %%3F and %%23)");
-    if (strcspn(at ? at + 1 : authority, ":/?#") == 0)
+    const char *host = at ? at + 1 : authority;
+    if (strcspn(host, ":/?#") == 0)
         return error_set(error, EINVAL, "the URL names no host");
+    AUTO_FREE char *address = xstrndup(host, strcspn(host, "/?#"));
+    const char *colon = strchr(strchr(address, ']') ?: address, ':');
+    uint64_t port;
+    if (colon && colon[1] && parse_number(colon + 1, 1, UINT16_MAX, &port, NULL) < 0)
+        return error_set(error, EINVAL, "the URL's port is not a number from 1 to 65535");
     return 0;
 }
 
@@ -131,7 +138,7 @@ static char *hide_in_url(const char *url)
 
 char *upload_hide_secrets(const char *key, const char *value)
 {
-    if (text_equal(key, "upload"))
+    if (text_equal(key, "upload") || text_equal(key, "debuginfod"))
         return hide_in_url(value);
     if (text_equal(key, "header"))
         return xasprintf("%.*s: " HIDDEN, (int)strcspn(value, ": "), value);

@@ -100,6 +100,8 @@ def test_a_mistake_names_file_line_and_cure(check, tmp_path):
         ("frequency 5", "expected KEY = VALUE"),
         ("upload https://me:hunter2@host", "expected upload = VALUE"),
         ("header = hunter2", "NAME: VALUE"),
+        ("hunter2==", "unknown key"),
+        ("upload = http://me:hunter2@host:99999", "port"),
         ("[store", "expected KEY = VALUE"),
         ("check = true", "unknown key"),
     ]:
@@ -127,6 +129,7 @@ def test_later_files_win_and_flags_win_over_all(check, tmp_path):
 def test_check_shows_no_secret_and_finds_missing_files(check, tmp_path):
     output = check("upload = https://me:hunter2@host/\nheader = X-Key: hunter2, hunter2\n")
     assert "hunter2" not in output and len(values(output, "header")) == 1
+    assert "hunter2" not in check("debuginfod = https://me:hunter2@host/")
     missing = tmp_path / "missing"
     assert str(missing) in check(f"listen = [::1]:1\nlisten-token-file = {missing}", status=2)
     assert str(missing) in profd("run", "--check", "--config", missing, status=2).stderr
