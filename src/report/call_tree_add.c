@@ -217,14 +217,6 @@ static int choose_column(struct call_tree *tree, const struct profile *profile, 
     return column;
 }
 
-static void add_counter(uint64_t *sum, const char *comment, const char *prefix)
-{
-    const char *number = text_after(comment, prefix);
-    uint64_t count;
-    if (number && parse_number(number, 0, INT64_MAX, &count, NULL) == 0)
-        *sum += count;
-}
-
 static void add_header(struct call_side *side, const struct profile *profile)
 {
     side->profiles++;
@@ -235,8 +227,10 @@ static void add_header(struct call_side *side, const struct profile *profile)
         side->end = MAX(side->end, bounded_sum(start, MAX(profile->duration_nanos, 0)));
     }
     VEC_FOREACH (id, &profile->comments) {
-        add_counter(&side->lost, profile_string(profile, *id), PROFILE_LOST_COMMENT);
-        add_counter(&side->truncated, profile_string(profile, *id), PROFILE_TRUNCATED_COMMENT);
+        const char *number = text_after(profile_string(profile, *id), PROFILE_LOST_COMMENT);
+        uint64_t count;
+        if (number && parse_number(number, 0, INT64_MAX, &count, NULL) == 0)
+            side->lost += count;
     }
 }
 

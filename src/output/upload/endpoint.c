@@ -1,16 +1,11 @@
 #include "output/upload/endpoint.h"
 
-#include <ctype.h>
-#include <fcntl.h>
-
-#include "base/file.h"
+#include "base/secret_file.h"
 #include "base/text.h"
 #include "output/upload/secrets.h"
 
 // Above the header limits of common servers.
 #define MAX_TOKEN_SIZE (64 * KIB)
-#define UTF8_BOM "\xef\xbb\xbf"
-#define WHITE_SPACE " \t\r\n"
 
 static const char *const PROXY_VARIABLES[] = {"http_proxy", "https_proxy", "HTTPS_PROXY",
                                               "all_proxy", "ALL_PROXY"};
@@ -56,33 +51,6 @@ static int take_url(struct endpoint *endpoint, const struct libcurl *curl, const
     return 0;
 }
 
-// A string to free, or NULL.
-static char *read_token(const char *path, struct error *error)
-{
-    AUTO_BUFFER file = {0};
-    buffer_puts(&file, "");
-    // Without O_NONBLOCK, a named pipe would hold the thread past any deadline.
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    int result = fd < 0 ? -errno : fd_read_all(fd, MAX_TOKEN_SIZE, &file);
-    if (result < 0) {
-        error_sys(error, -result, "cannot read the token-file %s", path);
-        return NULL;
-    }
-    const char *start = text_after(file.data, UTF8_BOM) ?: file.data;
-    start += strspn(start, WHITE_SPACE);
-    const char *end = file.data + file.size;
-    while (end > start && isspace((uint8_t)end[-1]))
-        end--;
-    bool is_one_line = end > start;
-    for (const char *next = start; next < end; next++)
-        is_one_line &= !iscntrl((uint8_t)*next);
-    if (!is_one_line) {
-        error_set(error, EINVAL, "the token-file %s must hold the token alone, on one line", path);
-        return NULL;
-    }
-    return xstrndup(start, end - start);
-}
-
 static void add_unless_present(string_list *headers, const char *header)
 {
     size_t length = strcspn(header, ":") + 1;
@@ -95,7 +63,7 @@ static void add_unless_present(string_list *headers, const char *header)
 
 static int take_token(struct endpoint *endpoint, const char *path, struct error *error)
 {
-    AUTO_FREE char *token = read_token(path, error);
+    AUTO_FREE char *token = secret_file_read("token-file", path, MAX_TOKEN_SIZE, error);
     if (!token)
         return -EINVAL;
     secrets_add(&endpoint->secrets, token);
