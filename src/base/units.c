@@ -14,9 +14,12 @@ struct unit {
 };
 
 static const struct unit time_units[] = {
-    {"d", DAY},          {"h", HOUR},         {"m", MINUTE}, {"s", SECOND},
-    {"ms", MILLISECOND}, {"us", MICROSECOND}, {"ns", 1},     {"w", 7 * DAY},
-    {"min", MINUTE},     {"sec", SECOND},     {"", SECOND},  {NULL, 0},
+    {"d", DAY},          {"h", HOUR},         {"m", MINUTE},       {"s", SECOND},
+    {"ms", MILLISECOND}, {"us", MICROSECOND}, {"ns", 1},           {"w", 7 * DAY},
+    {"min", MINUTE},     {"sec", SECOND},     {"", SECOND},        {"second", SECOND},
+    {"seconds", SECOND}, {"minute", MINUTE},  {"minutes", MINUTE}, {"hour", HOUR},
+    {"hours", HOUR},     {"day", DAY},        {"days", DAY},       {"week", 7 * DAY},
+    {"weeks", 7 * DAY},  {NULL, 0},
 };
 
 static const struct unit size_units[] = {

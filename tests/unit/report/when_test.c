@@ -18,10 +18,19 @@ static uint64_t when(const char *text, uint64_t after)
 
 static void times_read_as_people_type_them(UNUSED void **state)
 {
-    const char *same[] = {"03:10",       "3:10:00",     "2026-12-24 03:10",
-                          "today 03:10", "5h50m",       "2026-12-24T02:10:00Z",
-                          "-350m",       "350m ago",    "2026-12-23t21:10:00.000-05:00",
-                          "02:10 UTC",   "@1798078200", "2026-12-24 07:40+0530"};
+    const char *same[] = {"03:10",
+                          "3:10:00",
+                          "2026-12-24 03:10",
+                          "today 03:10",
+                          "5h50m",
+                          "2026-12-24T02:10:00Z",
+                          "-350m",
+                          "350m ago",
+                          "350 minutes ago",
+                          "2026-12-23t21:10:00.000-05:00",
+                          "02:10 UTC",
+                          "@1798078200",
+                          "2026-12-24 07:40+0530"};
     for (size_t i = 0; i < ARRAY_SIZE(same); i++)
         assert_int_equal(when(same[i], 0), MIDNIGHT + 190 * MINUTE);
     assert_int_equal(when("yesterday", 0), MIDNIGHT - DAY);
