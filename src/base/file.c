@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <stdlib.h>
 
 #define MIN_READ_SIZE (4 * KIB)
@@ -46,4 +47,10 @@ int file_read_number(const char *path, long *out)
     char *end;
     *out = strtol(text.data ? text.data : "", &end, 10);
     return text.data && end != text.data ? 0 : -EINVAL;
+}
+
+uid_t fd_owner(int fd)
+{
+    struct stat status;
+    return fstat(fd, &status) == 0 ? status.st_uid : (uid_t)-1;
 }

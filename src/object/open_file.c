@@ -20,7 +20,7 @@ struct open_file *open_file_new(int fd)
         return NULL;
     }
     struct open_file *file = NEW(struct open_file);
-    *file = (struct open_file){.fd = fd, .root = -1, .stamp = stamp, .references = 1};
+    *file = (struct open_file){.fd = fd, .root = -1, .owner = fd_owner(fd), .stamp = stamp, .references = 1};
     // An overlay may lie on FUSE.
     file->close_can_hang = fstatfs(fd, &system) < 0 || system.f_type == FUSE_SUPER_MAGIC ||
                            system.f_type == OVERLAYFS_SUPER_MAGIC;
@@ -42,8 +42,10 @@ struct open_file *open_file_copy(const struct open_file *file)
         !file_stamp_holds(file->fd, &file->stamp))
         return NULL;
     struct open_file *copy = adopt_copy(TAKE_FD(fd));
-    if (copy && file->root >= 0)
-        copy->root = fcntl(file->root, F_DUPFD_CLOEXEC, 0);
+    if (copy) {
+        copy->owner = file->owner;
+        copy->root = file->root >= 0 ? fcntl(file->root, F_DUPFD_CLOEXEC, 0) : -1;
+    }
     return copy;
 }
 

@@ -139,6 +139,7 @@ static void name_region(struct assembler *assembler, const struct batch *batch, 
     if (region->file) {
         file.fd = region->file->fd;
         file.root = region->file->root;
+        file.owner = region->file->owner;
         file.stamp = region->file->stamp;
     }
     uint32_t mapping = profile_location(assembler->profile, locations->items[0])->mapping;

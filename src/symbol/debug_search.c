@@ -151,8 +151,14 @@ static bool is_public(int root, const char *path, const struct stat *status)
            found.st_ino == status->st_ino;
 }
 
-static int open_candidate(const struct debug_place *place, const struct candidate *candidate,
-                          int process_root)
+// Any user can mount a shared library at a path of their own, and put a debug file beside it.
+static bool may_describe(uid_t author, const struct debug_place *place)
+{
+    return author == place->owner || author == 0 || author == geteuid();
+}
+
+static int open_candidate(const struct debug_place *place, enum debug_kind kind,
+                          const struct candidate *candidate, int process_root)
 {
     int root = candidate->realm == REALM_PROCESS ? process_root : AT_FDCWD;
     AUTO_CLOSE int handle = locate(root, candidate->path);
@@ -160,7 +166,10 @@ static int open_candidate(const struct debug_place *place, const struct candidat
     if (handle < 0 || fstat(handle, &status) < 0 || !S_ISREG(status.st_mode) ||
         status.st_size < EI_NIDENT)
         return -1;
-    if (candidate->realm != REALM_CHOSEN && place->owner != 0 && status.st_uid != place->owner &&
+    bool is_chosen = candidate->realm == REALM_CHOSEN;
+    if (!is_chosen && kind != DEBUG_BINARY && !may_describe(status.st_uid, place))
+        return -1;
+    if (!is_chosen && place->owner != 0 && status.st_uid != place->owner &&
         !is_public(root, candidate->path, &status))
         return -1;
     AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", handle);
@@ -182,7 +191,7 @@ int debug_search_next(const struct debug_place *place, struct debug_query *query
     while (fd < 0 && query->cursor < list.count) {
         struct candidate *candidate = &list.items[query->cursor++];
         if (candidate->realm != REALM_PROCESS || root >= 0)
-            fd = open_candidate(place, candidate, root);
+            fd = open_candidate(place, query->kind, candidate, root);
         if (fd >= 0)
             *path = TAKE_PTR(candidate->path);
     }

@@ -18,5 +18,6 @@ struct debug_place {
 // free. Returns -1 when there are no more. It blocks for as long as a file system does.
 //
 // The binary's owner chooses the names in it, and perhaps the symbolic links beside it. So outside
-// `directories`, only an ELF file that is this owner's, or that anyone can read, is given.
+// `directories`, only an ELF file that is this owner's, or that anyone can read, is given. A debug
+// file must also belong to that owner, to root or to the caller.
 int debug_search_next(const struct debug_place *place, struct debug_query *query, char **path);

@@ -162,6 +162,7 @@ int catalog_find(struct catalog *catalog, const struct profile *profile,
     if (!hunt.id.size && profile->time_nanos &&
         file->stamp.modified > (uint64_t)profile->time_nanos + profile->duration_nanos)
         return error_set(error, ESTALE, "it has no build ID, and is newer than the profile");
+    file->owner = fd_owner(fd);
     file->fd = TAKE_FD(fd);
     return 0;
 }

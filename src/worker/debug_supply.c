@@ -1,7 +1,6 @@
 #include "worker/debug_supply.h"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -127,16 +126,14 @@ static int open_next(void *context, struct debug_query *query)
 {
     struct debug_errand *errand = context;
     struct debug_supply *supply = errand->supply;
-    struct statx status;
     free(TAKE_PTR(errand->candidate));
-    if (errand->has_hung || query->cursor == AFTER_DOWNLOAD ||
-        statx(errand->fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_UID, &status) < 0)
+    if (errand->has_hung || query->cursor == AFTER_DOWNLOAD)
         return -1;
     struct debug_place place = {.path = errand->path,
                                 .debug_path = errand->debug_path,
                                 .pid = errand->pid,
                                 .root = errand->root,
-                                .owner = status.stx_uid};
+                                .owner = errand->owner};
     int fd = debug_finder_next(supply->finder, &place, query, &errand->candidate, SEARCH_TIMEOUT,
                                &supply->deadline);
     if (fd != -ETIMEDOUT)

@@ -23,6 +23,7 @@ struct debug_errand {
     const char *path, *debug_path; // as in `debug_place`
     pid_t pid;
     int root;
+    uid_t owner;
     bool has_hung; // a file system did not answer, so no more is tried
 
     struct build_id awaited; // a download that has yet to come

@@ -168,6 +168,7 @@ void namer_name(struct namer *namer, struct profile *profile, uint32_t mapping_i
         .debug_path = file->debug_path,
         .pid = file->pid,
         .root = file->root,
+        .owner = file->owner,
         .has_hung = job.cached->search_hung,
     };
     if (file->fd >= 0 && job.cached->awaited && namer_download(namer, job.cached->awaited)) {

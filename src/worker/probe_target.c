@@ -39,6 +39,7 @@ static int find_sites(struct probe_target *target, const struct build_id *expect
     struct debug_errand errand = {
         .supply = debug_supply_new(&(struct debug_supply_options){.directories = debug_dirs}),
         .fd = target->fd,
+        .owner = fd_owner(target->fd),
         .path = real_path ? real_path : target->path,
     };
     AUTO_BUFFER request = {0};

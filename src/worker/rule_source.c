@@ -58,8 +58,14 @@ static void ask_worker(struct rule_source *source, struct object *object, const 
     struct unwind_request request = {object->id, object->file->stamp, offset};
     bool is_paused = clock_monotonic() < source->next_search;
     struct debug_errand errand = {
-        source->supply, object->file->fd,           path,
-        .pid = pid,     .root = object->file->root, .has_hung = is_paused};
+        .supply = source->supply,
+        .fd = object->file->fd,
+        .path = path,
+        .pid = pid,
+        .root = object->file->root,
+        .owner = object->file->owner,
+        .has_hung = is_paused,
+    };
     int result = debug_relay_call(source->worker, &request, sizeof(request), &errand,
                                   &source->reply, sizeof(struct unwind_reply), ANSWER_TIMEOUT);
     if (errand.has_hung && !is_paused)

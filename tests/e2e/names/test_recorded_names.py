@@ -71,6 +71,19 @@ def test_debug_file_is_found_in_the_containers_root(compiled, tmp_path):
     assert profile.share(has_chain) > 0.3
 
 
+@pytest.mark.parametrize(
+    ("owner", "author", "is_used"), [(12345, 12345, True), (12345, 0, False), (0, 12345, False)]
+)
+def test_private_debug_file_serves_only_its_owner(compiled, tmp_path, owner, author, is_used):
+    # A binary this fresh is read through a copy, which is profd's own.
+    stripped, debug = split_debug(compiled("inlined.c", "-g"), tmp_path)
+    os.chown(stripped.path, owner, owner)
+    os.chown(debug, author, author)
+    debug.chmod(0o600)
+    profile, _ = record_program(tmp_path, stripped.path, 100)
+    assert any(has_chain(sample) for sample in profile.samples) == is_used
+
+
 def test_cfi_in_a_debug_file_makes_stacks_whole(compiled, tmp_path):
     flags = ["-g", "-fno-asynchronous-unwind-tables", "-fomit-frame-pointer"]
     stripped, debug = split_debug(compiled("sorts.c", *flags), tmp_path, link=False)
