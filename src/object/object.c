@@ -1,5 +1,7 @@
 #include "object/object.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
 #include <xxhash.h>
 
 #include "base/clock.h"
@@ -13,6 +15,9 @@
 #define UNUSED_CLOSE_DELAY (2 * SECOND)
 // No record tells of munmap, so a file that seems to be mapped may not be.
 #define IDLE_CLOSE_DELAY (30 * SECOND)
+// Files that were sampled this lately are checked for changes, once those have come to rest.
+#define WATCH_TIME (2 * SECOND)
+#define REST_TIME (200 * MILLISECOND)
 
 // An edit-build-run loop overwrites its program in place, before the last samples have been named.
 #define FRESH_FILE_AGE (5 * MINUTE)
@@ -127,11 +132,26 @@ static void evict_unused(struct object_cache *cache)
         free_object(u64map_remove(&cache->objects, hash_identity(&unused.items[i]->identity)));
 }
 
+// The workers refuse such a file, if only `touch` was run on it; opened anew, it is another object.
+// Asks only the kernel's cache, so it cannot hang.
+static bool was_modified(const struct object *object)
+{
+    struct statx status;
+    if (object->file->is_copy || (object->has_facts && !object->facts.machine) ||
+        statx(object->file->fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_MTIME | STATX_CTIME,
+              &status) < 0)
+        return false;
+    uint64_t modified = status.stx_mtime.tv_sec * SECOND + status.stx_mtime.tv_nsec;
+    uint64_t changed = status.stx_ctime.tv_sec * SECOND + status.stx_ctime.tv_nsec;
+    return modified != object->file->stamp.modified && clock_realtime() - changed > REST_TIME;
+}
+
 void object_cache_sweep(struct object_cache *cache, uint64_t now)
 {
     for (size_t i = cache->open.count; i-- > 0;) {
         const struct object *object = cache->open.items[i];
-        if (object->last_used + (object->users ? IDLE_CLOSE_DELAY : UNUSED_CLOSE_DELAY) < now)
+        if (object->last_used + (object->users ? IDLE_CLOSE_DELAY : UNUSED_CLOSE_DELAY) < now ||
+            (object->last_used + WATCH_TIME > now && was_modified(object)))
             close_object(cache, i);
     }
     if (cache->objects.count > MAX_UNUSED_OBJECTS)

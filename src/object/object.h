@@ -43,7 +43,8 @@ struct object *object_cache_add(struct object_cache *cache, const struct object_
                                 struct open_file *file, uint64_t now);
 // Whether a file should be copied, because it is likely to be overwritten while it is needed.
 bool object_cache_wants_copy(const struct object_cache *cache, const struct file_stamp *stamp);
-// Closes idle files, so that profd pins no deleted file or mount, and evicts past the bound.
+// Closes idle files, so that profd pins no deleted file or mount, and modified ones. Evicts past
+// the bound.
 void object_cache_sweep(struct object_cache *cache, uint64_t now);
 size_t object_cache_count(const struct object_cache *cache);
 size_t object_cache_open_count(const struct object_cache *cache);

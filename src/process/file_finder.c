@@ -105,7 +105,7 @@ static uint64_t wall_time_of(uint64_t monotonic)
 }
 
 static struct opening *plan_opening(const struct file_finder *finder, const struct process *process,
-                                    const struct mapping *mapping)
+                                    const struct mapping *mapping, uint64_t now)
 {
     const struct backing *backing = mapping->backing;
     const struct process *parent = process_table_find(finder->processes, process->parent);
@@ -122,6 +122,7 @@ static struct opening *plan_opening(const struct file_finder *finder, const stru
         .neighbours = {process->parent, parent ? parent->parent : 0,
                        finder->members[process->mount_namespace % NAMESPACE_SLOTS]},
         .mapped_at = wall_time_of(mapping->mapped_at),
+        .in_use_at = wall_time_of(now),
     };
     return opening;
 }
@@ -130,7 +131,7 @@ static struct object *open_anew(struct file_finder *finder, const struct process
                                 const struct mapping *mapping, uint64_t now)
 {
     struct backing *backing = mapping->backing;
-    struct opening *opening = plan_opening(finder, process, mapping);
+    struct opening *opening = plan_opening(finder, process, mapping, now);
     uint64_t started_at = clock_monotonic();
     if (!run_in_time(finder, open_now, opening, backing))
         return NULL;

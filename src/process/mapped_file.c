@@ -12,6 +12,8 @@
 
 // openat2 gives up when a rename races with it.
 #define MAX_OPEN_ATTEMPTS 4
+// The times of files lag by up to a tick of the kernel's clock.
+#define FILE_TIME_SLACK (20 * MILLISECOND)
 
 enum route {
     THROUGH_MAPPING,
@@ -49,13 +51,17 @@ static bool maps_alike(int fd, const struct maps_entry *mapping)
 }
 
 // A file that was overwritten keeps its inode, and a new one often gets a deleted one's number.
-static bool changed_since(const struct stat *status, uint64_t mapped_at, enum route route)
+static bool has_changed(const struct stat *status, const struct mapped_file_request *request,
+                        enum route route)
 {
-    uint64_t changed = clock_from_timespec(status->st_ctim);
+    uint64_t changed = clock_from_timespec(status->st_ctim), mapped_at = request->mapped_at;
     if (!mapped_at || changed <= mapped_at || changed > clock_realtime())
         return false;
+    if (route != THROUGH_MAPPING)
+        return true;
     // Deleting a file changes its ctime too, but then only the mapping leads to it.
-    return route != THROUGH_MAPPING || clock_from_timespec(status->st_mtim) > mapped_at;
+    return clock_from_timespec(status->st_mtim) > mapped_at &&
+           changed + FILE_TIME_SLACK > request->in_use_at;
 }
 
 // Takes an O_PATH descriptor, since really opening a device or a FIFO has effects.
@@ -66,7 +72,7 @@ static int verify(int found, enum route route, const struct mapped_file_request 
         return -errno;
     AUTO_CLOSE int located = found;
     if (fstat(located, status) < 0 || !S_ISREG(status->st_mode) ||
-        changed_since(status, request->mapped_at, route))
+        has_changed(status, request, route))
         return -ESTALE;
     char self[48];
     snprintf(self, sizeof(self), "/proc/thread-self/fd/%d", located);

@@ -15,6 +15,9 @@ struct mapped_file_request {
     pid_t neighbours[MAPPED_FILE_MAX_NEIGHBOURS];
     // When the mapping was made, by the wall clock; 0 if it is known to be there still.
     uint64_t mapped_at;
+    // A later time at which the process had it, or 0. A mapping shows whatever is written to its
+    // file, so a change before this time makes no difference.
+    uint64_t in_use_at;
 };
 
 // Returns a descriptor for reading, or a negative errno.

@@ -4,6 +4,8 @@ import os
 import shutil
 import signal
 import subprocess
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -94,6 +96,27 @@ def test_a_binary_that_left_its_path_keeps_its_names(named, spawn, tmp_path, fat
     profile = record_for_a_while(tmp_path, process, "--maps", maps)
     assert_own_names(profile, "first")
     assert profile.mappings[0].file == str(path)
+
+
+def test_a_binary_that_is_touched_while_it_runs_gets_its_names_back(named, spawn, tmp_path):
+    path = shutil.copy(named("first"), tmp_path / "program")
+    # Too large to be copied when it is first seen.
+    os.truncate(path, 64 << 20)
+    process = start_endless(spawn, path)
+    with recording(tmp_path / "touched.pb.gz", "-p", process.pid, "-F", 499) as recorder:
+
+        def descriptors():
+            with suppress(FileNotFoundError):
+                return {os.readlink(fd) for fd in Path(f"/proc/{recorder.pid}/fd").iterdir()}
+
+        wait_until(lambda: str(path) in (descriptors() or ()))
+        os.utime(path)
+        time.sleep(2)
+        start = cpu_ticks(process.pid)
+        wait_until(lambda: cpu_ticks(process.pid) > start + 30)
+    profile = read_profile(tmp_path / "touched.pb.gz")
+    assert len([m for m in profile.mappings if m.file == str(path)]) == 2
+    samples_in(profile, "first", at_least=100)
 
 
 def test_a_program_in_a_memfd_has_names(lives, named, tmp_path):
