@@ -2,6 +2,7 @@
 // outlives its descriptor. The cache and its objects belong to one thread.
 #pragma once
 
+#include "base/pacing.h"
 #include "object/elf_file.h"
 #include "object/open_file.h"
 
@@ -26,10 +27,15 @@ struct object {
     bool has_facts;
     bool was_examined; // for a language runtime
     void *runtime;     // what was found then, or NULL; it is freed with the object
-    bool is_set_aside; // it killed or hung a worker
+    struct backoff set_aside; // it killed or hung a worker
     unsigned users;    // its holders count themselves here; without any it may be evicted
     uint64_t last_used;
 };
+
+static inline bool object_is_set_aside(const struct object *object)
+{
+    return object->set_aside.failures && clock_monotonic() < object->set_aside.until;
+}
 
 struct object_cache;
 

@@ -66,7 +66,7 @@ uint32_t batch_add_region(struct batch *batch, struct mapping *mapping, pid_t pi
     region->pid = pid;
     if (object)
         region->build_id = object->facts.build_id;
-    if (object && object->file && !object->is_set_aside && !region->file)
+    if (object && object->file && !object_is_set_aside(object) && !region->file)
         region->file = open_file_ref(object->file);
     mapping->memo = (struct memo){batch->epoch, id};
     return id;

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/intern.h"
+#include "base/pacing.h"
 #include "base/text.h"
 
 // A host that keeps reloading a busy module must not keep us reading kallsyms: after a few reads
@@ -20,7 +21,7 @@ struct kernel_images {
     char *root;
     struct kernel_image core;
     image_list modules;     // by address
-    uint64_t rereads_until; // the monotonic time at which the rereads so far are paid for
+    struct debt rereads;
 };
 
 struct module_symbol {
@@ -185,9 +186,9 @@ void kernel_images_list_modules(struct kernel_images *images)
 static bool may_reread(struct kernel_images *images)
 {
     uint64_t now = clock_monotonic();
-    if (images->rereads_until > now + (REREAD_BURST - 1) * REREAD_INTERVAL)
+    if (debt_exceeds(&images->rereads, (REREAD_BURST - 1) * REREAD_INTERVAL, now))
         return false;
-    images->rereads_until = MAX(images->rereads_until, now) + REREAD_INTERVAL;
+    debt_add(&images->rereads, REREAD_INTERVAL, now);
     return true;
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/intern.h"
+#include "base/pacing.h"
 #include "base/reader.h"
 #include "base/u64map.h"
 #include "object/elf_file.h"
@@ -19,6 +20,7 @@ struct named_file {
     uint64_t id;
     uint64_t last_use;
     enum names_effort effort;
+    struct backoff demotion; // how long a failure keeps the effort down
     bool was_read, has_lines, search_hung;
     struct build_id *awaited;       // a debug file that may yet be downloaded
     bool must_reopen;               // since it was

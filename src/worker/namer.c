@@ -9,6 +9,8 @@
 // Gigabytes of DWARF take seconds to inflate and index; a symbol table takes milliseconds.
 #define LINES_TIMEOUT (20 * SECOND)
 #define NAMES_TIMEOUT (5 * SECOND)
+// A slow disk or a host short of memory looks like a hostile file, so each gets further chances.
+#define FIRST_RETRY_DELAY (2 * MINUTE)
 
 struct namer {
     enum symbols_level level;
@@ -84,6 +86,7 @@ static void fall_back(struct job *job, int cause)
         [EFFORT_NONE] = "its frames stay unnamed",
     };
     job->cached->effort++;
+    backoff_fail(&job->cached->demotion, FIRST_RETRY_DELAY, clock_monotonic());
     job->namer->files_set_aside += job->cached->effort == EFFORT_NONE;
     debug_supply_say(job->namer->supply, xasprintf("%s %s the names worker; %s", job->errand.path,
                                                    cause == -ETIMEDOUT ? "held up" : "crashed",
@@ -175,6 +178,12 @@ void namer_name(struct namer *namer, struct profile *profile, uint32_t mapping_i
         free(TAKE_PTR(job.cached->awaited));
         name_cache_clear(&namer->cache, job.cached);
         job.cached->must_reopen = true;
+    }
+    uint64_t demoted_until = job.cached->demotion.until;
+    if (file->fd >= 0 && demoted_until && clock_monotonic() >= demoted_until) {
+        job.cached->demotion.until = 0;
+        job.cached->effort = EFFORT_LINES;
+        name_cache_clear(&namer->cache, job.cached);
     }
     if (namer->level != SYMBOLS_FULL && job.cached->effort == EFFORT_LINES)
         job.cached->effort = EFFORT_NAMES;

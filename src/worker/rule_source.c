@@ -11,6 +11,14 @@
 #define SEARCH_PAUSE MINUTE
 // Past this many, files are set aside in silence.
 #define MAX_NOTICES 10
+// A slow disk or a host short of memory looks like a hostile file, so each gets further chances.
+#define FIRST_RETRY_DELAY SECOND
+// Users can make slow files without end. Slow answers about one user's files may take a fifth of the
+// time, after a first few seconds. Root's files are not held to that.
+#define SLOW_ANSWER (20 * MILLISECOND)
+#define OWNER_SHARE 5
+#define MAX_OWNER_DEBT (30 * SECOND)
+#define OWNER_SLOTS 251
 
 struct rule_source {
     struct worker *worker;
@@ -19,6 +27,7 @@ struct rule_source {
     uint64_t next_search;
     struct buffer reply;
     uint64_t files_set_aside;
+    struct debt owners[OWNER_SLOTS];
 };
 
 struct rule_source *rule_source_new(const string_list *debug_dirs, struct error *error)
@@ -52,11 +61,29 @@ static bool is_valid(const struct buffer *message, uint64_t offset)
            rule_is_valid(message->data + before_rule, message->size - before_rule);
 }
 
+static bool may_ask(const struct rule_source *source, const struct object *object)
+{
+    if (!object->file || object_is_set_aside(object))
+        return false;
+    uid_t owner = object->file->owner;
+    return !owner ||
+           !debt_exceeds(&source->owners[owner % OWNER_SLOTS], MAX_OWNER_DEBT, clock_monotonic());
+}
+
+static void charge_owner(struct rule_source *source, const struct object *object, uint64_t start)
+{
+    uint64_t spent = clock_monotonic() - start;
+    uid_t owner = object->file->owner;
+    if (owner && spent > SLOW_ANSWER)
+        debt_add(&source->owners[owner % OWNER_SLOTS], spent * OWNER_SHARE, start);
+}
+
 static void ask_worker(struct rule_source *source, struct object *object, const char *path,
                        pid_t pid, uint64_t offset)
 {
     struct unwind_request request = {object->id, object->file->stamp, offset};
-    bool is_paused = clock_monotonic() < source->next_search;
+    uint64_t start = clock_monotonic();
+    bool is_paused = start < source->next_search;
     struct debug_errand errand = {
         .supply = source->supply,
         .fd = object->file->fd,
@@ -68,14 +95,15 @@ static void ask_worker(struct rule_source *source, struct object *object, const 
     };
     int result = debug_relay_call(source->worker, &request, sizeof(request), &errand,
                                   &source->reply, sizeof(struct unwind_reply), ANSWER_TIMEOUT);
+    charge_owner(source, object, start);
     if (errand.has_hung && !is_paused)
         source->next_search = clock_monotonic() + SEARCH_PAUSE;
     if (result == -ECHILD || (result == 0 && !source->reply.size))
         return;
     if (result < 0 || !is_valid(&source->reply, offset)) {
-        object->is_set_aside = true;
+        backoff_fail(&object->set_aside, FIRST_RETRY_DELAY, clock_monotonic());
         if (++source->files_set_aside <= MAX_NOTICES)
-            log_message("reading %s %s; its frames will end their stacks", path,
+            log_message("reading %s %s; for now its frames will end their stacks", path,
                         result == -ETIMEDOUT ? "took too long" : "failed");
         return;
     }
@@ -89,7 +117,7 @@ struct cached_rule rule_source_find(struct rule_source *source, struct object *o
                                     const char *path, pid_t pid, uint64_t offset)
 {
     struct cached_rule found = rule_cache_find(source->cache, object->id, offset);
-    if (found.rule || !object->file || object->is_set_aside)
+    if (found.rule || !may_ask(source, object))
         return found;
     ask_worker(source, object, path, pid, offset);
     return rule_cache_find(source->cache, object->id, offset);
@@ -98,7 +126,7 @@ struct cached_rule rule_source_find(struct rule_source *source, struct object *o
 struct symbol_lookup *rule_source_look_up(struct rule_source *source, struct object *object,
                                           const char *const *names, size_t count)
 {
-    if (!object->file || object->is_set_aside || !count)
+    if (!may_ask(source, object) || !count)
         return NULL;
     AUTO_BUFFER request = {0};
     buffer_append(&request, &(struct unwind_request){object->id, object->file->stamp, 0},
@@ -106,8 +134,10 @@ struct symbol_lookup *rule_source_look_up(struct rule_source *source, struct obj
     for (size_t i = 0; i < count; i++)
         buffer_append(&request, names[i], strlen(names[i]) + 1);
     size_t size = symbol_lookup_size(count);
+    uint64_t start = clock_monotonic();
     int result = worker_call(source->worker, request.data, request.size, object->file->fd,
                              &source->reply, size, ANSWER_TIMEOUT);
+    charge_owner(source, object, start);
     if (result == -ECHILD || (result == 0 && !source->reply.size))
         return NULL;
     // A file whose symbols cannot be read has none, and may still have good CFI.

@@ -12,7 +12,7 @@ import pytest
 
 from support.pprof import read_profile
 from support.profd import OWN_PID_NAMESPACE, wait_until
-from support.recording import from_frame, record, recording, samples_in
+from support.recording import cpu_ticks, from_frame, record, recording, samples_in
 
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
 SAME_BUILD_ID = "-Wl,--build-id=0x1234567890abcdef"
@@ -40,11 +40,6 @@ def record_for_a_while(tmp_path, process, *flags):
         start = cpu_ticks(process.pid)
         wait_until(lambda: cpu_ticks(process.pid) > start + 15)
     return read_profile(path)
-
-
-def cpu_ticks(pid):
-    with open(f"/proc/{pid}/stat", errors="replace") as stat:
-        return sum(map(int, stat.read().rpartition(")")[2].split()[11:13]))
 
 
 @pytest.mark.sanitized

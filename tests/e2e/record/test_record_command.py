@@ -8,13 +8,15 @@ import signal
 import socket
 import subprocess
 import tempfile
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 from support.pprof import decode_profile, read_profile
 from support.profd import OWN_PID_NAMESPACE, PROFD, profd, wait_until
-from support.recording import record, recording, samples_in
+from support.recording import cpu_ticks, record, recording, samples_in
 
 AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 
@@ -216,3 +218,27 @@ def test_workers_have_no_privileges_and_are_replaced(named, spawn, tmp_path):
         target.communicate(b"\n")
     profile = read_profile(tmp_path / "workers.pb.gz")
     assert not any(sample.truncated for sample in samples_in(profile, "other"))
+
+
+def unwind_worker_of(process):
+    for child in children_of(process.pid):
+        with suppress(FileNotFoundError, ProcessLookupError):
+            if "Seccomp:\t2" in (status := Path(f"/proc/{child}/status").read_text()):
+                if "profd-unwind" in status:
+                    return child
+    return None
+
+
+def test_a_file_that_was_slow_once_is_read_again(named, spawn, tmp_path):
+    program = named("first", "-static")
+    target = spawn("sh", "-c", f"read -r go; exec {program} 0", stdin=subprocess.PIPE, bufsize=0)
+    with recording(tmp_path / "slow.pb.gz", "-p", target.pid, "-F", 19) as process:
+        worker = wait_until(lambda: unwind_worker_of(process))
+        os.kill(worker, signal.SIGSTOP)
+        target.stdin.write(b"\n")
+        assert "took too long" in process.stderr.readline()
+        time.sleep(1.1)
+        start = cpu_ticks(target.pid)
+        wait_until(lambda: cpu_ticks(target.pid) > start + 40)
+    profile = read_profile(tmp_path / "slow.pb.gz")
+    assert any("first" in sample.names and not sample.truncated for sample in profile.samples)

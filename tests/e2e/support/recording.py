@@ -33,6 +33,11 @@ def recording(path, *flags, prefix=()):
             process.kill()
 
 
+def cpu_ticks(pid):
+    with open(f"/proc/{pid}/stat", errors="replace") as stat:
+        return sum(map(int, stat.read().rpartition(")")[2].split()[11:13]))
+
+
 def in_kernel(frame):
     return bool(frame.mapping) and frame.mapping.file.startswith(KERNEL_MAPPINGS)
 
