@@ -50,6 +50,11 @@ void address_space_unref(struct address_space *space)
     free(space);
 }
 
+size_t address_space_memory(const struct address_space *space)
+{
+    return space ? space->mappings.capacity * sizeof(struct mapping) / space->references : 0;
+}
+
 static struct address_space *make_private(struct address_space *shared)
 {
     if (shared && shared->references == 1 && shared->mappings.count < MAX_MAPPINGS)

@@ -22,6 +22,8 @@ struct address_space;
 
 struct address_space *address_space_share(struct address_space *space);
 void address_space_unref(struct address_space *space);
+// One holder's share of it.
+size_t address_space_memory(const struct address_space *space);
 
 // Puts a mapping in place of whatever it overlaps, and takes a reference to the backing. Pointers
 // to mappings hold until the next call of this.

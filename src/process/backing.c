@@ -54,6 +54,11 @@ void backing_unref(struct backing *backing)
         free(u64map_remove(backing->table, backing->key));
 }
 
+size_t backing_memory(const struct backing *backing)
+{
+    return sizeof(*backing) + strlen(backing->path);
+}
+
 size_t backing_name_length(const struct backing *backing)
 {
     bool is_marked = !backing->is_linked && text_ends_with(backing->path, DELETED_MARK);

@@ -33,5 +33,6 @@ struct backing *backing_get(struct u64map *table, const struct maps_entry *entry
 struct backing *backing_ref(struct backing *backing);
 // Accepts NULL.
 void backing_unref(struct backing *backing);
+size_t backing_memory(const struct backing *backing);
 // The length of the path without the kernel's mark for a deleted file.
 size_t backing_name_length(const struct backing *backing);

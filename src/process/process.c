@@ -5,10 +5,17 @@
 #include "base/clock.h"
 #include "base/text.h"
 
+// No record tells of munmap, and a child starts with all that its parent ever mapped, so a few small
+// processes could fill any memory. This is room for 10,000 usual ones.
+#define MAX_MAPPING_MEMORY (32 * MIB)
+#define GROWTH_BETWEEN_COUNTS (4 * MIB)
+#define MANY_MAPPINGS 16384
+
 struct process_table {
     struct u64map processes;
     struct u64map backings;
     void (*free_notes)(void *notes);
+    size_t growth;    // of the mappings' memory, since it was last counted
     uint64_t settled; // during a sweep
 };
 
@@ -88,16 +95,62 @@ void process_table_exec(struct process_table *table, pid_t pid)
     process->is_complete = true;
 }
 
+size_t process_table_mapping_memory(const struct process_table *table)
+{
+    size_t memory = 0;
+    U64MAP_FOREACH (slot, &table->processes)
+        memory += address_space_memory(((const struct process *)slot->value)->space);
+    U64MAP_FOREACH (slot, &table->backings)
+        memory += backing_memory(slot->value);
+    return memory;
+}
+
+// They are read from /proc at its next sample.
+static void forget_mappings(struct process *process)
+{
+    address_space_unref(TAKE_PTR(process->space));
+    process->is_complete = false;
+    process->next_reading = 0;
+}
+
+// The processes with the most mappings go first.
+static void keep_within_budget(struct process_table *table)
+{
+    if (table->growth < GROWTH_BETWEEN_COUNTS)
+        return;
+    table->growth = 0;
+    for (size_t many = MANY_MAPPINGS;
+         many && process_table_mapping_memory(table) > MAX_MAPPING_MEMORY; many /= 2) {
+        U64MAP_FOREACH (slot, &table->processes) {
+            struct process *process = slot->value;
+            size_t count;
+            address_space_mappings(process->space, &count);
+            if (count >= many)
+                forget_mappings(process);
+        }
+    }
+}
+
+static void add_mapping(struct process_table *table, struct process *process,
+                        const struct maps_entry *entry, struct backing *backing, uint64_t time)
+{
+    size_t before = address_space_memory(process->space);
+    table->growth += backing->references == 1 ? backing_memory(backing) : 0;
+    address_space_map(&process->space, entry, backing, time);
+    table->growth += MAX(address_space_memory(process->space), before) - before;
+}
+
 void process_table_map(struct process_table *table, pid_t pid, const struct maps_entry *entry,
                        uint64_t time)
 {
+    keep_within_budget(table);
     struct process *process = process_table_get(table, pid);
     struct backing *backing = backing_get(&table->backings, entry);
     // After an exec the kernel maps the program first.
     if (process->is_complete && !process->exe && backing->kind == BACKING_FILE)
         process->exe = backing_ref(backing);
     process->file_changes += backing->kind == BACKING_FILE;
-    address_space_map(&process->space, entry, backing, time);
+    add_mapping(table, process, entry, backing, time);
     backing_unref(backing);
 }
 
@@ -112,9 +165,7 @@ void process_table_distrust(struct process_table *table)
 {
     U64MAP_FOREACH (slot, &table->processes) {
         struct process *process = slot->value;
-        address_space_unref(TAKE_PTR(process->space));
-        process->is_complete = false;
-        process->next_reading = 0;
+        forget_mappings(process);
         process->may_have_exited = true;
     }
 }
@@ -131,13 +182,17 @@ static bool is_known(const struct process *process, const struct maps_entry *ent
 void process_table_adopt(struct process_table *table, struct process *process,
                          const struct snapshot *snapshot)
 {
+    keep_within_budget(table);
     for (size_t i = snapshot->mappings.count; i-- > 0;) {
         const struct maps_entry *entry = &snapshot->mappings.items[i];
         struct backing *backing = backing_get(&table->backings, entry);
         if (!is_known(process, entry, backing))
-            address_space_map(&process->space, entry, backing, snapshot->time);
-        if (!process->exe && text_equal(entry->path, snapshot->exe))
+            add_mapping(table, process, entry, backing, snapshot->time);
+        // The program that was known may have been replaced while records were lost.
+        if (process->exe != backing && text_equal(entry->path, snapshot->exe)) {
+            backing_unref(process->exe);
             process->exe = backing_ref(backing);
+        }
         backing_unref(backing);
     }
     process->file_changes++;

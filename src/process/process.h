@@ -32,6 +32,8 @@ struct process *process_table_find(const struct process_table *table, pid_t pid)
 // Adds an incomplete process if there is none.
 struct process *process_table_get(struct process_table *table, pid_t pid);
 size_t process_table_count(const struct process_table *table);
+// This has a bound, past which the largest processes become incomplete.
+size_t process_table_mapping_memory(const struct process_table *table);
 
 void process_table_fork(struct process_table *table, pid_t pid, pid_t parent, uint64_t time);
 void process_table_exec(struct process_table *table, pid_t pid);
