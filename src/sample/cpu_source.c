@@ -1,8 +1,10 @@
 #include "sample/cpu_source.h"
 
+#include <inttypes.h>
 #include <sys/ioctl.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/random.h"
 #include "cpu.skel.h"
 
@@ -11,6 +13,8 @@
 #define DETUNING 0.02
 #define MIN_STRETCH_SAMPLES 75
 #define MIN_STRETCH (250 * MILLISECOND)
+// Waiting for a tick costs little of so long a period.
+#define ALWAYS_USABLE_FREQUENCY 20
 
 struct cpu_source {
     struct source source;
@@ -92,10 +96,28 @@ static void destroy(struct source *source)
     free(source);
 }
 
+// Near this limit the kernel stops the timer until its next tick, and tells nobody. It lowers the
+// limit by itself when another profiler's interrupts take too long.
+static int check_frequency(uint64_t frequency, struct error *error)
+{
+    long limit;
+    if (file_read_number("/proc/sys/kernel/perf_event_max_sample_rate", &limit) < 0)
+        return 0;
+    uint64_t highest = MAX(limit / 2, ALWAYS_USABLE_FREQUENCY);
+    if (frequency <= highest)
+        return 0;
+    error_set(error, ERANGE, "the kernel would drop samples at %" PRIu64 " Hz", frequency);
+    error_cure(error, "use --frequency %" PRIu64 ", or raise kernel.perf_event_max_sample_rate",
+               highest);
+    return -ERANGE;
+}
+
 struct source *cpu_source_new(uint64_t frequency, struct error *error)
 {
     static const struct source_operations operations = {
         .attach = attach, .tend = tend, .refresh = refresh, .detach = detach, .free = destroy};
+    if (check_frequency(frequency, error) < 0)
+        return NULL;
     struct cpu_bpf *skeleton = cpu_bpf__open();
     if (!skeleton) {
         error_sys(error, errno, "cannot open the built-in BPF programs");

@@ -174,6 +174,15 @@ def test_a_mistake_gets_one_line_and_harms_nothing(tmp_path, flags, status, word
     assert [(p.name, p.read_text()) for p in tmp_path.iterdir()] == [("profd.pb.gz", "precious")]
 
 
+def test_a_frequency_that_the_kernel_would_throttle_is_refused(tmp_path):
+    (tmp_path / "limit").write_text("1000\n")
+    script = 'mount --bind limit /proc/sys/kernel/perf_event_max_sample_rate && exec "$@"'
+    options = {"prefix": ["unshare", "--mount", "sh", "-c", script, "sh"], "cwd": tmp_path}
+    profd("record", "-F", 500, "--", "true", **options)
+    (line,) = profd("record", "-F", 999, "--", "true", status=1, **options).stderr.splitlines()
+    assert "--frequency 500" in line
+
+
 def test_a_missing_privilege_names_the_cure():
     with tempfile.TemporaryDirectory() as directory:
         os.chmod(directory, 0o777)
