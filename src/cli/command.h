@@ -9,6 +9,9 @@ enum exit_status {
     EXIT_USAGE = 2,
 };
 
+// A profile shows what programs do, so it and all that is made from it are their owner's alone.
+#define OUTPUT_MODE 0600
+
 struct command {
     const char *name;
     const char *summary; // NULL keeps the command out of the list

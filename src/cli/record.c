@@ -17,8 +17,6 @@
 #define PROGRESS_PERIOD (500 * MILLISECOND)
 // After Ctrl-C, which the command gets too, how long it has to end and give its status.
 #define COMMAND_GRACE (2 * SECOND)
-// A profile shows what programs do, so it is its owner's alone.
-#define PROFILE_MODE 0600
 
 struct record_settings {
     struct recorder_settings recorder;
@@ -129,7 +127,7 @@ static int begin(struct recording *recording, char **command, struct error *erro
 {
     struct record_settings *settings = recording->settings;
     struct targets *targets = &recording->targets;
-    recording->output = output_file_open(settings->output, PROFILE_MODE, error);
+    recording->output = output_file_open(settings->output, OUTPUT_MODE, error);
     if (!recording->output) {
         error_cure(error, "choose another file with -o");
         return -EIO;

@@ -10,8 +10,6 @@
 #include "cli/command.h"
 #include "cli/report_input.h"
 
-// Like the profile that it comes from, a report is its owner's alone.
-#define REPORT_MODE 0600
 
 struct settings {
     struct report_input input;
@@ -92,7 +90,7 @@ static int make_report(struct settings *settings, const struct report_options *o
                        struct error *error)
 {
     CLEANUP(output_file_freep)
-    struct output_file *output = output_file_open(settings->output, REPORT_MODE, error);
+    struct output_file *output = output_file_open(settings->output, OUTPUT_MODE, error);
     if (!output)
         return -1;
     CLEANUP(report_freep) struct report *report = report_new(options);

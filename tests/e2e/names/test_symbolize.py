@@ -71,6 +71,13 @@ def test_profile_of_another_tool_keeps_all_that_it_had(compiled, tmp_path):
     assert (named.comments, named.time, named.period) == (["a comment"], 1234, 99)
 
 
+def test_a_profile_that_is_named_in_place_stays_private(tmp_path):
+    path = tmp_path / "raw.pb.gz"
+    profd("record", "--symbols", "none", "-o", path, "--", "true")
+    profd("symbolize", path, "-o", path, umask=0o022)
+    assert path.stat().st_mode & 0o777 == 0o600
+
+
 def test_mistakes_get_one_line_and_harm_no_file(tmp_path):
     precious = tmp_path / "precious"
     precious.write_text("no profile")
