@@ -1,6 +1,7 @@
 #include "cli/command.h"
 
 #include <stdarg.h>
+#include <sys/stat.h>
 
 #include "base/log.h"
 
@@ -21,6 +22,14 @@ int command_misused(const char *name, const char *format, ...)
     return EXIT_USAGE;
 }
 
+int command_check_directory(const char *path, struct error *error)
+{
+    struct stat status;
+    if (stat(path, &status) < 0)
+        return error_sys(error, errno, "cannot use %s", path);
+    return S_ISDIR(status.st_mode) ? 0 : error_set(error, ENOTDIR, "%s is not a folder", path);
+}
+
 static void print_help(const struct command *command)
 {
     printf("Usage: profd %s %s\n\n%s\n", command->name, command->usage, command->description);
@@ -39,7 +48,12 @@ int command_execute(const struct command *command, int argc, char **argv)
     int status = EXIT_DONE;
 
     options_init(command->options, settings);
-    if (options_parse(command->options, settings, argc, argv, &arguments, &error) < 0) {
+    int result = options_parse(command->options, settings, argc, argv, &arguments, &error);
+    // A flag that was not understood is then likely the program's.
+    if (command->runs_a_program && arguments.operands.count) {
+        status = command_misused(command->name, "unexpected '%.80s': put -- before a command to run",
+                                 arguments.operands.items[0]);
+    } else if (result < 0) {
         log_error(&error);
         status = EXIT_USAGE;
     } else if (arguments.wants_help) {

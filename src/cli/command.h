@@ -20,6 +20,7 @@ struct command {
     const char *examples; // indented lines
     const struct option_spec *options;
     size_t settings_size;
+    bool runs_a_program; // which follows "--", so there are no operands
     // `settings` holds the defaults and the flags; `argv` starts at the command's name.
     int (*run)(void *settings, const struct arguments *arguments, char **argv);
 };
@@ -27,6 +28,9 @@ struct command {
 // Print one line, and return the exit status.
 int command_failed(const struct error *error);
 int command_misused(const char *name, const char *format, ...) PRINTF_LIKE(2, 3);
+
+// For an option that names a folder which must exist.
+int command_check_directory(const char *path, struct error *error);
 
 // Parses the flags, answers --help, and runs the command.
 int command_execute(const struct command *command, int argc, char **argv);

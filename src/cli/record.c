@@ -79,9 +79,6 @@ static int check_usage(const struct record_settings *settings, const struct argu
 {
     int targets = !!settings->pids.count + settings->all + !!settings->recorder.cgroups.count +
                   !!arguments->after_dashes;
-    if (arguments->operands.count)
-        return command_misused("record", "unexpected '%.80s': put -- before a command to run",
-                               arguments->operands.items[0]);
     if (targets != 1)
         return command_misused("record", "give %s of -p PID, -a, --cgroup PATH and -- COMMAND",
                                targets ? "only one" : "one");
@@ -91,6 +88,11 @@ static int check_usage(const struct record_settings *settings, const struct argu
         return command_misused("record", "no command follows --");
     if (writes_to_stdout(settings) && isatty(STDOUT_FILENO))
         return command_misused("record", "a profile is binary: redirect it, or use -o FILE");
+    struct error error;
+    VEC_FOREACH (directory, &settings->recorder.debug_dirs) {
+        if (command_check_directory(*directory, &error) < 0)
+            return command_misused("record", "--debug-dir: %s", error.text);
+    }
     return EXIT_DONE;
 }
 
@@ -252,5 +254,6 @@ const struct command record_command = {
                 "  sudo profd record --probe ./server:parse_request -- ./server\n",
     .options = options,
     .settings_size = sizeof(struct record_settings),
+    .runs_a_program = true,
     .run = run,
 };

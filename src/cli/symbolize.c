@@ -1,4 +1,3 @@
-#include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/log.h"
@@ -24,20 +23,12 @@ struct tally {
     size_t wanted, named, missing_files;
 };
 
-static int check_directory(const char *path, struct error *error)
-{
-    struct stat status;
-    if (stat(path, &status) < 0)
-        return error_sys(error, errno, "cannot use %s", path);
-    return S_ISDIR(status.st_mode) ? 0 : error_set(error, ENOTDIR, "%s is not a folder", path);
-}
-
 static const struct option_spec options[] = {
     {"output", 'o', OPTION_TEXT, offsetof(struct settings, output), "FILE",
      .help = "where the named profile goes; it may be the input, and - is standard output"},
     {"debug-dir", 0, OPTION_LIST, offsetof(struct settings, debug_dirs), "DIR",
      .help = "a folder with binaries or debug files, under any names; repeatable",
-     .check = check_directory},
+     .check = command_check_directory},
     DEBUGINFOD_OPTION(offsetof(struct settings, debuginfod_urls)),
     {"symbols", 0, OPTION_CHOICE, offsetof(struct settings, symbols), NULL, "full",
      "full adds source lines and inlined calls to the names",

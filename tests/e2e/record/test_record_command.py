@@ -164,6 +164,8 @@ def test_under_sudo_the_file_is_the_callers(tmp_path):
         (["--", "/no/such/program"], 1, "cannot run /no/such/program"),
         (["-p", 4194303, "--", "touch", "ran"], 2, "only one"),
         (["touch", "ran"], 2, "put -- before"),
+        (["touch", "-c", "ran"], 2, "put -- before"),
+        (["--debug-dir", "/no/such", "--", "touch", "ran"], 2, "cannot use /no/such"),
         ([], 2, "give one of"),
     ],
 )
