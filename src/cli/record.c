@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/probe_summary.h"
+#include "cli/record_naming.h"
 #include "cli/record_summary.h"
 #include "cli/record_upload.h"
 #include "cli/targets.h"
@@ -175,10 +176,10 @@ static enum wait_outcome record(struct recording *recording)
     return outcome;
 }
 
-static int deliver(struct recording *recording, struct error *error)
+static int deliver(struct recording *recording, enum wait_outcome outcome, struct error *error)
 {
     const struct record_settings *settings = recording->settings;
-    CLEANUP(profile_freep) struct profile *profile = recorder_take_profile(recording->recorder);
+    CLEANUP(profile_freep) struct profile *profile = record_finish_naming(recording->recorder, recording->signals, outcome == WAIT_SIGNALLED);
     struct recorder_stats stats = recorder_stats(recording->recorder);
     const struct probe_target *probe = settings->recorder.probe;
     CLEANUP(probe_totals_free) struct probe_totals totals = {0};
@@ -235,7 +236,7 @@ static int run(void *settings, const struct arguments *arguments, UNUSED char **
     if (begin(&recording, arguments->after_dashes, &error) < 0)
         return command_failed(&error);
     enum wait_outcome outcome = record(&recording);
-    if (deliver(&recording, &error) < 0)
+    if (deliver(&recording, outcome, &error) < 0)
         return command_failed(&error);
     return recording.targets.command ? await_command(&recording, outcome) : EXIT_DONE;
 }

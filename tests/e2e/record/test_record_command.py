@@ -231,12 +231,12 @@ def test_workers_have_no_privileges_and_are_replaced(named, spawn, tmp_path):
     assert not any(sample.truncated for sample in samples_in(profile, "other"))
 
 
-def unwind_worker_of(process):
+def worker_of(process, kind):
     for child in children_of(process.pid):
         with suppress(FileNotFoundError, ProcessLookupError):
-            if "Seccomp:\t2" in (status := Path(f"/proc/{child}/status").read_text()):
-                if "profd-unwind" in status:
-                    return child
+            status = Path(f"/proc/{child}/status").read_text()
+            if f"profd-{kind}" in status and "Seccomp:\t2" in status:
+                return child
     return None
 
 
@@ -244,7 +244,7 @@ def test_a_file_that_was_slow_once_is_read_again(named, spawn, tmp_path):
     program = named("first", "-static")
     target = spawn("sh", "-c", f"read -r go; exec {program} 0", stdin=subprocess.PIPE, bufsize=0)
     with recording(tmp_path / "slow.pb.gz", "-p", target.pid, "-F", 19) as process:
-        worker = wait_until(lambda: unwind_worker_of(process))
+        worker = wait_until(lambda: worker_of(process, "unwind"))
         os.kill(worker, signal.SIGSTOP)
         target.stdin.write(b"\n")
         assert "took too long" in process.stderr.readline()
@@ -253,3 +253,16 @@ def test_a_file_that_was_slow_once_is_read_again(named, spawn, tmp_path):
         wait_until(lambda: cpu_ticks(target.pid) > start + 40)
     profile = read_profile(tmp_path / "slow.pb.gz")
     assert any("first" in sample.names and not sample.truncated for sample in profile.samples)
+
+
+def test_a_signal_cuts_slow_naming_short(named, spawn, tmp_path):
+    script = f"read -r go; {named('first')} 200; read -r go; {named('other')} 200"
+    target = spawn("sh", "-c", script, stdin=subprocess.PIPE, bufsize=0)
+    with recording(tmp_path / "cut.pb.gz", "-p", target.pid, "--symbols", "full") as process:
+        target.stdin.write(b"\n")
+        os.kill(wait_until(lambda: worker_of(process, "names")), signal.SIGSTOP)
+        target.communicate(b"\n")
+        wait_until(lambda: process.send_signal(signal.SIGINT) or process.poll() is not None)
+        errors = process.stderr.read()
+    assert "interrupted" in errors and "held up" not in errors
+    assert read_profile(tmp_path / "cut.pb.gz").total() > 20
