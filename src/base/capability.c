@@ -22,6 +22,12 @@ static bool is_effective(const struct capabilities *all, int capability)
     return all->words[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability);
 }
 
+bool capability_is_effective(int capability)
+{
+    struct capabilities all = read_capabilities();
+    return is_effective(&all, capability);
+}
+
 // True if that changed anything.
 static bool set_admin(bool is_wanted)
 {

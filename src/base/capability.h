@@ -4,6 +4,8 @@
 
 #include "base/macros.h"
 
+bool capability_is_effective(int capability);
+
 // Takes CAP_SYS_ADMIN out of effect, unless it stands in for a finer capability that is missing,
 // and stops passing any capability on to programs. Call it before starting threads.
 void capability_set_admin_aside(void);

@@ -4,9 +4,9 @@
 #include <linux/capability.h>
 #include <stdlib.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/utsname.h>
 
+#include "base/capability.h"
 #include "base/file.h"
 #include "base/text.h"
 
@@ -62,11 +62,8 @@ int host_pid_namespace(uint32_t *inode, struct error *error)
 
 static bool may_load_bpf(void)
 {
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct data[_LINUX_CAPABILITY_U32S_3] = {0};
-    syscall(SYS_capget, &header, data);
-    uint64_t held = data[0].effective | (uint64_t)data[1].effective << 32;
-    return held >> CAP_SYS_ADMIN & 1 || (held >> CAP_BPF & held >> CAP_PERFMON & 1);
+    return capability_is_effective(CAP_SYS_ADMIN) ||
+           (capability_is_effective(CAP_BPF) && capability_is_effective(CAP_PERFMON));
 }
 
 int host_explain_load_failure(int code, struct error *error)

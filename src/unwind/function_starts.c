@@ -1,5 +1,7 @@
 #include "unwind/function_starts.h"
 
+#include "object/symbols.h"
+
 // Chromium has about a million.
 #define MAX_FUNCTIONS (2 * 1024 * 1024)
 
@@ -11,14 +13,11 @@ struct function_starts {
     VEC(struct function) functions;
 };
 
-static void add_symbols(struct function_starts *starts, const struct elf_file *file,
-                        const char *table)
+static void add_symbols(struct function_starts *starts, const struct elf_file *file, uint32_t type)
 {
-    GElf_Shdr header;
-    Elf_Scn *section = elf_file_find_section(file, table, &header);
-    Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
-    GElf_Sym symbol;
-    for (int i = 0; data && i < MAX_FUNCTIONS && gelf_getsym(data, i, &symbol); i++) {
+    struct elf_symbols symbols = elf_symbols_of_type(file, type);
+    for (size_t i = 0; i < symbols.count && i < (size_t)MAX_FUNCTIONS; i++) {
+        GElf_Sym symbol = elf_symbols_get(&symbols, i);
         if (GELF_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_shndx != SHN_UNDEF)
             vec_push(&starts->functions, {symbol.st_value, MAX(symbol.st_size, 1)});
     }
@@ -54,9 +53,9 @@ static int compare_functions(const void *a, const void *b)
 struct function_starts *function_starts_new(const struct elf_file *file)
 {
     struct function_starts *starts = NEW(struct function_starts);
-    add_symbols(starts, file, ".symtab");
+    add_symbols(starts, file, SHT_SYMTAB);
     if (!starts->functions.count)
-        add_symbols(starts, file, ".dynsym");
+        add_symbols(starts, file, SHT_DYNSYM);
     add_constructors(starts, file);
     vec_sort(&starts->functions, compare_functions);
     return starts;
