@@ -51,8 +51,9 @@ int command_execute(const struct command *command, int argc, char **argv)
     int result = options_parse(command->options, settings, argc, argv, &arguments, &error);
     // A flag that was not understood is then likely the program's.
     if (command->runs_a_program && arguments.operands.count) {
-        status = command_misused(command->name, "unexpected '%.80s': put -- before a command to run",
-                                 arguments.operands.items[0]);
+        status =
+            command_misused(command->name, "unexpected '%.80s': put -- before a command to run",
+                            arguments.operands.items[0]);
     } else if (result < 0) {
         log_error(&error);
         status = EXIT_USAGE;

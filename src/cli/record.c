@@ -179,7 +179,9 @@ static enum wait_outcome record(struct recording *recording)
 static int deliver(struct recording *recording, enum wait_outcome outcome, struct error *error)
 {
     const struct record_settings *settings = recording->settings;
-    CLEANUP(profile_freep) struct profile *profile = record_finish_naming(recording->recorder, recording->signals, outcome == WAIT_SIGNALLED);
+    CLEANUP(profile_freep)
+    struct profile *profile =
+        record_finish_naming(recording->recorder, recording->signals, outcome == WAIT_SIGNALLED);
     struct recorder_stats stats = recorder_stats(recording->recorder);
     const struct probe_target *probe = settings->recorder.probe;
     CLEANUP(probe_totals_free) struct probe_totals totals = {0};

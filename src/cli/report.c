@@ -10,7 +10,6 @@
 #include "cli/command.h"
 #include "cli/report_input.h"
 
-
 struct settings {
     struct report_input input;
     char *output, *type, *focus;

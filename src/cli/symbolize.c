@@ -138,7 +138,8 @@ static int run(void *context, const struct arguments *arguments, char **argv)
     CLEANUP(profile_freep)
     struct profile *profile = pprof_read_file(arguments->operands.items[0], &error);
     CLEANUP(output_file_freep)
-    struct output_file *output = profile ? output_file_open(settings->output, OUTPUT_MODE, &error) : NULL;
+    struct output_file *output =
+        profile ? output_file_open(settings->output, OUTPUT_MODE, &error) : NULL;
     if (!output)
         return command_failed(&error);
     struct tally tally = name_profile(profile, settings);

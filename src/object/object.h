@@ -25,10 +25,10 @@ struct object {
     struct open_file *file; // NULL while closed
     struct object_facts facts;
     bool has_facts;
-    bool was_examined; // for a language runtime
-    void *runtime;     // what was found then, or NULL; it is freed with the object
+    bool was_examined;        // for a language runtime
+    void *runtime;            // what was found then, or NULL; it is freed with the object
     struct backoff set_aside; // it killed or hung a worker
-    unsigned users;    // its holders count themselves here; without any it may be evicted
+    unsigned users;           // its holders count themselves here; without any it may be evicted
     uint64_t last_used;
 };
 

@@ -20,7 +20,8 @@ struct open_file *open_file_new(int fd)
         return NULL;
     }
     struct open_file *file = NEW(struct open_file);
-    *file = (struct open_file){.fd = fd, .root = -1, .owner = fd_owner(fd), .stamp = stamp, .references = 1};
+    *file = (struct open_file){
+        .fd = fd, .root = -1, .owner = fd_owner(fd), .stamp = stamp, .references = 1};
     // An overlay may lie on FUSE.
     file->close_can_hang = fstatfs(fd, &system) < 0 || system.f_type == FUSE_SUPER_MAGIC ||
                            system.f_type == OVERLAYFS_SUPER_MAGIC;

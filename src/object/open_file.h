@@ -7,7 +7,7 @@
 
 struct open_file {
     int fd;
-    int root; // of the container that it was found in, where its debug file may be; or -1
+    int root;    // of the container that it was found in, where its debug file may be; or -1
     uid_t owner; // of the original, if this is a copy
     struct file_stamp stamp;
     bool is_copy;        // a memfd with the contents that the file had

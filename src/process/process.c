@@ -5,8 +5,8 @@
 #include "base/clock.h"
 #include "base/text.h"
 
-// No record tells of munmap, and a child starts with all that its parent ever mapped, so a few small
-// processes could fill any memory. This is room for 10,000 usual ones.
+// No record tells of munmap, and a child starts with all that its parent ever mapped, so a few
+// small processes could fill any memory. This is room for 10,000 usual ones.
 #define MAX_MAPPING_MEMORY (32 * MIB)
 #define GROWTH_BETWEEN_COUNTS (4 * MIB)
 #define MANY_MAPPINGS 16384

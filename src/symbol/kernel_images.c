@@ -20,7 +20,7 @@ typedef VEC(struct kernel_image) image_list;
 struct kernel_images {
     char *root;
     struct kernel_image core;
-    image_list modules;     // by address
+    image_list modules; // by address
     struct debt rereads;
 };
 

@@ -27,7 +27,7 @@ struct naming_file {
     pid_t pid;      // a process that mapped it, whose root is searched for debug files; 0 for none
     bool is_kernel; // so offsets count from the start of its .text
     int root;       // as in `debug_place`
-    uid_t owner; // likewise
+    uid_t owner;    // likewise
     const char *debug_path; // where its debug file is known to be; may be NULL
 };
 

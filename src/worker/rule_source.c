@@ -13,8 +13,8 @@
 #define MAX_NOTICES 10
 // A slow disk or a host short of memory looks like a hostile file, so each gets further chances.
 #define FIRST_RETRY_DELAY SECOND
-// Users can make slow files without end. Slow answers about one user's files may take a fifth of the
-// time, after a first few seconds. Root's files are not held to that.
+// Users can make slow files without end. Slow answers about one user's files may take a fifth of
+// the time, after a first few seconds. Root's files are not held to that.
 #define SLOW_ANSWER (20 * MILLISECOND)
 #define OWNER_SHARE 5
 #define MAX_OWNER_DEBT (30 * SECOND)
