@@ -104,6 +104,13 @@ static bool x86_is_probeable(const cs_insn *decoded)
            (!text_after(decoded->mnemonic, "rep") || decoded->id == X86_INS_RET);
 }
 
+// Recent kernels speed up a probe on a nop of one of these sizes by making it a call, whose return
+// address can land on what a leaf function keeps below its stack pointer.
+static bool x86_would_become_call(const cs_insn *decoded)
+{
+    return decoded->id == X86_INS_NOP && (decoded->size == 5 || decoded->size == 10);
+}
+
 static bool x86_is_vector(const cs_insn *decoded)
 {
     const char *name = decoded->mnemonic + (decoded->mnemonic[0] == 'v');
@@ -119,7 +126,8 @@ static void describe_x86(const cs_insn *decoded, struct instruction *out)
     const cs_x86 *x86 = &decoded->detail->x86;
     bool is_direct = x86->op_count == 1 && x86->operands[0].type == X86_OP_IMM;
     out->kind = x86_kind(decoded, is_direct);
-    out->is_probeable = x86_is_probeable(decoded) && out->kind != INSTRUCTION_STOP;
+    out->is_probeable = x86_is_probeable(decoded) && out->kind != INSTRUCTION_STOP &&
+                        !x86_would_become_call(decoded);
     out->is_vector = x86_is_vector(decoded);
     if (is_direct && out->kind != INSTRUCTION_PLAIN && out->kind != INSTRUCTION_RETURN)
         out->target = x86->operands[0].imm;

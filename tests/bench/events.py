@@ -49,8 +49,8 @@ def measure_probes(program, directory):
 
 def measure_off_cpu(program, directory):
     def switch_cost():
-        # Short rounds at a high priority, so that most are undisturbed by other work.
-        return statistics.median(figures("nice", "-n-20", program, "switches", 60, 1000)[10:])
+        # Short rounds, so that most are undisturbed by other work.
+        return statistics.median(figures(program, "switches", 60, 1000)[10:])
 
     config = directory / "profd.conf"
     config.write_text(f"dir = {directory}/store\noff-cpu = true\n")

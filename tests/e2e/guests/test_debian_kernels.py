@@ -3,32 +3,53 @@
 import json
 import re
 import shutil
+from dataclasses import replace
 
 import pytest
 
 from support.bpf_workload import PROGRAM, bpf_workload, check_bpf_frames
 from support.guest import run_in_guest
 from support.pprof import read_profile
+from support.recording import samples_in
 from support.tour import check_tour, has_mapping
 
+KERNEL = "[kernel.kallsyms]_stext"
+# Starting profd takes seconds here, so one recording of the whole guest holds several workloads.
 SCRIPT = """
-record() { "$PROFD" record -F 199 -o "$1.pb.gz" "${@:2}" 2>"$1.log" || { cat "$1.log"; false; }; }
-record tour --symbols names -- ./tour 0.3
-grep -w '_stext\\|vfs_statx' /proc/kallsyms >kallsyms
+trap 'cat *.log' ERR
+grep -m2 -w '_stext\\|vfs_statx' /proc/kallsyms >kallsyms
 cat /sys/module/overlay/notes/.note.gnu.build-id >overlay.note
-record bpf -- ./run_bpf busy.bpf 0.7
+modprobe loop
+truncate -s 1G /tmp/disk
+losetup /dev/loop0 /tmp/disk
 
-./tour 100 &
-"$PROFD" record --maps query -p $! -d 100ms -o query.pb.gz 2>query.log || echo failed >>query.log
-record running --symbols names -p $! -d 500ms
+mkfifo messages ids
+"$PROFD" record -a -F 199 -o all.pb.gz 2>messages &
+exec 3<messages
+grep -qm1 recording <&3
+./tour 0.2
+./run_bpf busy.bpf 0.5
+timeout 0.4 dd if=/dev/loop0 of=/dev/null bs=1M iflag=direct || true
 kill $!
+cat <&3 >all.log
+wait $!
+
 "$CHECKOUT/build/tests/unit/library_library" >library.log 2>&1 || true
+"$PROFD" record --maps query -p $$ -d 100ms -o query.pb.gz 2>query.log || echo failed >>query.log
 
 ./run_bpf busy.bpf 100 >ids &
-until [ -s ids ]; do sleep 0.1; done
+read -r id _ <ids
 echo 2 >/proc/sys/kernel/kptr_restrict
-record hidden --symbols names -p $! -d 500ms
-"$PROFD" progs --json --instructions "$(cut -d' ' -f1 ids)" >hidden.json
+busy=$!
+kill -STOP $busy
+"$PROFD" record -F 199 --symbols names -p $busy -d 500ms -o hidden.pb.gz 2>messages &
+exec 3<messages
+grep -qm1 recording <&3
+kill -CONT $busy
+cat <&3 >hidden.log
+wait $!
+kill -STOP $busy
+"$PROFD" progs --json --instructions "$id" >hidden.json
 """
 
 
@@ -46,17 +67,37 @@ def results(kernel, compiled, tmp_path_factory):
     return directory
 
 
+@pytest.fixture(scope="module")
+def whole_guest(results):
+    return read_profile(results / "all.pb.gz")
+
+
+def part_of(profile, comm):
+    return replace(profile, samples=[s for s in profile.samples if s.labels["comm"] == comm])
+
+
 def frames_in(profile, mapping):
     frames = (frame for sample in profile.samples for frame in sample.frames)
     return [frame for frame in frames if frame.mapping and frame.mapping.file == mapping]
 
 
-def test_stacks_are_whole_and_true(results):
-    check_tour(read_profile(results / "tour.pb.gz"))
+def test_stacks_are_whole_and_true(whole_guest):
+    check_tour(part_of(whole_guest, "tour"))
+
+
+def test_a_kernel_thread_has_its_kernel_stack_and_no_user_frames(whole_guest):
+    # The loop device's worker runs on the page tables of dd, which it has just displaced.
+    samples = samples_in(whole_guest, "loop_process_work")
+    for sample in samples:
+        assert sample.labels["comm"].startswith("kworker/")
+        assert "exe" not in sample.labels
+        assert all(frame.mapping.file in (KERNEL, "[loop]") for frame in sample.frames)
+        assert {"worker_thread", "kthread"} <= set(sample.names)
+        assert sample.names[-1].startswith("ret_from_fork")
 
 
 def test_a_running_process_is_read_with_or_without_the_ioctl(kernel, results):
-    profile = read_profile(results / "running.pb.gz")
+    profile = read_profile(results / "hidden.pb.gz")
     assert profile.share(lambda sample: "main" in sample.names) > 0.9
     log = (results / "query.log").read_text()
     assert ("PROCMAP_QUERY" in log and "failed" in log) == (kernel == "6.1"), log
@@ -67,26 +108,26 @@ def test_the_library_passes_its_tests(results):
     assert "PASSED" in log and "FAILED" not in log, log
 
 
-def test_kernel_addresses_do_not_give_away_kaslr(results):
+def test_kernel_addresses_do_not_give_away_kaslr(results, whole_guest):
     lines = (results / "kallsyms").read_text().splitlines()
     real = {line.split()[2]: int(line.split()[0], 16) for line in lines}
-    frames = frames_in(read_profile(results / "tour.pb.gz"), "[kernel.kallsyms]_stext")
+    frames = frames_in(whole_guest, KERNEL)
     assert {frame.mapping.start for frame in frames} == {0xFFFFFFFF81000000}
     offsets = [frame.offset for frame in frames if frame.name == "vfs_statx"]
     assert offsets
     assert all(-16 <= offset - (real["vfs_statx"] - real["_stext"]) < 1024 for offset in offsets)
 
 
-def test_modules_have_names_and_build_ids(results):
+def test_modules_have_names_and_build_ids(results, whole_guest):
     # The tour looks at /etc, which is an overlay in the guest.
-    frames = frames_in(read_profile(results / "tour.pb.gz"), "[overlay]")
+    frames = frames_in(whole_guest, "[overlay]")
     assert "ovl_getattr" in {frame.name for frame in frames}
     assert frames[0].mapping.start == 0xFFFFFFFFC0000000
     assert frames[0].mapping.build_id == (results / "overlay.note").read_bytes()[16:].hex()
 
 
-def test_bpf_programs_have_names_and_lines(results):
-    check_bpf_frames(read_profile(results / "bpf.pb.gz"))
+def test_bpf_programs_have_names_and_lines(whole_guest):
+    check_bpf_frames(part_of(whole_guest, "run_bpf"))
 
 
 def test_hidden_addresses_stay_hidden_and_that_is_said_once(results):

@@ -1,5 +1,6 @@
 """Debian's kernels and root file systems for guests, fetched on first use into a cache."""
 
+import contextlib
 import fcntl
 import hashlib
 import lzma
@@ -48,15 +49,29 @@ def _apt_options(lists, arch):
     return [f"-o{setting}" for setting in settings]
 
 
+def _download(metapackage, options, directory):
+    depends = _run("apt-cache", *options, "depends", metapackage)
+    package = re.search(r"Depends: (linux-image-\S+)", depends)
+    assert package, f"apt does not know {metapackage}"
+    _run("apt-get", *options, "download", package[1], "busybox-static", cwd=directory)
+
+
+def _download_kernel(version, arch, directory):
+    metapackage = KERNEL_PACKAGES[version].format(arch)
+    if _run("dpkg", "--print-architecture").strip() == arch:
+        # The host's package lists save time, unless they are missing or stale.
+        with contextlib.suppress(AssertionError):
+            return _download(metapackage, [], directory)
+    options = _apt_options(directory, arch)
+    # A source that is not Debian's may fail; then the next step says if that matters.
+    subprocess.run(["apt-get", *options, "update"], capture_output=True)
+    return _download(metapackage, options, directory)
+
+
 def _unpack_kernel(version, arch, directory):
     downloads = directory / "downloads"
     (downloads / "partial").mkdir(parents=True)
-    options = _apt_options(downloads, arch)
-    # A source that is not Debian's may fail; then the next step says if that matters.
-    subprocess.run(["apt-get", *options, "update"], capture_output=True)
-    depends = _run("apt-cache", *options, "depends", KERNEL_PACKAGES[version].format(arch))
-    package = re.search(r"Depends: (linux-image-\S+)", depends)[1]
-    _run("apt-get", *options, "download", package, "busybox-static", cwd=downloads)
+    _download_kernel(version, arch, downloads)
     for archive in downloads.glob("*.deb"):
         _run("dpkg-deb", "--extract", archive, directory)
     shutil.rmtree(downloads)

@@ -20,6 +20,7 @@ static void instructions_that_a_probe_would_miss_or_break_are_avoided(UNUSED voi
     assert_false(DECODE("\xf0\xff\x00").is_probeable);                             // lock incl
     assert_false(DECODE("\xc5\xfe\x7f\x07").is_probeable);                         // vmovdqu
     assert_false(DECODE("\x66\x2e\x0f\x1f\x84\x00\x00\x00\x00\x00").is_probeable); // cs nopw
+    assert_false(DECODE("\x0f\x1f\x44\x00\x00").is_probeable);                     // nopl
     assert_false(DECODE("\x3e\xff\xe0").is_probeable);                             // notrack jmp
     assert_false(DECODE("\x0f\x05").is_probeable);                                 // syscall
     assert_false(DECODE("\xf3\xaa").is_probeable);                                 // rep stos
