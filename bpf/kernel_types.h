@@ -44,6 +44,10 @@ struct mm_struct {
     unsigned long start_stack;
 };
 
+struct vm_area_struct {
+    struct file *vm_file;
+};
+
 struct kernfs_node {
     __u64 id;
 };

@@ -62,12 +62,29 @@ static __always_inline bool plan_stack_copy(struct stack_copy *copy, struct task
     return is_known;
 }
 
+static long note_file(struct task_struct *task __attribute__((unused)), struct vm_area_struct *area,
+                      __u64 *file)
+{
+    BPF_CORE_READ_INTO(file, area, vm_file);
+    return 0;
+}
+
+// Reading another task waits for its pages and for the lock on its mappings, and a mapped file may
+// be a device or lie on a file system that hangs. This only tries the lock.
+static __always_inline bool is_plain_memory(struct task_struct *task, __u64 address)
+{
+    __u64 file = 0;
+    return bpf_find_vma(task, address, note_file, &file, 0) == 0 && !file;
+}
+
 // Only a program that may sleep can read another task, so `is_other` must be a constant.
 static __always_inline bool read_stack(struct stack_copy *copy, bool is_other, void *out,
                                        __u32 size, __u64 address)
 {
-    return (is_other ? bpf_copy_from_user_task(out, size, (void *)address, copy->other, 0)
-                     : bpf_probe_read_user(out, size, (void *)address)) == 0;
+    if (!is_other)
+        return bpf_probe_read_user(out, size, (void *)address) == 0;
+    return is_plain_memory(copy->other, address) &&
+           bpf_copy_from_user_task(out, size, (void *)address, copy->other, 0) == 0;
 }
 
 static __always_inline long copy_chunk(__u32 index, struct stack_copy *copy, bool is_other)

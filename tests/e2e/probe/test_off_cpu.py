@@ -1,11 +1,14 @@
 """`record --off-cpu` against a program that measures its own waits."""
 
+import os
+import signal
 import subprocess
 
 import pytest
 
 from support.pprof import decode_profile
 from support.probes import record
+from support.profd import wait_until
 from support.recording import in_kernel, recording
 
 
@@ -73,6 +76,19 @@ def test_a_wait_that_outlasts_the_recording_counts_up_to_its_end(waits, spawn, t
         subprocess.run(["sleep", "0.3"], check=True)
     profile = decode_profile((tmp_path / "out.pb.gz").read_bytes())
     assert 0.25e9 < time_in(profile, "in_endless_wait") < profile.duration
+
+
+def test_a_file_system_that_hangs_does_not_hold_up_the_sweep(compiled, waits, spawn, tmp_path):
+    (tmp_path / "mount").mkdir()
+    program = compiled("record/one_file_fs.c", "-lfuse3", "-D_FILE_OFFSET_BITS=64")
+    server = spawn("unshare", "--mount", program, waits, tmp_path / "mount")
+    path = f"/proc/{server.pid}/root{tmp_path}/mount/program"
+    wait_until(lambda: os.path.exists(path))
+    process = start_asleep(spawn, waits, "below", path)
+    server.send_signal(signal.SIGSTOP)
+    flags = ["--off-cpu", "-p", process.pid, "-d", "200ms"]
+    profile, _ = record(*flags, directory=tmp_path, timeout=30)
+    assert time_in(profile, "in_endless_wait") == pytest.approx(profile.duration, rel=0.05)
 
 
 def test_a_storm_of_switches_is_sampled_without_bias(waits, tmp_path):

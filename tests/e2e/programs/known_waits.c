@@ -1,11 +1,14 @@
 // Waits in known places, and prints "FUNCTION NANOSECONDS" for the time that it measured in each.
 // The argument chooses the scene.
+#include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <time.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #define APART static __attribute__((noinline))
@@ -83,6 +86,28 @@ static void stay_on_one_cpu(void)
     sched_setaffinity(0, sizeof(one), &one);
 }
 
+static void announce_and_wait(void)
+{
+    puts("ready");
+    fflush(stdout);
+    in_endless_wait(NULL);
+}
+
+// Waits in a coroutine whose stack ends where a mapping of the file begins.
+static void wait_below_file(const char *path)
+{
+    const size_t size = 65536;
+    char *stack = mmap(NULL, 2 * size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (mmap(stack + size, size, PROT_READ, MAP_PRIVATE | MAP_FIXED, open(path, O_RDONLY), 0) ==
+        MAP_FAILED)
+        exit(1);
+    ucontext_t context;
+    getcontext(&context);
+    context.uc_stack = (stack_t){.ss_sp = stack, .ss_size = size};
+    makecontext(&context, announce_and_wait, 0);
+    setcontext(&context);
+}
+
 int main(int count, char **arguments)
 {
     if (count < 2 || pipe(there) != 0 || pipe(back) != 0)
@@ -115,6 +140,8 @@ int main(int count, char **arguments)
         puts("ready");
         fflush(stdout);
         pause();
+    } else if (strcmp(arguments[1], "below") == 0) {
+        wait_below_file(arguments[2]);
     }
     while (started)
         pthread_join(threads[--started], NULL);
