@@ -11,7 +11,7 @@ from pathlib import Path
 
 MIB = 1 << 20
 SYS_BPF = {"x86_64": 321, "aarch64": 280}[platform.machine()]
-BPF_ENABLE_STATS = 32
+BPF_MAP_GET_NEXT_ID, BPF_MAP_GET_FD_BY_ID, BPF_ENABLE_STATS = 12, 14, 32
 BPF_MAP_TYPE_RINGBUF = 27
 
 
@@ -55,13 +55,19 @@ def cpu_seconds(pid):
     return sum(map(own_seconds, family(pid)))
 
 
+def numbers_in(fdinfo):
+    return {key: int(value) for key, value in re.findall(r"(\w+):\s+(\d+)\n", read(fdinfo))}
+
+
 def bpf_objects(pid, id_field):
     """The fields of each BPF program or map that a process holds."""
     found = {}
-    for fd in os.listdir(f"/proc/{pid}/fdinfo"):
-        fields = dict(re.findall(r"(\w+):\s+(\d+)\n", read(f"/proc/{pid}/fdinfo/{fd}")))
-        if id_field in fields and "memlock" in fields:
-            found[fields[id_field]] = {key: int(value) for key, value in fields.items()}
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        with suppress(OSError):
+            if os.readlink(link).startswith("anon_inode:bpf"):
+                fields = numbers_in(f"/proc/{pid}/fdinfo/{link.name}")
+                if id_field in fields and "memlock" in fields:
+                    found[fields[id_field]] = fields
     return found.values()
 
 
@@ -84,13 +90,36 @@ def copied_bytes(pid):
     return total
 
 
-def memory_bytes(pid):
-    maps = bpf_objects(pid, "map_id")
+def size_of_map(fields):
     # Older kernels report nothing for a ring.
-    in_maps = sum(
-        max(m["memlock"], m["max_entries"] * (m["map_type"] == BPF_MAP_TYPE_RINGBUF)) for m in maps
-    )
-    return sum(map(resident_bytes, family(pid))) + copied_bytes(pid) + in_maps
+    is_ring = fields["map_type"] == BPF_MAP_TYPE_RINGBUF
+    return max(fields["memlock"], fields["max_entries"] * is_ring)
+
+
+def map_bytes(pid):
+    return sum(map(size_of_map, bpf_objects(pid, "map_id")))
+
+
+def all_map_bytes():
+    """Of every BPF map that the kernel has."""
+    total, ids, syscall = 0, (ctypes.c_uint32 * 2)(), ctypes.CDLL(None).syscall
+    while syscall(SYS_BPF, BPF_MAP_GET_NEXT_ID, ids, 8) == 0:
+        ids[0], ids[1] = ids[1], 0
+        if (fd := syscall(SYS_BPF, BPF_MAP_GET_FD_BY_ID, ids, 8)) >= 0:
+            total += size_of_map(numbers_in(f"/proc/self/fdinfo/{fd}"))
+            os.close(fd)
+    return total
+
+
+def memory_bytes(pid):
+    return sum(map(resident_bytes, family(pid))) + copied_bytes(pid) + map_bytes(pid)
+
+
+def profiler_seconds(pid):
+    """The CPU time of a profiler's BPF programs, its main process and its workers."""
+    bpf = sum(program.get("run_time_ns", 0) for program in bpf_objects(pid, "prog_id")) / 1e9
+    main = own_seconds(pid)
+    return bpf, main, sum(map(own_seconds, family(pid)[1:]))
 
 
 @dataclass
@@ -118,9 +147,7 @@ def measure_cost(pid, workload_pids, seconds):
     """Watches a running profiler and its workload for that long."""
 
     def now():
-        bpf = sum(program.get("run_time_ns", 0) for program in bpf_objects(pid, "prog_id")) / 1e9
-        main = own_seconds(pid)
-        return sum(map(cpu_seconds, workload_pids)), bpf, main, cpu_seconds(pid) - main
+        return sum(map(cpu_seconds, workload_pids)), *profiler_seconds(pid)
 
     with bpf_statistics():
         before, memory, end = now(), 0, time.monotonic() + seconds

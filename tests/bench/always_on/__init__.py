@@ -1,0 +1,1 @@
+"""The parts of the daemon's benchmark, tests/bench/daemon.py."""

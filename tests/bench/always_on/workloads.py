@@ -1,0 +1,137 @@
+"""The three workloads. Each is a few lasting processes that do a fixed piece of work on request."""
+
+import math
+import os
+import shutil
+import subprocess
+import threading
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from support.cost import cpu_seconds
+from support.profd import ROOT, wait_until
+
+PROGRAMS = Path(__file__).parent / "programs"
+TABLE = """
+create table t as with recursive n(i) as (select 1 union all select i + 1 from n where i < 20000)
+    select i, hex(i * 2654435761 % 1000003) as word, i * 7919 % 1000 as bucket from n;
+create index by_word on t(word);
+"""
+QUERY = """select count(*) from (select a.bucket, group_concat(b.word) from t a join t b
+    on a.word = b.word where a.bucket < 150 group by 1 order by 2);
+"""
+MAKEFILE = f"""
+all: $(patsubst {ROOT}/src/%.c,%.o,$(SOURCES))
+\tgcc -shared -o /tmp/all.so $(addprefix /tmp/,$(notdir $^))
+%.o:
+\tgcc -O2 -w -fPIC -D_GNU_SOURCE -I{ROOT}/src -c {ROOT}/src/$*.c -o /tmp/$(notdir $@)
+"""
+
+
+@dataclass
+class Member:
+    command: list
+    request: str = "\n"
+    answers: int = 1  # lines
+
+
+def prepare(directory):
+    """Builds what the workloads need, which would take long in a guest."""
+    for tool in ("redis-server", "sqlite3", "gcc", "make", "go", "javac", "node"):
+        assert shutil.which(tool), f"install {tool}"
+    (directory / "Makefile").write_text(MAKEFILE)
+    subprocess.run(["sqlite3", directory / "table.db", TABLE], check=True)
+    subprocess.run(["javac", "-d", directory, PROGRAMS / "Service.java"], check=True)
+    subprocess.run(["go", "build", "-o", directory / "service", PROGRAMS / "service.go"], check=True)
+
+
+def python(size):
+    return Member(["/usr/bin/python3", PROGRAMS / "service.py"], f"{4 * size}\n")
+
+
+def services(directory, size):
+    redis = """
+        redis-server --port 0 --unixsocket /tmp/$$ --save '' --dir /tmp >/dev/null &
+        until [ -S /tmp/$$ ]; do sleep 0.1; done
+        redis-cli -s /tmp/$$"""
+    commands = [f"set k{i} v{i}\nzadd z {i * 7 % 99} m{i}\nget k{i}\n" for i in range(70 * size)]
+    return [
+        Member(["sh", "-c", redis], "".join(commands), 3 * len(commands)),
+        Member(["sqlite3", "-readonly", directory / "table.db"], QUERY * size, size),
+        python(size),
+    ]
+
+
+def compile_(directory, size):
+    """Only one member, as make keeps the CPUs busy."""
+    sources = sorted([*ROOT.glob("src/base/*.c"), *ROOT.glob("src/process/*.c")])[: 3 * size]
+    make = ["make", "-s", "-r", "-f", directory / "Makefile", f"-j{os.cpu_count() + 1}"]
+    make += ["SOURCES=" + " ".join(map(str, sources))]
+    return [Member(["sh", "-c", 'while read -r _ && "$@"; do echo; done', "sh", *make])]
+
+
+def runtimes(directory, size):
+    return [
+        python(size),
+        Member(["java", "-Xmx128m", "-cp", directory, "Service"], f"{3 * size}\n"),
+        Member(["node", PROGRAMS / "service.js"], f"{3 * size}\n"),
+        Member([directory / "service"], f"{3 * size}\n"),
+    ]
+
+
+WORKLOADS = {"services": services, "compile": compile_, "runtimes": runtimes}
+
+
+class Workload:
+    """A `size` of 1 gives each member about 10 ms of work for a request."""
+
+    def __init__(self, name, host, directory, size):
+        members = WORKLOADS[name](directory, size)
+        copies = 1 if name == "compile" else math.ceil(os.cpu_count() / len(members))
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        self._members = [(m, host.spawn(*m.command, **pipes)) for m in members * copies]
+        self.time_round()
+
+    def _ask(self, member, process):
+        process.stdin.write(member.request)
+        process.stdin.flush()
+
+    def _await(self, member, process):
+        for _ in range(member.answers):
+            assert process.stdout.readline(), f"{member.command} has ended"
+
+    def time_round(self):
+        """The seconds until all members have done one piece of work."""
+        start = time.monotonic()
+        for pair in self._members:
+            self._ask(*pair)
+        for pair in self._members:
+            self._await(*pair)
+        return time.monotonic() - start
+
+    @contextmanager
+    def running(self):
+        """Keeps all members busy during the block."""
+        done = threading.Event()
+
+        def keep_busy(*pair):
+            self._ask(*pair)
+            while not done.is_set():
+                self._ask(*pair)
+                self._await(*pair)
+            self._await(*pair)
+
+        threads = [threading.Thread(target=keep_busy, args=p, daemon=True) for p in self._members]
+        for thread in threads:
+            thread.start()
+        try:
+            yield
+            assert all(thread.is_alive() for thread in threads), "a member has ended"
+        finally:
+            done.set()
+        wait_until(lambda: not any(thread.is_alive() for thread in threads), timeout=600)
+
+    def cpu_seconds(self):
+        return sum(cpu_seconds(process.pid) for _, process in self._members)
