@@ -1,6 +1,6 @@
 #include "daemon/daemon_private.h"
 
-// The recorder drains every second or so, even on an idle host.
+// The recorder drains every few seconds, even on an idle host.
 #define MAX_DRAIN_DELAY MINUTE
 
 bool daemon_is_sampling(struct daemon *daemon)

@@ -22,7 +22,7 @@ struct pace {
 
 static const struct pace interactive_pace = {200 * MILLISECOND, SECOND, GIB};
 // Naming waits for the end of the usual interval, so that each address is looked at once.
-static const struct pace continuous_pace = {SECOND, 15 * SECOND, 32 * MIB};
+static const struct pace continuous_pace = {2 * SECOND, 15 * SECOND, 32 * MIB};
 
 // Locks are taken in the order of their fields.
 struct recorder {

@@ -25,7 +25,9 @@
 #define DAEMON_SIDEBAND_BUDGET (2 * MIB)
 // The longest that a sample may take from its timestamp to its place in the ring.
 #define DELIVERY_MARGIN (20 * MILLISECOND)
-#define HOTPLUG_PERIOD (2 * SECOND)
+#define HOTPLUG_PERIOD SECOND
+// A suspend takes CPUs offline without a device event.
+#define FULL_HOTPLUG_PERIOD (30 * SECOND)
 
 struct sampler {
     struct source *source;
@@ -40,7 +42,8 @@ struct sampler {
     int epoll, interruption;
     _Atomic bool stopped;
     bool said_hotplug_failure;
-    uint64_t next_hotplug;
+    uint64_t next_hotplug, next_full_hotplug;
+    long device_events;
 
     const struct sampler_consumer *consumer; // during a drain
     uint64_t drain_start;
@@ -96,6 +99,17 @@ static int deliver_sample(void *context, void *data, size_t size)
     return sample.record->time > sampler->drain_start ? -EINTR : 0;
 }
 
+// Asking the CPUs interrupts each of them, and the kernel's count of device events is cheap.
+static bool may_have_hotplugged(struct sampler *sampler, uint64_t now)
+{
+    if (now < sampler->next_hotplug)
+        return false;
+    sampler->next_hotplug = now + HOTPLUG_PERIOD;
+    long before = sampler->device_events;
+    return file_read_number("/sys/kernel/uevent_seqnum", &sampler->device_events) < 0 ||
+           sampler->device_events != before || now >= sampler->next_full_hotplug;
+}
+
 static void follow_hotplug(struct sampler *sampler)
 {
     struct source *source = sampler->source;
@@ -108,7 +122,7 @@ static void follow_hotplug(struct sampler *sampler)
     for (size_t i = 0; i < ARRAY_SIZE(online.bits); i++)
         online.bits[i] &= sampler->cpus.bits[i];
     sampler->cpu_count = cpu_list_count(&online);
-    sampler->next_hotplug = clock_monotonic() + HOTPLUG_PERIOD;
+    sampler->next_full_hotplug = clock_monotonic() + FULL_HOTPLUG_PERIOD;
 }
 
 static void update_cgroups(struct sampler *sampler)
@@ -130,7 +144,7 @@ uint64_t sampler_drain(struct sampler *sampler, const struct sampler_consumer *c
     update_cgroups(sampler);
     if (sampler->source->operations->tend)
         sampler->source->operations->tend(sampler->source, clock_monotonic());
-    if (now >= sampler->next_hotplug)
+    if (may_have_hotplugged(sampler, now))
         follow_hotplug(sampler);
     return settled;
 }

@@ -31,7 +31,7 @@ class WholeGuest(Host):
 
 def measure(name, prepared, options):
     in_guest = "PROFD_IN_GUEST" in os.environ
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as scratch, (
+    with tempfile.TemporaryDirectory(dir=prepared) as scratch, (
         WholeGuest() if in_guest else Host()
     ) as host:  # fmt: skip
         if not in_guest:
