@@ -58,7 +58,7 @@ static uint64_t word_at(const struct reader *reader, size_t offset, size_t size)
     (is_64_bit ? FIELD_OF(reader, Elf64_##type, field) : FIELD_OF(reader, Elf32_##type, field))
 
 // Without mapping the file, which would raise SIGBUS in our caller if it were truncated.
-static void read_build_id(int fd, struct build_id *id)
+void build_id_read(int fd, struct build_id *id)
 {
     uint8_t start[READ_SIZE];
     ssize_t got = TEMP_FAILURE_RETRY(pread(fd, start, sizeof(start), 0));
@@ -118,7 +118,7 @@ bool build_id_of_file(struct build_id_cache *cache, const struct batch_file *fil
     AUTO_CLOSE int fd = batch_file_open(file, &status);
     if (fd < 0)
         return false;
-    read_build_id(fd, id);
+    build_id_read(fd, id);
     if (cache) {
         if (cache->ids.count == MAX_CACHED_IDS)
             build_id_cache_free(cache);

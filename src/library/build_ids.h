@@ -11,6 +11,9 @@ struct file_version {
 
 struct file_version file_version_of(const struct stat *status);
 
+// Leaves `id` alone if the file has none.
+void build_id_read(int fd, struct build_id *id);
+
 // A zeroed cache is empty.
 struct build_id_cache {
     struct intern keys;

@@ -1,5 +1,6 @@
 // Any bytes as ELF notes, and as an ELF file: its headers, build ID, debug link and symbols.
 #include "fuzz.h"
+#include "library/build_ids.h"
 #include "object/debug_file.h"
 #include "object/lookup.h"
 
@@ -30,6 +31,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         if (build_id_from_notes(input, alignment, &id))
             REQUIRE(id.size && id.size <= MAX_BUILD_ID_SIZE);
     }
+    AUTO_CLOSE int fd = fuzz_file(data, size);
+    struct build_id unmapped = {0};
+    build_id_read(fd, &unmapped);
+    REQUIRE(unmapped.size <= MAX_BUILD_ID_SIZE);
+
     AUTO_FREE void *copy = NULL;
     CLEANUP(elf_file_freep) struct elf_file *file = fuzz_elf(data, size, &copy);
     if (!file)
