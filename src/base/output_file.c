@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <libgen.h>
+#include <limits.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
@@ -48,17 +49,21 @@ static int open_destination(struct output_file *file, mode_t mode)
         file->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3);
         return file->fd < 0 ? -errno : 0;
     }
-    if (stat(file->path, &status) < 0)
+    // Only the kernel follows links, and O_CREAT is given for a pipe, so that fs.protected_symlinks
+    // and fs.protected_fifos guard against what others plant in /tmp.
+    AUTO_CLOSE int found = open(file->path, O_PATH | O_CLOEXEC);
+    if (found < 0 || fstat(found, &status) < 0)
         return errno == ENOENT ? create_beside(file, mode) : -errno;
     if (!S_ISREG(status.st_mode)) {
-        file->fd = open(file->path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
+        file->fd = open(file->path, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY, mode);
         return file->fd < 0 ? -errno : 0;
     }
-    char *resolved = realpath(file->path, NULL);
-    if (!resolved)
+    AUTO_FREE char *self = xasprintf("/proc/self/fd/%d", found);
+    char resolved[PATH_MAX] = "";
+    if (readlink(self, resolved, sizeof(resolved) - 1) < 0)
         return -errno;
     free(file->path);
-    file->path = resolved;
+    file->path = xstrdup(resolved);
     if (faccessat(AT_FDCWD, resolved, W_OK, AT_EACCESS) < 0)
         return -errno;
     return create_beside(file, mode);

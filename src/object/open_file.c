@@ -28,8 +28,15 @@ struct open_file *open_file_new(int fd)
     return file;
 }
 
+static int create_copy(void)
+{
+    return memfd_create("profd-copy", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+}
+
 static struct open_file *adopt_copy(int fd)
 {
+    // Workers get this very descriptor, which is open for writing.
+    fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK);
     struct open_file *copy = open_file_new(fd);
     if (copy)
         copy->is_copy = true;
@@ -38,7 +45,7 @@ static struct open_file *adopt_copy(int fd)
 
 struct open_file *open_file_copy(const struct open_file *file)
 {
-    AUTO_CLOSE int fd = memfd_create("profd-copy", MFD_CLOEXEC);
+    AUTO_CLOSE int fd = create_copy();
     if (sendfile(fd, file->fd, &(off_t){0}, file->stamp.size) != (ssize_t)file->stamp.size ||
         !file_stamp_holds(file->fd, &file->stamp))
         return NULL;
@@ -52,7 +59,7 @@ struct open_file *open_file_copy(const struct open_file *file)
 
 struct open_file *open_file_from_bytes(const void *bytes, size_t size)
 {
-    AUTO_CLOSE int fd = memfd_create("profd-copy", MFD_CLOEXEC);
+    AUTO_CLOSE int fd = create_copy();
     return fd_write_all(fd, bytes, size) < 0 ? NULL : adopt_copy(TAKE_FD(fd));
 }
 

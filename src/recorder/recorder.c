@@ -178,8 +178,10 @@ struct recorder_stats recorder_stats(struct recorder *recorder)
 
 static int prepare_process(const struct recorder_settings *settings, struct error *error)
 {
-    // Other programs' stacks must not end up in a core dump.
+    // Other programs' stacks must not end up in a core dump. The limit covers the instants in which
+    // a thread changes its identity; unlike 0, a limit of 1 stops a dump into a pipe too.
     prctl(PR_SET_DUMPABLE, 0);
+    setrlimit(RLIMIT_CORE, &(struct rlimit){1, 1});
     // Each CPU takes two descriptors, and each file that is being sampled one.
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)

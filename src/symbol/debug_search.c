@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <sys/fsuid.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -132,18 +133,45 @@ static int locate(int root, const char *path)
     return (int)syscall(SYS_openat2, root, path, &how, sizeof(how));
 }
 
+// Who this thread is to the file systems.
+struct file_identity {
+    uid_t user;
+    gid_t group;
+    int group_count;
+    gid_t *groups;
+};
+
+// Puts an identity in force for this thread alone, and returns the one before, with its groups to
+// free. The kernel would reset whether the process may dump core.
+static struct file_identity swap_identity(struct file_identity wanted)
+{
+    bool is_dumpable = prctl(PR_GET_DUMPABLE) == 1;
+    struct file_identity old = {.group_count = getgroups(0, NULL)};
+    old.groups = xcalloc(old.group_count + 1, sizeof(gid_t));
+    old.group_count = getgroups(old.group_count, old.groups);
+    syscall(SYS_setgroups, wanted.group_count, wanted.groups); // glibc's changes every thread
+    old.group = setfsgid(wanted.group);
+    old.user = setfsuid(wanted.user);
+    prctl(PR_SET_DUMPABLE, is_dumpable);
+    return old;
+}
+
+static int locate_as_nobody(int root, const char *path)
+{
+    struct file_identity own = swap_identity((struct file_identity){NOBODY, NOBODY, 0, NULL});
+    int handle = locate(root, path);
+    free(swap_identity(own).groups);
+    free(own.groups);
+    return handle;
+}
+
 // Whether a file is open to all, going by its mode and by the way to it. Rights change for this
 // thread alone. A process without any special ones may use whatever it can read.
 static bool is_public(int root, const char *path, const struct stat *status)
 {
     bool is_root = geteuid() == 0;
     uint32_t dropped = capability_drop_file_access();
-    int group = is_root ? setfsgid(NOBODY) : 0, user = is_root ? setfsuid(NOBODY) : 0;
-    AUTO_CLOSE int again = locate(root, path);
-    if (is_root) {
-        setfsuid(user);
-        setfsgid(group);
-    }
+    AUTO_CLOSE int again = is_root ? locate_as_nobody(root, path) : locate(root, path);
     capability_restore_file_access(dropped);
     struct stat found;
     return (status->st_mode & S_IROTH || (!is_root && !dropped)) && again >= 0 &&
