@@ -2,6 +2,7 @@
 #pragma once
 
 #include "go_stack.h"
+#include "heap_copy.h"
 #include "stack_copy.h"
 #include "target.h"
 
@@ -42,7 +43,7 @@ static __always_inline void count_run_time(__u64 start)
 }
 
 // profd drains in batches, but at once for a new program, while its files can still be opened.
-static __always_inline __u64 wake_flag(__u32 pid, __u64 start_stack, __u64 now)
+static __noinline __u64 wake_flag(__u32 pid, __u64 start_stack, __u64 now)
 {
     __u32 *seen = &seen_programs[pid % SEEN_SLOTS], program = pid ^ start_stack;
     bool is_new = start_stack && *seen != program;
@@ -88,8 +89,8 @@ static __always_inline __u32 plan_user_side(struct stack_copy *copy, struct task
     return SAMPLE_HAS_USER | (compat ? SAMPLE_COMPAT : 0);
 }
 
-static __always_inline void describe_task(struct sample_record *record, struct task_struct *task,
-                                          bool is_other)
+static __noinline void describe_task(struct sample_record *record, struct task_struct *task,
+                                     bool is_other)
 {
     record->tid = visible_id(task);
     record->cgroup_id =
@@ -124,9 +125,14 @@ static __always_inline bool capture_task(void *context, struct task_struct *task
     copy.offset =
         sizeof(struct sample_record) + (in_kernel ? MAX_KERNEL_FRAMES * sizeof(__u64) : 0);
     __u32 links_offset = copy.offset + chunks * STACK_CHUNK_SIZE;
-    bpf_ringbuf_reserve_dynptr(&samples, links_offset + copy.link_count * sizeof(struct frame_link),
-                               0, &copy.record);
+    __u32 heap_offset = links_offset + copy.link_count * sizeof(struct frame_link);
+    struct heap_scratch *heap =
+        flags == SAMPLE_HAS_USER ? copy_heap(task, is_other, pid, start_stack) : NULL;
+    bpf_ringbuf_reserve_dynptr(&samples, heap_offset + (heap ? heap->used : 0), 0, &copy.record);
     struct sample_record *record = bpf_dynptr_data(&copy.record, 0, sizeof(*record));
+    if (record)
+        write_heap(heap, &copy.record, record, heap_offset);
+    release_scratch(heap);
     if (!record) {
         bpf_ringbuf_discard_dynptr(&copy.record, BPF_RB_NO_WAKEUP);
         struct capture_counters *own = own_counters();

@@ -39,28 +39,27 @@ static __always_inline struct stack_part go_stack_part(__u64 from, __u64 top)
 }
 
 // The goroutine that the thread works for, while its stack pointer is elsewhere.
-static __always_inline void plan_goroutine(struct stack_copy *copy, __u64 m, bool is_parked,
-                                           bool is_other)
+static __always_inline void plan_goroutine(struct stack_copy *copy, struct goroutine *g, __u64 m,
+                                           bool is_parked, bool is_other)
 {
     __u64 current[2];
-    struct goroutine g;
     copy->parts[1].chunks = 0;
     if (!read_go_record(copy, is_other, current, sizeof(current), m + GO_M_CURRENT_OFFSET) ||
-        !((read_go_record(copy, is_other, &g, sizeof(g), current[0]) && g.m == m) ||
-          (read_go_record(copy, is_other, &g, sizeof(g), current[1]) && g.m == m)) ||
-        g.stack_low >= g.stack_high)
+        !((read_go_record(copy, is_other, g, sizeof(*g), current[0]) && g->m == m) ||
+          (read_go_record(copy, is_other, g, sizeof(*g), current[1]) && g->m == m)) ||
+        g->stack_low >= g->stack_high)
         return;
-    __u64 from = g.stack_high - GO_STACK_CHUNKS * STACK_CHUNK_SIZE;
-    if (is_parked && stack_holds(&g, g.parked_sp)) {
-        from = copy->parked[0] = g.parked_sp;
-        copy->parked[1] = g.parked_pc;
+    __u64 from = g->stack_high - GO_STACK_CHUNKS * STACK_CHUNK_SIZE;
+    if (is_parked && stack_holds(g, g->parked_sp)) {
+        from = copy->parked[0] = g->parked_sp;
+        copy->parked[1] = g->parked_pc;
     }
-    copy->parts[1] = go_stack_part(stack_holds(&g, from) ? from : g.stack_low, g.stack_high);
+    copy->parts[1] = go_stack_part(stack_holds(g, from) ? from : g->stack_low, g->stack_high);
 }
 
 // Improves the plan if the thread runs Go, and returns whether it covers the top of the stack.
-static __always_inline bool plan_go_stack(struct stack_copy *copy, __u64 thread, __u64 sp,
-                                          bool covers_top, bool is_other)
+static __noinline bool plan_go_stack(struct stack_copy *copy, __u64 thread, __u64 sp,
+                                     bool covers_top, bool is_other)
 {
     __u64 running, system, systems_m;
     struct goroutine g;
@@ -85,6 +84,6 @@ static __always_inline bool plan_go_stack(struct stack_copy *copy, __u64 thread,
     // Only a signal stack has a second part so far.
     bool is_elsewhere = running == system || !is_on_own_stack || copy->parts[1].chunks;
     if (is_elsewhere && copy->parts[0].chunks <= MAX_STACK_CHUNKS - GO_STACK_CHUNKS)
-        plan_goroutine(copy, g.m, running == system, is_other);
+        plan_goroutine(copy, &g, g.m, running == system, is_other);
     return covers_top;
 }

@@ -76,7 +76,7 @@ struct task_struct {
     int tgid;
     unsigned int in_execve : 1;
     struct mm_struct *mm;
-    struct task_struct *group_leader;
+    struct task_struct *group_leader, *real_parent;
     struct pid *thread_pid;
     struct nsproxy *nsproxy;
     unsigned long sas_ss_sp;

@@ -72,7 +72,8 @@ struct frame_link {
     __u64 words[2];
 };
 
-// In the ring it is followed by the kernel frames, the chunks of both parts, and the links.
+// In the ring it is followed by the kernel frames, the chunks of both parts, the links, and the
+// heap bytes.
 struct sample_record {
     __u64 time; // CLOCK_MONOTONIC
     struct sample_weight weight;
@@ -83,6 +84,7 @@ struct sample_record {
     __u32 flags;
     __u32 kernel_depth;
     __u32 link_count;
+    __u32 heap_kind, heap_size; // see heap_record.h
     char comm[TASK_NAME_SIZE], thread_name[TASK_NAME_SIZE];
     struct stack_part parts[2];
     __u64 parked[2]; // the stack pointer and program counter of a goroutine in parts[1], or zeros
@@ -99,6 +101,7 @@ enum cgroup_verdict {
 struct capture_config {
     __u32 pid_namespace;  // its inode number, or 0 for the initial one
     __u32 wake_threshold; // bytes in the ring
+    __u32 heap_scratch_count;
     __u8 only_target_pids;
     __u8 filter_cgroups;
     __u8 only_included_cgroups;

@@ -6,6 +6,7 @@
 #include "cli/command.h"
 #include "process/maps.h"
 #include "recorder/recorder.h"
+#include "runtime/runtimes.h"
 #include "sample/cgroup_filter.h"
 #include "sample/host.h"
 
@@ -130,6 +131,8 @@ static int run(UNUSED void *settings, const struct arguments *arguments, UNUSED 
         AUTO_FREE char *words = text_printable(finding.text);
         printf("%-8s %-14s %s\n", verdict, checks[i].name, words);
     }
+    for (const struct runtime *const *runtime = all_runtimes; *runtime; runtime++)
+        printf("%-8s %-14s %s\n", "ok", (*runtime)->name, (*runtime)->supported);
     puts(can_record ? "\nprofd can record on this host." : "\nprofd cannot record here yet.");
     return can_record ? EXIT_DONE : EXIT_FAILED;
 }

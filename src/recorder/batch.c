@@ -9,7 +9,8 @@
 struct batch *batch_new(uint32_t epoch)
 {
     struct batch *batch = NEW(struct batch);
-    batch->epoch = batch->runtime_frames.epoch = epoch;
+    batch->epoch = epoch;
+    frame_table_init(&batch->runtime_frames, epoch);
     return batch;
 }
 

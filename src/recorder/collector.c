@@ -1,6 +1,7 @@
 #include "recorder/collector.h"
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "process/file_finder.h"
 #include "recorder/open_samples.h"
 #include "recorder/process_notes.h"
@@ -20,6 +21,7 @@ struct collector {
     struct file_finder *files;
     struct rule_source *rules;
     struct runtime_host runtime_host;
+    struct heap_plans heap_plans;
     struct labeler *labeler;
     struct kernel_namer *kernel_namer;
     string_list excluded_comms;
@@ -67,8 +69,9 @@ struct collector *collector_new(const struct recorder_settings *settings,
         .source = settings->maps,
     };
     collector->files = file_finder_new(collector->tracker.processes, collector->tracker.errands);
-    collector->runtime_host =
-        (struct runtime_host){collector->tracker.errands, open_file, look_up, collector};
+    collector->runtime_host = (struct runtime_host){collector->tracker.errands, open_file, look_up,
+                                                    collector, &collector->heap_plans};
+    collector->heap_plans.map = -1;
     collector->labeler = labeler_new();
     collector->kernel_namer = kernel_namer;
     collector->batch = batch_new(1);
@@ -86,6 +89,7 @@ void collector_free(struct collector *collector)
     errand_runner_free(collector->tracker.errands);
     rule_source_free(collector->rules);
     vec_free(&collector->edits.list);
+    closep(&collector->heap_plans.map);
     labeler_free(collector->labeler);
     string_list_free(&collector->excluded_comms);
     free(collector);
@@ -257,6 +261,8 @@ void collector_drain(struct collector *collector, struct sampler *sampler, bool 
 {
     struct sampler_consumer consumer = {take_sample, take_change, collector, take_note};
     collector->drained_at = clock_monotonic();
+    if (collector->heap_plans.map < 0)
+        collector->heap_plans.map = sampler_open_heap_plans(sampler);
     collector->tracker.sampler = sampler;
     collector->sheds_load = sheds_load;
     uint64_t settled = sampler_drain(sampler, &consumer);

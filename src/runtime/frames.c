@@ -1,7 +1,18 @@
 #include "runtime/frames.h"
 
+#include "base/random.h"
+
+// Some 400 KiB of them. Then they start afresh.
+#define MAX_SHORTCUTS 12000
+
+void frame_table_init(struct frame_table *table, uint32_t epoch)
+{
+    *table = (struct frame_table){.epoch = epoch, .salt = random_u64()};
+}
+
 void frame_table_free(struct frame_table *table)
 {
+    u64map_free(&table->shortcuts);
     intern_free(&table->strings);
     intern_free(&table->functions);
     intern_free(&table->locations);
@@ -53,6 +64,21 @@ uint32_t frame_table_copy(struct frame_table *to, const struct frame_table *from
         frames[i].function = add_function(to, &function);
     }
     return intern_add(&to->locations, frames, size);
+}
+
+bool frame_table_recall(const struct frame_table *table, uint64_t key, uint32_t *location)
+{
+    uintptr_t value = (uintptr_t)u64map_get(&table->shortcuts, key);
+    *location = value - 1;
+    return value;
+}
+
+void frame_table_remember(struct frame_table *table, uint64_t key, uint32_t location)
+{
+    if (table->shortcuts.count == MAX_SHORTCUTS)
+        u64map_free(&table->shortcuts);
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the map holds only pointers
+    u64map_put(&table->shortcuts, key, (void *)((uintptr_t)location + 1));
 }
 
 // The first edit past a position.

@@ -34,8 +34,11 @@ struct frame_table {
     struct intern strings;
     struct intern functions; // struct stored_function
     struct intern locations; // arrays of struct stored_frame, innermost first
+    struct u64map shortcuts;
+    uint64_t salt; // for the hashes that key them, so that no process can aim at another's
 };
 
+void frame_table_init(struct frame_table *table, uint32_t epoch);
 void frame_table_free(struct frame_table *table);
 size_t frame_table_memory(const struct frame_table *table);
 // Returns the id of a location: one frame, or a chain of inlined ones with the innermost first.
@@ -43,6 +46,9 @@ uint32_t frame_table_add(struct frame_table *table, const struct runtime_frame *
                          size_t count);
 uint32_t frame_table_copy(struct frame_table *to, const struct frame_table *from,
                           uint32_t location);
+// Shortcuts from a hash of all that a location is made from, where making it is dear.
+bool frame_table_recall(const struct frame_table *table, uint64_t key, uint32_t *location);
+void frame_table_remember(struct frame_table *table, uint64_t key, uint32_t location);
 
 struct stack_edit {
     uint32_t position, location;

@@ -1,6 +1,6 @@
 #include "runtime/runtimes.h"
 
-#define RUNTIMES(ROW)
+#define RUNTIMES(ROW) ROW(python)
 
 #define DECLARE(name) extern const struct runtime name##_runtime;
 #define POINT_AT(name) &name##_runtime,
@@ -31,7 +31,8 @@ struct runtimes *runtimes_new(const struct runtime_host *host, const struct proc
 {
     struct runtimes *runtimes = NEW(struct runtimes);
     runtimes->host = host;
-    runtimes->target = (struct target){.process = process, .errands = host->errands};
+    runtimes->target =
+        (struct target){.process = process, .errands = host->errands, .plans = host->plans};
     runtimes->searched_file_changes = UINT64_MAX;
     return runtimes;
 }
@@ -42,6 +43,8 @@ void runtimes_free(struct runtimes *runtimes)
         if (runtimes->states[i])
             all_runtimes[i]->detach(runtimes->states[i]);
     }
+    if (runtimes && runtimes->target.has_plan)
+        heap_plans_remove(runtimes->target.plans, runtimes->target.process->pid);
     free(runtimes);
 }
 

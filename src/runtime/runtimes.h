@@ -14,6 +14,7 @@ struct runtime_host {
     struct symbol_lookup *(*look_up)(void *context, struct object *object, const char *const *names,
                                      size_t count);
     void *context;
+    struct heap_plans *plans;
 };
 
 struct runtimes;

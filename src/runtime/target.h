@@ -4,6 +4,7 @@
 
 #include "base/errand.h"
 #include "process/process.h"
+#include "sample/heap_plans.h"
 
 #define MAX_TARGET_READ (4 * MIB)
 #define MAX_TARGET_RANGES 256
@@ -11,6 +12,8 @@
 struct target {
     const struct process *process;
     struct errand_runner *errands;
+    struct heap_plans *plans;
+    bool has_plan;
     uint64_t resume_at; // after a call that hung, the next ones fail until this monotonic time
 };
 
@@ -29,3 +32,5 @@ bool target_read(struct target *target, uint64_t address, void *out, size_t size
 // chooses.
 bool target_run(struct target *target, void (*run)(void *data), void (*discard)(void *data),
                 void *data);
+// From now on its samples carry heap bytes. The plan's `start_stack` is filled in.
+void target_set_heap_plan(struct target *target, struct heap_plan *plan);

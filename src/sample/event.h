@@ -13,6 +13,7 @@ struct sample {
     uint32_t kernel_depth;
     const uint8_t *stack; // the chunks of both parts
     const struct frame_link *links;
+    const uint8_t *heap;
 };
 
 enum change_kind {

@@ -1,6 +1,7 @@
 #include "sample/sampler.h"
 
 #include <bpf/bpf.h>
+#include <fcntl.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
@@ -28,6 +29,8 @@
 #define HOTPLUG_PERIOD SECOND
 // A suspend takes CPUs offline without a device event.
 #define FULL_HOTPLUG_PERIOD (30 * SECOND)
+// A slot in which heap frames are gathered is held for microseconds, so at a low rate few will do.
+#define MAX_CONTINUOUS_HEAP_SCRATCHES 16
 
 struct sampler {
     struct source *source;
@@ -67,6 +70,7 @@ static bool split_record(const void *data, size_t size, struct sample *sample)
     sample->kernel_frames = reader_bytes(&reader, kernel_room * sizeof(__u64));
     sample->stack = reader_bytes(&reader, chunks * STACK_CHUNK_SIZE);
     sample->links = reader_bytes(&reader, record->link_count * sizeof(struct frame_link));
+    sample->heap = reader_bytes(&reader, record->heap_size);
     return !reader.failed && record->kernel_depth <= kernel_room && chunks <= MAX_STACK_CHUNKS;
 }
 
@@ -154,6 +158,17 @@ void sampler_peek(struct sampler *sampler, pid_t pid, change_visitor *visit, voi
     sideband_peek(sampler->sideband, pid, visit, context);
 }
 
+int sampler_open_heap_plans(const struct sampler *sampler)
+{
+    return fcntl(bpf_map__fd(find_map(sampler, "heap_plans")), F_DUPFD_CLOEXEC, 0);
+}
+
+static size_t size_of_map(const struct sampler *sampler, const char *name)
+{
+    const struct bpf_map *map = find_map(sampler, name);
+    return (size_t)bpf_map__max_entries(map) * bpf_map__value_size(map);
+}
+
 void sampler_wait(struct sampler *sampler, uint64_t deadline)
 {
     struct epoll_event events[16];
@@ -180,6 +195,8 @@ struct sampler_stats sampler_stats(const struct sampler *sampler)
     struct sampler_stats stats = {
         .cpus = sampler->cpu_count,
         .buffer_bytes = sampler->ring_size + sideband_ring_bytes(sampler->sideband) +
+                        size_of_map(sampler, "heap_plans") +
+                        size_of_map(sampler, "heap_scratches") +
                         (sampler->target_pids ? PID_LIMIT / 8 : 0),
     };
     AUTO_FREE struct capture_counters *each = xcalloc(sampler->possible_cpus, sizeof(*each));
@@ -225,6 +242,8 @@ static int load_programs(struct sampler *sampler, const struct sampler_options *
         sampler->ring_size *= 2;
     struct capture_config config = {
         .wake_threshold = sampler->ring_size / WAKE_FRACTION,
+        .heap_scratch_count = MIN(sampler->cpu_count + 1,
+                                  options->continuous ? MAX_CONTINUOUS_HEAP_SCRATCHES : UINT32_MAX),
         .only_target_pids = options->pid_count > 0,
         .filter_cgroups = options->cgroups->count || options->excluded_cgroups->count,
         .only_included_cgroups = options->cgroups->count > 0,
@@ -237,6 +256,7 @@ static int load_programs(struct sampler *sampler, const struct sampler_options *
     struct bpf_object *programs = sampler->source->programs;
     bpf_map__set_initial_value(find_map(sampler, ".rodata.capture"), &config, sizeof(config));
     bpf_map__set_max_entries(find_map(sampler, "samples"), sampler->ring_size);
+    bpf_map__set_max_entries(find_map(sampler, "heap_scratches"), config.heap_scratch_count);
     if (!options->pid_count) {
         bpf_map__set_max_entries(find_map(sampler, "target_pids"), 1);
         bpf_program__set_autoload(bpf_object__find_program_by_name(programs, "follow_forks"),

@@ -42,5 +42,7 @@ void sampler_interrupt(struct sampler *sampler);
 uint64_t sampler_drain(struct sampler *sampler, const struct sampler_consumer *consumer);
 // As sideband_peek(); for use while a sample is being consumed.
 void sampler_peek(struct sampler *sampler, pid_t pid, change_visitor *visit, void *context);
+// A descriptor to close, for struct heap_plans.
+int sampler_open_heap_plans(const struct sampler *sampler);
 void sampler_stop(struct sampler *sampler);
 struct sampler_stats sampler_stats(const struct sampler *sampler);

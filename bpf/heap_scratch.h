@@ -1,0 +1,91 @@
+// Room in which heap frames are gathered, as a record's size must be known before it is reserved.
+#pragma once
+
+#include "heap_record.h"
+#include "stack_copy.h"
+
+#define KNOWN_OBJECT_SLOTS 64
+
+// An object that this sample has copied already.
+struct known_object {
+    __u64 address;
+    __u32 round;
+    __u32 position; // of the frame that has it
+};
+
+// The state of a walk lives here too, where the verifier does not follow its values.
+struct heap_scratch {
+    __u64 is_taken;
+    __u32 used;
+    __u32 round; // counts the samples
+    struct heap_plan plan;
+    __u64 thread_pointer;
+    __u64 tid;
+    __u64 newest_interpreter, interpreter, thread, frame;
+    __u64 words[3];
+    struct known_object known[KNOWN_OBJECT_SLOTS];
+    __u8 window[256 + sizeof(__u64)];
+    __u8 bytes[MAX_HEAP_BYTES + MAX_PYTHON_LINE_TABLE];
+};
+
+struct heap_walk {
+    struct heap_scratch *scratch;
+    struct task_struct *other; // whose heap it is, if not the current task's
+};
+
+static __always_inline bool read_heap(const struct heap_walk *walk, bool is_other, void *out,
+                                      __u64 size, __u64 address)
+{
+    return (is_other ? bpf_copy_from_user_task(out, size, (void *)address, walk->other, 0)
+                     : bpf_probe_read_user(out, size, (void *)address)) == 0;
+}
+
+// 0 if it cannot be read.
+static __always_inline __u64 heap_word(const struct heap_walk *walk, bool is_other, __u64 address)
+{
+    __u64 *word = walk->scratch->words;
+    return read_heap(walk, is_other, word, sizeof(*word), address) ? *word : 0;
+}
+
+static __always_inline __u64 window_word(const struct heap_scratch *scratch, __u8 offset)
+{
+    return *(const __u64 *)(scratch->window + offset);
+}
+
+// The compiler must not test one copy of a number and use another, or the verifier loses track.
+static __always_inline __u64 at_most(__u64 value, __u64 limit)
+{
+    asm volatile("" : "+r"(value));
+    if (value > limit)
+        value = limit;
+    asm volatile("" : "+r"(value));
+    return value;
+}
+
+static __always_inline void *scratch_at(struct heap_scratch *scratch, __u64 position)
+{
+    return scratch->bytes + at_most(position, MAX_HEAP_BYTES);
+}
+
+// Appends up to MAX_PYTHON_LINE_TABLE bytes of the task's memory.
+static __always_inline void copy_piece(const struct heap_walk *walk, bool is_other,
+                                       struct heap_piece *piece, __u64 address, __u64 size)
+{
+    struct heap_scratch *scratch = walk->scratch;
+    size = at_most(size, MAX_PYTHON_LINE_TABLE);
+    if (scratch->used + size > MAX_HEAP_BYTES ||
+        !read_heap(walk, is_other, scratch_at(scratch, scratch->used), size, address))
+        return;
+    *piece = (struct heap_piece){scratch->used, size};
+    scratch->used += (size + 7) & ~7;
+}
+
+#define DEFINE_HEAP_STEP(step)                                                                     \
+    static long step##_of_current(__u32 index __attribute__((unused)), struct heap_walk *walk)     \
+    {                                                                                              \
+        return step(walk, false);                                                                  \
+    }                                                                                              \
+    static long step##_of_other(__u32 index __attribute__((unused)), struct heap_walk *walk)       \
+    {                                                                                              \
+        return step(walk, true);                                                                   \
+    }
