@@ -22,6 +22,7 @@ struct collector {
     struct rule_source *rules;
     struct runtime_host runtime_host;
     struct heap_plans heap_plans;
+    size_t jit_memory;
     struct labeler *labeler;
     struct kernel_namer *kernel_namer;
     string_list excluded_comms;
@@ -70,7 +71,7 @@ struct collector *collector_new(const struct recorder_settings *settings,
     };
     collector->files = file_finder_new(collector->tracker.processes, collector->tracker.errands);
     collector->runtime_host = (struct runtime_host){collector->tracker.errands, open_file, look_up,
-                                                    collector, &collector->heap_plans};
+                                                    collector, &collector->heap_plans, &collector->jit_memory};
     collector->heap_plans.map = -1;
     collector->labeler = labeler_new();
     collector->kernel_namer = kernel_namer;

@@ -1,6 +1,6 @@
 #include "runtime/runtimes.h"
 
-#define RUNTIMES(ROW) ROW(python)
+#define RUNTIMES(ROW) ROW(python) ROW(v8) ROW(jit)
 
 #define DECLARE(name) extern const struct runtime name##_runtime;
 #define POINT_AT(name) &name##_runtime,
@@ -32,7 +32,7 @@ struct runtimes *runtimes_new(const struct runtime_host *host, const struct proc
     struct runtimes *runtimes = NEW(struct runtimes);
     runtimes->host = host;
     runtimes->target =
-        (struct target){.process = process, .errands = host->errands, .plans = host->plans};
+        (struct target){.process = process, .errands = host->errands, .plans = host->plans, .jit_memory = host->jit_memory};
     runtimes->searched_file_changes = UINT64_MAX;
     return runtimes;
 }
@@ -110,6 +110,16 @@ static bool consider_file(struct runtimes *runtimes, struct mapping *mapping)
            attach(runtimes, file->runtime, &image);
 }
 
+static bool attach_fileless(struct runtimes *runtimes)
+{
+    bool again = false;
+    for (size_t i = 0; all_runtimes[i]; i++) {
+        if (!all_runtimes[i]->symbols && !runtimes->was_tried[i])
+            again |= attach(runtimes, i, NULL);
+    }
+    return again;
+}
+
 // The walk cannot get from JIT code to the file of the JIT without its help.
 static bool consider_jit(struct runtimes *runtimes)
 {
@@ -126,11 +136,7 @@ static bool consider_jit(struct runtimes *runtimes)
             searched++;
         }
     }
-    for (size_t i = 0; all_runtimes[i]; i++) {
-        if (!all_runtimes[i]->symbols && !runtimes->was_tried[i])
-            again |= attach(runtimes, i, NULL);
-    }
-    return again;
+    return attach_fileless(runtimes) || again;
 }
 
 // Only files on a stack are looked at, since those are open anyway.
@@ -146,6 +152,9 @@ static bool discover(struct runtimes *runtimes, const struct user_stack *stack)
         else if (mapping->backing->kind == BACKING_FILE)
             again |= consider_file(runtimes, mapping);
     }
+    // JIT code will follow, and by then a short process may be gone.
+    if (again)
+        attach_fileless(runtimes);
     return again;
 }
 

@@ -15,6 +15,7 @@ struct runtime_host {
                                      size_t count);
     void *context;
     struct heap_plans *plans;
+    size_t *jit_memory;
 };
 
 struct runtimes;

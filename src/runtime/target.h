@@ -13,6 +13,7 @@ struct target {
     const struct process *process;
     struct errand_runner *errands;
     struct heap_plans *plans;
+    size_t *jit_memory; // that the JIT maps of all processes take
     bool has_plan;
     uint64_t resume_at; // after a call that hung, the next ones fail until this monotonic time
 };

@@ -1,0 +1,22 @@
+// The names of one process's JIT code. An entry ends all earlier ones that it overlaps.
+#pragma once
+
+#include "runtime/frames.h"
+#include "runtime/jit/entries.h"
+
+#define MAX_CODE_MAP_MEMORY (32 * MIB)
+#define MAX_ALL_CODE_MAPS_MEMORY (128 * MIB)
+
+// Zeroed but for `shared_memory`, it is empty.
+struct code_map {
+    void *tree;
+    size_t memory;
+    size_t *shared_memory; // of all maps
+};
+
+// Leaves it empty and usable.
+void code_map_clear(struct code_map *map);
+// Returns false if there is no room; then the code has no name.
+bool code_map_add(struct code_map *map, const struct jit_entry *entry);
+// NULL if there is none. It holds until the map changes.
+struct runtime_function *code_map_find(const struct code_map *map, uint64_t address);

@@ -1,0 +1,24 @@
+// Finds and reads a process's perf map and jitdump, within a deadline.
+#pragma once
+
+#include "base/buffer.h"
+#include "runtime/target.h"
+
+enum jit_format { JIT_PERF_MAP, JIT_DUMP, JIT_FORMAT_COUNT };
+
+// Who a process is. It is kept, so that its map can still be found just after it has gone.
+struct jit_owner {
+    pid_t own_pid; // in its own namespace; 0 until it is known
+    uid_t user;
+    bool shares_root;    // with profd
+    uint64_t started_at; // by the wall clock
+    bool said_distrust;
+};
+
+// Fills those of `files` that are NULL, if the process's user owns such a file. `dump` is the
+// mapping by which a JIT announces its jitdump, or NULL.
+void jit_files_open(struct target *target, const struct mapping *dump, struct jit_owner *owner,
+                    struct open_file *files[JIT_FORMAT_COUNT]);
+// Replaces `out` with up to `size` bytes. Returns the file's size, or -1.
+int64_t jit_file_read(struct target *target, struct open_file *file, uint64_t offset, size_t size,
+                      struct buffer *out);

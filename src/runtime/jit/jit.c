@@ -1,0 +1,185 @@
+// Names generated code from the perf map or the jitdump that its JIT writes.
+#include <fnmatch.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "runtime/jit/code_map.h"
+#include "runtime/jit/files.h"
+#include "runtime/runtime.h"
+
+#define FIRST_SEARCH_DELAY (10 * MILLISECOND)
+#define LAST_SEARCH_DELAY (5 * SECOND)
+#define READ_SIZE (256 * KIB)
+// A long file is read in turns, each followed by a rest, so that sampling goes on.
+#define READS_IN_A_TURN 8
+#define REST_FACTOR 4
+
+struct listing {
+    struct jit_cursor cursor;
+    int64_t file_size;
+    uint64_t current_until; // it has been read for samples before this time
+    bool is_behind;         // so what is yet to be read may overrule what is known
+    struct code_map names;
+};
+
+struct jit {
+    struct jit_owner owner;
+    struct open_file *files[JIT_FORMAT_COUNT];
+    struct listing listings[JIT_FORMAT_COUNT];
+    uint64_t next_search, search_delay;
+    uint32_t file_changes; // at the last search
+    bool said_full;
+};
+
+struct update {
+    struct listing *listing;
+    uint64_t sample_time, now;
+    uint64_t next_entry_time; // of the one that has to wait, or 0
+    bool is_full;
+};
+
+static const struct mapping *find_dump(const struct process *process)
+{
+    size_t count;
+    const struct mapping *mappings = address_space_mappings(process->space, &count);
+    for (size_t i = 0; i < count; i++) {
+        const struct backing *backing = mappings[i].backing;
+        if (backing->kind == BACKING_FILE &&
+            fnmatch("jit-*.dump*", text_basename(backing->path), 0) == 0)
+            return &mappings[i];
+    }
+    return NULL;
+}
+
+static void search(struct jit *jit, const struct runtime_sample *sample)
+{
+    const struct process *process = sample->target->process;
+    uint64_t time = sample->sample->record->time;
+    bool may_have_dump = !jit->files[JIT_DUMP] && jit->file_changes != process->file_changes;
+    const struct mapping *dump = may_have_dump ? find_dump(process) : NULL;
+    jit->file_changes = process->file_changes;
+    if (!dump && (jit->files[JIT_PERF_MAP] || time < jit->next_search))
+        return;
+    jit_files_open(sample->target, dump, &jit->owner, jit->files);
+    jit->search_delay = MIN(MAX(2 * jit->search_delay, FIRST_SEARCH_DELAY), LAST_SEARCH_DELAY);
+    jit->next_search = time + jit->search_delay;
+}
+
+// Code that was made after the sample must not name it. A time still to come is by another clock.
+static bool take_entry(void *context, const struct jit_entry *entry)
+{
+    struct update *update = context;
+    if (entry->time > update->sample_time && entry->time <= update->now) {
+        update->next_entry_time = entry->time;
+        return false;
+    }
+    update->is_full |= !code_map_add(&update->listing->names, entry);
+    return true;
+}
+
+// Returns whether there is more to read.
+static bool read_some(struct jit *jit, enum jit_format format, struct target *target,
+                      struct update *update)
+{
+    static jit_parser *const parsers[] = {[JIT_PERF_MAP] = perf_map_parse,
+                                          [JIT_DUMP] = jitdump_parse};
+    struct listing *listing = update->listing;
+    AUTO_BUFFER bytes = {0};
+    int64_t size =
+        jit_file_read(target, jit->files[format], listing->cursor.offset, READ_SIZE, &bytes);
+    if (size < 0)
+        return true;
+    bool has_begun_anew = size < listing->file_size;
+    listing->file_size = size;
+    if (has_begun_anew) {
+        code_map_clear(&listing->names);
+        listing->cursor = (struct jit_cursor){0};
+        return true;
+    }
+    update->now = clock_monotonic();
+    parsers[format](&listing->cursor, reader_of(bytes.data, bytes.size), take_entry, update);
+    return bytes.size == READ_SIZE && !update->next_entry_time && !listing->cursor.is_broken;
+}
+
+static void catch_up(struct jit *jit, enum jit_format format, const struct runtime_sample *sample)
+{
+    struct listing *listing = &jit->listings[format];
+    struct update update = {.listing = listing, .sample_time = sample->sample->record->time};
+    if (!jit->files[format] || update.sample_time < listing->current_until ||
+        listing->cursor.is_broken)
+        return;
+    uint64_t start = clock_monotonic(), cpu_start = clock_read(CLOCK_THREAD_CPUTIME_ID);
+    listing->is_behind = true;
+    for (size_t i = 0; i < READS_IN_A_TURN && listing->is_behind; i++)
+        listing->is_behind = read_some(jit, format, sample->target, &update);
+    if (listing->is_behind)
+        listing->current_until =
+            update.sample_time + REST_FACTOR * (clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu_start);
+    else
+        listing->current_until = update.next_entry_time ? update.next_entry_time : start;
+    if (update.is_full)
+        log_once(&jit->said_full, "the JIT map of process %d is too large; some code has no name",
+                 sample->target->process->pid);
+}
+
+static struct runtime_function *find_function(const struct jit *jit, uint64_t address)
+{
+    struct runtime_function *function = NULL;
+    for (size_t i = JIT_FORMAT_COUNT; !function && i-- > 0;) {
+        const struct listing *listing = &jit->listings[i];
+        if (!listing->is_behind && !listing->cursor.is_broken)
+            function = code_map_find(&listing->names, address);
+    }
+    return function;
+}
+
+static void rewrite(void *state, const struct runtime_sample *sample, struct stack_edits *edits)
+{
+    struct jit *jit = state;
+    bool is_current = false;
+    for (size_t i = 0; i < sample->stack->depth; i++) {
+        const struct unwind_frame *frame = &sample->stack->frames[i];
+        if (!mapping_is_generated(frame->mapping) || stack_edits_has_replaced(edits, i))
+            continue;
+        if (!is_current) {
+            search(jit, sample);
+            if (!jit->files[JIT_PERF_MAP] && !jit->files[JIT_DUMP])
+                return;
+            catch_up(jit, JIT_PERF_MAP, sample);
+            catch_up(jit, JIT_DUMP, sample);
+            is_current = true;
+        }
+        struct runtime_frame named = {find_function(jit, frame->address), 0};
+        if (named.function)
+            stack_edits_replace(edits, i, frame_table_add(edits->table, &named, 1));
+    }
+}
+
+static void *attach(const struct runtime_sample *sample, UNUSED const struct runtime_image *image)
+{
+    struct jit *jit = NEW(struct jit);
+    for (size_t i = 0; i < JIT_FORMAT_COUNT; i++)
+        jit->listings[i].names.shared_memory = sample->target->jit_memory;
+    jit->file_changes = sample->target->process->file_changes - 1;
+    search(jit, sample);
+    return jit;
+}
+
+static void detach(void *state)
+{
+    struct jit *jit = state;
+    for (size_t i = 0; i < JIT_FORMAT_COUNT; i++) {
+        code_map_clear(&jit->listings[i].names);
+        open_file_unref(jit->files[i]);
+    }
+    free(jit);
+}
+
+const struct runtime jit_runtime = {
+    .name = "other JITs",
+    .supported = "names from /tmp/perf-PID.map and from jitdump files",
+    .attach = attach,
+    .detach = detach,
+    .rewrite = rewrite,
+};

@@ -1,0 +1,119 @@
+#include "runtime/v8/leaf.h"
+
+#include "runtime/v8/instruction.h"
+
+#define MAX_INSTRUCTIONS 300
+// A path that runs longer is likely a loop.
+#define MAX_PATH_LENGTH 100
+#define MAX_OPEN_BRANCHES 16
+#define WORD 8
+
+enum { CX = 1, SP = 4, BP = 5, ROOT_REGISTER = 13 };
+enum { DIRECT = 3 }; // the mode of a register operand
+
+struct path {
+    uint64_t pc;
+    int64_t sp; // from where it was at the start
+};
+
+struct search {
+    code_source *code_at;
+    void *context;
+    struct path open[MAX_OPEN_BRANCHES];
+    size_t open_count, budget;
+};
+
+static bool is_move(const struct x86_instruction *at, uint8_t to, uint8_t from)
+{
+    return at->mode == DIRECT && ((at->opcode == 0x8b && at->reg == to && at->rm == from) ||
+                                  (at->opcode == 0x89 && at->rm == to && at->reg == from));
+}
+
+static bool writes_sp(const struct x86_instruction *at)
+{
+    bool to_reg = at->opcode == 0x8b || at->opcode == 0x8d || (at->opcode & 0xc7) == 3;
+    bool is_compare = at->opcode == 0x39 || at->opcode == 0x3b ||
+                      ((at->opcode & 0xfd) == 0x81 && at->reg % 8 == 7);
+    return at->has_operands && !is_compare &&
+           (to_reg ? at->reg == SP : at->mode == DIRECT && at->rm == SP && at->opcode > 0x80 &&
+                                         at->opcode != 0x84 && at->opcode != 0x85) ;
+}
+
+// Baseline code has a builtin build its frame: it loads its bytecode into r12, and calls.
+static bool calls_for_prologue(const struct search *search, uint64_t pc)
+{
+    struct reader before = search->code_at(search->context, pc - 10);
+    return reader_u16(&before) == 0xbc49;
+}
+
+// Returns whether the instruction ends the path, and then sets the verdict.
+static bool decides(const struct search *search, const struct x86_instruction *at,
+                    const struct path *path, enum leaf_kind *kind)
+{
+    uint8_t digit = at->opcode == 0xff ? at->reg % 8 : 0;
+    bool is_tail_call = digit == 4 && at->rm == (at->mode == DIRECT ? CX : ROOT_REGISTER);
+    if (is_move(at, BP, SP) || (at->opcode == 0x5d && at->rm == BP))
+        *kind = LEAF_BETWEEN;
+    else if (at->opcode == 0xc2 || at->opcode == 0xc3 || is_tail_call)
+        *kind = LEAF_FRAMELESS;
+    else if (at->opcode == 0xe8)
+        *kind = calls_for_prologue(search, path->pc) ? LEAF_FRAMELESS : LEAF_FRAMED;
+    else if (is_move(at, SP, BP) || at->opcode == 0xc9 || digit == 2)
+        *kind = LEAF_FRAMED;
+    else
+        return digit == 4 || at->opcode == 0xcc;
+    return true;
+}
+
+// Returns false if the stack pointer is lost.
+static bool follow_sp(const struct x86_instruction *at, struct path *path)
+{
+    uint8_t opcode = at->opcode, digit = at->reg % 8;
+    if (opcode >> 3 == 0x50 >> 3 || opcode == 0x68 || opcode == 0x6a || opcode == 0x9c ||
+        (opcode == 0xff && digit == 6))
+        path->sp -= WORD;
+    else if (opcode >> 3 == 0x58 >> 3 || opcode == 0x8f || opcode == 0x9d)
+        path->sp += WORD;
+    else if (writes_sp(at) && (opcode & 0xfd) == 0x81 && (digit == 0 || digit == 5))
+        path->sp += digit ? -at->immediate : at->immediate;
+    else
+        return !writes_sp(at);
+    return true;
+}
+
+static struct leaf follow(struct search *search, struct path path)
+{
+    struct x86_instruction at;
+    // Code that drops its arguments holds the return address in a register meanwhile.
+    bool knows_sp = true, has_pushed_fp = false;
+    for (size_t i = 0; i < MAX_PATH_LENGTH && search->budget; i++, search->budget--) {
+        if (!x86_decode(search->code_at(search->context, path.pc), &at) ||
+            (at.map == 1 && at.opcode == 0x0b))
+            break;
+        enum leaf_kind kind = LEAF_UNKNOWN;
+        if (!at.map && decides(search, &at, &path, &kind)) {
+            if (kind == LEAF_BETWEEN && has_pushed_fp)
+                kind = LEAF_FRAMELESS, path.sp += WORD;
+            bool holds = kind == LEAF_FRAMED || (knows_sp && path.sp >= 0);
+            return (struct leaf){holds ? kind : LEAF_UNKNOWN, path.sp};
+        }
+        has_pushed_fp = !at.map && at.opcode == 0x55 && at.rm == BP;
+        knows_sp &= at.map || follow_sp(&at, &path);
+        path.pc += at.size;
+        bool branches = at.map <= 1 && at.opcode >> 4 == (at.map ? 8 : 7);
+        if (branches && knows_sp && search->open_count < MAX_OPEN_BRANCHES)
+            search->open[search->open_count++] = (struct path){path.pc + at.immediate, path.sp};
+        else if (!at.map && (at.opcode == 0xe9 || at.opcode == 0xeb))
+            path.pc += at.immediate;
+    }
+    return (struct leaf){LEAF_UNKNOWN, 0};
+}
+
+struct leaf leaf_examine(uint64_t pc, code_source *code_at, void *context)
+{
+    struct search search = {code_at, context, {{pc, 0}}, 1, MAX_INSTRUCTIONS};
+    struct leaf leaf = {LEAF_UNKNOWN, 0};
+    for (size_t next = 0; next < search.open_count && leaf.kind == LEAF_UNKNOWN; next++)
+        leaf = follow(&search, search.open[next]);
+    return leaf;
+}
