@@ -59,7 +59,7 @@ static __noinline struct heap_scratch *prepare_scratch(struct task_struct *task,
     if (!scratch)
         return NULL;
     scratch->plan = *plan;
-    scratch->used = 0;
+    scratch->used = scratch->failed_reads = 0;
     scratch->round++;
     scratch->tid = task->pid;
     scratch->thread_pointer = thread_pointer(task, false);

@@ -5,6 +5,8 @@
 #include "stack_copy.h"
 
 #define KNOWN_OBJECT_SLOTS 64
+// Each is a page fault, often within an interrupt, and the process chooses the addresses.
+#define MAX_FAILED_READS 16
 
 // An object that this sample has copied already.
 struct known_object {
@@ -20,7 +22,8 @@ struct heap_scratch {
     __u32 round; // counts the samples
     struct heap_plan plan;
     __u64 thread_pointer;
-    __u64 tid;
+    __u32 tid;
+    __u32 failed_reads;
     __u64 newest_interpreter, interpreter, thread, frame;
     __u64 words[3];
     struct known_object known[KNOWN_OBJECT_SLOTS];
@@ -36,8 +39,13 @@ struct heap_walk {
 static __always_inline bool read_heap(const struct heap_walk *walk, bool is_other, void *out,
                                       __u64 size, __u64 address)
 {
-    return (is_other ? bpf_copy_from_user_task(out, size, (void *)address, walk->other, 0)
-                     : bpf_probe_read_user(out, size, (void *)address)) == 0;
+    if (walk->scratch->failed_reads >= MAX_FAILED_READS)
+        return false;
+    long error = is_other ? bpf_copy_from_user_task(out, size, (void *)address, walk->other, 0)
+                          : bpf_probe_read_user(out, size, (void *)address);
+    if (error)
+        walk->scratch->failed_reads++;
+    return !error;
 }
 
 // 0 if it cannot be read.
