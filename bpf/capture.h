@@ -112,27 +112,35 @@ static __always_inline __u32 copy_kernel_stack(void *context, struct stack_copy 
     return used > 0 ? used / sizeof(__u64) : 0;
 }
 
+// Copies numbers onto themselves. The verifier then knows nothing of them, so the paths that chose
+// them join, and it checks what follows once instead of once for each path.
+static __always_inline void hide_from_verifier(void *numbers, __u32 size)
+{
+    bpf_probe_read_kernel(numbers, size, numbers);
+}
+
 static __always_inline bool capture_task(void *context, struct task_struct *task, bool is_other,
                                          __u32 pid, __u64 now, bool in_kernel,
                                          const struct sample_weight *weight)
 {
     const __u64 *registers = (void *)bpf_task_pt_regs(task);
     __u64 start_stack = BPF_CORE_READ(task, mm, start_stack);
+    __u32 heap =
+        is_other ? gather_heap(task, true, pid, start_stack) : gather_own_heap(pid, start_stack);
+    hide_from_verifier(&heap, sizeof(heap));
     struct stack_copy copy = {.other = is_other ? task : NULL, .missing_page = ~0ULL};
     __u32 flags = plan_user_side(&copy, task, registers, start_stack, is_other);
+    hide_from_verifier(&flags, sizeof(flags));
+    hide_from_verifier(copy.parts, sizeof(copy) - __builtin_offsetof(struct stack_copy, parts));
 
     __u32 chunks = copy.parts[0].chunks + copy.parts[1].chunks;
     copy.offset =
         sizeof(struct sample_record) + (in_kernel ? MAX_KERNEL_FRAMES * sizeof(__u64) : 0);
     __u32 links_offset = copy.offset + chunks * STACK_CHUNK_SIZE;
     __u32 heap_offset = links_offset + copy.link_count * sizeof(struct frame_link);
-    struct heap_scratch *heap =
-        flags == SAMPLE_HAS_USER ? copy_heap(task, is_other, pid, start_stack) : NULL;
-    bpf_ringbuf_reserve_dynptr(&samples, heap_offset + (heap ? heap->used : 0), 0, &copy.record);
+    bpf_ringbuf_reserve_dynptr(&samples, heap_offset + heap_size(heap), 0, &copy.record);
     struct sample_record *record = bpf_dynptr_data(&copy.record, 0, sizeof(*record));
-    if (record)
-        write_heap(heap, &copy.record, record, heap_offset);
-    release_scratch(heap);
+    finish_heap(heap, &copy.record, record, heap_offset);
     if (!record) {
         bpf_ringbuf_discard_dynptr(&copy.record, BPF_RB_NO_WAKEUP);
         struct capture_counters *own = own_counters();

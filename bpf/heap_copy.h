@@ -6,6 +6,9 @@
 
 // A slot is taken only if its CPU's own was preempted, or there are more CPUs than slots.
 #define SCRATCH_TRIES 3
+// In place of a slot.
+#define NO_PLAN (~0U)
+#define NO_SCRATCH (~1U)
 
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
@@ -34,53 +37,68 @@ static __always_inline struct heap_plan *find_plan(struct task_struct *task, __u
     return plan && plan->start_stack == start_stack ? plan : NULL;
 }
 
-static __always_inline struct heap_scratch *take_scratch(void)
+// NULL unless the slot is a real one.
+static __always_inline struct heap_scratch *scratch_in(__u32 slot)
 {
-    for (__u32 i = 0; i < SCRATCH_TRIES; i++) {
-        __u32 slot = (bpf_get_smp_processor_id() + i) % config.heap_scratch_count;
-        struct heap_scratch *scratch = bpf_map_lookup_elem(&heap_scratches, &slot);
-        if (scratch && !__sync_lock_test_and_set(&scratch->is_taken, 1))
-            return scratch;
-    }
-    return NULL;
+    return bpf_map_lookup_elem(&heap_scratches, &slot);
 }
 
-static __always_inline void release_scratch(struct heap_scratch *scratch)
-{
-    if (scratch)
-        __sync_lock_test_and_set(&scratch->is_taken, 0);
-}
-
-static __noinline struct heap_scratch *prepare_scratch(struct task_struct *task, __u32 pid,
-                                                       __u64 start_stack)
+static __noinline __u32 take_scratch(struct task_struct *task, __u32 pid, __u64 start_stack)
 {
     struct heap_plan *plan = find_plan(task, pid, start_stack);
-    struct heap_scratch *scratch = plan ? take_scratch() : NULL;
-    if (!scratch)
-        return NULL;
-    scratch->plan = *plan;
-    scratch->used = scratch->failed_reads = 0;
-    scratch->round++;
-    scratch->tid = task->pid;
-    scratch->thread_pointer = thread_pointer(task, false);
-    return scratch;
+    if (!plan)
+        return NO_PLAN;
+    for (__u32 i = 0; i < SCRATCH_TRIES; i++) {
+        __u32 slot = (bpf_get_smp_processor_id() + i) % config.heap_scratch_count;
+        struct heap_scratch *scratch = scratch_in(slot);
+        if (!scratch || __sync_lock_test_and_set(&scratch->is_taken, 1))
+            continue;
+        scratch->plan = *plan;
+        scratch->used = scratch->failed_reads = 0;
+        scratch->round++;
+        scratch->tid = task->pid;
+        scratch->thread_pointer = thread_pointer(task, false);
+        return slot;
+    }
+    return NO_SCRATCH;
 }
 
-// Returns a scratch to release, or NULL.
-static __always_inline struct heap_scratch *copy_heap(struct task_struct *task, bool is_other,
-                                                      __u32 pid, __u64 start_stack)
+// Returns the slot to give to finish_heap().
+static __always_inline __u32 gather_heap(struct task_struct *task, bool is_other, __u32 pid,
+                                         __u64 start_stack)
 {
-    struct heap_walk walk = {prepare_scratch(task, pid, start_stack), is_other ? task : NULL};
+    __u32 slot = take_scratch(task, pid, start_stack);
+    struct heap_walk walk = {scratch_in(slot), is_other ? task : NULL};
     if (walk.scratch && walk.scratch->plan.kind == HEAP_PYTHON)
         copy_python_frames(&walk, is_other);
-    return walk.scratch;
+    return slot;
 }
 
-static __always_inline void write_heap(struct heap_scratch *scratch, struct bpf_dynptr *ring,
-                                       struct sample_record *record, __u32 offset)
+// Not static, so that the verifier checks it once, and not once for each path that leads to it.
+int gather_own_heap(__u32 pid, __u64 start_stack);
+__noinline int gather_own_heap(__u32 pid, __u64 start_stack)
 {
-    record->heap_kind = scratch ? scratch->plan.kind : HEAP_NONE;
-    record->heap_size = scratch ? scratch->used : 0;
-    if (scratch)
+    return gather_heap(bpf_get_current_task_btf(), false, pid, start_stack);
+}
+
+static __always_inline __u32 heap_size(__u32 slot)
+{
+    struct heap_scratch *scratch = scratch_in(slot);
+    return scratch ? scratch->used : 0;
+}
+
+// Moves the bytes into the record, if one was reserved, and frees the slot.
+static __always_inline void finish_heap(__u32 slot, struct bpf_dynptr *ring,
+                                        struct sample_record *record, __u32 offset)
+{
+    struct heap_scratch *scratch = scratch_in(slot);
+    if (record) {
+        record->heap_kind = scratch ? scratch->plan.kind : slot == NO_PLAN ? HEAP_NONE : HEAP_LOST;
+        record->heap_size = scratch ? scratch->used : 0;
+    }
+    if (!scratch)
+        return;
+    if (record)
         bpf_dynptr_write(ring, offset, scratch->bytes, at_most(scratch->used, MAX_HEAP_BYTES), 0);
+    __sync_lock_test_and_set(&scratch->is_taken, 0);
 }

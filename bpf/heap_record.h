@@ -11,6 +11,7 @@
 
 enum heap_kind {
     HEAP_NONE,
+    HEAP_LOST, // there was no room to gather them in
     HEAP_PYTHON,
 };
 

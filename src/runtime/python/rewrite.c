@@ -224,6 +224,7 @@ void python_rewrite(void *state, const struct runtime_sample *sample, struct sta
                           .edits = edits,
                           .heap = reader_of(sample->sample->heap, record->heap_size)};
     const struct python_stack *captured = reader_bytes(&merge.heap, sizeof(*captured));
+    edits->is_cut |= record->heap_kind == HEAP_LOST;
     if (record->heap_kind != HEAP_PYTHON || !captured || !captured->depth)
         return;
     merge.left = MIN(captured->depth, record->heap_size / sizeof(struct python_frame));
