@@ -62,6 +62,7 @@ static __always_inline void open_wait(void *context, __u32 thread, __u32 pid, __
         shared.scheduler_start = (__u64)&__sched_text_start;
         shared.scheduler_end = (__u64)&__sched_text_end;
     }
+    hide_from_verifier(&weight, sizeof(weight));
     if (word && capture_sample(context, pid, now, true, &weight))
         __sync_fetch_and_or(word, open_bit(thread));
     else
@@ -139,6 +140,7 @@ static __always_inline void sweep_task(struct task_struct *task)
                                    .open_id = thread,
                                    .open_weight = 1,
                                    .open_since = shared.first_sweep_time};
+    hide_from_verifier(&weight, sizeof(weight));
     // The sample goes into the ring before the bit lets any note about it follow.
     if (!capture_other_task(task, pid, bpf_ktime_get_ns(), &weight))
         return;

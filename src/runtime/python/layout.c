@@ -11,7 +11,7 @@
     .object_length = 16, .bytes_data = 32, .string_state = 32, .string_kind_bit = 2,               \
     .ascii_data = (ascii_size), .compact_data = (compact_size)
 
-// tests/e2e/python/test_python_layouts.py checks these against each version's headers.
+// tests/e2e/runtimes/test_python_layouts.py checks these against each version's headers.
 // clang-format off
 static const struct python_layout fixed_layouts[] = {
     [9 - OLDEST_PYTHON] = {
