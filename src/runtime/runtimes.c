@@ -1,6 +1,6 @@
 #include "runtime/runtimes.h"
 
-#define RUNTIMES(ROW) ROW(python) ROW(v8) ROW(jit)
+#define RUNTIMES(ROW) ROW(python) ROW(hotspot) ROW(v8) ROW(jit)
 
 #define DECLARE(name) extern const struct runtime name##_runtime;
 #define POINT_AT(name) &name##_runtime,

@@ -1,0 +1,261 @@
+#include "runtime/hotspot/blob.h"
+
+#include "base/text.h"
+#include "base/u64map.h"
+#include "runtime/hotspot/compressed.h"
+
+// C1 and C2 give up on methods long before these.
+#define MAX_SECTION_SIZE (2 * MIB)
+#define MAX_FRAME_WORDS (16 * KIB)
+#define MAX_SCOPE_DEPTH 256
+#define MAX_SCOPES (32 * KIB)
+
+#define FREE_SEGMENT 0xff
+#define SEGMENT_MAP_WINDOW 1024
+#define MAX_SEGMENT_MAP_READS 64
+// In version 17, the states after "not entrant" are "unloaded" and "zombie".
+#define STATE_NOT_ENTRANT 2
+
+struct section {
+    uint64_t start, end;
+};
+
+// Where the parts of a compiled method are.
+struct method_parts {
+    struct section metadata, scopes, points;
+    uint64_t entry, deopt_returns[2];
+};
+
+struct decoding {
+    struct blob *blob;
+    uint32_t version;
+    struct reader metadata, scopes;
+    struct u64map seen; // from a position in `scopes` to the index of a scope, plus one
+};
+
+// The map has a byte for each segment: 0 for the first of a block, or else how far to go back.
+static uint64_t find_block(struct remote *remote, const struct code_heap *heap, uint64_t address)
+{
+    uint64_t segment = (address - heap->start) >> heap->segment_shift;
+    for (size_t reads = 0; reads < MAX_SEGMENT_MAP_READS; reads++) {
+        uint8_t map[SEGMENT_MAP_WINDOW];
+        uint64_t first = segment - MIN(segment, sizeof(map) - 1);
+        if (remote_read(remote, heap->segment_map + first, map, segment - first + 1).failed)
+            return 0;
+        while (segment >= first) {
+            uint8_t back = map[segment - first];
+            if (!back)
+                return heap->start + (segment << heap->segment_shift);
+            if (back == FREE_SEGMENT || back > segment)
+                return 0;
+            segment -= back;
+        }
+    }
+    return 0;
+}
+
+// A scope starts with the position of its caller's, its method and its bytecode.
+static uint32_t decode_scope(struct decoding *decoding, uint32_t position, size_t depth)
+{
+    uintptr_t seen = (uintptr_t)u64map_get(&decoding->seen, position);
+    if (seen)
+        return seen - 1;
+    struct reader at = reader_at(&decoding->scopes, position);
+    uint32_t caller_position = compressed_uint(&at, decoding->version);
+    uint32_t method_number = compressed_uint(&at, decoding->version);
+    struct reader slot = reader_at(&decoding->metadata, (method_number - 1ULL) * sizeof(uint64_t));
+    struct scope scope = {reader_u64(&slot), compressed_uint(&at, decoding->version) - 1, NO_SCOPE};
+    if (at.failed || !scope.method || depth == MAX_SCOPE_DEPTH || caller_position >= position ||
+        decoding->blob->scopes.count >= MAX_SCOPES)
+        return NO_SCOPE;
+    if (caller_position) {
+        scope.caller = decode_scope(decoding, caller_position, depth + 1);
+        if (scope.caller == NO_SCOPE)
+            return NO_SCOPE;
+    }
+    vec_push(&decoding->blob->scopes, scope);
+    u64map_put(&decoding->seen, position, (void *)decoding->blob->scopes.count);
+    return decoding->blob->scopes.count - 1;
+}
+
+// The caller frees `*bytes`.
+static struct reader read_section(struct remote *remote, struct section section, void **bytes)
+{
+    size_t size = section.end - section.start;
+    if (size > MAX_SECTION_SIZE)
+        return (struct reader){.failed = true};
+    *bytes = xreallocarray(NULL, 1, size + 1);
+    return remote_read(remote, section.start, *bytes, size);
+}
+
+static bool read_points(struct blob *blob, const struct jvm_layout *layout, struct remote *remote,
+                        const struct method_parts *parts)
+{
+    AUTO_FREE void *metadata = NULL, *scopes = NULL, *point_bytes = NULL;
+    struct decoding decoding = {.blob = blob,
+                                .version = layout->version,
+                                .metadata = read_section(remote, parts->metadata, &metadata),
+                                .scopes = read_section(remote, parts->scopes, &scopes)};
+    struct reader points = read_section(remote, parts->points, &point_bytes);
+    while (reader_left(&points) >= layout->sizes[TYPE_POINT]) {
+        struct reader row = reader_slice(&points, layout->sizes[TYPE_POINT]);
+        uint32_t position = jvm_field(layout, &row, POINT_SCOPE);
+        struct debug_point point = {jvm_field(layout, &row, POINT_PC),
+                                    position ? decode_scope(&decoding, position, 0) : NO_SCOPE};
+        if (point.scope != NO_SCOPE)
+            vec_push(&blob->points, point);
+    }
+    u64map_free(&decoding.seen);
+    vec_shrink(&blob->points);
+    vec_shrink(&blob->scopes);
+    return !points.failed && !decoding.metadata.failed && !decoding.scopes.failed;
+}
+
+static bool read_edges(struct blob *blob, struct remote *remote, uint64_t entry, uint64_t osr_entry)
+{
+    AUTO_FREE void *bytes = NULL;
+    struct reader code =
+        read_section(remote, (struct section){blob->code, blob->code + blob->stubs}, &bytes);
+    // Before the entry comes the check of the receiver's class.
+    vec_push(&blob->edges, (struct frame_edge){.end = entry - blob->code});
+    frame_edges_of_entry(&blob->edges, reader_at(&code, entry - blob->code), blob->frame_size);
+    if (osr_entry > entry && osr_entry - blob->code < blob->stubs)
+        frame_edges_of_entry(&blob->edges, reader_at(&code, osr_entry - blob->code),
+                             blob->frame_size);
+    if (blob->kind == BLOB_JAVA)
+        frame_edges_of_exits(&blob->edges, code, blob->frame_size);
+    else
+        frame_edges_of_jni_exits(&blob->edges, code);
+    vec_shrink(&blob->edges);
+    return !code.failed;
+}
+
+#define FIELD(field) jvm_field(layout, header, field)
+
+static struct method_parts parts_within(const struct blob *blob, const struct jvm_layout *layout,
+                                        const struct reader *header)
+{
+    uint64_t points = blob->start + FIELD(NMETHOD_POINTS);
+    return (struct method_parts){
+        .metadata = {blob->start + FIELD(NMETHOD_METADATA), FIELD(COMPILED_SCOPES)},
+        .scopes = {FIELD(COMPILED_SCOPES), points},
+        .points = {points, blob->start + FIELD(NMETHOD_DEPENDENCIES)},
+        .entry = FIELD(NMETHOD_ENTRY),
+        .deopt_returns = {FIELD(COMPILED_DEOPT), FIELD(COMPILED_HANDLE_DEOPT)},
+    };
+}
+
+// Version 25 keeps the tables outside the code cache.
+static struct method_parts parts_outside(const struct blob *blob, const struct jvm_layout *layout,
+                                         const struct reader *header)
+{
+    uint64_t changing = FIELD(BLOB_MUTABLE_DATA), fixed = FIELD(NMETHOD_DATA);
+    return (struct method_parts){
+        .metadata = {changing + FIELD(BLOB_RELOCATION_SIZE), changing + FIELD(BLOB_MUTABLE_SIZE)},
+        .scopes = {fixed + FIELD(NMETHOD_SCOPES), fixed + FIELD(NMETHOD_DATA_SIZE)},
+        .points = {fixed + FIELD(NMETHOD_POINTS), fixed + FIELD(NMETHOD_SCOPES)},
+        .entry = blob->code + FIELD(NMETHOD_ENTRY_OFFSET),
+        .deopt_returns = {blob->start + FIELD(NMETHOD_DEOPT),
+                          blob->start + FIELD(NMETHOD_HANDLE_DEOPT)},
+    };
+}
+
+static bool read_method(struct blob *blob, const struct jvm_layout *layout, struct remote *remote,
+                        const struct reader *header, uint32_t known_id)
+{
+    bool is_new = layout->version > 21;
+    struct method_parts parts = (is_new ? parts_outside : parts_within)(blob, layout, header);
+    blob->method = FIELD(is_new ? NMETHOD_METHOD : COMPILED_METHOD);
+    blob->compile_id = FIELD(NMETHOD_ID);
+    blob->is_doomed = (int8_t)FIELD(NMETHOD_STATE) > STATE_NOT_ENTRANT;
+    blob->stubs = blob->start + FIELD(NMETHOD_STUBS) - blob->code;
+    blob->original_pc_slot = FIELD(NMETHOD_ORIGINAL_PC);
+    for (size_t i = 0; i < ARRAY_SIZE(parts.deopt_returns); i++) {
+        bool exists = parts.deopt_returns[i] > blob->code && parts.deopt_returns[i] < blob->end;
+        blob->deopt_returns[i] = exists ? parts.deopt_returns[i] - blob->code : UINT32_MAX;
+    }
+    if (known_id && blob->compile_id == known_id)
+        return true;
+    return read_edges(blob, remote, parts.entry, FIELD(NMETHOD_OSR_ENTRY)) &&
+           (blob->kind != BLOB_JAVA || read_points(blob, layout, remote, &parts));
+}
+
+static bool read_blob(struct blob *blob, const struct jvm_layout *layout, struct remote *remote,
+                      const struct reader *header, uint32_t known_id)
+{
+    char name[MAX_BLOB_NAME_SIZE];
+    uint64_t words = FIELD(BLOB_FRAME_WORDS);
+    blob->frame_size = words < MAX_FRAME_WORDS ? words * sizeof(uint64_t) : 0;
+    blob->code = layout->version > 21 ? blob->start + FIELD(BLOB_CODE_OFFSET) : FIELD(BLOB_CODE);
+    remote_string(remote, FIELD(BLOB_NAME), name, sizeof(name));
+    blob->kind = text_equal(name, "nmethod")          ? BLOB_JAVA
+                 : text_equal(name, "native nmethod") ? BLOB_NATIVE_WRAPPER
+                                                      : BLOB_STUB;
+    if (blob->kind != BLOB_STUB)
+        return read_method(blob, layout, remote, header, known_id);
+    blob->name = xstrdup(name);
+    return *name;
+}
+
+struct blob *blob_read(const struct jvm_layout *layout, struct remote *remote,
+                       const struct code_heap *heap, uint64_t address, uint32_t known_id)
+{
+    uint8_t bytes[MAX_JVM_STRUCT_SIZE];
+    uint64_t block_address = find_block(remote, heap, address);
+    struct reader block =
+        reader_of(bytes, remote_read_some(remote, block_address, bytes, sizeof(bytes)));
+    bool is_used = jvm_field(layout, &block, BLOCK_IS_USED);
+    reader_seek(&block, layout->sizes[TYPE_BLOCK]);
+    struct reader header = reader_slice(&block, reader_left(&block));
+    uint64_t start = block_address + layout->sizes[TYPE_BLOCK];
+    uint64_t end = start + jvm_field(layout, &header, BLOB_SIZE);
+    if (!is_used || address < start || address >= end || end > heap->end)
+        return NULL;
+    struct blob *blob = NEW(struct blob);
+    *blob = (struct blob){.start = start, .end = end};
+    if (read_blob(blob, layout, remote, &header, known_id))
+        return blob;
+    blob_free(blob);
+    return NULL;
+}
+
+void blob_free(struct blob *blob)
+{
+    if (!blob)
+        return;
+    free(blob->name);
+    vec_free(&blob->points);
+    vec_free(&blob->scopes);
+    vec_free(&blob->edges);
+    free(blob);
+}
+
+size_t blob_memory(const struct blob *blob)
+{
+    return sizeof(*blob) + blob->points.capacity * sizeof(struct debug_point) +
+           blob->scopes.capacity * sizeof(struct scope) +
+           blob->edges.capacity * sizeof(struct frame_edge);
+}
+
+const struct debug_point *blob_point_from(const struct blob *blob, uint64_t address)
+{
+    size_t low = 0, high = blob->points.count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (blob->points.items[middle].offset < address - blob->code)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < blob->points.count ? &blob->points.items[low] : NULL;
+}
+
+const struct frame_edge *blob_edge_at(const struct blob *blob, uint64_t address)
+{
+    uint64_t offset = address - blob->code;
+    VEC_FOREACH (edge, &blob->edges) {
+        if (offset >= edge->start && offset < edge->end)
+            return edge;
+    }
+    return NULL;
+}

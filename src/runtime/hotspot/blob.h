@@ -1,0 +1,61 @@
+// What unwinding needs of one piece of a JVM's code cache: a compiled method or a stub.
+#pragma once
+
+#include "runtime/hotspot/code_map.h"
+#include "runtime/hotspot/frame_edges.h"
+
+#define NO_SCOPE UINT32_MAX
+#define NO_BYTECODE UINT32_MAX
+#define MAX_BLOB_NAME_SIZE 48
+
+enum blob_kind {
+    BLOB_STUB,
+    BLOB_JAVA,
+    BLOB_NATIVE_WRAPPER,
+};
+
+// A place in a method, which may be inlined into another.
+struct scope {
+    uint64_t method;
+    uint32_t bytecode, caller;
+};
+
+// Calls return to such points. The JIT says nothing of the code between them.
+struct debug_point {
+    uint32_t offset, scope;
+};
+
+// Offsets count from `code`.
+struct blob {
+    uint64_t start, end, code;
+    enum blob_kind kind;
+    uint32_t frame_size; // with the return address; 0 if it is not fixed
+    char *name;          // a stub's
+
+    uint64_t method;
+    uint32_t compile_id;
+    bool is_doomed;            // about to be freed
+    uint32_t stubs;            // where the method's own code ends
+    uint32_t deopt_returns[2]; // put in place of the return address of a deoptimized frame
+    uint32_t original_pc_slot; // and where in the frame that address then is
+    VEC(struct debug_point) points;
+    VEC(struct scope) scopes;
+    frame_edge_list edges;
+
+    // The cache's.
+    uint64_t epoch, used_at;
+    bool is_proven;
+};
+
+// The blob that holds an address, or NULL. If it has the compile id `known_id`, its tables are left
+// empty.
+struct blob *blob_read(const struct jvm_layout *layout, struct remote *remote,
+                       const struct code_heap *heap, uint64_t address, uint32_t known_id);
+// Accepts NULL.
+void blob_free(struct blob *blob);
+size_t blob_memory(const struct blob *blob);
+
+// The first point at or after an address, or NULL.
+const struct debug_point *blob_point_from(const struct blob *blob, uint64_t address);
+// NULL where the whole frame is on the stack.
+const struct frame_edge *blob_edge_at(const struct blob *blob, uint64_t address);

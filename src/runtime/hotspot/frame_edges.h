@@ -1,0 +1,24 @@
+// The instructions of a compiled method at which its frame is not yet, or no longer, on the stack.
+// HotSpot records none of them, so they are found in the x86-64 code that C1 and C2 emit.
+#pragma once
+
+#include "base/reader.h"
+#include "base/vec.h"
+
+struct frame_edge {
+    uint32_t start, end; // in the code
+    uint32_t depth;      // bytes above the stack pointer that come before the return address
+    bool has_saved_fp;   // just below the return address
+};
+
+typedef VEC(struct frame_edge) frame_edge_list;
+
+// Adds the prologue at the reader's position. The frame's size includes the return address.
+void frame_edges_of_entry(frame_edge_list *edges, struct reader code, uint32_t frame_size);
+// Both add every epilogue: of a Java method, and of the wrapper around a native one.
+void frame_edges_of_exits(frame_edge_list *edges, struct reader code, uint32_t frame_size);
+void frame_edges_of_jni_exits(frame_edge_list *edges, struct reader code);
+// Where the call that ends at the reader's end leads, or 0. That end is at `return_address`.
+uint64_t call_target_before(struct reader code, uint64_t return_address);
+
+#define LONGEST_CALL_SIZE 13

@@ -1,0 +1,31 @@
+// One running JVM, as it was at the time of the sample in hand. What has been read from it is kept
+// under a bound, and read again when the JVM may have used the same memory for something else.
+#pragma once
+
+#include "runtime/hotspot/blob.h"
+#include "runtime/hotspot/method.h"
+#include "runtime/target.h"
+
+struct jvm;
+
+struct jvm *jvm_new(const uint64_t symbols[JVM_SYMBOL_COUNT]);
+void jvm_free(struct jvm *jvm);
+
+// Comes before the calls below, which need JVM_READY. Samples must come in time order.
+enum jvm_status jvm_begin_sample(struct jvm *jvm, struct target *target, uint64_t time);
+// 0 if unknown.
+uint32_t jvm_version(const struct jvm *jvm);
+const struct code_map *jvm_code_map(const struct jvm *jvm);
+
+// The blob at an address, or NULL. It holds until the next call. Unless it `is_proven`, another may
+// have been there at the sample. An address that `may_be_stale` finds only compiled methods.
+const struct blob *jvm_blob(struct jvm *jvm, uint64_t address, bool may_be_stale);
+// What the instruction before a return address calls, or 0 unless that is a fixed address.
+uint64_t jvm_call_target(struct jvm *jvm, uint64_t return_address);
+
+// NULL unless the method has been loaded and is proven. It holds until the next load or sample.
+struct java_method *jvm_method(struct jvm *jvm, uint64_t address);
+// Asks for a method. Returns false if there is no need to.
+bool jvm_want_method(struct jvm *jvm, uint64_t address);
+// Reads all that have been asked for, in one round trip.
+void jvm_load_methods(struct jvm *jvm);

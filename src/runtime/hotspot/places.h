@@ -1,0 +1,50 @@
+// The checks by which a walk tells a frame's caller from other things that lie on the stack.
+#pragma once
+
+#include "runtime/hotspot/jvm.h"
+#include "unwind/stack_memory.h"
+
+#define WORD 8ULL
+
+// An interpreted frame, from its frame pointer.
+#define CALLER_SP_SLOT (-1 * WORD)
+#define CALL_SP_SLOT (-2 * WORD) // 0 unless the method is calling another
+#define METHOD_SLOT (-3 * WORD)
+#define POSITION_SLOT (-8 * WORD)
+#define FIXED_FRAME_SIZE (9 * WORD)
+
+// The registers of a frame. `fp` is an ordinary register in compiled code, and 0 if unknown.
+struct place {
+    uint64_t pc, sp, fp;
+};
+
+struct java_stack {
+    struct jvm *jvm;
+    const struct code_map *map;
+    const struct stack_memory *memory;
+};
+
+// 0 if the sample lacks it.
+static inline uint64_t stack_word(const struct java_stack *stack, uint64_t address)
+{
+    uint64_t value;
+    stack_memory_read(stack->memory, address, WORD, &value);
+    return value;
+}
+
+// The caller of a frame whose return address is at `slot`, with the caller's `fp` below it or not.
+struct place place_above(const struct java_stack *stack, uint64_t slot, uint64_t fp);
+struct place place_above_saved_fp(const struct java_stack *stack, uint64_t slot);
+struct place place_above_interpreted(const struct java_stack *stack, uint64_t fp);
+
+// Whether `fp` could be that of a complete interpreted frame.
+bool place_has_interpreted_frame(const struct java_stack *stack, struct place place);
+// The address at which a compiled frame stands, whether or not it has been deoptimized.
+uint64_t place_original_pc(const struct java_stack *stack, const struct blob *blob,
+                           struct place place);
+// Whether a Java method can return here.
+bool place_is_return(const struct java_stack *stack, struct place place);
+// For a place that was only tried: whether the frames above it fit too.
+bool place_leads_on(const struct java_stack *stack, struct place place);
+// The same for one that must also be a return from a Java method.
+bool place_is_sure_return(const struct java_stack *stack, struct place place);

@@ -1,0 +1,26 @@
+// Direct reads of a JVM's memory. They can hang, so they are for use inside target_run(), where one
+// round trip can follow a whole chain of pointers.
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/reader.h"
+
+struct remote {
+    pid_t thread, pid;
+    uint64_t work; // reads and pages so far
+};
+
+// Returns how many bytes could be read.
+size_t remote_read_some(struct remote *remote, uint64_t address, void *out, size_t size);
+// A reader of `out`, which is a failed one unless all was read.
+struct reader remote_read(struct remote *remote, uint64_t address, void *out, size_t size);
+// 0 if it cannot be read.
+uint64_t remote_number(struct remote *remote, uint64_t address, size_t size);
+// As much of a C string as fits, or "".
+const char *remote_string(struct remote *remote, uint64_t address, char *out, size_t size);
+
+static inline uint64_t remote_pointer(struct remote *remote, uint64_t address)
+{
+    return remote_number(remote, address, sizeof(uint64_t));
+}

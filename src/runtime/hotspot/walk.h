@@ -1,0 +1,29 @@
+// Steps from a frame of a JVM's generated code to its caller, on x86-64, and says which methods the
+// frame stands for.
+#pragma once
+
+#include "runtime/hotspot/jvm.h"
+#include "unwind/unwinder.h"
+
+// One method's share of a frame.
+struct activation {
+    uint64_t method;
+    uint32_t bytecode; // or NO_BYTECODE
+    // In an interpreted frame, the address of the bytecode: as saved in the frame, and as found in
+    // the register, which is newer unless it holds something else just now.
+    uint64_t saved_position, live_position;
+};
+
+typedef VEC(struct activation) activation_list;
+
+struct java_walk {
+    struct jvm *jvm;
+    uint64_t library;              // an address in the code of the JVM itself
+    activation_list activations; // each step adds its frame's, innermost first
+    char stub[MAX_BLOB_NAME_SIZE]; // the name of the last step's frame, if it has no activations
+    uint64_t native_caller;        // the one place from which the JVM calls Java, once it is seen
+};
+
+// The frame must lie in the code cache.
+void java_walk_step(struct java_walk *walk, const struct unwind_input *input,
+                    struct unwind_step *step);
