@@ -88,8 +88,16 @@ static struct reader read_section(struct remote *remote, struct section section,
     return remote_read(remote, section.start, *bytes, size);
 }
 
+static void add_point(struct blob *blob, struct debug_point point)
+{
+    // A point that was added at the end of a loop yields to the JIT's own.
+    if (blob->points.count && blob->points.items[blob->points.count - 1].offset >= point.offset)
+        blob->points.count--;
+    vec_push(&blob->points, point);
+}
+
 static bool read_points(struct blob *blob, const struct jvm_layout *layout, struct remote *remote,
-                        const struct method_parts *parts)
+                        const struct method_parts *parts, const struct reader *code)
 {
     AUTO_FREE void *metadata = NULL, *scopes = NULL, *point_bytes = NULL;
     struct decoding decoding = {.blob = blob,
@@ -102,8 +110,13 @@ static bool read_points(struct blob *blob, const struct jvm_layout *layout, stru
         uint32_t position = jvm_field(layout, &row, POINT_SCOPE);
         struct debug_point point = {jvm_field(layout, &row, POINT_PC),
                                     position ? decode_scope(&decoding, position, 0) : NO_SCOPE};
-        if (point.scope != NO_SCOPE)
-            vec_push(&blob->points, point);
+        if (point.scope == NO_SCOPE)
+            continue;
+        add_point(blob, point);
+        // The next point may lie in quite another method than the jump that closes a loop.
+        point.offset = loop_jump_after_poll(reader_at(code, point.offset));
+        if (point.offset)
+            add_point(blob, point);
     }
     u64map_free(&decoding.seen);
     vec_shrink(&blob->points);
@@ -111,11 +124,8 @@ static bool read_points(struct blob *blob, const struct jvm_layout *layout, stru
     return !points.failed && !decoding.metadata.failed && !decoding.scopes.failed;
 }
 
-static bool read_edges(struct blob *blob, struct remote *remote, uint64_t entry, uint64_t osr_entry)
+static void find_edges(struct blob *blob, struct reader code, uint64_t entry, uint64_t osr_entry)
 {
-    AUTO_FREE void *bytes = NULL;
-    struct reader code =
-        read_section(remote, (struct section){blob->code, blob->code + blob->stubs}, &bytes);
     // Before the entry comes the check of the receiver's class.
     vec_push(&blob->edges, (struct frame_edge){.end = entry - blob->code});
     frame_edges_of_entry(&blob->edges, reader_at(&code, entry - blob->code), blob->frame_size);
@@ -127,7 +137,6 @@ static bool read_edges(struct blob *blob, struct remote *remote, uint64_t entry,
     else
         frame_edges_of_jni_exits(&blob->edges, code);
     vec_shrink(&blob->edges);
-    return !code.failed;
 }
 
 #define FIELD(field) jvm_field(layout, header, field)
@@ -176,8 +185,12 @@ static bool read_method(struct blob *blob, const struct jvm_layout *layout, stru
     }
     if (known_id && blob->compile_id == known_id)
         return true;
-    return read_edges(blob, remote, parts.entry, FIELD(NMETHOD_OSR_ENTRY)) &&
-           (blob->kind != BLOB_JAVA || read_points(blob, layout, remote, &parts));
+    AUTO_FREE void *bytes = NULL;
+    struct reader code =
+        read_section(remote, (struct section){blob->code, blob->code + blob->stubs}, &bytes);
+    find_edges(blob, code, parts.entry, FIELD(NMETHOD_OSR_ENTRY));
+    return !code.failed &&
+           (blob->kind != BLOB_JAVA || read_points(blob, layout, remote, &parts, &code));
 }
 
 static bool read_blob(struct blob *blob, const struct jvm_layout *layout, struct remote *remote,
@@ -248,6 +261,12 @@ const struct debug_point *blob_point_from(const struct blob *blob, uint64_t addr
             high = middle;
     }
     return low < blob->points.count ? &blob->points.items[low] : NULL;
+}
+
+bool blob_has_point_at(const struct blob *blob, uint64_t address)
+{
+    const struct debug_point *point = blob_point_from(blob, address);
+    return point && blob->code + point->offset == address;
 }
 
 const struct frame_edge *blob_edge_at(const struct blob *blob, uint64_t address)

@@ -1,5 +1,5 @@
-// The instructions of a compiled method at which its frame is not yet, or no longer, on the stack.
-// HotSpot records none of them, so they are found in the x86-64 code that C1 and C2 emit.
+// What HotSpot does not record of a compiled method, found in the x86-64 code that C1 and C2 emit:
+// above all the edges, at which its frame is not yet, or no longer, on the stack.
 #pragma once
 
 #include "base/reader.h"
@@ -18,6 +18,8 @@ void frame_edges_of_entry(frame_edge_list *edges, struct reader code, uint32_t f
 // Both add every epilogue: of a Java method, and of the wrapper around a native one.
 void frame_edges_of_exits(frame_edge_list *edges, struct reader code, uint32_t frame_size);
 void frame_edges_of_jni_exits(frame_edge_list *edges, struct reader code);
+// If the reader is at a safepoint poll that a jump back follows, the jump's position; or else 0.
+size_t loop_jump_after_poll(struct reader code);
 // Where the call that ends at the reader's end leads, or 0. That end is at `return_address`.
 uint64_t call_target_before(struct reader code, uint64_t return_address);
 

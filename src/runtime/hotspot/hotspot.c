@@ -8,6 +8,8 @@
 // In one sample, with those that are inlined.
 #define MAX_ACTIVATIONS (8 * (size_t)MAX_USER_FRAMES)
 
+#define MAX_ASSEMBLY_SIZE (2 * KIB)
+
 // What a step leaves in a frame's notes: a run of activations, or if that is empty a stub's name.
 enum {
     NOTE_FIRST,
@@ -17,6 +19,7 @@ enum {
 struct hotspot {
     struct java_walk walk;
     struct intern stub_names;
+    uint64_t assembly; // or 0
     bool *said_notice;
 };
 
@@ -31,7 +34,8 @@ static void *attach(const struct runtime_sample *sample, const struct runtime_im
     for (size_t i = 0; i < JVM_SYMBOL_COUNT; i++)
         symbols[i] = runtime_image_address(image, i);
     struct hotspot *hotspot = NEW(struct hotspot);
-    hotspot->walk = (struct java_walk){.jvm = jvm_new(symbols), .library = image->mapping->start};
+    hotspot->walk = (struct java_walk){.jvm = jvm_new(symbols)};
+    hotspot->assembly = symbols[ASSEMBLY_START];
     hotspot->said_notice = image->said_notice;
     return hotspot;
 }
@@ -66,13 +70,34 @@ static uint32_t keep_stub_name(struct hotspot *hotspot, const char *name)
                : intern_find(&hotspot->stub_names, name, strlen(name));
 }
 
+// The JVM's routines for spinning and copying have no CFI, and neither call nor push.
+static bool step_from_assembly(const struct hotspot *hotspot, const struct unwind_input *input,
+                               struct unwind_step *step)
+{
+    struct unwind_frame *frame = step->frame;
+    struct registers *registers = &step->state->registers;
+    if (!step->was_interrupted || frame->address - hotspot->assembly >= MAX_ASSEMBLY_SIZE)
+        return false;
+    uint64_t offset = mapping_offset_of(frame->mapping, frame->address);
+    const struct rule *rule = input->find_rule(input->context, frame->mapping, offset).rule;
+    if (!rule || rule->kind != RULE_NONE)
+        return false;
+    step->ending =
+        stack_memory_read(step->state->memory, frame->sp, sizeof(uint64_t), &registers->pc);
+    registers->values[input->arch->sp] += sizeof(uint64_t);
+    frame->notes[NOTE_FIRST] = INTERN_NONE;
+    frame->notes[NOTE_COUNT] = 0;
+    return true;
+}
+
 static bool step(void *state, const struct runtime_sample *sample, struct unwind_step *step)
 {
     struct hotspot *hotspot = state;
     struct java_walk *walk = &hotspot->walk;
     struct unwind_frame *frame = step->frame;
-    if (!mapping_is_generated(frame->mapping) || !is_ready(hotspot, sample) ||
-        !code_map_heap(jvm_code_map(walk->jvm), frame->address))
+    if (!mapping_is_generated(frame->mapping))
+        return step_from_assembly(hotspot, sample->input, step);
+    if (!is_ready(hotspot, sample) || !code_map_heap(jvm_code_map(walk->jvm), frame->address))
         return false;
     size_t first = walk->activations.count;
     if (first > MAX_ACTIVATIONS) {

@@ -21,6 +21,7 @@ const char *const jvm_symbol_names[JVM_SYMBOL_COUNT + 1] = {
     [TYPES_NAME] = "gHotSpotVMTypeEntryTypeNameOffset",
     [TYPES_SIZE] = "gHotSpotVMTypeEntrySizeOffset",
     [SWEEP_COUNT] = "_ZN14NMethodSweeper11_traversalsE",
+    [ASSEMBLY_START] = "SpinPause",
 };
 
 #define DESCRIBE(id, type, field, first, last) {type, field, first, last},

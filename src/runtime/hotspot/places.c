@@ -47,9 +47,7 @@ bool place_is_return(const struct java_stack *stack, struct place place)
     // The wrapper that enters a virtual thread calls Java, and has no debug points.
     if (!blob || blob->kind == BLOB_NATIVE_WRAPPER)
         return blob;
-    uint64_t pc = place_original_pc(stack, blob, place);
-    const struct debug_point *point = blob_point_from(blob, pc);
-    return point && blob->code + point->offset == pc;
+    return blob_has_point_at(blob, place_original_pc(stack, blob, place));
 }
 
 bool place_leads_on(const struct java_stack *stack, struct place place)

@@ -59,8 +59,13 @@ static bool try_return(struct stride *stride, struct place caller)
     return caller.sp >= stride->here.sp && place_is_sure_return(&stride->stack, caller);
 }
 
-// For a caller that follows from the layout of the frame. One that has been replaced since the
-// sample, or is a stub, fails the check; the next step then shows whether the way goes on.
+// Through these, native code calls Java by the foreign function interface.
+static bool is_upcall_stub(const char *name)
+{
+    return text_after(name, "upcall_stub") || text_after(name, "UpcallStub");
+}
+
+// For a caller that follows from the layout of the frame, and so needs no look at those above it.
 static bool take_return(struct stride *stride, struct place caller)
 {
     stride->caller = caller;
@@ -69,7 +74,7 @@ static bool take_return(struct stride *stride, struct place caller)
     const struct blob *blob = code_map_codelet(stride->stack.map, caller.pc) == CODELET_NONE
                                   ? jvm_blob(stride->stack.jvm, caller.pc, false)
                                   : NULL;
-    return blob && blob->kind == BLOB_STUB && blob->frame_size && strstr(blob->name, "pcall");
+    return blob && blob->kind == BLOB_STUB && blob->frame_size && is_upcall_stub(blob->name);
 }
 
 // Between two methods, the return address is on top of the stack or in a register, and so is the
@@ -132,6 +137,31 @@ static void add_scopes(struct stride *stride, const struct blob *blob, uint64_t 
     }
 }
 
+// A call that cannot stop for the collector has no debug point. Only the methods that the points on
+// both sides of it share are certain.
+static void add_shared_scopes(struct stride *stride, const struct blob *blob, uint64_t pc)
+{
+    activation_list *list = &stride->walk->activations;
+    const struct debug_point *next = blob_point_from(blob, pc);
+    size_t first = list->count, shared = 0;
+    add_scopes(stride, blob, pc);
+    size_t middle = list->count;
+    if (next && next > blob->points.items)
+        add_scopes(stride, blob, blob->code + next[-1].offset);
+    struct activation innermost = {.method = blob->method, .bytecode = NO_BYTECODE};
+    for (size_t a = middle, b = list->count; a > first && b > middle; shared++) {
+        innermost = list->items[--a];
+        if (innermost.bytecode != list->items[--b].bytecode) {
+            innermost.bytecode = NO_BYTECODE;
+            break;
+        }
+        if (a == first || b == middle || list->items[a - 1].method != list->items[b - 1].method)
+            break;
+    }
+    list->count = middle;
+    vec_splice(list, first, middle - first - shared, &innermost, 1);
+}
+
 static bool leave_compiled(struct stride *stride, const struct blob *blob)
 {
     const struct java_stack *stack = &stride->stack;
@@ -146,10 +176,13 @@ static bool leave_compiled(struct stride *stride, const struct blob *blob)
         name_stub(stride, "static call stub");
         return try_return(stride, top);
     }
+    uint64_t pc = place_original_pc(stack, blob, here);
     if (is_proven && edge)
         add_activation(stride, blob->method, NO_BYTECODE);
+    else if (is_proven && (stride->was_interrupted || blob_has_point_at(blob, pc)))
+        add_scopes(stride, blob, pc);
     else if (is_proven)
-        add_scopes(stride, blob, place_original_pc(stack, blob, here));
+        add_shared_scopes(stride, blob, pc);
 
     if (!blob->frame_size) // links a method handle
         return try_return(stride, top);
@@ -205,18 +238,20 @@ static bool leave_linkage(struct stride *stride)
 static bool try_call_of(struct stride *stride, uint64_t start, uint64_t end, struct place caller)
 {
     const struct java_stack *stack = &stride->stack;
+    if (strstr(stride->walk->stub, "slow_subtype_check"))
+        caller.sp += 2 * WORD; // its arguments
     stride->caller = caller;
     return caller.sp > stride->here.sp && code_map_heap(stack->map, caller.pc) &&
            jvm_call_target(stack->jvm, caller.pc) - start < end - start &&
            place_leads_on(stack, caller);
 }
 
-// The JVM calls a few stubs itself, through pointers. They have no frame.
+// The JVM and JNI libraries call a few stubs through pointers. These have no frame.
 static bool try_native_caller(struct stride *stride, struct place caller)
 {
     const struct mapping *mapping = address_space_find(stride->input->space, caller.pc);
     stride->caller = caller;
-    return mapping && mapping == address_space_find(stride->input->space, stride->walk->library);
+    return mapping && !mapping_is_generated(mapping);
 }
 
 static bool leave_stub(struct stride *stride, const struct blob *blob)
@@ -234,9 +269,12 @@ static bool leave_stub(struct stride *stride, const struct blob *blob)
         return try_return(stride, top);
     if (strstr(name, "adapters"))
         return leave_linkage(stride);
-    if (text_equal(name, "flush_icache_stub"))
+    if (text_after(name, "flush_icache") || text_after(name, "jni_fast_Get"))
         return try_native_caller(stride, top);
-    if (strstr(name, "pcall") && has_size && !stride->was_interrupted) {
+    if (strstr(name, "unwind_exception")) // stands in for the method that threw
+        return try_return(stride, top) ||
+               try_return(stride, place_above(stack, here.sp + WORD, here.fp));
+    if (is_upcall_stub(name) && has_size && !stride->was_interrupted) {
         stride->caller = by_size;
         return true;
     }
