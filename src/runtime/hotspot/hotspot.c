@@ -1,4 +1,4 @@
-// Java frames of the HotSpot JVM; docs/java.md describes the method.
+// Java frames of the HotSpot JVM; docs/runtimes.md describes the method.
 #include "base/log.h"
 #include "runtime/hotspot/walk.h"
 #include "runtime/runtime.h"

@@ -19,7 +19,7 @@ def record(directory, *command, flags=(), frequency=999, symbols="names", **opti
 
 @contextmanager
 def recording(path, *flags, prefix=()):
-    """Runs `profd record` during the block, and ends it as Ctrl-C would."""
+    """Runs `profd record` during the block, and ends it as Ctrl-C would, leaving `messages`."""
     command = [*prefix, PROFD, "record", "--symbols", "names", "-o", path, *flags]
     with subprocess.Popen(list(map(str, command)), stderr=subprocess.PIPE, text=True) as process:
         try:
@@ -27,8 +27,8 @@ def recording(path, *flags, prefix=()):
                 assert line, "profd did not start"
             yield process
             process.send_signal(signal.SIGINT)
-            errors = process.communicate(timeout=60)[1]
-            assert process.returncode == 0, errors
+            process.messages = process.communicate(timeout=60)[1]
+            assert process.returncode == 0, process.messages
         finally:
             process.kill()
 

@@ -12,16 +12,16 @@ public final class KnownCalls {
 
     static long spin(long rounds) {
         long x = rounds;
-        for (long i = 0; i < rounds; i++) x = x * 6364136223846793005L + (x >>> 7); // spin
+        for (long i = 0; i < rounds; i++) x = x * 6364136223846793005L + (x >>> 7);
         return x;
     }
 
     static long middle(long rounds) {
-        return spin(rounds) + 1; // middle
+        return spin(rounds) + 1;
     }
 
     static void chain() {
-        sink = middle(2000); // chain
+        sink = middle(2000);
     }
 
     static void sixty() {
@@ -55,7 +55,7 @@ public final class KnownCalls {
     static final byte[] FROM = new byte[1 << 16], TO = new byte[1 << 16];
 
     static void copy() {
-        System.arraycopy(FROM, 0, TO, 0, FROM.length - (int) (sink & 1)); // copy
+        System.arraycopy(FROM, 0, TO, 0, FROM.length - (int) (sink & 1));
     }
 
     // Calls that do next to nothing spend their time in prologues, epilogues and dispatch stubs.
@@ -102,7 +102,7 @@ public final class KnownCalls {
 
     static void work(String job) throws Throwable {
         switch (job) {
-            case "chain" -> chain(); // work
+            case "chain" -> chain();
             case "shares" -> shares();
             case "deep" -> sink = descend(1000);
             case "jni" -> sink = inC(20000);
@@ -124,7 +124,7 @@ public final class KnownCalls {
         @Override
         public void run() {
             try {
-                while (!isDone) work(getName()); // run
+                while (!isDone) work(getName());
             } catch (Throwable e) {
                 e.printStackTrace();
                 System.exit(1);
@@ -133,11 +133,9 @@ public final class KnownCalls {
     }
 
     public static void main(String[] arguments) throws Exception {
-        if (System.getProperty("library") != null) System.load(System.getProperty("library"));
         var threads = java.lang.management.ManagementFactory.getThreadMXBean();
         long nanoseconds = Long.parseLong(arguments[0]) * 1000000;
         System.gc();
-        System.out.println("started");
         for (int i = 1; i < arguments.length; i++) {
             Job job = new Job(arguments[i]);
             isDone = false;

@@ -1,0 +1,49 @@
+"""Real JDKs, the programs in programs/java, and work for javac."""
+
+import glob
+import os
+import subprocess
+from pathlib import Path
+
+from support.pprof import read_profile
+from support.recording import recording
+
+PROGRAMS = Path(__file__).parents[1] / "programs/java"
+DEBIAN_VERSION = 17
+
+
+def java_home(version):
+    """$PROFD_JDK21 and so on, or else Debian's JDK, or else conda-forge's."""
+    if home := os.environ.get(f"PROFD_JDK{version}"):
+        return Path(home)
+    if version == DEBIAN_VERSION:
+        return Path(*glob.glob(f"/usr/lib/jvm/java-{version}-openjdk-*"))
+    from support.pythons import conda_environment
+
+    return conda_environment(f"jdk{version}", [f"openjdk {version}.*"]) / "lib/jvm"
+
+
+def build_programs(directory):
+    """Gives the flags with which any JDK since Debian's finds them."""
+    home, library = java_home(DEBIAN_VERSION), Path(directory, "libknown_calls.so")
+    sources = PROGRAMS.glob("*.java")
+    subprocess.run([home / "bin/javac", "-encoding", "UTF-8", "-d", directory, *sources], check=True)
+    includes = [f"-I{home}/include", f"-I{home}/include/linux"]
+    flags = ["-O2", "-shared", "-fPIC", *includes, "-o", library]
+    subprocess.run(["gcc", *flags, PROGRAMS / "known_calls_jni.c"], check=True)
+    return ["-cp", str(directory), f"-Dlibrary={library}"]
+
+
+def record_running(directory, java, *program):
+    """Records a program in a JVM that starts before profd and ends after it.
+
+    Gives the profile and profd's messages.
+    """
+    path = Path(directory, "running.pb.gz")
+    command = list(map(str, [*java, "demo.Paused", *program]))
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as jvm:
+        assert jvm.stdout.readline() == b"paused\n"
+        with recording(path, "-p", jvm.pid, "-F", 999) as recorder:
+            jvm.stdin.write(b"\n")
+            assert jvm.stdout.readline() == b"paused\n"
+    return read_profile(path), recorder.messages
