@@ -81,7 +81,8 @@ static __always_inline struct thinned thin_by_kind(struct thinning_state *state,
     if (rate->weight <= 1)
         rate->kind = hash;
     __u64 weight = thin(state, rate, thinning.kind_limit);
-    return (struct thinned){weight, weight == 1 && rate->count <= thinning.kind_limit / RARE_SHARE + 1};
+    return (struct thinned){weight,
+                            weight == 1 && rate->count <= thinning.kind_limit / RARE_SHARE + 1};
 }
 
 static __always_inline bool ring_is_crowded(__u64 eighths)
@@ -95,7 +96,8 @@ static __always_inline __u64 thin_overall(struct thinning_state *state, struct t
 {
     if (!event.weight)
         return 0;
-    __u64 weight = event.weight * thin(state, event.is_rare ? &state->rare : &state->frequent, thinning.total_limit);
+    __u64 weight = event.weight * thin(state, event.is_rare ? &state->rare : &state->frequent,
+                                       thinning.total_limit);
     if (!weight || !ring_is_crowded(4))
         return weight;
     if (bpf_get_prandom_u32() % CROWDED_WEIGHT)

@@ -186,7 +186,8 @@ static struct copy_evidence gather_evidence(const struct trace *trace)
 {
     struct copy_evidence evidence = {.is_optimized = trace->copy->is_optimized,
                                      .has_own_loop = trace->own_loops.count,
-                                     .has_repeats = trace->has_repeats, .has_no_code = !trace->own.count};
+                                     .has_repeats = trace->has_repeats,
+                                     .has_no_code = !trace->own.count};
     VEC_FOREACH (entry, &trace->entries) {
         evidence.begins_with_own_loop |= is_own_loop_head(trace, *entry);
         evidence.begins_at_join |= flow_ways_in(trace->flow, *entry) > 1;

@@ -17,7 +17,7 @@ struct inlined_copy {
     range_list nested_ranges;  // of the calls that are inlined into it in turn
     node_list markers;         // where the compiler says that calls begin; gcc does, clang does not
     bool are_markers_complete; // the line table has them, so repeated ones are known too
-    bool has_lost_condition; // the caller's `if` around the call has no code
+    bool has_lost_condition;   // the caller's `if` around the call has no code
     bool is_optimized;
     bool is_loopless; // other copies show that the function has no loop of its own
 };

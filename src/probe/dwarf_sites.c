@@ -134,7 +134,8 @@ static bool compare_copies(struct survey *survey)
     for (size_t i = 0; i < survey->evidence.count; i++) {
         const struct copy_evidence *evidence = &survey->evidence.items[i];
         with_loop += evidence->has_own_loop;
-        without_loop += !evidence->has_own_loop && !evidence->has_repeats && !survey->sites->list.items[i].doubts;
+        without_loop += !evidence->has_own_loop && !evidence->has_repeats &&
+                        !survey->sites->list.items[i].doubts;
         if (evidence->first_line)
             first_line = MIN(first_line, evidence->first_line);
     }
@@ -145,7 +146,8 @@ static bool compare_copies(struct survey *survey)
             continue;
         if (evidence->begins_with_own_loop && (with_loop < 2 || with_loop <= without_loop))
             site_add_doubt(site, DOUBT_LOOP);
-        if (evidence->follows_branch && first_line != UINT32_MAX && evidence->first_line != first_line)
+        if (evidence->follows_branch && first_line != UINT32_MAX &&
+            evidence->first_line != first_line)
             site_add_doubt(site, DOUBT_MERGED);
     }
     return without_loop > with_loop;

@@ -170,7 +170,8 @@ static struct signature signature_of(const struct trace *trace, uint32_t node)
 {
     const struct source_position *position = &trace->copy->positions[node];
     return (struct signature){position->file, position->line, position->column,
-                              flow_instruction(trace->flow, node)->kind, trace_has(trace, node, MARK_IN_OWN_LOOP)};
+                              flow_instruction(trace->flow, node)->kind,
+                              trace_has(trace, node, MARK_IN_OWN_LOOP)};
 }
 
 // In a loop that was unrolled, each repetition of the copy's first effect stands for one call.
@@ -198,7 +199,8 @@ static bool has_unique_own_loop(const struct trace *trace)
     return false;
 }
 
-// Without markers, one pass through the code is one call only if some effect or loop occurs just once.
+// Without markers, one pass through the code is one call only if some effect or loop occurs just
+// once.
 static void check_for_repetition(struct trace *trace)
 {
     if (has_unique_own_loop(trace))
@@ -212,14 +214,14 @@ static void check_for_repetition(struct trace *trace)
         uint32_t id = intern_add(&signatures, &signature, sizeof(signature));
         trace->has_repeats |= id < counts.count;
         if (id < counts.count)
- counts.items[id]++;
+            counts.items[id]++;
         else
             vec_push(&counts, 1);
     }
     if (trace->copy->are_markers_complete)
         return;
     if (!counts.count) {
- doubt(trace, DOUBT_MOVED);
+        doubt(trace, DOUBT_MOVED);
         return;
     }
     VEC_FOREACH (count, &counts) {
@@ -227,7 +229,8 @@ static void check_for_repetition(struct trace *trace)
             return;
     }
     doubt(trace, DOUBT_DUPLICATED);
-    if (trace->copy->is_optimized && (trace->callers_loops.count || trace->copy->is_loopless) && !trace->own_loops.count)
+    if (trace->copy->is_optimized && (trace->callers_loops.count || trace->copy->is_loopless) &&
+        !trace->own_loops.count)
         enter_at_repetitions(trace, *(const struct signature *)intern_bytes(&signatures, 0));
 }
 

@@ -222,8 +222,8 @@ static bool follows_empty_condition(const struct function *function, const struc
     if (marker - function->rows.items < 2)
         return false;
     const struct line_row *call = marker - 1, *outer = marker - 2;
-    return outer->is_statement && outer->address == marker->address &&
-           outer->position.column > 1 && outer->position.column < call->position.column &&
+    return outer->is_statement && outer->address == marker->address && outer->position.column > 1 &&
+           outer->position.column < call->position.column &&
            call->position.line - outer->position.line <= MAX_CONDITION_LINES &&
            outer != function->rows.items;
 }

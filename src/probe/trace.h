@@ -25,7 +25,7 @@ struct trace {
     node_list own, entries;
     loop_list own_loops;
     loop_list callers_loops; // those that hold some of the copy
-    bool has_repeats; // of one effect
+    bool has_repeats;        // of one effect
 };
 
 static inline bool trace_has(const struct trace *trace, uint32_t node, unsigned marks)

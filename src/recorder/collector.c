@@ -70,8 +70,9 @@ struct collector *collector_new(const struct recorder_settings *settings,
         .source = settings->maps,
     };
     collector->files = file_finder_new(collector->tracker.processes, collector->tracker.errands);
-    collector->runtime_host = (struct runtime_host){collector->tracker.errands, open_file, look_up,
-                                                    collector, &collector->heap_plans, &collector->jit_memory};
+    collector->runtime_host = (struct runtime_host){
+        collector->tracker.errands, open_file, look_up, collector, &collector->heap_plans,
+        &collector->jit_memory};
     collector->heap_plans.map = -1;
     collector->labeler = labeler_new();
     collector->kernel_namer = kernel_namer;

@@ -31,8 +31,10 @@ struct runtimes *runtimes_new(const struct runtime_host *host, const struct proc
 {
     struct runtimes *runtimes = NEW(struct runtimes);
     runtimes->host = host;
-    runtimes->target =
-        (struct target){.process = process, .errands = host->errands, .plans = host->plans, .jit_memory = host->jit_memory};
+    runtimes->target = (struct target){.process = process,
+                                       .errands = host->errands,
+                                       .plans = host->plans,
+                                       .jit_memory = host->jit_memory};
     runtimes->searched_file_changes = UINT64_MAX;
     return runtimes;
 }

@@ -35,10 +35,10 @@ struct source {
     struct bpf_object *programs; // opened, not loaded
     struct sample_type types[2]; // the second is the period's too
     int64_t period;
-    uint64_t rate;                 // the most samples to expect in a second on one CPU
-    uint64_t started_at; // monotonic; set by `attach` if samples count from before it returns
-    const char *tag_key;           // NULL if the samples have no tags
-    bool counts_unfinished;        // whether an open sample's time counts even if it never ends
+    uint64_t rate;          // the most samples to expect in a second on one CPU
+    uint64_t started_at;    // monotonic; set by `attach` if samples count from before it returns
+    const char *tag_key;    // NULL if the samples have no tags
+    bool counts_unfinished; // whether an open sample's time counts even if it never ends
     _Atomic uint64_t next_tending; // when a drain is due for `tend`'s sake, or 0
 };
 

@@ -74,7 +74,8 @@ static void rule_from_code(const struct bare_code *code, struct rule_draft *draf
     if (is_sigreturn(&code->bytes, position) ||
         is_sigreturn(&code->bytes, position - ARM64_INSTRUCTION_SIZE)) {
         rule_draft_only(draft, RULE_SIGNAL_STEPS);
-        rule_draft_add(draft, REGISTER_CFA, STEP_SAVED, ARM64_SP, SIGNAL_REGISTERS_OFFSET + 8 * ARM64_SP);
+        rule_draft_add(draft, REGISTER_CFA, STEP_SAVED, ARM64_SP,
+                       SIGNAL_REGISTERS_OFFSET + 8 * ARM64_SP);
         for (uint8_t i = 0; i <= SAVED_PC; i++)
             rule_draft_add(draft, i, STEP_SAVED, ARM64_SP, SIGNAL_REGISTERS_OFFSET + 8 * i);
     } else if (position == code->function_start ||

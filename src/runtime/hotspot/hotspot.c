@@ -139,9 +139,9 @@ static bool resolve(struct jvm *jvm, const struct activation *activation,
         if (activation->live_position - method->bytecodes < method->bytecode_count)
             bytecode = activation->live_position - method->bytecodes;
     }
-    *frame = (struct runtime_frame){
-        &method->function,
-        bytecode < method->bytecode_count ? java_method_line(method, bytecode) : 0};
+    *frame = (struct runtime_frame){&method->function, bytecode < method->bytecode_count
+                                                           ? java_method_line(method, bytecode)
+                                                           : 0};
     return true;
 }
 

@@ -99,7 +99,7 @@ enum jvm_symbol {
     TYPES_STRIDE,
     TYPES_NAME,
     TYPES_SIZE,
-    SWEEP_COUNT, // version 17's, if the library has its symbol table
+    SWEEP_COUNT,    // version 17's, if the library has its symbol table
     ASSEMBLY_START, // likewise, in all versions
     JVM_SYMBOL_COUNT,
 };

@@ -18,7 +18,7 @@ typedef VEC(struct activation) activation_list;
 
 struct java_walk {
     struct jvm *jvm;
-    activation_list activations; // each step adds its frame's, innermost first
+    activation_list activations;   // each step adds its frame's, innermost first
     char stub[MAX_BLOB_NAME_SIZE]; // the name of the last step's frame, if it has no activations
     uint64_t native_caller;        // the one place from which the JVM calls Java, once it is seen
 };

@@ -75,9 +75,9 @@ static struct code *code_new(const struct jit_entry *entry)
     AUTO_FREE char *text = xstrndup(entry->name, entry->name_size);
     struct runtime_function function = split_v8_name(text);
     const char *file = function.file ? function.file : "";
-    AUTO_FREE char *name = *function.name ? xstrdup(function.name)
-                                          : xasprintf("(anonymous %s:%u)", text_basename(file),
-                                                      function.start_line);
+    AUTO_FREE char *name =
+        *function.name ? xstrdup(function.name)
+                       : xasprintf("(anonymous %s:%u)", text_basename(file), function.start_line);
     size_t size = sizeof(struct code) + strlen(name) + strlen(file) + 2;
     struct code *code = xcalloc(1, size);
     code->memory = size + OVERHEAD;

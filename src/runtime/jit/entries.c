@@ -10,7 +10,10 @@
 #define RECORD_HEADER_SIZE 16
 #define LOAD_FIELDS_SIZE 40
 
-enum { CODE_LOAD, CODE_MOVE };
+enum {
+    CODE_LOAD,
+    CODE_MOVE
+};
 
 // A hexadecimal number and the blanks after it.
 static bool take_number(const char **at, const char *end, uint64_t *value)
@@ -21,7 +24,7 @@ static bool take_number(const char **at, const char *end, uint64_t *value)
     const char *digits = text;
     for (*value = 0; text < end && isxdigit((uint8_t)*text) && !(*value >> 60); text++)
         *value = *value << 4 | (*text <= '9' ? *text - '0' : (*text | 32) - 'a' + 10);
-    for (*at = text; *at < end && isblank((uint8_t)**at);)
+    for (*at = text; *at < end && isblank((uint8_t) * *at);)
         ++*at;
     return text > digits && *at > text;
 }

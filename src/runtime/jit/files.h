@@ -4,7 +4,11 @@
 #include "base/buffer.h"
 #include "runtime/target.h"
 
-enum jit_format { JIT_PERF_MAP, JIT_DUMP, JIT_FORMAT_COUNT };
+enum jit_format {
+    JIT_PERF_MAP,
+    JIT_DUMP,
+    JIT_FORMAT_COUNT
+};
 
 // Who a process is. It is kept, so that its map can still be found just after it has gone.
 struct jit_owner {

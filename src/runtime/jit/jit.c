@@ -82,8 +82,8 @@ static bool take_entry(void *context, const struct jit_entry *entry)
 static bool read_some(struct jit *jit, enum jit_format format, struct target *target,
                       struct update *update)
 {
-    static jit_parser *const parsers[] = {[JIT_PERF_MAP] = perf_map_parse,
-                                          [JIT_DUMP] = jitdump_parse};
+    static jit_parser *const parsers[] = {
+        [JIT_PERF_MAP] = perf_map_parse, [JIT_DUMP] = jitdump_parse};
     struct listing *listing = update->listing;
     AUTO_BUFFER bytes = {0};
     int64_t size =

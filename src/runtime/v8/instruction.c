@@ -50,7 +50,9 @@ static void read_operands(struct reader *code, uint8_t rex, struct x86_instructi
     out->rm = base | (rex & REX_B ? 8 : 0);
     if (out->mode != 3 && base == 4)
         base = reader_u8(code) & 7;
-    reader_bytes(code, out->mode == 1 ? 1 : out->mode == 2 || (out->mode == 0 && base == 5) ? 4 : 0);
+    reader_bytes(code, out->mode == 1                                    ? 1
+                       : out->mode == 2 || (out->mode == 0 && base == 5) ? 4
+                                                                         : 0);
 }
 
 // Goes on from the first byte after the prefixes.

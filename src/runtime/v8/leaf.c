@@ -8,8 +8,15 @@
 #define MAX_OPEN_BRANCHES 16
 #define WORD 8
 
-enum { CX = 1, SP = 4, BP = 5, ROOT_REGISTER = 13 };
-enum { DIRECT = 3 }; // the mode of a register operand
+enum {
+    CX = 1,
+    SP = 4,
+    BP = 5,
+    ROOT_REGISTER = 13
+};
+enum {
+    DIRECT = 3
+}; // the mode of a register operand
 
 struct path {
     uint64_t pc;
@@ -35,8 +42,9 @@ static bool writes_sp(const struct x86_instruction *at)
     bool is_compare = at->opcode == 0x39 || at->opcode == 0x3b ||
                       ((at->opcode & 0xfd) == 0x81 && at->reg % 8 == 7);
     return at->has_operands && !is_compare &&
-           (to_reg ? at->reg == SP : at->mode == DIRECT && at->rm == SP && at->opcode > 0x80 &&
-                                         at->opcode != 0x84 && at->opcode != 0x85) ;
+           (to_reg ? at->reg == SP
+                   : at->mode == DIRECT && at->rm == SP && at->opcode > 0x80 &&
+                         at->opcode != 0x84 && at->opcode != 0x85);
 }
 
 // Baseline code has a builtin build its frame: it loads its bytecode into r12, and calls.

@@ -53,11 +53,18 @@ def measure(fraction, options):
     print(f"{processes} processes, {binaries} binaries, {frequency} Hz on {os.cpu_count()} CPUs:")
     print(f"  {describe(output, options.seconds)}; {early_loss:.0f} lost in the warm-up")
     print(f"  {output.samples / options.seconds:.0f} samples a second: {cost}")
-    print(f"  {seconds / options.seconds:.2%} of one CPU, {seconds / output.samples * 1e6:.0f} µs a sample", flush=True)
+    print(
+        f"  {seconds / options.seconds:.2%} of one CPU, {seconds / output.samples * 1e6:.0f} µs a sample",
+        flush=True,
+    )
     return seconds, cost.memory / MIB, output.samples
 
 
 def run(options):
     small, large = measure(options.load / 10, options), measure(options.load, options)
     growth = [b / a for a, b in zip(small, large, strict=True)]
-    print("CPU time grew {:.1f}-fold and memory {:.1f}-fold, for {:.1f} times the samples".format(*growth))
+    print(
+        "CPU time grew {:.1f}-fold and memory {:.1f}-fold, for {:.1f} times the samples".format(
+            *growth
+        )
+    )

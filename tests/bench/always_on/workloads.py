@@ -44,7 +44,9 @@ def prepare(directory):
     (directory / "Makefile").write_text(MAKEFILE)
     subprocess.run(["sqlite3", directory / "table.db", TABLE], check=True)
     subprocess.run(["javac", "-d", directory, PROGRAMS / "Service.java"], check=True)
-    subprocess.run(["go", "build", "-o", directory / "service", PROGRAMS / "service.go"], check=True)
+    subprocess.run(
+        ["go", "build", "-o", directory / "service", PROGRAMS / "service.go"], check=True
+    )
 
 
 def python(size):

@@ -62,7 +62,11 @@ def test_each_stack_runs_from_the_copy_to_the_start(compiled, probe, mode):
     for line, calls in truth.items():
         assert profile.total(where=lambda s, line=line: s.frames[1].line == line) == calls
     for sample in profile.samples:
-        assert (sample.names[0], sample.names[2], sample.names[-1]) == ("choosing", "main", "_start")
+        assert (sample.names[0], sample.names[2], sample.names[-1]) == (
+            "choosing",
+            "main",
+            "_start",
+        )
         assert (sample.values[1] > 0) == (not mode)
 
 

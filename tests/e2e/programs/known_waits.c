@@ -42,17 +42,17 @@ static void receive_byte(int fd)
         exit(1);
 }
 
-#define MEASURED(name, ...) \
-    APART long name(void) \
-    { \
-        long start = time_away(); \
-        __VA_ARGS__; \
-        return time_away() - start; \
-    } \
-    static void *report_##name(void *unused) \
-    { \
-        printf("%s %ld\n", #name, name()); \
-        return unused; \
+#define MEASURED(name, ...)                                                                        \
+    APART long name(void)                                                                          \
+    {                                                                                              \
+        long start = time_away();                                                                  \
+        __VA_ARGS__;                                                                               \
+        return time_away() - start;                                                                \
+    }                                                                                              \
+    static void *report_##name(void *unused)                                                       \
+    {                                                                                              \
+        printf("%s %ld\n", #name, name());                                                         \
+        return unused;                                                                             \
     }
 
 MEASURED(in_sleep, for (int i = 0; i < rounds; i++) usleep(30000))

@@ -27,7 +27,9 @@ def build_programs(directory):
     """Gives the flags with which any JDK since Debian's finds them."""
     home, library = java_home(DEBIAN_VERSION), Path(directory, "libknown_calls.so")
     sources = PROGRAMS.glob("*.java")
-    subprocess.run([home / "bin/javac", "-encoding", "UTF-8", "-d", directory, *sources], check=True)
+    subprocess.run(
+        [home / "bin/javac", "-encoding", "UTF-8", "-d", directory, *sources], check=True
+    )
     includes = [f"-I{home}/include", f"-I{home}/include/linux"]
     flags = ["-O2", "-shared", "-fPIC", *includes, "-o", library]
     subprocess.run(["gcc", *flags, PROGRAMS / "known_calls_jni.c"], check=True)
