@@ -1,4 +1,4 @@
-"""The daemon under many processes, binaries and samples, at a tenth of the load and at all of it."""
+"""The daemon under many processes, binaries and samples: a tenth of the load, and all of it."""
 
 import os
 import re
@@ -53,10 +53,8 @@ def measure(fraction, options):
     print(f"{processes} processes, {binaries} binaries, {frequency} Hz on {os.cpu_count()} CPUs:")
     print(f"  {describe(output, options.seconds)}; {early_loss:.0f} lost in the warm-up")
     print(f"  {output.samples / options.seconds:.0f} samples a second: {cost}")
-    print(
-        f"  {seconds / options.seconds:.2%} of one CPU, {seconds / output.samples * 1e6:.0f} µs a sample",
-        flush=True,
-    )
+    each = seconds / output.samples * 1e6
+    print(f"  {seconds / options.seconds:.2%} of one CPU, {each:.0f} µs a sample", flush=True)
     return seconds, cost.memory / MIB, output.samples
 
 

@@ -21,6 +21,7 @@ def test_offsets_agree_with_the_headers(version, tmp_path):
     headers = subprocess.check_output([python, "-c", PRINT_HEADERS], text=True)
     folders = [headers, f"{headers}/internal/mimalloc", ROOT / "src", ROOT / "bpf"]
     sources = [PROGRAMS / "python_layout.c", ROOT / "src/runtime/python/layout.c"]
+    sources.append(ROOT / "src/base/reader.c")
     flags = ["-D_GNU_SOURCE", "-w", *(f"-I{folder}" for folder in folders)]
     subprocess.run(["gcc", *flags, *sources, "-o", program], check=True)
     runtime = subprocess.check_output([python, "-c", PRINT_RUNTIME])

@@ -1,10 +1,11 @@
-"""Real JDKs, the programs in programs/java, and work for javac."""
+"""Real JDKs, and the programs in programs/java."""
 
 import glob
 import os
 import subprocess
 from pathlib import Path
 
+from support.conda import conda_environment
 from support.pprof import read_profile
 from support.recording import recording
 
@@ -18,8 +19,6 @@ def java_home(version):
         return Path(home)
     if version == DEBIAN_VERSION:
         return Path(*glob.glob(f"/usr/lib/jvm/java-{version}-openjdk-*"))
-    from support.pythons import conda_environment
-
     return conda_environment(f"jdk{version}", [f"openjdk {version}.*"]) / "lib/jvm"
 
 

@@ -42,8 +42,12 @@ public final class KnownCalls {
         ten();
     }
 
+    static long bottom() {
+        return spin(1000000);
+    }
+
     static long descend(int depth) {
-        return depth == 0 ? spin(1000000) : descend(depth - 1) + 1;
+        return depth == 0 ? bottom() : descend(depth - 1) + 1;
     }
 
     static native long inC(long rounds);

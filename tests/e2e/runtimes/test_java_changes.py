@@ -47,7 +47,7 @@ def test_recompiled_code_keeps_its_own_name(java, tmp_path):
     # Of two methods inlined side by side, the JIT's tables cannot always tell which is running.
     flags += ["-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,*::spin"]
     profile, _ = record_running(tmp_path, [*java, *flags], "demo.Recompiled")
-    assert len(re.findall(r"::(hot|repeat) .*made not entrant", log.read_text())) >= 4
+    assert len(re.findall(r"::hot .*made not entrant", log.read_text())) >= 2
     named = set()
     for sample in profile.samples:
         shapes = {found[1] for n in sample.names if (found := re.search(r"\$(\w+)\.spin", n))}

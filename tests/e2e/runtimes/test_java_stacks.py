@@ -27,12 +27,12 @@ CALLS = {
     "work": "chain shares descend inC copy dispatch recover indirect allocate größe𝛑".split(),
     "chain": ["middle"],
     "shares": ["sixty", "thirty", "ten"],
-    "descend": ["descend", "spin"],
+    "descend": ["descend", "bottom"],
     "inC": ["calledBack"],
     "dispatch": ["lambda"],
     "recover": ["fail"],
     "fail": ["fail"],
-    **dict.fromkeys("middle sixty thirty ten calledBack indirect größe𝛑".split(), ["spin"]),
+    **dict.fromkeys("bottom middle sixty thirty ten calledBack indirect größe𝛑".split(), ["spin"]),
 }
 
 
@@ -69,7 +69,9 @@ def mode(request):
 
 @pytest.fixture(scope="module")
 def profile(java, mode, tmp_path_factory):
-    java = [*java, *(MODES | SLOW_MODES)[mode]]
+    # Were it inlined, the JIT's tables would give it some instructions of the way down.
+    out_of_line = ["-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,*::bottom"]
+    java = [*java, *out_of_line, *(MODES | SLOW_MODES)[mode]]
     return record_running(tmp_path_factory.mktemp("known"), java, "demo.KnownCalls", 120, *JOBS)[0]
 
 

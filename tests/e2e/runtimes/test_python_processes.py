@@ -1,0 +1,62 @@
+"""Interpreters wherever and however they run."""
+
+import shutil
+
+import pytest
+from python_stacks import KNOWN, LINES, bare_names, has_whole_python_stack, python_frames
+
+from support.pprof import read_profile
+from support.profd import OWN_PID_NAMESPACE, profd
+from support.pythons import python_program
+from support.recording import record
+
+CHAIN = ["<module>", "chain", "repeat", "__init__", "parse", "spin"]
+
+
+def check_chain(profile):
+    spinning = [sample for sample in profile.samples if "spin" in sample.names]
+    assert sum(sample.values[0] for sample in spinning) >= 200
+    for sample in spinning:
+        assert bare_names(sample) == CHAIN and has_whole_python_stack(sample)
+
+
+@pytest.mark.sanitized
+def test_the_shared_library_is_found_in_any_program(compiled, tmp_path):
+    program = compiled("runtimes/embedded_python.c", "-lpython3.11")
+    check_chain(record(tmp_path, program, KNOWN, 0.3, "chain"))
+
+
+def test_an_interpreter_that_only_a_container_has(tmp_path):
+    (tmp_path / "app").mkdir()
+    python = python_program("debian")
+    script = f"mount -t tmpfs app app; cp {python} app/server; app/server {KNOWN} 0.3 chain; :"
+    check_chain(record(tmp_path, *OWN_PID_NAMESPACE, "sh", "-c", script, cwd=tmp_path))
+
+
+def test_a_program_that_is_only_called_python_is_left_alone(tmp_path):
+    program = shutil.copy("/usr/bin/xz", tmp_path / "python3.11")
+    path = tmp_path / "out.pb.gz"
+    result = profd("record", "-o", path, "--", "sh", "-c", f"{program} -c /bin/bash >/dev/null")
+    assert "Python" not in result.stderr
+    assert read_profile(path).share(lambda sample: not sample.truncated) > 0.9
+
+
+def test_an_unknown_version_keeps_its_native_frames_and_is_said_once(tmp_path):
+    path, once = tmp_path / "out.pb.gz", f"{python_program('3.8')} {KNOWN} 0.2 chain"
+    result = profd("record", "-F", 999, "-o", path, "--", "sh", "-c", f"{once}; {once}")
+    assert result.stderr.count("so its stacks have only native frames") == 1
+    profile = read_profile(path)
+    assert profile.share(lambda s: "_PyEval_EvalFrameDefault" in s.names and not s.truncated) > 0.8
+    assert not any(map(python_frames, profile.samples))
+
+
+def test_waits_have_python_frames(tmp_path):
+    profile = record(tmp_path, python_program("debian"), KNOWN, 0.5, "naps", flags=["--off-cpu"])
+    napping = [sample for sample in profile.samples if "nap" in sample.names]
+    assert sum(sample.values[0] for sample in napping) >= 40
+    assert {python_frames(sample)[-1].line for sample in napping} == {LINES["nap"]}
+
+
+def test_check_lists_the_runtimes():
+    text = profd("check").stdout
+    assert all(name in text for name in ("CPython 3.9 to 3.14", "HotSpot 17, 21", "perf-PID.map"))
