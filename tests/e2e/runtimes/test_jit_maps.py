@@ -1,6 +1,5 @@
 """Names from perf maps and jitdump files: of Node.js, and of a JIT whose every step is known."""
 
-import re
 import shutil
 
 import pytest
@@ -84,7 +83,7 @@ def test_node_has_whole_stacks_with_its_functions(flag, tmp_path):
     )
 
     def functions(sample):
-        return [m[1] for n in sample.names if (m := re.search(r"[*~^+](spin|middle|outer) ", n))]
+        return [name for name in sample.names if name in ("spin", "middle", "outer")]
 
     spinning = [sample for sample in profile.samples if "spin" in functions(sample)]
     assert sum(sample.values[0] for sample in spinning) >= 400

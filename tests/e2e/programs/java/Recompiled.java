@@ -68,13 +68,19 @@ public final class Recompiled {
         repeat(load("Fourth"));
     }
 
+    // Code that is first seen after a collection has no name, so the profiler gets time to look.
+    static void collect() throws Exception {
+        Thread.sleep(600);
+        System.gc();
+    }
+
     public static void main(String[] arguments) throws Exception {
         withFirst();
-        System.gc();
+        collect();
         withSecond();
-        System.gc();
+        collect();
         withThird();
-        System.gc();
+        collect();
         withFourth();
     }
 }

@@ -17,3 +17,5 @@ function outer(milliseconds) {
 }
 
 outer(Number(process.argv[2]));
+// The profiler reads the code of the last samples a moment later.
+setTimeout(() => {}, 600);

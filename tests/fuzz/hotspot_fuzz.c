@@ -1,0 +1,72 @@
+// Any bytes as the memory of a JVM: its tables, code cache, compiled methods, names and counters.
+#include <sys/uio.h>
+
+#include "fuzz.h"
+#include "runtime/hotspot/blob.h"
+#include "runtime/hotspot/counters.h"
+#include "runtime/hotspot/method.h"
+
+static struct reader memory;
+
+// The input stands in for the other process. It repeats, so that most pointers lead somewhere.
+ssize_t process_vm_readv(UNUSED pid_t pid, const struct iovec *local, UNUSED unsigned long locals,
+                         const struct iovec *remote, UNUSED unsigned long remotes,
+                         UNUSED unsigned long flags)
+{
+    struct reader at = reader_at(&memory, (uintptr_t)remote->iov_base % memory.size);
+    size_t size = MIN(local->iov_len, reader_left(&at));
+    memcpy(local->iov_base, reader_bytes(&at, size), size);
+    return (ssize_t)size;
+}
+
+// One that jvm_layout_read() could give, which mutations alone would hardly lead it to.
+static void take_layout(struct jvm_layout *layout, struct reader *input)
+{
+    layout->version = 17 + reader_u8(input) % 3 * 4;
+    for (size_t i = 0; i < JVM_TYPE_COUNT; i++)
+        layout->sizes[i] = 1 + reader_u8(input);
+    for (size_t i = 0; i < JVM_FIELD_COUNT; i++) {
+        layout->places[i] = reader_u8(input);
+        layout->widths[i] = 1 << reader_u8(input) % 4;
+    }
+}
+
+static void check_blob(const struct blob *blob)
+{
+    VEC_FOREACH (point, &blob->points)
+        REQUIRE(point->scope < blob->scopes.count);
+    for (size_t i = 0; i < blob->scopes.count; i++)
+        REQUIRE(blob->scopes.items[i].caller == NO_SCOPE || blob->scopes.items[i].caller < i);
+    blob_point_from(blob, blob->code + 8);
+    blob_edge_at(blob, blob->code + 8);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct reader input = reader_of(data, size);
+    struct jvm_layout layout, read_layout;
+    take_layout(&layout, &input);
+    memory = reader_slice(&input, reader_left(&input));
+    if (!memory.size)
+        return 0;
+    struct remote remote = {0};
+    uint64_t symbols[JVM_SYMBOL_COUNT];
+    for (size_t i = 0; i < JVM_SYMBOL_COUNT; i++)
+        symbols[i] = (i + 1) * sizeof(uint64_t);
+    jvm_layout_read(&read_layout, &remote, symbols);
+
+    struct code_map map;
+    if (code_map_read(&map, &layout, &remote))
+        code_map_codelet(&map, map.interpreter + 1);
+    jvm_counters_read(&(struct jvm_counters){0}, &(struct counter_places){0}, &layout, &remote);
+
+    struct code_heap heap = {.end = UINT32_MAX, .segment_shift = 12};
+    struct blob *blob = blob_read(&layout, &remote, &heap, layout.sizes[TYPE_BLOCK], 0);
+    if (blob)
+        check_blob(blob);
+    blob_free(blob);
+
+    AUTO_FREE struct java_method *method = java_method_read(&layout, &remote, 0);
+    REQUIRE(!method || (*method->function.name && java_method_equal(method, method)));
+    return 0;
+}

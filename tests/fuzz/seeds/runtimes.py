@@ -1,0 +1,68 @@
+"""The first inputs of the targets for language runtimes."""
+
+import re
+import struct
+
+from support.profd import ROOT
+
+
+def jit():
+    yield b"1000 40 JS:*spin /a.js:2:14\n0x1020 0x100 second\n1000 0 empty\n"
+    load = struct.pack("<2I4Q", 1, 1, 0x1000, 0x1000, 4, 0) + b"spin\0\x55\x5d\x90\xc3"
+    move = struct.pack("<2I5Q", 1, 1, 0x2000, 0x1000, 0x2000, 4, 0)
+    records = [struct.pack("<2IQ", k, 16 + len(r), 5) + r for k, r in enumerate([load, move])]
+    yield struct.pack("<6I2Q", 0x4A695444, 1, 40, 62, 0, 1, 0, 0) + b"".join(records)
+
+
+def python():
+    """Two frames that share their strings and the line table of a real function."""
+    texts = 16 + 2 * 32
+    lines = python.__code__.co_linetable
+    pieces = texts, 4, texts + 4, 4, texts + 8, len(lines)
+    frames = [struct.pack("<QiI7H2B", 0x1010, 20, 7, *pieces, end, 0x11, 1) for end in (48, 80)]
+    heap = struct.pack("<Q2I", 0x1010, 2, 1) + b"".join(frames) + b"spina.py" + lines
+    for version in range(6):
+        yield bytes([version, 0b10010, 0]) + heap
+    for version in (4, 5):
+        yield bytes([version, 0, 0]) + b"xdebugpy" + struct.pack("<2Q", 0, 1) + bytes(640)
+
+
+def hotspot():
+    """Each field has two bytes of its own, in one structure that stands for them all."""
+    fields = re.findall(
+        r"^    ROW\((\w+),", (ROOT / "src/runtime/hotspot/layout.h").read_text(), re.M
+    )
+    name, symbol, code, metadata, scopes, points, end = 256, 272, 288, 320, 328, 336, 344
+    values = {
+        **{"BLOCK_IS_USED": 1, "BLOB_NAME": name, "BLOB_SIZE": end, "BLOB_FRAME_WORDS": 4},
+        **{"BLOB_CODE": code, "NMETHOD_ENTRY": code, "COMPILED_SCOPES": scopes},
+        **{"NMETHOD_STUBS": metadata - 2, "NMETHOD_METADATA": metadata - 2},
+        **{"NMETHOD_POINTS": points - 2, "NMETHOD_DEPENDENCIES": end - 2},
+        **{"CLASS_NAME": symbol, "POOL_LENGTH": 4, "BODY_NAME": 1, "BODY_WORDS": 40},
+        **{"BODY_OLD_FLAGS": 1, "BODY_FLAGS": 1, "VM_CALL_STUB_RETURN": 1},
+    }
+    near = {"POINT_PC": 0, "POINT_SCOPE": 2, "SYMBOL_LENGTH": 0, "SYMBOL_BYTES": 2}
+    layout, memory = bytes([1, 3, 199, 199]), bytearray(end)
+    for index, field in enumerate(fields):
+        place = 2 * index + 2
+        # A blob's fields count from the end of its block's header.
+        in_blob = field.startswith(("BLOB", "NMETHOD", "COMPILED"))
+        layout += bytes([near.get(field, place - 2 * in_blob), 1])
+        struct.pack_into("<H", memory, place, values.get(field, 0))
+    struct.pack_into("<Q", memory, 208, symbol)
+    struct.pack_into("<16sH14s", memory, name, b"nmethod", 6, b"a/b+0x")
+    struct.pack_into("<32sQ8s4H", memory, code, JAVA_CODE, 8, b"\0\0\1\5\1\1\2", 9, 1, 12, 4)
+    for version in range(3):
+        yield bytes([version]) + layout + memory
+
+
+# A stack check, a prologue, a call, an epilogue, a safepoint poll and a return.
+JAVA_CODE = bytes.fromhex("89842400c0feff 55 4883ec10 e800000000 4883c410 5d 493ba740030000 c3")
+
+
+def jit_code():
+    for position in (0, 7, 12, 21):
+        yield bytes([position, 4]) + JAVA_CODE
+        yield bytes([position, 2]) + bytes.fromhex(
+            "55 4889e5 56 57 4883ec08 7402 eb00 4889ec 5d c3"
+        )
