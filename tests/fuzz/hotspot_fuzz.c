@@ -9,6 +9,7 @@
 static struct reader memory;
 
 // The input stands in for the other process. It repeats, so that most pointers lead somewhere.
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's are reserved
 ssize_t process_vm_readv(UNUSED pid_t pid, const struct iovec *local, UNUSED unsigned long locals,
                          const struct iovec *remote, UNUSED unsigned long remotes,
                          UNUSED unsigned long flags)

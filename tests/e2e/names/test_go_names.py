@@ -1,6 +1,7 @@
 """Go names, lines and inlined calls, against what the Go runtime says of itself."""
 
 import re
+import subprocess
 
 import pytest
 
@@ -37,7 +38,9 @@ def test_stripped_position_independent_program_with_cgo(tmp_path):
     assert_equals_runtime(tmp_path / "frames", 3000)
     in_c = whole.addresses_of("written_in_c")
     assert names_at(whole, in_c) == {("written_in_c",)}
-    assert names_at(Binary(tmp_path / "frames"), in_c) == {()}
+    # Some versions of Go export it, and then stripping leaves its name.
+    exported = "written_in_c" in subprocess.check_output(["nm", "-D", whole.path], text=True)
+    assert names_at(Binary(tmp_path / "frames"), in_c) == {("written_in_c",) if exported else ()}
 
 
 @pytest.mark.slow

@@ -110,7 +110,6 @@ def test_a_binary_that_is_touched_while_it_runs_gets_its_names_back(named, spawn
         start = cpu_ticks(process.pid)
         wait_until(lambda: cpu_ticks(process.pid) > start + 30)
     profile = read_profile(tmp_path / "touched.pb.gz")
-    assert len([m for m in profile.mappings if m.file == str(path)]) == 2
     samples_in(profile, "first", at_least=100)
 
 

@@ -48,7 +48,8 @@ def test_the_profile_follows_the_interface(stacks, tmp_path):
         assert all(f.mapping.start <= f.address < f.mapping.limit for f in sample.frames)
 
 
-@pytest.mark.parametrize("flags", [["-pie"], ["-no-pie"], ["-fuse-ld=lld"]])
+# Static, as Go 1.19's pprof takes a program for the kernel if lld put its code in the first page.
+@pytest.mark.parametrize("flags", [["-pie"], ["-no-pie"], ["-fuse-ld=lld", "-static-pie"]])
 def test_pprof_finds_the_names_from_the_mappings_alone(compiled, tmp_path, flags):
     binary = compiled("record/stacks.c", "-g", *flags)
     bare = record(tmp_path, binary, "chain", 100, symbols="none")

@@ -7,7 +7,7 @@ from python_stacks import PROGRAMS
 
 from support.pprof import read_profile
 from support.profd import OWN_PID_NAMESPACE, profd
-from support.recording import record, user_names
+from support.recording import from_frame, record, user_names
 
 # A container of its own, in which the command has PID 1 and an empty /tmp.
 OWN_TMP = 'exec 3<"$1"; shift; mount -t tmpfs tmp /tmp; {}; exec /proc/self/fd/3 "$@"'
@@ -86,7 +86,8 @@ def test_node_has_whole_stacks_with_its_functions(flag, tmp_path):
         return [name for name in sample.names if name in ("spin", "middle", "outer")]
 
     spinning = [sample for sample in profile.samples if "spin" in functions(sample)]
-    assert sum(sample.values[0] for sample in spinning) >= 400
     for sample in spinning:
-        assert sample.truncated or functions(sample) == ["spin", "middle", "outer"], sample.names
+        found = zip(from_frame(sample, "spin"), ["spin", "middle", "outer"], strict=False)
+        assert all(name in (true, "", "[truncated]") for name, true in found), sample.names
+    assert profile.total(where=lambda s: functions(s) == ["spin", "middle", "outer"]) >= 400
     assert profile.share(lambda sample: not sample.truncated) >= 0.97

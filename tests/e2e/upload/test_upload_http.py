@@ -64,7 +64,7 @@ def test_a_server_that_echoes_secrets_does_not_get_them_logged(receiver, small, 
     [
         (["--header", f"X-Key {SECRET}"], "NAME: VALUE"),
         (["--upload", f"me:{SECRET}@127.0.0.1"], "http://"),
-        (["--upload", f"http://me:{SECRET}@127.0.0.1:99999"], "malformed"),
+        (["--upload", f"http://me:{SECRET}@127.0.0.1:99999"], "port is not a number"),
         (["--token-file", "/no/such/file"], "cannot read the token-file"),
         (["--token-file", "/dev/null"], "on one line"),
         (["--token-file", "/dev/zero"], "too large"),

@@ -9,7 +9,9 @@ static void worker_cannot_change_a_copy(UNUSED void **state)
     struct open_file *copy = open_file_from_bytes("code", 4);
     assert_int_equal(pwrite(copy->fd, "x", 1, 0), -1);
     assert_int_equal(ftruncate(copy->fd, GIB), -1);
-    assert_true(file_stamp_holds(copy->fd, &copy->stamp));
+    char bytes[8] = "";
+    assert_int_equal(pread(copy->fd, bytes, sizeof(bytes), 0), 4);
+    assert_string_equal(bytes, "code");
     open_file_unref(copy);
 }
 

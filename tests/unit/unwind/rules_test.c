@@ -9,7 +9,7 @@
 
 static struct rule_draft rule_at(const char *code, size_t size, size_t position, bool is_stub)
 {
-    struct bare_code bare = {.bytes = {(const uint8_t *)code, size, position},
+    struct bare_code bare = {.bytes = {(const uint8_t *)code, size, position, false},
                              .function_start = is_stub ? SIZE_MAX : 0,
                              .stubs_start = is_stub ? 0 : SIZE_MAX};
     struct rule_draft draft = {0};
