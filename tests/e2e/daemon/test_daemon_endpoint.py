@@ -2,7 +2,6 @@ import contextlib
 import os
 import re
 import select
-import shutil
 import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +9,7 @@ from urllib.parse import quote
 
 import pytest
 
+from support.conda import conda_environment
 from support.daemon import BEARER, TOKEN, basic_auth
 from support.pprof import decode_profile, read_profile
 from support.profd import ROOT
@@ -117,8 +117,6 @@ def test_metrics_are_well_formed_and_count_what_happens(start, host, load):
 
 @pytest.mark.slow
 def test_promtool_accepts_the_metrics(start):
-    promtool = os.environ.get("PROMTOOL") or shutil.which("promtool")
-    if not promtool:
-        pytest.skip("set PROMTOOL to the path of Prometheus's promtool")
+    promtool = conda_environment("prometheus", ["prometheus"]) / "bin/promtool"
     page = start().get("/metrics").body
     subprocess.run([promtool, "check", "metrics"], input=page, check=True)

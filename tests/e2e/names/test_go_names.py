@@ -11,6 +11,7 @@ from support.names import (
     Binary,
     go_build,
     go_differences,
+    go_program,
     names_at,
     run,
     symbolize,
@@ -62,9 +63,8 @@ def test_innermost_lines_equal_go_tool_addr2line(tmp_path, go, architecture):
     program = Binary(go_build([FRAMES], tmp_path / "frames", go=go, GOARCH=architecture))
     addresses = [address & ~3 for address in program.random_addresses(10000)]
     request = "".join(f"{address:#x}\n" for address in addresses)
-    answers = re.findall(
-        r"(.*)\n(.*):(-?\d+)\n", run("go", "tool", "addr2line", program.path, input=request)
-    )
+    answer = run(go_program(go), "tool", "addr2line", program.path, input=request)
+    answers = re.findall(r"(.*)\n(.*):(-?\d+)\n", answer)
     chains, _ = symbolize(program.profile(addresses))
     for chain, (name, file, line) in zip(chains, answers, strict=True):
         # The linker's markers, such as go:textfipsstart, are no code.

@@ -10,7 +10,7 @@ MAIN = ["main.main", "runtime.main", "runtime.goexit"]
 
 @pytest.fixture(
     scope="module",
-    params=["go", *(pytest.param(go, marks=pytest.mark.slow) for go in GO_TOOLCHAINS[1:])],
+    params=["debian", *(pytest.param(go, marks=pytest.mark.slow) for go in GO_TOOLCHAINS[1:])],
 )
 def go(request):
     return request.param

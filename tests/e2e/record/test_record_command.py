@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pytest
 
+from support.names import go_program
 from support.pprof import decode_profile, read_profile
 from support.profd import OWN_PID_NAMESPACE, PROFD, profd, wait_until
 from support.recording import cpu_ticks, record, recording, samples_in
@@ -48,13 +49,21 @@ def test_the_profile_follows_the_interface(stacks, tmp_path):
         assert all(f.mapping.start <= f.address < f.mapping.limit for f in sample.frames)
 
 
-# Static, as Go 1.19's pprof takes a program for the kernel if lld put its code in the first page.
-@pytest.mark.parametrize("flags", [["-pie"], ["-no-pie"], ["-fuse-ld=lld", "-static-pie"]])
-def test_pprof_finds_the_names_from_the_mappings_alone(compiled, tmp_path, flags):
-    binary = compiled("record/stacks.c", "-g", *flags)
+# Go 1.19's pprof misplaces code that does not begin on a page, as lld's does not.
+@pytest.mark.parametrize(
+    ("flag", "go"),
+    [
+        ("-pie", "debian"),
+        ("-no-pie", "debian"),
+        pytest.param("-fuse-ld=lld", "1.26", marks=pytest.mark.slow),
+    ],
+)
+def test_pprof_finds_the_names_from_the_mappings_alone(compiled, tmp_path, flag, go):
+    binary = compiled("record/stacks.c", "-g", flag)
     bare = record(tmp_path, binary, "chain", 100, symbols="none")
     assert {f.name for s in bare.samples for f in s.frames} <= {"", "[truncated]"}
-    profile = read_profile(tmp_path / "recorded.pb.gz", symbolize="local")
+    path = f"{go_program(go).parent}:{os.environ['PATH']}"
+    profile = read_profile(tmp_path / "recorded.pb.gz", symbolize="local", env={"PATH": path})
     assert profile.share(lambda s: s.names[:3] == ["leaf", "middle", "chain"]) > 0.7
 
 

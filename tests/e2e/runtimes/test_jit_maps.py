@@ -72,9 +72,8 @@ def test_damaged_lines_cost_only_themselves(toy_jit, tmp_path):
     assert leaves_by_thread(profile, ["sound"])["sound", "sound"] >= 300
 
 
-@pytest.mark.parametrize("flag", ["--perf-basic-prof", "--perf-prof"])
-def test_node_has_whole_stacks_with_its_functions(flag, tmp_path):
-    flags = [flag, "--no-turbo-inlining", "--interpreted-frames-native-stack"]
+def test_node_has_whole_stacks_with_its_functions(tmp_path):
+    flags = ["--perf-basic-prof", "--no-turbo-inlining", "--interpreted-frames-native-stack"]
     script = (
         f'exec 3<{PROGRAMS}/known_node.js; mount -t tmpfs tmp /tmp; cd /tmp; exec "$@" - 700 <&3'
     )

@@ -9,6 +9,7 @@ import subprocess
 from collections import namedtuple
 from pathlib import Path
 
+from support.conda import conda_environment
 from support.pprof import decode_profile
 from support.profd import profd
 from support.protobuf import encode
@@ -16,8 +17,8 @@ from support.protobuf import encode
 PROGRAMS = Path(__file__).parents[1] / "programs"
 MAPPED_AT = 0x7F0000000000
 PAGE = 4096
-# More `go` programs, separated by colons.
-GO_TOOLCHAINS = ["go", *filter(None, os.environ.get("PROFD_GO_TOOLCHAINS", "").split(":"))]
+# Debian's, and the oldest and the newest that profd reads.
+GO_TOOLCHAINS = ["debian", "1.18", "1.26"]
 
 Section = namedtuple("Section", "header address offset size")
 Symbol = namedtuple("Symbol", "address size")
@@ -160,8 +161,14 @@ def system_libc():
     return libc, Path(f"/usr/lib/debug/.build-id/{libc.build_id[:2]}/{libc.build_id[2:]}.debug")
 
 
-def go_build(sources, output, *flags, go="go", **settings):
-    """Builds a list of Go files with the toolchain `go`."""
+def go_program(version):
+    if version == "debian":
+        return Path("/usr/bin/go")
+    return conda_environment(f"go{version}", [f"go-nocgo {version}.*"]) / "go/bin/go"
+
+
+def go_build(sources, output, *flags, go="debian", **settings):
+    """Builds a list of Go files with one of GO_TOOLCHAINS."""
     environment = {
         **os.environ,
         "CGO_ENABLED": "0",
@@ -170,7 +177,7 @@ def go_build(sources, output, *flags, go="go", **settings):
         **settings,
     }
     environment.pop("GOROOT", None)
-    run(go, "build", "-o", output, *flags, *sources, env=environment)
+    run(go_program(go), "build", "-o", output, *flags, *sources, env=environment)
     return output
 
 
