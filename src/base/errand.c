@@ -1,5 +1,7 @@
 #include "base/errand.h"
 
+#include <sched.h>
+
 #include "base/clock.h"
 #include "base/thread.h"
 #include "base/vec.h"
@@ -11,6 +13,8 @@
 struct courier {
     pthread_mutex_t mutex;
     pthread_cond_t changed;
+    pthread_t thread;
+    int cpu; // that it is bound to, or -1
     struct errand errand;
     bool is_busy, is_abandoned, is_dismissed;
     _Atomic int holders;
@@ -55,14 +59,15 @@ static void *serve(void *argument)
 static struct courier *hire(void)
 {
     struct courier *courier = NEW(struct courier);
-    *courier = (struct courier){
-        .mutex = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER, .holders = 2};
-    pthread_t thread;
-    if (thread_start(&thread, "profd-errand", serve, courier, NULL) < 0) {
+    *courier = (struct courier){.mutex = PTHREAD_MUTEX_INITIALIZER,
+                                .changed = PTHREAD_COND_INITIALIZER,
+                                .cpu = -1,
+                                .holders = 2};
+    if (thread_start(&courier->thread, "profd-errand", serve, courier, NULL) < 0) {
         free(courier);
         return NULL;
     }
-    pthread_detach(thread);
+    pthread_detach(courier->thread);
     return courier;
 }
 
@@ -101,6 +106,19 @@ static bool is_blocked(struct errand_runner *runner, uint64_t resource)
     return blocked || runner->stuck.count >= MAX_STUCK;
 }
 
+// The caller is about to wait, so its CPU is free, while another would have to be interrupted.
+static void bring_here(struct courier *courier)
+{
+    int cpu = sched_getcpu();
+    if (cpu == courier->cpu || cpu < 0 || cpu >= CPU_SETSIZE)
+        return;
+    cpu_set_t here;
+    CPU_ZERO(&here);
+    CPU_SET(cpu, &here);
+    pthread_setaffinity_np(courier->thread, sizeof(here), &here);
+    courier->cpu = cpu;
+}
+
 bool errand_run(struct errand_runner *runner, const struct errand *errand)
 {
     if (!runner->ready)
@@ -110,6 +128,7 @@ bool errand_run(struct errand_runner *runner, const struct errand *errand)
         errand->discard(errand->data);
         return false;
     }
+    bring_here(courier);
     uint64_t deadline = clock_monotonic() + errand->timeout;
     pthread_mutex_lock(&courier->mutex);
     courier->errand = *errand;

@@ -26,6 +26,7 @@ void batch_free(struct batch *batch)
     intern_free(&batch->region_keys);
     intern_free(&batch->frames);
     frame_table_free(&batch->runtime_frames);
+    vec_free(&batch->frame_of_location);
     intern_free(&batch->stacks);
     intern_free(&batch->strings);
     intern_free(&batch->samples);
@@ -44,6 +45,16 @@ uint32_t batch_add_frame(struct batch *batch, uint64_t region, uint64_t offset)
 {
     struct batch_frame frame = {offset, region};
     return intern_add(&batch->frames, &frame, sizeof(frame));
+}
+
+uint32_t batch_add_runtime_frame(struct batch *batch, uint32_t location)
+{
+    while (batch->frame_of_location.count <= location)
+        vec_push(&batch->frame_of_location, INTERN_NONE);
+    uint32_t *frame = &batch->frame_of_location.items[location];
+    if (*frame == INTERN_NONE)
+        *frame = batch_add_frame(batch, REGION_RUNTIME, location);
+    return *frame;
 }
 
 uint32_t batch_add_region(struct batch *batch, struct mapping *mapping, pid_t pid)

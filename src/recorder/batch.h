@@ -56,7 +56,8 @@ struct batch {
     VEC(struct batch_region) regions;
     struct intern frames; // struct batch_frame
     struct frame_table runtime_frames;
-    struct intern stacks; // ids of frames, leaf first
+    VEC(uint32_t) frame_of_location; // spares hashing those
+    struct intern stacks;            // ids of frames, leaf first
     struct intern strings;
     VEC(struct batch_owner) owners;
     struct intern samples; // struct batch_sample
@@ -70,6 +71,7 @@ size_t batch_memory(const struct batch *batch);
 
 // Each returns an id.
 uint32_t batch_add_frame(struct batch *batch, uint64_t region, uint64_t offset);
+uint32_t batch_add_runtime_frame(struct batch *batch, uint32_t location);
 uint32_t batch_add_region(struct batch *batch, struct mapping *mapping, pid_t pid);
 uint32_t batch_add_owner(struct batch *batch, pid_t pid, const char *exe,
                          const struct process_labels *labels);

@@ -14,6 +14,8 @@
 // A batch grows past ripe only while naming is stuck. Each region may hold a descriptor.
 #define MAX_BATCH_MEMORY (16 * MIB)
 #define MAX_BATCH_REGIONS 4096
+#define MAX_PREFETCH_SIZE (24 * KIB)
+#define CACHE_LINE_SIZE 64
 #define SWEEP_PERIOD SECOND
 
 struct collector {
@@ -117,6 +119,14 @@ static void open_vdso(struct collector *collector)
     }
 }
 
+// Most likely another CPU wrote the copy, and the walk would wait for it one frame at a time.
+static void prefetch_stack(const struct sample *sample)
+{
+    size_t size = MIN(sample->record->parts[0].chunks * STACK_CHUNK_SIZE, MAX_PREFETCH_SIZE);
+    for (size_t i = 0; i < size; i += CACHE_LINE_SIZE)
+        __builtin_prefetch(sample->stack + i, 0, 2);
+}
+
 static void unwind_user_side(struct collector *collector, const struct sample *sample)
 {
     const struct sample_record *record = sample->record;
@@ -141,6 +151,7 @@ static void unwind_user_side(struct collector *collector, const struct sample *s
     collector->stack.ending = record->flags & SAMPLE_HAS_USER ? STACK_NO_RULE : STACK_WHOLE;
     if (!(record->flags & SAMPLE_HAS_USER) || !input.arch)
         return;
+    prefetch_stack(sample);
     input.entry = input.arch->load_registers(record->registers, &input.registers);
     struct process_notes *notes = process->notes;
     if (!notes->runtimes && record->flags & SAMPLE_COMPAT)
@@ -167,8 +178,7 @@ static bool list_edits(struct collector *collector, size_t position, size_t *nex
         if (edit->position > position)
             break;
         replaces |= edit->replaces;
-        collector->frames[(*depth)++] =
-            batch_add_frame(collector->batch, REGION_RUNTIME, edit->location);
+        collector->frames[(*depth)++] = batch_add_runtime_frame(collector->batch, edit->location);
     }
     return replaces;
 }

@@ -20,7 +20,7 @@ struct pace {
     size_t max_profile_memory;
 };
 
-static const struct pace interactive_pace = {200 * MILLISECOND, SECOND, GIB};
+static const struct pace interactive_pace = {200 * MILLISECOND, 4 * SECOND, GIB};
 // Naming waits for the end of the usual interval, so that each address is looked at once.
 static const struct pace continuous_pace = {2 * SECOND, 15 * SECOND, 32 * MIB};
 

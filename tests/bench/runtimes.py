@@ -4,7 +4,6 @@ Usage: sudo /usr/bin/python3 tests/bench/runtimes.py [python|java|many]...
 Python's peer is py-spy, at $PROFD_PY_SPY. Java's is the JDK's own Flight Recorder.
 """
 
-import json
 import os
 import re
 import subprocess
@@ -30,18 +29,21 @@ from support.recording import recording
 
 PROGRAMS = Path(__file__).parent / "always_on/programs"
 WARM_UP_SECONDS, SECONDS = 5, 15
+WORK_SECONDS = WARM_UP_SECONDS + SECONDS + 1
 PYTHON_PROCESSES = 200
 
 
 def record_work(directory, command):
     """Records from the command's first instruction. Gives the profile and the cost once warm."""
     path, gate = directory / "out.pb.gz", ["sh", "-c", 'read -r go; exec "$@"', "-"]
-    with subprocess.Popen([*gate, *map(str, command)], stdin=subprocess.PIPE) as work:
-        with recording(path, "-p", work.pid, "-F", 999, "--symbols", "full") as profd:
-            work.stdin.close()
-            time.sleep(WARM_UP_SECONDS)
-            cost = measure_cost(profd.pid, [work.pid], SECONDS)
-            work.wait()
+    with (
+        subprocess.Popen([*gate, *map(str, command)], stdin=subprocess.PIPE) as work,
+        recording(path, "-p", work.pid, "-F", 999, "--symbols", "full") as profd,
+    ):
+        work.stdin.close()
+        time.sleep(WARM_UP_SECONDS)
+        cost = measure_cost(profd.pid, [work.pid], SECONDS)
+        work.wait()
     return decode_profile(path.read_bytes()), cost
 
 
@@ -57,115 +59,85 @@ def shares(stacks):
 def compare(ours, theirs, peer):
     (ours, _), (theirs, count) = shares(ours), shares(theirs)
     worst = max(ours.keys() | theirs.keys(), key=lambda name: abs(ours[name] - theirs[name]))
-    return f"beside {count} samples of {peer}, the widest gap is {worst}: {ours[worst]:.1%} and {theirs[worst]:.1%}"
+    gap = f"{worst}, with {ours[worst]:.1%} and {theirs[worst]:.1%}"
+    print(f"  beside {count} samples of {peer}, the widest gap is {gap}", flush=True)
 
 
 def compare_with_py_spy(directory, command):
     """Both watch one run; py-spy stops it for each sample, which a CPU profile does not see."""
-    path, theirs = directory / "both.pb.gz", directory / "py-spy.txt"
+    path, listing = directory / "both.pb.gz", directory / "py-spy.txt"
     with subprocess.Popen(list(map(str, command))) as work:
         time.sleep(1)
         with recording(path, "-p", work.pid, "-F", 999):
-            flags = ["-p", work.pid, "-r", 200, "-d", 10, "-f", "raw", "--nolineno", "-o", theirs]
+            flags = ["-p", work.pid, "-r", 200, "-d", 10, "-f", "raw", "--nolineno", "-o", listing]
             command = [os.environ["PROFD_PY_SPY"], "record", *map(str, flags)]
             subprocess.run(command, check=True, capture_output=True)
         work.kill()
-    ours = [
-        (
-            [f"{f.name.rpartition('.')[2]} ({Path(f.file).name})" for f in python_frames(s)],
-            s.values[0],
+    ours, theirs = [], []
+    for sample in decode_profile(path.read_bytes()).samples:
+        ours.append(
+            ([f"{f.name} {Path(f.file).name}" for f in python_frames(sample)], sample.values[0])
         )
-        for s in decode_profile(path.read_bytes()).samples
-    ]
-    lines = [line.rpartition(" ") for line in theirs.read_text().splitlines()]
-    stacks = [([re.sub(r"\(.*/", "(", f) for f in text.split(";")], int(n)) for text, _, n in lines]
-    return compare(ours, stacks, "py-spy")
+    for line in listing.read_text().splitlines():
+        frames = re.findall(r"([^;]+?) \(([^;]+)\)", line)
+        theirs.append(
+            ([f"{name} {Path(file).name}" for name, file in frames], int(line.split()[-1]))
+        )
+    compare(ours, theirs, "py-spy")
 
 
 def python(directory):
     for version in ("3.9", "debian", "3.14"):
-        command = [
-            python_program(version),
-            PROGRAMS / "library_work.py",
-            WARM_UP_SECONDS + SECONDS + 1,
-        ]
+        command = [python_program(version), PROGRAMS / "library_work.py", WORK_SECONDS]
         profile, cost = record_work(directory, command)
         whole = profile.total(where=has_whole_python_stack) / profile.total(where=runs_python)
-        print(
-            f"Python {version}: {whole:.2%} of {profile.total()} stacks whole; {cost}", flush=True
-        )
+        print(f"Python {version}: {whole:.2%} of {profile.total()} stacks whole; {cost}")
         if "PROFD_PY_SPY" in os.environ:
-            print(f"  {compare_with_py_spy(directory, command)}", flush=True)
+            compare_with_py_spy(directory, command)
 
 
-def flight_stacks(home, path):
-    command = [
-        home / "bin/jfr",
-        "print",
-        "--json",
-        "--stack-depth",
-        "2048",
-        "--events",
-        "ExecutionSample",
-        path,
-    ]
-    for event in json.loads(subprocess.check_output(command))["recording"]["events"]:
-        methods = [frame["method"] for frame in event["values"]["stackTrace"]["frames"]]
-        names = [
-            f"{method['type']['name'].replace('/', '.')}.{method['name']}" for method in methods
-        ]
-        yield [name for name in names if name.startswith("com.sun.") and "$$Lambda" not in name], 1
+def of_javac(names):
+    return [name for name in names if name.startswith("com.sun.") and "$$Lambda" not in name]
+
+
+def compare_with_flight_recorder(directory, home, work):
+    path = directory / "run.jfr"
+    flags = [f"-XX:StartFlightRecording=jdk.ExecutionSample#period=3ms,filename={path}"]
+    flags += ["-Xlog:jfr+startup=off", "-XX:FlightRecorderOptions=stackdepth=2048"]
+    profile, _ = record_work(directory, [home / "bin/java", *flags, *work])
+    # The Flight Recorder takes a sample only while a thread runs Java code.
+    running = [s for s in profile.samples if s.frames[0].file.endswith(".java") and not s.truncated]
+    ours = [(of_javac(sample.names), sample.values[0]) for sample in running]
+    flags = ["--stack-depth", "2048", "--events", "ExecutionSample"]
+    text = subprocess.check_output([home / "bin/jfr", "print", *flags, path], text=True)
+    events = text.split("jdk.ExecutionSample")[1:]
+    theirs = [(of_javac(re.findall(r"^ +([\w.$<>]+)\(", event, re.M)), 1) for event in events]
+    compare(ours, theirs, "the Flight Recorder")
+
+
+def unpack_java_util(version, directory):
+    archive = conda_environment(f"jdk{version}", [f"openjdk {version}.*"]) / "lib/jvm/lib/src.zip"
+    with zipfile.ZipFile(archive) as zipped:
+        names = [n for n in zipped.namelist() if re.fullmatch(r"java.base/java/util/\w+.java", n)]
+        zipped.extractall(directory, names)
+    return directory / "java.base"
 
 
 def java(directory):
     """Compiles the JDK's own java.util again and again."""
     for version in (17, 21):
-        home, sources, flight = (
-            java_home(version),
-            directory / f"jdk{version}",
-            directory / "run.jfr",
-        )
-        archive = (
-            conda_environment(f"jdk{version}", [f"openjdk {version}.*"]) / "lib/jvm/lib/src.zip"
-        )
-        with zipfile.ZipFile(archive) as zipped:
-            zipped.extractall(
-                sources,
-                [n for n in zipped.namelist() if re.fullmatch(r"java.base/java/util/\w+\.java", n)],
-            )
-        work = [PROGRAMS / "Compile.java", sources / "java.base", WARM_UP_SECONDS + SECONDS + 1]
+        sources = unpack_java_util(version, directory / f"jdk{version}")
+        home, work = java_home(version), [PROGRAMS / "Compile.java", sources, WORK_SECONDS]
         profile, cost = record_work(directory, [home / "bin/java", *work])
+        profile.samples = [s for s in profile.samples if s.labels["thread_name"] == "java"]
+        whole = profile.share(is_whole_and_named)
+        print(f"Java {version}: {whole:.2%} of {profile.total()} stacks whole; {cost}")
+        compare_with_flight_recorder(directory, home, work)
 
-        def in_java(sample):
-            return sample.labels["thread_name"] == "java"
 
-        def is_named(sample):
-            return not any(
-                f.mapping and f.mapping.file == "[jit]" and not f.name for f in sample.frames
-            )
-
-        total = profile.total(where=in_java)
-        whole = profile.total(where=lambda s: in_java(s) and not s.truncated) / total
-        named = (
-            profile.total(where=lambda s: in_java(s) and not s.truncated and is_named(s)) / total
-        )
-        print(
-            f"Java {version}: {whole:.2%} of {total} stacks whole, {named:.2%} with every name; {cost}"
-        )
-
-        flags = [
-            f"-XX:StartFlightRecording=settings=profile,filename={flight}",
-            "-Xlog:jfr+startup=off",
-            "-XX:FlightRecorderOptions=stackdepth=2048",
-        ]
-        profile, _ = record_work(directory, [home / "bin/java", *flags, *work])
-        # The Flight Recorder takes a sample only while a thread runs Java code.
-        ours = [
-            ([n for n in s.names if n.startswith("com.sun.") and "$$Lambda" not in n], s.values[0])
-            for s in profile.samples
-            if in_java(s) and not s.truncated and s.frames[0].file.endswith(".java")
-        ]
-        print(f"  {compare(ours, flight_stacks(home, flight), 'the Flight Recorder')}", flush=True)
+def is_whole_and_named(sample):
+    unnamed = (frame.mapping for frame in sample.frames if not frame.name)
+    return not sample.truncated and not any(mapping.file == "[jit]" for mapping in unnamed)
 
 
 def many(directory):

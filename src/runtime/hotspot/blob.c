@@ -269,6 +269,12 @@ bool blob_has_point_at(const struct blob *blob, uint64_t address)
     return point && blob->code + point->offset == address;
 }
 
+bool blob_is_deopt_return(const struct blob *blob, uint64_t address)
+{
+    uint64_t offset = address - blob->code;
+    return offset == blob->deopt_returns[0] || offset == blob->deopt_returns[1];
+}
+
 const struct frame_edge *blob_edge_at(const struct blob *blob, uint64_t address)
 {
     uint64_t offset = address - blob->code;

@@ -58,5 +58,6 @@ size_t blob_memory(const struct blob *blob);
 // The first point at or after an address, or NULL.
 const struct debug_point *blob_point_from(const struct blob *blob, uint64_t address);
 bool blob_has_point_at(const struct blob *blob, uint64_t address);
+bool blob_is_deopt_return(const struct blob *blob, uint64_t address);
 // NULL where the whole frame is on the stack.
 const struct frame_edge *blob_edge_at(const struct blob *blob, uint64_t address);

@@ -52,7 +52,7 @@ static void look_up(struct counter_places *places, struct remote *remote, uint64
 }
 
 // They lie a few pages apart, so one read is cheaper than one for each.
-static void read_values(uint64_t values[PERF_COUNTER_COUNT], const struct counter_places *places,
+static bool read_values(uint64_t values[PERF_COUNTER_COUNT], const struct counter_places *places,
                         struct remote *remote)
 {
     uint64_t low = UINT64_MAX, high = 0;
@@ -63,7 +63,7 @@ static void read_values(uint64_t values[PERF_COUNTER_COUNT], const struct counte
         }
     }
     if (low > high || high - low > MAX_REGION_SIZE)
-        return;
+        return false;
     size_t size = high - low + sizeof(*values);
     AUTO_FREE void *bytes = xreallocarray(NULL, 1, size);
     struct reader span = remote_read(remote, low, bytes, size);
@@ -71,35 +71,51 @@ static void read_values(uint64_t values[PERF_COUNTER_COUNT], const struct counte
         struct reader at = reader_at(&span, places->addresses[i] - low);
         values[i] = reader_u64(&at);
     }
+    return !span.failed;
+}
+
+// Returns whether the JVM keeps counters. Once all are found, they stay where they are.
+static bool find_counters(struct counter_places *places, const struct jvm_layout *layout,
+                          struct remote *remote)
+{
+    size_t found = 0;
+    for (size_t i = 0; i < PERF_COUNTER_COUNT; i++)
+        found += places->addresses[i] != 0;
+    if (found == PERF_COUNTER_COUNT)
+        return true;
+    uint8_t bytes[HEADER_SIZE];
+    uint64_t region = jvm_fetch(layout, remote, 0, VM_COUNTERS);
+    struct reader header = remote_read(remote, region, bytes, sizeof(bytes));
+    if (u32_at(&header, HEADER_ENTRIES) != places->entries)
+        look_up(places, remote, region, &header);
+    return region;
 }
 
 bool jvm_counters_read(struct jvm_counters *counters, struct counter_places *places,
                        const struct jvm_layout *layout, struct remote *remote)
 {
     uint64_t values[PERF_COUNTER_COUNT] = {0}, now = clock_monotonic();
-    uint8_t bytes[HEADER_SIZE];
-    uint64_t region = jvm_fetch(layout, remote, 0, VM_COUNTERS);
-    struct reader header = remote_read(remote, region, bytes, sizeof(bytes));
-    if (u32_at(&header, HEADER_ENTRIES) != places->entries)
-        look_up(places, remote, region, &header);
-    read_values(values, places, remote);
+    bool has_region = find_counters(places, layout, remote);
+    uint64_t sweeps = places->sweep_count ? remote_pointer(remote, places->sweep_count) : 0;
+    bool can_redefine = jvm_fetch(layout, remote, 0, VM_CAN_REDEFINE);
+    bool has_values = read_values(values, places, remote);
     *counters = (struct jvm_counters){
         .read_from = now,
         .collections = values[PERF_FULL_COLLECTIONS] + values[PERF_CONCURRENT_PAUSES],
         .unloaded_classes = values[PERF_UNLOADED_CLASSES],
-        .sweeps = places->sweep_count ? remote_pointer(remote, places->sweep_count) : 0,
+        .sweeps = sweeps,
         .uptime = values[PERF_UPTIME],
         .last_collection =
             MAX(values[PERF_FULL_COLLECTION_START], values[PERF_CONCURRENT_PAUSE_START]),
         .hides_sweeps = layout->version == 17 && !places->sweep_count,
     };
-    if (!region) { // -XX:-UsePerfData
+    if (!has_region) { // -XX:-UsePerfData
         uint64_t heap = jvm_fetch(layout, remote, 0, VM_HEAP);
         counters->collections = jvm_fetch(layout, remote, heap, VM_COLLECTIONS);
         counters->unloaded_classes = counters->collections;
     }
-    if (jvm_fetch(layout, remote, 0, VM_CAN_REDEFINE))
-        counters->safepoints = region ? values[PERF_SAFEPOINTS] : now / SECOND;
+    if (can_redefine)
+        counters->safepoints = has_region ? values[PERF_SAFEPOINTS] : now / SECOND;
     counters->read_until = clock_monotonic();
-    return jvm_fetch(layout, remote, 0, VM_VERSION) == layout->version;
+    return has_values || jvm_fetch(layout, remote, 0, VM_VERSION) == layout->version;
 }

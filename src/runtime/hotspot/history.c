@@ -3,7 +3,7 @@
 #include "base/clock.h"
 
 // Longer than the time between two drains.
-#define MAX_UNWATCHED_TIME (2 * SECOND)
+#define MAX_UNWATCHED_TIME (3 * SECOND)
 #define MIN_CALM_TIME SECOND
 #define HIDDEN_SWEEP_PERIOD (40 * MILLISECOND)
 

@@ -1,5 +1,8 @@
 // Java frames of the HotSpot JVM; docs/runtimes.md describes the method.
+#include <xxhash.h>
+
 #include "base/log.h"
+#include "base/random.h"
 #include "runtime/hotspot/walk.h"
 #include "runtime/runtime.h"
 
@@ -8,6 +11,7 @@
 // In one sample, with those that are inlined.
 #define MAX_ACTIVATIONS (8 * (size_t)MAX_USER_FRAMES)
 
+#define MAX_LOADS 2
 #define MAX_ASSEMBLY_SIZE (2 * KIB)
 
 // What a step leaves in a frame's notes: a run of activations, or if that is empty a stub's name.
@@ -19,7 +23,9 @@ enum {
 struct hotspot {
     struct java_walk walk;
     struct intern stub_names;
-    uint64_t assembly; // or 0
+    VEC(struct stack_edit) named; // the frames of the sample in hand
+    uint64_t salt;                // keeps its shortcuts apart from those of other JVMs
+    uint64_t assembly;            // or 0
     bool *said_notice;
 };
 
@@ -36,6 +42,7 @@ static void *attach(const struct runtime_sample *sample, const struct runtime_im
     struct hotspot *hotspot = NEW(struct hotspot);
     hotspot->walk = (struct java_walk){.jvm = jvm_new(symbols)};
     hotspot->assembly = symbols[ASSEMBLY_START];
+    hotspot->salt = random_u64();
     hotspot->said_notice = image->said_notice;
     return hotspot;
 }
@@ -45,6 +52,7 @@ static void detach(void *state)
     struct hotspot *hotspot = state;
     jvm_free(hotspot->walk.jvm);
     vec_free(&hotspot->walk.activations);
+    vec_free(&hotspot->named);
     intern_free(&hotspot->stub_names);
     free(hotspot);
 }
@@ -112,19 +120,6 @@ static bool step(void *state, const struct runtime_sample *sample, struct unwind
     return true;
 }
 
-// A load can reveal a release, after which the methods that were not asked for are in doubt too.
-static void load_methods(struct java_walk *walk)
-{
-    for (int round = 0; round < 2; round++) {
-        bool is_needed = false;
-        VEC_FOREACH (activation, &walk->activations)
-            is_needed |= jvm_want_method(walk->jvm, activation->method);
-        if (!is_needed)
-            return;
-        jvm_load_methods(walk->jvm);
-    }
-}
-
 static bool resolve(struct jvm *jvm, const struct activation *activation,
                     struct runtime_frame *frame)
 {
@@ -168,18 +163,55 @@ static bool name_frame(struct hotspot *hotspot, const struct unwind_frame *frame
     return true;
 }
 
+// As name_frame(), with a shortcut for methods that were named before. Asks for those it lacks.
+static bool recall_frame(struct hotspot *hotspot, const struct unwind_frame *frame,
+                         struct frame_table *table, uint32_t *location, bool *wants_methods)
+{
+    struct jvm *jvm = hotspot->walk.jvm;
+    size_t count = frame->notes[NOTE_COUNT];
+    if (!count)
+        return name_frame(hotspot, frame, table, location);
+    const struct activation *first = &hotspot->walk.activations.items[frame->notes[NOTE_FIRST]];
+    uint64_t epoch = jvm_method_epoch(jvm);
+    uint64_t key = XXH3_64bits_withSeed(first, count * sizeof(*first), hotspot->salt + epoch);
+    if (epoch && frame_table_recall(table, key, location))
+        return true;
+    if (name_frame(hotspot, frame, table, location)) {
+        frame_table_remember(table, key, *location);
+        return true;
+    }
+    for (size_t i = 0; i < count; i++)
+        *wants_methods |= jvm_want_method(jvm, first[i].method);
+    return false;
+}
+
+// Returns whether methods should be loaded.
+static bool name_stack(struct hotspot *hotspot, const struct user_stack *stack,
+                       struct frame_table *table)
+{
+    bool wants_methods = false;
+    hotspot->named.count = 0;
+    for (size_t i = 0; i < stack->depth; i++) {
+        uint32_t location;
+        if (stack->frames[i].stepper == hotspot &&
+            recall_frame(hotspot, &stack->frames[i], table, &location, &wants_methods))
+            vec_push(&hotspot->named, {.position = i, .location = location});
+    }
+    return wants_methods;
+}
+
 static void rewrite(void *state, const struct runtime_sample *sample, struct stack_edits *edits)
 {
     struct hotspot *hotspot = state;
     if (!is_ready(hotspot, sample))
         return;
-    load_methods(&hotspot->walk);
-    for (size_t i = 0; i < sample->stack->depth; i++) {
-        const struct unwind_frame *frame = &sample->stack->frames[i];
-        uint32_t location;
-        if (frame->stepper == hotspot && name_frame(hotspot, frame, edits->table, &location))
-            stack_edits_replace(edits, i, location);
-    }
+    // A load can reveal a release, after which the methods that were not asked for are in doubt
+    // too.
+    for (int loads = 0; name_stack(hotspot, sample->stack, edits->table) && loads < MAX_LOADS;
+         loads++)
+        jvm_load_methods(hotspot->walk.jvm);
+    VEC_FOREACH (edit, &hotspot->named)
+        stack_edits_replace(edits, edit->position, edit->location);
     hotspot->walk.activations.count = 0;
 }
 

@@ -8,6 +8,7 @@
 #define MAX_CACHE_MEMORY (8 * MIB)
 #define MAX_IDLE_TIME (2 * MINUTE)
 #define MAX_CALL_TARGETS 4096
+#define RETURN_SITE_BITS 12
 // A process that shows new code in every sample gets this many reads or pages, which take a few
 // microseconds each, so that it cannot hold up the profiling of others.
 #define WORK_PER_SECOND 100000
@@ -59,6 +60,8 @@ struct jvm {
     int64_t saved_work;
 
     VEC(struct blob_slot) blobs; // by address
+    struct return_site *sites;   // by a hash of the address; NULL until one is needed
+    uint32_t generation;         // counts the blobs that were dropped
     struct u64map methods;
     struct u64map call_targets;
     size_t memory;
@@ -171,6 +174,7 @@ static bool drop_method(void *value, void *context)
 
 static void drop_blob(struct jvm *jvm, struct blob *blob)
 {
+    jvm->generation++;
     jvm->memory -= blob_memory(blob);
     blob_free(blob);
 }
@@ -211,6 +215,7 @@ void jvm_free(struct jvm *jvm)
 {
     drop_unused_since(jvm, UINT64_MAX);
     vec_free(&jvm->blobs);
+    free(jvm->sites);
     u64map_free(&jvm->methods);
     u64map_free(&jvm->call_targets);
     free_trip(jvm->trip);
@@ -297,19 +302,48 @@ static struct blob *load_blob(struct jvm *jvm, uint64_t address, struct blob *kn
     return blob;
 }
 
-const struct blob *jvm_blob(struct jvm *jvm, uint64_t address, bool may_be_stale)
+static bool is_current(const struct jvm *jvm, const struct blob *blob)
+{
+    return blob->epoch && blob->epoch == jvm->code_epoch;
+}
+
+static struct blob *find_blob(struct jvm *jvm, uint64_t address, bool may_be_stale)
 {
     size_t slot = slot_after(jvm, address);
     struct blob *blob = slot < jvm->blobs.count ? jvm->blobs.items[slot].blob : NULL;
     if (blob && address < blob->start)
         blob = NULL;
-    if (!blob || !blob->epoch || blob->epoch != jvm->code_epoch)
+    if (!blob || !is_current(jvm, blob))
         blob = code_map_heap(&jvm->facts.map, address) ? load_blob(jvm, address, blob, may_be_stale)
                                                        : NULL;
     if (!blob || (may_be_stale && blob->kind == BLOB_STUB))
         return NULL;
     blob->used_at = jvm->time;
     return blob;
+}
+
+const struct blob *jvm_blob(struct jvm *jvm, uint64_t address, bool may_be_stale)
+{
+    return find_blob(jvm, address, may_be_stale);
+}
+
+const struct return_site *jvm_return_site(struct jvm *jvm, uint64_t address)
+{
+    if (!jvm->sites)
+        jvm->sites = xcalloc(1 << RETURN_SITE_BITS, sizeof(*jvm->sites));
+    struct return_site *site = &jvm->sites[address * 0x9e3779b97f4a7c15 >> (64 - RETURN_SITE_BITS)];
+    if (site->blob && site->address == address && site->generation == jvm->generation &&
+        is_current(jvm, site->blob)) {
+        site->blob->used_at = jvm->time;
+        return site;
+    }
+    struct blob *blob = find_blob(jvm, address, true);
+    const struct debug_point *point = blob ? blob_point_from(blob, address) : NULL;
+    if (!point || blob->code + point->offset != address || !blob->frame_size ||
+        blob_edge_at(blob, address) || blob_is_deopt_return(blob, address))
+        return NULL;
+    *site = (struct return_site){address, blob, point->scope, jvm->generation};
+    return site;
 }
 
 uint64_t jvm_call_target(struct jvm *jvm, uint64_t return_address)
@@ -337,6 +371,11 @@ static struct java_method *current_method(struct jvm *jvm, uint64_t address)
         return NULL;
     method->used_at = jvm->time;
     return method;
+}
+
+uint64_t jvm_method_epoch(const struct jvm *jvm)
+{
+    return jvm->method_epoch;
 }
 
 struct java_method *jvm_method(struct jvm *jvm, uint64_t address)

@@ -20,9 +20,21 @@ const struct code_map *jvm_code_map(const struct jvm *jvm);
 // The blob at an address, or NULL. It holds until the next call. Unless it `is_proven`, another may
 // have been there at the sample. An address that `may_be_stale` finds only compiled methods.
 const struct blob *jvm_blob(struct jvm *jvm, uint64_t address, bool may_be_stale);
+// Where an ordinary call from compiled Java returns to, with the whole frame on the stack.
+struct return_site {
+    uint64_t address;
+    struct blob *blob;
+    uint32_t scope;
+    uint32_t generation; // the cache's
+};
+
+// NULL for any other address. As jvm_blob(), but much quicker for one that was met before.
+const struct return_site *jvm_return_site(struct jvm *jvm, uint64_t address);
 // What the instruction before a return address calls, or 0 unless that is a fixed address.
 uint64_t jvm_call_target(struct jvm *jvm, uint64_t return_address);
 
+// While this stays the same and is not 0, so does what jvm_method() has given.
+uint64_t jvm_method_epoch(const struct jvm *jvm);
 // NULL unless the method has been loaded and is proven. It holds until the next load or sample.
 struct java_method *jvm_method(struct jvm *jvm, uint64_t address);
 // Asks for a method. Returns false if there is no need to.

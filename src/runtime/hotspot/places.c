@@ -31,8 +31,7 @@ bool place_has_interpreted_frame(const struct java_stack *stack, struct place pl
 uint64_t place_original_pc(const struct java_stack *stack, const struct blob *blob,
                            struct place place)
 {
-    uint64_t offset = place.pc - blob->code;
-    bool is_deoptimized = offset == blob->deopt_returns[0] || offset == blob->deopt_returns[1];
+    bool is_deoptimized = blob_is_deopt_return(blob, place.pc);
     return is_deoptimized ? stack_word(stack, place.sp + blob->original_pc_slot) : place.pc;
 }
 
@@ -43,6 +42,8 @@ bool place_is_return(const struct java_stack *stack, struct place place)
     enum codelet_kind codelet = code_map_codelet(stack->map, place.pc);
     if (codelet != CODELET_NONE)
         return codelet == CODELET_AFTER_CALL && place_has_interpreted_frame(stack, place);
+    if (jvm_return_site(stack->jvm, place.pc))
+        return true;
     const struct blob *blob = jvm_blob(stack->jvm, place.pc, true);
     // The wrapper that enters a virtual thread calls Java, and has no debug points.
     if (!blob || blob->kind == BLOB_NATIVE_WRAPPER)

@@ -124,17 +124,22 @@ static bool leave_interpreter(struct stride *stride, enum codelet_kind codelet)
     return codelet == CODELET_EXIT && leave_transition(stride, R13, RBX);
 }
 
-static void add_scopes(struct stride *stride, const struct blob *blob, uint64_t pc)
+static void add_scope_chain(struct stride *stride, const struct blob *blob, uint32_t index)
 {
-    const struct debug_point *point = blob_point_from(blob, pc);
-    if (!point)
-        add_activation(stride, blob->method, NO_BYTECODE);
-    uint32_t index = point ? point->scope : NO_SCOPE;
     for (size_t depth = 0; index != NO_SCOPE && depth < MAX_RUNTIME_FRAMES; depth++) {
         const struct scope *scope = &blob->scopes.items[index];
         add_activation(stride, scope->method, scope->bytecode == NO_BYTECODE ? 0 : scope->bytecode);
         index = scope->caller;
     }
+}
+
+static void add_scopes(struct stride *stride, const struct blob *blob, uint64_t pc)
+{
+    const struct debug_point *point = blob_point_from(blob, pc);
+    if (point)
+        add_scope_chain(stride, blob, point->scope);
+    else
+        add_activation(stride, blob->method, NO_BYTECODE);
 }
 
 // A call that cannot stop for the collector has no debug point. Only the methods that the points on
@@ -297,6 +302,21 @@ static bool leave_stub(struct stride *stride, const struct blob *blob)
            place_leads_on(stack, top);
 }
 
+// The short way of leave_compiled(), which most frames take.
+static bool leave_return_site(struct stride *stride)
+{
+    const struct return_site *site = jvm_return_site(stride->stack.jvm, stride->here.pc);
+    if (!site || !site->blob->is_proven)
+        return false;
+    size_t count = stride->walk->activations.count;
+    add_scope_chain(stride, site->blob, site->scope);
+    uint64_t slot = stride->here.sp + site->blob->frame_size - WORD;
+    if (take_return(stride, place_above_saved_fp(&stride->stack, slot)))
+        return true;
+    stride->walk->activations.count = count;
+    return false;
+}
+
 static bool leave(struct stride *stride)
 {
     const struct code_map *map = stride->stack.map;
@@ -308,6 +328,9 @@ static bool leave(struct stride *stride)
         leave_call_stub(stride))
         return true;
     stride->walk->stub[0] = '\0';
+    bool follows_java = !stride->was_interrupted && stride->walk->java_caller == pc;
+    if (follows_java && leave_return_site(stride))
+        return true;
     const struct blob *blob = jvm_blob(stride->stack.jvm, pc, false);
     return blob && (blob->kind == BLOB_STUB ? leave_stub : leave_compiled)(stride, blob);
 }
@@ -330,6 +353,7 @@ void java_walk_step(struct java_walk *walk, const struct unwind_input *input,
         step->ending = STACK_NO_RULE;
         return;
     }
+    walk->java_caller = *walk->stub ? 0 : stride.caller.pc;
     registers->pc = stride.caller.pc;
     registers->values[RSP] = stride.caller.sp;
     registers->values[RBP] = stride.caller.fp;

@@ -5,10 +5,10 @@
 #include "runtime/hotspot/jvm.h"
 #include "unwind/unwinder.h"
 
-// One method's share of a frame.
+// One method's share of a frame. It is hashed, so it has no padding.
 struct activation {
     uint64_t method;
-    uint32_t bytecode; // or NO_BYTECODE
+    uint64_t bytecode; // or NO_BYTECODE
     // In an interpreted frame, the address of the bytecode: as saved in the frame, and as found in
     // the register, which is newer unless it holds something else just now.
     uint64_t saved_position, live_position;
@@ -20,6 +20,7 @@ struct java_walk {
     struct jvm *jvm;
     activation_list activations;   // each step adds its frame's, innermost first
     char stub[MAX_BLOB_NAME_SIZE]; // the name of the last step's frame, if it has no activations
+    uint64_t java_caller;          // where the last step led, if it was from a method
     uint64_t native_caller;        // the one place from which the JVM calls Java, once it is seen
 };
 
