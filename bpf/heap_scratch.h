@@ -7,6 +7,9 @@
 #define KNOWN_OBJECT_SLOTS 64
 // Each is a page fault, often within an interrupt, and the process chooses the addresses.
 #define MAX_FAILED_READS 16
+#define FILE_KIND_BITS 0170000
+#define REGULAR_FILE 0100000
+#define FUSE_MAGIC 0x65735546
 
 // An object that this sample has copied already.
 struct known_object {
@@ -36,10 +39,22 @@ struct heap_walk {
     struct task_struct *other; // whose heap it is, if not the current task's
 };
 
+// As is_plain_memory(), but an interpreter keeps much in its own file's data. That may be read,
+// unless the file is a device, or a user's server could withhold its pages.
+static __always_inline bool is_prompt_memory(struct task_struct *task, __u64 address)
+{
+    struct file *file = NULL;
+    if (bpf_find_vma(task, address, note_file, &file, 0) != 0)
+        return false;
+    return !file || ((BPF_CORE_READ(file, f_inode, i_mode) & FILE_KIND_BITS) == REGULAR_FILE &&
+                     BPF_CORE_READ(file, f_inode, i_sb, s_magic) != FUSE_MAGIC);
+}
+
 static __always_inline bool read_heap(const struct heap_walk *walk, bool is_other, void *out,
                                       __u64 size, __u64 address)
 {
-    if (walk->scratch->failed_reads >= MAX_FAILED_READS)
+    if (walk->scratch->failed_reads >= MAX_FAILED_READS ||
+        (is_other && !is_prompt_memory(walk->other, address)))
         return false;
     long error = is_other ? bpf_copy_from_user_task(out, size, (void *)address, walk->other, 0)
                           : bpf_probe_read_user(out, size, (void *)address);

@@ -44,6 +44,19 @@ struct mm_struct {
     unsigned long start_stack;
 };
 
+struct super_block {
+    unsigned long s_magic;
+};
+
+struct inode {
+    unsigned short i_mode;
+    struct super_block *i_sb;
+};
+
+struct file {
+    struct inode *f_inode;
+};
+
 struct vm_area_struct {
     struct file *vm_file;
 };

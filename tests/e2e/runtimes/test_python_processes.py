@@ -1,6 +1,7 @@
 """Interpreters wherever and however they run."""
 
 import shutil
+import subprocess
 
 import pytest
 from python_stacks import KNOWN, LINES, bare_names, has_whole_python_stack, python_frames
@@ -60,3 +61,11 @@ def test_waits_have_python_frames(tmp_path):
 def test_check_lists_the_runtimes():
     text = profd("check").stdout
     assert all(name in text for name in ("CPython 3.9 to 3.14", "HotSpot 17, 21", "perf-PID.map"))
+
+
+def test_a_thread_that_was_asleep_already_has_python_frames(spawn, tmp_path):
+    script = "import time\ndef doze(): print(flush=True); time.sleep(600)\ndoze()"
+    process = spawn(python_program("debian"), "-c", script, stdout=subprocess.PIPE)
+    process.stdout.readline()
+    profile = record(tmp_path, flags=["--off-cpu", "-p", process.pid, "-d", "1s"])
+    assert profile.share(lambda s: bare_names(s) == ["<module>", "doze"], "off_cpu") > 0.5
