@@ -27,6 +27,7 @@ struct off_cpu_source {
     struct source source;
     struct off_cpu_bpf *skeleton;
     bool continuous, finds_earlier_waits, said_failure;
+    bool may_lack_heap_frames; // the waits that the first sweep found
     uint64_t next_sweep;
 };
 
@@ -57,11 +58,23 @@ static int sweep(struct off_cpu_source *off_cpu, struct error *error)
     return 0;
 }
 
+// The first sweep is what makes interpreters known, so it has none of their frames. One more sweep
+// settles the waits that it found, and the next captures them anew.
+static void repeat_for_interpreters(struct off_cpu_source *off_cpu)
+{
+    off_cpu->may_lack_heap_frames = false;
+    int plans = bpf_map__fd(off_cpu->skeleton->maps.heap_plans);
+    if (bpf_map_get_next_key(plans, NULL, &(uint32_t){0}) == 0 && sweep(off_cpu, NULL) == 0)
+        off_cpu->skeleton->bss->shared.has_lost_notes = true;
+}
+
 static void tend(struct source *source, uint64_t now)
 {
     struct off_cpu_source *off_cpu = (struct off_cpu_source *)source;
     const volatile struct off_cpu_shared *shared = &off_cpu->skeleton->bss->shared;
     struct error error;
+    if (off_cpu->may_lack_heap_frames && !shared->is_sweep_cut_short)
+        repeat_for_interpreters(off_cpu);
     bool is_due = shared->is_sweep_cut_short || shared->has_lost_notes ||
                   (shared->has_skipped && now >= off_cpu->next_sweep);
     if (is_due && sweep(off_cpu, &error) < 0)
@@ -98,6 +111,7 @@ static int attach(struct source *source, UNUSED const struct cpu_list *cpus, str
         return error_sys(error, errno, "cannot attach to the scheduler");
     if (!off_cpu->finds_earlier_waits)
         return 0;
+    off_cpu->may_lack_heap_frames = true;
     skeleton->bss->shared.first_sweep_time = source->started_at = clock_monotonic();
     return sweep(off_cpu, error);
 }
