@@ -110,8 +110,13 @@ static bool may_have_hotplugged(struct sampler *sampler, uint64_t now)
         return false;
     sampler->next_hotplug = now + HOTPLUG_PERIOD;
     long before = sampler->device_events;
-    return file_read_number("/sys/kernel/uevent_seqnum", &sampler->device_events) < 0 ||
-           sampler->device_events != before || now >= sampler->next_full_hotplug;
+    bool has_news = file_read_number("/sys/kernel/uevent_seqnum", &sampler->device_events) < 0 ||
+                    sampler->device_events != before;
+    if (!has_news && now < sampler->next_full_hotplug)
+        return false;
+    // It takes a second look to see that the event of a CPU which went and came back stands still.
+    sampler->next_full_hotplug = has_news ? now : now + FULL_HOTPLUG_PERIOD;
+    return true;
 }
 
 static void follow_hotplug(struct sampler *sampler)
@@ -126,7 +131,6 @@ static void follow_hotplug(struct sampler *sampler)
     for (size_t i = 0; i < ARRAY_SIZE(online.bits); i++)
         online.bits[i] &= sampler->cpus.bits[i];
     sampler->cpu_count = cpu_list_count(&online);
-    sampler->next_full_hotplug = clock_monotonic() + FULL_HOTPLUG_PERIOD;
 }
 
 static void update_cgroups(struct sampler *sampler)

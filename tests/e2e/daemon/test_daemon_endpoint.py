@@ -9,8 +9,8 @@ from urllib.parse import quote
 
 import pytest
 
-from support.conda import conda_environment
 from support.daemon import BEARER, TOKEN, basic_auth
+from support.guest_images import unpacked_package
 from support.pprof import decode_profile, read_profile
 from support.profd import ROOT
 
@@ -117,6 +117,6 @@ def test_metrics_are_well_formed_and_count_what_happens(start, host, load):
 
 @pytest.mark.slow
 def test_promtool_accepts_the_metrics(start):
-    promtool = conda_environment("prometheus", ["prometheus"]) / "bin/promtool"
+    promtool = unpacked_package("prometheus") / "usr/bin/promtool"
     page = start().get("/metrics").body
     subprocess.run([promtool, "check", "metrics"], input=page, check=True)

@@ -99,6 +99,16 @@ def kernel(version, arch):
     return _cached(f"linux-{version}-{arch}", lambda path: _unpack_kernel(version, arch, path))
 
 
+def unpacked_package(package):
+    """The files of a package of the host's, without the services that installing it would start."""
+
+    def unpack(directory):
+        _run("apt-get", "download", package, cwd=directory)
+        _run("dpkg-deb", "--extract", *directory.glob("*.deb"), directory)
+
+    return _cached(package, unpack)
+
+
 def _bootstrap(root, packages, *options):
     _run("mmdebstrap", *options, f"--include={','.join(packages)}", "bookworm", root)
 
