@@ -31,7 +31,7 @@ def plugins_in(sample):
 def test_unloaded_code_never_gets_the_name_of_its_successor(java, case, tmp_path):
     log = tmp_path / "unloading.log"
     flags = [*CHURN_FLAGS[case], f"-Xlog:class+unload:file={log}"]
-    profile = record(tmp_path, *java, *flags, "demo.Churn", 24, 15, 150)
+    profile = record(tmp_path, *java, *flags, "demo.Churn", 16, 15, 600)
     assert log.read_text().count("demo.Plugin") >= 12
     named = set()
     for sample in profile.samples:

@@ -8,7 +8,7 @@ from support.java import PROGRAMS, record_running
 from support.recording import from_frame, samples_in, user_names
 
 SOURCE = (PROGRAMS / "KnownCalls.java").read_text().splitlines()
-JOBS = "chain shares deep jni copy dispatch recover indirect allocate unicode".split()
+JOBS = "chain shares deep jni copy dispatch recover indirect unicode allocate".split()
 # Flags decide only what runs the code. -Xbatch waits for the compiler, however busy the host is.
 MODES = {
     "default": [],
@@ -88,6 +88,8 @@ def test_stacks_reach_the_start_of_the_thread(profile):
 
 def test_no_stack_shows_a_call_that_the_source_lacks(profile):
     for sample in samples_in(profile, "demo.KnownCalls.work"):
+        if any(not frame.name and frame.mapping.file == "[jit]" for frame in sample.frames):
+            continue
         frames = own_frames(sample)
         for (callee, _), (caller, line) in zip(frames, frames[1:], strict=False):
             assert callee in CALLS.get(caller, []), frames

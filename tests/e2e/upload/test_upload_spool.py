@@ -62,8 +62,7 @@ def test_an_outage_is_said_once_and_all_arrives_after_it(start, host, backlog):
     with Receiver() as receiver:
         daemon = start(receiver)
         host.run(*made.BUSY_COMMAND)
-        daemon.wait_for(lambda: count(daemon, "failed") >= 2)
-        assert len(waiting(daemon)) > BACKLOG
+        daemon.wait_for(lambda: count(daemon, "failed") >= 2 and len(waiting(daemon)) > BACKLOG)
         receiver.start()
         wait_for_backlog(daemon, receiver)
         daemon.stop()

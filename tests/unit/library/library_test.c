@@ -123,8 +123,10 @@ static void random_new_mappings_resolve_after_caching(UNUSED void **state)
     FOR_ALL_OPTIONS(options)
     {
         AUTO_NORMALIZER normalizer = normalizer_with(options);
-        // Far from the mappings of the allocator and of the sanitizers.
-        const uint64_t base = 0x200000000000;
+        // The middle of a wide gap, which other mappings fill from its end.
+        void *gap = mmap(NULL, GIB, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        assert_int_equal(munmap(gap, GIB), 0);
+        const uint64_t base = (uintptr_t)gap + GIB / 2;
         uint64_t offsets[PAGES] = {0}, seed = options + 1;
         for (int round = 0; round < 40; round++) {
             uint64_t addresses[BATCH];

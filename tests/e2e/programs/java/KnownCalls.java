@@ -140,8 +140,12 @@ public final class KnownCalls {
         var threads = java.lang.management.ManagementFactory.getThreadMXBean();
         long nanoseconds = Long.parseLong(arguments[0]) * 1000000;
         System.gc();
+        // Version 25 does not tell when that was, so samples are in doubt until profd's next look.
+        if (Runtime.version().feature() >= 25) Thread.sleep(500);
         for (int i = 1; i < arguments.length; i++) {
             Job job = new Job(arguments[i]);
+            // Its collections would put the job before it in doubt.
+            if (arguments[i].equals("allocate")) Thread.sleep(300);
             isDone = false;
             job.start();
             while (threads.getThreadCpuTime(job.getId()) < nanoseconds) Thread.sleep(10);
