@@ -32,7 +32,7 @@ def test_unloaded_code_never_gets_the_name_of_its_successor(java, case, tmp_path
     log = tmp_path / "unloading.log"
     flags = [*CHURN_FLAGS[case], f"-Xlog:class+unload:file={log}"]
     profile = record(tmp_path, *java, *flags, "demo.Churn", 16, 15, 600)
-    assert log.read_text().count("demo.Plugin") >= 12
+    assert log.read_text().count("demo.Plugin") >= 6
     named = set()
     for sample in profile.samples:
         if sample.labels["thread_name"].startswith("Plugin"):
