@@ -26,7 +26,7 @@ struct record_settings {
     uint64_t duration;
     char *output;
     struct upload_settings upload;
-    char *probe;
+    string_list probes;
 };
 
 #define FIELD(name) offsetof(struct record_settings, name)
@@ -44,7 +44,7 @@ static const struct option_spec options[] = {
      .help = "where the profile goes; - is standard output"},
     {"off-cpu", 0, OPTION_SWITCH, FIELD(recorder.off_cpu),
      .help = "time spent waiting, instead of CPU time"},
-    {"probe", 0, OPTION_TEXT, FIELD(probe), "FILE:FUNC[:entry|:return]",
+    {"probe", 0, OPTION_LIST, FIELD(probes), "FILE:FUNC[:entry|:return]",
      .help = "calls of a function, instead of CPU time; FILE may be \"kernel\"",
      .check = probe_spec_check},
     RECORDER_OPTIONS(FIELD(recorder), "99", "full"),
@@ -83,7 +83,9 @@ static int check_usage(const struct record_settings *settings, const struct argu
     if (targets != 1)
         return command_misused("record", "give %s of -p PID, -a, --cgroup PATH and -- COMMAND",
                                targets ? "only one" : "one");
-    if (settings->probe && settings->recorder.off_cpu)
+    if (settings->probes.count > 1)
+        return command_misused("record", "give only one --probe");
+    if (settings->probes.count && settings->recorder.off_cpu)
         return command_misused("record", "give only one of --probe and --off-cpu");
     if (arguments->after_dashes && !*arguments->after_dashes)
         return command_misused("record", "no command follows --");
@@ -118,10 +120,10 @@ static int catch_signals(sigset_t *previous)
 static int find_probe_sites(struct record_settings *settings, struct error *error)
 {
     // The search can take a while, so a kernel that cannot use its result is refused first.
-    if (breakpoints_check(text_after(settings->probe, "kernel:"), error) < 0)
+    if (breakpoints_check(text_after(settings->probes.items[0], "kernel:"), error) < 0)
         return -ENOTSUP;
     settings->recorder.probe =
-        probe_target_open(settings->probe, &settings->recorder.debug_dirs, error);
+        probe_target_open(settings->probes.items[0], &settings->recorder.debug_dirs, error);
     return settings->recorder.probe ? 0 : -ENOENT;
 }
 
@@ -137,7 +139,7 @@ static int begin(struct recording *recording, char **command, struct error *erro
     }
     output_file_give_to_caller(recording->output);
 
-    if (settings->probe && find_probe_sites(settings, error) < 0)
+    if (settings->probes.count && find_probe_sites(settings, error) < 0)
         return -ENOENT;
 
     sigset_t mask;

@@ -43,10 +43,11 @@ static void show_counts(const struct profile *profile, const struct recorder_sta
 {
     struct short_text duration = format_rough_duration(profile->duration_nanos);
     if (!stats->samples) {
-        log_message("0 samples in %s, %" PRIu64
-                    " lost (was the target idle? else record for longer, "
-                    "or raise --frequency)",
-                    duration.text, recorder_stats_lost(stats));
+        bool is_cpu = text_equal(profile_string(profile, profile->period_type.type), "cpu");
+        log_message("0 samples in %s, %" PRIu64 " lost (%s)", duration.text,
+                    recorder_stats_lost(stats),
+                    is_cpu ? "was the target idle? else record for longer, or raise --frequency"
+                           : "does the target get there, and in this very file?");
         return;
     }
     // Rounded down, so that 100% means all.

@@ -153,6 +153,31 @@ static void disown_hoisted_code(struct trace *trace)
     }
 }
 
+// After a catch, the compiler may repeat the code that follows it, and no edge leads there. The
+// copy's own cleanup differs in that it comes before any call of the caller's.
+static void check_for_path_from_catch(struct trace *trace)
+{
+    const struct flow *flow = trace->flow;
+    AUTO_FREE bool *is_seen = xcalloc(flow->nodes.count, sizeof(*is_seen));
+    AUTO_FREE node_list reached = {0};
+    for (uint32_t node = 0; node < flow->nodes.count; node++) {
+        if (flow_instruction(flow, node)->kind == INSTRUCTION_CALL &&
+            !trace_has(trace, node, MARK_OWN))
+            vec_push(&reached, node);
+    }
+    for (size_t i = 0; i < reached.count; i++) {
+        uint32_t node = reached.items[i];
+        if (is_seen[node] || flow->nodes.items[node].is_reachable ||
+            trace_has(trace, node, MARK_ENTRY))
+            continue;
+        is_seen[node] = true;
+        if (trace_has(trace, node, MARK_OWN) && has_effect(trace, node))
+            doubt(trace, DOUBT_SEVERAL_ENTRIES);
+        VEC_FOREACH (next, &flow->nodes.items[node].successors)
+            vec_push(&reached, *next);
+    }
+}
+
 static void take_first_own_nodes(struct trace *trace)
 {
     disown_hoisted_code(trace);
@@ -255,6 +280,7 @@ void trace_find_entries(struct trace *trace)
         take_markers(trace);
     else
         take_first_own_nodes(trace);
+    check_for_path_from_catch(trace);
     check_for_repetition(trace);
     check_for_vectors(trace);
 }

@@ -50,8 +50,12 @@ static int explain_absence(const struct probe_sites *sites, const struct name_ma
     name_match_suggest(match, &nearest);
     AUTO_FREE char *question =
         nearest.size ? xasprintf("; did you mean %s?", nearest.data) : xstrdup("");
+    const char *cure = text_ends_with(match->wanted, ")")
+                           ? " (leave out the parameters)"
+                           : " (if it is a library's, probe that file)";
     if (sites->has_dwarf)
-        return error_set(error, ENOENT, "no function '%.100s' has code%s", match->wanted, question);
+        return error_set(error, ENOENT, "no function '%.100s' has code%s", match->wanted,
+                         nearest.size ? question : cure);
     return error_set(error, ENOENT,
                      "no function '%.100s' in the %s, and no debug information to show where it "
                      "is inlined (build with -g, install the debug package, or use --debug-dir)%s",

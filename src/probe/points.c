@@ -158,4 +158,9 @@ void site_add_function_points(struct probe_site *site, const struct code *code,
         if (node->instruction.kind == INSTRUCTION_UNKNOWN)
             site_add_doubt(site, DOUBT_UNDECODED);
     }
+    // Calls that lead back to the function share one frame, so only the last is paired.
+    VEC_FOREACH (callee, &followed) {
+        if (*callee == flow_instruction(flow, flow->entry)->address)
+            site_add_doubt(site, DOUBT_RECURSION);
+    }
 }

@@ -178,7 +178,9 @@ static bool list_edits(struct collector *collector, size_t position, size_t *nex
         if (edit->position > position)
             break;
         replaces |= edit->replaces;
-        collector->frames[(*depth)++] = batch_add_runtime_frame(collector->batch, edit->location);
+        if (edit->location != INTERN_NONE)
+            collector->frames[(*depth)++] =
+                batch_add_runtime_frame(collector->batch, edit->location);
     }
     return replaces;
 }

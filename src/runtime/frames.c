@@ -115,6 +115,11 @@ void stack_edits_replace(struct stack_edits *edits, size_t position, uint32_t lo
     add_edit(edits, (struct stack_edit){position, location, true});
 }
 
+void stack_edits_remove(struct stack_edits *edits, size_t position)
+{
+    stack_edits_replace(edits, position, INTERN_NONE);
+}
+
 bool stack_edits_has_replaced(const struct stack_edits *edits, size_t position)
 {
     const struct stack_edit *list = edits->list.items;

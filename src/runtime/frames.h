@@ -51,7 +51,7 @@ bool frame_table_recall(const struct frame_table *table, uint64_t key, uint32_t 
 void frame_table_remember(struct frame_table *table, uint64_t key, uint32_t location);
 
 struct stack_edit {
-    uint32_t position, location;
+    uint32_t position, location; // INTERN_NONE for no frame
     bool replaces;
 };
 
@@ -66,5 +66,6 @@ struct stack_edits {
 void stack_edits_insert(struct stack_edits *edits, size_t position, uint32_t location);
 // The same, and the native frame goes. Several locations may replace one frame, leaf first.
 void stack_edits_replace(struct stack_edits *edits, size_t position, uint32_t location);
+void stack_edits_remove(struct stack_edits *edits, size_t position);
 // Whether an earlier runtime has named this frame.
 bool stack_edits_has_replaced(const struct stack_edits *edits, size_t position);

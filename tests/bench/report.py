@@ -19,6 +19,7 @@ from support.profd import PROFD, ROOT, profd  # noqa: E402
 FILES = 8640
 SERVICES = 12
 GRAPH_NODES = 100_000
+LIBRARIES = ["-lprotobuf-c", "-ldeflate", "-lz", "-lxxhash", "-lm"]
 
 
 def walk(rng, service):
@@ -35,7 +36,7 @@ def make_day(directory):
     libraries = [PROFD.parent / f"src/{layer}/libprofd_{layer}.a" for layer in ("profile", "base")]
     source, program = ROOT / "tests/bench/report_day.c", directory / "report_day"
     command = ["gcc", "-O2", "-D_GNU_SOURCE", "-I", ROOT / "src", "-o", program, source, *libraries]
-    subprocess.run([*command, "-lprotobuf-c", "-lz", "-lxxhash", "-lm"], check=True)
+    subprocess.run([*command, *LIBRARIES], check=True)
     subprocess.run([program, str(FILES)], cwd=directory, check=True)
 
 

@@ -33,8 +33,12 @@ void jvm_history_note(struct jvm_history *history, const struct jvm_counters *co
         release(&history->code, collected_by);
     }
     // A class is unloaded by a collection that began when none of its methods was running.
-    if (counters->unloaded_classes != last->unloaded_classes)
+    uint64_t classes = counters->unloaded_classes - last->unloaded_classes;
+    uint64_t collections = counters->collections - last->collections;
+    if (classes)
         release(&history->methods, counters->collections ? history->collected_by : now);
+    history->unloadings += MIN(classes, MAX(collections + history->was_collecting, 1));
+    history->was_collecting = collections;
     // Version 17 frees code in the second sweep after it last ran, at the earliest.
     if (counters->sweeps != last->sweeps && last->read_until) {
         release(&history->code, counters->sweeps - last->sweeps > 1 ? now : history->swept_by);

@@ -15,6 +15,8 @@ struct releases {
 struct jvm_history {
     struct jvm_counters last;
     struct releases code, methods;
+    uint64_t unloadings; // no fewer than the times that classes were unloaded
+    bool was_collecting; // at the last note, perhaps
     uint64_t started_by, collected_by, swept_by; // monotonic, or 0
 };
 

@@ -413,6 +413,9 @@ void jvm_load_methods(struct jvm *jvm)
             method = TAKE_PTR(wanted->method);
             u64map_put(&jvm->methods, wanted->address, method);
         }
+        // After two unloadings, its class may have made way for another and come back.
+        method->is_proven &= jvm->history.unloadings - method->unloadings < 2;
+        method->unloadings = jvm->history.unloadings;
         method->is_proven |= releases_allow(&jvm->history.methods, jvm->time);
         method->epoch = jvm->method_epoch;
         method->used_at = jvm->time;

@@ -16,7 +16,7 @@ struct java_method {
     uint32_t memory;
 
     // The cache's.
-    uint64_t epoch, used_at;
+    uint64_t epoch, used_at, unloadings;
     bool is_proven;
 
     uint32_t line_count;

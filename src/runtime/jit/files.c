@@ -163,7 +163,7 @@ struct reading {
     struct open_file *file;
     uint64_t offset;
     size_t size;
-    int64_t file_size;
+    bool is_done, is_deleted;
     struct buffer bytes;
 };
 
@@ -179,7 +179,8 @@ static void read_now(void *data)
                                 (off_t)reading->offset)
                         : 0;
     buffer_truncate(&reading->bytes, MAX(done, 0));
-    reading->file_size = done < 0 ? -1 : status.st_size;
+    reading->is_done = done >= 0;
+    reading->is_deleted = !status.st_nlink;
 }
 
 static void free_reading(void *data)
@@ -190,17 +191,18 @@ static void free_reading(void *data)
     free(reading);
 }
 
-int64_t jit_file_read(struct target *target, struct open_file *file, uint64_t offset, size_t size,
-                      struct buffer *out)
+bool jit_file_read(struct target *target, struct open_file *file, uint64_t offset, size_t size,
+                   struct buffer *out, bool *is_deleted)
 {
     struct reading *reading = NEW(struct reading);
-    *reading = (struct reading){open_file_ref(file), offset, size, -1, {0}};
+    *reading = (struct reading){.file = open_file_ref(file), .offset = offset, .size = size};
     buffer_free(out);
     if (!target_run(target, read_now, free_reading, reading))
-        return -1;
-    int64_t file_size = reading->file_size;
+        return false;
+    bool is_done = reading->is_done;
+    *is_deleted = reading->is_deleted;
     *out = reading->bytes;
     reading->bytes = (struct buffer){0};
     free_reading(reading);
-    return file_size;
+    return is_done;
 }

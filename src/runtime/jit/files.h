@@ -23,6 +23,6 @@ struct jit_owner {
 // mapping by which a JIT announces its jitdump, or NULL.
 void jit_files_open(struct target *target, const struct mapping *dump, struct jit_owner *owner,
                     struct open_file *files[JIT_FORMAT_COUNT]);
-// Replaces `out` with up to `size` bytes. Returns the file's size, or -1.
-int64_t jit_file_read(struct target *target, struct open_file *file, uint64_t offset, size_t size,
-                      struct buffer *out);
+// Replaces `out` with up to `size` bytes. Returns false if the file cannot be read now.
+bool jit_file_read(struct target *target, struct open_file *file, uint64_t offset, size_t size,
+                   struct buffer *out, bool *is_deleted);

@@ -1,5 +1,6 @@
 // Names generated code from the perf map or the jitdump that its JIT writes.
 #include <fnmatch.h>
+#include <xxhash.h>
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -14,10 +15,13 @@
 // A long file is read in turns, each followed by a rest, so that sampling goes on.
 #define READS_IN_A_TURN 8
 #define REST_FACTOR 4
+// So much of the last read is read again, to tell a file that grew from one that was written anew.
+#define OVERLAP_SIZE KIB
 
 struct listing {
     struct jit_cursor cursor;
-    int64_t file_size;
+    uint64_t overlap_start, overlap_size, overlap_hash;
+    bool is_deleted;
     uint64_t current_until; // it has been read for samples before this time
     bool is_behind;         // so what is yet to be read may overrule what is known
     struct code_map names;
@@ -52,6 +56,12 @@ static const struct mapping *find_dump(const struct process *process)
     return NULL;
 }
 
+static void start_over(struct listing *listing)
+{
+    code_map_clear(&listing->names);
+    *listing = (struct listing){.names = listing->names};
+}
+
 static void search(struct jit *jit, const struct runtime_sample *sample)
 {
     const struct process *process = sample->target->process;
@@ -59,9 +69,18 @@ static void search(struct jit *jit, const struct runtime_sample *sample)
     bool may_have_dump = !jit->files[JIT_DUMP] && jit->file_changes != process->file_changes;
     const struct mapping *dump = may_have_dump ? find_dump(process) : NULL;
     jit->file_changes = process->file_changes;
-    if (!dump && (jit->files[JIT_PERF_MAP] || time < jit->next_search))
+    struct listing *map = &jit->listings[JIT_PERF_MAP];
+    if (!dump && ((jit->files[JIT_PERF_MAP] && !map->is_deleted) || time < jit->next_search))
         return;
+    // A map that was deleted serves until another takes its place.
+    struct open_file *deleted = map->is_deleted ? TAKE_PTR(jit->files[JIT_PERF_MAP]) : NULL;
     jit_files_open(sample->target, dump, &jit->owner, jit->files);
+    if (!jit->files[JIT_PERF_MAP]) {
+        jit->files[JIT_PERF_MAP] = deleted;
+    } else if (deleted) {
+        open_file_unref(deleted);
+        start_over(map);
+    }
     jit->search_delay = MIN(MAX(2 * jit->search_delay, FIRST_SEARCH_DELAY), LAST_SEARCH_DELAY);
     jit->next_search = time + jit->search_delay;
 }
@@ -86,19 +105,26 @@ static bool read_some(struct jit *jit, enum jit_format format, struct target *ta
         [JIT_PERF_MAP] = perf_map_parse, [JIT_DUMP] = jitdump_parse};
     struct listing *listing = update->listing;
     AUTO_BUFFER bytes = {0};
-    int64_t size =
-        jit_file_read(target, jit->files[format], listing->cursor.offset, READ_SIZE, &bytes);
-    if (size < 0)
+    uint64_t start = listing->overlap_start;
+    if (!jit_file_read(target, jit->files[format], start, READ_SIZE, &bytes, &listing->is_deleted))
         return true;
-    bool has_begun_anew = size < listing->file_size;
-    listing->file_size = size;
-    if (has_begun_anew) {
-        code_map_clear(&listing->names);
-        listing->cursor = (struct jit_cursor){0};
+    size_t overlap = listing->overlap_size;
+    if (overlap &&
+        (bytes.size < overlap || XXH3_64bits(bytes.data, overlap) != listing->overlap_hash)) {
+        start_over(listing);
         return true;
     }
     update->now = clock_monotonic();
-    parsers[format](&listing->cursor, reader_of(bytes.data, bytes.size), take_entry, update);
+    struct reader all = reader_of(bytes.data, bytes.size);
+    struct reader rest = reader_at(&all, listing->cursor.offset - start);
+    parsers[format](&listing->cursor, rest, take_entry, update);
+
+    // Within a long record, the cursor is past what has been read.
+    size_t used = listing->cursor.offset - start;
+    overlap = used <= bytes.size ? MIN(used, OVERLAP_SIZE) : 0;
+    listing->overlap_start = listing->cursor.offset - overlap;
+    listing->overlap_size = overlap;
+    listing->overlap_hash = overlap ? XXH3_64bits(bytes.data + used - overlap, overlap) : 0;
     return bytes.size == READ_SIZE && !update->next_entry_time && !listing->cursor.is_broken;
 }
 
@@ -147,6 +173,10 @@ static void rewrite(void *state, const struct runtime_sample *sample, struct sta
             if (!jit->files[JIT_PERF_MAP] && !jit->files[JIT_DUMP])
                 return;
             catch_up(jit, JIT_PERF_MAP, sample);
+            if (jit->listings[JIT_PERF_MAP].is_deleted) {
+                search(jit, sample);
+                catch_up(jit, JIT_PERF_MAP, sample);
+            }
             catch_up(jit, JIT_DUMP, sample);
             is_current = true;
         }

@@ -69,11 +69,34 @@ static void *attach(const struct runtime_sample *sample, const struct runtime_im
     return xmemdup(&python, sizeof(python));
 }
 
+// Under `-X perf`, a few generated instructions call each evaluation loop. They push one word,
+// which in some versions is the frame pointer.
+static bool step(void *state, const struct runtime_sample *sample, struct unwind_step *step)
+{
+    const struct python *python = state;
+    const struct unwind_frame *frame = step->frame;
+    const struct arch *arch = step->state->arch;
+    struct registers *registers = &step->state->registers;
+    if (!mapping_is_generated(frame->mapping) || arch != &arch_x86_64 || step->was_interrupted ||
+        frame == sample->stack->frames ||
+        frame[-1].address - python->eval_start >= python->eval_size)
+        return false;
+    const size_t word = sizeof(uint64_t);
+    uint64_t fp;
+    // In the others, the word is whatever was there, and the register is still the caller's.
+    if (registers_get(registers, arch->fp, &fp) && fp == frame->sp)
+        stack_memory_read(step->state->memory, fp, word, &registers->values[arch->fp]);
+    step->ending = stack_memory_read(step->state->memory, frame->sp + word, word, &registers->pc);
+    registers->values[arch->sp] = frame->sp + 2 * word;
+    return true;
+}
+
 const struct runtime python_runtime = {
     .name = "Python",
     .supported = "CPython 3.9 to 3.14",
     .symbols = symbols,
     .attach = attach,
     .detach = free,
+    .step = step,
     .rewrite = python_rewrite,
 };

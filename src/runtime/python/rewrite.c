@@ -235,4 +235,8 @@ void python_rewrite(void *state, const struct runtime_sample *sample, struct sta
         place_by_cframes(&merge, captured->cframe);
     else
         place_by_counting(&merge);
+    for (size_t i = 0; merge.python->minor >= 12 && i < merge.stack->depth; i++) {
+        if (merge.stack->frames[i].stepper == state)
+            stack_edits_remove(edits, i);
+    }
 }

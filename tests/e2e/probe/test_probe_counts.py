@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from support.probes import compare_counts, list_sites, record, true_counts
-from support.profd import ROOT
+from support.profd import ROOT, profd
 
 PROGRAMS = ROOT / "tests/e2e/programs"
 QUICK_BUILDS = [("gcc", "-O2", "-fomit-frame-pointer"), ("clang", "-O2", "-fomit-frame-pointer")]
@@ -141,3 +141,16 @@ def test_rust_functions_go_by_their_demangled_names(probe, tmp_path):
     binary = tmp_path / "generic"
     subprocess.run(["rustc", "-gO", "-o", binary, PROGRAMS / "generic_calls.rs"], check=True)
     assert probe(binary, "generic_calls::store::keep")[0].total() == 11
+
+
+@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+def test_calls_that_the_control_flow_hides_are_exact_or_marked(compiled, compiler, tmp_path):
+    binary = compiled("hard_calls.cc", "-g", compiler=compiler)
+    profile, _ = record("--probe", f"{binary}:check:entry", "--", binary, directory=tmp_path)
+    assert profile.total() == 200 or any(site["reasons"] for site in list_sites(binary, "check"))
+    assert [site["reasons"] for site in list_sites(binary, "even")] == [["recursion"]]
+
+
+def test_a_second_probe_is_refused():
+    result = profd("record", "--probe", "a:f", "--probe", "a:g", "--", "true", status=2)
+    assert "only one --probe" in result.stderr

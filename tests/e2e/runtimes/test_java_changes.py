@@ -41,6 +41,14 @@ def test_unloaded_code_never_gets_the_name_of_its_successor(java, case, tmp_path
     assert len(named) >= 6
 
 
+def test_a_class_that_comes_back_does_not_name_what_ran_in_between(java, tmp_path):
+    profile = record(tmp_path, *java, "-Xint", "-Dnames=2", "demo.Churn", 40, 25, 25)
+    running = [s for s in profile.samples if s.labels["thread_name"].startswith("Plugin")]
+    assert sum(sample.values[0] for sample in running) >= 100
+    for sample in running:
+        assert plugins_in(sample) <= {sample.labels["thread_name"]}
+
+
 def test_recompiled_code_keeps_its_own_name(java, tmp_path):
     log = tmp_path / "compiled.log"
     flags = ["-Xbatch", f"-Xlog:jit+compilation=debug:file={log}"]

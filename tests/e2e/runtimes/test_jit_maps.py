@@ -34,11 +34,12 @@ def leaves_by_thread(profile, threads):
 
 
 @pytest.mark.sanitized
-def test_a_map_is_found_in_a_container_and_its_latest_entry_wins(toy_jit, tmp_path):
-    profile = record(tmp_path, *contained(toy_jit, "map", "early", "late"))
-    found = leaves_by_thread(profile, ["early", "late"])
-    assert found["early", "early"] >= 50 and found["late", "late"] >= 300
-    assert ("late", "early") not in found
+@pytest.mark.parametrize("way", ["map", "rewrite", "replace"])
+def test_a_map_is_found_in_a_container_and_its_latest_entry_wins(toy_jit, way, tmp_path):
+    profile = record(tmp_path, *contained(toy_jit, way, "early", "much later"))
+    found = leaves_by_thread(profile, ["early", "much later"])
+    assert found["early", "early"] >= 50 and found["much later", "much later"] >= 300
+    assert ("much later", "early") not in found
 
 
 @pytest.mark.sanitized

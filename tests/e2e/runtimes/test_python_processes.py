@@ -34,6 +34,18 @@ def test_an_interpreter_that_only_a_container_has(tmp_path):
     check_chain(record(tmp_path, *OWN_PID_NAMESPACE, "sh", "-c", script, cwd=tmp_path))
 
 
+@pytest.mark.parametrize("version", ["3.12", "3.14"])
+def test_perf_trampolines_neither_cut_nor_double_a_stack(version, tmp_path):
+    script = f"mount -t tmpfs tmp /tmp; exec {python_program(version)} -X perf {KNOWN} 0.3 chain"
+    profile = record(tmp_path, "unshare", "--mount", "sh", "-c", script)
+
+    def is_right(sample):
+        is_doubled = any(name.startswith("py::") for name in sample.names)
+        return bare_names(sample) == CHAIN and not sample.truncated and not is_doubled
+
+    assert profile.total(where=is_right) >= 200
+
+
 def test_a_program_that_is_only_called_python_is_left_alone(tmp_path):
     program = shutil.copy("/usr/bin/xz", tmp_path / "python3.11")
     path = tmp_path / "out.pb.gz"

@@ -26,7 +26,7 @@ public final class Churn {
         byte[] bytes = Churn.class.getResourceAsStream("Plugin0000.class").readAllBytes();
         String template = new String(bytes, StandardCharsets.ISO_8859_1);
         for (int i = 1; i <= Integer.parseInt(arguments[0]); i++) {
-            runOnce(template, "Plugin" + (1000 + i), Long.parseLong(arguments[1 + i % 2]));
+            runOnce(template, "Plugin" + (1000 + i % Integer.getInteger("names", 9000)), Long.parseLong(arguments[1 + i % 2]));
             System.gc();
             System.gc();
         }

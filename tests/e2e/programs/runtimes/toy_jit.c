@@ -1,5 +1,6 @@
 // A JIT that puts one function after another at the same address, and lists each as it goes.
-// Usage: toy_jit map|dump NAME...; the thread takes each name while that function runs.
+// Usage: toy_jit map|rewrite|replace|dump NAME...; the thread takes each name while that function
+// runs. With rewrite and replace, each function has a map of its own.
 #include <fcntl.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -20,9 +21,10 @@ static uint64_t now(clockid_t clock)
     return time.tv_sec * 1000000000ULL + time.tv_nsec;
 }
 
+static char path[64];
+
 static FILE *open_listing(int is_dump)
 {
-    char path[64];
     snprintf(path, sizeof(path), is_dump ? "jit-%d.dump" : "/tmp/perf-%d.map", getpid());
     FILE *file = fopen(path, "a+");
     if (!file || !is_dump)
@@ -66,13 +68,17 @@ int main(int count, char **arguments)
         return 1;
     for (int i = 2; i < count; i++) {
         memcpy(code, countdown, sizeof(countdown));
+        if (strcmp(arguments[1], "replace") == 0)
+            unlink(path);
+        if (strncmp(arguments[1], "re", 2) == 0 && !(file = freopen(path, "w", file)))
+            return 1;
         if (is_dump)
             dump_load(file, code, arguments[i], i);
         else
             fprintf(file, "%lx %zx %s\n", (uintptr_t)code, sizeof(countdown), arguments[i]);
         fflush(file);
         prctl(PR_SET_NAME, arguments[i]);
-        uint64_t end = now(CLOCK_THREAD_CPUTIME_ID) + (is_dump ? 60 : 400) * 1000000ULL;
+        uint64_t end = now(CLOCK_THREAD_CPUTIME_ID) + (is_dump ? 60 : 700) * 1000000ULL;
         while (now(CLOCK_THREAD_CPUTIME_ID) < end)
             ((void (*)(uint64_t))code)(1000000);
     }
