@@ -14,6 +14,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 
 from support.browser import Browser  # noqa: E402
 from support.made_up import write_profile  # noqa: E402
+from support.names import GO_TOOLCHAINS, go_program
 from support.profd import PROFD, ROOT, profd  # noqa: E402
 
 FILES = 8640
@@ -51,7 +52,9 @@ def measure(*command, cwd):
 
 def compare_merging(directory):
     files = sorted(path.name for path in directory.glob("*.pb.gz"))
-    go_pprof = subprocess.check_output(["go", "tool", "-n", "pprof"], text=True).strip()
+    # The newest, as Debian's is many times slower.
+    go = go_program(GO_TOOLCHAINS[-1])
+    go_pprof = subprocess.check_output([go, "tool", "-n", "pprof"], text=True).strip()
     # Writing the merged profile is the least that pprof can be asked for.
     peer = go_pprof, "-symbolize=none", "-proto"
     their_seconds, their_memory = measure(*peer, *files, cwd=directory)
