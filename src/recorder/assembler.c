@@ -4,8 +4,14 @@
 #include "base/text.h"
 #include "recorder/sample_labels.h"
 
+// Of one region. Each batch looks at them again, and a file may never come.
+#define MAX_WAITING_LOCATIONS 4096
+
+typedef VEC(uint32_t) id_list;
+
 struct known_region {
     uint32_t mapping;
+    id_list unnamed; // locations that are new, or that wait for a batch which has the file
     uint64_t program_samples;
 };
 
@@ -23,8 +29,6 @@ struct assembler {
     VEC(uint32_t) locations;     // for each of them
     struct intern runtime_lines; // arrays of struct profile_line; ids are REGION_RUNTIME's offsets
 };
-
-typedef VEC(uint32_t) id_list;
 
 static void begin_profile(struct assembler *assembler, uint64_t started_at)
 {
@@ -44,6 +48,8 @@ static void forget_profile(struct assembler *assembler)
     intern_free(&assembler->region_keys);
     intern_free(&assembler->frames);
     intern_free(&assembler->runtime_lines);
+    VEC_FOREACH (region, &assembler->regions)
+        vec_free(&region->unnamed);
     vec_free(&assembler->regions);
     vec_free(&assembler->locations);
 }
@@ -147,6 +153,16 @@ static void name_region(struct assembler *assembler, const struct batch *batch, 
                locations->count);
 }
 
+static void keep_those_without_lines(const struct assembler *assembler, id_list *locations)
+{
+    size_t kept = 0;
+    VEC_FOREACH (id, locations) {
+        if (kept < MAX_WAITING_LOCATIONS && !profile_location(assembler->profile, *id)->line_count)
+            locations->items[kept++] = *id;
+    }
+    locations->count = kept;
+}
+
 static void locate_in_kernel(struct assembler *assembler, const id_list *frames)
 {
     AUTO_FREE uint64_t *addresses = xcalloc(frames->count, sizeof(*addresses));
@@ -167,7 +183,6 @@ static void locate_in_kernel(struct assembler *assembler, const id_list *frames)
 static uint32_t *add_frames(struct assembler *assembler, const struct batch *batch)
 {
     AUTO_FREE uint32_t *regions = xcalloc(batch->regions.count, sizeof(*regions));
-    AUTO_FREE id_list *unnamed = xcalloc(batch->regions.count, sizeof(*unnamed));
     AUTO_FREE id_list in_kernel = {0};
     for (size_t i = 0; i < batch->regions.count; i++)
         regions[i] = add_region(assembler, batch, i);
@@ -191,13 +206,17 @@ static uint32_t *add_frames(struct assembler *assembler, const struct batch *bat
             location = profile_add_named_location(assembler->profile, PROFILE_TRUNCATED_FRAME);
         } else {
             location = add_user_location(assembler, &frame);
-            vec_push(&unnamed[region], location);
+            vec_push(&assembler->regions.items[frame.region].unnamed, location);
         }
         vec_push(&assembler->locations, location);
     }
     for (size_t i = 0; i < batch->regions.count; i++) {
-        name_region(assembler, batch, i, &unnamed[i]);
-        vec_free(&unnamed[i]);
+        id_list *unnamed = &assembler->regions.items[regions[i]].unnamed;
+        name_region(assembler, batch, i, unnamed);
+        if (batch->regions.items[i].file)
+            vec_free(unnamed);
+        else
+            keep_those_without_lines(assembler, unnamed);
     }
     locate_in_kernel(assembler, &in_kernel);
     return indexes;

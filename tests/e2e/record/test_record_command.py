@@ -95,6 +95,7 @@ def test_ctrl_c_on_a_terminal_still_writes_the_profile(stacks, tmp_path):
     pid, terminal = pty.fork()
     if pid == 0:
         os.chdir(tmp_path)
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # a shell's background jobs ignore it
         os.execv(PROFD, [PROFD, "record", "-F", "999", "--", stacks, "chain", "60000"])
     seen = b""
     while not re.search(rb"recording, \d+s, \d{3,} samples", seen):
@@ -260,9 +261,10 @@ def test_a_file_that_was_slow_once_is_read_again(named, spawn, tmp_path):
         assert "took too long" in process.stderr.readline()
         time.sleep(1.1)
         start = cpu_ticks(target.pid)
-        wait_until(lambda: cpu_ticks(target.pid) > start + 40)
+        wait_until(lambda: cpu_ticks(target.pid) > start + 100)
     profile = read_profile(tmp_path / "slow.pb.gz")
     assert any("first" in sample.names and not sample.truncated for sample in profile.samples)
+    assert any("first" in sample.names and sample.truncated for sample in profile.samples)
 
 
 def test_a_signal_cuts_slow_naming_short(named, spawn, tmp_path):
