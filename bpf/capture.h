@@ -6,7 +6,6 @@
 #include "stack_copy.h"
 #include "target.h"
 
-#define SEEN_SLOTS 4096
 // While profd is catching up, more wake-ups would only add interrupts.
 #define MIN_WAKE_INTERVAL_NS 2000000
 
@@ -24,7 +23,13 @@ struct {
 } counters SEC(".maps");
 
 // The programs that were sampled lately. A collision costs one early wake-up.
-__u32 seen_programs[SEEN_SLOTS];
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, SEEN_SLOTS);
+    __type(key, __u32);
+    __type(value, __u32);
+} seen_programs SEC(".maps");
+
 __u64 last_wake;
 
 static __always_inline struct capture_counters *own_counters(void)
@@ -45,8 +50,9 @@ static __always_inline void count_run_time(__u64 start)
 // profd drains in batches, but at once for a new program, while its files can still be opened.
 static __noinline __u64 wake_flag(__u32 pid, __u64 start_stack, __u64 now)
 {
-    __u32 *seen = &seen_programs[pid % SEEN_SLOTS], program = pid ^ start_stack;
-    bool is_new = start_stack && *seen != program;
+    __u32 slot = pid % SEEN_SLOTS, program = pid ^ start_stack;
+    __u32 *seen = bpf_map_lookup_elem(&seen_programs, &slot);
+    bool is_new = start_stack && seen && *seen != program;
     if (is_new)
         *seen = program;
     else if (bpf_ringbuf_query(&samples, BPF_RB_AVAIL_DATA) < config.wake_threshold ||

@@ -26,6 +26,8 @@
 #define MAX_KERNEL_FRAMES 127
 // PID_MAX_LIMIT, the most that kernel.pid_max can be.
 #define PID_LIMIT (4 * 1024 * 1024)
+// For the programs that were sampled lately, by PID.
+#define SEEN_SLOTS 4096
 #define MAX_FILTERED_CGROUPS 256
 #define TASK_NAME_SIZE 16
 

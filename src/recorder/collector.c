@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/text.h"
 #include "process/file_finder.h"
 #include "recorder/open_samples.h"
 #include "recorder/process_notes.h"
@@ -14,6 +15,7 @@
 // A batch grows past ripe only while naming is stuck. Each region may hold a descriptor.
 #define MAX_BATCH_MEMORY (16 * MIB)
 #define MAX_BATCH_REGIONS 4096
+#define MAX_EARLY_LOOKS 64
 #define MAX_PREFETCH_SIZE (24 * KIB)
 #define CACHE_LINE_SIZE 64
 #define SWEEP_PERIOD SECOND
@@ -218,6 +220,21 @@ static size_t list_frames(struct collector *collector, const struct sample *samp
     return depth;
 }
 
+// A first sample in the dynamic loader tells nothing of the runtime that is about to start.
+static void await_program(struct collector *collector, struct process_notes *notes)
+{
+    const struct user_stack *stack = &collector->stack;
+    if (notes->early_looks == MAX_EARLY_LOOKS || !stack->depth)
+        return;
+    const struct backing *root = stack->frames[stack->depth - 1].mapping->backing;
+    if (!text_after(text_basename(root->path), "ld-")) {
+        notes->early_looks = MAX_EARLY_LOOKS;
+        return;
+    }
+    notes->early_looks++;
+    sampler_expect(collector->tracker.sampler, collector->process->pid);
+}
+
 static void take_sample(void *context, const struct sample *sample)
 {
     struct collector *collector = context;
@@ -237,6 +254,7 @@ static void take_sample(void *context, const struct sample *sample)
     if (notes->is_excluded)
         return;
     unwind_user_side(collector, sample);
+    await_program(collector, notes);
 
     process_notes_label(collector->process, record, collector->labeler);
     if (notes->owner.epoch != batch->epoch)

@@ -9,6 +9,7 @@ struct process_notes {
     struct process_labels labels; // owned
     char *exe;
     bool is_excluded;
+    unsigned early_looks;      // samples in which it was still being loaded
     struct runtimes *runtimes; // NULL until a stack of it is walked
     struct memo owner;         // in the current batch
 

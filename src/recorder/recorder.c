@@ -24,6 +24,10 @@ static const struct pace interactive_pace = {200 * MILLISECOND, 4 * SECOND, GIB}
 // Naming waits for the end of the usual interval, so that each address is looked at once.
 static const struct pace continuous_pace = {2 * SECOND, 15 * SECOND, 32 * MIB};
 
+// On a host with many CPUs, a profile may be larger than that.
+#define PROFILE_MEMORY_PER_HERTZ (24 * KIB)
+#define MAX_SCALED_PROFILE_MEMORY (128 * MIB)
+
 // Locks are taken in the order of their fields.
 struct recorder {
     struct pace pace;
@@ -103,7 +107,10 @@ static struct recorder_stats assemble(struct recorder *recorder, bool drains_fir
     struct recorder_stats stats = end_draining(recorder);
 
     assembler_add(recorder->assembler, batch, until);
-    recorder->is_full = assembler_memory(recorder->assembler) > recorder->pace.max_profile_memory;
+    size_t for_rate = recorder->source->rate * stats.cpus * PROFILE_MEMORY_PER_HERTZ;
+    recorder->is_full =
+        assembler_memory(recorder->assembler) >
+        MAX(recorder->pace.max_profile_memory, MIN(for_rate, MAX_SCALED_PROFILE_MEMORY));
     LOCK_SCOPE(&recorder->status);
     recorder->named_at = now;
     return stats;

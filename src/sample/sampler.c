@@ -167,6 +167,12 @@ int sampler_open_heap_plans(const struct sampler *sampler)
     return fcntl(bpf_map__fd(find_map(sampler, "heap_plans")), F_DUPFD_CLOEXEC, 0);
 }
 
+void sampler_expect(struct sampler *sampler, pid_t pid)
+{
+    uint32_t slot = pid % SEEN_SLOTS, none = 0;
+    bpf_map_update_elem(bpf_map__fd(find_map(sampler, "seen_programs")), &slot, &none, BPF_ANY);
+}
+
 static size_t size_of_map(const struct sampler *sampler, const char *name)
 {
     const struct bpf_map *map = find_map(sampler, name);

@@ -44,5 +44,7 @@ uint64_t sampler_drain(struct sampler *sampler, const struct sampler_consumer *c
 void sampler_peek(struct sampler *sampler, pid_t pid, change_visitor *visit, void *context);
 // A descriptor to close, for struct heap_plans.
 int sampler_open_heap_plans(const struct sampler *sampler);
+// The process's next sample ends a wait, as its first one did.
+void sampler_expect(struct sampler *sampler, pid_t pid);
 void sampler_stop(struct sampler *sampler);
 struct sampler_stats sampler_stats(const struct sampler *sampler);

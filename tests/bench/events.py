@@ -49,8 +49,8 @@ def measure_probes(program, directory):
 
 def measure_off_cpu(program, directory):
     def switch_cost():
-        # Short rounds, so that most are undisturbed by other work.
-        return statistics.median(figures(program, "switches", 60, 1000)[10:])
+        # Short rounds, of which the fastest tenth are undisturbed by other work.
+        return statistics.quantiles(figures(program, "switches", 110, 1000)[10:], n=10)[0]
 
     config = directory / "profd.conf"
     config.write_text(f"dir = {directory}/store\noff-cpu = true\n")

@@ -46,6 +46,13 @@ def test_perf_trampolines_neither_cut_nor_double_a_stack(version, tmp_path):
     assert profile.total(where=is_right) >= 200
 
 
+def test_an_interpreter_is_recognized_long_before_the_next_drain(tmp_path):
+    """Its first samples are in the dynamic loader, which has many libraries to bind."""
+    slow_start = "LD_BIND_NOW=1", "LD_PRELOAD=libLLVM-14.so.1"
+    profile = record(tmp_path, "env", *slow_start, python_program("debian"), KNOWN, 0.15, "chain")
+    assert profile.total(where=lambda sample: "spin" in sample.names) >= 40
+
+
 def test_a_program_that_is_only_called_python_is_left_alone(tmp_path):
     program = shutil.copy("/usr/bin/xz", tmp_path / "python3.11")
     path = tmp_path / "out.pb.gz"
