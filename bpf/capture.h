@@ -8,6 +8,8 @@
 
 // While profd is catching up, more wake-ups would only add interrupts.
 #define MIN_WAKE_INTERVAL_NS 2000000
+// From a compiler up to the make that lasts.
+#define MAX_ELDER_DISTANCE 4
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -95,12 +97,36 @@ static __always_inline __u32 plan_user_side(struct stack_copy *copy, struct task
     return SAMPLE_HAS_USER | (compat ? SAMPLE_COMPAT : 0);
 }
 
+static __always_inline struct task_struct *eldest_in_cgroups(struct task_struct *task)
+{
+    for (int i = 0; i < MAX_ELDER_DISTANCE; i++) {
+        struct task_struct *parent = task->real_parent;
+        if (parent->cgroups != task->cgroups ||
+            parent->thread_pid->level != task->thread_pid->level)
+            break;
+        task = parent;
+    }
+    return task;
+}
+
+// Not static, so that the verifier checks it once. Only cgroup v1 needs it.
+__u64 find_cgroup_elder(void);
+__noinline __u64 find_cgroup_elder(void)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    __u64 set = (__u64)BPF_CORE_READ(task, cgroups) * 0x9e3779b97f4a7c15;
+    return (set & ~0xffffffffULL) | visible_pid(eldest_in_cgroups(task));
+}
+
 static __noinline void describe_task(struct sample_record *record, struct task_struct *task,
                                      bool is_other)
 {
     record->tid = visible_id(task);
     record->cgroup_id =
         is_other ? BPF_CORE_READ(task, cgroups, dfl_cgrp, kn, id) : bpf_get_current_cgroup_id();
+    __u64 elder = is_other ? 0 : find_cgroup_elder();
+    record->cgroup_elder = elder;
+    record->cgroup_set = elder >> 32;
     record->mount_namespace = BPF_CORE_READ(task, nsproxy, mnt_ns, ns.inum);
     BPF_CORE_READ_INTO(&record->thread_name, task, comm);
     BPF_CORE_READ_INTO(&record->comm, task, group_leader, comm);

@@ -83,6 +83,9 @@ struct sample_record {
     __u64 start_stack; // of the main thread; ASLR makes it tell one exec from the next
     __u32 pid, tid;    // in profd's PID namespace
     __u32 mount_namespace;
+    // An ancestor that is in all the same cgroups, or the process itself, or 0; and a hash of that
+    // set.
+    __u32 cgroup_elder, cgroup_set;
     __u32 flags;
     __u32 kernel_depth;
     __u32 link_count;

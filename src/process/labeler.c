@@ -14,6 +14,8 @@
 // Past this many cgroups all are forgotten; the live ones come back at one lookup each.
 #define MAX_GROUPS 2048
 #define MAX_MEMBERSHIP_SIZE (64 * KIB)
+// Too short for a PID and a set of cgroups to come round again.
+#define ELDER_LIFETIME (2 * SECOND)
 #define FILEID_KERNFS 0xfe
 #define CGROUP_MOUNTS "/sys/fs/cgroup"
 
@@ -38,6 +40,8 @@ struct labeler {
     VEC(struct group *) groups;
     struct u64map by_cgroup_id;
     struct u64map by_mount_namespace; // of cgroup v1 containers, for processes that are gone
+    struct u64map by_elder;
+    uint64_t elders_expire_at;
     struct name_budget services, executables;
     char program_name[SERVICE_NAME_SIZE];
 };
@@ -66,6 +70,7 @@ static void forget_groups(struct labeler *labeler)
     }
     vec_free(&labeler->groups);
     intern_free(&labeler->paths);
+    u64map_free(&labeler->by_elder);
     u64map_free(&labeler->by_cgroup_id);
     u64map_free(&labeler->by_mount_namespace);
 }
@@ -168,10 +173,26 @@ static struct group *find_in_v2(struct labeler *labeler, const struct label_subj
     return group;
 }
 
+// One reading serves all the short processes that descend from a lasting one.
+static struct group *ask_elder(struct labeler *labeler, const struct label_subject *subject)
+{
+    if (!subject->cgroup_elder || subject->cgroup_elder == subject->pid)
+        return NULL;
+    if (clock_monotonic() > labeler->elders_expire_at) {
+        u64map_free(&labeler->by_elder);
+        labeler->elders_expire_at = clock_monotonic() + ELDER_LIFETIME;
+    }
+    uint64_t key = (uint64_t)subject->cgroup_set << 32 | (uint32_t)subject->cgroup_elder;
+    struct group *group = u64map_get(&labeler->by_elder, key);
+    if (!group && (group = read_membership(labeler, subject->cgroup_elder)))
+        u64map_put(&labeler->by_elder, key, group);
+    return group;
+}
+
 // A sample carries no id of a v1 cgroup, so only a live process can tell.
 static struct group *find_in_v1(struct labeler *labeler, const struct label_subject *subject)
 {
-    struct group *group = read_membership(labeler, subject->pid);
+    struct group *group = ask_elder(labeler, subject) ?: read_membership(labeler, subject->pid);
     // A process that is exiting reads as being in the root of every v1 hierarchy.
     if (!group || text_equal(group->path, "/"))
         group = u64map_get(&labeler->by_mount_namespace, subject->mount_namespace);

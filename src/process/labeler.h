@@ -13,6 +13,8 @@ struct label_subject {
     pid_t pid;
     uint64_t cgroup_id; // in cgroup v2
     uint32_t mount_namespace;
+    pid_t cgroup_elder; // these two as in struct sample_record
+    uint32_t cgroup_set;
     const char *exe; // "" for a kernel thread, or if it is not known
     const char *comm;
     bool is_kernel_thread;
