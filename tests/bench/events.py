@@ -49,8 +49,8 @@ def measure_probes(program, directory):
 
 def measure_off_cpu(program, directory):
     def switch_cost():
-        # Short rounds, of which the fastest tenth are undisturbed by other work.
-        return statistics.quantiles(figures(program, "switches", 110, 1000)[10:], n=10)[0]
+        # Short rounds, so that most are undisturbed by other work.
+        return statistics.median(figures(program, "switches", 110, 1000)[10:])
 
     config = directory / "profd.conf"
     config.write_text(f"dir = {directory}/store\noff-cpu = true\n")
@@ -69,7 +69,7 @@ def measure_off_cpu(program, directory):
         slowdowns.append(100 * (2 * during / (before + after) - 1))
         costs.append(before := after)
     low, median, high = statistics.quantiles(slowdowns)
-    print(f"a context switch: {statistics.median(costs):.0f} ns without profd")
+    print(f"a context switch: {statistics.median(costs):.2f} times its system calls, without profd")
     print(f"with off-cpu: {median:+.1f}% (quartiles {low:+.1f}% and {high:+.1f}%; target: 5%)")
 
 

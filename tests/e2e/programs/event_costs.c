@@ -1,5 +1,5 @@
-// Prints the CPU time, in nanoseconds, of one call of hit() or of one context switch: a figure for
-// each of several rounds.
+// Prints the CPU time, in nanoseconds, of one call of hit(); or that of one context switch, over
+// that of the same system calls without one. There is a figure for each of several rounds.
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 static volatile long sink;
-static int there[2], back[2];
+static int there[2], back[2], own[2];
 
 __attribute__((noinline)) void hit(void);
 void hit(void)
@@ -29,7 +29,8 @@ static void start_partner(void)
     cpu_set_t one;
     CPU_ZERO(&one);
     CPU_SET(sched_getcpu(), &one);
-    if (sched_setaffinity(0, sizeof(one), &one) != 0 || pipe(there) != 0 || pipe(back) != 0)
+    if (sched_setaffinity(0, sizeof(one), &one) != 0 || pipe(there) != 0 || pipe(back) != 0 ||
+        pipe(own) != 0)
         exit(1);
     if (fork() != 0)
         return;
@@ -59,7 +60,11 @@ int main(int count, char **arguments)
         double start = cpu_time();
         for (long i = 0; i < events; i++)
             switches ? pass_byte(there[1], back[0]) : hit();
-        printf("%.1f\n", (cpu_time() - start) / events);
+        double middle = cpu_time();
+        // A virtual CPU's speed drifts by more than what is to be measured.
+        for (long i = 0; switches && i < events; i++)
+            pass_byte(own[1], own[0]);
+        printf("%.4f\n", (middle - start) / (switches ? cpu_time() - middle : (double)events));
     }
     return 0;
 }
