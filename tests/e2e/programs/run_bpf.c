@@ -3,6 +3,7 @@
 // CPU time. Nothing is attached, so the programs run for this process alone.
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
+#include <errno.h>
 #include <stdlib.h>
 #include <time.h>
 
@@ -27,7 +28,7 @@ int main(int argc, char **argv)
     for (clock_t end = clock() + atof(argv[2]) * CLOCKS_PER_SEC; clock() < end;) {
         LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = packet, .data_size_in = sizeof(packet),
                     .repeat = 100);
-        if (bpf_prog_test_run_opts(fd, &run) < 0)
+        if (bpf_prog_test_run_opts(fd, &run) < 0 && errno != EINTR) // by SIGSTOP
             return 1;
     }
     return 0;
