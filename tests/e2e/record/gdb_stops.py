@@ -51,6 +51,13 @@ def profd_addresses(tool):
     return ending, list(map(int, addresses))
 
 
+def run_for_at_most(seconds, command, pid):
+    timer = threading.Timer(seconds, os.kill, (pid, signal.SIGWINCH))
+    timer.start()
+    gdb.execute(command)
+    timer.cancel()
+
+
 for setting in [
     "debug-file-directory /nonexistent",
     "debuginfod enabled off",
@@ -71,14 +78,12 @@ pid = gdb.selected_inferior().pid
 for stop in range(STOPS):
     # The first stops fall in the dynamic loader.
     delay = generator.uniform(0, min(0.01, 0.0005 * (stop + 1)))
-    timer = threading.Timer(delay, os.kill, (pid, signal.SIGWINCH))
-    timer.start()
-    gdb.execute("continue")
-    timer.cancel()
+    run_for_at_most(delay, "continue", pid)
     for _ in range(STEPS_PER_STOP):
         if gdb.selected_inferior().pid and gdb_has_read(pid):
             pairs.append([gdb_addresses(), *profd_addresses(tool)])
-            gdb.execute("stepi")
+            # If a signal comes meanwhile, gdb would run its whole handler as part of the step.
+            run_for_at_most(0.1, "stepi", pid)
     if not gdb.selected_inferior().pid:
         break
 with open(os.environ["PAIRS"], "w") as file:
