@@ -74,7 +74,10 @@ def test_samples_in_the_vdso_are_whole(compiled, tmp_path, build):
         if any(f.mapping and f.mapping.file == "[vdso]" for f in s.frames)
     ]
     assert sum(sample.values[0] for sample in in_vdso) > 30
-    assert all("vdso" in sample.names and not sample.truncated for sample in in_vdso)
+    for sample in in_vdso:
+        # On i386 every system call passes through it, also those of start and exit.
+        assert {"vdso", "__kernel_vsyscall"} & set(sample.names), sample.names
+        assert not sample.truncated, sample.names
 
 
 @pytest.mark.sanitized
