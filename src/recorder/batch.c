@@ -80,7 +80,9 @@ uint32_t batch_add_region(struct batch *batch, struct mapping *mapping, pid_t pi
         region->build_id = object->facts.build_id;
     if (object && object->file && !object_is_set_aside(object) && !region->file)
         region->file = open_file_ref(object->file);
-    mapping->memo = (struct memo){batch->epoch, id};
+    // A later sample of this batch may find the file usable again.
+    if (region->file || !object)
+        mapping->memo = (struct memo){batch->epoch, id};
     return id;
 }
 
