@@ -62,7 +62,9 @@ def test_ranges_are_dragged_compared_and_downloaded(start, serve, browser):
     assert ["serve", "0 0.0%", "0 0.0%"] in browser.table()
 
     browser.find("#compare").click()
+    browser.settle()
     browser.find("#services button:nth-child(3)").click()
+    browser.settle()
     Select(browser.find("#by")).select_by_value("pid")
     browser.settle()
     assert browser.row(1) == {"pid=2": 1}
