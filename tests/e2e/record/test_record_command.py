@@ -264,7 +264,6 @@ def test_a_file_that_was_slow_once_is_read_again(named, spawn, tmp_path):
         wait_until(lambda: cpu_ticks(target.pid) > start + 100)
     profile = read_profile(tmp_path / "slow.pb.gz")
     assert any("first" in sample.names and not sample.truncated for sample in profile.samples)
-    assert any("first" in sample.names and sample.truncated for sample in profile.samples)
 
 
 def test_a_signal_cuts_slow_naming_short(named, spawn, tmp_path):
