@@ -4,7 +4,9 @@
 #include "heap_record.h"
 #include "stack_copy.h"
 
-#define KNOWN_OBJECT_SLOTS 64
+#define KNOWN_SET_BITS 5
+// Objects that hash alike must not push each other out, or a recursion copies them at each level.
+#define KNOWN_SET_SIZE 4
 // Each is a page fault, often within an interrupt, and the process chooses the addresses.
 #define MAX_FAILED_READS 16
 #define FILE_KIND_BITS 0170000
@@ -29,7 +31,7 @@ struct heap_scratch {
     __u32 failed_reads;
     __u64 newest_interpreter, interpreter, thread, frame;
     __u64 words[3];
-    struct known_object known[KNOWN_OBJECT_SLOTS];
+    struct known_object known[1 << KNOWN_SET_BITS][KNOWN_SET_SIZE]; // the newest first
     __u8 window[256 + sizeof(__u64)];
     __u8 bytes[MAX_HEAP_BYTES + MAX_PYTHON_LINE_TABLE];
 };

@@ -118,24 +118,30 @@ static __always_inline void copy_line_table(const struct heap_walk *walk, bool i
         copy_piece(walk, is_other, &frame->lines, address + layout->bytes_data, size);
 }
 
-static __always_inline struct known_object *slot_of(struct heap_scratch *scratch, __u64 address)
+static __always_inline struct known_object *set_of(struct heap_scratch *scratch, __u64 address)
 {
-    return &scratch->known[at_most(address * 0x9e3779b97f4a7c15 >> 58, KNOWN_OBJECT_SLOTS - 1)];
+    __u64 hash = address * 0x9e3779b97f4a7c15 >> (64 - KNOWN_SET_BITS);
+    return scratch->known[at_most(hash, (1 << KNOWN_SET_BITS) - 1)];
 }
 
 static __always_inline struct python_frame *earlier_frame(struct heap_scratch *scratch,
                                                           __u64 address)
 {
-    struct known_object *known = slot_of(scratch, address);
-    return known->address == address && known->round == scratch->round
-               ? scratch_at(scratch, known->position)
-               : NULL;
+    struct known_object *set = set_of(scratch, address);
+    for (int i = 0; i < KNOWN_SET_SIZE && set[i].round == scratch->round; i++) {
+        if (set[i].address == address)
+            return scratch_at(scratch, set[i].position);
+    }
+    return NULL;
 }
 
 static __always_inline void remember(struct heap_scratch *scratch, __u64 address,
                                      const struct python_frame *frame)
 {
-    *slot_of(scratch, address) = (struct known_object){address, scratch->round, frame->next};
+    struct known_object *set = set_of(scratch, address);
+    for (int i = KNOWN_SET_SIZE - 1; i > 0; i--)
+        set[i] = set[i - 1];
+    set[0] = (struct known_object){address, scratch->round, frame->next};
 }
 
 // Until the frame is done, its `next` holds its own position.

@@ -16,7 +16,7 @@ from support.pythons import python_program
 from support.recording import in_kernel, record
 
 SCENES = "with_gil chain through_c generators coroutines threads unicode deep too_deep"
-SCENES += " long_function reused forked shares shares shares"
+SCENES += " mutual long_function reused forked shares shares shares"
 # By scene, the functions that lead to spin(), and the marks of their lines.
 CHAINS = {
     "chain": "chain repeat __init__:init parse",
@@ -107,6 +107,11 @@ def test_a_stack_past_the_limit_keeps_its_inner_frames_and_is_marked(profile):
     for sample in cut:
         assert sample.truncated
         assert bare_names(sample)[-1000:] == ["descend"] * 998 + ["repeat", "spin"]
+
+
+def test_recursion_fits_wherever_its_objects_lie(profile):
+    for sample in samples_of(profile, "ping", "spin"):
+        assert bare_names(sample)[4:] == ["alternate", *["ping", "pong"] * 400, "ping", "spin"]
 
 
 def test_lines_hold_in_a_long_function(profile):

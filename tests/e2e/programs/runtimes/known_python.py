@@ -127,6 +127,21 @@ def too_deep():
     descend(2500)
 
 
+def alternate(kept):
+    """Two functions of two files call each other. They are new each time, and lie elsewhere."""
+    scope = {"spin": spin}
+    for name, other in (("ping", "pong"), ("pong", "ping")):
+        source = f"def {name}(depth): return {other}(depth - 1) if depth else spin()"
+        exec(compile(source, name * 50 + ".py", "exec"), scope)
+    kept.append(scope)
+    scope["ping"](800)
+
+
+def mutual():
+    kept = []
+    repeat(lambda: alternate(kept))
+
+
 def long_function():
     """Its line table is long, and has steps that do not fit a byte."""
     source = "def long():\n" + "    x = SECONDS + 1\n" * 300 + "\n" * 700 + "    repeat(spin)\n"
