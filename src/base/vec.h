@@ -78,6 +78,21 @@ void *vec_grow(void *items, size_t *capacity, size_t needed, size_t item_size)
 // For a local VEC: frees the items, which are its first member, when it goes out of scope.
 #define AUTO_VEC(type) AUTO_FREE VEC(type)
 
+// A binary search: how many of the indexes below `count` meet the condition, given that all which
+// do come first. The condition is an expression in `index`.
+#define COUNT_LEADING(index, count, condition)                                                     \
+    ({                                                                                             \
+        size_t low_ = 0, high_ = (count);                                                          \
+        while (low_ < high_) {                                                                     \
+            size_t index = low_ + (high_ - low_) / 2; /* NOLINT(bugprone-macro-parentheses) */     \
+            if (condition)                                                                         \
+                low_ = (index) + 1;                                                                \
+            else                                                                                   \
+                high_ = (index);                                                                   \
+        }                                                                                          \
+        low_;                                                                                      \
+    })
+
 // For qsort's comparison functions.
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 

@@ -27,15 +27,7 @@ void layout_clear(struct layout *layout)
 // The first mapping that ends above the address, or the end of the array.
 static size_t position_of(const struct layout *layout, uint64_t address)
 {
-    size_t low = 0, high = layout->mappings.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (layout->mappings.items[middle].end <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return COUNT_LEADING(i, layout->mappings.count, layout->mappings.items[i].end <= address);
 }
 
 static const struct layout_mapping *find_overlap(const struct layout *layout, uint64_t first,

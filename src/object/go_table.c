@@ -164,19 +164,13 @@ void go_table_free(struct go_table *table)
 bool go_table_find(const struct go_table *table, uint64_t address, struct go_function *function)
 {
     // One entry more than there are functions tells where the last one ends.
-    uint64_t count = table->module.function_count, low = 0, high = count + 1;
-    while (low < high) {
-        uint64_t middle = low + (high - low) / 2;
-        if (start_of(table, middle) <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    *function = (struct go_function){.start = low ? start_of(table, low - 1) : 0,
-                                     .end = low <= count ? start_of(table, low) : UINT64_MAX};
-    if (!low || low > count)
+    uint64_t count = table->module.function_count;
+    size_t before = COUNT_LEADING(i, count + 1, start_of(table, i) <= address);
+    *function = (struct go_function){.start = before ? start_of(table, before - 1) : 0,
+                                     .end = before <= count ? start_of(table, before) : UINT64_MAX};
+    if (!before || before > count)
         return false;
-    function->record = record_of(table, low - 1);
+    function->record = record_of(table, before - 1);
     struct record record = read_record(table, function->record);
     // Padding or foreign code may lie between one function's end and the next one's start.
     uint64_t size = run_at(table, record.frame_sizes, UINT64_MAX).end;

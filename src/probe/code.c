@@ -116,16 +116,9 @@ bool code_contains(const struct code *code, uint64_t address)
 
 const struct code_symbol *code_symbol_at(const struct code *code, uint64_t address)
 {
-    size_t low = 0, high = code->symbols.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (code->symbols.items[middle].address < address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    bool found = low < code->symbols.count && code->symbols.items[low].address == address;
-    return found ? &code->symbols.items[low] : NULL;
+    size_t before = COUNT_LEADING(i, code->symbols.count, code->symbols.items[i].address < address);
+    bool found = before < code->symbols.count && code->symbols.items[before].address == address;
+    return found ? &code->symbols.items[before] : NULL;
 }
 
 void code_symbol_ranges(const struct code *code, const struct code_symbol *symbol, range_list *out)

@@ -23,15 +23,9 @@ static bool is_listed(const address_list *list, uint64_t address)
 
 static uint64_t next_boundary(const struct flow_outline *outline, uint64_t address, uint64_t end)
 {
-    size_t low = 0, high = outline->boundaries.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (outline->boundaries.items[middle] <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low < outline->boundaries.count ? MIN(outline->boundaries.items[low], end) : end;
+    size_t before =
+        COUNT_LEADING(i, outline->boundaries.count, outline->boundaries.items[i] <= address);
+    return before < outline->boundaries.count ? MIN(outline->boundaries.items[before], end) : end;
 }
 
 // A probe inside an instruction would corrupt the program. So decoding starts only where an
@@ -213,15 +207,7 @@ void flow_outline_free(struct flow_outline *outline)
 
 uint32_t flow_node_from(const struct flow *flow, uint64_t address)
 {
-    uint32_t low = 0, high = flow->nodes.count;
-    while (low < high) {
-        uint32_t middle = low + (high - low) / 2;
-        if (flow_instruction(flow, middle)->address < address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return COUNT_LEADING(i, flow->nodes.count, flow_instruction(flow, i)->address < address);
 }
 
 uint32_t flow_node_at(const struct flow *flow, uint64_t address)

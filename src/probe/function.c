@@ -53,17 +53,11 @@ static uint64_t address_of_row(Dwarf_Lines *lines, size_t index)
 static void read_rows(struct function *function, Dwarf_Lines *lines, size_t count,
                       struct address_range range)
 {
-    size_t low = 0, high = count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (address_of_row(lines, middle) < range.start)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    for (; low < count && address_of_row(lines, low) < range.end; low++) {
-        Dwarf_Line *line = dwarf_onesrcline(lines, low);
-        struct line_row row = {address_of_row(lines, low), .file = dwarf_linesrc(line, NULL, NULL)};
+    size_t next = COUNT_LEADING(i, count, address_of_row(lines, i) < range.start);
+    for (; next < count && address_of_row(lines, next) < range.end; next++) {
+        Dwarf_Line *line = dwarf_onesrcline(lines, next);
+        struct line_row row = {address_of_row(lines, next),
+                               .file = dwarf_linesrc(line, NULL, NULL)};
         int number = 0, column = 0;
         bool is_end = false;
         Dwarf_Files *files;

@@ -72,15 +72,7 @@ static struct address_space *make_private(struct address_space *shared)
 // The first mapping that starts at or below the address.
 static size_t position_of(const struct address_space *space, uint64_t address)
 {
-    size_t low = 0, high = space->mappings.count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (space->mappings.items[middle].start > address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return COUNT_LEADING(i, space->mappings.count, space->mappings.items[i].start > address);
 }
 
 static struct mapping piece_of(struct mapping mapping, uint64_t start, uint64_t end)

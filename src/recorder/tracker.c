@@ -39,16 +39,10 @@ void tracker_apply(struct tracker *tracker, const struct change *change)
 static void strike_out(struct snapshot *snapshot, uint64_t start, uint64_t end)
 {
     struct maps_entry *entries = snapshot->mappings.items;
-    size_t low = 0, high = snapshot->mappings.count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (entries[middle].start < end)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    for (; low > 0 && (entries[low - 1].end > start || entries[low - 1].start >= start); low--)
-        entries[low - 1].end = entries[low - 1].start;
+    size_t before = COUNT_LEADING(i, snapshot->mappings.count, entries[i].start < end);
+    for (; before > 0 && (entries[before - 1].end > start || entries[before - 1].start >= start);
+         before--)
+        entries[before - 1].end = entries[before - 1].start;
 }
 
 // /proc shows the present, and a sample is from a moment before it.

@@ -84,17 +84,10 @@ void frame_table_remember(struct frame_table *table, uint64_t key, uint32_t loca
 // The first edit past a position.
 static size_t edit_after(const struct stack_edits *edits, size_t position)
 {
-    size_t low = 0, high = edits->list.count;
-    if (high && edits->list.items[high - 1].position <= position)
-        return high;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (edits->list.items[middle].position <= position)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    size_t count = edits->list.count;
+    if (count && edits->list.items[count - 1].position <= position)
+        return count;
+    return COUNT_LEADING(i, count, edits->list.items[i].position <= position);
 }
 
 static void add_edit(struct stack_edits *edits, struct stack_edit edit)

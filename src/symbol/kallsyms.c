@@ -72,22 +72,15 @@ bool kallsyms_table_find(const struct kallsyms_table *table, uint64_t address,
                          char name[KALLSYMS_NAME_SIZE])
 {
     const struct kallsyms_block *blocks = table->blocks.items;
-    size_t low = 0, high = table->blocks.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (blocks[middle].address <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t before = COUNT_LEADING(i, table->blocks.count, blocks[i].address <= address);
     name[0] = '\0';
-    if (low == 0)
+    if (before == 0)
         return false;
 
-    size_t end = low < table->blocks.count ? blocks[low].position : table->entries.size;
+    size_t end = before < table->blocks.count ? blocks[before].position : table->entries.size;
     struct reader entries = reader_of(table->entries.data, end);
-    reader_seek(&entries, blocks[low - 1].position);
-    uint64_t start = blocks[low - 1].address;
+    reader_seek(&entries, blocks[before - 1].position);
+    uint64_t start = blocks[before - 1].address;
     while (reader_left(&entries) && (start += reader_uleb(&entries)) <= address) {
         uint8_t shared = reader_u8(&entries);
         text_copy(name + shared, KALLSYMS_NAME_SIZE - shared, reader_string(&entries));

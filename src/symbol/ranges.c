@@ -62,17 +62,10 @@ void ranges_sort(struct ranges *ranges)
 
 struct range_search ranges_search(const struct ranges *ranges, uint64_t address, struct span *span)
 {
-    size_t low = 0, high = ranges->all.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (ranges->all.items[middle].start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    if (span && low < ranges->all.count)
-        span_cut(span, address, ranges->all.items[low].start);
-    return (struct range_search){ranges, address, low, span};
+    size_t before = COUNT_LEADING(i, ranges->all.count, ranges->all.items[i].start <= address);
+    if (span && before < ranges->all.count)
+        span_cut(span, address, ranges->all.items[before].start);
+    return (struct range_search){ranges, address, before, span};
 }
 
 const struct range *ranges_next(struct range_search *search)

@@ -69,16 +69,10 @@ void function_starts_free(struct function_starts *starts)
 
 bool function_starts_find(const struct function_starts *starts, uint64_t address, uint64_t *start)
 {
-    size_t low = 0, high = starts->functions.count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (starts->functions.items[middle].start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    if (!low)
+    size_t before =
+        COUNT_LEADING(i, starts->functions.count, starts->functions.items[i].start <= address);
+    if (!before)
         return false;
-    *start = starts->functions.items[low - 1].start;
-    return address - *start < starts->functions.items[low - 1].size;
+    *start = starts->functions.items[before - 1].start;
+    return address - *start < starts->functions.items[before - 1].size;
 }

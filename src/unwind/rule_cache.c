@@ -75,15 +75,7 @@ static void make_room(struct rule_cache *cache)
 // The first range that starts above the offset.
 static size_t position_after(const struct file_rules *file, uint64_t offset)
 {
-    size_t low = 0, high = file->ranges.count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (file->ranges.items[middle].start <= offset)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return COUNT_LEADING(i, file->ranges.count, file->ranges.items[i].start <= offset);
 }
 
 struct cached_rule rule_cache_find(struct rule_cache *cache, uint64_t object_id, uint64_t offset)

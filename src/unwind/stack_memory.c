@@ -1,5 +1,7 @@
 #include "unwind/stack_memory.h"
 
+#include "base/vec.h"
+
 static bool is_missing(const struct stack_memory *memory, uint64_t position)
 {
     uint64_t chunk = position / STACK_CHUNK_SIZE;
@@ -9,17 +11,11 @@ static bool is_missing(const struct stack_memory *memory, uint64_t position)
 static enum stack_ending read_link(const struct stack_memory *memory, uint64_t address, size_t size,
                                    uint64_t *value)
 {
-    size_t low = 0, high = memory->link_count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (memory->links[middle].address <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    if (!low || address - memory->links[low - 1].address > sizeof(memory->links->words) - size)
+    size_t before = COUNT_LEADING(i, memory->link_count, memory->links[i].address <= address);
+    if (!before ||
+        address - memory->links[before - 1].address > sizeof(memory->links->words) - size)
         return STACK_BEYOND_COPY;
-    const struct frame_link *link = &memory->links[low - 1];
+    const struct frame_link *link = &memory->links[before - 1];
     memcpy(value, (const char *)link->words + (address - link->address), size);
     return STACK_WHOLE;
 }

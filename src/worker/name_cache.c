@@ -77,15 +77,7 @@ struct named_file *name_cache_use(struct name_cache *cache, uint64_t id)
 // The number of ranges that start at or before the offset.
 static size_t rank_of(const struct named_file *file, uint64_t offset)
 {
-    size_t low = 0, high = file->ranges.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (file->ranges.items[middle].start <= offset)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return COUNT_LEADING(i, file->ranges.count, file->ranges.items[i].start <= offset);
 }
 
 const struct named_range *named_file_find(const struct named_file *file, uint64_t offset)

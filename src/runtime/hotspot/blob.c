@@ -252,15 +252,9 @@ size_t blob_memory(const struct blob *blob)
 
 const struct debug_point *blob_point_from(const struct blob *blob, uint64_t address)
 {
-    size_t low = 0, high = blob->points.count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (blob->points.items[middle].offset < address - blob->code)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low < blob->points.count ? &blob->points.items[low] : NULL;
+    size_t before =
+        COUNT_LEADING(i, blob->points.count, blob->points.items[i].offset < address - blob->code);
+    return before < blob->points.count ? &blob->points.items[before] : NULL;
 }
 
 bool blob_has_point_at(const struct blob *blob, uint64_t address)

@@ -252,15 +252,7 @@ const struct code_map *jvm_code_map(const struct jvm *jvm)
 // The first blob that ends after an address.
 static size_t slot_after(const struct jvm *jvm, uint64_t address)
 {
-    size_t low = 0, high = jvm->blobs.count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (jvm->blobs.items[middle].end <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return COUNT_LEADING(i, jvm->blobs.count, jvm->blobs.items[i].end <= address);
 }
 
 static struct blob *keep_blob(struct jvm *jvm, struct blob *blob)
