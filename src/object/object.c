@@ -1,6 +1,7 @@
 #include "object/object.h"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <xxhash.h>
 
@@ -10,7 +11,11 @@
 // Of those that no process maps.
 #define MAX_UNUSED_OBJECTS 4096
 // With those that a batch of samples holds, this stays under the usual limit of 1024 descriptors.
-#define MAX_OPEN_FILES 384
+#define MIN_OPEN_FILES 384
+// A higher limit is used, as opening a file anew costs more than all else about a sample. A file
+// may take two descriptors, a daemon may have two caches, and batches hold on to what those let go.
+#define DESCRIPTORS_PER_FILE 8
+#define MAX_OPEN_FILES 8192
 // A compiler that has just exited is about to run again.
 #define UNUSED_CLOSE_DELAY (2 * SECOND)
 // No record tells of munmap, so a file that seems to be mapped may not be.
@@ -28,7 +33,7 @@ struct object_cache {
     struct u64map objects; // by the hash of the identity
     VEC(struct object *) open;
     uint64_t last_id;
-    size_t copied_bytes;
+    size_t max_open, copied_bytes;
 };
 
 static uint64_t hash_identity(const struct object_identity *identity)
@@ -47,7 +52,12 @@ static void close_object(struct object_cache *cache, size_t index)
 
 struct object_cache *object_cache_new(void)
 {
-    return NEW(struct object_cache);
+    struct object_cache *cache = NEW(struct object_cache);
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    cache->max_open =
+        MAX(MIN(limit.rlim_cur / DESCRIPTORS_PER_FILE, MAX_OPEN_FILES), MIN_OPEN_FILES);
+    return cache;
 }
 
 static void free_object(struct object *object)
@@ -73,14 +83,18 @@ struct object *object_cache_find(const struct object_cache *cache,
     return u64map_get(&cache->objects, hash_identity(identity));
 }
 
+static int compare_last_used(const void *a, const void *b)
+{
+    return COMPARE((*(struct object *const *)a)->last_used,
+                   (*(struct object *const *)b)->last_used);
+}
+
+// Closes an eighth at once, so that sorting is rare.
 static void close_least_recent(struct object_cache *cache)
 {
-    size_t oldest = 0;
-    for (size_t i = 1; i < cache->open.count; i++) {
-        if (cache->open.items[i]->last_used < cache->open.items[oldest]->last_used)
-            oldest = i;
-    }
-    close_object(cache, oldest);
+    vec_sort(&cache->open, compare_last_used);
+    for (size_t i = cache->open.count / 8; i-- > 0;)
+        close_object(cache, i);
 }
 
 struct object *object_cache_add(struct object_cache *cache, const struct object_identity *identity,
@@ -97,7 +111,7 @@ struct object *object_cache_add(struct object_cache *cache, const struct object_
         open_file_unref(file);
         return object;
     }
-    if (cache->open.count >= MAX_OPEN_FILES)
+    if (cache->open.count >= cache->max_open)
         close_least_recent(cache);
     object->file = file;
     cache->copied_bytes += file->is_copy ? file->stamp.size : 0;
@@ -109,12 +123,6 @@ bool object_cache_wants_copy(const struct object_cache *cache, const struct file
 {
     return clock_realtime() - stamp->changed < FRESH_FILE_AGE && stamp->size <= MAX_COPY_SIZE &&
            cache->copied_bytes + stamp->size <= MAX_COPIED_BYTES;
-}
-
-static int compare_last_used(const void *a, const void *b)
-{
-    return COMPARE((*(struct object *const *)a)->last_used,
-                   (*(struct object *const *)b)->last_used);
 }
 
 static void evict_unused(struct object_cache *cache)

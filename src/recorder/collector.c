@@ -41,7 +41,8 @@ struct collector {
 
     // The sample in hand.
     struct process *process;
-    uint64_t time;
+    const struct sample *sample;
+    bool has_missed_rule;
     struct user_stack stack;
     struct stack_edits edits;
     uint32_t frames[MAX_KERNEL_FRAMES + MAX_USER_FRAMES + MAX_RUNTIME_FRAMES + 1];
@@ -50,7 +51,8 @@ struct collector {
 static struct object *open_file(void *context, struct mapping *mapping)
 {
     struct collector *collector = context;
-    return file_finder_open(collector->files, collector->process, mapping, collector->time);
+    return file_finder_open(collector->files, collector->process, mapping,
+                            collector->sample->record->time);
 }
 
 static struct symbol_lookup *look_up(void *context, struct object *object, const char *const *names,
@@ -62,7 +64,8 @@ static struct symbol_lookup *look_up(void *context, struct object *object, const
 struct collector *collector_new(const struct recorder_settings *settings,
                                 struct kernel_namer *kernel_namer, struct error *error)
 {
-    struct rule_source *rules = rule_source_new(&settings->debug_dirs, error);
+    struct rule_source *rules =
+        rule_source_new(&settings->debug_dirs, recorder_cache_scale(settings), error);
     if (!rules)
         return NULL;
     struct collector *collector = NEW(struct collector);
@@ -101,13 +104,35 @@ void collector_free(struct collector *collector)
     free(collector);
 }
 
+static struct cached_rule ask_for_rule(struct collector *collector, const struct mapping *mapping,
+                                       uint64_t offset)
+{
+    struct rule_place place = {.object = mapping->object,
+                               .path = mapping->backing->path,
+                               .pid = collector->process->pid,
+                               .code_start = mapping->start,
+                               .code_size = mapping->end - mapping->start,
+                               .code_offset = mapping->offset};
+    // One miss is most often a leaf in code that is otherwise known.
+    const struct sample_record *record = collector->sample->record;
+    if ((collector->has_missed_rule || !mapping->object->has_facts) &&
+        !(record->flags & SAMPLE_COMPAT)) {
+        place.words = (const void *)collector->sample->stack;
+        place.word_count = record->parts[0].chunks * STACK_CHUNK_SIZE / sizeof(*place.words);
+        place.address_mask = arch_of_task(false)->address_mask;
+    }
+    collector->has_missed_rule = true;
+    return rule_source_ask(collector->rules, &place, offset);
+}
+
 static struct cached_rule find_rule(void *context, struct mapping *mapping, uint64_t offset)
 {
     struct collector *collector = context;
     struct object *object = open_file(collector, mapping);
-    return object ? rule_source_find(collector->rules, object, mapping->backing->path,
-                                     collector->process->pid, offset)
-                  : (struct cached_rule){0};
+    if (!object)
+        return (struct cached_rule){0};
+    struct cached_rule found = rule_source_cached(collector->rules, object, offset);
+    return found.rule ? found : ask_for_rule(collector, mapping, offset);
 }
 
 // A 32-bit vdso can be read only from a live process, which may be gone by its first sample there.
@@ -247,7 +272,8 @@ static void take_sample(void *context, const struct sample *sample)
         collector->counts.losses[LOSS_OVERLOAD]++;
         return;
     }
-    collector->time = record->time;
+    collector->sample = sample;
+    collector->has_missed_rule = false;
     collector->process = tracker_process_of(&collector->tracker, record);
     struct process_notes *notes =
         process_notes_of(collector->process, record, &collector->excluded_comms);

@@ -221,7 +221,8 @@ static int start(struct recorder *recorder, const struct recorder_settings *sett
             namer_new(&(struct namer_options){.level = settings->symbols,
                                               .debug_dirs = &settings->debug_dirs,
                                               .debuginfod_urls = &settings->debuginfod_urls,
-                                              .waits_for_downloads = !settings->continuous});
+                                              .waits_for_downloads = !settings->continuous,
+                                              .scale = recorder_cache_scale(settings)});
     recorder->collector = collector_new(settings, recorder->kernel_namer, error);
     struct source *source = recorder->collector ? open_source(settings, error) : NULL;
     if (!source)

@@ -1,6 +1,18 @@
 #include "recorder/settings.h"
 
+#include <unistd.h>
+
 #include "base/text.h"
+
+// About 26 CPUs at the daemon's default frequency.
+#define SAMPLES_A_SECOND_PER_SCALE 490
+#define MAX_SCALE 16
+
+size_t recorder_cache_scale(const struct recorder_settings *settings)
+{
+    size_t rate = settings->frequency * MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
+    return settings->continuous ? MIN(howmany(rate, SAMPLES_A_SECOND_PER_SCALE), MAX_SCALE) : 1;
+}
 
 int recorder_check_label(const char *text, struct error *error)
 {

@@ -37,6 +37,9 @@ struct recorder_settings {
     bool continuous;
 };
 
+// The factor for the bounds of caches: a daemon that takes more samples meets more code.
+size_t recorder_cache_scale(const struct recorder_settings *settings);
+
 int recorder_check_label(const char *text, struct error *error);
 
 // The rows of an option table that fill a `struct recorder_settings` at `base`.

@@ -3,8 +3,8 @@
 #include "base/intern.h"
 #include "base/u64map.h"
 
-// 2 MiB of ranges. An hour of clang++ needs about a third of that.
-#define MAX_RANGES (128 * 1024)
+// 2 MiB of ranges, at a scale of 1. An hour of clang++ needs about a third of that.
+#define MAX_RANGES (128 * KIB)
 // Real code has a few thousand distinct rules of under 100 bytes.
 #define MAX_RULE_BYTES (2 * MIB)
 #define MAX_RANGE_LENGTH (1U << 30)
@@ -24,14 +24,16 @@ struct file_rules {
 struct rule_cache {
     struct u64map files;
     struct intern rules;
-    size_t range_count;
+    size_t range_count, max_ranges;
     uint64_t clock;
     uint64_t evict_before;
 };
 
-struct rule_cache *rule_cache_new(void)
+struct rule_cache *rule_cache_new(size_t scale)
 {
-    return NEW(struct rule_cache);
+    struct rule_cache *cache = NEW(struct rule_cache);
+    cache->max_ranges = MAX_RANGES * scale;
+    return cache;
 }
 
 static bool drop_if_old(void *value, void *context)
@@ -66,9 +68,9 @@ static void make_room(struct rule_cache *cache)
         evict(cache, cache->clock + 1);
         intern_free(&cache->rules);
     }
-    if (cache->range_count < MAX_RANGES)
+    if (cache->range_count < cache->max_ranges)
         return;
-    for (uint64_t age = cache->clock / 2; cache->range_count > MAX_RANGES * 3 / 4; age /= 2)
+    for (uint64_t age = cache->clock / 2; cache->range_count > cache->max_ranges * 3 / 4; age /= 2)
         evict(cache, cache->clock + 1 - age);
 }
 

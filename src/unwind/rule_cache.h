@@ -11,7 +11,8 @@ struct cached_rule {
     bool cannot_return_here; // the next offset is no return address
 };
 
-struct rule_cache *rule_cache_new(void);
+// `scale` multiplies its bound.
+struct rule_cache *rule_cache_new(size_t scale);
 void rule_cache_free(struct rule_cache *cache);
 
 struct cached_rule rule_cache_find(struct rule_cache *cache, uint64_t object_id, uint64_t offset);

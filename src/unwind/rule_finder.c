@@ -125,6 +125,11 @@ static void find_in_code(struct rule_finder *finder, uint64_t address, uint64_t 
     finder->arch->rule_from_code(&code, draft);
 }
 
+bool rule_finder_is_call_end(const struct rule_finder *finder, uint64_t offset)
+{
+    return finder->arch && finder->arch->follows_call(reader_at(&finder->file->image, offset + 1));
+}
+
 void rule_finder_find(struct rule_finder *finder, uint64_t offset, struct rule_draft *draft)
 {
     uint64_t address;

@@ -19,3 +19,5 @@ const struct elf_file *rule_finder_file(const struct rule_finder *finder);
 struct object_facts rule_finder_facts(const struct rule_finder *finder);
 // Always gives a rule whose range holds the offset, if only RULE_NONE.
 void rule_finder_find(struct rule_finder *finder, uint64_t offset, struct rule_draft *draft);
+// Whether the byte at this offset looks like the last one of a call instruction.
+bool rule_finder_is_call_end(const struct rule_finder *finder, uint64_t offset);

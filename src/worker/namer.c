@@ -4,7 +4,7 @@
 #include "worker/name_cache.h"
 #include "worker/worker.h"
 
-// Room for about 20,000 functions, or as many addresses with their inlined calls.
+// Room for about 20,000 functions, or as many addresses with their inlined calls, at a scale of 1.
 #define CACHE_BUDGET (4 * MIB)
 // Gigabytes of DWARF take seconds to inflate and index; a symbol table takes milliseconds.
 #define LINES_TIMEOUT (20 * SECOND)
@@ -43,7 +43,7 @@ struct namer *namer_new(const struct namer_options *options)
     namer->supply = debug_supply_new(
         &(struct debug_supply_options){options->debug_dirs, options->debuginfod_urls,
                                        .waits_for_downloads = options->waits_for_downloads});
-    namer->cache.budget = CACHE_BUDGET;
+    namer->cache.budget = CACHE_BUDGET * MAX(options->scale, 1);
     return namer;
 }
 

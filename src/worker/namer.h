@@ -17,6 +17,7 @@ struct namer_options {
     const string_list *debug_dirs;
     const string_list *debuginfod_urls; // may be NULL
     bool waits_for_downloads;           // otherwise names improve once a download has come
+    size_t scale;                       // multiplies the bound of the cache; 0 counts as 1
 };
 
 // The file behind a mapping.

@@ -66,23 +66,47 @@ static struct rule_finder *find_file(parsed_files *files, uint64_t object_id, in
     return finder;
 }
 
-static void look_up(parsed_files *files, const struct buffer *message, int fd, struct buffer *out)
+static void put_symbols(struct rule_finder *finder, struct reader *input, struct buffer *out)
 {
-    struct reader reader = reader_of(message->data, message->size);
-    const struct unwind_request *request = reader_bytes(&reader, sizeof(*request));
     const char *names[MAX_LOOKUP_NAMES];
     size_t count = 0;
-    while (reader_left(&reader) && count < MAX_LOOKUP_NAMES)
-        names[count++] = reader_string(&reader);
-    struct error error = {0};
+    while (reader_left(input) && count < MAX_LOOKUP_NAMES)
+        names[count++] = reader_string(input);
     AUTO_FREE struct symbol_lookup *lookup = xcalloc(1, symbol_lookup_size(count));
-    struct rule_finder *finder = find_file(files, request->object_id, fd, &error);
     if (finder) {
         symbol_lookup_fill(lookup, rule_finder_file(finder), names, count);
         elf_file_release_pages(rule_finder_file(finder));
     }
-    if (finder ? file_stamp_holds(fd, &request->stamp) : error.code == ENOEXEC)
-        buffer_append(out, lookup, symbol_lookup_size(count));
+    buffer_append(out, lookup, symbol_lookup_size(count));
+}
+
+static void put_guessed_rules(struct rule_finder *finder, struct reader *guesses,
+                              const struct rule_draft *wanted, struct buffer *out)
+{
+    struct rule_draft draft;
+    for (uint64_t covered = 0; reader_left(guesses);) {
+        uint64_t offset = reader_u64(guesses);
+        if (offset < covered || (wanted->start <= offset && offset < wanted->end) ||
+            !rule_finder_is_call_end(finder, offset))
+            continue;
+        rule_finder_find(finder, offset, &draft);
+        unwind_reply_add_rule(out, offset, &draft);
+        covered = draft.end;
+    }
+}
+
+static void put_rules(struct rule_finder *finder, uint64_t offset, struct reader *guesses,
+                      struct buffer *out)
+{
+    struct object_facts facts = finder ? rule_finder_facts(finder) : (struct object_facts){0};
+    buffer_append(out, &facts, sizeof(facts));
+    // A file that is not ELF, such as a JIT's memfd, has no rule anywhere.
+    struct rule_draft wanted = {.end = UINT64_MAX, .ends_in_call = true};
+    if (finder) {
+        rule_finder_find(finder, offset, &wanted);
+        put_guessed_rules(finder, guesses, &wanted, out);
+    }
+    unwind_reply_add_rule(out, offset, &wanted);
 }
 
 static void limit_mapped_pages(struct unwind_state *state)
@@ -100,24 +124,18 @@ static void answer(void *context, const struct buffer *message, int fd, struct b
 {
     struct unwind_state *state = context;
     limit_mapped_pages(state);
-    const struct unwind_request *request = (const void *)message->data;
-    if (message->size > sizeof(*request))
-        look_up(&state->files, message, fd, out);
-    if (message->size != sizeof(*request))
+    struct reader input = reader_of(message->data, message->size);
+    struct unwind_request request;
+    if (!reader_copy(&input, &request, sizeof(request)))
         return;
     struct error error = {0};
-    struct unwind_reply reply = {0};
-    // A file that is not ELF, such as a JIT's memfd, has no rule anywhere.
-    struct rule_draft draft = {.end = UINT64_MAX, .ends_in_call = true};
-    struct rule_finder *finder = find_file(&state->files, request->object_id, fd, &error);
-    if (finder) {
-        reply.facts = rule_finder_facts(finder);
-        rule_finder_find(finder, request->offset, &draft);
-    }
-    if (finder ? file_stamp_holds(fd, &request->stamp) : error.code == ENOEXEC)
-        buffer_append(out, &reply,
-                      offsetof(struct unwind_reply, packed) +
-                          rule_draft_pack(&draft, &reply.packed));
+    struct rule_finder *finder = find_file(&state->files, request.object_id, fd, &error);
+    if (request.question == ASK_SYMBOLS)
+        put_symbols(finder, &input, out);
+    else
+        put_rules(finder, request.offset, &input, out);
+    if (finder ? !file_stamp_holds(fd, &request.stamp) : error.code != ENOEXEC)
+        buffer_truncate(out, 0);
 }
 
 const struct worker_kind unwind_worker = {

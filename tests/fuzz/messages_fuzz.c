@@ -6,6 +6,7 @@
 #include "probe/sites.h"
 #include "sample/sideband_record.h"
 #include "worker/name_cache.h"
+#include "worker/unwind_protocol.h"
 
 #define SECRET "hunter2"
 
@@ -29,6 +30,18 @@ static void read_names(struct reader input)
         REQUIRE(named_file_find(file, range->start + range->size - 1) == range);
         named_file_apply(file, range, profile, profile_add_location(profile, 0, range->start));
     }
+}
+
+static void read_rules(struct reader input)
+{
+    struct rule_cache *cache = rule_cache_new(1);
+    struct object object = {.id = 1};
+    REQUIRE(unwind_reply_take(input, &object, cache) == object.has_facts);
+    for (uint64_t offset = 0; offset < 64; offset++) {
+        const struct rule *rule = rule_cache_find(cache, object.id, offset).rule;
+        REQUIRE(!rule || rule_is_valid(rule, rule_size(rule)));
+    }
+    rule_cache_free(cache);
 }
 
 static void read_probe_sites(struct reader input)
@@ -61,8 +74,8 @@ static void read_backend_answer(struct reader input)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static void (*const readers[])(struct reader input) = {read_sideband_record, read_names,
-                                                           read_probe_sites, read_backend_answer};
+    static void (*const readers[])(struct reader input) = {
+        read_sideband_record, read_names, read_probe_sites, read_backend_answer, read_rules};
     if (size)
         readers[data[0] % ARRAY_SIZE(readers)](reader_of(data + 1, size - 1));
     return 0;

@@ -50,7 +50,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct u64map backings = {0};
     struct address_space *space = map_code(&backings);
     struct unwind_input walk = {.space = space, .find_rule = find_rule};
-    walk.context = rule_cache_new();
+    walk.context = rule_cache_new(1);
     walk.arch = architectures[reader_u8(&input) % ARRAY_SIZE(architectures)];
     walk.entry = reader_u8(&input) % (STARTING_BY_CLONE + 1);
     read_rules(&input, walk.context);

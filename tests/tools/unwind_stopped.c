@@ -83,7 +83,7 @@ int main(void)
     session.processes = process_table_new(free);
     session.errands = errand_runner_new();
     session.files = file_finder_new(session.processes, session.errands);
-    session.rules = rule_cache_new();
+    session.rules = rule_cache_new(1);
     char line[1024];
     while (fgets(line, sizeof(line), stdin))
         answer(&session, line);

@@ -66,7 +66,7 @@ static void an_expression_fails_on_what_it_cannot_know(UNUSED void **state)
 
 static void the_cache_stays_bounded_and_keeps_the_file_in_use(UNUSED void **state)
 {
-    struct rule_cache *cache = rule_cache_new();
+    struct rule_cache *cache = rule_cache_new(1);
     struct packed_rule packed = {.start = 10, .end = 20, .rule.kind = RULE_ROOT};
     rule_cache_add(cache, 1, 15, &packed);
     for (uint64_t i = 0; i < 300000; i++) {

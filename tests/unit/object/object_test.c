@@ -1,0 +1,45 @@
+#include "object/object.h"
+
+#include <sys/resource.h>
+
+#include "unit.h"
+
+static struct object *add(struct object_cache *cache, uint64_t number)
+{
+    struct object_identity identity = {.inode = number};
+    return object_cache_add(cache, &identity, open_file_from_bytes("x", 1), number);
+}
+
+// Returns how many of a thousand files stay open.
+static size_t fill_under_limit(rlim_t descriptors)
+{
+    struct rlimit limit;
+    assert_int_equal(getrlimit(RLIMIT_NOFILE, &limit), 0);
+    limit.rlim_cur = descriptors;
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &limit), 0);
+    struct object_cache *cache = object_cache_new();
+    struct object *busy = add(cache, 0), *newest = NULL;
+    for (uint64_t number = 1; number < 1000; number++) {
+        busy->last_used = number;
+        newest = add(cache, number);
+    }
+    assert_non_null(busy->file);
+    assert_non_null(newest->file);
+    size_t open = object_cache_open_count(cache);
+    object_cache_free(cache);
+    return open;
+}
+
+static void the_limit_of_descriptors_decides_how_many_files_stay_open(UNUSED void **state)
+{
+    assert_in_range(fill_under_limit(1024), 256, 384);
+    assert_in_range(fill_under_limit(4096), 385, 512);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_limit_of_descriptors_decides_how_many_files_stay_open),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
