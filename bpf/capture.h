@@ -109,7 +109,7 @@ static __always_inline struct task_struct *eldest_in_cgroups(struct task_struct 
     return task;
 }
 
-// Not static, so that the verifier checks it once. Only cgroup v1 needs it.
+// Not static, so that the verifier checks it once.
 __u64 find_cgroup_elder(void);
 __noinline __u64 find_cgroup_elder(void)
 {
@@ -124,7 +124,7 @@ static __noinline void describe_task(struct sample_record *record, struct task_s
     record->tid = visible_id(task);
     record->cgroup_id =
         is_other ? BPF_CORE_READ(task, cgroups, dfl_cgrp, kn, id) : bpf_get_current_cgroup_id();
-    __u64 elder = is_other ? 0 : find_cgroup_elder();
+    __u64 elder = is_other || !config.has_cgroup_v1 ? 0 : find_cgroup_elder();
     record->cgroup_elder = elder;
     record->cgroup_set = elder >> 32;
     record->mount_namespace = BPF_CORE_READ(task, nsproxy, mnt_ns, ns.inum);

@@ -15,7 +15,8 @@ enum wait_state {
 
 struct off_cpu_shared {
     __u64 scheduler_start, scheduler_end; // of the kernel's code; 0 if that is hidden
-    __u8 has_skipped, has_lost_notes;
+    __u8 has_skipped;
+    __u8 must_start_over; // the next sweep drops all open waits, and captures them anew
     // About the present sweep.
     __u8 has_sweep_begun, is_starting_over, is_sweep_cut_short;
     __u64 first_sweep_time; // 0 once the waits from before the recording have all been found

@@ -37,7 +37,7 @@ static __always_inline void close_wait(__u32 thread, enum note_kind kind)
         return;
     __sync_fetch_and_and(word, ~open_bit(thread));
     if (!send_note(kind, thread, bpf_ktime_get_ns()))
-        shared.has_lost_notes = true;
+        shared.must_start_over = true;
 }
 
 static __always_inline bool is_no_wait(unsigned int state)
@@ -150,7 +150,7 @@ static __always_inline void sweep_task(struct task_struct *task)
         *(volatile unsigned long *)&task->nvcsw + *(volatile unsigned long *)&task->nivcsw !=
             switches) {
         if (!send_note(NOTE_CANCEL, thread, 0))
-            shared.has_lost_notes = true;
+            shared.must_start_over = true;
         __sync_fetch_and_and(word, ~open_bit(thread));
         skip_wait();
     } else if (state && !*(volatile unsigned int *)&task->__state) {
@@ -166,7 +166,7 @@ int sweep_tasks(struct bpf_iter__task *context)
         shared.has_sweep_begun = true;
         if (!send_note(shared.is_starting_over ? NOTE_CANCEL_ALL : NOTE_CERTAIN, 0,
                        bpf_ktime_get_ns()))
-            shared.has_lost_notes = true;
+            shared.must_start_over = true;
     }
     if (task)
         sweep_task(task);

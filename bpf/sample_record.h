@@ -110,6 +110,7 @@ struct capture_config {
     __u8 only_target_pids;
     __u8 filter_cgroups;
     __u8 only_included_cgroups;
+    __u8 has_cgroup_v1;
 };
 
 // Kept for each CPU.

@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "base/text.h"
 #include "process/file_finder.h"
 #include "recorder/open_samples.h"
 #include "recorder/process_notes.h"
@@ -251,13 +250,15 @@ static void await_program(struct collector *collector, struct process_notes *not
     const struct user_stack *stack = &collector->stack;
     if (notes->early_looks == MAX_EARLY_LOOKS || !stack->depth)
         return;
-    const struct backing *root = stack->frames[stack->depth - 1].mapping->backing;
-    if (!text_after(text_basename(root->path), "ld-")) {
+    const struct process *process = collector->process;
+    bool is_loading = process->thread == process->pid && stack->ending == STACK_WHOLE &&
+                      stack->frames[stack->depth - 1].mapping->backing != process->exe;
+    if (!is_loading) {
         notes->early_looks = MAX_EARLY_LOOKS;
         return;
     }
     notes->early_looks++;
-    sampler_expect(collector->tracker.sampler, collector->process->pid);
+    sampler_expect(collector->tracker.sampler, process->pid);
 }
 
 static void take_sample(void *context, const struct sample *sample)

@@ -35,8 +35,8 @@ static int sweep(struct off_cpu_source *off_cpu, struct error *error)
 {
     volatile struct off_cpu_shared *shared = &off_cpu->skeleton->bss->shared;
     uint64_t started = clock_read(CLOCK_THREAD_CPUTIME_ID);
-    shared->is_starting_over = shared->has_lost_notes;
-    shared->has_skipped = shared->has_lost_notes = false;
+    shared->is_starting_over = shared->must_start_over;
+    shared->has_skipped = shared->must_start_over = false;
     shared->has_sweep_begun = shared->is_sweep_cut_short = false;
     AUTO_CLOSE int iterator = bpf_iter_create(bpf_link__fd(off_cpu->skeleton->links.sweep_tasks));
     // The program writes nothing, so a read returns when it has seen all threads, or a million.
@@ -65,7 +65,7 @@ static void repeat_for_interpreters(struct off_cpu_source *off_cpu)
     off_cpu->may_lack_heap_frames = false;
     int plans = bpf_map__fd(off_cpu->skeleton->maps.heap_plans);
     if (bpf_map_get_next_key(plans, NULL, &(uint32_t){0}) == 0 && sweep(off_cpu, NULL) == 0)
-        off_cpu->skeleton->bss->shared.has_lost_notes = true;
+        off_cpu->skeleton->bss->shared.must_start_over = true;
 }
 
 static void tend(struct source *source, uint64_t now)
@@ -75,7 +75,7 @@ static void tend(struct source *source, uint64_t now)
     struct error error;
     if (off_cpu->may_lack_heap_frames && !shared->is_sweep_cut_short)
         repeat_for_interpreters(off_cpu);
-    bool is_due = shared->is_sweep_cut_short || shared->has_lost_notes ||
+    bool is_due = shared->is_sweep_cut_short || shared->must_start_over ||
                   (shared->has_skipped && now >= off_cpu->next_sweep);
     if (is_due && sweep(off_cpu, &error) < 0)
         log_once(&off_cpu->said_failure, "%s", error.text);

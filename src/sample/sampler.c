@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/reader.h"
+#include "base/text.h"
 #include "sample/cgroup_filter.h"
 #include "sample/host.h"
 
@@ -257,6 +258,7 @@ static int load_programs(struct sampler *sampler, const struct sampler_options *
         .only_target_pids = options->pid_count > 0,
         .filter_cgroups = options->cgroups->count || options->excluded_cgroups->count,
         .only_included_cgroups = options->cgroups->count > 0,
+        .has_cgroup_v1 = !text_equal(cgroup_v2_root(), "/sys/fs/cgroup"),
     };
     if (host_pid_namespace(&config.pid_namespace, error) < 0)
         return -ENOENT;

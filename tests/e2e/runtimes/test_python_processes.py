@@ -6,6 +6,7 @@ import subprocess
 import pytest
 from python_stacks import KNOWN, LINES, bare_names, has_whole_python_stack, python_frames
 
+from support.daemon import Daemon, Host
 from support.pprof import read_profile
 from support.profd import OWN_PID_NAMESPACE, profd
 from support.pythons import python_program
@@ -49,8 +50,11 @@ def test_perf_trampolines_neither_cut_nor_double_a_stack(version, tmp_path):
 def test_an_interpreter_is_recognized_long_before_the_next_drain(tmp_path):
     """Its first samples are in the dynamic loader, which has many libraries to bind."""
     slow_start = "LD_BIND_NOW=1", "LD_PRELOAD=libLLVM-14.so.1"
-    profile = record(tmp_path, "env", *slow_start, python_program("debian"), KNOWN, 0.15, "chain")
-    assert profile.total(where=lambda sample: "spin" in sample.names) >= 40
+    with Host() as host:
+        daemon = Daemon(host, tmp_path, interval="1m", frequency=49)
+        host.run("env", *slow_start, python_program("debian"), KNOWN, 0.8, "chain")
+        daemon.stop()
+        assert sum(sample.values[0] for sample in daemon.samples("spin")) >= 15
 
 
 def test_a_program_that_is_only_called_python_is_left_alone(tmp_path):
