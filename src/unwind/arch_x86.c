@@ -36,7 +36,9 @@ static const uint8_t saved_32[] = {AX, CX, DX, BX, SP, BP, SI, DI, IP};
 
 #define PUSH_BP 0x55
 #define POP_BP 0x5d
+#define MOV 0x89 // or 0x8b, the other way
 #define RET 0xc3
+#define CALL 0xe8
 #define LEAVE 0xc9
 #define PLT_ENTRY_SIZE 16
 // Compilers schedule a few other instructions into a prologue or an epilogue.
@@ -99,7 +101,7 @@ static bool follows_call(struct reader code)
         if (indirect_length(&code, code.position - length, 2) == length)
             return true;
     }
-    return byte_at(&code, code.position - 5) == 0xe8;
+    return byte_at(&code, code.position - 5) == CALL;
 }
 
 static size_t skip_branch_target_mark(const struct reader *code, size_t position)
@@ -139,13 +141,43 @@ static void rule_in_stub(const struct arch *arch, const struct bare_code *code,
     return_address_above(arch, pushed, draft);
 }
 
+// The same byte is the operand of a move between %ebx and a local variable.
+static bool may_restore_bp(const struct reader *bytes, size_t at)
+{
+    bool is_operand = (byte_at(bytes, at - 1) & ~2) == MOV && byte_at(bytes, at + 1) % 4 == 0;
+    return (byte_at(bytes, at) == POP_BP && !is_operand) || byte_at(bytes, at) == LEAVE;
+}
+
 static bool has_recent_epilogue(const struct reader *bytes, size_t body)
 {
     for (size_t at = bytes->position; at > body && bytes->position - at < SCHEDULING_SLACK; at--) {
-        if (byte_at(bytes, at - 1) == POP_BP || byte_at(bytes, at - 1) == LEAVE)
+        bool has_returned = at < bytes->position && byte_at(bytes, at) == RET;
+        if (!has_returned && may_restore_bp(bytes, at - 1))
             return true;
     }
     return false;
+}
+
+// i386 code learns its own address from a call of this: mov (%esp), %REGISTER; ret.
+static bool is_pc_thunk(const struct reader *bytes, size_t at)
+{
+    return byte_at(bytes, at) == 0x8b && (byte_at(bytes, at + 1) & 0xc7) == 0x04 &&
+           HAS_BYTES(bytes, at + 2, "\x24\xc3");
+}
+
+// That call, and an addition to its result, can come before the prologue, as in the vdso.
+static size_t skip_pc_thunk_call(const struct reader *bytes, size_t at)
+{
+    struct reader call = reader_at(bytes, at);
+    if (reader_u8(&call) != CALL)
+        return at;
+    int32_t distance = reader_u32(&call);
+    if (!is_pc_thunk(bytes, call.position + distance))
+        return at;
+    bool adds_to_ax = byte_at(bytes, call.position) == 0x05;
+    bool adds_to_other = HAS_BYTES(bytes, call.position, "\x81\xc1") ||
+                         HAS_BYTES(bytes, call.position, "\x81\xc2");
+    return call.position + (adds_to_ax ? 5 : adds_to_other ? 6 : 0);
 }
 
 // Recognizes a function that starts with `push %rbp` and `mov %rsp,%rbp`.
@@ -153,7 +185,9 @@ static void rule_in_function(const struct arch *arch, const struct bare_code *co
                              bool may_be_in_call, struct rule_draft *draft)
 {
     const struct reader *bytes = &code->bytes;
-    size_t push = skip_branch_target_mark(bytes, code->function_start), move = push + 1;
+    size_t push = skip_branch_target_mark(bytes, code->function_start);
+    push = arch == &arch_i386 ? skip_pc_thunk_call(bytes, push) : push;
+    size_t move = push + 1;
     if (bytes->position <= push) {
         return_address_above(arch, 0, draft);
         return;
@@ -219,7 +253,10 @@ static void rule_from_code_64(const struct bare_code *code, struct rule_draft *d
 
 static void rule_from_code_32(const struct bare_code *code, struct rule_draft *draft)
 {
-    rule_from_code(&arch_i386, code, draft);
+    if (is_pc_thunk(&code->bytes, code->bytes.position))
+        return_address_above(&arch_i386, 0, draft);
+    else
+        rule_from_code(&arch_i386, code, draft);
 }
 
 const struct arch arch_x86_64 = {

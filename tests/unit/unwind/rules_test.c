@@ -7,14 +7,19 @@
 
 #define STACK 0x10000
 
-static struct rule_draft rule_at(const char *code, size_t size, size_t position, bool is_stub)
+static struct rule_draft rule_for(const struct arch *arch, const char *code, size_t size, size_t position, bool is_stub)
 {
     struct bare_code bare = {.bytes = {(const uint8_t *)code, size, position, false},
                              .function_start = is_stub ? SIZE_MAX : 0,
                              .stubs_start = is_stub ? 0 : SIZE_MAX};
     struct rule_draft draft = {0};
-    arch_x86_64.rule_from_code(&bare, &draft);
+    arch->rule_from_code(&bare, &draft);
     return draft;
+}
+
+static struct rule_draft rule_at(const char *code, size_t size, size_t position, bool is_stub)
+{
+    return rule_for(&arch_x86_64, code, size, position, is_stub);
 }
 
 static void each_push_in_a_plt_moves_the_return_address(UNUSED void **state)
@@ -35,6 +40,24 @@ static void a_frame_pointer_is_trusted_only_between_prologue_and_epilogue(UNUSED
     assert_int_equal(rule_at(code, sizeof(code), 4, false).steps[0].base, arch_x86_64.fp);
     assert_int_equal(rule_at(code, sizeof(code), 6, false).rule.kind, RULE_NONE);
     assert_int_equal(rule_at(code, sizeof(code), 7, false).steps[0].offset, 8);
+}
+
+// As the vdso of Debian's kernels does.
+static void an_i386_function_may_find_its_address_before_its_prologue(UNUSED void **state)
+{
+    static const char code[] = "\xe8\x10\0\0\0\x05\0\0\0\0" // call thunk; add $0, %eax
+                               "\x55\x89\xe5\x8b\x5d\xd8"       // prologue; mov -40(%ebp), %ebx
+                               "\x90\x5d\xc3\x90\x90"           // nop; epilogue; more of the body
+                               "\x8b\x04\x24\xc3";              // the thunk
+    const uint8_t sp = arch_i386.sp, fp = arch_i386.fp;
+    const int expected[][3] = {{4, sp, 4},  {5, sp, 4},  {11, sp, 8}, {16, fp, 8},
+                               {18, sp, 4}, {19, fp, 8}, {21, sp, 4}};
+    for (size_t i = 0; i < ARRAY_SIZE(expected); i++) {
+        struct rule_draft draft = rule_for(&arch_i386, code, sizeof(code), expected[i][0], false);
+        assert_int_equal(draft.rule.kind, RULE_STEPS);
+        assert_int_equal(draft.steps[0].base, expected[i][1]);
+        assert_int_equal(draft.steps[0].offset, expected[i][2]);
+    }
 }
 
 static void a_hole_in_the_stack_is_unknown_and_not_zero(UNUSED void **state)
@@ -86,6 +109,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_push_in_a_plt_moves_the_return_address),
         cmocka_unit_test(a_frame_pointer_is_trusted_only_between_prologue_and_epilogue),
+        cmocka_unit_test(an_i386_function_may_find_its_address_before_its_prologue),
         cmocka_unit_test(a_hole_in_the_stack_is_unknown_and_not_zero),
         cmocka_unit_test(an_expression_fails_on_what_it_cannot_know),
         cmocka_unit_test(the_cache_stays_bounded_and_keeps_the_file_in_use),
