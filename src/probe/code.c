@@ -195,3 +195,10 @@ struct frame_rule code_boundary_frame_rule(const struct code *code)
     uint16_t machine = code->file->header.e_machine;
     return (struct frame_rule){FRAME_FROM_SP, machine == EM_X86_64 ? 8 : machine == EM_386 ? 4 : 0};
 }
+
+bool code_has_frame(const struct code *code, uint64_t address)
+{
+    struct frame_rule rule = code_frame_rule(code, address),
+                      boundary = code_boundary_frame_rule(code);
+    return rule.base != FRAME_UNKNOWN && memcmp(&rule, &boundary, sizeof(rule)) != 0;
+}

@@ -49,3 +49,5 @@ void code_symbol_ranges(const struct code *code, const struct code_symbol *symbo
 struct frame_rule code_frame_rule(const struct code *code, uint64_t address);
 // The same at a function's first instruction, its returns and its tail calls.
 struct frame_rule code_boundary_frame_rule(const struct code *code);
+// Whether the CFI says that a function has something on the stack here.
+bool code_has_frame(const struct code *code, uint64_t address);

@@ -155,7 +155,7 @@ static void add_exits(struct trace *trace, const struct code *code, uint32_t nod
     if (from->leaves && is_own)
         site_add_departure(trace->site, code, trace->flow, node);
     else if (from->leaves)
-        site_add_point(trace->site, code, trace->flow, node, POINT_LAST_EXIT);
+        site_add_last_exit(trace->site, code, trace->flow, node);
     if (from->is_guessed)
         site_add_doubt(trace->site, DOUBT_UNDECODED);
     VEC_FOREACH (next, &from->successors) {

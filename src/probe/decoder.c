@@ -147,6 +147,33 @@ static void describe_x86(const cs_insn *decoded, struct instruction *out)
     }
 }
 
+// Of a ModRM byte with its index and displacement.
+static uint32_t x86_operand_size(struct reader code)
+{
+    uint8_t modrm = reader_u8(&code), mode = modrm >> 6;
+    bool has_index = mode != 3 && (modrm & 7) == 4;
+    uint8_t base = (has_index ? reader_u8(&code) : modrm) & 7;
+    return 1 + has_index + (mode == 1 ? 1 : mode == 2 || (mode == 0 && base == 5) ? 4 : 0);
+}
+
+// Capstone 4 takes the rounding mode of an EVEX instruction for a byte of its own, and leaves out
+// the operands of ud1. A probe inside the next instruction would corrupt the program.
+static void x86_correct(const cs_insn *decoded, struct reader code, struct instruction *out)
+{
+    static const uint8_t with_immediate[] = {0x70, 0x71, 0x72, 0x73, 0xc2, 0xc4, 0xc5, 0xc6};
+    const uint8_t *bytes = decoded->bytes;
+    if (text_equal(decoded->mnemonic, "ud2b")) {
+        out->size += x86_operand_size(reader_at(&code, code.position + out->size));
+        out->kind = INSTRUCTION_STOP;
+        out->is_probeable = false;
+    } else if (bytes[0] == 0x62 && decoded->mnemonic[0] == 'v') {
+        uint8_t map = bytes[1] & 7;
+        out->size =
+            5 + x86_operand_size(reader_at(&code, code.position + 5)) +
+            (map == 3 || (map == 1 && memchr(with_immediate, bytes[4], sizeof(with_immediate))));
+    }
+}
+
 static enum instruction_kind arm64_kind(const cs_insn *decoded)
 {
     switch (decoded->id) {
@@ -180,32 +207,46 @@ static void describe_arm64(const cs_insn *decoded, struct instruction *out)
     const char *name = decoded->mnemonic;
     out->kind = arm64_kind(decoded);
     bool is_exclusive = (text_after(name, "ld") || text_after(name, "st")) && strchr(name, 'x');
-    out->is_probeable = out->kind != INSTRUCTION_STOP && !is_exclusive &&
+    out->loads_exclusive = is_exclusive && name[0] == 'l';
+    out->stores_exclusive = is_exclusive && name[0] == 's';
+    bool loads_literal = (decoded->bytes[3] & 0x3b) == 0x18;
+    out->is_probeable = out->kind != INSTRUCTION_STOP && !is_exclusive && !loads_literal &&
                         decoded->id != ARM64_INS_SVC && decoded->id != ARM64_INS_MSR &&
                         decoded->id != ARM64_INS_MRS && decoded->id != ARM64_INS_HINT;
     out->writes_memory = text_after(name, "st") && !strstr(decoded->op_str, "[sp");
     out->is_vector = decoded->op_str[0] == 'v' || decoded->op_str[0] == 'q';
-    if (out->kind != INSTRUCTION_PLAIN && out->kind != INSTRUCTION_STOP && arm64->op_count &&
-        arm64->operands[arm64->op_count - 1].type == ARM64_OP_IMM)
+    bool has_target = decoded->id == ARM64_INS_ADR ||
+                      (out->kind != INSTRUCTION_PLAIN && out->kind != INSTRUCTION_STOP);
+    if (has_target && arm64->op_count && arm64->operands[arm64->op_count - 1].type == ARM64_OP_IMM)
         out->target = arm64->operands[arm64->op_count - 1].imm;
+}
+
+// Capstone 4 lacks the instructions of ARMv8.1 and later.
+static bool describe_newer_arm64(struct reader code, struct instruction *out)
+{
+    const uint32_t retaa = 0xd65f0bff, key_b = 0x400;
+    out->size = 4;
+    if ((reader_u32(&code) & ~key_b) == retaa)
+        out->kind = INSTRUCTION_RETURN;
+    return !code.failed;
 }
 
 bool decoder_read(struct decoder *decoder, struct reader code, uint64_t address,
                   struct instruction *out)
 {
-    size_t size = reader_left(&code);
-    const uint8_t *bytes = reader_bytes(&code, size);
+    struct reader rest = code;
+    size_t size = reader_left(&rest);
+    const uint8_t *bytes = reader_bytes(&rest, size);
     *out = (struct instruction){.address = address};
     if (!bytes ||
-        !decoder->cs_disasm_iter(decoder->handle, &bytes, &size, &address, decoder->decoded)) {
-        // Every arm64 instruction has this size; Capstone 4 lacks those of ARMv8.1 and later.
-        out->size = 4;
-        return decoder->machine == EM_AARCH64 && size >= out->size;
-    }
+        !decoder->cs_disasm_iter(decoder->handle, &bytes, &size, &address, decoder->decoded))
+        return decoder->machine == EM_AARCH64 && describe_newer_arm64(code, out);
     out->size = decoder->decoded->size;
-    if (decoder->machine == EM_AARCH64)
+    if (decoder->machine == EM_AARCH64) {
         describe_arm64(decoder->decoded, out);
-    else
+    } else {
         describe_x86(decoder->decoded, out);
-    return true;
+        x86_correct(decoder->decoded, code, out);
+    }
+    return out->size <= reader_left(&code);
 }

@@ -24,6 +24,7 @@ struct instruction {
     bool is_probeable;
     bool writes_memory;
     bool is_vector;
+    bool loads_exclusive, stores_exclusive; // on arm64, the two ends of an atomic sequence
 };
 
 struct decoder;

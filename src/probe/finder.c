@@ -52,7 +52,8 @@ static int explain_absence(const struct probe_sites *sites, const struct name_ma
         nearest.size ? xasprintf("; did you mean %s?", nearest.data) : xstrdup("");
     const char *cure = text_ends_with(match->wanted, ")")
                            ? " (leave out the parameters)"
-                           : " (if it is a library's, probe that file)";
+                           : " (if it is a library's, probe that file; if it is inlined, build "
+                             "with -g and without split DWARF)";
     if (sites->has_dwarf)
         return error_set(error, ENOENT, "no function '%.100s' has code%s", match->wanted,
                          nearest.size ? question : cure);
@@ -108,10 +109,13 @@ int probe_find_sites(struct elf_file *file, const struct debug_source *debug, co
     AUTO_FREE address_list functions = {0};
     if (dwarf)
         dwarf_sites_find(code, dwarf, &match, sites, &functions);
+    bool is_described = sites->list.count;
     bool is_indirect = find_in_symbols(code, &match, sites, &functions);
     vec_sort(&sites->list, compare_sites);
-    if (sites->list.count)
+    if (sites->list.count) {
+        sites->has_dwarf = is_described;
         return check_size(sites, error);
+    }
     if (is_indirect)
         return error_set(error, ENOENT,
                          "'%.100s' is chosen from several implementations when a program starts "

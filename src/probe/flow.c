@@ -4,6 +4,10 @@
 #define TABLE_SEARCH_DISTANCE 400
 #define MAX_TABLE_ROWS 4096
 #define MAX_GUESSED_EDGES 1000000
+// In instructions, as the kernel has it for kprobes.
+#define MAX_ATOMIC_LENGTH 32
+// On arm64 a switch adds a row of its table to an address that it has just taken.
+#define SWITCH_BASE_DISTANCE 4
 
 int compare_addresses(const void *a, const void *b)
 {
@@ -33,14 +37,20 @@ static uint64_t next_boundary(const struct flow_outline *outline, uint64_t addre
 static void decode_range(struct flow *flow, const struct code *code,
                          const struct flow_outline *outline, struct address_range range)
 {
+    int atomic_left = 0;
     for (uint64_t at = range.start; at < range.end && flow->nodes.count <= FLOW_MAX_NODES;) {
         struct flow_node node = {0};
         struct instruction *instruction = &node.instruction;
-        if (!code_decode(code, at, range.end, instruction)) {
-            uint64_t size = MIN(next_boundary(outline, at, range.end) - at, UINT32_MAX);
+        uint64_t size = MIN(next_boundary(outline, at, range.end) - at, UINT32_MAX);
+        if (!code_decode(code, at, range.end, instruction) || instruction->size > size) {
             *instruction = (struct instruction){at, .size = size, .kind = INSTRUCTION_UNKNOWN};
             node.is_guessed = true;
         }
+        // A trap within an atomic sequence makes it fail, and start over for ever.
+        instruction->is_probeable &= !atomic_left;
+        atomic_left = instruction->loads_exclusive    ? MAX_ATOMIC_LENGTH
+                      : instruction->stores_exclusive ? 0
+                                                      : MAX(atomic_left - 1, 0);
         at += instruction->size;
         if (instruction->kind == INSTRUCTION_CALL && is_listed(&outline->dead_ends, at))
             instruction->kind = INSTRUCTION_STOP;
@@ -129,6 +139,17 @@ static void find_orphans(const struct flow *flow, node_list *orphans)
     }
 }
 
+static bool has_switch_base(const struct flow *flow, uint32_t jump)
+{
+    for (uint32_t back = 1; back <= MIN(jump, SWITCH_BASE_DISTANCE); back++) {
+        const struct instruction *load = flow_instruction(flow, jump - back);
+        uint32_t base = load->target ? flow_node_at(flow, load->target) : NO_NODE;
+        if (load->kind == INSTRUCTION_PLAIN && base != NO_NODE && base != flow->entry)
+            return true;
+    }
+    return false;
+}
+
 static void add_indirect_edges(struct flow *flow, const struct code *code)
 {
     AUTO_FREE address_list named = {0};
@@ -147,15 +168,12 @@ static void add_indirect_edges(struct flow *flow, const struct code *code)
     }
     find_orphans(flow, &orphans);
     flow->is_incomplete = unresolved.count * orphans.count > MAX_GUESSED_EDGES;
-    struct frame_rule boundary = code_boundary_frame_rule(code);
     VEC_FOREACH (jump, &unresolved) {
         // Only with its frame taken down can a function jump to another.
         struct flow_node *node = &flow->nodes.items[*jump];
-        struct frame_rule rule = code_frame_rule(code, node->instruction.address);
-        bool is_frameless =
-            rule.base == FRAME_UNKNOWN || memcmp(&rule, &boundary, sizeof(rule)) == 0;
+        bool is_frameless = !code_has_frame(code, node->instruction.address);
         node->is_guessed = orphans.count || !is_frameless;
-        node->leaves = is_frameless;
+        node->leaves = is_frameless && !has_switch_base(flow, *jump);
         for (size_t i = 0; i < orphans.count && !flow->is_incomplete; i++)
             add_edge(flow, *jump, orphans.items[i]);
     }

@@ -27,7 +27,7 @@ struct flow {
     VEC(struct flow_node) nodes;
     VEC(struct flow_loop) loops;
     uint32_t entry;
-    bool is_incomplete; // it has too many loops to keep them all
+    bool is_incomplete; // it has too many loops, or guessed edges, to keep them all
 };
 
 // What is known about a function before it is decoded.

@@ -16,6 +16,29 @@ static uint32_t slide(const struct flow *flow, uint32_t node,
     return NO_NODE;
 }
 
+// A Go function whose stack is too small, or that is asked to yield, starts over. Its call begins
+// once it is past that check.
+static uint32_t skip_go_stack_check(const struct flow *flow)
+{
+    uint32_t start = flow->entry;
+    VEC_FOREACH (loop, &flow->loops) {
+        for (uint32_t node = flow->entry;
+             loop->head == flow->entry && node < flow->entry + GO_STACK_CHECK_LENGTH &&
+             flow_loop_contains(loop, node);
+             node++) {
+            if (flow_instruction(flow, node)->kind == INSTRUCTION_BRANCH &&
+                node + 1 < flow->nodes.count && !flow_loop_contains(loop, node + 1))
+                start = node + 1;
+        }
+    }
+    return start;
+}
+
+static uint32_t start_of_call(const struct code *code, const struct flow *flow)
+{
+    return code->is_go ? skip_go_stack_check(flow) : flow->entry;
+}
+
 static bool add_point(struct probe_site *site, const struct code *code, const struct flow *flow,
                       uint32_t node, enum point_role role)
 {
@@ -26,7 +49,8 @@ static bool add_point(struct probe_site *site, const struct code *code, const st
         return false;
     struct probe_point point = {.address = flow_instruction(flow, chosen)->address, .role = role};
     // These need no CFI, which hand-written code may lack.
-    bool is_boundary = chosen == flow->entry || flow->nodes.items[chosen].leaves;
+    bool is_boundary = chosen == flow->entry || chosen == start_of_call(code, flow) ||
+                       flow->nodes.items[chosen].leaves;
     point.frame = code_frame_rule(code, point.address);
     if (is_boundary && point.frame.base == FRAME_UNKNOWN)
         point.frame = code_boundary_frame_rule(code);
@@ -75,6 +99,25 @@ void site_finish_points(struct probe_site *site)
     }
 }
 
+bool site_add_last_exit(struct probe_site *site, const struct code *code, const struct flow *flow,
+                        uint32_t node)
+{
+    const struct instruction *instruction = flow_instruction(flow, node);
+    // A probe on a branch would also end the calls that do not take it. A jump with the frame still
+    // up leads to a cold part that has no symbol.
+    if (instruction->kind == INSTRUCTION_BRANCH ||
+        (instruction->kind == INSTRUCTION_JUMP && code_has_frame(code, instruction->address)))
+        return false;
+    site_add_point(site, code, flow, node, POINT_LAST_EXIT);
+    return true;
+}
+
+// What cannot be reached may be data, such as a table in hand-written code.
+static bool is_departure(const struct flow_node *node)
+{
+    return node->leaves && node->is_reachable;
+}
+
 static void add_departure(struct probe_site *site, const struct code *code, const struct flow *flow,
                           uint32_t node, address_list *followed);
 
@@ -101,7 +144,7 @@ static bool follow_tail_call(struct probe_site *site, const struct code *code, u
     }
     vec_push(followed, target);
     for (uint32_t i = 0; i < flow->nodes.count; i++) {
-        if (flow->nodes.items[i].leaves)
+        if (is_departure(&flow->nodes.items[i]))
             add_departure(site, code, flow, i, followed);
     }
     return true;
@@ -115,8 +158,8 @@ static void add_departure(struct probe_site *site, const struct code *code, cons
         instruction->kind == INSTRUCTION_JUMP || instruction->kind == INSTRUCTION_BRANCH;
     if (is_direct && follow_tail_call(site, code, instruction->target, followed))
         return;
-    site->has_tail_call |= instruction->kind != INSTRUCTION_RETURN;
-    site_add_point(site, code, flow, node, POINT_LAST_EXIT);
+    if (site_add_last_exit(site, code, flow, node))
+        site->has_tail_call |= instruction->kind != INSTRUCTION_RETURN;
 }
 
 void site_add_departure(struct probe_site *site, const struct code *code, const struct flow *flow,
@@ -126,34 +169,16 @@ void site_add_departure(struct probe_site *site, const struct code *code, const 
     add_departure(site, code, flow, node, &followed);
 }
 
-// A Go function whose stack is too small, or that is asked to yield, starts over. Its call begins
-// once it is past that check.
-static uint32_t skip_go_stack_check(const struct flow *flow)
-{
-    uint32_t start = flow->entry;
-    VEC_FOREACH (loop, &flow->loops) {
-        for (uint32_t node = flow->entry;
-             loop->head == flow->entry && node < flow->entry + GO_STACK_CHECK_LENGTH &&
-             flow_loop_contains(loop, node);
-             node++) {
-            if (flow_instruction(flow, node)->kind == INSTRUCTION_BRANCH &&
-                node + 1 < flow->nodes.count && !flow_loop_contains(loop, node + 1))
-                start = node + 1;
-        }
-    }
-    return start;
-}
-
 void site_add_function_points(struct probe_site *site, const struct code *code,
                               const struct flow *flow)
 {
-    uint32_t start = code->is_go ? skip_go_stack_check(flow) : flow->entry;
+    uint32_t start = start_of_call(code, flow);
     bool is_loop_head = flow_ways_in(flow, start) > 1;
     site_add_point(site, code, flow, start, is_loop_head ? POINT_GUARDED_ENTRY : POINT_ENTRY);
     AUTO_FREE address_list followed = {0};
     for (uint32_t i = 0; i < flow->nodes.count; i++) {
         const struct flow_node *node = &flow->nodes.items[i];
-        if (node->leaves)
+        if (is_departure(node))
             add_departure(site, code, flow, i, &followed);
         if (node->instruction.kind == INSTRUCTION_UNKNOWN)
             site_add_doubt(site, DOUBT_UNDECODED);

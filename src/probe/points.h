@@ -16,3 +16,6 @@ void site_add_function_points(struct probe_site *site, const struct code *code,
 // Adds the exits that follow from a node that leaves the function.
 void site_add_departure(struct probe_site *site, const struct code *code, const struct flow *flow,
                         uint32_t node);
+// At a node that leaves the function. False if a call may go on from there, so that it gets none.
+bool site_add_last_exit(struct probe_site *site, const struct code *code, const struct flow *flow,
+                        uint32_t node);

@@ -76,7 +76,7 @@ struct probe_site {
 struct probe_sites {
     VEC(struct probe_site) list;
     uint16_t machine;
-    bool has_dwarf;
+    bool has_dwarf; // that describes the function
     bool is_go;
     uint64_t kernel_text; // the address of _stext, in a kernel
 };

@@ -132,7 +132,8 @@ struct probe_target *probe_target_open(const char *spec, const string_list *debu
         (target->spec.file ? open_file : open_kernel)(target, debug_dirs, error) < 0)
         return NULL;
     if (!target->sites.has_dwarf)
-        log_message("%s has no debug information, so calls that were inlined are not seen",
+        log_message("%s has no debug information for this function, so calls that were inlined "
+                    "are not seen (build with -g, and without split DWARF)",
                     target->path);
     return TAKE_PTR(target);
 }

@@ -66,7 +66,9 @@ static struct runtime_function split_v8_name(char *text)
         return (struct runtime_function){.name = text};
     cut_number(file, &line); // that was the column
     *file++ = '\0';
-    name += *name && strchr("~^+*", *name);
+    // The tier, and since Node.js 24 whether the code is specialized to its context.
+    if (*name && strchr("~^+*", *name))
+        name += 1 + (name[1] == '\'');
     return (struct runtime_function){name, file, line, {0}};
 }
 

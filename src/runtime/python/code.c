@@ -1,5 +1,7 @@
 #include "runtime/python/code.h"
 
+#include "heap_record.h"
+
 #define CODE_UNIT_SIZE 2
 #define NO_LINE_IN_3_10 (-128)
 
@@ -17,10 +19,10 @@ static uint32_t line_in_3_9(struct reader table, uint32_t line, uint32_t instruc
     for (uint32_t start = 0; reader_left(&table) >= 2;) {
         start += reader_u8(&table);
         if (start > instruction)
-            break;
+            return line;
         line += (int8_t)reader_u8(&table);
     }
-    return line;
+    return table.size < MAX_PYTHON_LINE_TABLE ? line : 0;
 }
 
 // The same pairs, but each covers a range.

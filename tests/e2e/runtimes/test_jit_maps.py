@@ -73,6 +73,12 @@ def test_damaged_lines_cost_only_themselves(toy_jit, tmp_path):
     assert leaves_by_thread(profile, ["sound"])["sound", "sound"] >= 300
 
 
+def test_the_tiers_of_a_javascript_function_have_one_name(toy_jit, tmp_path):
+    entries = [f"JS:{mark}work /app.js:2:14" for mark in ("~", "*", "*'", "+'")]
+    profile = record(tmp_path, toy_jit, "dump", *entries, cwd=tmp_path)
+    assert {f.name for s in profile.samples for f in s.frames if f.file == "/app.js"} == {"work"}
+
+
 def test_node_has_whole_stacks_with_its_functions(tmp_path):
     flags = ["--perf-basic-prof", "--no-turbo-inlining", "--interpreted-frames-native-stack"]
     script = (
