@@ -8,27 +8,50 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 from support.guest import KERNELS, run_in_guest
+from support.profd import ROOT
 
 TIMEOUT = 12 * 3600
+# At this rate an emulated CPU seems about as fast as a real one, and a test takes that much longer.
+SLOW_CLOCK_RATE = 1 / 10
+TESTS_FAILED = 1
+# `cmake --install` writes these, and the checkout is read-only in a guest.
+MANIFESTS = [ROOT / f"build/install_manifest{part}.txt" for part in ("", "_library")]
 
 
-def run_suite(kernel, arguments):
+def run_pytest(kernel, directory, arguments, clock_rate=1):
     """Shows pytest's output as it comes, and gives its exit status."""
-    pytest = ["/usr/bin/python3", "-m", "pytest", "-q", "-p", "no:cacheprovider"]
+    pytest = ["/usr/bin/python3", "-m", "pytest", "-q", "-o", f"cache_dir={directory}/cache"]
     pytest += ["--ignore=tests/e2e/guests", "-m", "not slow", *arguments]
-    script = f'exec >>pytest.log 2>&1; cd "$CHECKOUT"; {shlex.join(pytest)}'
+    script = "exec >>pytest.log 2>&1\n"
+    for manifest in MANIFESTS:
+        manifest.touch()
+        script += f"mount --bind /dev/null {shlex.quote(str(manifest))}\n"
+    script += f'cd "$CHECKOUT"; {shlex.join(pytest)}'
     # The host's compilers and their caches serve the guest too.
     names = ["PATH", "HOME", "GOROOT", "CARGO_HOME", "RUSTUP_HOME", "JAVA_HOME"]
     env = {name: os.environ[name] for name in names if name in os.environ}
-    with tempfile.TemporaryDirectory() as directory, ThreadPoolExecutor() as pool:
-        options = dict(kernel=kernel, env=env, memory="4G", timeout=TIMEOUT, status=None)
-        guest = pool.submit(run_in_guest, script, directory, **options)
-        with open(Path(directory) / "pytest.log", "w+", errors="replace") as log:
-            while True:
-                has_ended = wait([guest], timeout=1).done
-                print(log.read(), end="", flush=True)
-                if has_ended:
-                    return guest.result().status
+    options = dict(kernel=kernel, env=env, clock_rate=clock_rate, memory="4G", timeout=TIMEOUT)
+    with (
+        open(Path(directory) / "pytest.log", "w+", errors="replace") as log,
+        ThreadPoolExecutor() as pool,
+    ):
+        guest = pool.submit(run_in_guest, script, directory, status=None, **options)
+        while True:
+            has_ended = wait([guest], timeout=1).done
+            print(log.read(), end="", flush=True)
+            if has_ended:
+                return guest.result().status
+
+
+def run_suite(kernel, arguments):
+    """Emulation is too slow for some tests that count samples. A slow clock makes up for that, but
+    would have the whole suite take hours."""
+    with tempfile.TemporaryDirectory() as directory:
+        status = run_pytest(kernel, directory, [*arguments, "--tb=line"])
+        if status != TESTS_FAILED:
+            return status
+        print(f"== Linux {kernel}: those again, with a slow clock", flush=True)
+        return run_pytest(kernel, directory, [*arguments, "--last-failed"], SLOW_CLOCK_RATE)
 
 
 def main(arguments):

@@ -110,6 +110,7 @@ def run_in_guest(
     kernel_flags="",
     cpus=2,
     steady_clock=False,
+    clock_rate=1,
     memory="2G",
     timeout=900,
     status=0,
@@ -118,7 +119,8 @@ def run_in_guest(
 
     `shares` are more directories that the guest sees read-only. With `steady_clock`, busy time is
     counted in instructions, so the host's load cannot change what is sampled; all CPUs then take
-    turns on one thread.
+    turns on one thread. At a `clock_rate` below 1 the guest's time passes slower than the host's, so
+    its CPUs seem that much faster.
     """
     directory, images = Path(directory).resolve(), guest_images.kernel(kernel, arch)
     root_kind = "disk" if root.is_file() else "host" if root == Path("/") else "directory"
@@ -130,7 +132,8 @@ def run_in_guest(
         (control / "script").write_text(script)
         (control / "start").write_text(_start_script(directory, env or {}))
 
-        command = qemu.split()
+        command = ["faketime", "-m", "-f", f"+0 x{clock_rate}"] if clock_rate != 1 else []
+        command += qemu.split()
         paths = {ROOT, images, directory, *(Path(share).resolve() for share in shares)}
         paths |= set() if PROFD.is_relative_to(ROOT) else {PROFD.parent}
         mounts = {f"share{number}": path for number, path in enumerate(sorted(paths))}

@@ -7,8 +7,6 @@ from contextlib import contextmanager
 from support.pprof import read_profile
 from support.profd import PROFD, profd
 
-KERNEL_MAPPINGS = ("[kernel", "[bpf")
-
 
 def record(directory, *command, flags=(), frequency=999, symbols="names", **options):
     path = directory / "recorded.pb.gz"
@@ -39,7 +37,9 @@ def cpu_ticks(pid):
 
 
 def in_kernel(frame):
-    return bool(frame.mapping) and frame.mapping.file.startswith(KERNEL_MAPPINGS)
+    """In the kernel itself, a module or a BPF program."""
+    name = frame.mapping.file if frame.mapping else ""
+    return name.startswith("[") and name not in ("[vdso]", "[jit]")
 
 
 def user_names(sample):
