@@ -42,11 +42,24 @@ static int create_beside(struct output_file *file, mode_t mode)
     return file->fd < 0 ? -errno : 0;
 }
 
+// The descriptor that a path stands for, or -1. Its file is shared, so it must not be replaced.
+static int descriptor_named(const char *path)
+{
+    const char *number = text_after(path, "/dev/fd/") ?: text_after(path, "/proc/self/fd/");
+    uint64_t fd;
+    if (number && parse_number(number, 0, INT_MAX, &fd, NULL) == 0)
+        return (int)fd;
+    if (text_equal(path, "/dev/stderr"))
+        return STDERR_FILENO;
+    return text_equal(path, "-") || text_equal(path, "/dev/stdout") ? STDOUT_FILENO : -1;
+}
+
 static int open_destination(struct output_file *file, mode_t mode)
 {
     struct stat status;
-    if (text_equal(file->path, "-")) {
-        file->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3);
+    int shared = descriptor_named(file->path);
+    if (shared >= 0) {
+        file->fd = fcntl(shared, F_DUPFD_CLOEXEC, 3);
         return file->fd < 0 ? -errno : 0;
     }
     // Only the kernel follows links, and O_CREAT is given for a pipe, so that fs.protected_symlinks

@@ -12,8 +12,8 @@
 #define MAX_SHOWN_KEY 24
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
-// A space and a tab, and those that come with text pasted from a web page.
-static const char *const blanks[] = {" ", "\t", "\u00a0", "\u200b", BYTE_ORDER_MARK};
+// All that inih skips, and those that come with text pasted from a web page.
+static const char *const blanks[] = {" ", "\t", "\f", "\v", "\u00a0", "\u200b", BYTE_ORDER_MARK};
 static const char *const quotes[][2] = {{"\"", "\""}, {"'", "'"}, {"“", "”"}, {"‘", "’"}};
 
 struct parser {
@@ -63,7 +63,10 @@ static char *next_line(char *out, int size, void *context)
     *end = '\0';
     parser->line = skip_blanks(line);
     parser->line_number++;
-    snprintf(out, size, "%.*s\n", size - 3, parser->line);
+    // inih would pass over a setting that follows a section on its line. It does refuse "[".
+    char *close = *parser->line == '[' ? strchr(parser->line, ']') : NULL;
+    const char *after = close ? skip_blanks(close + 1) : "";
+    snprintf(out, size, "%.*s\n", size - 3, *after && !starts_comment(after) ? "[" : parser->line);
     return out;
 }
 

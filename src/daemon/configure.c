@@ -1,5 +1,5 @@
-// Brings settings into force, at the start and on a reload. Only what they change is replaced, and
-// the new is made before the old is given up.
+// Brings settings into force, at the start and on a reload. The new is made before the old is
+// given up, and but for the spool, only what they change is replaced.
 #include "daemon/daemon_private.h"
 
 #include <sys/stat.h>
@@ -44,6 +44,7 @@ static int prepare_endpoint(const struct daemon *daemon, struct change *change, 
     if (listener_is_off(address))
         return 0;
     int result = token_read(change->settings->listen_token_file, &change->token, error);
+    result = result ?: endpoint_check(error);
     if (result == 0 && change->replaces_endpoint)
         result = change->listener = listener_open(address, error);
     return MIN(result, 0);
@@ -128,6 +129,11 @@ static void replace_endpoint(struct daemon *daemon, int listener)
 static void commit(struct daemon *daemon, struct change *change)
 {
     uint64_t next_interval = clock_monotonic() + change->settings->interval;
+    // All at once, since until then the old and the new take the same samples.
+    for (int kind = 0; kind < STORE_KIND_COUNT; kind++) {
+        if (change->replaces_recorder[kind])
+            feed_stop(daemon->feeds[kind]);
+    }
     swap_state(daemon, change);
     for (int kind = 0; kind < STORE_KIND_COUNT; kind++) {
         if (change->replaces_recorder[kind])

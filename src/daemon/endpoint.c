@@ -195,15 +195,25 @@ static enum MHD_Result serve(void *endpoint, struct MHD_Connection *connection, 
     return send_response(&request, &response);
 }
 
-struct endpoint *endpoint_start(struct daemon *daemon, int listener, struct error *error)
+static int load_library(struct endpoint *endpoint, struct error *error)
 {
     static const char *const names[] = {FUNCTIONS(SHARED_LIBRARY_NAME) NULL};
+    return shared_library_load("libmicrohttpd.so.12", "libmicrohttpd12", names, &endpoint->http,
+                               error);
+}
+
+int endpoint_check(struct error *error)
+{
+    return load_library(&(struct endpoint){0}, error);
+}
+
+struct endpoint *endpoint_start(struct daemon *daemon, int listener, struct error *error)
+{
     CLEANUP(endpoint_stopp) struct endpoint *endpoint = NEW(struct endpoint);
     AUTO_CLOSE int socket = listener;
     endpoint->daemon = daemon;
     endpoint->cancellation = eventfd(0, EFD_CLOEXEC);
-    if (shared_library_load("libmicrohttpd.so.12", "libmicrohttpd12", names, &endpoint->http,
-                            error) < 0)
+    if (load_library(endpoint, error) < 0)
         return NULL;
     if (endpoint->cancellation >= 0)
         endpoint->server = endpoint->http.MHD_start_daemon(

@@ -6,6 +6,8 @@
 
 struct endpoint;
 
+// Fails if the library that serves HTTP is missing.
+int endpoint_check(struct error *error);
 // Takes the listening socket over.
 struct endpoint *endpoint_start(struct daemon *daemon, int listener, struct error *error);
 // Cancels the requests under way, waits for them, and frees the endpoint.

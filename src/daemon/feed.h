@@ -1,5 +1,5 @@
-// Shares one kind of recording between the intervals and any number of captures, each of which
-// gets exactly its own stretch of time.
+// Shares one kind of recording between the intervals and a few captures, each of which gets
+// exactly its own stretch of time.
 #pragma once
 
 #include "recorder/recorder.h"

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "base/oom.h"
 #include "base/text.h"
 #include "output/store_read.h"
 #include "profile/merge.h"
@@ -47,13 +48,11 @@ void page_query_confine(void)
 {
     prctl(PR_SET_NAME, "profd-query");
     prctl(PR_SET_PDEATHSIG, SIGKILL);
+    volunteer_for_oom_kill();
     prctl(PR_SET_DUMPABLE, 0);
     setpriority(PRIO_PROCESS, 0, NICENESS);
     // A fixed threshold gives large tables back to the system as soon as they are freed.
     mallopt(M_MMAP_THRESHOLD, MIB);
-    AUTO_CLOSE int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
-    if (score >= 0)
-        fd_write_all(score, "1000", strlen("1000"));
 #ifndef PROFD_SANITIZED
     setrlimit(RLIMIT_DATA, &(struct rlimit){PROCESS_MEMORY, PROCESS_MEMORY});
 #endif

@@ -32,6 +32,15 @@ static int check_has_unit(const char *text, struct error *error)
     return error_set(error, EINVAL, "'%.80s' needs a unit, as in 7d or 512M", text);
 }
 
+// Units ignore case, and in systemd's files M is a month.
+static int check_age(const char *text, struct error *error)
+{
+    if (text_ends_with(text, "M"))
+        return error_set(error, EINVAL,
+                         "'%.80s' is ambiguous (write 30m for minutes, 30d for days)", text);
+    return check_has_unit(text, error);
+}
+
 #define FIELD(name) offsetof(struct daemon_settings, name)
 
 const struct option_spec DAEMON_FLAGS[] = {
@@ -61,7 +70,7 @@ const struct option_spec DAEMON_FLAGS[] = {
      "delete the oldest profiles when all take more than this", .min = KIB,
      .check = check_has_unit},
     {"max-age", 0, OPTION_DURATION, FIELD(limits.max_age), "TIME", "7d",
-     "delete profiles older than this", .min = SECOND, .check = check_has_unit},
+     "delete profiles older than this", .min = SECOND, .check = check_age},
     {"min-free", 0, OPTION_SIZE, FIELD(limits.min_free), "SIZE", "256M",
      .help = "delete the oldest profiles when the disk has less room than this",
      .check = check_has_unit},

@@ -13,6 +13,8 @@
 
 // Hosts that end their intervals together spread their uploads over half of one, or this.
 #define MAX_SPREAD (30 * SECOND)
+// Holds the work on a backlog to a tenth of a CPU.
+#define BACKLOG_PAUSE_FACTOR 9
 // A trouble that lasts is logged again after this.
 #define REMINDER_PERIOD (10 * MINUTE)
 
@@ -144,8 +146,12 @@ static void *run(void *argument)
 {
     struct spool *spool = argument;
     uint64_t until = clock_monotonic() + spool->phase;
-    while (wait_for_turn(spool, until))
+    while (wait_for_turn(spool, until)) {
+        uint64_t before = clock_read(CLOCK_THREAD_CPUTIME_ID);
         until = take_turn(spool, false);
+        uint64_t spent = clock_read(CLOCK_THREAD_CPUTIME_ID) - before;
+        until = until ?: clock_monotonic() + spent * BACKLOG_PAUSE_FACTOR;
+    }
     // The deadline was set along with `is_stopping`, and does not change again.
     while (clock_monotonic() < spool->deadline && take_turn(spool, true) == 0)
         continue;

@@ -4,9 +4,11 @@
 #include <fcntl.h>
 
 #include "base/file.h"
+#include "base/secret_file.h"
 #include "base/text.h"
 #include "base/units.h"
 
+#define MAX_TOKEN_SIZE (64 * KIB)
 #define HIDDEN "***"
 #define HEADER_NAME_PUNCTUATION "!#$%&'*+-.^_`|~"
 
@@ -47,6 +49,8 @@ int upload_check_url(const char *text, struct error *error)
     if (strcspn(host, ":/?#") == 0)
         return error_set(error, EINVAL, "the URL names no host");
     AUTO_FREE char *address = xstrndup(host, strcspn(host, "/?#"));
+    if (*address == '[' && !strchr(address, ']'))
+        return error_set(error, EINVAL, "the URL's IPv6 address lacks its closing bracket");
     const char *colon = strchr(strchr(address, ']') ?: address, ':');
     uint64_t port;
     if (colon && colon[1] && parse_number(colon + 1, 1, UINT16_MAX, &port, NULL) < 0)
@@ -80,14 +84,23 @@ static int check_readable(const char *key, const char *path, struct error *error
     return 0;
 }
 
+char *upload_read_token(const char *path, struct error *error)
+{
+    return secret_file_read("token-file", path, MAX_TOKEN_SIZE, error);
+}
+
 int upload_settings_check(const struct upload_settings *settings, struct error *error)
 {
     if (!upload_is_enabled(settings))
         return 0;
     if (!text_is_empty(settings->key_file) && text_is_empty(settings->cert_file))
         return error_set(error, EINVAL, "key-file needs a cert-file");
-    int result = check_readable("token-file", settings->token_file, error);
-    result = result ?: check_readable("ca-file", settings->ca_file, error);
+    if (!text_is_empty(settings->token_file)) {
+        AUTO_FREE char *token = upload_read_token(settings->token_file, error);
+        if (!token)
+            return -EINVAL;
+    }
+    int result = check_readable("ca-file", settings->ca_file, error);
     result = result ?: check_readable("cert-file", settings->cert_file, error);
     return result ?: check_readable("key-file", settings->key_file, error);
 }

@@ -59,3 +59,5 @@ int upload_check_header(const char *text, struct error *error);
     {"key-file", 0, OPTION_TEXT, UPLOAD_FIELD(base, key_file), "FILE", \
      .help = "the client certificate's key, if it is not in the same file"}
 // clang-format on
+// The token in a token-file, to free; or NULL.
+char *upload_read_token(const char *path, struct error *error);

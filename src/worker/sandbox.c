@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/oom.h"
 
 #define NOBODY 65534
 
@@ -53,14 +54,6 @@ static int filter_system_calls(struct error *error)
         result = seccomp_load(filter);
     seccomp_release(filter);
     return result < 0 ? error_sys(error, -result, "cannot install a seccomp filter") : 0;
-}
-
-// Under memory pressure the kernel should end a worker before anything of the host's.
-static void volunteer_for_oom_kill(void)
-{
-    AUTO_CLOSE int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
-    if (fd >= 0)
-        fd_write_all(fd, "1000", 4);
 }
 
 int sandbox_enter(size_t memory_limit, struct error *error)

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "output/upload/endpoint.h"
+#include "output/upload/destination.h"
 #include "output/upload/secrets.h"
 
 #define CONNECT_TIMEOUT_SECONDS 10L
@@ -23,7 +23,7 @@ struct http {
     const struct upload_settings *settings;
     const char *route;
     const char *const *headers;
-    struct endpoint endpoint;
+    struct destination destination;
     // Made for the first request, as libcurl's descriptors would reach a command that profd starts.
     CURLM *multi;
     CURL *easy;
@@ -55,11 +55,11 @@ char *http_find_header(const char *lines, const char *name)
     return NULL;
 }
 
-static int renew_endpoint(struct http *http, struct error *error)
+static int renew_destination(struct http *http, struct error *error)
 {
-    endpoint_free(&http->endpoint);
-    return endpoint_init(&http->endpoint, &http->curl, http->settings, http->route, http->headers,
-                         error);
+    destination_free(&http->destination);
+    return destination_init(&http->destination, &http->curl, http->settings, http->route,
+                            http->headers, error);
 }
 
 struct http *http_new(const struct upload_settings *settings, const char *route,
@@ -73,7 +73,7 @@ struct http *http_new(const struct upload_settings *settings, const char *route,
     http->deadline_changed = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     int result = http->deadline_changed < 0 ? error_sys(error, errno, "cannot make an eventfd")
                                             : libcurl_load(&http->curl, error);
-    if (result < 0 || renew_endpoint(http, error) < 0) {
+    if (result < 0 || renew_destination(http, error) < 0) {
         http_free(http);
         return NULL;
     }
@@ -86,14 +86,14 @@ void http_free(struct http *http)
         http->curl.easy_cleanup(http->easy);
     if (http->multi)
         http->curl.multi_cleanup(http->multi);
-    endpoint_free(&http->endpoint);
+    destination_free(&http->destination);
     closep(&http->deadline_changed);
     free(http);
 }
 
 char *http_hide_secrets(const struct http *http, const char *text)
 {
-    return secrets_hide(&http->endpoint.secrets, text);
+    return secrets_hide(&http->destination.secrets, text);
 }
 
 void http_set_deadline(struct http *http, uint64_t deadline)
@@ -209,7 +209,7 @@ static CURLcode exchange(struct http *http, const char *url, struct http_respons
 static bool may_follow(const struct http *http, const struct http_response *response)
 {
     return (response->status == 307 || response->status == 308) && response->location &&
-           endpoint_is_origin_of(&http->endpoint, response->location);
+           destination_is_origin_of(&http->destination, response->location);
 }
 
 static int explain(const struct http *http, CURLcode code, struct error *error)
@@ -234,21 +234,21 @@ static int explain(const struct http *http, CURLcode code, struct error *error)
 int http_post(struct http *http, const void *body, size_t size, struct http_response *response,
               struct error *error)
 {
-    if (renew_endpoint(http, error) < 0)
+    if (renew_destination(http, error) < 0)
         return -EACCES;
     int result = make_handles(http, error);
     if (result < 0)
         return result;
 
     struct curl_slist *headers = NULL;
-    VEC_FOREACH (header, &http->endpoint.headers)
+    VEC_FOREACH (header, &http->destination.headers)
         headers = http->curl.slist_append(headers, *header) ?: headers;
     SET(HTTPHEADER, headers);
-    SET(USERNAME, http->endpoint.user);
-    SET(PASSWORD, http->endpoint.password);
+    SET(USERNAME, http->destination.user);
+    SET(PASSWORD, http->destination.password);
     SET(POSTFIELDSIZE_LARGE, (curl_off_t)size);
     SET(POSTFIELDS, body);
-    CURLcode code = exchange(http, http->endpoint.url, response);
+    CURLcode code = exchange(http, http->destination.url, response);
     for (int i = 0; i < MAX_REDIRECTS && code == CURLE_OK && may_follow(http, response); i++)
         code = exchange(http, response->location, response);
     SET(HTTPHEADER, NULL);

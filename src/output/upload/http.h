@@ -1,4 +1,4 @@
-// POSTs to one endpoint, over a connection that is kept open. It belongs to one thread.
+// POSTs to one destination, over a connection that is kept open. It belongs to one thread.
 #pragma once
 
 #include "base/buffer.h"
@@ -19,8 +19,8 @@ void http_response_free(struct http_response *response);
 // A string to free, or NULL: the value of a header among such lines.
 char *http_find_header(const char *lines, const char *name);
 
-// Borrows its arguments, which are as for endpoint_init(). The settings are a copy's, in which no
-// text is empty.
+// Borrows its arguments, which are as for destination_init(). The settings are a copy's, in which
+// no text is empty.
 struct http *http_new(const struct upload_settings *settings, const char *route,
                       const char *const *headers, struct error *error);
 void http_free(struct http *http);

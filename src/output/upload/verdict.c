@@ -3,9 +3,10 @@
 #include "base/text.h"
 #include "output/upload/retry.h"
 
-// With these words Go and nginx answer 400 to a fault of the connection, not of the profile.
+// With these words Go, nginx and Apache answer 400 to a fault of the connection, not of the
+// profile.
 static const char *const TLS_COMPLAINTS[] = {"to an HTTPS server", "sent to HTTPS port",
-                                             "SSL certificate"};
+                                             "to an SSL-enabled server", "SSL certificate"};
 
 static bool complains_of_tls(const struct http_response *response)
 {
@@ -50,6 +51,9 @@ enum upload_result verdict_of(const struct protocol *protocol, const struct http
     enum upload_result result = result_of_http_status(response->status);
     if (result == UPLOAD_DELIVERED)
         return judge_success(protocol, http, response, error);
+    // The backends never answer with a page, so a proxy has turned down more than this profile.
+    if (response->status == 400 && response->is_web_page && protocol->encode)
+        result = UPLOAD_DENIED;
 
     // An answer about credentials may quote them in a form that profd would not recognize.
     bool is_quotable = !response->is_web_page && !is_about_credentials(response->status);

@@ -65,6 +65,7 @@ def test_files_as_people_save_them_give_the_same_settings(check):
         PLAIN.replace("region=eu\nlabel = tier=web", "\"region=eu\" , 'tier=web', # a, b"),
         PLAIN.replace("eu\nlabel = tier=web", 'eu,"tier=web"'),
         each_line(r"^", "\t  "),
+        each_line(r"^", "\f"),
         each_line(r"^\[.*\n", ""),
         each_line(r"(.)$", r"\1  # why; and how"),
         each_line(r"(.)$", r"\1 ; " + "long " * 200),
@@ -94,6 +95,9 @@ def test_a_mistake_names_file_line_and_cure(check, tmp_path):
         ("max-size = lots", "max-size: 'lots'"),
         ("max-size = 2000", "needs a unit"),
         ("max-age = 7", "needs a unit"),
+        ("max-age = 6M", "ambiguous"),
+        ("[store] max-age = 30d", "expected KEY = VALUE"),
+        ("upload = http://[::1:80/", "bracket"),
         ("listen = 9466", "HOST:PORT"),
         ("cpus = 3-1", "not a list of CPUs"),
         ("dir = '/srv", "quote"),
@@ -130,6 +134,7 @@ def test_check_shows_no_secret_and_finds_missing_files(check, tmp_path):
     output = check("upload = https://me:hunter2@host/\nheader = X-Key: hunter2, hunter2\n")
     assert "hunter2" not in output and len(values(output, "header")) == 1
     assert "hunter2" not in check("debuginfod = https://me:hunter2@host/")
+    assert "on one line" in check("upload = http://host/\ntoken-file = /dev/null", status=2)
     missing = tmp_path / "missing"
     assert str(missing) in check(f"listen = [::1]:1\nlisten-token-file = {missing}", status=2)
     assert str(missing) in profd("run", "--check", "--config", missing, status=2).stderr

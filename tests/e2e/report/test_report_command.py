@@ -205,3 +205,11 @@ def test_mistakes_get_one_line(profile, arguments, status, words):
         "report", *(profile if word == "FILE" else word for word in arguments), status=status
     )
     assert words in result.stderr and result.stderr.count("\n") == 1
+
+
+@pytest.mark.parametrize("name", ["/dev/stdout", "/dev/fd/1"])
+def test_the_file_behind_standard_output_is_not_replaced(profile, tmp_path, name):
+    script = '(echo before; "$0" report "$1" -f folded -o "$2"; echo after) >log'
+    subprocess.run(["sh", "-c", script, PROFD, profile, name], cwd=tmp_path, check=True)
+    lines = (tmp_path / "log").read_text().splitlines()
+    assert (lines[0], len(lines), lines[-1]) == ("before", 2 + len(SAMPLES), "after")

@@ -101,7 +101,12 @@ def test_a_profile_that_always_fails_waits_alone(start, receiver, backlog):
 
 
 @pytest.mark.parametrize(
-    "answer", [Answer(401), Answer(400, b"Client sent an HTTP request to an HTTPS server.")]
+    "answer",
+    [
+        Answer(401),
+        Answer(400, b"Client sent an HTTP request to an HTTPS server."),
+        Answer(400, b"<h1>Bad Request</h1>", {"Content-Type": "text/html"}),
+    ],
 )
 def test_wrong_settings_keep_the_backlog(start, receiver, backlog, tmp_path, answer):
     token = tmp_path / "upload-token"

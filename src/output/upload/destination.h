@@ -4,7 +4,7 @@
 #include "output/upload/libcurl.h"
 #include "output/upload_settings.h"
 
-struct endpoint {
+struct destination {
     char *url;             // without credentials
     char *user, *password; // for basic authentication; NULL without a user
     string_list headers;
@@ -13,10 +13,10 @@ struct endpoint {
 
 // Reads the token file, so make a new one to notice a new token. `route` is added to the URL's
 // path unless that already ends with it. `defaults` are headers that the settings may replace, and
-// end with NULL. The endpoint must be freed even after an error.
-int endpoint_init(struct endpoint *endpoint, const struct libcurl *curl,
-                  const struct upload_settings *settings, const char *route,
-                  const char *const *defaults, struct error *error);
-void endpoint_free(struct endpoint *endpoint);
-// Whether a URL has the endpoint's scheme, host and port.
-bool endpoint_is_origin_of(const struct endpoint *endpoint, const char *url);
+// end with NULL. The destination must be freed even after an error.
+int destination_init(struct destination *destination, const struct libcurl *curl,
+                     const struct upload_settings *settings, const char *route,
+                     const char *const *defaults, struct error *error);
+void destination_free(struct destination *destination);
+// Whether a URL has the destination's scheme, host and port.
+bool destination_is_origin_of(const struct destination *destination, const char *url);
