@@ -19,7 +19,7 @@ def compiled(tmp_path_factory):
         if "-m32" in flags:
             # gcc-multilib would supply asm/, but cannot be installed beside a cross compiler.
             command.append("-idirafter/usr/include/x86_64-linux-gnu")
-        subprocess.run(command, check=True)
+        subprocess.run(command, check=True, cwd=binary.parent)
         return binary
 
     return compile_program
