@@ -226,13 +226,6 @@ void store_list_waiting(struct store *store, store_entries *out)
     }
 }
 
-struct profile *store_load(struct store *store, const struct store_entry *entry,
-                           struct error *error)
-{
-    AUTO_FREE char *path = store_entry_path(store->directory, entry);
-    return pprof_read_file(path, error);
-}
-
 static int move_out_of_waiting(struct store *store, uint64_t serial, struct error *error)
 {
     LOCK_SCOPE(&store->mutex);

@@ -58,9 +58,6 @@ struct store_stats store_stats(struct store *store);
 // Replaces `out` with the profiles that wait for upload, in the order of writing. It reads no
 // disk. `first` is a serial number that tells them apart and does not depend on the clock.
 void store_list_waiting(struct store *store, store_entries *out);
-// -ENOENT if retention has deleted it since. `store_entry_path` gives the file itself.
-struct profile *store_load(struct store *store, const struct store_entry *entry,
-                           struct error *error);
 // Ends a profile's wait, durably, whether it was delivered or refused for good. It stays on disk
 // like any other. A file that has gone is no error. Even after an error, this process does not
 // list it as waiting again.

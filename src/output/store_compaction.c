@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "profile/merge.h"
+#include "profile/pprof.h"
 
 // A merge that would need more memory is written in several parts.
 #define MAX_MERGE_MEMORY (12 * MIB)
@@ -76,7 +77,8 @@ static struct store_entry entry_covering(const struct store_entry *parts, size_t
 static bool add_part(struct store *store, struct merger *merger, const struct store_entry *part)
 {
     struct error error;
-    CLEANUP(profile_freep) struct profile *profile = store_load(store, part, &error);
+    AUTO_FREE char *path = store_entry_path(store->directory, part);
+    CLEANUP(profile_freep) struct profile *profile = pprof_read_file(path, &error);
     if (profile)
         return merger_add(merger, profile, NULL) == 0;
     if (error.code != ENOENT)

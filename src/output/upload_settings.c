@@ -95,12 +95,12 @@ int upload_settings_check(const struct upload_settings *settings, struct error *
         return 0;
     if (!text_is_empty(settings->key_file) && text_is_empty(settings->cert_file))
         return error_set(error, EINVAL, "key-file needs a cert-file");
-    if (!text_is_empty(settings->token_file)) {
+    int result = check_readable("token-file", settings->token_file, error);
+    if (!result && !text_is_empty(settings->token_file)) {
         AUTO_FREE char *token = upload_read_token(settings->token_file, error);
-        if (!token)
-            return -EINVAL;
+        result = token ? 0 : -EINVAL;
     }
-    int result = check_readable("ca-file", settings->ca_file, error);
+    result = result ?: check_readable("ca-file", settings->ca_file, error);
     result = result ?: check_readable("cert-file", settings->cert_file, error);
     return result ?: check_readable("key-file", settings->key_file, error);
 }

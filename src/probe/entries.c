@@ -261,16 +261,16 @@ static void check_for_repetition(struct trace *trace)
 
 static void check_for_vectors(struct trace *trace)
 {
-    bool is_scalar_effect = false, has_vector = false;
+    bool has_call = false, has_vector = false;
     VEC_FOREACH (node, &trace->own) {
         bool is_vector = flow_instruction(trace->flow, *node)->is_vector;
         bool may_be_callers = trace_has(trace, *node, MARK_IN_CALLERS_LOOP) ||
                               trace->copy->markers.count == 0 ||
                               trace_has(trace, *node, MARK_IN_OWN_LOOP);
         has_vector |= is_vector && may_be_callers;
-        is_scalar_effect |= flow_instruction(trace->flow, *node)->kind == INSTRUCTION_CALL;
+        has_call |= flow_instruction(trace->flow, *node)->kind == INSTRUCTION_CALL;
     }
-    if (has_vector && !is_scalar_effect)
+    if (has_vector && !has_call)
         doubt(trace, DOUBT_VECTORIZED);
 }
 

@@ -240,16 +240,11 @@ bool line_table_find(const struct line_table *table, uint64_t address,
     // Where the linker folded equal functions into one, the first is the one that it kept.
     for (const struct range *other; (other = ranges_next(&search));)
         sequence = other->start == sequence->start ? other : sequence;
-    size_t low = table->sequence_starts.items[sequence->value];
-    size_t high = table->sequence_starts.items[sequence->value + 1];
-    while (high - low > 1) {
-        size_t middle = low + (high - low) / 2;
-        if (table->rows.items[middle].offset <= address - sequence->start)
-            low = middle;
-        else
-            high = middle;
-    }
-    const struct line_row *row = &table->rows.items[low];
+    const uint32_t *starts = &table->sequence_starts.items[sequence->value];
+    // The first row is at the sequence's start.
+    const struct line_row *row = &table->rows.items[starts[0]];
+    row +=
+        COUNT_LEADING(i, starts[1] - starts[0] - 1, row[i + 1].offset <= address - sequence->start);
     *position = (struct source_position){row->file, row->line, row->column};
     return true;
 }

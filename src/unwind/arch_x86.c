@@ -175,8 +175,8 @@ static size_t skip_pc_thunk_call(const struct reader *bytes, size_t at)
     if (!is_pc_thunk(bytes, call.position + distance))
         return at;
     bool adds_to_ax = byte_at(bytes, call.position) == 0x05;
-    bool adds_to_other = HAS_BYTES(bytes, call.position, "\x81\xc1") ||
-                         HAS_BYTES(bytes, call.position, "\x81\xc2");
+    bool adds_to_other =
+        HAS_BYTES(bytes, call.position, "\x81\xc1") || HAS_BYTES(bytes, call.position, "\x81\xc2");
     return call.position + (adds_to_ax ? 5 : adds_to_other ? 6 : 0);
 }
 

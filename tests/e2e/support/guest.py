@@ -119,8 +119,8 @@ def run_in_guest(
 
     `shares` are more directories that the guest sees read-only. With `steady_clock`, busy time is
     counted in instructions, so the host's load cannot change what is sampled; all CPUs then take
-    turns on one thread. At a `clock_rate` below 1 the guest's time passes slower than the host's, so
-    its CPUs seem that much faster.
+    turns on one thread. At a `clock_rate` below 1 the guest's time passes slower than the host's,
+    so its CPUs seem that much faster.
     """
     directory, images = Path(directory).resolve(), guest_images.kernel(kernel, arch)
     root_kind = "disk" if root.is_file() else "host" if root == Path("/") else "directory"

@@ -7,7 +7,8 @@
 
 #define STACK 0x10000
 
-static struct rule_draft rule_for(const struct arch *arch, const char *code, size_t size, size_t position, bool is_stub)
+static struct rule_draft rule_for(const struct arch *arch, const char *code, size_t size,
+                                  size_t position, bool is_stub)
 {
     struct bare_code bare = {.bytes = {(const uint8_t *)code, size, position, false},
                              .function_start = is_stub ? SIZE_MAX : 0,
@@ -46,9 +47,9 @@ static void a_frame_pointer_is_trusted_only_between_prologue_and_epilogue(UNUSED
 static void an_i386_function_may_find_its_address_before_its_prologue(UNUSED void **state)
 {
     static const char code[] = "\xe8\x10\0\0\0\x05\0\0\0\0" // call thunk; add $0, %eax
-                               "\x55\x89\xe5\x8b\x5d\xd8"       // prologue; mov -40(%ebp), %ebx
-                               "\x90\x5d\xc3\x90\x90"           // nop; epilogue; more of the body
-                               "\x8b\x04\x24\xc3";              // the thunk
+                               "\x55\x89\xe5\x8b\x5d\xd8"   // prologue; mov -40(%ebp), %ebx
+                               "\x90\x5d\xc3\x90\x90"       // nop; epilogue; more of the body
+                               "\x8b\x04\x24\xc3";          // the thunk
     const uint8_t sp = arch_i386.sp, fp = arch_i386.fp;
     const int expected[][3] = {{4, sp, 4},  {5, sp, 4},  {11, sp, 8}, {16, fp, 8},
                                {18, sp, 4}, {19, fp, 8}, {21, sp, 4}};
