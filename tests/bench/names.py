@@ -5,16 +5,17 @@ The C library, with its debug file from libc6-dbg, is always among the subjects.
 """
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "e2e"))
 
 from support.names import Binary, compare_with_llvm, system_libc
+from support.procfs import family, read
 from support.profd import PROFD
 
 ADDRESSES = 10000
@@ -23,12 +24,9 @@ GIVE_UP_SECONDS = 120
 
 
 def note_peaks(pid, peaks):
-    with suppress(OSError):
-        for line in Path(f"/proc/{pid}/status").read_text().splitlines():
-            if line.startswith("VmHWM"):
-                peaks[pid] = int(line.split()[1]) / 1024
-        for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
-            note_peaks(int(child), peaks)
+    for member in family(pid):
+        if peak := re.search(r"VmHWM:\s+(\d+)", read(f"/proc/{member}/status")):
+            peaks[member] = int(peak[1]) / 1024
 
 
 def measure(command, input):

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from always_on.profilers import FREQUENCY, Output, Profiler
 from support.cost import all_map_bytes, map_bytes, memory_bytes
-from support.daemon import children
+from support.procfs import children
 from support.profd import wait_until
 from support.protobuf import Message
 

@@ -8,8 +8,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from support.cost import family, memory_bytes
+from support.cost import memory_bytes
 from support.daemon import Daemon
+from support.procfs import family
 
 FREQUENCY = 19
 SYS_PIDFD_GETFD = 438

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from support.daemon import children
 from support.guest import KERNELS, run_in_guest
 from support.pprof import decode_profile
+from support.procfs import children
 
 pytestmark = pytest.mark.slow
 

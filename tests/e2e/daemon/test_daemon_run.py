@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from support.pprof import read_profile
+from support.procfs import of_each_thread
 from support.profd import PROFD, profd
 
 CONTAINER = "0123456789abcdef" * 4
@@ -145,10 +146,8 @@ def test_the_units_capabilities_suffice_and_admin_is_not_in_effect(start, host, 
     daemon.wait_for(lambda: daemon.samples("steady_work"))
 
     def admin_is_set_aside(status):
-        return not int(re.search(r"CapEff:\s+(\w+)", status.read_text())[1], 16) & CAP_SYS_ADMIN
+        return status and not int(re.search(r"CapEff:\s+(\w+)", status)[1], 16) & CAP_SYS_ADMIN
 
     assert os.path.samefile(f"/proc/{daemon.pid}/exe", PROFD)
-    daemon.wait_for(
-        lambda: all(map(admin_is_set_aside, Path(f"/proc/{daemon.pid}").glob("task/*/status")))
-    )
+    daemon.wait_for(lambda: all(map(admin_is_set_aside, of_each_thread(daemon.pid, "status"))))
     daemon.stop()

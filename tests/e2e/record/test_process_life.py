@@ -5,12 +5,12 @@ import shutil
 import signal
 import subprocess
 import time
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 from support.pprof import read_profile
+from support.procfs import open_files
 from support.profd import OWN_PID_NAMESPACE, wait_until
 from support.recording import cpu_ticks, from_frame, record, recording, samples_in
 
@@ -99,12 +99,7 @@ def test_a_binary_that_is_touched_while_it_runs_gets_its_names_back(named, spawn
     os.truncate(path, 64 << 20)
     process = start_endless(spawn, path)
     with recording(tmp_path / "touched.pb.gz", "-p", process.pid, "-F", 499) as recorder:
-
-        def descriptors():
-            with suppress(FileNotFoundError):
-                return {os.readlink(fd) for fd in Path(f"/proc/{recorder.pid}/fd").iterdir()}
-
-        wait_until(lambda: str(path) in (descriptors() or ()))
+        wait_until(lambda: str(path) in open_files(recorder.pid))
         os.utime(path)
         time.sleep(2)
         start = cpu_ticks(process.pid)

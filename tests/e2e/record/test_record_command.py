@@ -9,13 +9,13 @@ import socket
 import subprocess
 import tempfile
 import time
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 from support.names import go_program
 from support.pprof import decode_profile, read_profile
+from support.procfs import children, read
 from support.profd import OWN_PID_NAMESPACE, PROFD, profd, wait_until
 from support.recording import cpu_ticks, record, recording, samples_in
 
@@ -213,11 +213,6 @@ def test_check_passes_where_recording_works():
     assert re.search(r"^ok +sampling", profd("check").stdout, re.MULTILINE)
 
 
-def children_of(pid):
-    tasks = Path(f"/proc/{pid}/task").iterdir()
-    return [int(child) for task in tasks for child in (task / "children").read_text().split()]
-
-
 def test_workers_have_no_privileges_and_are_replaced(named, spawn, tmp_path):
     script = f"{named('first')} 300; read -r go; {named('other')} 300"
     target = spawn("sh", "-c", f"read -r go; {script}", stdin=subprocess.PIPE, bufsize=0)
@@ -225,7 +220,7 @@ def test_workers_have_no_privileges_and_are_replaced(named, spawn, tmp_path):
         target.stdin.write(b"\n")
 
         def confined_workers():
-            statuses = {c: Path(f"/proc/{c}/status").read_text() for c in children_of(process.pid)}
+            statuses = {child: read(f"/proc/{child}/status") for child in children(process.pid)}
             return (
                 len(statuses) == 2
                 and all("Seccomp:\t2" in s for s in statuses.values())
@@ -243,11 +238,10 @@ def test_workers_have_no_privileges_and_are_replaced(named, spawn, tmp_path):
 
 
 def worker_of(process, kind):
-    for child in children_of(process.pid):
-        with suppress(FileNotFoundError, ProcessLookupError):
-            status = Path(f"/proc/{child}/status").read_text()
-            if f"profd-{kind}" in status and "Seccomp:\t2" in status:
-                return child
+    for child in children(process.pid):
+        status = read(f"/proc/{child}/status")
+        if f"profd-{kind}" in status and "Seccomp:\t2" in status:
+            return child
     return None
 
 

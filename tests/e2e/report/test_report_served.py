@@ -12,9 +12,10 @@ from report_tables import HOSTILE_NAMES
 from selenium.webdriver import Keys
 from selenium.webdriver.support.select import Select
 
-from support.daemon import BEARER, TOKEN, Daemon, Host, children
+from support.daemon import BEARER, TOKEN, Daemon, Host
 from support.made_up import store_profile, stored_path
 from support.pprof import decode_profile
+from support.procfs import children, read
 from support.profd import wait_until
 
 ODD_SERVICE = HOSTILE_NAMES[1]
@@ -114,9 +115,7 @@ def test_large_queries_are_bounded_and_sampling_goes_on(serve, tmp_path, compile
     assert all(answer.status == 200 for answer in answers)
     assert peak_mib(daemon.pid) < before + 12
     assert not any(n for name, n in daemon.metrics().items() if name.startswith("lost_samples"))
-    assert all(
-        b"query" not in Path(f"/proc/{p}/cmdline").read_bytes() for p in children(daemon.pid)
-    )
+    assert all("query" not in read(f"/proc/{p}/cmdline") for p in children(daemon.pid))
 
 
 def test_a_download_too_large_to_merge_keeps_its_totals(serve, tmp_path):

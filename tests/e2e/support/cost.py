@@ -9,6 +9,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from support.procfs import family, read
+
 MIB = 1 << 20
 SYS_BPF = {"x86_64": 321, "aarch64": 280}[platform.machine()]
 BPF_MAP_GET_NEXT_ID, BPF_MAP_GET_FD_BY_ID, BPF_ENABLE_STATS = 12, 14, 32
@@ -24,22 +26,6 @@ def bpf_statistics():
         yield
     finally:
         os.close(fd)
-
-
-def read(path):
-    """Empty if the process is gone."""
-    with suppress(OSError):
-        return Path(path).read_text(errors="replace")
-    return ""
-
-
-def family(pid):
-    """A process and its living descendants."""
-    tasks = []
-    with suppress(OSError):
-        tasks = os.listdir(f"/proc/{pid}/task")
-    children = [c for task in tasks for c in read(f"/proc/{pid}/task/{task}/children").split()]
-    return [pid, *(member for child in children for member in family(int(child)))]
 
 
 def own_seconds(pid):

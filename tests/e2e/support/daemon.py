@@ -10,6 +10,7 @@ import subprocess
 from pathlib import Path
 
 from support.pprof import decode_profile
+from support.procfs import children
 from support.profd import OWN_PID_NAMESPACE, PROFD, wait_until
 
 TOKEN = "open sesame"
@@ -18,14 +19,6 @@ BEARER = {"Authorization": f"Bearer {TOKEN}"}
 
 def basic_auth(password):
     return {"Authorization": "Basic " + base64.b64encode(f"any:{password}".encode()).decode()}
-
-
-def children(pid):
-    found = []
-    for listing in Path(f"/proc/{pid}/task").glob("*/children"):
-        with contextlib.suppress(OSError):
-            found += map(int, listing.read_text().split())
-    return found
 
 
 class Host:

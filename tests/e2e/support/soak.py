@@ -6,18 +6,17 @@ the first two thirds of the time, and in the last third each round replaces it.
 
 import itertools
 import math
-import os
 import re
 import statistics
 import subprocess
 import time
 from collections import Counter, defaultdict
-from contextlib import suppress
 from dataclasses import dataclass, fields
 from pathlib import Path
 
-from support.cost import MIB, bpf_objects, family, memory_bytes, read
+from support.cost import MIB, bpf_objects, memory_bytes
 from support.daemon import BEARER, Daemon, Host
+from support.procfs import family, open_files, read
 from support.profd import PROFD
 from support.receiver import HANG, Answer, Receiver, free_port
 
@@ -49,14 +48,6 @@ class Reading:
         )
 
 
-def open_files(pids):
-    for pid in pids:
-        with suppress(OSError):
-            for link in Path(f"/proc/{pid}/fd").iterdir():
-                with suppress(OSError):
-                    yield os.readlink(link)
-
-
 def is_program(path):
     return path.startswith(("/memfd:", "/usr/")) or re.search(r"/(new\d+|daemon_load)", path)
 
@@ -71,7 +62,7 @@ def take_reading(daemon):
     return Reading(
         heap=1024 * (total("RssAnon") + total("VmSwap")),
         memory=memory_bytes(daemon.pid),
-        descriptors=sum(not is_program(path) for path in open_files(pids)),
+        descriptors=sum(not is_program(path) for path in open_files(*pids)),
         mappings=read(f"/proc/{daemon.pid}/maps").count("\n"),
         threads=total("Threads"),
         bpf_objects=sum(len(bpf_objects(daemon.pid, kind)) for kind in ("map_id", "prog_id")),
@@ -181,7 +172,7 @@ def soak(seconds, load, directory, say=print):
         processes, workload_seconds = map(float, churn.communicate()[0].split())
         say(f"{number} rounds, {processes:.0f} processes and threads")
         # No deleted program may stay pinned.
-        daemon.wait_for(lambda: not any("/new" in path for path in open_files(family(daemon.pid))))
+        daemon.wait_for(lambda: not any("/new" in p for p in open_files(*family(daemon.pid))))
         daemon.wait_for(lambda: not daemon.metrics()["backlog_files"])
         metrics = daemon.metrics()
         daemon.stop()

@@ -2,12 +2,12 @@
 
 import os
 import time
-from pathlib import Path
 
 import pytest
 import upload_profiles as made
 
 from support.daemon import Daemon, Host
+from support.procfs import of_each_thread
 from support.receiver import HANG, Answer, Receiver
 
 BACKLOG = 4
@@ -141,8 +141,7 @@ def test_a_reload_does_not_wait_for_a_name_lookup_that_hangs(host, tmp_path, bac
 
 
 def waits_for_a_writer(pid):
-    places = {path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/wchan")}
-    return places & {"wait_for_partner", "fifo_open"}
+    return {"wait_for_partner", "fifo_open"} & set(of_each_thread(pid, "wchan"))
 
 
 @pytest.mark.slow
