@@ -9,8 +9,6 @@
 
 // An MMAP2 record with the longest path. With less room than this, one may have been dropped.
 #define MAX_RECORD_SIZE (PATH_MAX + 128)
-// What sample_id_all appends: PID, TID and time.
-#define TRAILER_SIZE 16
 
 struct queued {
     struct change change; // owns its path
@@ -52,16 +50,14 @@ static void fetch_ring(struct sideband *sideband, struct perf_event_mmap_page *r
     for (; tail < head; tail += MAX(header.size, sizeof(header))) {
         char bytes[MAX_RECORD_SIZE];
         copy_from_ring(ring, tail, &header, sizeof(header));
-        if (header.size > sizeof(bytes) || header.size < sizeof(header) + TRAILER_SIZE)
+        if (header.size > sizeof(bytes) || header.size < sizeof(header) + SIDEBAND_TRAILER_SIZE)
             continue;
         size_t size = header.size - sizeof(header);
         copy_from_ring(ring, tail + sizeof(header), bytes, size);
-        memcpy(&time, bytes + size - sizeof(time), sizeof(time));
-        struct change change = {.time = time};
-        if (header.type == PERF_RECORD_LOST)
-            enqueue(sideband, (struct change){.kind = CHANGE_LOST, .time = time});
-        else if (sideband_record_parse(&header, reader_of(bytes, size - TRAILER_SIZE), &change))
+        struct change change = {0};
+        if (sideband_record_parse(&header, reader_of(bytes, size), &change))
             enqueue(sideband, change);
+        time = change.time;
     }
     __atomic_store_n(&ring->data_tail, tail, __ATOMIC_RELEASE);
     if (overflowed)

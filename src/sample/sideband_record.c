@@ -2,6 +2,13 @@
 
 #include <sys/sysmacros.h>
 
+// Gives the time.
+static uint64_t read_trailer(struct reader *trailer)
+{
+    reader_bytes(trailer, SIDEBAND_TRAILER_SIZE - sizeof(uint64_t));
+    return reader_u64(trailer);
+}
+
 static bool parse_mapping(struct reader *body, uint16_t misc, struct change *change)
 {
     reader_u32(body);
@@ -24,6 +31,10 @@ static bool parse_kernel_code(struct reader *body, struct change *change)
     reader_u16(body);
     change->is_removed = reader_u16(body) & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER;
     change->path = reader_string(body);
+    // Most kernels make this record longer for each other tool that got it first, and leave stale
+    // bytes at its end. So the trailer is found from the name.
+    reader_bytes(body, -body->position % sizeof(uint64_t));
+    change->time = read_trailer(body);
     return !body->failed;
 }
 
@@ -32,6 +43,13 @@ bool sideband_record_parse(const struct perf_event_header *header, struct reader
 {
     if (header->type == PERF_RECORD_KSYMBOL)
         return parse_kernel_code(&body, change);
+    struct reader trailer = body;
+    body = reader_slice(&trailer, reader_left(&trailer) - SIDEBAND_TRAILER_SIZE);
+    change->time = read_trailer(&trailer);
+    if (header->type == PERF_RECORD_LOST) {
+        change->kind = CHANGE_LOST;
+        return true;
+    }
     change->pid = reader_u32(&body);
     bool wanted = change->pid > 0;
     switch (header->type) {

@@ -162,7 +162,7 @@ def messages():
     """In the order of the target's readers."""
     mmap2, comm, fork, ksymbol, in_user = 10, 3, 7, 17, 2
     for kind in (mmap2, comm, fork, ksymbol):
-        yield struct.pack("<BIHH3I52x", 0, kind, in_user, 0, 5, 5, 5) + b"/bin/sh\0"
+        yield struct.pack("<BIHH3I52x", 0, kind, in_user, 0, 5, 5, 5) + b"/bin/sh\0" + bytes(16)
     answer = struct.pack("<Q5I", 0x10, 8, 1, 3, 2, 1) + b"f\0_Z1f\0f.c\0"
     yield b"\1" + answer * 2
     yield b"\2" + struct.pack("<5Q6s5Q64x", 62, 1, 0, 0, 0, b"f\0g\0h", 7, 0, 0, 16, 1)
