@@ -34,6 +34,7 @@ static const uint8_t saved_32[] = {AX, CX, DX, BX, SP, BP, SI, DI, IP};
 #define CLONE_32 120
 #define CLONE3 435
 
+#define XOR 0x31
 #define PUSH_BP 0x55
 #define POP_BP 0x5d
 #define MOV 0x89 // or 0x8b, the other way
@@ -148,7 +149,8 @@ static bool may_restore_bp(const struct reader *bytes, size_t at)
     return (byte_at(bytes, at) == POP_BP && !is_operand) || byte_at(bytes, at) == LEAVE;
 }
 
-static bool has_recent_epilogue(const struct reader *bytes, size_t body)
+// Bytes inside an instruction can look like an epilogue too.
+static bool may_follow_epilogue(const struct reader *bytes, size_t body)
 {
     for (size_t at = bytes->position; at > body && bytes->position - at < SCHEDULING_SLACK; at--) {
         bool has_returned = at < bytes->position && byte_at(bytes, at) == RET;
@@ -196,17 +198,27 @@ static void rule_in_function(const struct arch *arch, const struct bare_code *co
            !(arch->word_size == 8 ? HAS_BYTES(bytes, move, "\x48\x89\xe5")
                                   : HAS_BYTES(bytes, move, "\x89\xe5")))
         move++;
-    if (byte_at(bytes, push) != PUSH_BP || move == push + SCHEDULING_SLACK ||
-        (!may_be_in_call && has_recent_epilogue(bytes, move)))
+    if (byte_at(bytes, push) != PUSH_BP || move == push + SCHEDULING_SLACK)
         return;
     rule_draft_begin(draft, RULE_STEPS, bytes->position <= move ? arch->sp : arch->fp,
                      2 * arch->word_size);
+    draft->rule.may_be_returning = !may_be_in_call && may_follow_epilogue(bytes, move);
     rule_draft_add(draft, arch->return_address, STEP_SAVED, REGISTER_CFA, -arch->word_size);
     rule_draft_add(draft, arch->fp, STEP_SAVED, REGISTER_CFA, -2 * arch->word_size);
     for (uint8_t i = 0; bytes->position > move && i < arch->register_count; i++) {
         if (arch->callee_saved >> i & 1 && i != arch->fp)
             rule_draft_add(draft, i, STEP_LOST, 0, 0);
     }
+}
+
+// Hardened code, such as the vdso, clears registers between its epilogue and its return.
+static bool only_returns(const struct reader *bytes)
+{
+    size_t at = bytes->position;
+    while (at < bytes->position + SCHEDULING_SLACK && byte_at(bytes, at) == XOR &&
+           byte_at(bytes, at + 1) >= 0xc0)
+        at += 2;
+    return byte_at(bytes, at) == RET;
 }
 
 static void rule_from_code(const struct arch *arch, const struct bare_code *code,
@@ -216,7 +228,7 @@ static void rule_from_code(const struct arch *arch, const struct bare_code *code
     bool may_be_in_call = follows_call(reader_at(&code->bytes, code->bytes.position + 1));
     if (code->stubs_start != SIZE_MAX)
         rule_in_stub(arch, code, draft);
-    else if (!may_be_in_call && byte_at(&code->bytes, code->bytes.position) == RET)
+    else if (!may_be_in_call && only_returns(&code->bytes))
         return_address_above(arch, 0, draft);
     else if (code->function_start != SIZE_MAX)
         rule_in_function(arch, code, may_be_in_call, draft);

@@ -52,8 +52,9 @@ struct rule {
     uint8_t kind;
     uint8_t step_count;
     uint8_t operation_count;
-    uint8_t switches_stack; // so the caller's frame may lie below
-    uint8_t zero[4];
+    uint8_t switches_stack;   // so the caller's frame may lie below
+    uint8_t may_be_returning; // then it holds only if no return address is on top of the stack
+    uint8_t zero[3];
 };
 
 static inline const struct rule_step *rule_steps(const struct rule *rule)

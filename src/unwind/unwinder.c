@@ -105,6 +105,14 @@ static const struct rule *rule_at_caller(const struct walk *walk, struct unwind_
     return rule && (rule->kind == RULE_SIGNAL_STEPS || rule->kind == RULE_ROOT) ? rule : &dead_end;
 }
 
+static bool may_have_left_frame(struct walk *walk, uint64_t sp)
+{
+    const struct arch *arch = walk->state.arch;
+    uint64_t word;
+    return stack_memory_read(walk->state.memory, sp, arch->word_size, &word) != STACK_WHOLE ||
+           find_code(walk, word & arch->address_mask);
+}
+
 static enum stack_ending step_to_caller(struct walk *walk, const struct rule *rule)
 {
     if (!rule)
@@ -115,6 +123,8 @@ static enum stack_ending step_to_caller(struct walk *walk, const struct rule *ru
     walk->was_interrupted = rule->kind == RULE_SIGNAL_STEPS;
     if (rule->kind == RULE_NONE)
         return follow_frame_pointer(walk);
+    if (rule->may_be_returning && may_have_left_frame(walk, sp))
+        return STACK_NO_RULE;
     enum stack_ending ending =
         rule->kind == RULE_BAD ? STACK_BAD_RULE : rule_follow(rule, &walk->state);
     // Only a signal or Go's runtime leads to another stack; anything else that does not climb is a

@@ -19,10 +19,19 @@ SAVED_64 = "r15 r14 r13 r12 rbp rbx r11 r10 r9 r8 rax rcx rdx rsi rdi - rip - - 
 SAVED_32 = "- - - - ebp ebx - - - - eax ecx edx esi edi - eip - - esp -"
 
 
-def gdb_addresses():
-    addresses, frame = [], gdb.newest_frame()
+def code_files(pid):
+    """The range of addresses and the file of each executable mapping."""
+    with open(f"/proc/{pid}/maps") as maps:
+        rows = [fields for fields in map(str.split, maps) if "x" in fields[1]]
+    return {range(*(int(bound, 16) for bound in row[0].split("-"))): row[-1] for row in rows}
+
+
+def gdb_addresses(pid):
+    addresses, frame, code = [], gdb.newest_frame(), code_files(pid)
     while frame:
-        if frame.type() not in (gdb.INLINE_FRAME, gdb.TAILCALL_FRAME):
+        # In an i386 vdso without CFI, gdb takes a pointer to data for a return address.
+        is_invented = not any(frame.pc() in span for span in code)
+        if frame.type() not in (gdb.INLINE_FRAME, gdb.TAILCALL_FRAME) and not is_invented:
             addresses.append(frame.pc())
         frame = frame.older()
     return addresses
@@ -32,12 +41,7 @@ def gdb_has_read(pid):
     """gdb learns of a library only after the loader has relocated it, and guesses until then."""
     read = {os.path.realpath(objfile.filename) for objfile in gdb.objfiles()}
     pc = gdb.newest_frame().pc()
-    with open(f"/proc/{pid}/maps") as maps:
-        for fields in map(str.split, maps):
-            start, end = (int(bound, 16) for bound in fields[0].split("-"))
-            if start <= pc < end:
-                return fields[-1] in read or fields[-1] == "[vdso]"
-    return False
+    return any(pc in span and file in {*read, "[vdso]"} for span, file in code_files(pid).items())
 
 
 def profd_addresses(tool):
@@ -81,7 +85,7 @@ for stop in range(STOPS):
     run_for_at_most(delay, "continue", pid)
     for _ in range(STEPS_PER_STOP):
         if gdb.selected_inferior().pid and gdb_has_read(pid):
-            pairs.append([gdb_addresses(), *profd_addresses(tool)])
+            pairs.append([gdb_addresses(pid), *profd_addresses(tool)])
             # If a signal comes meanwhile, gdb would run its whole handler as part of the step.
             run_for_at_most(0.1, "stepi", pid)
     if not gdb.selected_inferior().pid:

@@ -39,8 +39,21 @@ static void a_frame_pointer_is_trusted_only_between_prologue_and_epilogue(UNUSED
     assert_int_equal(rule_at(code, sizeof(code), 0, false).steps[0].offset, 8);
     assert_int_equal(rule_at(code, sizeof(code), 1, false).steps[0].base, arch_x86_64.sp);
     assert_int_equal(rule_at(code, sizeof(code), 4, false).steps[0].base, arch_x86_64.fp);
-    assert_int_equal(rule_at(code, sizeof(code), 6, false).rule.kind, RULE_NONE);
+    assert_false(rule_at(code, sizeof(code), 4, false).rule.may_be_returning);
+    assert_true(rule_at(code, sizeof(code), 6, false).rule.may_be_returning);
     assert_int_equal(rule_at(code, sizeof(code), 7, false).steps[0].offset, 8);
+}
+
+static void clearing_registers_is_part_of_the_return(UNUSED void **state)
+{
+    static const char code[] = "\x55\x89\xe5\xc9\x31\xd2\x31\xc9\xc3";
+    assert_int_equal(rule_for(&arch_i386, code, sizeof(code), 3, false).steps[0].base,
+                     arch_i386.fp);
+    for (size_t position = 4; position <= 8; position += 2) {
+        struct rule_draft draft = rule_for(&arch_i386, code, sizeof(code), position, false);
+        assert_int_equal(draft.steps[0].base, arch_i386.sp);
+        assert_int_equal(draft.steps[0].offset, 4);
+    }
 }
 
 // As the vdso of Debian's kernels does.
@@ -110,6 +123,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_push_in_a_plt_moves_the_return_address),
         cmocka_unit_test(a_frame_pointer_is_trusted_only_between_prologue_and_epilogue),
+        cmocka_unit_test(clearing_registers_is_part_of_the_return),
         cmocka_unit_test(an_i386_function_may_find_its_address_before_its_prologue),
         cmocka_unit_test(a_hole_in_the_stack_is_unknown_and_not_zero),
         cmocka_unit_test(an_expression_fails_on_what_it_cannot_know),
