@@ -17,7 +17,7 @@ KERNEL = "[kernel.kallsyms]_stext"
 # Starting profd takes seconds here, so one recording of the whole guest holds several workloads.
 SCRIPT = """
 trap 'cat *.log' ERR
-grep -m2 -w '_stext\\|vfs_statx' /proc/kallsyms >kallsyms
+grep -w '_stext\\|vfs_statx\\|overlay' /proc/kallsyms >kallsyms
 cat /sys/module/overlay/notes/.note.gnu.build-id >overlay.note
 modprobe loop
 truncate -s 1G /tmp/disk
@@ -121,7 +121,9 @@ def test_kernel_addresses_do_not_give_away_kaslr(results, whole_guest):
 def test_modules_have_names_and_build_ids(results, whole_guest):
     # The tour looks at /etc, which is an overlay in the guest.
     frames = frames_in(whole_guest, "[overlay]")
-    assert "ovl_getattr" in {frame.name for frame in frames}
+    rows = map(str.split, (results / "kallsyms").read_text().splitlines())
+    assert frames
+    assert {frame.name for frame in frames} <= {row[2] for row in rows if row[3:] == ["[overlay]"]}
     assert frames[0].mapping.start == 0xFFFFFFFFC0000000
     assert frames[0].mapping.build_id == (results / "overlay.note").read_bytes()[16:].hex()
 

@@ -9,10 +9,11 @@ extern uint64_t gHotSpotVMStructEntryArrayStride, gHotSpotVMStructEntryFieldName
 
 __attribute__((noipa)) static jlong spin_in_c(jlong rounds)
 {
-    volatile jlong count = 0;
-    while (count < rounds)
-        count++;
-    return count;
+    // Enough to show beside the same rounds in the interpreter, on any CPU.
+    unsigned long x = rounds;
+    for (jlong i = 0; i < 4 * rounds; i++)
+        x = x * 6364136223846793005UL + (x >> 7);
+    return x;
 }
 
 JNIEXPORT jlong Java_demo_KnownCalls_inC(JNIEnv *jni, jclass class, jlong rounds);
