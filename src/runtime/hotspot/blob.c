@@ -207,6 +207,11 @@ static bool read_blob(struct blob *blob, const struct jvm_layout *layout, struct
     if (blob->kind != BLOB_STUB)
         return read_method(blob, layout, remote, header, known_id);
     blob->name = xstrdup(name);
+    if (blob->frame_size) {
+        AUTO_FREE void *bytes = NULL;
+        struct reader code = read_section(remote, (struct section){blob->code, blob->end}, &bytes);
+        frame_edges_of_stub(&blob->edges, code, blob->frame_size);
+    }
     return *name;
 }
 

@@ -28,6 +28,12 @@ static bool skip_fp_store(struct reader *code)
     return SKIP(code, "\x48\x89\x6c\x24", 1) || SKIP(code, "\x48\x89\xac\x24", 4);
 }
 
+static bool skip_jump_by_register(struct reader *code)
+{
+    (void)SKIP(code, "\x41", 0);
+    return SKIP(code, "\xff", 0) && (reader_u8(code) & ~7) == 0xe0;
+}
+
 // Either touches of the stack, `push %rbp` and `sub $N,%rsp`, or that `sub` and a store of %rbp.
 // When the method is retired, a jump overwrites five of the seven bytes of its first instruction.
 void frame_edges_of_entry(frame_edge_list *edges, struct reader code, uint32_t frame_size)
@@ -68,7 +74,9 @@ static void add_return(frame_edge_list *edges, struct reader code)
             return;
         }
     }
-    if (SKIP(&code, "\xc3", 0) || SKIP(&code, "\xe9", 4))
+    // A stub that throws pops its return address into %rdx, and jumps to the handler.
+    (void)SKIP(&code, "\x5a", 0);
+    if (SKIP(&code, "\xc3", 0) || SKIP(&code, "\xe9", 4) || skip_jump_by_register(&code))
         add(edges, start, code.position, 0, false);
 }
 
@@ -105,6 +113,16 @@ void frame_edges_of_exits(frame_edge_list *edges, struct reader code, uint32_t f
         find_each(edges, code, near, sizeof(near), add_pop_and_return);
     else
         find_each(edges, code, far, sizeof(far), add_pop_and_return);
+}
+
+void frame_edges_of_stub(frame_edge_list *edges, struct reader code, uint32_t frame_size)
+{
+    struct reader at = code;
+    if (frame_size <= 2 * WORD || !SKIP(&at, "\x48\x81\xec", 0) ||
+        reader_u32(&at) != frame_size - WORD || !skip_fp_store(&at))
+        return;
+    frame_edges_of_entry(edges, code, frame_size);
+    frame_edges_of_exits(edges, code, frame_size);
 }
 
 void frame_edges_of_jni_exits(frame_edge_list *edges, struct reader code)

@@ -18,6 +18,8 @@ void frame_edges_of_entry(frame_edge_list *edges, struct reader code, uint32_t f
 // Both add every epilogue: of a Java method, and of the wrapper around a native one.
 void frame_edges_of_exits(frame_edge_list *edges, struct reader code, uint32_t frame_size);
 void frame_edges_of_jni_exits(frame_edge_list *edges, struct reader code);
+// Finds none unless C2 compiled the stub, and gave it room for local variables.
+void frame_edges_of_stub(frame_edge_list *edges, struct reader code, uint32_t frame_size);
 // If the reader is at a safepoint poll that a jump back follows, the jump's position; or else 0.
 size_t loop_jump_after_poll(struct reader code);
 // Where the call that ends at the reader's end leads, or 0. That end is at `return_address`.

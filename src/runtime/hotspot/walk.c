@@ -7,6 +7,7 @@
 // and then keeps its position in the bytecodes in %r13.
 enum {
     RAX = 0,
+    RDX = 1,
     RBX = 3,
     RDI = 5,
     RBP = 6,
@@ -259,6 +260,25 @@ static bool try_native_caller(struct stride *stride, struct place caller)
     return mapping && !mapping_is_generated(mapping);
 }
 
+// Such a stub may hold a copy of its return address, which a search would take for the real one.
+// Its stack pointer is aligned but for a word that it pushes for a moment.
+static bool leave_compiled_stub(struct stride *stride, const struct blob *blob)
+{
+    const struct java_stack *stack = &stride->stack;
+    struct place here = stride->here;
+    const struct frame_edge *edge = blob_edge_at(blob, here.pc);
+    uint64_t odd_word = here.sp % (2 * (uint64_t)WORD);
+    if (!edge)
+        stride->caller = place_above_saved_fp(stack, here.sp + odd_word + blob->frame_size - WORD);
+    else if (edge->has_saved_fp)
+        stride->caller = place_above_saved_fp(stack, here.sp + edge->depth);
+    else if (edge->depth || odd_word)
+        stride->caller = place_above(stack, here.sp + edge->depth, here.fp);
+    else
+        stride->caller = (struct place){register_value(stride, RDX), here.sp, here.fp};
+    return place_leads_on(stack, stride->caller);
+}
+
 static bool leave_stub(struct stride *stride, const struct blob *blob)
 {
     const struct java_stack *stack = &stride->stack;
@@ -283,6 +303,8 @@ static bool leave_stub(struct stride *stride, const struct blob *blob)
         stride->caller = by_size;
         return true;
     }
+    if (blob->edges.count && stride->was_interrupted)
+        return leave_compiled_stub(stride, blob);
     stride->caller = by_size;
     if (has_size && !stride->was_interrupted && place_leads_on(stack, by_size))
         return true;
