@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "sample/cpu_events.h"
 
 // About 26 CPUs at the daemon's default frequency.
 #define SAMPLES_A_SECOND_PER_SCALE 490
@@ -10,7 +11,11 @@
 
 size_t recorder_cache_scale(const struct recorder_settings *settings)
 {
-    size_t rate = settings->frequency * MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
+    size_t cpus = MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
+    struct cpu_list chosen;
+    if (settings->cpus && cpu_list_parse(settings->cpus, &chosen, NULL) == 0)
+        cpus = MIN(cpus, MAX(cpu_list_count(&chosen), 1));
+    size_t rate = settings->frequency * cpus;
     return settings->continuous ? MIN(howmany(rate, SAMPLES_A_SECOND_PER_SCALE), MAX_SCALE) : 1;
 }
 

@@ -114,12 +114,13 @@ def footprint(daemon):
 
 
 def test_thousands_of_one_off_binaries_level_off(start, host, load, tmp_path):
-    daemon = start(interval="2s", frequency=499)
+    # The caches grow with the host's sample rate. At this one, half of the binaries fill them.
+    daemon = start(interval="2s", frequency=487, cpus=0)
     script = """for i in $(seq "$1" "$2"); do
         (cat "$0"; echo $i) >"$3/p$i"; chmod +x "$3/p$i"; "$3/p$i" 0.004; rm "$3/p$i"; done"""
     marks = []
     for first in range(0, 12000, 3000):
-        host.run("sh", "-c", script, load, first, first + 2999, tmp_path)
+        host.run("taskset", "-c", 0, "sh", "-c", script, load, first, first + 2999, tmp_path)
         daemon.wait_for_intervals(2)
         marks.append(footprint(daemon))
     print(marks)
