@@ -63,7 +63,10 @@ def test_keys_show_callers_sort_and_choose_a_process(compiled, spawn):
     terminal.expect(r"CALLERS of spin\n +[678]\d\.\d .* often\n +[123]\d\.\d .* seldom\n", "\r")
     terminal.expect(r"CALLERS of seldom\n.* main\n", DOWN + "\r")
     terminal.expect(r"CALLERS of spin", ESCAPE)
-    terminal.expect(r"(?s)FUNCTION\^\n.* main\n.* often\n.* seldom\n.* spin\n", "\x7fn")
+    # Interrupts can bring enough functions to push the program's own off the screen.
+    rows = terminal.expect(r"FUNCTION\^\n((?: +\d.*\n){7,})", "\x7fn")[1].splitlines()
+    names = [row.split()[3] for row in rows]
+    assert names == sorted(names)
     terminal.expect(r"vTOTAL%", "t")
     terminal.expect(rf"FUNCTION in ({first.pid}|{second.pid})\n", "\t\r")
     terminal.expect(r"\(paused\)", " ")
