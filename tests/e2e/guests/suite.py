@@ -14,8 +14,8 @@ TIMEOUT = 12 * 3600
 # At this rate an emulated CPU seems about as fast as a real one, and a test takes that much longer.
 SLOW_CLOCK_RATE = 1 / 10
 TESTS_FAILED = 1
-# `cmake --install` writes these, and the checkout is read-only in a guest.
-MANIFESTS = [ROOT / f"build/install_manifest{part}.txt" for part in ("", "_library")]
+# `cmake --install` writes to these parts of the build, which is read-only in a guest.
+WRITTEN_BY_INSTALL = ["install_manifest.txt", "install_manifest_library.txt", "packaging"]
 
 
 def run_pytest(kernel, directory, arguments, clock_rate=1):
@@ -23,9 +23,10 @@ def run_pytest(kernel, directory, arguments, clock_rate=1):
     pytest = ["/usr/bin/python3", "-m", "pytest", "-q", "-o", f"cache_dir={directory}/cache"]
     pytest += ["--ignore=tests/e2e/guests", "-m", "not slow", *arguments]
     script = "exec >>pytest.log 2>&1\n"
-    for manifest in MANIFESTS:
-        manifest.touch()
-        script += f"mount --bind /dev/null {shlex.quote(str(manifest))}\n"
+    for name in WRITTEN_BY_INSTALL:
+        (ROOT / "build" / name).touch()
+        part = f'"$CHECKOUT"/build/{name}'
+        script += f"cp -a {part} /run/{name}; mount --bind /run/{name} {part}\n"
     script += f'cd "$CHECKOUT"; {shlex.join(pytest)}'
     # The host's compilers and their caches serve the guest too.
     names = ["PATH", "HOME", "GOROOT", "CARGO_HOME", "RUSTUP_HOME", "JAVA_HOME"]
