@@ -52,6 +52,15 @@ def is_program(path):
     return path.startswith(("/memfd:", "/usr/")) or re.search(r"/(new\d+|daemon_load)", path)
 
 
+def count_lasting_descriptors(pids):
+    """Storing a profile opens a few for a moment, so this is the least of several looks."""
+    counts = []
+    for _ in range(8):
+        counts.append(sum(not is_program(path) for path in open_files(*pids)))
+        time.sleep(0.02)
+    return min(counts)
+
+
 def take_reading(daemon):
     pids = family(daemon.pid)
     statuses = "".join(read(f"/proc/{pid}/status") for pid in pids)
@@ -62,7 +71,7 @@ def take_reading(daemon):
     return Reading(
         heap=1024 * (total("RssAnon") + total("VmSwap")),
         memory=memory_bytes(daemon.pid),
-        descriptors=sum(not is_program(path) for path in open_files(*pids)),
+        descriptors=count_lasting_descriptors(pids),
         mappings=read(f"/proc/{daemon.pid}/maps").count("\n"),
         threads=total("Threads"),
         bpf_objects=sum(len(bpf_objects(daemon.pid, kind)) for kind in ("map_id", "prog_id")),
@@ -81,6 +90,8 @@ def play_round(daemon, receiver, number, replaces_recorder):
     daemon.wait_for_intervals(1)
     assert daemon.get(QUESTIONS[number // 2 % len(QUESTIONS)], BEARER).status == 200
     assert not daemon.reload(frequency="often")
+    # A request that hangs already is for the reload to end. A later one would have to time out.
+    receiver.decide = lambda _: None
     assert daemon.reload(
         frequency=FREQUENCY,
         upload=receiver.url,
@@ -89,7 +100,6 @@ def play_round(daemon, receiver, number, replaces_recorder):
         off_cpu=False,
         label=f"round={number if replaces_recorder else 0}",
     )
-    receiver.decide = lambda _: None
     daemon.wait_for(lambda: not daemon.metrics()["backlog_files"])
 
 
