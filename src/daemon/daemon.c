@@ -170,6 +170,8 @@ static void reload(struct daemon *daemon)
     struct error error;
     struct daemon_settings *settings = daemon_settings_load(daemon->argv, &error);
     bool failed = !settings || daemon_configure(daemon, settings, &error) < 0;
+    // Loading BPF programs takes megabytes for a moment, which the allocator may keep.
+    malloc_trim(0);
     {
         LOCK_SCOPE(&daemon->mutex);
         daemon->status.last_reload_failed = failed;

@@ -100,6 +100,8 @@ def play_round(daemon, receiver, number, replaces_recorder):
         off_cpu=False,
         label=f"round={number if replaces_recorder else 0}",
     )
+    # A new recorder has all its workers only once it has named a profile.
+    daemon.wait_for_intervals(1)
     daemon.wait_for(lambda: not daemon.metrics()["backlog_files"])
 
 
