@@ -27,6 +27,8 @@ OUTAGES = [Answer(503), HANG, Answer(429, headers={"Retry-After": "1"}), Answer(
 QUESTIONS = ["/healthz", "/", "/api/timeline?last=9000", "/debug/pprof/profile?seconds=1"]
 # The caches are bounded, but still fill with the new programs, and heaps are never quite still.
 MEMORY_SLACK = 2 * MIB
+# Two to warm up and two to compare, however slow the host is.
+FEWEST_LATE_ROUNDS = 4
 
 
 @dataclass
@@ -52,16 +54,7 @@ def is_program(path):
     return path.startswith(("/memfd:", "/usr/")) or re.search(r"/(new\d+|daemon_load)", path)
 
 
-def count_lasting_descriptors(pids):
-    """Storing a profile opens a few for a moment, so this is the least of several looks."""
-    counts = []
-    for _ in range(8):
-        counts.append(sum(not is_program(path) for path in open_files(*pids)))
-        time.sleep(0.02)
-    return min(counts)
-
-
-def take_reading(daemon):
+def look_at(daemon):
     pids = family(daemon.pid)
     statuses = "".join(read(f"/proc/{pid}/status") for pid in pids)
 
@@ -71,7 +64,7 @@ def take_reading(daemon):
     return Reading(
         heap=1024 * (total("RssAnon") + total("VmSwap")),
         memory=memory_bytes(daemon.pid),
-        descriptors=count_lasting_descriptors(pids),
+        descriptors=sum(not is_program(path) for path in open_files(*pids)),
         mappings=read(f"/proc/{daemon.pid}/maps").count("\n"),
         threads=total("Threads"),
         bpf_objects=sum(len(bpf_objects(daemon.pid, kind)) for kind in ("map_id", "prog_id")),
@@ -119,6 +112,15 @@ def count_delivered(receiver, delivered):
 
 def summary(readings, pick):
     return Reading(*(pick([getattr(r, f.name) for r in readings]) for f in fields(Reading)))
+
+
+def take_reading(daemon):
+    """Storing a profile takes descriptors and memory for a moment, so this is the least of many."""
+    looks = []
+    for _ in range(8):
+        looks.append(look_at(daemon))
+        time.sleep(0.02)
+    return summary(looks, min)
 
 
 def check_flat(title, readings, say):
@@ -171,7 +173,7 @@ def soak(seconds, load, directory, say=print):
         began = time.monotonic()
         for number in itertools.count():
             elapsed = time.monotonic() - began
-            if elapsed >= seconds and readings[True]:
+            if elapsed >= seconds and len(readings[True]) >= FEWEST_LATE_ROUNDS:
                 break
             is_late = elapsed >= seconds * 2 / 3
             play_round(daemon, receiver, number, is_late)
