@@ -76,7 +76,7 @@ def test_download_is_verified(server, compiled):
 def test_record_waits_for_the_download(server, tmp_path):
     flags = ["--debuginfod", server.url]
     profile, _ = record_program(tmp_path, server.stripped.path, 200, flags=flags, env=server.env)
-    assert profile.share(lambda sample: "middle" in sample.names) > 0.3
+    assert profile.share(lambda sample: "middle" in sample.names) > 0.8
 
 
 def test_daemon_goes_on_meanwhile_and_names_improve(server, tmp_path):

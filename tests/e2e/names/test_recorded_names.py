@@ -39,7 +39,7 @@ def test_naming_later_equals_naming_at_once_and_pprofs_own(compiled, tmp_path):
     # Go's DWARF reader misses code that lies before that of earlier lines, as main() would.
     program = compiled("inlined.c", "-g", "-fno-reorder-functions")
     at_once, _ = record_program(tmp_path, program, 300)
-    assert at_once.share(has_chain) > 0.3
+    assert at_once.share(has_chain) > 0.8
     assert at_once.mappings[0].has_inline_frames
 
     bare, _ = record_program(tmp_path, program, 300, flags=["--symbols", "none"])
@@ -68,7 +68,7 @@ def test_debug_file_is_found_in_the_containers_root(compiled, tmp_path):
     link.symlink_to("/store/file")
     # It is gone by the time its frames are named.
     profile, _ = record_program(tmp_path, "chroot", root, "/inlined", 300)
-    assert profile.share(has_chain) > 0.3
+    assert profile.share(has_chain) > 0.8
 
 
 @pytest.mark.parametrize(

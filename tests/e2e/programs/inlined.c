@@ -8,9 +8,11 @@
 
 static volatile unsigned sink;
 
+// It has a loop of its own: which instruction of a short loop gets the samples is up to the CPU.
 INLINED void innermost(unsigned value)
 {
-    sink = sink * 31 + value; // line of innermost
+    for (unsigned i = 0; i < 1000; i++)
+        sink = sink * 31 + value; // line of innermost
 }
 
 INLINED void middle(unsigned value)
@@ -34,6 +36,6 @@ int main(int argc, char **argv)
 {
     clock_t limit = (argc > 1 ? strtol(argv[1], NULL, 10) : 0) * (CLOCKS_PER_SEC / 1000);
     while (clock() < limit)
-        physical(1000000 + neighbour(argv[0]));
+        physical(1000 + neighbour(argv[0]));
     return 0;
 }
