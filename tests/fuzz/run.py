@@ -4,12 +4,16 @@ import argparse
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import seeds
+
+from support.cost import own_seconds
 
 HERE = Path(__file__).resolve().parent
 BUILD = HERE.parents[1] / "build-asan"
@@ -29,6 +33,15 @@ def write_seeds(name, directory):
         (directory / "seeds" / str(index)).write_bytes(seed)
 
 
+def end_after_cpu_time(pid, seconds):
+    """libFuzzer's own limit is by the clock, so a busy host would shorten the run."""
+    while not os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+        if own_seconds(pid) >= seconds:
+            os.kill(pid, signal.SIGUSR1)
+            return
+        time.sleep(1)
+
+
 def fuzz(name, options):
     """Prints one line, and the report of what was found. Gives whether all went well."""
     directory = options.directory / name
@@ -38,7 +51,7 @@ def fuzz(name, options):
         # The same inputs each time, whatever the load, the addresses and the earlier runs.
         limits = [f"-runs={options.quick}", "-seed=1", "-reload=0", "-use_cmp=0", "seeds"]
     else:
-        limits = [f"-max_total_time={options.seconds}", "corpus", "seeds"]
+        limits = ["corpus", "seeds"]
     command = [BUILD / f"tests/fuzz/{name}_fuzz", f"-timeout={SECONDS_PER_INPUT}", *limits]
     with open(directory / "log", "w") as log:
         process = subprocess.Popen(
@@ -48,6 +61,8 @@ def fuzz(name, options):
             stdout=log,
             stderr=log,
         )
+    if not options.quick:
+        end_after_cpu_time(process.pid, options.seconds)
     _, status, usage = os.wait4(process.pid, 0)
     log = (directory / "log").read_text(errors="replace")
     runs = ["0", *re.findall(r"number_of_executed_units: (\d+)", log)][-1]
@@ -62,7 +77,7 @@ def fuzz(name, options):
 def main():
     parser = argparse.ArgumentParser(prog="scripts/fuzz")
     parser.add_argument("targets", nargs="*", metavar="TARGET", help=", ".join(TARGETS))
-    parser.add_argument("--seconds", type=int, default=600, help="for each target (default: 600)")
+    parser.add_argument("--seconds", type=int, default=600, help="of CPU time each (default: 600)")
     parser.add_argument("--quick", type=int, metavar="RUNS", help="only so many runs of each")
     parser.add_argument("--jobs", type=int, default=1, help="targets at a time (default: 1)")
     parser.add_argument(
