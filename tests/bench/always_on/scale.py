@@ -15,6 +15,8 @@ from support.daemon import Host
 from support.profd import wait_until
 
 PROCESSES, BINARIES, SAMPLE_RATE = 5000, 2000, 4900
+# The CPUs are not busy all the time, and an idle one gives no samples.
+FREQUENCY_MARGIN = 1.1
 START_ALL = """
     for place in $(seq 0 $(($1 - 1))); do "$0/relay$((place % $2))" "$0/board" $place $1 & done
     touch "$0/started"; wait"""
@@ -35,7 +37,7 @@ def make_binaries(directory, count):
 
 def measure(fraction, options):
     processes, binaries = round(PROCESSES * fraction), round(BINARIES * fraction)
-    frequency = round(SAMPLE_RATE * fraction / os.cpu_count())
+    frequency = round(FREQUENCY_MARGIN * SAMPLE_RATE * fraction / os.cpu_count())
     with tempfile.TemporaryDirectory(dir="/var/tmp") as scratch, Host() as host:
         directory = Path(scratch)
         make_binaries(directory, binaries)

@@ -1,5 +1,6 @@
 """Reads pprof profiles for tests, through the real pprof or directly."""
 
+import functools
 import gzip
 import os
 import subprocess
@@ -140,11 +141,17 @@ def decode_profile(data):
     )
 
 
+@functools.cache
+def pprof_program():
+    """What `go tool pprof` runs. Newer Go takes far longer to find it than it takes to run."""
+    return subprocess.check_output(["go", "tool", "-n", "pprof"], text=True).strip()
+
+
 def go_pprof(*arguments, symbolize="none", env=None):
     """Runs `go tool pprof`, and gives its standard output as bytes."""
     with tempfile.TemporaryDirectory() as scratch:
         result = subprocess.run(
-            ["go", "tool", "pprof", f"-symbolize={symbolize}", *map(str, arguments)],
+            [pprof_program(), f"-symbolize={symbolize}", *map(str, arguments)],
             capture_output=True,
             env={**os.environ, "PPROF_TMPDIR": scratch, **(env or {})},
         )
