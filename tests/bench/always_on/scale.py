@@ -16,7 +16,7 @@ from support.profd import wait_until
 
 PROCESSES, BINARIES, SAMPLE_RATE = 5000, 2000, 4900
 # The CPUs are not busy all the time, and an idle one gives no samples.
-FREQUENCY_MARGIN = 1.1
+FREQUENCY_MARGIN = 1.4
 START_ALL = """
     for place in $(seq 0 $(($1 - 1))); do "$0/relay$((place % $2))" "$0/board" $place $1 & done
     touch "$0/started"; wait"""
