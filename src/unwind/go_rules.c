@@ -43,6 +43,18 @@ static uint64_t find_frame_pointer_setup(const struct site *site)
     return MIN(MIN(leads[0], leads[1]), MIN(leads[2], leads[3]));
 }
 
+// Before Go 1.21 a function puts its caller's %rbp back one instruction before it frees its frame.
+static bool follows_frame_pointer_restore(const struct site *site)
+{
+    int32_t slot = site->frame_size - site->arch->word_size;
+    size_t slot_size = !slot ? 0 : slot <= INT8_MAX ? 1 : 4;
+    uint8_t restore[8] = {0x48, 0x8b, !slot ? 0x2c : slot <= INT8_MAX ? 0x6c : 0xac, 0x24};
+    memcpy(restore + 4, &slot, slot_size); // mov slot(%rsp), %rbp
+    size_t size = 4 + slot_size, offset = site->address - site->function.start;
+    return size <= offset && offset <= reader_left(&site->code) &&
+           !memcmp(site->code.data + offset - size, restore, size);
+}
+
 static void cut_range(struct rule_draft *draft, uint64_t address, uint64_t boundary)
 {
     if (boundary <= address)
@@ -105,7 +117,8 @@ static void rule_across_stacks(const struct site *site, struct rule_draft *draft
     uint64_t setup = find_frame_pointer_setup(site);
     draft->start = site->address;
     draft->end = site->address + 1;
-    if (setup != NOWHERE && (!site->frame_size || site->address <= setup)) {
+    if (setup != NOWHERE &&
+        (!site->frame_size || site->address <= setup || follows_frame_pointer_restore(site))) {
         rule_by_frame_size(site, draft);
         return;
     }

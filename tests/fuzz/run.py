@@ -12,7 +12,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import seeds
-
 from support.cost import own_seconds
 
 HERE = Path(__file__).resolve().parent

@@ -1,22 +1,19 @@
 """Run by gdb: stops its program at random points, and unwinds each with gdb and with profd's code.
 
-Writes the pairs of address lists to $PAIRS, as JSON.
+Writes the pairs of address lists to $RESULT, as JSON.
 """
 
 import json
 import os
 import random
 import signal
-import subprocess
 import threading
 
 import gdb
+from gdb_unwinder import profd_addresses, start_tool
 
 STOPS = int(os.environ["STOPS"])
 STEPS_PER_STOP = 3
-# The order of the kernel's struct pt_regs; "-" is a word that gdb does not have.
-SAVED_64 = "r15 r14 r13 r12 rbp rbx r11 r10 r9 r8 rax rcx rdx rsi rdi - rip - - rsp -"
-SAVED_32 = "- - - - ebp ebx - - - - eax ecx edx esi edi - eip - - esp -"
 
 
 def code_files(pid):
@@ -44,17 +41,6 @@ def gdb_has_read(pid):
     return any(pc in span and file in {*read, "[vdso]"} for span, file in code_files(pid).items())
 
 
-def profd_addresses(tool):
-    frame = gdb.newest_frame()
-    bits = 64 if "64" in frame.architecture().name() else 32
-    names = (SAVED_64 if bits == 64 else SAVED_32).split()
-    words = [-1 if name == "-" else int(frame.read_register(name)) for name in names]
-    fields = [gdb.selected_inferior().pid, bits, *(word % 2**64 for word in words)]
-    print(*fields, file=tool.stdin, flush=True)
-    ending, *addresses = tool.stdout.readline().split()
-    return ending, list(map(int, addresses))
-
-
 def run_for_at_most(seconds, command, pid):
     timer = threading.Timer(seconds, os.kill, (pid, signal.SIGWINCH))
     timer.start()
@@ -74,8 +60,7 @@ gdb.execute("handle SIGWINCH stop nopass")
 gdb.execute("handle SIGALRM nostop pass")
 
 generator = random.Random(1)
-pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-tool = subprocess.Popen([os.environ["UNWIND_TOOL"]], **pipes)
+tool = start_tool()
 pairs = []
 gdb.execute("starti")
 pid = gdb.selected_inferior().pid
@@ -90,5 +75,5 @@ for stop in range(STOPS):
             run_for_at_most(0.1, "stepi", pid)
     if not gdb.selected_inferior().pid:
         break
-with open(os.environ["PAIRS"], "w") as file:
+with open(os.environ["RESULT"], "w") as file:
     json.dump(pairs, file)

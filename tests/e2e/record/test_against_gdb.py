@@ -1,4 +1,4 @@
-"""No wrong frame: at random points of real programs, profd's unwinder agrees with gdb's own."""
+"""No wrong frame, wherever gdb stops a real program."""
 
 import json
 import os
@@ -8,24 +8,31 @@ from pathlib import Path
 
 import pytest
 
+from support.names import GO_TOOLCHAINS, PROGRAMS, go_build
 from support.profd import PROFD
 from support.workloads import stock_programs
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="reads x86 registers")
 
 
-def compare_with_gdb(command, stops, tmp_path):
+def run_in_gdb(script, command, tmp_path, **settings):
+    """What one of the scripts beside this file reports of the command."""
+    here, output = Path(__file__).parent, tmp_path / "result.json"
     environment = {
         **os.environ,
-        "STOPS": str(stops),
-        "PAIRS": str(tmp_path / "pairs.json"),
+        **settings,
+        "PYTHONPATH": str(here),
+        "RESULT": str(output),
         "UNWIND_TOOL": str(PROFD.parent / "tests/tools/unwind_stopped"),
     }
-    script = Path(__file__).with_name("gdb_stops.py")
-    gdb = ["gdb", "-nx", "-batch", "-x", script, "--args", *map(str, command)]
+    gdb = ["gdb", "-nx", "-batch", "-x", here / script, "--args", *map(str, command)]
     result = subprocess.run(gdb, env=environment, capture_output=True, text=True, timeout=600)
-    assert (tmp_path / "pairs.json").exists(), result.stderr
-    pairs = json.loads((tmp_path / "pairs.json").read_text())
+    assert output.exists(), result.stderr
+    return json.loads(output.read_text())
+
+
+def compare_with_gdb(command, stops, tmp_path):
+    pairs = run_in_gdb("gdb_stops.py", command, tmp_path, STOPS=str(stops))
     assert len(pairs) >= stops
     for theirs, _, ours in pairs:
         assert len(ours) <= len(theirs)
@@ -46,6 +53,21 @@ def test_debian_programs_unwind_as_in_gdb(tmp_path, name):
 @pytest.mark.parametrize(("flag", "shape"), [("-m32", "stubs"), ("-m64", "on_signal")])
 def test_stubs_and_signal_frames_unwind_as_in_gdb(compiled, tmp_path, flag, shape):
     compare_with_gdb([compiled("record/stacks.c", flag), shape, 5000], 40, tmp_path)
+
+
+@pytest.mark.parametrize("function", ["time.now", "runtime.nanotime1.abi0", "main.callsLeaf"])
+@pytest.mark.parametrize(
+    "go", ["debian", *(pytest.param(go, marks=pytest.mark.slow) for go in GO_TOOLCHAINS[1:])]
+)
+def test_go_function_has_the_same_callers_at_every_instruction(tmp_path, go, function):
+    program = go_build([PROGRAMS / "go_work.go"], tmp_path / "work", "-ldflags=-w", go=go)
+    steps = run_in_gdb("gdb_steps.py", [program, "leaf"], tmp_path, FUNCTION=function)
+    expected = steps[0][2]
+    assert len(expected) >= 2 and len(steps) >= 10
+    for instruction, depth, callers in steps:
+        # The tool copies one stack, so it has no callers while the function is on another.
+        is_elsewhere = not 0 <= depth < 256
+        assert callers == expected or (is_elsewhere and not callers), instruction
 
 
 @pytest.mark.slow
