@@ -110,32 +110,68 @@ static void rule_by_parked_registers(const struct site *site, struct rule_draft 
     rule_draft_add(draft, site->arch->fp, STEP_LOST, 0, 0);
 }
 
+enum whereabouts {
+    ON_CALLERS_STACK,
+    ON_SYSTEM_STACK,
+    ON_UNKNOWN_STACK
+};
+
+// For the runtime's switches that keep no frame pointer. systemstack and asmcgocall may be called
+// on the system stack too, and the parked registers are then those of an outer switch.
+static enum whereabouts whereabouts_without_frame(const struct site *site)
+{
+    if (site->arch->machine != EM_X86_64)
+        return ON_UNKNOWN_STACK;
+    if (is_runtime(site, "morestack"))
+        return ON_SYSTEM_STACK;
+    uint64_t leave = NOWHERE, back = NOWHERE;
+    bool is_systemstack = is_runtime(site, "systemstack");
+    if (is_systemstack) {
+        leave = FIND_CODE(site, "\x48\x89\xdc", SIZE_MAX);    // mov %rbx, %rsp
+        back = FIND_CODE(site, "\x48\x8b\x60\x38", SIZE_MAX); // mov 56(%rax), %rsp
+    } else if (is_runtime(site, "asmcgocall")) {
+        leave = FIND_CODE(site, "\x48\x8b\x66\x38", SIZE_MAX); // mov 56(%rsi), %rsp
+        back = FIND_CODE(site, "\x48\x89\xf4", SIZE_MAX);      // mov %rsi, %rsp
+    }
+    if (leave == NOWHERE || back == NOWHERE)
+        return ON_UNKNOWN_STACK;
+    if (site->address <= leave)
+        return ON_CALLERS_STACK;
+    if (site->address <= back)
+        return ON_SYSTEM_STACK;
+    // asmcgocall ends in a path that realigns the stack which it was called on.
+    return is_systemstack ? ON_CALLERS_STACK : ON_UNKNOWN_STACK;
+}
+
+static void rule_by_frame_pointer(const struct arch *arch, struct rule_draft *draft)
+{
+    rule_draft_begin(draft, RULE_STEPS, arch->fp, 2 * arch->word_size);
+    rule_draft_add(draft, arch->return_address, STEP_SAVED, REGISTER_CFA, -arch->word_size);
+    rule_draft_add(draft, arch->fp, STEP_SAVED, REGISTER_CFA, -2 * arch->word_size);
+}
+
 // In a function that moves the stack pointer as it likes.
 static void rule_across_stacks(const struct site *site, struct rule_draft *draft)
 {
-    const struct arch *arch = site->arch;
     uint64_t setup = find_frame_pointer_setup(site);
     draft->start = site->address;
     draft->end = site->address + 1;
-    if (setup != NOWHERE &&
-        (!site->frame_size || site->address <= setup || follows_frame_pointer_restore(site))) {
+    enum whereabouts whereabouts = ON_UNKNOWN_STACK;
+    if (setup == NOWHERE)
+        whereabouts = whereabouts_without_frame(site);
+    else if (!site->frame_size || site->address <= setup || follows_frame_pointer_restore(site))
+        whereabouts = ON_CALLERS_STACK;
+
+    if (whereabouts == ON_CALLERS_STACK) {
         rule_by_frame_size(site, draft);
         return;
     }
-    // asmcgocall ends in a path for callers that are on the system stack already, which starts by
-    // storing a zero in place of the goroutine.
-    bool is_parked = is_runtime(site, "morestack") || is_runtime(site, "systemstack") ||
-                     (is_runtime(site, "asmcgocall") &&
-                      site->address < FIND_CODE(site, "\x48\xc7\x44\x24", SIZE_MAX));
-    if (setup != NOWHERE) {
-        rule_draft_begin(draft, RULE_STEPS, arch->fp, 2 * arch->word_size);
-        rule_draft_add(draft, arch->return_address, STEP_SAVED, REGISTER_CFA, -arch->word_size);
-        rule_draft_add(draft, arch->fp, STEP_SAVED, REGISTER_CFA, -2 * arch->word_size);
-    } else if (is_parked && arch->machine == EM_X86_64) {
+    if (setup != NOWHERE)
+        rule_by_frame_pointer(site->arch, draft);
+    else if (whereabouts == ON_SYSTEM_STACK)
         rule_by_parked_registers(site, draft);
-    } else {
+    else
         rule_draft_only(draft, RULE_BAD);
-    }
     draft->rule.switches_stack = true;
 }
 

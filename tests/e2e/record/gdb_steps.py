@@ -5,6 +5,7 @@ Writes each instruction, how far the stack pointer has moved, and the callers to
 
 import json
 import os
+import re
 
 import gdb
 from gdb_unwinder import profd_addresses, start_tool
@@ -28,7 +29,7 @@ gdb.execute("run")
 gdb.execute("set scheduler-locking on")
 
 tool, steps, first_sp = start_tool(), [], register("sp")
-while not steps or not steps[-1][0].startswith("ret"):
+while not steps or not re.match(r"ret|jmp +\*", steps[-1][0]):
     (instruction,) = gdb.newest_frame().architecture().disassemble(register("pc"))
     _, addresses = profd_addresses(tool)
     steps.append([instruction["asm"], first_sp - register("sp"), addresses[1:]])

@@ -55,7 +55,9 @@ def test_stubs_and_signal_frames_unwind_as_in_gdb(compiled, tmp_path, flag, shap
     compare_with_gdb([compiled("record/stacks.c", flag), shape, 5000], 40, tmp_path)
 
 
-@pytest.mark.parametrize("function", ["time.now", "runtime.nanotime1.abi0", "main.callsLeaf"])
+@pytest.mark.parametrize(
+    "function", ["time.now", "runtime.nanotime1.abi0", "runtime.systemstack.abi0", "main.callsLeaf"]
+)
 @pytest.mark.parametrize(
     "go", ["debian", *(pytest.param(go, marks=pytest.mark.slow) for go in GO_TOOLCHAINS[1:])]
 )
