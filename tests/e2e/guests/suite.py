@@ -1,5 +1,6 @@
 """Runs the end-to-end tests inside guests; scripts/test-guests explains the arguments."""
 
+import json
 import os
 import shlex
 import sys
@@ -52,7 +53,9 @@ def run_suite(kernel, arguments):
         if status != TESTS_FAILED:
             return status
         print(f"== Linux {kernel}: those again, with a slow clock", flush=True)
-        return run_pytest(kernel, directory, [*arguments, "--last-failed"], SLOW_CLOCK_RATE)
+        # --last-failed gives up if the arguments name a test that has passed.
+        failed = json.loads((Path(directory) / "cache/v/cache/lastfailed").read_text())
+        return run_pytest(kernel, directory, ["-m", "", *failed], SLOW_CLOCK_RATE)
 
 
 def main(arguments):
