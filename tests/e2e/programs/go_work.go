@@ -26,14 +26,18 @@ var (
 //
 //go:noinline
 func frameless(value uint64) uint64 {
-	for i := 0; i < 10000; i++ {
+	for i := 0; i < 100; i++ {
 		value = mixed(value)
 	}
 	return value
 }
 
+// It is inlined with a loop of its own: an emulated CPU takes interrupts only where a jump lands.
 func mixed(value uint64) uint64 {
-	return value*31 ^ value>>7
+	for i := 0; i < 100; i++ {
+		value = value*31 ^ value>>7
+	}
+	return value
 }
 
 //go:noinline
