@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from support.names import GO_TOOLCHAINS
+
 PROGRAMS = Path(__file__).parent / "programs"
 
 
@@ -23,6 +25,14 @@ def compiled(tmp_path_factory):
         return binary
 
     return compile_program
+
+
+@pytest.fixture(
+    scope="module",
+    params=["debian", *(pytest.param(go, marks=pytest.mark.slow) for go in GO_TOOLCHAINS[1:])],
+)
+def go(request):
+    return request.param
 
 
 @pytest.fixture

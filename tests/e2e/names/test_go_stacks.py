@@ -2,18 +2,10 @@
 
 import pytest
 
-from support.names import GO_TOOLCHAINS, PROGRAMS, go_build, record_program, user_names
+from support.names import PROGRAMS, go_build, record_program, user_names
 
 ROOTS = {"runtime.goexit", "runtime.mcall", "runtime.mstart", "runtime.rt0_go"}
 MAIN = ["main.main", "runtime.main", "runtime.goexit"]
-
-
-@pytest.fixture(
-    scope="module",
-    params=["debian", *(pytest.param(go, marks=pytest.mark.slow) for go in GO_TOOLCHAINS[1:])],
-)
-def go(request):
-    return request.param
 
 
 @pytest.fixture(scope="module")

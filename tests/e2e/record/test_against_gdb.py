@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support.names import GO_TOOLCHAINS, PROGRAMS, go_build
+from support.names import PROGRAMS, go_build
 from support.profd import PROFD
 from support.workloads import stock_programs
 
@@ -55,15 +55,17 @@ def test_stubs_and_signal_frames_unwind_as_in_gdb(compiled, tmp_path, flag, shap
     compare_with_gdb([compiled("record/stacks.c", flag), shape, 5000], 40, tmp_path)
 
 
+@pytest.fixture(scope="module")
+def go_work(go, tmp_path_factory):
+    output = tmp_path_factory.mktemp("go") / "work"
+    return go_build([PROGRAMS / "go_work.go"], output, "-ldflags=-w", go=go)
+
+
 @pytest.mark.parametrize(
     "function", ["time.now", "runtime.nanotime1.abi0", "runtime.systemstack.abi0", "main.callsLeaf"]
 )
-@pytest.mark.parametrize(
-    "go", ["debian", *(pytest.param(go, marks=pytest.mark.slow) for go in GO_TOOLCHAINS[1:])]
-)
-def test_go_function_has_the_same_callers_at_every_instruction(tmp_path, go, function):
-    program = go_build([PROGRAMS / "go_work.go"], tmp_path / "work", "-ldflags=-w", go=go)
-    steps = run_in_gdb("gdb_steps.py", [program, "leaf"], tmp_path, FUNCTION=function)
+def test_go_function_has_the_same_callers_at_every_instruction(tmp_path, go_work, function):
+    steps = run_in_gdb("gdb_steps.py", [go_work, "leaf"], tmp_path, FUNCTION=function)
     expected = steps[0][2]
     assert len(expected) >= 2 and len(steps) >= 10
     for instruction, depth, callers in steps:
