@@ -79,9 +79,14 @@ struct css_set {
     struct cgroup *dfl_cgrp;
 };
 
+struct sched_entity {
+    __u64 sum_exec_runtime;
+};
+
 struct task_struct {
     unsigned int __state;
     int on_cpu;
+    struct sched_entity se;
     unsigned long nvcsw, nivcsw;
     struct css_set *cgroups;
     unsigned int flags;

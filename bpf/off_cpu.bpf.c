@@ -30,13 +30,15 @@ static __always_inline __u64 open_bit(__u32 thread)
     return 1ULL << thread % 64;
 }
 
-static __always_inline void close_wait(__u32 thread, enum note_kind kind)
+static __always_inline void close_wait(struct task_struct *task, enum note_kind kind)
 {
+    __u32 thread = task->pid;
     __u64 *word = open_word(thread);
     if (!word || !(*word & open_bit(thread)))
         return;
     __sync_fetch_and_and(word, ~open_bit(thread));
-    if (!send_note(kind, thread, bpf_ktime_get_ns()))
+    __u64 cpu_time = kind == NOTE_LATE_END ? task->se.sum_exec_runtime : 0;
+    if (!send_note(kind, thread, bpf_ktime_get_ns() - cpu_time))
         shared.must_start_over = true;
 }
 
@@ -52,12 +54,16 @@ static __always_inline void skip_wait(void)
         shared.has_skipped = true;
 }
 
-static __always_inline void open_wait(void *context, __u32 thread, __u32 pid, __u64 count,
-                                      enum wait_state state)
+static __always_inline void open_wait(void *context, struct task_struct *task, __u32 pid,
+                                      __u64 count, enum wait_state state)
 {
+    __u32 thread = task->pid;
     __u64 now = bpf_ktime_get_ns(), *word = open_word(thread);
-    struct sample_weight weight = {
-        .values = {count}, .tag = state, .open_id = thread, .open_weight = count};
+    struct sample_weight weight = {.values = {count},
+                                   .tag = state,
+                                   .open_id = thread,
+                                   .open_weight = count,
+                                   .open_cpu_time = task->se.sum_exec_runtime};
     if (!shared.scheduler_end) {
         shared.scheduler_start = (__u64)&__sched_text_start;
         shared.scheduler_end = (__u64)&__sched_text_end;
@@ -82,11 +88,12 @@ int switch_tasks(const __u64 *arguments)
     struct task_struct *previous = (void *)arguments[1], *next = (void *)arguments[2];
     unsigned int state = (bool)arguments[0] ? 0 : arguments[3];
     __u32 thread = previous->pid;
-    close_wait(next->pid, NOTE_END);
+    close_wait(next, NOTE_END);
     if (!thread)
         return 0;
-    // A sweep can mistake a thread that is just getting a CPU for one that still waits.
-    close_wait(thread, NOTE_CANCEL);
+    // The kernel may not have run this program when the thread got the CPU, or a sweep may have
+    // mistaken it for one that still waits.
+    close_wait(previous, NOTE_LATE_END);
     struct thinning_state *own = own_thinning();
     if (!own || is_no_wait(state))
         return 0;
@@ -98,7 +105,7 @@ int switch_tasks(const __u64 *arguments)
         return 0;
     __u64 count = thin_overall(own, wait);
     if (count)
-        open_wait((void *)arguments, thread, pid, count, state ? WAIT_SLEEPING : WAIT_RUNNABLE);
+        open_wait((void *)arguments, previous, pid, count, state ? WAIT_SLEEPING : WAIT_RUNNABLE);
     else
         skip_wait();
     return 0;
@@ -139,7 +146,8 @@ static __always_inline void sweep_task(struct task_struct *task)
                                    .tag = state ? WAIT_SLEEPING : WAIT_RUNNABLE,
                                    .open_id = thread,
                                    .open_weight = 1,
-                                   .open_since = shared.first_sweep_time};
+                                   .open_since = shared.first_sweep_time,
+                                   .open_cpu_time = task->se.sum_exec_runtime};
     hide_from_verifier(&weight, sizeof(weight));
     // The sample goes into the ring before the bit lets any note about it follow.
     if (!capture_other_task(task, pid, bpf_ktime_get_ns(), &weight))

@@ -46,10 +46,14 @@ struct sample_weight {
     // With an id, the sample stays open: its second value grows by `open_weight` each nanosecond,
     // from `open_since` or else from its own time, until a note ends it.
     __u64 open_id, open_weight, open_since;
+    __u64 open_cpu_time; // that its thread had used by then
 };
 
 enum note_kind {
     NOTE_END,
+    // It ended unseen, and its thread has run since. The time is the present less all the CPU time
+    // of that thread.
+    NOTE_LATE_END,
     NOTE_RETAG,
     NOTE_CANCEL, // ends it without the time since the last note
     // These two are about all open samples.

@@ -9,7 +9,7 @@
 struct open_sample {
     uint32_t sample;
     int64_t weight;
-    uint64_t since;
+    uint64_t since, cpu_time;
 };
 
 void open_samples_free(struct open_samples *open)
@@ -25,7 +25,8 @@ void open_samples_add(struct open_samples *open, const struct sample_record *rec
     const struct sample_weight *weight = &record->weight;
     struct open_sample *added = NEW(struct open_sample);
     *added = (struct open_sample){sample, weight->open_weight,
-                                  weight->open_since ? weight->open_since : record->time};
+                                  weight->open_since ? weight->open_since : record->time,
+                                  weight->open_cpu_time};
     free(u64map_put(&open->by_id, weight->open_id, added));
 }
 
@@ -56,7 +57,7 @@ void open_samples_note(struct open_samples *open, struct batch *batch,
     if (!noted)
         return;
     if (note->kind != NOTE_CANCEL)
-        accrue(noted, batch, note->time);
+        accrue(noted, batch, note->time + (note->kind == NOTE_LATE_END ? noted->cpu_time : 0));
     if (note->kind == NOTE_RETAG) {
         struct batch_sample sample =
             *(const struct batch_sample *)intern_bytes(&batch->samples, noted->sample);

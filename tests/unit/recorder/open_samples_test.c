@@ -2,10 +2,14 @@
 
 #include "recorder/open_samples.h"
 
+// That each thread has used when its wait begins.
+#define CPU_TIME 40
+
 static void open_at(struct open_samples *open, struct batch *batch, uint64_t id, uint64_t time,
                     uint64_t weight)
 {
-    struct sample_record record = {.time = time, .weight = {.open_id = id, .open_weight = weight}};
+    struct sample_record record = {
+        .time = time, .weight = {.open_id = id, .open_weight = weight, .open_cpu_time = CPU_TIME}};
     uint32_t frame = batch_add_frame(batch, REGION_KERNEL, id);
     uint32_t owner = batch_add_owner(batch, 1, "exe", &(struct process_labels){0});
     open_samples_add(open, &record, batch_add_sample(batch, &record, owner, &frame, 1));
@@ -55,6 +59,20 @@ static void a_sweep_ends_the_weight_and_a_cancel_the_time(UNUSED void **state)
     assert_int_equal(open.by_id.count, 0);
 }
 
+static void a_wait_that_ended_unseen_lasts_until_its_thread_ran(UNUSED void **state)
+{
+    CLEANUP(open_samples_free) struct open_samples open = {0};
+    CLEANUP(batch_freep) struct batch *batch = batch_new(1);
+    open_at(&open, batch, 7, 100, 1);
+    note(&open, batch, NOTE_LATE_END, 7, 200 - (CPU_TIME + 30));
+    assert_int_equal(time_of(batch, 0), 70);
+    // This one has run all the time since, so it never waited.
+    open_at(&open, batch, 8, 100, 1);
+    note(&open, batch, NOTE_LATE_END, 8, 200 - (CPU_TIME + 101));
+    assert_int_equal(time_of(batch, 0), 70);
+    assert_int_equal(open.by_id.count, 0);
+}
+
 static void a_call_has_no_time_until_it_returns(UNUSED void **state)
 {
     CLEANUP(open_samples_free) struct open_samples open = {0};
@@ -72,6 +90,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_wait_is_split_between_batches_and_tags),
         cmocka_unit_test(a_sweep_ends_the_weight_and_a_cancel_the_time),
+        cmocka_unit_test(a_wait_that_ended_unseen_lasts_until_its_thread_ran),
         cmocka_unit_test(a_call_has_no_time_until_it_returns),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
