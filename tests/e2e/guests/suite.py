@@ -3,26 +3,44 @@
 import json
 import os
 import shlex
+import subprocess
 import sys
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 from support.guest import KERNELS, run_in_guest
 from support.profd import ROOT
 
-TIMEOUT = 12 * 3600
+PYTEST = ["/usr/bin/python3", "-m", "pytest", "-q"]
+TIMEOUT = 3 * 3600
 # At this rate an emulated CPU seems about as fast as a real one, and a test takes that much longer.
 SLOW_CLOCK_RATE = 1 / 10
 TESTS_FAILED = 1
+FAILED = "FAILED"
 # `cmake --install` writes to these parts of the build, which is read-only in a guest.
 WRITTEN_BY_INSTALL = ["install_manifest.txt", "install_manifest_library.txt", "packaging"]
 
 
+def collect(arguments):
+    """Gives {directory: the tests that the arguments select there}."""
+    command = [*PYTEST, "--collect-only", "-p", "no:cacheprovider", "--ignore=tests/e2e/guests"]
+    listing = subprocess.run(
+        [*command, "-m", "not slow", *arguments], capture_output=True, text=True
+    )
+    tests = [line for line in listing.stdout.splitlines() if line.startswith("tests/")]
+    if listing.returncode or not tests:
+        sys.exit(f"cannot list the tests:\n{listing.stdout}{listing.stderr}")
+    parts = {}
+    for test in tests:
+        parts.setdefault(Path(test.partition("::")[0]).parent.name, []).append(test)
+    return parts
+
+
 def run_pytest(kernel, directory, arguments, clock_rate=1):
     """Shows pytest's output as it comes, and gives its exit status."""
-    pytest = ["/usr/bin/python3", "-m", "pytest", "-q", "-o", f"cache_dir={directory}/cache"]
-    pytest += ["--ignore=tests/e2e/guests", "-m", "not slow", *arguments]
+    pytest = [*PYTEST, "-o", f"cache_dir={directory}/cache", "-m", "", "--durations=3", *arguments]
     script = "exec >>pytest.log 2>&1\n"
     for name in WRITTEN_BY_INSTALL:
         (ROOT / "build" / name).touch()
@@ -45,26 +63,36 @@ def run_pytest(kernel, directory, arguments, clock_rate=1):
                 return guest.result().status
 
 
-def run_suite(kernel, arguments):
-    """Emulation is too slow for some tests that count samples. A slow clock makes up for that, but
-    would have the whole suite take hours."""
+def run_part(kernel, tests):
+    """Gives the outcome in words. Emulation is too slow for some tests that count samples. A slow
+    clock makes up for that, but would have the whole suite take hours."""
     with tempfile.TemporaryDirectory() as directory:
-        status = run_pytest(kernel, directory, [*arguments, "--tb=line"])
+        status = run_pytest(kernel, directory, ["--tb=line", *tests])
         if status != TESTS_FAILED:
-            return status
-        print(f"== Linux {kernel}: those again, with a slow clock", flush=True)
-        # --last-failed gives up if the arguments name a test that has passed.
+            return FAILED if status else "passed"
+        print("== those again, with a slow clock", flush=True)
         failed = json.loads((Path(directory) / "cache/v/cache/lastfailed").read_text())
-        return run_pytest(kernel, directory, ["-m", "", *failed], SLOW_CLOCK_RATE)
+        status = run_pytest(kernel, directory, failed, SLOW_CLOCK_RATE)
+        return FAILED if status else f"passed, {len(failed)} only with a slow clock"
 
 
 def main(arguments):
     kernels = [arguments.pop(0)] if arguments and arguments[0] in KERNELS else KERNELS
-    statuses = []
+    parts, outcomes = collect(arguments), {}
+    # A guest for each directory, so that one that hangs or dies costs only its own results.
     for kernel in kernels:
-        print(f"== Linux {kernel}", flush=True)
-        statuses.append(run_suite(kernel, arguments))
-    return max(statuses)
+        for name, tests in parts.items():
+            title, start = f"Linux {kernel}, {name}, {len(tests)} tests", time.monotonic()
+            print(f"== {title}", flush=True)
+            try:
+                outcome = run_part(kernel, tests)
+            except AssertionError as trouble:
+                print(trouble)
+                outcome = FAILED
+            outcomes[f"{title}, {time.monotonic() - start:.0f} s"] = outcome
+    for title, outcome in outcomes.items():
+        print(f"{title}: {outcome}")
+    return FAILED in outcomes.values()
 
 
 if __name__ == "__main__":
