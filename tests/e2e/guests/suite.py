@@ -14,6 +14,7 @@ from support.guest import KERNELS, run_in_guest
 from support.profd import ROOT
 
 PYTEST = ["/usr/bin/python3", "-m", "pytest", "-q"]
+CPUS = 2
 TIMEOUT = 3 * 3600
 # At this rate an emulated CPU seems about as fast as a real one, and a test takes that much longer.
 SLOW_CLOCK_RATE = 1 / 10
@@ -40,7 +41,8 @@ def collect(arguments):
 
 def run_pytest(kernel, directory, arguments, clock_rate=1):
     """Shows pytest's output as it comes, and gives its exit status."""
-    pytest = [*PYTEST, "-o", f"cache_dir={directory}/cache", "-m", "", "--durations=3", *arguments]
+    pytest = [*PYTEST, "-o", f"cache_dir={directory}/cache", "-m", "", "--durations=3"]
+    pytest += ["--numprocesses", str(CPUS), "--dist", "loadfile", *arguments]
     script = "exec >>pytest.log 2>&1\n"
     for name in WRITTEN_BY_INSTALL:
         (ROOT / "build" / name).touch()
@@ -55,7 +57,7 @@ def run_pytest(kernel, directory, arguments, clock_rate=1):
         open(Path(directory) / "pytest.log", "w+", errors="replace") as log,
         ThreadPoolExecutor() as pool,
     ):
-        guest = pool.submit(run_in_guest, script, directory, status=None, **options)
+        guest = pool.submit(run_in_guest, script, directory, cpus=CPUS, status=None, **options)
         while True:
             has_ended = wait([guest], timeout=1).done
             print(log.read(), end="", flush=True)

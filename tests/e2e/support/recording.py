@@ -53,7 +53,8 @@ def own_names(sample, binary):
 
 def samples_in(profile, function, at_least=20):
     """The samples with this function on their stack, of which there must be enough to tell."""
-    assert profile.total(where=lambda sample: function in sample.names) >= at_least, function
+    found = profile.total(where=lambda sample: function in sample.names)
+    assert found >= at_least, f"{found} of {profile.total()} in {function}; {profile.comments}"
     return [sample for sample in profile.samples if function in sample.names]
 
 
