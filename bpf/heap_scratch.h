@@ -41,6 +41,16 @@ struct heap_walk {
     struct task_struct *other; // whose heap it is, if not the current task's
 };
 
+// virtiofs is FUSE too, but a virtual machine's host serves it, and only root can mount it.
+static __always_inline bool has_user_server(struct super_block *system)
+{
+    char initial; // the others are fuse and fuseblk
+    if (BPF_CORE_READ(system, s_magic) != FUSE_MAGIC)
+        return false;
+    bpf_probe_read_kernel(&initial, sizeof(initial), BPF_CORE_READ(system, s_type, name));
+    return initial != 'v';
+}
+
 // As is_plain_memory(), but an interpreter keeps much in its own file's data. That may be read,
 // unless the file is a device, or a user's server could withhold its pages.
 static __always_inline bool is_prompt_memory(struct task_struct *task, __u64 address)
@@ -49,7 +59,7 @@ static __always_inline bool is_prompt_memory(struct task_struct *task, __u64 add
     if (bpf_find_vma(task, address, note_file, &file, 0) != 0)
         return false;
     return !file || ((BPF_CORE_READ(file, f_inode, i_mode) & FILE_KIND_BITS) == REGULAR_FILE &&
-                     BPF_CORE_READ(file, f_inode, i_sb, s_magic) != FUSE_MAGIC);
+                     !has_user_server(BPF_CORE_READ(file, f_inode, i_sb)));
 }
 
 static __always_inline bool read_heap(const struct heap_walk *walk, bool is_other, void *out,

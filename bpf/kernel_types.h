@@ -44,7 +44,12 @@ struct mm_struct {
     unsigned long start_stack;
 };
 
+struct file_system_type {
+    const char *name;
+};
+
 struct super_block {
+    struct file_system_type *s_type;
     unsigned long s_magic;
 };
 
