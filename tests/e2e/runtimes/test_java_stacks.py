@@ -100,7 +100,7 @@ def test_no_stack_shows_a_call_that_the_source_lacks(profile):
 def test_a_chain_has_each_method_with_its_file_and_line(profile):
     chain = [
         ("middle", line_of("return spin(rounds) + 1")),
-        ("chain", line_of("middle(2000)")),
+        ("chain", line_of("middle(8000)")),
         ("work", line_of('case "chain"')),
         ("Job.run", line_of("work(getName())")),
     ]
@@ -108,7 +108,7 @@ def test_a_chain_has_each_method_with_its_file_and_line(profile):
     assert share_in(profile, "chain", lambda s: own_frames(s) == [("spin", loop), *chain]) > 0.75
     frames = [f for s in profile.samples for f in s.frames if f.name == "demo.KnownCalls.chain"]
     assert {(frame.file, frame.start_line) for frame in frames} == {
-        ("demo/KnownCalls.java", line_of("middle(2000)"))
+        ("demo/KnownCalls.java", line_of("middle(8000)"))
     }
 
 

@@ -21,7 +21,7 @@ public final class KnownCalls {
     }
 
     static void chain() {
-        sink = middle(2000);
+        sink = middle(8000);
     }
 
     static void sixty() {
@@ -101,7 +101,7 @@ public final class KnownCalls {
     }
 
     static void größe𝛑() {
-        sink = spin(2000);
+        sink = spin(8000);
     }
 
     static void work(String job) throws Throwable {
