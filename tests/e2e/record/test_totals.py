@@ -42,8 +42,8 @@ def test_work_that_repeats_at_the_sampling_period_is_not_biased(shares, tmp_path
 
 
 def test_short_processes_are_seen_at_a_low_frequency(lives, named, tmp_path):
-    # Each lives for under half a period, yet long enough that a slow exec is not most of it.
-    command = lives, "repeat", 250, named("first"), 20
+    # Each lives for under half a period. On a slow CPU, a dynamic loader would take much of that.
+    command = lives, "repeat", 250, named("first", "-static"), 20
     profile, sampled, accounted = record_timed(tmp_path, *command, frequency=19)
     # Only about 100 samples, and which CPU the next process runs on is up to chance.
     assert sampled == pytest.approx(accounted, rel=0.35)
