@@ -35,6 +35,12 @@ def build_programs(directory):
     return ["-cp", str(directory), f"-Dlibrary={library}"]
 
 
+def await_pause(jvm):
+    """A JVM that crashes says why on its standard output."""
+    line = jvm.stdout.readline()
+    assert line == b"paused\n", (line + jvm.communicate(timeout=60)[0]).decode(errors="replace")
+
+
 def record_running(directory, java, *program):
     """Records a program in a JVM that starts before profd and ends after it.
 
@@ -43,8 +49,8 @@ def record_running(directory, java, *program):
     path = Path(directory, "running.pb.gz")
     command = list(map(str, [*java, "demo.Paused", *program]))
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as jvm:
-        assert jvm.stdout.readline() == b"paused\n"
+        await_pause(jvm)
         with recording(path, "-p", jvm.pid, "-F", 999) as recorder:
             jvm.stdin.write(b"\n")
-            assert jvm.stdout.readline() == b"paused\n"
+            await_pause(jvm)
     return read_profile(path), recorder.messages
