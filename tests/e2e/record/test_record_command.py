@@ -62,8 +62,7 @@ def test_pprof_finds_the_names_from_the_mappings_alone(compiled, tmp_path, flag,
     binary = compiled("record/stacks.c", "-g", flag)
     bare = record(tmp_path, binary, "chain", 100, symbols="none")
     assert {f.name for s in bare.samples for f in s.frames} <= {"", "[truncated]"}
-    path = f"{go_program(go).parent}:{os.environ['PATH']}"
-    profile = read_profile(tmp_path / "recorded.pb.gz", symbolize="local", env={"PATH": path})
+    profile = read_profile(tmp_path / "recorded.pb.gz", symbolize="local", go=go_program(go))
     assert profile.share(lambda s: s.names[:3] == ["leaf", "middle", "chain"]) > 0.7
 
 

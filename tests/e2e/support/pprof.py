@@ -142,23 +142,23 @@ def decode_profile(data):
 
 
 @functools.cache
-def pprof_program():
+def pprof_program(go):
     """What `go tool pprof` runs. Newer Go takes far longer to find it than it takes to run."""
-    return subprocess.check_output(["go", "tool", "-n", "pprof"], text=True).strip()
+    return subprocess.check_output([go, "tool", "-n", "pprof"], text=True).strip()
 
 
-def go_pprof(*arguments, symbolize="none", env=None):
+def go_pprof(*arguments, symbolize="none", go="go"):
     """Runs `go tool pprof`, and gives its standard output as bytes."""
     with tempfile.TemporaryDirectory() as scratch:
         result = subprocess.run(
-            [pprof_program(), f"-symbolize={symbolize}", *map(str, arguments)],
+            [pprof_program(go), f"-symbolize={symbolize}", *map(str, arguments)],
             capture_output=True,
-            env={**os.environ, "PPROF_TMPDIR": scratch, **(env or {})},
+            env={**os.environ, "PPROF_TMPDIR": scratch},
         )
     assert result.returncode == 0, result.stderr.decode(errors="replace")
     return result.stdout
 
 
-def read_profile(path, symbolize="none", env=None):
+def read_profile(path, symbolize="none", go="go"):
     """Has the real pprof validate and rewrite the file, and decodes that."""
-    return decode_profile(go_pprof("-proto", path, symbolize=symbolize, env=env))
+    return decode_profile(go_pprof("-proto", path, symbolize=symbolize, go=go))
