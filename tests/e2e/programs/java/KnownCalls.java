@@ -139,9 +139,11 @@ public final class KnownCalls {
     public static void main(String[] arguments) throws Exception {
         var threads = java.lang.management.ManagementFactory.getThreadMXBean();
         long nanoseconds = Long.parseLong(arguments[0]) * 1000000;
+        var flags = java.lang.management.ManagementFactory.getRuntimeMXBean().getInputArguments();
+        boolean tellsWhen = Runtime.version().feature() < 25 && !flags.contains("-XX:-UsePerfData");
         System.gc();
-        // Version 25 does not tell when that was, so samples are in doubt until profd's next look.
-        if (Runtime.version().feature() >= 25) Thread.sleep(500);
+        // Samples are in doubt for the lag of the JVM's clock, or else until profd's next look.
+        Thread.sleep(tellsWhen ? 50 : 500);
         for (int i = 1; i < arguments.length; i++) {
             Job job = new Job(arguments[i]);
             // Its collections would put the job before it in doubt.
