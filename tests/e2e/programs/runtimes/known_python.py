@@ -131,7 +131,8 @@ def alternate(kept):
     """Two functions of two files call each other. They are new each time, and lie elsewhere."""
     scope = {"spin": spin}
     for name, other in (("ping", "pong"), ("pong", "ping")):
-        source = f"def {name}(depth): return {other}(depth - 1) if depth else spin()"
+        # The way down maps memory, which on some hosts takes milliseconds.
+        source = f"def {name}(depth): return {other}(depth - 1) if depth else spin(100000)"
         exec(compile(source, name * 50 + ".py", "exec"), scope)
     kept.append(scope)
     scope["ping"](800)
