@@ -2,6 +2,7 @@
 #include <jni.h>
 #include <stdint.h>
 #include <string.h>
+#include <time.h>
 
 extern char *gHotSpotVMStructs;
 extern uint64_t gHotSpotVMStructEntryArrayStride, gHotSpotVMStructEntryFieldNameOffset,
@@ -9,21 +10,31 @@ extern uint64_t gHotSpotVMStructEntryArrayStride, gHotSpotVMStructEntryFieldName
 
 __attribute__((noipa)) static jlong spin_in_c(jlong rounds)
 {
-    // Enough to show beside the same rounds in the interpreter, on any CPU.
     unsigned long x = rounds;
-    for (jlong i = 0; i < 4 * rounds; i++)
+    for (jlong i = 0; i < rounds; i++)
         x = x * 6364136223846793005UL + (x >> 7);
     return x;
+}
+
+static int64_t thread_time(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return now.tv_sec * 1000000000L + now.tv_nsec;
 }
 
 JNIEXPORT jlong Java_demo_KnownCalls_inC(JNIEnv *jni, jclass class, jlong rounds);
 JNIEXPORT void Java_demo_Paused_claimVersion(JNIEnv *jni, jclass class, jint major);
 
-// Works a while, and then calls Java again.
+// Calls Java again, and then works for as long as that took, so that both show on any CPU.
 JNIEXPORT jlong Java_demo_KnownCalls_inC(JNIEnv *jni, jclass class, jlong rounds)
 {
     jmethodID method = (*jni)->GetStaticMethodID(jni, class, "calledBack", "(J)J");
-    return spin_in_c(rounds) + (*jni)->CallStaticLongMethod(jni, class, method, rounds);
+    int64_t start = thread_time();
+    jlong result = (*jni)->CallStaticLongMethod(jni, class, method, rounds);
+    for (int64_t end = 2 * thread_time() - start; thread_time() < end;)
+        result ^= spin_in_c(rounds);
+    return result;
 }
 
 // Makes this JVM look like another release.
