@@ -2,7 +2,8 @@
 #include <jni.h>
 #include <stdint.h>
 #include <string.h>
-#include <time.h>
+
+#include "../record/burn.h"
 
 extern char *gHotSpotVMStructs;
 extern uint64_t gHotSpotVMStructEntryArrayStride, gHotSpotVMStructEntryFieldNameOffset,
@@ -16,13 +17,6 @@ __attribute__((noipa)) static jlong spin_in_c(jlong rounds)
     return x;
 }
 
-static int64_t thread_time(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return now.tv_sec * 1000000000L + now.tv_nsec;
-}
-
 JNIEXPORT jlong Java_demo_KnownCalls_inC(JNIEnv *jni, jclass class, jlong rounds);
 JNIEXPORT void Java_demo_Paused_claimVersion(JNIEnv *jni, jclass class, jint major);
 
@@ -30,9 +24,10 @@ JNIEXPORT void Java_demo_Paused_claimVersion(JNIEnv *jni, jclass class, jint maj
 JNIEXPORT jlong Java_demo_KnownCalls_inC(JNIEnv *jni, jclass class, jlong rounds)
 {
     jmethodID method = (*jni)->GetStaticMethodID(jni, class, "calledBack", "(J)J");
-    int64_t start = thread_time();
+    int64_t start = now_us(CLOCK_THREAD_CPUTIME_ID);
     jlong result = (*jni)->CallStaticLongMethod(jni, class, method, rounds);
-    for (int64_t end = 2 * thread_time() - start; thread_time() < end;)
+    int64_t end = 2 * now_us(CLOCK_THREAD_CPUTIME_ID) - start;
+    while (now_us(CLOCK_THREAD_CPUTIME_ID) < end)
         result ^= spin_in_c(rounds);
     return result;
 }
