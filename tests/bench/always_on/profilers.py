@@ -63,8 +63,9 @@ class Profd(Profiler):
 
     name = "profd"
 
-    def __init__(self, host, directory, frequency=""):
-        self.daemon = Daemon(host, directory, interval="", frequency=frequency)
+    def __init__(self, host, directory, frequency="", nice=0):
+        prefix = ["nice", "-n", nice]
+        self.daemon = Daemon(host, directory, prefix=prefix, interval="", frequency=frequency)
         self.pid = self.daemon.pid
 
     def mark(self):

@@ -46,7 +46,7 @@ def measure(fraction, options):
         shell = host.spawn("sh", "-c", START_ALL, directory, processes, binaries)
         wait_until((directory / "started").exists, timeout=300)
 
-        profd = Profd(host, directory, frequency)
+        profd = Profd(host, directory, frequency, options.nice)
         time.sleep(options.warm_up)
         ((cost, first, last),) = watch([profd], lambda: cpu_seconds(shell.pid), options.seconds)
         output = profd.output(first, last)
