@@ -1,4 +1,4 @@
-// What daemon.c shares with configure.c and status.c.
+// What daemon.c shares with configure.c, storing.c and status.c.
 #pragma once
 
 #include "base/thread.h"
@@ -35,4 +35,7 @@ struct daemon {
 int daemon_configure(struct daemon *daemon, struct daemon_settings *settings, struct error *error);
 // Stores the profile, if there is one, and frees it.
 void daemon_keep_profile(struct daemon *daemon, enum store_kind kind, struct profile *profile);
+void daemon_prune(struct daemon *daemon);
+// Makes one merge, if any is due, and sets the time of the next.
+void daemon_compact(struct daemon *daemon);
 bool daemon_is_sampling(struct daemon *daemon);
