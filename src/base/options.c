@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "base/buffer.h"
+#include "base/near_miss.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -49,14 +50,10 @@ const struct option_spec *options_find(const struct option_spec *table, const ch
 
 const char *options_nearest(const struct option_spec *table, const char *name)
 {
-    const char *nearest = table->name;
-    for (; table->name; table++) {
-        if (*name && text_after(table->name, name))
-            return table->name;
-        if (text_distance(table->name, name) < text_distance(nearest, name))
-            nearest = table->name;
-    }
-    return nearest;
+    struct near_miss miss = {.typed = name};
+    for (; table->name; table++)
+        near_miss_consider(&miss, table->name);
+    return miss.name;
 }
 
 static int find_word(const char *const *words, const char *text)
@@ -77,14 +74,14 @@ static int set_choice(const struct option_spec *option, int *field, const char *
         return 0;
     }
     AUTO_BUFFER all = {0};
-    const char *nearest = option->choices[0];
+    struct near_miss miss = {.typed = text};
     for (const char *const *choice = option->choices; *choice; choice++) {
         buffer_printf(&all, "%s%s", all.size ? ", " : "", *choice);
-        if (text_distance(*choice, text) < text_distance(nearest, text))
-            nearest = *choice;
+        near_miss_consider(&miss, *choice);
     }
-    return error_set(error, EINVAL, "'%.80s' is not one of %s (did you mean %s?)", text, all.data,
-                     nearest);
+    if (miss.name)
+        buffer_printf(&all, " (did you mean %s?)", miss.name);
+    return error_set(error, EINVAL, "'%.80s' is not one of %s", text, all.data);
 }
 
 static int set_quantity(const struct option_spec *option, uint64_t *field, const char *text,
@@ -168,8 +165,9 @@ static int take_long_flag(struct parser *parser, const char *flag, struct error 
     if (option)
         return take_value(parser, option, equals ? equals + 1 : NULL, error);
     const char *nearest = options_nearest(parser->table, name);
-    return error_set(error, EINVAL, "unknown flag --%.80s (did you mean --%s?)", name,
-                     nearest ? nearest : "help");
+    if (!nearest)
+        return error_set(error, EINVAL, "unknown flag --%.80s (--help lists the flags)", name);
+    return error_set(error, EINVAL, "unknown flag --%.80s (did you mean --%s?)", name, nearest);
 }
 
 static int take_letters(struct parser *parser, const char *letters, struct error *error)

@@ -43,7 +43,7 @@ void arguments_free(struct arguments *arguments);
 void options_init(const struct option_spec *table, void *settings);
 void options_free(const struct option_spec *table, void *settings);
 const struct option_spec *options_find(const struct option_spec *table, const char *name);
-// The name that is spelt most like `name`, or NULL for an empty table.
+// The name of which `name` is a near miss, or NULL.
 const char *options_nearest(const struct option_spec *table, const char *name);
 int option_set(const struct option_spec *option, void *settings, const char *text,
                struct error *error);

@@ -1,11 +1,8 @@
 #include "base/text.h"
 
-#include <ctype.h>
 #include <stdio.h>
 
 #include "base/buffer.h"
-
-#define MAX_COMPARED_LENGTH 256
 
 const char *text_after(const char *text, const char *prefix)
 {
@@ -108,23 +105,4 @@ char *text_printable(const char *text)
         }
     }
     return buffer_take(&out);
-}
-
-size_t text_distance(const char *a, const char *b)
-{
-    size_t a_length = strlen(a), b_length = strlen(b);
-    if (a_length > MAX_COMPARED_LENGTH || b_length > MAX_COMPARED_LENGTH)
-        return MAX(a_length, b_length);
-    size_t row[MAX_COMPARED_LENGTH + 1];
-    for (size_t j = 0; j <= b_length; j++)
-        row[j] = j;
-    for (size_t i = 0; i < a_length; i++) {
-        size_t diagonal = row[0]++;
-        for (size_t j = 0; j < b_length; j++) {
-            size_t replaced = diagonal + (tolower((uint8_t)a[i]) != tolower((uint8_t)b[j]));
-            diagonal = row[j + 1];
-            row[j + 1] = MIN(replaced, MIN(row[j], row[j + 1]) + 1);
-        }
-    }
-    return row[b_length];
 }

@@ -32,6 +32,3 @@ bool utf8_is_valid(const char *bytes, size_t size);
 char *utf8_repair(const char *bytes, size_t size);
 // A string to free that cannot steer a terminal: control and invalid bytes read as \xNN.
 char *text_printable(const char *text);
-
-// The edit distance, ignoring case; for "did you mean". Long texts count as far apart.
-size_t text_distance(const char *a, const char *b);

@@ -1,4 +1,5 @@
 #include "base/log.h"
+#include "base/near_miss.h"
 #include "base/text.h"
 #include "cli/command.h"
 
@@ -41,15 +42,18 @@ static void print_overview(FILE *out)
 
 static int dispatch(int argc, char **argv)
 {
-    const char *nearest = "--help";
+    struct near_miss miss = {.typed = argv[0]};
     for (const struct command *const *command = commands; *command; command++) {
         const char *name = (*command)->name;
         if (text_equal(name, argv[0]))
             return command_execute(*command, argc, argv);
-        if ((*command)->summary && text_distance(name, argv[0]) < text_distance(nearest, argv[0]))
-            nearest = name;
+        if ((*command)->summary)
+            near_miss_consider(&miss, name);
     }
-    log_message("unknown command '%.80s' (did you mean profd %s?)", argv[0], nearest);
+    if (miss.name)
+        log_message("unknown command '%.80s' (did you mean profd %s?)", argv[0], miss.name);
+    else
+        log_message("unknown command '%.80s' (profd --help lists the commands)", argv[0]);
     return EXIT_USAGE;
 }
 

@@ -148,12 +148,13 @@ static int set_key(struct parser *parser, const char *written)
         name[strcspn(name, " \t")] = '\0';
         if (options_find(parser->keys, name))
             return error_set(parser->error, EINVAL, "expected %s = VALUE", name);
+        const char *nearest = options_nearest(parser->keys, name);
+        AUTO_FREE char *hint = nearest ? xasprintf("did you mean %s?", nearest)
+                                       : xstrdup("profd run --help lists the keys");
         // It may be a token or a password that has slipped onto a line of its own.
         if (strlen(name) > MAX_SHOWN_KEY || name[strspn(name, "abcdefghijklmnopqrstuvwxyz-.")])
-            return error_set(parser->error, EINVAL, "unknown key (did you mean %s?)",
-                             options_nearest(parser->keys, name));
-        return error_set(parser->error, EINVAL, "unknown key '%s' (did you mean %s?)", name,
-                         options_nearest(parser->keys, name));
+            return error_set(parser->error, EINVAL, "unknown key (%s)", hint);
+        return error_set(parser->error, EINVAL, "unknown key '%s' (%s)", name, hint);
     }
     char *value = parser->line + strcspn(parser->line, "=:") + 1;
     int result = set_value(key, parser->settings, value, parser->error);

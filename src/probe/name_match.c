@@ -1,6 +1,9 @@
 #include "probe/name_match.h"
 
+#include <ctype.h>
+
 #include "base/alloc.h"
+#include "base/near_miss.h"
 #include "base/text.h"
 
 // Keeps brackets that are a part of the name: Rust's "<T as Trait>::f", and "operator<".
@@ -46,22 +49,23 @@ void name_match_free(struct name_match *match)
         free(match->nearest[i].name);
 }
 
-static size_t allowed_distance(const struct name_match *match)
+static bool is_word_edge(const char *name, const char *at)
 {
-    return MIN(1 + strlen(match->last_part) / 4, 3);
+    return at == name || !isalpha((uint8_t)at[-1]) || !isalpha((uint8_t)*at) ||
+           (islower((uint8_t)at[-1]) && isupper((uint8_t)*at));
 }
 
-// SIZE_MAX if it is not close. Go's names have their package before a dot.
+// NOT_NEAR unless it is misspelt, or has more words. Go's names have their package before a dot.
 static size_t bare_distance(const struct name_match *match, const char *name)
 {
-    size_t length = strlen(name), wanted = strlen(match->last_part),
-           allowed = allowed_distance(match);
-    if (length <= wanted + allowed && wanted <= length + allowed) {
-        size_t distance = text_distance(name, match->last_part);
-        if (distance <= allowed)
-            return distance;
+    size_t slips = near_miss_slips(match->last_part, name), wanted = strlen(match->last_part);
+    if (slips != NOT_NEAR || wanted < 3)
+        return slips;
+    for (const char *at = name; (at = strstr(at, match->last_part)); at++) {
+        if (is_word_edge(name, at) && is_word_edge(name, at + wanted))
+            return strlen(name);
     }
-    return wanted >= 3 && strstr(name, match->last_part) ? allowed + length - wanted : SIZE_MAX;
+    return NOT_NEAR;
 }
 
 bool name_match_is_close(const struct name_match *match, const char *bare_name)
@@ -69,7 +73,7 @@ bool name_match_is_close(const struct name_match *match, const char *bare_name)
     AUTO_FREE char *plain = strchr(bare_name, '<') ? without_template_arguments(bare_name) : NULL;
     size_t distance = bare_distance(match, plain ? plain : bare_name);
     size_t last = MAX_SUGGESTIONS - 1;
-    return distance != SIZE_MAX &&
+    return distance != NOT_NEAR &&
            (!distance || !match->nearest[last].name || distance < match->nearest[last].distance);
 }
 
@@ -82,7 +86,7 @@ static void remember(struct name_match *match, const char *name, size_t distance
         if (!match->nearest[i].name || distance < match->nearest[i].distance)
             place = i;
     }
-    if (place == MAX_SUGGESTIONS || distance == SIZE_MAX)
+    if (place == MAX_SUGGESTIONS || distance == NOT_NEAR)
         return;
     free(match->nearest[MAX_SUGGESTIONS - 1].name);
     memmove(&match->nearest[place + 1], &match->nearest[place],

@@ -68,7 +68,7 @@ def test_a_server_that_echoes_secrets_does_not_get_them_logged(receiver, small, 
         (["--token-file", "/no/such/file"], "cannot read the token-file"),
         (["--token-file", "/dev/null"], "on one line"),
         (["--token-file", "/dev/zero"], "too large"),
-        (["--protocol", "otel"], "did you mean otlp"),
+        (["--protocol", "otpl"], "did you mean otlp"),
     ],
 )
 def test_bad_settings_are_wrong_usage(receiver, small, flags, words):
