@@ -1,6 +1,7 @@
-""" "Did you mean" offers near misses, and no word with another meaning."""
+"""A suggestion is a near miss, and never a word with another meaning."""
 
 import pytest
+
 from support.profd import profd
 
 
@@ -11,7 +12,7 @@ from support.profd import profd
         (["record", "--call"], "--help lists the flags"),
         (["top", "--wall"], "--help lists the flags"),
         (["top", "--tid", 1], "--help lists the flags"),
-        (["record", "--symbols", "debug"], "is not one of none, names, full"),
+        (["record", "--symbols", "debug"], "is not one of full, names, none"),
         (["stop"], "profd --help lists the commands"),
     ],
 )

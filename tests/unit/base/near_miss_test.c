@@ -5,8 +5,8 @@
 static const char *suggestion_for(const char *typed)
 {
     static const char *const names[] = {
-        "all",      "allow-unsafe-kernel", "pid",       "off-cpu", "exclude-comm",
-        "max-size", "frequency",           "duration",  "top",     "header",
+        "all",      "allow-unsafe-kernel", "pid",      "off-cpu", "exclude-comm",
+        "max-size", "frequency",           "duration", "top",     "header",
     };
     struct near_miss miss = {.typed = typed};
     for (size_t i = 0; i < ARRAY_SIZE(names); i++)
@@ -17,10 +17,18 @@ static const char *suggestion_for(const char *typed)
 static void slips_and_abbreviations_get_their_name(UNUSED void **state)
 {
     static const char *const pairs[][2] = {
-        {"frequncy", "frequency"}, {"frequncey", "frequency"}, {"freq", "frequency"},
-        {"uration", "duration"},   {"udration", "duration"},   {"offcpu", "off-cpu"},
-        {"off_cpu", "off-cpu"},    {"pids", "pid"},            {"PID", "pid"},
-        {"tpo", "top"},            {"al", "all"},              {"headers", "header"},
+        {"frequncy", "frequency"},
+        {"frequncey", "frequency"},
+        {"freq", "frequency"},
+        {"uration", "duration"},
+        {"udration", "duration"},
+        {"offcpu", "off-cpu"},
+        {"off_cpu", "off-cpu"},
+        {"pids", "pid"},
+        {"PID", "pid"},
+        {"tpo", "top"},
+        {"al", "all"},
+        {"headers", "header"},
     };
     for (size_t i = 0; i < ARRAY_SIZE(pairs); i++)
         assert_string_equal(suggestion_for(pairs[i][0]), pairs[i][1]);
