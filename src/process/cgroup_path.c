@@ -5,10 +5,8 @@
 #include "base/alloc.h"
 #include "base/text.h"
 
-#define HEX_DIGITS "0123456789abcdef"
+#define DIGITS "0123456789"
 #define UUID_LENGTH 36
-// Docker's short ids are this long, and no word is spelt with as many hex digits.
-#define MIN_HASH_LENGTH 12
 
 static const char *const unit_suffixes[] = {".service", ".scope", ".socket", ".mount", ".swap"};
 
@@ -93,18 +91,64 @@ static bool is_made_up(const char *unit)
            strchr(".-", rest[1 + strspn(rest + 1, HEX_DIGITS)]);
 }
 
-// Scopes are logins and launched programs, and an instance is often a number.
+// A unit whose cgroup holds the units of a service manager.
+static bool is_manager(const char *unit)
+{
+    return text_after(unit, "user@") || text_after(unit, "capsule@");
+}
+
+// The name without its suffix, and with each \xNN as the byte that it stands for.
+static char *unit_stem(const char *unit)
+{
+    char *stem = xstrndup(unit, strrchr(unit, '.') - unit);
+    for (char *at = stem; (at = strstr(at, "\\x")); at++) {
+        if (strspn(at + 2, HEX_DIGITS) < 2)
+            continue;
+        *at = (char)(strtol((char[]){at[2], at[3], '\0'}, NULL, 16) ?: '-');
+        memmove(at + 1, at + 4, strlen(at + 4) + 1);
+    }
+    return stem;
+}
+
+// libvirt writes "qemu-7-web" or "lxc-4711-web", with another number at each start.
+static const char *without_libvirt_id(const char *machine)
+{
+    const char *id = text_after(machine, "qemu-") ?: text_after(machine, "lxc-");
+    size_t length = id ? strspn(id, DIGITS) : 0;
+    return length && id[length] == '-' ? id + length + 1 : machine;
+}
+
+// Names a system container or a virtual machine. `parent` is the part of the path before `part`.
+static bool find_machine(const char *parent, const char *part, struct cgroup_facts *facts)
+{
+    bool is_libvirts = strstr(part, ".libvirt-"); // on a host without systemd
+    AUTO_FREE char *stem = is_unit(part) || is_libvirts ? unit_stem(part) : NULL;
+    const char *name = NULL;
+    if (text_after(part, "lxc.payload."))
+        name = part + strlen("lxc.payload.");
+    else if (text_equal(parent, "lxc") || text_equal(parent, "lxc.payload")) // before LXC 4
+        name = part;
+    else if (text_ends_with(part, ".service"))
+        name = text_after(stem, "systemd-nspawn@") ?: text_after(stem, "systemd-vmspawn@");
+    else if (is_libvirts || (stem && text_after(parent, "machine") && !strstr(part, "conmon-") &&
+                             !is_made_up(part)))
+        name = without_libvirt_id(text_after(stem, "machine-") ?: stem);
+    if (name)
+        service_name_clean(facts->service_name, name);
+    return name;
+}
+
+// Scopes are logins and launched programs. An instance with a digit is a replica, a version, a
+// device or a connection of one service; one without is a service of its own, as in uwsgi-app@shop.
 static void name_after_unit(struct cgroup_facts *facts)
 {
     const char *unit = facts->systemd_unit;
-    if (!text_ends_with(unit, ".service") || text_after(unit, "user@") || is_made_up(unit))
+    if (!text_ends_with(unit, ".service") || is_manager(unit) || is_made_up(unit))
         return;
-    size_t length = MIN(strcspn(unit, "@"), strlen(unit) - strlen(".service"));
-    AUTO_FREE char *name = xstrndup(unit, length);
-    for (char *escape; (escape = strstr(name, "\\x2d"));) {
-        *escape = '-';
-        memmove(escape + 1, escape + 4, strlen(escape + 4) + 1);
-    }
+    AUTO_FREE char *name = unit_stem(unit);
+    char *instance = strchr(name, '@');
+    if (instance && (!instance[1] || strpbrk(instance, DIGITS)))
+        *instance = '\0';
     service_name_clean(facts->service_name, name);
 }
 
@@ -114,16 +158,13 @@ struct cgroup_facts cgroup_path_parse(const char *path)
     AUTO_FREE char *copy = xstrdup(path);
     bool in_container = false;
     char *rest = copy;
-    for (const char *part; (part = strsep(&rest, "/"));) {
-        // What lies below a unit is its own affair, unless it is a user's service manager.
-        bool wants_unit = !*facts.systemd_unit || text_after(facts.systemd_unit, "user@");
+    for (const char *part, *parent = ""; (part = strsep(&rest, "/")); parent = part) {
+        // What lies below a unit is its own affair, unless it is a service manager.
+        bool wants_unit = !*facts.systemd_unit || is_manager(facts.systemd_unit);
         if (wants_unit && !in_container && is_unit(part))
             text_copy(facts.systemd_unit, sizeof(facts.systemd_unit), part);
         find_pod(part, &facts);
-        const char *lxc_name = text_after(part, "lxc.payload.");
-        if (lxc_name)
-            service_name_clean(facts.service_name, lxc_name);
-        if (find_container(part, &facts) || lxc_name)
+        if (find_container(part, &facts) || find_machine(parent, part, &facts))
             in_container = true;
     }
     if (!in_container)

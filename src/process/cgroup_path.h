@@ -5,6 +5,9 @@
 
 #define CONTAINER_ID_LENGTH 64
 #define SERVICE_NAME_SIZE 64
+#define HEX_DIGITS "0123456789abcdef"
+// Docker's short ids are this long, and no word is spelt with as many hex digits.
+#define MIN_HASH_LENGTH 12
 
 // Each is "" where it does not apply.
 struct cgroup_facts {

@@ -1,6 +1,7 @@
 #include "process/container_name.h"
 
 #include <fcntl.h>
+#include <glob.h>
 #include <jansson.h>
 #include <limits.h>
 
@@ -10,8 +11,6 @@
 
 // A runtime's description of a container is some tens of KiB.
 #define MAX_DESCRIPTION_SIZE MIB
-// The main program is among the first processes, behind at most a few launchers.
-#define MAX_PROCESSES_TRIED 8
 
 // The container's id goes between the two.
 static const struct {
@@ -63,15 +62,28 @@ static bool name_from_description(const json_t *description, char out[SERVICE_NA
     return take_name(json_object_get(description, "Name"), out);
 }
 
-static bool name_from_podman(const char *root, const char *id, char out[SERVICE_NAME_SIZE])
+static bool name_from_list(const char *path, const char *id, char out[SERVICE_NAME_SIZE])
 {
-    AUTO_FREE char *path =
-        xasprintf("%s/var/lib/containers/storage/overlay-containers/containers.json", root);
     CLEANUP(json_decrefp) json_t *all = read_json(path);
     for (size_t i = 0; i < json_array_size(all); i++) {
         const json_t *container = json_array_get(all, i);
         if (text_equal(json_string_value(json_object_get(container, "id")), id))
             return take_name(json_array_get(json_object_get(container, "names"), 0), out);
+    }
+    return false;
+}
+
+// Podman has a folder for each storage driver. Containers that go when they stop, as with --rm and
+// Quadlet, are in volatile-containers.json, which a transient store keeps below /run.
+static bool name_from_podman(const char *root, const char *id, char out[SERVICE_NAME_SIZE])
+{
+    AUTO_FREE char *pattern = xasprintf(
+        "%s/{var/lib,run}/containers/storage/*-containers/{,volatile-}containers.json", root);
+    CLEANUP(globfree) glob_t lists = {0};
+    glob(pattern, GLOB_BRACE, NULL, &lists);
+    for (size_t i = 0; i < lists.gl_pathc; i++) {
+        if (name_from_list(lists.gl_pathv[i], id, out))
+            return true;
     }
     return false;
 }
@@ -98,13 +110,22 @@ static bool is_launcher(const char *name)
     return text_after(name, "memfd:runc");
 }
 
-bool container_main_program(const char *root, const char *directory, char out[SERVICE_NAME_SIZE])
+struct cgroup_members cgroup_first_members(const char *directory)
 {
+    struct cgroup_members members = {0};
     AUTO_FREE char *path = xasprintf("%s/cgroup.procs", directory);
     CLEANUP(fclosep) FILE *list = fopen(path, "re");
     char pid[16];
-    for (int i = 0; list && i < MAX_PROCESSES_TRIED && fscanf(list, "%15s", pid) == 1; i++) {
-        AUTO_FREE char *link = xasprintf("%s/proc/%s/exe", root, pid);
+    while (list && members.count < ARRAY_SIZE(members.pids) && fscanf(list, "%15s", pid) == 1)
+        members.pids[members.count++] = (pid_t)strtol(pid, NULL, 10);
+    return members;
+}
+
+bool container_main_program(const char *root, const struct cgroup_members *members,
+                            char out[SERVICE_NAME_SIZE])
+{
+    for (size_t i = 0; i < members->count; i++) {
+        AUTO_FREE char *link = xasprintf("%s/proc/%d/exe", root, members->pids[i]);
         char exe[PATH_MAX] = "";
         if (readlink(link, exe, sizeof(exe) - 1) < 0)
             continue;

@@ -9,6 +9,7 @@
 #include "base/intern.h"
 #include "base/text.h"
 #include "base/u64map.h"
+#include "process/conmon.h"
 #include "process/container_name.h"
 
 // Past this many cgroups all are forgotten; the live ones come back at one lookup each.
@@ -26,12 +27,6 @@ struct group {
     bool is_unnamed_container;
 };
 
-// A full budget starts afresh after a day, so that names of the past do not hold it for ever.
-struct name_budget {
-    struct intern names;
-    uint64_t since;
-};
-
 struct labeler {
     char *root;
     char *v2_mount;
@@ -42,7 +37,7 @@ struct labeler {
     struct u64map by_mount_namespace; // of cgroup v1 containers, for processes that are gone
     struct u64map by_elder;
     uint64_t elders_expire_at;
-    struct name_budget services, executables;
+    struct errand_runner *errands;
     char program_name[SERVICE_NAME_SIZE];
 };
 
@@ -51,6 +46,7 @@ struct labeler *labeler_new_at(const char *root)
     struct labeler *labeler = NEW(struct labeler);
     AUTO_FREE char *marker = xasprintf("%s" CGROUP_MOUNTS "/cgroup.controllers", root);
     labeler->root = xstrdup(root);
+    labeler->errands = errand_runner_new();
     labeler->has_v1 = access(marker, F_OK) < 0;
     labeler->v2_mount = xasprintf("%s" CGROUP_MOUNTS "%s", root, labeler->has_v1 ? "/unified" : "");
     return labeler;
@@ -78,8 +74,7 @@ static void forget_groups(struct labeler *labeler)
 void labeler_free(struct labeler *labeler)
 {
     forget_groups(labeler);
-    intern_free(&labeler->services.names);
-    intern_free(&labeler->executables.names);
+    errand_runner_free(labeler->errands);
     free(labeler->v2_mount);
     free(labeler->root);
     free(labeler);
@@ -203,41 +198,43 @@ static struct group *find_in_v1(struct labeler *labeler, const struct label_subj
     return group ? group : find_in_v2(labeler, subject);
 }
 
-static const char *within_budget(struct name_budget *budget, size_t limit, const char *name)
+// Tried for each process, since the first may come before the container's main program does.
+static void name_container(struct labeler *labeler, struct group *group)
 {
-    if (intern_find(&budget->names, name, strlen(name)) != INTERN_NONE)
-        return name;
-    if (intern_count(&budget->names) >= limit) {
-        if (clock_monotonic() - budget->since < DAY)
-            return "other";
-        intern_free(&budget->names);
-    }
-    intern_add(&budget->names, name, strlen(name));
-    budget->since = clock_monotonic();
-    return name;
+    char name[SERVICE_NAME_SIZE];
+    struct cgroup_facts *facts = &group->facts;
+    struct cgroup_members members = cgroup_first_members(group->directory);
+    if (members.count && strstr(group->path, "libpod-") &&
+        conmon_container_name(labeler->errands, labeler->root, members.pids[0], facts->container_id,
+                              name))
+        group->is_unnamed_container = false;
+    else if (!container_main_program(labeler->root, &members, name))
+        return;
+    text_copy(facts->service_name, SERVICE_NAME_SIZE, name);
+}
+
+static const char *name_program(char name[SERVICE_NAME_SIZE], const struct label_subject *subject)
+{
+    AUTO_FREE char *program = xstrdup(*subject->exe ? text_basename(subject->exe) : subject->comm);
+    if (text_ends_with(program, " (deleted)"))
+        program[strlen(program) - strlen(" (deleted)")] = '\0';
+    service_name_clean(name, program);
+    // Where a hash is all the name that there is, its start has to do.
+    if (!*name)
+        text_copy(name, MIN(strspn(program, HEX_DIGITS), MIN_HASH_LENGTH) + 1, program);
+    return *name ? name : OTHER_SERVICE;
 }
 
 static const char *name_service(struct labeler *labeler, struct group *group,
                                 const struct label_subject *subject)
 {
     if (subject->is_kernel_thread)
-        return "kernel";
-    // Asked each time, since an entry script runs other programs before the main one.
-    char *name = labeler->program_name;
-    if (group && group->is_unnamed_container &&
-        container_main_program(labeler->root, group->directory, name))
-        text_copy(group->facts.service_name, SERVICE_NAME_SIZE, name);
+        return KERNEL_SERVICE;
+    if (group && group->is_unnamed_container)
+        name_container(labeler, group);
     if (group && *group->facts.service_name)
-        return within_budget(&labeler->services, LABELER_MAX_SERVICES, group->facts.service_name);
-
-    service_name_clean(name, text_basename(subject->exe));
-    if (text_ends_with(name, " (deleted)"))
-        name[strlen(name) - strlen(" (deleted)")] = '\0';
-    if (!*subject->exe)
-        service_name_clean(name, subject->comm);
-    if (name[strspn(name, "0123456789")] == '\0')
-        return "other";
-    return within_budget(&labeler->executables, LABELER_MAX_EXECUTABLES, name);
+        return group->facts.service_name;
+    return name_program(labeler->program_name, subject);
 }
 
 static const char *or_null(const char *text)

@@ -25,10 +25,8 @@ struct process_labels {
     const char *service_name, *cgroup, *systemd_unit, *container_id, *pod_uid;
 };
 
-// Names past these limits read "other". Units and containers are counted apart from executables,
-// so that a flood of one-off programs cannot crowd out a service.
-#define LABELER_MAX_SERVICES 300
-#define LABELER_MAX_EXECUTABLES 200
+#define KERNEL_SERVICE "kernel"
+#define OTHER_SERVICE "other"
 
 struct labeler *labeler_new(void);
 // Reads /proc, /sys and the container runtimes' files below another root.

@@ -228,7 +228,7 @@ void assembler_add(struct assembler *assembler, const struct batch *batch, uint6
     profile->duration_nanos = until - assembler->started_at;
     AUTO_FREE uint32_t *indexes = add_frames(assembler, batch);
     AUTO_FREE id_list stack = {0};
-    sample_labels_begin(assembler->labels);
+    sample_labels_begin(assembler->labels, batch);
     for (size_t i = 0; i < intern_count(&batch->samples); i++) {
         const struct batch_sample *sample = intern_bytes(&batch->samples, i);
         const uint32_t *frames = intern_bytes(&batch->stacks, sample->stack);

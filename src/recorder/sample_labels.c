@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "recorder/service_names.h"
 
 struct given_label {
     char *key;
@@ -13,6 +14,7 @@ struct given_label {
 struct sample_labels {
     const struct source *source;
     VEC(struct given_label) given;
+    struct service_names *services;
     char host[HOST_NAME_MAX + 1];
     struct intern threads;         // samples of this batch, without their stacks
     VEC(uint32_t) label_sets;      // for each of them
@@ -23,6 +25,7 @@ struct sample_labels *sample_labels_new(const string_list *given, const struct s
 {
     struct sample_labels *labels = NEW(struct sample_labels);
     labels->source = source;
+    labels->services = service_names_new();
     VEC_FOREACH (text, given) {
         char *value = xstrdup(*text), *key = strsep(&value, "=");
         vec_push(&labels->given, {key, value});
@@ -38,11 +41,13 @@ void sample_labels_free(struct sample_labels *labels)
     vec_free(&labels->label_sets);
     vec_free(&labels->set);
     intern_free(&labels->threads);
+    service_names_free(labels->services);
     free(labels);
 }
 
-void sample_labels_begin(struct sample_labels *labels)
+void sample_labels_begin(struct sample_labels *labels, const struct batch *batch)
 {
+    service_names_count(labels->services, batch, clock_monotonic());
     intern_free(&labels->threads);
     labels->label_sets.count = 0;
     gethostname(labels->host, sizeof(labels->host) - 1);
@@ -71,7 +76,8 @@ static uint32_t make_label_set(struct sample_labels *labels, struct profile *pro
     const struct intern *strings = &batch->strings;
     labels->set.count = 0;
     set_label(labels, profile, "host", labels->host);
-    set_label(labels, profile, "service_name", intern_bytes(strings, owner->service_name));
+    set_label(labels, profile, "service_name",
+              service_names_shown(labels->services, intern_bytes(strings, owner->service_name)));
     vec_push(&labels->set, {.key = profile_add_string(profile, "pid"), .number = owner->pid});
     set_label(labels, profile, "comm", sample->comm);
     set_label(labels, profile, "thread_name", sample->thread_name);

@@ -12,6 +12,6 @@ struct sample_labels *sample_labels_new(const string_list *given, const struct s
 void sample_labels_free(struct sample_labels *labels);
 
 // Call before each batch.
-void sample_labels_begin(struct sample_labels *labels);
+void sample_labels_begin(struct sample_labels *labels, const struct batch *batch);
 uint32_t sample_labels_of(struct sample_labels *labels, struct profile *profile,
                           const struct batch *batch, const struct batch_sample *sample);

@@ -126,7 +126,8 @@ def test_thousands_of_one_off_binaries_level_off(start, host, load, tmp_path):
     print(marks)
     assert marks[3][0] < 1.2 * marks[1][0] and max(mark[1] for mark in marks) < 1024
     names = {sample.labels["service_name"] for p in daemon.profiles() for sample in p.samples}
-    assert "other" in names and len(names) <= 202
+    # Beside the free names, only the script's own tools use enough time to earn theirs.
+    assert "other" in names and len(names) <= 210
 
 
 def test_a_process_with_50000_mappings_is_named_and_let_go(start, host, load):

@@ -32,6 +32,26 @@ static void paths_give_unit_container_pod_and_service(UNUSED void **state)
         {"/system.slice/containerd.service/kubepods-pod" SLICE_UID ".slice:cri-containerd:" ID,
          "containerd.service", ID, UID, ""},
         {"/lxc.payload.mail/system.slice/cron.service", "", "", "", "mail"},
+        {"/lxc.payload.mail.service", "lxc.payload.mail.service", "", "", "mail.service"},
+        {"/lxc.monitor.mail", "", "", "", ""},
+        {"/lxc/101/ns/system.slice/cron.service", "", "", "", "101"},
+        {"/system.slice/uwsgi-app@shop.service", "uwsgi-app@shop.service", "", "",
+         "uwsgi-app@shop"},
+        {"/system.slice/a@b\\x2dc.service", "a@b\\x2dc.service", "", "", "a@b-c"},
+        {"/system.slice/getty@tty1.service", "getty@tty1.service", "", "", "getty"},
+        {"/capsule.slice/capsule@c.service/app.slice/x.service", "x.service", "", "", "x"},
+        {"/machine.slice/systemd-nspawn@db2.service/payload/system.slice/cron.service",
+         "systemd-nspawn@db2.service", "", "", "db2"},
+        {"/machine.slice/systemd-vmspawn@vm.service", "systemd-vmspawn@vm.service", "", "", "vm"},
+        {"/machine.slice/machine-my\\x2dbox.scope/payload", "machine-my\\x2dbox.scope", "", "",
+         "my-box"},
+        {"/machine.slice/box.scope/payload/init.scope", "box.scope", "", "", "box"},
+        {"/machine.slice/machine-qemu\\x2d7\\x2dweb.scope/libvirt/vcpu0",
+         "machine-qemu\\x2d7\\x2dweb.scope", "", "", "web"},
+        {"/machine/qemu-7-web.libvirt-qemu/emulator", "", "", "", "web"},
+        {"/system.slice/machine-learning.service", "machine-learning.service", "", "",
+         "machine-learning"},
+        {"/system.slice/web.service/libpod-payload-" ID, "web.service", ID, "", ""},
     };
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
         struct cgroup_facts facts = cgroup_path_parse(cases[i][0]);
@@ -44,15 +64,29 @@ static void paths_give_unit_container_pod_and_service(UNUSED void **state)
 
 static void any_path_gives_a_valid_name_without_a_hash(UNUSED void **state)
 {
-    const char *const pieces[] = {"/",      "/",
-                                  ID,       UID,
-                                  "pod",    "-",
-                                  "@",      ".service",
-                                  ".scope", "run-",
-                                  "user@",  "\\x2d",
-                                  "\xff",   "\xe2\x82\xac",
-                                  "\n",     "lxc.payload.",
-                                  "web"};
+    const char *const pieces[] = {"/",
+                                  "/",
+                                  ID,
+                                  UID,
+                                  "pod",
+                                  "-",
+                                  "@",
+                                  ".service",
+                                  ".scope",
+                                  "run-",
+                                  "user@",
+                                  "\\x2d",
+                                  "\xff",
+                                  "\xe2\x82\xac",
+                                  "\n",
+                                  "lxc.payload.",
+                                  "web",
+                                  "machine-",
+                                  "machine.slice",
+                                  "qemu-",
+                                  ".libvirt-",
+                                  "\\x",
+                                  "lxc"};
     for (uint64_t seed = 1, round = 0; round < 20000; round++) {
         AUTO_BUFFER path = {0};
         for (uint64_t left = 1 + next_random(&seed) % 12; left; left--)
@@ -72,6 +106,10 @@ static struct process_labels describe(struct labeler *labeler, pid_t pid, const 
 static void each_runtime_names_its_containers(void **state)
 {
     const char *const cases[][3] = {
+        {"run/containers/storage/overlay-containers/volatile-containers.json",
+         "[{\"id\":\"" ID "\",\"names\":[\"transient\"]}]", "transient"},
+        {"var/lib/containers/storage/btrfs-containers/volatile-containers.json",
+         "[{\"id\":\"" ID "\",\"names\":[\"systemd-web\"]}]", "systemd-web"},
         {"var/lib/containers/storage/overlay-containers/containers.json",
          "[{\"id\":\"x\"},{\"id\":\"" ID "\",\"names\":[\"wiki\"]}]", "wiki"},
         {"run/containers/storage/overlay-containers/" ID "/userdata/config.json",
@@ -111,20 +149,15 @@ static void an_unnamed_container_is_called_after_its_main_program(void **state)
     labeler_free(labeler);
 }
 
-static void a_flood_of_programs_cannot_crowd_out_a_service(void **state)
+static void a_program_is_named_without_its_hash(void **state)
 {
     scratch_write(*state, "proc/1/cgroup", "1:name=systemd:/user.slice/session-3.scope\n");
-    scratch_write(*state, "proc/2/cgroup", "1:name=systemd:/system.slice/db.service\n0::/\n");
     struct labeler *labeler = labeler_new_at(*state);
-    assert_string_equal(describe(labeler, 1, "/t/tests-0123456789abcdef").service_name, "tests");
-    assert_string_equal(describe(labeler, 1, "/t/" ID).service_name, "other");
-    for (int i = 1; i < 2 * LABELER_MAX_EXECUTABLES; i++) {
-        AUTO_FREE char *exe = xasprintf("/bin/p%d", i);
-        assert_string_equal(describe(labeler, 1, exe).service_name,
-                            i < LABELER_MAX_EXECUTABLES ? text_basename(exe) : "other");
-    }
-    assert_string_equal(describe(labeler, 1, "/bin/p1").service_name, "p1");
-    assert_string_equal(describe(labeler, 2, "/bin/postgres").service_name, "db");
+    assert_string_equal(describe(labeler, 1, "/t/tests-" ID " (deleted)").service_name, "tests");
+    assert_string_equal(describe(labeler, 1, "/t/" ID).service_name, "0123456789ab");
+    assert_string_equal(describe(labeler, 1, "/usr/games/2048").service_name, "2048");
+    assert_string_equal(describe(labeler, 1, "").service_name, "comm");
+    assert_string_equal(describe(labeler, 1, "/t/\xff").service_name, "other");
     labeler_free(labeler);
 }
 
@@ -135,7 +168,7 @@ int main(void)
         cmocka_unit_test(any_path_gives_a_valid_name_without_a_hash),
         scratch_test(each_runtime_names_its_containers),
         scratch_test(an_unnamed_container_is_called_after_its_main_program),
-        scratch_test(a_flood_of_programs_cannot_crowd_out_a_service),
+        scratch_test(a_program_is_named_without_its_hash),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

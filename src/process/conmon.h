@@ -1,0 +1,12 @@
+// Podman starts each container through a conmon process, and puts the name on its command line.
+// That serves where Podman's files do not: for rootless containers, and for storage that was moved.
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/errand.h"
+#include "process/cgroup_path.h"
+
+// Looks for the container's conmon among the ancestors of one of its processes.
+bool conmon_container_name(struct errand_runner *errands, const char *root, pid_t member,
+                           const char *container_id, char out[SERVICE_NAME_SIZE]);
