@@ -1,11 +1,9 @@
 #include "profile/gzip.h"
 
 #define ZLIB_CONST
-#include <libdeflate.h>
 #include <zlib.h>
 
 #include "base/alloc.h"
-#include "base/reader.h"
 #include "base/units.h"
 
 #define GZIP_WINDOW_BITS (MAX_WBITS + 16)
@@ -15,9 +13,6 @@
 #define OUTPUT_STEP (64 * KIB)
 // zlib counts in 32 bits.
 #define MAX_INPUT_STEP GIB
-
-// A torn file ends in any four bytes, which must not decide how much memory is taken.
-#define MAX_TRUSTED_RATIO 32
 
 struct gzip_writer {
     z_stream stream;
@@ -75,35 +70,11 @@ void gzip_compress(const void *bytes, size_t size, struct buffer *out)
     gzip_writer_add(writer, bytes, size, true, out);
 }
 
-DEFINE_CLEANUP(struct libdeflate_decompressor *, libdeflate_free_decompressor)
-
-// Nearly every file is one member, which ends with its size. For that libdeflate is three times
-// as fast as zlib, but it cannot stream or tell what is wrong.
-static bool decompress_at_once(const void *bytes, size_t size, size_t limit, struct buffer *out)
-{
-    struct reader whole = reader_of(bytes, size),
-                  trailer = reader_at(&whole, size - sizeof(uint32_t));
-    size_t expected = reader_u32(&trailer), start = out->size, used = 0;
-    if (expected > MIN(limit, size * MAX_TRUSTED_RATIO))
-        return false;
-    CLEANUP(libdeflate_free_decompressorp)
-    struct libdeflate_decompressor *decompressor = libdeflate_alloc_decompressor();
-    if (decompressor &&
-        libdeflate_gzip_decompress_ex(decompressor, bytes, size, buffer_extend(out, expected),
-                                      expected, &used, NULL) == LIBDEFLATE_SUCCESS &&
-        used == size)
-        return true;
-    buffer_truncate(out, start);
-    return false;
-}
-
 int gzip_decompress(const void *bytes, size_t size, size_t limit, struct buffer *out,
                     struct error *error)
 {
     if (size > MAX_INPUT_STEP)
         return error_set(error, EFBIG, "larger than %s", format_size(MAX_INPUT_STEP).text);
-    if (decompress_at_once(bytes, size, limit, out))
-        return 0;
     CLEANUP(inflateEnd) z_stream stream = {.next_in = bytes, .avail_in = size};
     if (inflateInit2(&stream, GZIP_WINDOW_BITS) != Z_OK)
         abort();

@@ -20,7 +20,7 @@ from support.profd import PROFD, ROOT, profd  # noqa: E402
 FILES = 8640
 SERVICES = 12
 GRAPH_NODES = 100_000
-LIBRARIES = ["-lprotobuf-c", "-ldeflate", "-lz", "-lxxhash", "-lm"]
+LIBRARIES = ["-lprotobuf-c", "-lz", "-lxxhash", "-lm"]
 
 
 def walk(rng, service):
