@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "probe/listing.h"
+#include "profile/display.h"
 
 #define MAX_SHOWN_SITES 40
 #define BAR_WIDTH 40
@@ -111,6 +112,8 @@ void probe_show_summary(const struct probe_target *target, const struct probe_to
 void probe_add_comments(const struct probe_target *target, const struct source *source,
                         struct profile *profile)
 {
+    if (profile_only_counts_calls(profile))
+        profile->default_sample_type = profile->sample_types.items[0].type;
     profile_add_comment(profile, "probe: %s:%s", target->spec.file ? target->path : "kernel",
                         target->spec.function);
     for (size_t i = 0; i < target->sites.list.count; i++) {

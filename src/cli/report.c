@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/report_input.h"
+#include "report/file_name.h"
 
 struct settings {
     struct report_input input;
@@ -53,22 +54,6 @@ static const struct option_spec OPTIONS[] = {
     {0},
 };
 
-static enum report_format choose_format(const struct settings *settings)
-{
-    static const struct {
-        const char *suffix;
-        enum report_format format;
-    } suffixes[] = {{".html", REPORT_HTML},     {".htm", REPORT_HTML},    {".svg", REPORT_SVG},
-                    {".folded", REPORT_FOLDED}, {".pb.gz", REPORT_PPROF}, {".pprof", REPORT_PPROF}};
-    if (settings->format)
-        return settings->format - 1;
-    for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++) {
-        if (text_ends_with(settings->output, suffixes[i].suffix))
-            return suffixes[i].format;
-    }
-    return REPORT_TOP;
-}
-
 // A misspelt label would otherwise pass for an idle service.
 static void mention_unknown_labels(const struct report *report, const string_list *uses)
 {
@@ -97,8 +82,9 @@ static int make_report(struct settings *settings, const struct report_options *o
         return -1;
     mention_unknown_labels(report, &settings->where);
     mention_unknown_labels(report, &settings->by);
-    if (!report_has_samples(report))
-        log_message(options->filter ? "no sample matches" : "there are no samples");
+    const char *why_empty = report_why_empty(report);
+    if (why_empty)
+        log_message("%s", why_empty);
     output_file_give_to_caller(output);
     if (report_write(report, output_file_fd(output), error) < 0)
         return -1;
@@ -120,11 +106,15 @@ static int run_report(void *data, const struct arguments *arguments, UNUSED char
     }
     AUTO_FREE char *title = report_input_title(input);
     struct report_options options = {
-        .format = choose_format(settings),
+        .format = settings->format ? settings->format - 1 : file_name_format(settings->output),
         .type = settings->type,
         .filter = filter,
         .layout = {title, settings->max_rows, settings->order, &settings->by},
     };
+    if (file_name_check(settings->output, options.format, &error) < 0)
+        return command_misused(
+            "report", "%s: name the file .txt, .folded, .svg, .html or .pb.gz, to suit its format",
+            error.text);
     if (options.format == REPORT_PPROF && text_equal(settings->output, "-") &&
         isatty(STDOUT_FILENO))
         return command_misused("report", "pprof is binary: name a file with -o");

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "profile/pprof.h"
+#include "report/file_name.h"
 #include "symbol/kernel_images.h"
 #include "worker/catalog.h"
 #include "worker/debuginfod_option.h"
@@ -25,7 +26,8 @@ struct tally {
 
 static const struct option_spec options[] = {
     {"output", 'o', OPTION_TEXT, offsetof(struct settings, output), "FILE",
-     .help = "where the named profile goes; it may be the input, and - is standard output"},
+     .help = "where the named profile goes; it may be the input, and - is standard output",
+     .check = file_name_check_pprof},
     {"debug-dir", 0, OPTION_LIST, offsetof(struct settings, debug_dirs), "DIR",
      .help = "a folder with binaries or debug files, under any names; repeatable",
      .check = command_check_directory},

@@ -52,6 +52,18 @@ const char *profile_label_text(const struct profile *profile, const struct profi
     return number->text;
 }
 
+bool profile_only_counts_calls(const struct profile *profile)
+{
+    if (profile->sample_types.count != 2 ||
+        !text_equal(profile_string(profile, profile->sample_types.items[0].type), "calls"))
+        return false;
+    for (size_t i = 0; i < profile_sample_count(profile); i++) {
+        if (profile_values(profile, i)[1])
+            return false;
+    }
+    return true;
+}
+
 int profile_choose_type(const struct profile *profile, const char *name, struct error *error)
 {
     if (!profile->sample_types.count)
@@ -66,5 +78,5 @@ int profile_choose_type(const struct profile *profile, const char *name, struct 
     }
     if (name)
         return error_set(error, EINVAL, "it has no sample type '%s', only %s", name, others.data);
-    return (int)profile->sample_types.count - 1;
+    return profile_only_counts_calls(profile) ? 0 : (int)profile->sample_types.count - 1;
 }

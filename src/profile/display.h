@@ -16,5 +16,7 @@ const char *profile_frame_name(const struct profile *profile,
 // A label's value; a number is written into `number`.
 const char *profile_label_text(const struct profile *profile, const struct profile_label *label,
                                struct short_text *number);
+// Whether it is a probe's profile in which no call has a duration, as with entry probes.
+bool profile_only_counts_calls(const struct profile *profile);
 // The position of the sample type with this name, or for NULL of the one to show by default.
 int profile_choose_type(const struct profile *profile, const char *name, struct error *error);

@@ -22,7 +22,7 @@ struct report {
     struct call_tree *tree; // or, for pprof:
     struct merger *merger;
     VEC(const char *) kept_labels;
-    bool has_samples;
+    bool has_input, has_samples;
 };
 
 static bool keep_sample(const struct profile *profile, size_t sample, void *context)
@@ -87,6 +87,7 @@ int report_add(struct report *report, const struct profile *profile, enum side s
                struct error *error)
 {
     note_label_keys(report, profile);
+    report->has_input |= profile_sample_count(profile) != 0;
     if (report->tree)
         return call_tree_add(report->tree, profile, side, error);
     if (report->options.type && profile_choose_type(profile, report->options.type, error) < 0)
@@ -101,9 +102,14 @@ const struct intern *report_label_keys(const struct report *report)
     return &report->label_keys;
 }
 
-bool report_has_samples(const struct report *report)
+const char *report_why_empty(const struct report *report)
 {
-    return report->tree ? report->tree->cells.count : report->has_samples;
+    if (report->tree ? report->tree->cells.count : report->has_samples)
+        return NULL;
+    if (!report->has_input)
+        return "there are no samples";
+    return report->options.filter ? "no sample matches"
+                                  : "every sample is 0 in this sample type (choose another --type)";
 }
 
 int report_write(struct report *report, int fd, struct error *error)
@@ -112,6 +118,8 @@ int report_write(struct report *report, int fd, struct error *error)
         CLEANUP(profile_freep) struct profile *merged = merger_finish(report->merger);
         if (report->options.type)
             merged->default_sample_type = profile_add_string(merged, report->options.type);
+        else if (profile_only_counts_calls(merged))
+            merged->default_sample_type = merged->sample_types.items[0].type;
         return pprof_write(merged, fd, error);
     }
     CLEANUP(fclosep) FILE *out = fdopen(dup(fd), "w");

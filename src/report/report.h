@@ -33,7 +33,7 @@ int report_add(struct report *report, const struct profile *profile, enum side s
                struct error *error);
 // Those of all profiles so far, filtered or not.
 const struct intern *report_label_keys(const struct report *report);
-// Whether the filter has kept any sample.
-bool report_has_samples(const struct report *report);
+// A message if there is nothing to show, else NULL.
+const char *report_why_empty(const struct report *report);
 // Call it once, after adding at least one profile.
 int report_write(struct report *report, int fd, struct error *error);

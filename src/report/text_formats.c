@@ -86,13 +86,6 @@ void report_print_top(const struct profile *profile, size_t count, FILE *out)
 {
     struct call_tree_options options = {.memory_limit = SUMMARY_MEMORY_LIMIT};
     CLEANUP(call_tree_freep) struct call_tree *tree = call_tree_new(&options);
-    // Entry probes have no duration, which leaves their count of calls.
-    const struct profile_value_type *first = profile->sample_types.items;
-    bool last_is_zero = first;
-    for (size_t i = 0; last_is_zero && i < profile_sample_count(profile); i++)
-        last_is_zero = !profile_values(profile, i)[profile->sample_types.count - 1];
-    if (last_is_zero)
-        tree->options.type = profile_string(profile, first->type);
     if (call_tree_add(tree, profile, SIDE_SHOWN, NULL) < 0 || tree->nodes.count == 1)
         return;
     AUTO_OUTLINE outline = outline_of(tree, OUTLINE_BY_CHANGE);
