@@ -23,9 +23,10 @@ static const struct unit time_units[] = {
 };
 
 static const struct unit size_units[] = {
-    {"T", 1024 * GIB},  {"G", GIB},   {"M", MIB},   {"K", KIB},  {"B", 1},
-    {"TB", 1024 * GIB}, {"GB", GIB},  {"MB", MIB},  {"KB", KIB}, {"TiB", 1024 * GIB},
-    {"GiB", GIB},       {"MiB", MIB}, {"KiB", KIB}, {"", 1},     {NULL, 0},
+    {"T", 1024 * GIB},  {"G", GIB},   {"M", MIB},   {"K", KIB},         {"B", 1},
+    {"TB", 1024 * GIB}, {"GB", GIB},  {"MB", MIB},  {"KB", KIB},        {"TiB", 1024 * GIB},
+    {"GiB", GIB},       {"MiB", MIB}, {"KiB", KIB}, {"Ti", 1024 * GIB}, {"Gi", GIB},
+    {"Mi", MIB},        {"Ki", KIB},  {"", 1},      {NULL, 0},
 };
 
 static bool read_digits(const char **text, uint64_t *out)
@@ -51,6 +52,19 @@ int parse_number(const char *text, uint64_t min, uint64_t max, uint64_t *out, st
     return 0;
 }
 
+static size_t count_letters(const char *text)
+{
+    size_t length = 0;
+    while (isalpha((uint8_t)text[length]))
+        length++;
+    return length;
+}
+
+static bool is_spelt(const char *name, const char *text, size_t length)
+{
+    return strlen(name) == length && strncasecmp(name, text, length) == 0;
+}
+
 // Reads one "NUMBER[.FRACTION] UNIT". The unit may be missing only if `may_be_bare`.
 static bool read_term(const char **text, const struct unit *unit, bool may_be_bare, uint64_t *out)
 {
@@ -65,11 +79,8 @@ static bool read_term(const char **text, const struct unit *unit, bool may_be_ba
             divisor *= 10;
     }
     *text += strspn(*text, " ");
-    size_t length = 0;
-    while (isalpha((uint8_t)(*text)[length]))
-        length++;
-    while (unit->name &&
-           (strlen(unit->name) != length || strncasecmp(unit->name, *text, length) != 0))
+    size_t length = count_letters(*text);
+    while (unit->name && !is_spelt(unit->name, *text, length))
         unit++;
     *text += length;
     if (!unit->name || (!length && (!may_be_bare || **text)))
@@ -80,8 +91,34 @@ static bool read_term(const char **text, const struct unit *unit, bool may_be_ba
     return value <= INT64_MAX;
 }
 
+// Other programs read M as months. After a larger unit, as in 1H30M, it can only be minutes.
+static int check_first_unit(const char *text, struct error *error)
+{
+    static const char *const uneven[] = {"mo", "mon", "month", "months",
+                                         "y",  "yr",  "year",  "years"};
+    int digits = (int)strspn(text, "0123456789.");
+    const char *unit = text + digits + strspn(text + digits, " ");
+    size_t length = count_letters(unit);
+    if (digits && length == 1 && *unit == 'M')
+        return error_set(error, EDOM,
+                         "'%.80s' is ambiguous: M may be minutes or months (write %.*sm for "
+                         "minutes, or give days, as in 30d)",
+                         text, MIN(digits, 20), text);
+    for (size_t i = 0; digits && i < ARRAY_SIZE(uneven); i++) {
+        if (is_spelt(uneven[i], unit, length))
+            return error_set(error, EDOM,
+                             "'%.80s' is ambiguous: months and years differ in length (give days, "
+                             "as in 30d)",
+                             text);
+    }
+    return 0;
+}
+
 int parse_duration(const char *text, uint64_t *nanoseconds, struct error *error)
 {
+    int result = check_first_unit(text, error);
+    if (result < 0)
+        return result;
     const char *rest = text;
     uint64_t total = 0, term;
     do {

@@ -5,9 +5,9 @@
 
 // Decimal digits only, within [min, max].
 int parse_number(const char *text, uint64_t min, uint64_t max, uint64_t *out, struct error *error);
-// "500ms", "1.5s", "1h30m", "7d"; a bare number means seconds.
+// "500ms", "1.5s", "1h30m", "7d"; a bare number means seconds. -EDOM for an ambiguous unit: "6M".
 int parse_duration(const char *text, uint64_t *nanoseconds, struct error *error);
-// "64K", "512M", "1G", "1.5GiB", in powers of 1024; a bare number means bytes.
+// "64K", "512M", "1G", "1.5GiB", "2Gi", in powers of 1024; a bare number means bytes.
 int parse_size(const char *text, uint64_t *bytes, struct error *error);
 
 // Returned by value, so that `format_size(n).text` can stand in an argument list.

@@ -17,6 +17,7 @@
 
 #define FUNCTIONS(X)                                                                               \
     X(MHD_lookup_connection_value)                                                                 \
+    X(MHD_get_connection_values_n)                                                                 \
     X(MHD_get_connection_info)                                                                     \
     X(MHD_basic_auth_get_username_password)                                                        \
     X(MHD_free)                                                                                    \
@@ -97,6 +98,58 @@ static bool has_token(const struct request *request, const struct token *token)
     return matches;
 }
 
+struct parameter_check {
+    const struct request *request;
+    const struct route *route;
+    struct response *response;
+};
+
+static void refuse_unknown(const struct route *route, const char *name, struct response *response)
+{
+    AUTO_BUFFER known = {0};
+    for (const char *const *each = route->parameters; each && *each; each++)
+        buffer_printf(&known, "%s%s", known.size ? ", " : "only ", *each);
+    if (!known.size)
+        buffer_puts(&known, "none");
+    if (route->advice)
+        buffer_printf(&known, " (%s)", route->advice);
+    response_fail(response, MHD_HTTP_BAD_REQUEST, "unknown parameter '%.80s': %s takes %s", name,
+                  route->path, known.data);
+}
+
+static enum MHD_Result check_parameter(void *context, UNUSED enum MHD_ValueKind kind,
+                                       const char *name, size_t name_size, const char *value,
+                                       size_t value_size)
+{
+    const struct parameter_check *check = context;
+    struct response *response = check->response;
+    if (!name_size && !value) // a stray &
+        return MHD_YES;
+    const char *const *known = check->route->parameters;
+    while (known && *known && !text_equal(*known, name))
+        known++;
+    if (strlen(name) != name_size || (value && strlen(value) != value_size))
+        response_fail(response, MHD_HTTP_BAD_REQUEST, "the parameter '%.80s' holds a NUL", name);
+    else if (!known || !*known)
+        refuse_unknown(check->route, name, response);
+    else if (!value)
+        response_fail(response, MHD_HTTP_BAD_REQUEST, "the parameter '%s' has no value", name);
+    // An equal one is no mistake: Parca and Alloy can send `seconds` once for each target of a job.
+    else if (!text_equal(value, request_parameter(check->request, name)))
+        response_fail(response, MHD_HTTP_BAD_REQUEST, "the parameter '%s' has two values", name);
+    return response->status == MHD_HTTP_OK ? MHD_YES : MHD_NO;
+}
+
+// One that was ignored would make the answer pass for what the client asked.
+static bool has_right_parameters(const struct request *request, const struct route *route,
+                                 struct response *response)
+{
+    struct parameter_check check = {.request = request, .route = route, .response = response};
+    request->endpoint->http.MHD_get_connection_values_n(request->connection, MHD_GET_ARGUMENT_KIND,
+                                                        check_parameter, &check);
+    return response->status == MHD_HTTP_OK;
+}
+
 // The route, or NULL and a refusal.
 static const struct route *admit(const struct request *request, const char *method,
                                  const char *path, struct response *response)
@@ -118,7 +171,7 @@ static const struct route *admit(const struct request *request, const char *meth
     } else if (route->needs_token && !has_token(request, &token)) {
         response_fail(response, MHD_HTTP_UNAUTHORIZED,
                       "send the token, as a bearer token or as the password of any user");
-    } else {
+    } else if (has_right_parameters(request, route, response)) {
         return route;
     }
     return NULL;

@@ -1,6 +1,7 @@
 #include "daemon/page.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <spawn.h>
 #include <stdatomic.h>
@@ -18,6 +19,8 @@
 #define MAX_QUERY_TIME (10 * MINUTE)
 #define MAX_ANSWER_SIZE (16 * MIB)
 #define READ_SIZE (64 * KIB)
+// Ten digits are a time from 2001 to 2286 in seconds, and one of early 1970 in milliseconds.
+#define FIRST_TIME_IN_SECONDS 1000000000ULL
 
 void route_page(UNUSED const struct request *request, struct response *response)
 {
@@ -29,6 +32,23 @@ void route_page(UNUSED const struct request *request, struct response *response)
     fclose(out);
     body->capacity = body->size + 1;
     response->content_type = "text/html; charset=utf-8";
+}
+
+static int check_ranges(const struct page_query *query, struct error *error)
+{
+    const uint64_t times[] = {query->since, query->until, query->base_since, query->base_until};
+    for (size_t i = 0; i < ARRAY_SIZE(times); i++) {
+        if (times[i] >= FIRST_TIME_IN_SECONDS && times[i] < 10 * FIRST_TIME_IN_SECONDS)
+            return error_set(error, EINVAL,
+                             "%" PRIu64 " looks like seconds, but times are in milliseconds",
+                             times[i]);
+    }
+    if ((query->until && query->until <= query->since) ||
+        (query->base_until && query->base_until <= query->base_since))
+        return error_set(error, EINVAL, "a range must end after it starts");
+    if (query->last && query->since)
+        return error_set(error, EINVAL, "give only one of since and last");
+    return 0;
 }
 
 // Checks the request's parameters, and adds them as flags.
@@ -47,10 +67,7 @@ static int add_flags(const struct request *request, string_list *command, struct
         vec_push(command, xasprintf("--%s=%s", option->name, value));
     }
     options_free(PAGE_QUERY_OPTIONS, &query);
-    if (result == 0 && ((query.until && query.until <= query.since) ||
-                        (query.base_until && query.base_until <= query.base_since)))
-        return error_set(error, EINVAL, "a range must end after it starts");
-    return result;
+    return result < 0 ? result : check_ranges(&query, error);
 }
 
 // Returns a descriptor of the process's standard output.

@@ -54,14 +54,27 @@ static void route_symbol(UNUSED const struct request *request, struct response *
     buffer_puts(&response->body, "num_symbols: 0\n");
 }
 
+#define PARAMETERS(...)                                                                            \
+    .parameters = (const char *const[])                                                            \
+    {                                                                                              \
+        __VA_ARGS__, NULL                                                                          \
+    }
+
 const struct route ROUTES[] = {
-    {"/", route_page, .needs_token = true},
-    {"/api/timeline", route_page_timeline, .needs_token = true},
-    {"/api/graph", route_page_graph, .needs_token = true},
-    {"/api/pprof", route_page_pprof, .needs_token = true},
+    {"/", route_page, .advice = "the page keeps its view after the # of its address",
+     .needs_token = true},
+    {"/api/timeline", route_page_timeline, PARAMETERS("kind", "since", "until", "last"),
+     .needs_token = true},
+    {"/api/graph", route_page_graph,
+     PARAMETERS("kind", "since", "until", "base_since", "base_until", "service", "by"),
+     .needs_token = true},
+    {"/api/pprof", route_page_pprof, PARAMETERS("kind", "since", "until", "service"),
+     .advice = "profd report has more filters", .needs_token = true},
     {"/metrics", route_metrics, .needs_token = false},
     {"/healthz", route_health, .needs_token = false},
-    {"/debug/pprof/profile", route_profile, .needs_token = true},
+    {"/debug/pprof/profile", route_profile, PARAMETERS("seconds"),
+     .advice = "it profiles all processes; choose among them with profd report --where pid=N",
+     .needs_token = true},
     {"/debug/pprof/symbol", route_symbol, .needs_token = true, .takes_post = true},
     {0},
 };

@@ -6,8 +6,10 @@
 struct route {
     const char *path;
     void (*answer)(const struct request *request, struct response *response);
-    bool needs_token; // as all that show profiles do
-    bool takes_post;  // too; the body is ignored
+    const char *const *parameters; // all that it takes, ending with NULL; others are refused
+    const char *advice;            // for one who sends another
+    bool needs_token;              // as all that show profiles do
+    bool takes_post;               // too; the body is ignored
 };
 
 // Ends with a row that has no path.

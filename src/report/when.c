@@ -115,31 +115,36 @@ static bool read_calendar_time(const char *text, uint64_t now, uint64_t after, u
     return true;
 }
 
-static bool read_time_ago(const char *text, uint64_t now, uint64_t *out)
+static int read_time_ago(const char *text, uint64_t now, uint64_t *out, struct error *error)
 {
     skip(&text, "-");
     AUTO_FREE char *length = xstrndup(text, strlen(text) - (text_ends_with(text, " ago") ? 4 : 0));
-    uint64_t ago;
     // A bare number could as well be an hour of the day.
-    if (!length[strspn(length, "0123456789.")] || parse_duration(length, &ago, NULL) < 0)
-        return false;
-    *out = now - MIN(ago, now);
-    return true;
+    if (!length[strspn(length, "0123456789.")])
+        return -EINVAL;
+    uint64_t ago;
+    int result = parse_duration(length, &ago, error);
+    if (result == 0)
+        *out = now - MIN(ago, now);
+    return result;
 }
 
 int parse_when(const char *text, uint64_t now, uint64_t after, uint64_t *out, struct error *error)
 {
     uint64_t seconds;
+    int result = 0;
     if (text_equal(text, "now"))
         *out = now;
     else if (*text == '@' && parse_number(text + 1, 0, LAST_SECOND, &seconds, NULL) == 0)
         *out = seconds * SECOND;
-    else if (!read_time_ago(text, now, out) && !read_calendar_time(text, now, after, out))
+    else if (!read_calendar_time(text, now, after, out))
+        result = read_time_ago(text, now, out, error);
+    if (result == -EINVAL)
         return error_set(error, EINVAL,
                          "'%.80s' is not a time: write 1h, 03:10, '2026-12-24 03:10' or "
                          "2026-12-24T03:10:00Z",
                          text);
-    return 0;
+    return result;
 }
 
 bool when_is_time_of_day(const char *text)
