@@ -6,6 +6,7 @@
 
 #include "base/capability.h"
 #include "base/file.h"
+#include "sample/host.h"
 
 static bool read_cpu(const char **text, unsigned long *cpu)
 {
@@ -91,7 +92,7 @@ static int explain_refusal(int code, unsigned cpu, struct error *error)
         error_cure(error, "raise the limit on open files");
     else
         error_cure(error, "profd needs a kernel with CONFIG_PERF_EVENTS");
-    return -code;
+    return host_mark_unsupported(error);
 }
 
 // Returns 1, or 0 if the CPU is offline.

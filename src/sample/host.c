@@ -66,10 +66,21 @@ static bool may_load_bpf(void)
            (capability_is_effective(CAP_BPF) && capability_is_effective(CAP_PERFMON));
 }
 
+int host_mark_unsupported(struct error *error)
+{
+    static const int shortages[] = {ENOMEM, EMFILE, ENFILE, ENOSPC, EAGAIN, EINTR, EBUSY};
+    for (size_t i = 0; i < ARRAY_SIZE(shortages); i++) {
+        if (error->code == shortages[i])
+            return -error->code;
+    }
+    error->code = ENOTSUP;
+    return -ENOTSUP;
+}
+
 int host_explain_load_failure(int code, struct error *error)
 {
     if (!may_load_bpf())
-        return error_set(error, EPERM,
+        return error_set(error, ENOTSUP,
                          "not permitted to load BPF programs (run profd with sudo, or grant it "
                          "CAP_BPF and CAP_PERFMON)");
     error_sys(error, code, "cannot load the BPF programs");
@@ -84,7 +95,7 @@ int host_explain_load_failure(int code, struct error *error)
         error_cure(error, "this kernel lacks BPF dynamic pointers; use Linux 6.1 or later");
     else
         error_cure(error, "lockdown=confidentiality forbids them; else PROFD_DEBUG=1 shows why");
-    return -code;
+    return host_mark_unsupported(error);
 }
 
 void host_quiet_libbpf(void)
