@@ -112,6 +112,7 @@ struct capture_config {
     __u32 wake_threshold; // bytes in the ring
     __u32 heap_scratch_count;
     __u8 only_target_pids;
+    __u8 follows_children;
     __u8 filter_cgroups;
     __u8 only_included_cgroups;
     __u8 has_cgroup_v1;

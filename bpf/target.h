@@ -103,7 +103,7 @@ int follow_forks(struct bpf_raw_tracepoint_args *context)
     __u64 *word = bpf_map_lookup_elem(&target_pids, &index);
     if (!pid || !word)
         return 0;
-    if (is_target_pid(visible_pid(parent)))
+    if (config.follows_children && is_target_pid(visible_pid(parent)))
         __sync_fetch_and_or(word, 1ULL << pid % 64);
     else
         __sync_fetch_and_and(word, ~(1ULL << pid % 64));

@@ -4,6 +4,8 @@
 #include <sys/stat.h>
 
 #include "base/log.h"
+#include "base/text.h"
+#include "output/upload_settings.h"
 
 int command_failed(const struct error *error)
 {
@@ -40,8 +42,36 @@ static void print_help(const struct command *command)
     printf("\nExamples:\n%s", command->examples);
 }
 
+// `flag` is NAME or NAME=VALUE. What is shown is cut to the room that there is.
+static void hide_value(const char *flag, char *value)
+{
+    AUTO_FREE char *name = xstrndup(flag, strcspn(flag, "="));
+    AUTO_FREE char *shown = upload_hide_secrets(name, value);
+    if (!text_equal(shown, value))
+        strncpy(value, shown, strlen(value));
+}
+
+// Any user can read a process's own argv, as ps does, and a forked child has the same. So the
+// secrets in it are overwritten, and the command gets a copy that ends with NULL.
+static string_list take_command_line(int argc, char **argv)
+{
+    string_list copy = {0};
+    for (int i = 0; i < argc; i++)
+        vec_push(&copy, xstrdup(argv[i]));
+    for (int i = 1; i < argc && !text_equal(copy.items[i], "--"); i++) {
+        const char *flag = text_after(copy.items[i], "--");
+        char *equals = strchr(argv[i], '=');
+        if (flag && (equals || i + 1 < argc))
+            hide_value(flag, equals ? equals + 1 : argv[i + 1]);
+    }
+    vec_push(&copy, NULL);
+    return copy;
+}
+
 int command_execute(const struct command *command, int argc, char **argv)
 {
+    CLEANUP(string_list_free) string_list words = take_command_line(argc, argv);
+    argv = words.items;
     AUTO_FREE void *settings = xcalloc(1, command->settings_size);
     CLEANUP(arguments_free) struct arguments arguments = {0};
     struct error error;

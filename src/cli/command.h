@@ -32,5 +32,5 @@ int command_misused(const char *name, const char *format, ...) PRINTF_LIKE(2, 3)
 // For an option that names a folder which must exist.
 int command_check_directory(const char *path, struct error *error);
 
-// Parses the flags, answers --help, and runs the command.
+// Hides the secrets in `argv` from ps, parses the flags, answers --help, and runs the command.
 int command_execute(const struct command *command, int argc, char **argv);

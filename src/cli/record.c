@@ -23,6 +23,7 @@ struct record_settings {
     struct recorder_settings recorder;
     string_list pids;
     bool all;
+    char *user;
     uint64_t duration;
     char *output;
     struct upload_settings upload;
@@ -33,11 +34,14 @@ struct record_settings {
 
 static const struct option_spec options[] = {
     {"pid", 'p', OPTION_LIST, FIELD(pids), "PID[,PID...]",
-     .help = "running processes, with their threads and the descendants that they start",
-     .check = targets_check_pids},
+     .help = "running processes, with their threads and descendants", .check = targets_check_pids},
+    {"no-children", 0, OPTION_SWITCH, FIELD(recorder.no_children),
+     .help = "leave out the descendants of -p or the command"},
     {"all", 'a', OPTION_SWITCH, FIELD(all), .help = "all processes"},
     {"cgroup", 0, OPTION_LIST, FIELD(recorder.cgroups), "PATH",
      .help = "a cgroup v2 directory, with all below it"},
+    {"user", 0, OPTION_TEXT, FIELD(user), "NAME",
+     .help = "run the command as this user (default: profd's own, which under sudo is root)"},
     {"duration", 'd', OPTION_DURATION, FIELD(duration), "TIME",
      .help = "how long to record (default: until the target ends or Ctrl-C)", .min = MILLISECOND},
     {"output", 'o', OPTION_TEXT, FIELD(output), "FILE", "profd.pb.gz",
@@ -55,6 +59,7 @@ static const struct option_spec options[] = {
 struct recording {
     struct record_settings *settings;
     struct targets targets;
+    struct account account;
     struct output_file *output;
     struct recorder *recorder;
     struct uploader *uploader;
@@ -68,6 +73,7 @@ static void recording_free(struct recording *recording)
     probe_target_freep(&recording->settings->recorder.probe);
     output_file_freep(&recording->output);
     targets_free(&recording->targets);
+    account_free(&recording->account);
     closep(&recording->signals);
 }
 
@@ -83,6 +89,10 @@ static int check_usage(const struct record_settings *settings, const struct argu
     if (targets != 1)
         return command_misused("record", "give %s of -p PID, -a, --cgroup PATH and -- COMMAND",
                                targets ? "only one" : "one");
+    if (settings->recorder.no_children && !settings->pids.count && !arguments->after_dashes)
+        return command_misused("record", "--no-children needs -p PID or -- COMMAND");
+    if (settings->user && !arguments->after_dashes)
+        return command_misused("record", "--user needs -- COMMAND, which it runs as that user");
     if (settings->probes.count > 1)
         return command_misused("record", "give only one --probe");
     if (settings->probes.count && settings->recorder.off_cpu)
@@ -142,11 +152,12 @@ static int begin(struct recording *recording, char **command, struct error *erro
     if (settings->probes.count && find_probe_sites(settings, error) < 0)
         return -ENOENT;
 
-    sigset_t mask;
-    recording->signals = catch_signals(&mask);
+    struct launch launch = {.argv = command,
+                            .account = settings->user ? &recording->account : NULL,
+                            .output_to_stderr = writes_to_stdout(settings)};
+    recording->signals = catch_signals(&launch.signal_mask);
     if (targets_add_pids(targets, &settings->pids, error) < 0 ||
-        (command &&
-         targets_add_command(targets, command, &mask, writes_to_stdout(settings), error) < 0))
+        (command && targets_add_command(targets, &launch, error) < 0))
         return -ESRCH;
     settings->recorder.pids = targets->pids.items;
     settings->recorder.is_command_held = command;
@@ -232,6 +243,11 @@ static int run(void *settings, const struct arguments *arguments, UNUSED char **
         return status;
     CLEANUP(recording_free) struct recording recording = {.settings = settings, .signals = -1};
     struct error error;
+    const char *user = recording.settings->user;
+    if (user && account_find(user, &recording.account, &error) < 0) {
+        log_error(&error);
+        return EXIT_USAGE;
+    }
     const struct upload_settings *upload = &recording.settings->upload;
     if (upload_is_enabled(upload) && !(recording.uploader = uploader_new(upload, &error))) {
         log_error(&error);
@@ -251,7 +267,7 @@ const struct command record_command = {
     .usage = "(-p PID[,PID...] | -a | --cgroup PATH | -- COMMAND...) [FLAGS]",
     .description = "Samples where CPU time goes, and writes a pprof profile with whole, named\n"
                    "stacks. With a command, the exit status is the command's.",
-    .examples = "  sudo profd record -- make -j8\n"
+    .examples = "  sudo profd record --user $USER -- make -j8\n"
                 "  sudo profd record -p 1234 -d 30s -o app.pb.gz\n"
                 "  sudo profd record --cgroup /sys/fs/cgroup/system.slice -d 1m\n"
                 "  sudo profd record -a -F 19 --label env=staging --upload http://localhost:4040\n"

@@ -73,21 +73,40 @@ int targets_add_pids(struct targets *targets, const string_list *texts, struct e
     return 0;
 }
 
-static _Noreturn void become_command(int gate, char **argv, const sigset_t *mask)
+// Returns only on failure.
+static void execute(const struct launch *launch, struct error *error)
+{
+    int result = launch->account ? account_assume(launch->account) : 0;
+    if (result < 0) {
+        error_sys(error, -result, "cannot become the user %s", launch->account->name);
+        error_cure(error, "run as root, or grant CAP_SETUID and CAP_SETGID");
+        return;
+    }
+    sigprocmask(SIG_SETMASK, &launch->signal_mask, NULL);
+    execvp(launch->argv[0], launch->argv);
+    error_sys(error, errno, "cannot run %s", launch->argv[0]);
+    if (error->code == ENOENT)
+        error_cure(error, "give its full path; sudo has a PATH of its own");
+    else if (launch->account)
+        error_cure(error, "check that %s can reach and execute it", launch->account->name);
+    else
+        error_cure(error, "check that it is an executable file");
+}
+
+static _Noreturn void become_command(int gate, const struct launch *launch)
 {
     char go;
     if (TEMP_FAILURE_RETRY(read(gate, &go, 1)) == 1) {
-        sigprocmask(SIG_SETMASK, mask, NULL);
-        execvp(argv[0], argv);
-        int code = errno;
-        fd_write_all(gate, &code, sizeof(code));
+        struct error error = {0};
+        execute(launch, &error);
+        fd_write_all(gate, &error, sizeof(error));
     }
     _exit(EXIT_FAILURE);
 }
 
-int targets_add_command(struct targets *targets, char **argv, const sigset_t *mask,
-                        bool output_to_stderr, struct error *error)
+int targets_add_command(struct targets *targets, const struct launch *launch, struct error *error)
 {
+    char **argv = launch->argv;
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return error_sys(error, errno, "cannot start %s", argv[0]);
@@ -100,9 +119,9 @@ int targets_add_command(struct targets *targets, char **argv, const sigset_t *ma
     if (pid == 0) {
         close(ends[0]);
         signal(SIGCHLD, on_child);
-        if (output_to_stderr)
+        if (launch->output_to_stderr)
             dup2(STDERR_FILENO, STDOUT_FILENO);
-        become_command(theirs, argv, mask);
+        become_command(theirs, launch);
     }
     return pid < 0 ? error_sys(error, errno, "cannot start %s", argv[0])
                    : watch(targets, pid, error);
@@ -113,14 +132,10 @@ int targets_release(struct targets *targets, struct error *error)
     if (!targets->command)
         return 0;
     AUTO_CLOSE int gate = TAKE_FD(targets->gate);
-    int code;
     send(gate, "", 1, MSG_NOSIGNAL);
-    if (TEMP_FAILURE_RETRY(read(gate, &code, sizeof(code))) != sizeof(code))
+    if (TEMP_FAILURE_RETRY(recv(gate, error, sizeof(*error), MSG_WAITALL)) != sizeof(*error))
         return 0;
-    error_sys(error, code, "cannot run %s", targets->command);
-    error_cure(error, code == ENOENT ? "give its full path; sudo has a PATH of its own"
-                                     : "check that it is an executable file");
-    return -code;
+    return -error->code;
 }
 
 enum wait_outcome targets_wait(struct targets *targets, int signal_fd, uint64_t deadline)

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/vec.h"
+#include "cli/account.h"
 
 // A zeroed one is empty.
 struct targets {
@@ -22,10 +23,15 @@ int targets_check_pids(const char *text, struct error *error);
 // Fails unless all of them are running.
 int targets_add_pids(struct targets *targets, const string_list *texts, struct error *error);
 
-// Forks, so call it before there are threads. The command waits for targets_release(), and runs
-// with this signal mask.
-int targets_add_command(struct targets *targets, char **argv, const sigset_t *mask,
-                        bool output_to_stderr, struct error *error);
+struct launch {
+    char **argv;
+    const struct account *account; // NULL for profd's own
+    sigset_t signal_mask;
+    bool output_to_stderr;
+};
+
+// Forks, so call it before there are threads. The command waits for targets_release().
+int targets_add_command(struct targets *targets, const struct launch *launch, struct error *error);
 int targets_release(struct targets *targets, struct error *error);
 
 enum wait_outcome {

@@ -24,8 +24,9 @@ struct top_settings {
 
 static const struct option_spec options[] = {
     {"pid", 'p', OPTION_LIST, FIELD(pids), "PID[,PID...]",
-     .help = "running processes, with their threads and the descendants that they start",
-     .check = targets_check_pids},
+     .help = "running processes, with their threads and descendants", .check = targets_check_pids},
+    {"no-children", 0, OPTION_SWITCH, FIELD(recorder.no_children),
+     .help = "leave out the descendants of -p"},
     {"cgroup", 0, OPTION_LIST, FIELD(recorder.cgroups), "PATH",
      .help = "a cgroup v2 directory, with all below it"},
     {"all", 'a', OPTION_SWITCH, FIELD(all), .help = "all processes, as without a target"},
@@ -153,6 +154,8 @@ static int run_top(void *data, const struct arguments *arguments, UNUSED char **
         return command_misused("top", "it watches running processes: use -p PID or --cgroup PATH");
     if (!!settings->pids.count + !!settings->recorder.cgroups.count + settings->all > 1)
         return command_misused("top", "give only one of -p PID, --cgroup PATH and -a");
+    if (settings->recorder.no_children && !settings->pids.count)
+        return command_misused("top", "--no-children needs -p PID");
 
     struct error error;
     CLEANUP(top_free)

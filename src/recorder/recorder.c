@@ -230,6 +230,7 @@ static int start(struct recorder *recorder, const struct recorder_settings *sett
     struct sampler_options sampling = {
         .pids = settings->pids,
         .pid_count = settings->pid_count,
+        .no_children = settings->no_children,
         .cgroups = &settings->cgroups,
         .excluded_cgroups = &settings->excluded_cgroups,
         .cpus = settings->cpus,

@@ -13,8 +13,9 @@
 
 struct recorder_settings {
     // With neither PIDs nor cgroups, all that is visible in profd's PID namespace is sampled.
-    const pid_t *pids; // with their threads, and descendants started later
+    const pid_t *pids; // with their threads
     size_t pid_count;
+    bool no_children;             // else their descendants too, running or started later
     bool is_command_held;         // the one PID waits for profd, which is no wait of the command's
     string_list cgroups;          // cgroup v2 directories, with all below them
     string_list excluded_cgroups; // the nearest listed ancestor decides

@@ -12,6 +12,7 @@
 #include "base/reader.h"
 #include "base/text.h"
 #include "sample/cgroup_filter.h"
+#include "sample/descendants.h"
 #include "sample/host.h"
 
 // The ring holds a few of the deepest stacks, or all that a quarter of a second brings.
@@ -75,16 +76,12 @@ static bool split_record(const void *data, size_t size, struct sample *sample)
     return !reader.failed && record->kernel_depth <= kernel_room && chunks <= MAX_STACK_CHUNKS;
 }
 
-static bool is_target(const struct sampler *sampler, pid_t pid)
-{
-    return pid < PID_LIMIT &&
-           __atomic_load_n(&sampler->target_pids[pid / 64], __ATOMIC_RELAXED) >> pid % 64 & 1;
-}
-
 static void deliver_change(void *context, const struct change *change)
 {
     const struct sampler *sampler = context;
-    if (!sampler->target_pids || !change->pid || is_target(sampler, change->pid))
+    if (!sampler->target_pids || !change->pid ||
+        (change->pid > 0 && change->pid < PID_LIMIT &&
+         pid_set_has(sampler->target_pids, change->pid)))
         sampler->consumer->change(sampler->consumer->context, change);
 }
 
@@ -256,6 +253,7 @@ static int load_programs(struct sampler *sampler, const struct sampler_options *
         .heap_scratch_count = MIN(sampler->cpu_count + 1,
                                   options->continuous ? MAX_CONTINUOUS_HEAP_SCRATCHES : UINT32_MAX),
         .only_target_pids = options->pid_count > 0,
+        .follows_children = !options->no_children,
         .filter_cgroups = options->cgroups->count || options->excluded_cgroups->count,
         .only_included_cgroups = options->cgroups->count > 0,
         .has_cgroup_v1 = !text_equal(cgroup_v2_root(), "/sys/fs/cgroup"),
@@ -287,10 +285,13 @@ static int follow_pids(struct sampler *sampler, const struct sampler_options *op
         return error_sys(error, errno, "cannot map the table of target processes");
     sampler->target_pids = bits;
     for (size_t i = 0; i < options->pid_count; i++)
-        bits[options->pids[i] % PID_LIMIT / 64] |= 1ULL << options->pids[i] % 64;
+        pid_set_add(bits, options->pids[i] % PID_LIMIT);
+    // Forks are followed first, so that a child is either seen in /proc or added as it starts.
     sampler->fork_link = bpf_program__attach(
         bpf_object__find_program_by_name(sampler->source->programs, "follow_forks"));
-    return sampler->fork_link ? 0 : error_sys(error, errno, "cannot follow forks");
+    if (!sampler->fork_link)
+        return error_sys(error, errno, "cannot follow forks");
+    return options->no_children ? 0 : pid_set_add_descendants(bits, error);
 }
 
 static int open_rings(struct sampler *sampler, const struct sampler_options *options,

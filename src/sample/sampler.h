@@ -10,6 +10,7 @@ struct sampler;
 struct sampler_options {
     const pid_t *pids;
     size_t pid_count;
+    bool no_children;
     const string_list *cgroups, *excluded_cgroups;
     const char *cpus; // NULL for all
     bool skip_isolated_cpus;
