@@ -6,6 +6,8 @@
 #include "base/alloc.h"
 #include "base/shared_library.h"
 #include "base/text.h"
+#include "probe/decoder_arm64.h"
+#include "probe/x86_encoding.h"
 
 #define QUOTE(text) #text
 #define QUOTE_VALUE(macro) QUOTE(macro)
@@ -41,11 +43,12 @@ struct decoder *decoder_new(uint16_t machine, struct error *error)
     }
     AUTO_FREE struct decoder *decoder = NEW(struct decoder);
     decoder->machine = machine;
-    cs_mode mode = machine == EM_X86_64 ? CS_MODE_64 : machine == EM_386 ? CS_MODE_32 : CS_MODE_ARM;
+    if (machine == EM_AARCH64)
+        return TAKE_PTR(decoder);
     if (load_functions(decoder, error) < 0)
         return NULL;
-    if (decoder->cs_open(machine == EM_AARCH64 ? CS_ARCH_ARM64 : CS_ARCH_X86, mode,
-                         &decoder->handle) != CS_ERR_OK) {
+    cs_mode mode = machine == EM_X86_64 ? CS_MODE_64 : CS_MODE_32;
+    if (decoder->cs_open(CS_ARCH_X86, mode, &decoder->handle) != CS_ERR_OK) {
         error_set(error, ENOTSUP, "libcapstone was built without this architecture");
         return NULL;
     }
@@ -56,8 +59,10 @@ struct decoder *decoder_new(uint16_t machine, struct error *error)
 
 void decoder_free(struct decoder *decoder)
 {
-    decoder->cs_free(decoder->decoded, 1);
-    decoder->cs_close(&decoder->handle);
+    if (decoder->decoded) {
+        decoder->cs_free(decoder->decoded, 1);
+        decoder->cs_close(&decoder->handle);
+    }
     free(decoder);
 }
 
@@ -72,8 +77,10 @@ static enum instruction_kind x86_kind(const cs_insn *decoded, bool is_direct)
     case X86_INS_NOP:
         return INSTRUCTION_PADDING;
     case X86_INS_CALL:
+    case X86_INS_LCALL:
         return INSTRUCTION_CALL;
     case X86_INS_JMP:
+    case X86_INS_LJMP:
         return is_direct ? INSTRUCTION_JUMP : INSTRUCTION_INDIRECT_JUMP;
     case X86_INS_RET:
         return INSTRUCTION_RETURN;
@@ -147,106 +154,33 @@ static void describe_x86(const cs_insn *decoded, struct instruction *out)
     }
 }
 
-// Of a ModRM byte with its index and displacement.
-static uint32_t x86_operand_size(struct reader code)
+static bool read_x86(struct decoder *decoder, struct reader code, struct instruction *out)
 {
-    uint8_t modrm = reader_u8(&code), mode = modrm >> 6;
-    bool has_index = mode != 3 && (modrm & 7) == 4;
-    uint8_t base = (has_index ? reader_u8(&code) : modrm) & 7;
-    return 1 + has_index + (mode == 1 ? 1 : mode == 2 || (mode == 0 && base == 5) ? 4 : 0);
-}
-
-// Capstone 4 takes the rounding mode of an EVEX instruction for a byte of its own, and leaves out
-// the operands of ud1. A probe inside the next instruction would corrupt the program.
-static void x86_correct(const cs_insn *decoded, struct reader code, struct instruction *out)
-{
-    static const uint8_t with_immediate[] = {0x70, 0x71, 0x72, 0x73, 0xc2, 0xc4, 0xc5, 0xc6};
-    const uint8_t *bytes = decoded->bytes;
-    if (text_equal(decoded->mnemonic, "ud2b")) {
-        out->size += x86_operand_size(reader_at(&code, code.position + out->size));
+    struct x86_encoding encoding = x86_encoding_of(code, decoder->machine == EM_X86_64);
+    if (encoding.is_ambiguous)
+        return false;
+    uint64_t address = out->address;
+    size_t size = reader_left(&code);
+    const uint8_t *bytes = reader_bytes(&code, size);
+    if (encoding.is_trap) {
         out->kind = INSTRUCTION_STOP;
-        out->is_probeable = false;
-    } else if (bytes[0] == 0x62 && decoded->mnemonic[0] == 'v') {
-        uint8_t map = bytes[1] & 7;
-        out->size =
-            5 + x86_operand_size(reader_at(&code, code.position + 5)) +
-            (map == 3 || (map == 1 && memchr(with_immediate, bytes[4], sizeof(with_immediate))));
+    } else if (bytes && decoder->cs_disasm_iter(decoder->handle, &bytes, &size, &address,
+                                                decoder->decoded)) {
+        out->size = decoder->decoded->size;
+        describe_x86(decoder->decoded, out);
+    } else {
+        // Newer than this Capstone. It takes no probe, but what follows it can still be read.
+        out->is_vector = encoding.is_vector;
     }
-}
-
-static enum instruction_kind arm64_kind(const cs_insn *decoded)
-{
-    switch (decoded->id) {
-    case ARM64_INS_NOP:
-        return INSTRUCTION_PADDING;
-    case ARM64_INS_BL:
-    case ARM64_INS_BLR:
-        return INSTRUCTION_CALL;
-    case ARM64_INS_B:
-        return decoded->mnemonic[1] == '.' ? INSTRUCTION_BRANCH : INSTRUCTION_JUMP;
-    case ARM64_INS_CBZ:
-    case ARM64_INS_CBNZ:
-    case ARM64_INS_TBZ:
-    case ARM64_INS_TBNZ:
-        return INSTRUCTION_BRANCH;
-    case ARM64_INS_BR:
-        return INSTRUCTION_INDIRECT_JUMP;
-    case ARM64_INS_RET:
-        return INSTRUCTION_RETURN;
-    case ARM64_INS_BRK:
-    case ARM64_INS_HLT:
-        return INSTRUCTION_STOP;
-    default:
-        return INSTRUCTION_PLAIN;
-    }
-}
-
-static void describe_arm64(const cs_insn *decoded, struct instruction *out)
-{
-    const cs_arm64 *arm64 = &decoded->detail->arm64;
-    const char *name = decoded->mnemonic;
-    out->kind = arm64_kind(decoded);
-    bool is_exclusive = (text_after(name, "ld") || text_after(name, "st")) && strchr(name, 'x');
-    out->loads_exclusive = is_exclusive && name[0] == 'l';
-    out->stores_exclusive = is_exclusive && name[0] == 's';
-    bool loads_literal = (decoded->bytes[3] & 0x3b) == 0x18;
-    out->is_probeable = out->kind != INSTRUCTION_STOP && !is_exclusive && !loads_literal &&
-                        decoded->id != ARM64_INS_SVC && decoded->id != ARM64_INS_MSR &&
-                        decoded->id != ARM64_INS_MRS && decoded->id != ARM64_INS_HINT;
-    out->writes_memory = text_after(name, "st") && !strstr(decoded->op_str, "[sp");
-    out->is_vector = decoded->op_str[0] == 'v' || decoded->op_str[0] == 'q';
-    bool has_target = decoded->id == ARM64_INS_ADR ||
-                      (out->kind != INSTRUCTION_PLAIN && out->kind != INSTRUCTION_STOP);
-    if (has_target && arm64->op_count && arm64->operands[arm64->op_count - 1].type == ARM64_OP_IMM)
-        out->target = arm64->operands[arm64->op_count - 1].imm;
-}
-
-// Capstone 4 lacks the instructions of ARMv8.1 and later.
-static bool describe_newer_arm64(struct reader code, struct instruction *out)
-{
-    const uint32_t retaa = 0xd65f0bff, key_b = 0x400;
-    out->size = 4;
-    if ((reader_u32(&code) & ~key_b) == retaa)
-        out->kind = INSTRUCTION_RETURN;
-    return !code.failed;
+    if (encoding.size || encoding.is_vector)
+        out->size = encoding.size;
+    return out->size > 0;
 }
 
 bool decoder_read(struct decoder *decoder, struct reader code, uint64_t address,
                   struct instruction *out)
 {
-    struct reader rest = code;
-    size_t size = reader_left(&rest);
-    const uint8_t *bytes = reader_bytes(&rest, size);
     *out = (struct instruction){.address = address};
-    if (!bytes ||
-        !decoder->cs_disasm_iter(decoder->handle, &bytes, &size, &address, decoder->decoded))
-        return decoder->machine == EM_AARCH64 && describe_newer_arm64(code, out);
-    out->size = decoder->decoded->size;
-    if (decoder->machine == EM_AARCH64) {
-        describe_arm64(decoder->decoded, out);
-    } else {
-        describe_x86(decoder->decoded, out);
-        x86_correct(decoder->decoded, code, out);
-    }
-    return out->size <= reader_left(&code);
+    return decoder->machine == EM_AARCH64 ? decoder_read_arm64(code, out)
+                                          : read_x86(decoder, code, out);
 }

@@ -1,4 +1,5 @@
-// Machine code in, what matters for control flow out: x86-64, i386 and arm64, through Capstone.
+// Machine code in, what matters for control flow out: arm64, and x86-64 and i386 through
+// Capstone 4 or 5.
 #pragma once
 
 #include "base/error.h"

@@ -31,27 +31,6 @@ def test_every_copy_is_listed_with_points_on_instruction_boundaries(compiled, co
         assert {int(address, 16) for address in site["entries"] + site["exits"]} <= starts
 
 
-@pytest.mark.sanitized
-@pytest.mark.parametrize(
-    ("machine", "functions"),
-    [
-        ("x86_64", "rounding trap with_data with_cold_part"),
-        ("aarch64", "atomic signed_return with_switch"),
-    ],
-)
-def test_no_point_lies_where_it_would_harm_or_mislead(compiled, machine, functions):
-    flags = [f"--target={machine}-linux-gnu", "-nostdlib", "-shared", "-fuse-ld=lld"]
-    flags += ["-march=armv8.3-a"] if machine == "aarch64" else []
-    binary = compiled("hard_sites.S", *flags, compiler="clang")
-    listing = subprocess.check_output(["llvm-nm", binary], text=True)
-    labels = {name: hex(int(at, 16)) for at, _, name in map(str.split, listing.splitlines())}
-    for function in functions.split():
-        (site,) = list_sites(binary, function)
-        assert site["entries"] == [labels[f"{function}_entry"]], function
-        assert site["exits"] == [labels[f"{function}_exit"]], function
-        assert not site["untimed_tail_call"], function
-
-
 @pytest.mark.parametrize("flag", ["-gsplit-dwarf", "-gline-tables-only"])
 def test_debug_information_that_hides_inlined_copies_is_said_to(compiled, flag):
     binary = compiled("timed_calls.cc", "-g", flag, compiler="clang++")

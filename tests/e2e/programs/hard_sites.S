@@ -21,6 +21,26 @@ trap_exit:
     ret
 END(trap)
 
+FUNCTION(other_trap)
+other_trap_entry:
+    test %edi, %edi
+    jz other_trap_exit
+    .byte 0x0f, 0xff, 0x40, 0xc3 // ud0 -0x3d(%rax), %eax
+other_trap_exit:
+    ret
+END(other_trap)
+
+FUNCTION(recent)
+recent_entry:
+    test %edi, %edi
+    kmovd %edi, %k1
+    vaddph 0xc3c3(%rsi), %zmm1, %zmm0
+    vaddss {rn-sae}, %xmm1, %xmm0, %xmm0
+    rdsspq %rax
+recent_exit:
+    ret
+END(recent)
+
 FUNCTION(with_data)
 with_data_entry:
     lea 1f(%rip), %rax
@@ -64,6 +84,18 @@ signed_return_exit:
     retaa
 END(signed_return)
 1:  .quad 0
+
+FUNCTION(signed_jump)
+signed_jump_entry:
+    adr x1, 1f
+    braaz x1
+1:  yield
+    casal w0, w1, [x2]
+signed_jump_exit:
+    add x0, x0, 1
+    autiasp
+    retab
+END(signed_jump)
 
 FUNCTION(with_switch)
 with_switch_entry:

@@ -1,0 +1,125 @@
+"""Machine code is read rightly with the system's Capstone, and with Capstone 5."""
+
+import functools
+import json
+import re
+import shlex
+import subprocess
+
+import pytest
+
+from support.conda import conda_environment
+from support.profd import PROFD, ROOT
+
+MACHINES = {"x86_64": 62, "i386": 3, "aarch64": 183}
+ADDRESS = 0x40000000  # where decode.c puts each instruction
+KINDS = {
+    "call": r"call[lq]?|bl|blr(a[ab]z?)?",
+    "return": r"ret[lq]?|reta[ab]",
+    "jump": r"jmp[lq]?|b|br|bra[ab]z?",
+    "branch": r"j\w+|loop\w*|xbegin|bc?\.\w+|[ct]bn?z",
+    "stop": r"ud[012f][lq]?|hlt|int3|brk",
+}
+
+
+@pytest.fixture(scope="module", params=["system", "5"])
+def programs(request, tmp_path_factory):
+    """profd and decode.c, linked from the built objects but for the one that sees Capstone."""
+    build = PROFD.parent if (PROFD.parent / "build.ninja").exists() else ROOT / "build"
+    out = tmp_path_factory.mktemp("capstone")
+    listing = subprocess.check_output(["ninja", "-t", "commands", "profd"], cwd=build, text=True)
+    commands = [shlex.split(line) for line in listing.splitlines()]
+    (compile_decoder,) = (words for words in commands if words[-1].endswith("/probe/decoder.c"))
+    link = [word for word in commands[-1] if word not in (":", "&&")]
+    main = next(at for at, word in enumerate(link) if word.endswith("main.c.o"))
+    compiler, source = compile_decoder[: compile_decoder.index("-MD")], compile_decoder[-1]
+
+    def run(*words):
+        subprocess.run(list(map(str, words)), cwd=build, check=True)
+
+    def link_as(name, *objects):
+        run(*link[:main], *objects, *link[main + 1 :], "-s", "-o", out / name)
+        return out / name
+
+    extra = []
+    if request.param == "5":
+        prefix = conda_environment("capstone-5", ["libcapstone 5.*"])
+        run(*compiler, f"-I{prefix}/include/capstone", "-c", source, "-o", out / "decoder.o")
+        assert b"libcapstone.so.5" in (out / "decoder.o").read_bytes()
+        extra = [out / "decoder.o", f"-Wl,--disable-new-dtags,-rpath,{prefix}/lib"]
+    run(*compiler, "-c", ROOT / "tests/e2e/programs/decode.c", "-o", out / "decode.o")
+    profd = link_as("profd", link[main], *extra) if extra else PROFD
+    return profd, link_as("decode", out / "decode.o", *extra)
+
+
+def hard_sites(compiled, machine):
+    flags = [f"--target={machine}-linux-gnu", "-nostdlib", "-shared", "-fuse-ld=lld"]
+    flags += ["-march=armv8.3-a"] if machine == "aarch64" else []
+    return compiled("hard_sites.S", *flags, compiler="clang")
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize(
+    ("machine", "functions"),
+    [
+        ("x86_64", "rounding trap other_trap recent with_data with_cold_part"),
+        ("aarch64", "atomic signed_return signed_jump with_switch"),
+    ],
+)
+def test_no_point_lies_where_it_would_harm_or_mislead(programs, compiled, machine, functions):
+    binary = hard_sites(compiled, machine)
+    listing = subprocess.check_output(["llvm-nm", binary], text=True)
+    labels = {name: hex(int(at, 16)) for at, _, name in map(str.split, listing.splitlines())}
+    for function in functions.split():
+        command = [programs[0], "probe", f"{binary}:{function}", "--json"]
+        (site,) = json.loads(subprocess.check_output(command))
+        assert site["entries"] == [labels[f"{function}_entry"]], function
+        assert site["exits"] == [labels[f"{function}_exit"]], function
+        assert not site["untimed_tail_call"], function
+
+
+@functools.cache
+def disassembly(compiled, machine):
+    """{bytes: (kind, direct target)} for real code, as LLVM reads it."""
+    if machine == "aarch64":
+        flags = ["--target=aarch64-linux-gnu", "-nostdlib", "-fuse-ld=lld", "-Wl,-e,main"]
+        flags += ["-march=armv8.5-a", "-mbranch-protection=standard"]
+        files = [compiled("known_calls.c", *flags, compiler="clang"), hard_sites(compiled, machine)]
+    else:
+        files = ["/usr/lib32/libc.so.6" if machine == "i386" else "/lib/x86_64-linux-gnu/libc.so.6"]
+    command = ["llvm-objdump", "-d", "-j", ".text", *files]
+    # The end of libc has the string functions, in each kind of vector instructions.
+    command += ["--mattr=+v8.5a" if machine == "aarch64" else "--start-address=0x130000"]
+    rows = re.findall(
+        r"^ +(\w+): ([0-9a-f ]+?) *\t(?:(?:rep|notrack|bnd)\s+)?([a-z][\w.]*)(.*)",
+        subprocess.check_output(command, text=True),
+        re.M,
+    )
+    kinds = {
+        name: next((kind for kind, names in KINDS.items() if re.fullmatch(names, name)), "plain")
+        for name in {row[2] for row in rows}
+    }
+    expected = {}
+    for address, code, name, operands in rows:
+        direct = kinds[name] != "plain" and re.search(r"\s0x(\w+)( <.*)?$", operands.split("# ")[0])
+        target = (int(direct[1], 16) - int(address, 16) + ADDRESS) if direct else None
+        kind = "indirect" if kinds[name] == "jump" and not direct else kinds[name]
+        if name != "lock":  # LLVM lists this prefix as an instruction
+            expected[bytes.fromhex(code)] = (kind, target)
+    return expected
+
+
+@pytest.mark.parametrize("machine", MACHINES)
+def test_real_code_has_the_sizes_and_branches_that_llvm_finds(programs, compiled, machine):
+    expected = disassembly(compiled, machine)
+    lines = "".join(f"{code.hex()}\n" for code in expected)
+    output = subprocess.check_output([programs[1], str(MACHINES[machine])], input=lines, text=True)
+    wrong = {}
+    for (code, (kind, target)), line in zip(expected.items(), output.splitlines(), strict=True):
+        size, found_kind, found_target, *_ = line.replace("padding", "plain").split()
+        if (int(size), found_kind) != (len(code), kind) or (
+            target is not None and int(found_target, 16) != target
+        ):
+            wrong[code.hex()] = (line, kind, target)
+    assert not wrong
+    assert {kind for kind, _ in expected.values()} >= {"plain", "call", "return", "jump", "branch"}
