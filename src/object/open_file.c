@@ -4,11 +4,11 @@
 #include <linux/magic.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
-#include <sys/stat.h>
 #include <sys/vfs.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/root.h"
 #include "base/thread.h"
 
 struct open_file *open_file_new(int fd)
@@ -65,15 +65,8 @@ struct open_file *open_file_from_bytes(const void *bytes, size_t size)
 
 int open_foreign_root(pid_t pid)
 {
-    AUTO_FREE char *path = xasprintf("/proc/%d/root", pid);
-    AUTO_CLOSE int root = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    const int flags = AT_EMPTY_PATH | AT_STATX_DONT_SYNC, fields = STATX_INO | STATX_MNT_ID;
-    struct statx theirs, ours;
-    if (root >= 0 && statx(root, "", flags, fields, &theirs) == 0 &&
-        statx(AT_FDCWD, "/", flags, fields, &ours) == 0 && theirs.stx_mnt_id == ours.stx_mnt_id &&
-        theirs.stx_ino == ours.stx_ino)
-        return -1;
-    return TAKE_FD(root);
+    AUTO_CLOSE int root = root_open(pid);
+    return root < 0 || root_is_that_of(root, ROOT_OF_SELF) ? -1 : TAKE_FD(root);
 }
 
 struct open_file *open_file_ref(struct open_file *file)

@@ -3,15 +3,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <linux/openat2.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/root.h"
 
-// openat2 gives up when a rename races with it.
-#define MAX_OPEN_ATTEMPTS 4
 // The times of files lag by up to a tick of the kernel's clock.
 #define FILE_TIME_SLACK (20 * MILLISECOND)
 
@@ -64,7 +61,7 @@ static bool has_changed(const struct stat *status, const struct mapped_file_requ
            changed + FILE_TIME_SLACK > request->in_use_at;
 }
 
-// Takes an O_PATH descriptor, since really opening a device or a FIFO has effects.
+// Takes an O_PATH descriptor over.
 static int verify(int found, enum route route, const struct mapped_file_request *request,
                   struct stat *status)
 {
@@ -90,20 +87,8 @@ static int verify(int found, enum route route, const struct mapped_file_request 
 
 static int locate_under_root(pid_t process, const char *path)
 {
-    char link[32] = "/";
-    if (process)
-        snprintf(link, sizeof(link), "/proc/%d/root", process);
-    int root = open(link, O_PATH | O_CLOEXEC), fd = -1;
-    if (root < 0)
-        return -1;
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
-    errno = EAGAIN;
-    for (int i = 0; i < MAX_OPEN_ATTEMPTS && fd < 0 && errno == EAGAIN; i++)
-        fd = syscall(SYS_openat2, root, path, &how, sizeof(how));
-    int code = errno;
-    close(root);
-    errno = code;
-    return fd;
+    AUTO_CLOSE int root = root_open(process);
+    return root < 0 ? -1 : root_locate(root, path, 0);
 }
 
 int mapped_file_open(const struct mapped_file_request *request, struct stat *status)
@@ -122,6 +107,7 @@ int mapped_file_open(const struct mapped_file_request *request, struct stat *sta
                         THROUGH_ANOTHER_ROOT, request, status);
     }
     if (fd < 0)
-        fd = verify(locate_under_root(0, mapping->path), THROUGH_ANOTHER_ROOT, request, status);
+        fd = verify(locate_under_root(ROOT_OF_SELF, mapping->path), THROUGH_ANOTHER_ROOT, request,
+                    status);
     return fd;
 }

@@ -1,7 +1,6 @@
 #include "symbol/debug_search.h"
 
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <sys/fsuid.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -9,6 +8,7 @@
 
 #include "base/capability.h"
 #include "base/file.h"
+#include "base/root.h"
 #include "base/text.h"
 #include "object/open_file.h"
 
@@ -124,15 +124,6 @@ static void list_candidates(candidate_list *list, const struct debug_place *plac
     free(clues.directory);
 }
 
-// O_PATH, so that no device or pipe is ever opened.
-static int locate(int root, const char *path)
-{
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_MAGICLINKS};
-    if (root != AT_FDCWD)
-        how.resolve |= RESOLVE_IN_ROOT;
-    return (int)syscall(SYS_openat2, root, path, &how, sizeof(how));
-}
-
 // Who this thread is to the file systems.
 struct file_identity {
     uid_t user;
@@ -159,7 +150,7 @@ static struct file_identity swap_identity(struct file_identity wanted)
 static int locate_as_nobody(int root, const char *path)
 {
     struct file_identity own = swap_identity((struct file_identity){NOBODY, NOBODY, 0, NULL});
-    int handle = locate(root, path);
+    int handle = root_locate(root, path, 0);
     free(swap_identity(own).groups);
     free(own.groups);
     return handle;
@@ -171,7 +162,7 @@ static bool is_public(int root, const char *path, const struct stat *status)
 {
     bool is_root = geteuid() == 0;
     uint32_t dropped = capability_drop_file_access();
-    AUTO_CLOSE int again = is_root ? locate_as_nobody(root, path) : locate(root, path);
+    AUTO_CLOSE int again = is_root ? locate_as_nobody(root, path) : root_locate(root, path, 0);
     capability_restore_file_access(dropped);
     struct stat found;
     return (status->st_mode & S_IROTH || (!is_root && !dropped)) && again >= 0 &&
@@ -189,7 +180,7 @@ static int open_candidate(const struct debug_place *place, enum debug_kind kind,
                           const struct candidate *candidate, int process_root)
 {
     int root = candidate->realm == REALM_PROCESS ? process_root : AT_FDCWD;
-    AUTO_CLOSE int handle = locate(root, candidate->path);
+    AUTO_CLOSE int handle = root_locate(root, candidate->path, 0);
     struct stat status;
     if (handle < 0 || fstat(handle, &status) < 0 || !S_ISREG(status.st_mode) ||
         status.st_size < EI_NIDENT)

@@ -1,12 +1,11 @@
 #include "runtime/jit/files.h"
 
 #include <fcntl.h>
-#include <linux/openat2.h>
-#include <sys/syscall.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "base/root.h"
 #include "process/mapped_file.h"
 
 #define MAX_STATUS_SIZE MIB
@@ -46,37 +45,32 @@ static bool last_number(const struct buffer *status, const char *key, unsigned l
     return tab;
 }
 
-static bool is_own_root(int root)
+// As a service, profd has mounts of its own, and it is init that has the host's.
+static pid_t find_root_keeper(int root)
 {
-    struct statx ours, theirs;
-    const unsigned wanted = STATX_INO | STATX_MNT_ID;
-    return statx(AT_FDCWD, "/", 0, wanted, &ours) == 0 &&
-           statx(root, "", AT_EMPTY_PATH, wanted, &theirs) == 0 &&
-           ours.stx_mnt_id == theirs.stx_mnt_id && ours.stx_ino == theirs.stx_ino;
-}
-
-static int open_in_proc(const char *name, pid_t pid)
-{
-    char path[64];
-    snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
-    return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    const pid_t init = 1;
+    if (root_is_that_of(root, ROOT_OF_SELF))
+        return ROOT_OF_SELF;
+    return root_is_that_of(root, init) ? init : 0;
 }
 
 // Returns the process's root directory, or -1.
 static int identify(struct search *search)
 {
-    AUTO_CLOSE int process = open_in_proc("", search->pid);
-    AUTO_CLOSE int root = open_in_proc("root", search->pid);
+    char path[32];
+    snprintf(path, sizeof(path), "/proc/%d", search->pid);
+    AUTO_CLOSE int process = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    AUTO_CLOSE int root = root_open(search->pid);
     if (root < 0)
-        root = open_in_proc("root", search->thread);
+        root = root_open(search->thread);
     AUTO_BUFFER status = {0};
     unsigned long pid, user;
     if (root < 0 || file_read_all(process, "status", MAX_STATUS_SIZE, &status) < 0 ||
         !last_number(&status, "\nUid:", &user))
-        return search->owner.shares_root ? open("/", O_PATH | O_CLOEXEC) : -1;
+        return search->owner.root_keeper ? root_open(search->owner.root_keeper) : -1;
     search->owner.own_pid = last_number(&status, "\nNStgid:", &pid) ? (pid_t)pid : search->pid;
     search->owner.user = user;
-    search->owner.shares_root = is_own_root(root);
+    search->owner.root_keeper = find_root_keeper(root);
     search->owner.started_at = start_time_of(process);
     return TAKE_FD(root);
 }
@@ -95,10 +89,7 @@ static struct open_file *open_perf_map(struct search *search, int root)
 {
     char path[64];
     snprintf(path, sizeof(path), "tmp/perf-%d.map", search->owner.own_pid);
-    // Only a path at first, as opening a device or a pipe has effects.
-    struct open_how how = {.flags = O_PATH | O_NOFOLLOW | O_CLOEXEC,
-                           .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-    AUTO_CLOSE int found = (int)syscall(SYS_openat2, root, path, &how, sizeof(how));
+    AUTO_CLOSE int found = root_locate(root, path, O_NOFOLLOW);
     struct stat status;
     if (found < 0 || fstat(found, &status) < 0 || !is_trusted(search, &status))
         return NULL;

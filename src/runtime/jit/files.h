@@ -14,7 +14,7 @@ enum jit_format {
 struct jit_owner {
     pid_t own_pid; // in its own namespace; 0 until it is known
     uid_t user;
-    bool shares_root;    // with profd
+    pid_t root_keeper;   // a lasting process with the same root, for root_open(); or 0
     uint64_t started_at; // by the wall clock
     bool said_distrust;
 };

@@ -1,0 +1,18 @@
+// Paths as another process sees them. These calls can hang with a file system. They return -1 and
+// set errno on failure.
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/macros.h"
+
+// Stands for this process, whatever /proc calls it.
+#define ROOT_OF_SELF (-1)
+
+// An O_PATH descriptor of a process's root directory.
+int root_open(pid_t pid);
+// Whether `root` is that process's root: the same directory, in the same mount.
+bool root_is_that_of(int root, pid_t pid);
+// An O_PATH descriptor, since really opening a device or a FIFO has effects. Neither ".." nor a
+// link leads out of `root`, which may be AT_FDCWD for no bound. `flags` is 0 or O_NOFOLLOW.
+int root_locate(int root, const char *path, int flags);
