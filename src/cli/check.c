@@ -1,9 +1,9 @@
-#include <fcntl.h>
 #include <sys/utsname.h>
 
 #include "base/file.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "daemon/needs.h"
 #include "process/maps.h"
 #include "recorder/recorder.h"
 #include "runtime/runtimes.h"
@@ -64,40 +64,6 @@ static bool check_other_processes(struct error *finding)
     return FOUND(finding, true, "all of the host's are visible");
 }
 
-static bool open_first_mapping(void *context, const struct maps_entry *entry)
-{
-    AUTO_FREE char *path =
-        xasprintf("/proc/self/map_files/%llx-%llx", (unsigned long long)entry->start,
-                  (unsigned long long)entry->end);
-    *(int *)context = open(path, O_PATH | O_CLOEXEC);
-    return false;
-}
-
-static bool check_deleted_files(struct error *finding)
-{
-    AUTO_CLOSE int maps = maps_open(getpid());
-    AUTO_CLOSE int file = -1;
-    maps_read(maps, MAPS_AUTO, true, open_first_mapping, &file);
-    if (file >= 0)
-        return FOUND(finding, true, "can be read while they are mapped");
-    return FOUND(finding, false,
-                 "get no names (run as root, or grant CAP_CHECKPOINT_RESTORE and "
-                 "CAP_DAC_READ_SEARCH)");
-}
-
-static bool check_kernel_names(struct error *finding)
-{
-    CLEANUP(fclosep) FILE *file = fopen("/proc/kallsyms", "re");
-    char line[1024];
-    while (file && fgets(line, sizeof(line), file)) {
-        char *rest;
-        uint64_t address = strtoull(line, &rest, 16);
-        if (text_after(rest, " T ") && address)
-            return FOUND(finding, true, "from /proc/kallsyms");
-    }
-    return FOUND(finding, false, "hidden (run as root, and set kernel.kptr_restrict to 0 or 1)");
-}
-
 static bool check_cgroups(struct error *finding)
 {
     if (cgroup_v2_root())
@@ -108,15 +74,21 @@ static bool check_cgroups(struct error *finding)
 }
 
 static const struct check checks[] = {
-    {"kernel", true, check_kernel},
-    {"BTF", true, check_btf},
-    {"sampling", true, check_sampling},
-    {"processes", false, check_other_processes},
-    {"PROCMAP_QUERY", false, check_query},
-    {"deleted files", false, check_deleted_files},
-    {"kernel names", false, check_kernel_names},
-    {"cgroup v2", false, check_cgroups},
+    {"kernel", true, check_kernel},        {"BTF", true, check_btf},
+    {"sampling", true, check_sampling},    {"processes", false, check_other_processes},
+    {"PROCMAP_QUERY", false, check_query}, {"cgroup v2", false, check_cgroups},
 };
+
+static void print_row(const char *verdict, const char *name, const char *finding)
+{
+    AUTO_FREE char *words = text_printable(finding);
+    printf("%-8s %-14s %s\n", verdict, name, words);
+}
+
+static void print_need(const char *name, bool is_met, const char *finding)
+{
+    print_row(is_met ? "ok" : "limited", name, finding);
+}
 
 static int run(UNUSED void *settings, const struct arguments *arguments, UNUSED char **argv)
 {
@@ -128,11 +100,11 @@ static int run(UNUSED void *settings, const struct arguments *arguments, UNUSED 
         bool is_well = checks[i].run(&finding);
         can_record &= is_well || !checks[i].is_required;
         const char *verdict = is_well ? "ok" : checks[i].is_required ? "FAILED" : "limited";
-        AUTO_FREE char *words = text_printable(finding.text);
-        printf("%-8s %-14s %s\n", verdict, checks[i].name, words);
+        print_row(verdict, checks[i].name, finding.text);
     }
+    needs_try_all(print_need);
     for (const struct runtime *const *runtime = all_runtimes; *runtime; runtime++)
-        printf("%-8s %-14s %s\n", "ok", (*runtime)->name, (*runtime)->supported);
+        print_row("ok", (*runtime)->name, (*runtime)->supported);
     puts(can_record ? "\nprofd can record on this host." : "\nprofd cannot record here yet.");
     return can_record ? EXIT_DONE : EXIT_FAILED;
 }

@@ -17,6 +17,7 @@
     ROW(check) \
     ROW(fetch) \
     ROW(query) \
+    ROW(reload) \
     ROW(worker)
 // clang-format on
 

@@ -1,6 +1,7 @@
 #include <malloc.h>
 #include <signal.h>
 #include <sys/stat.h>
+#include <sysexits.h>
 #include <unistd.h>
 
 #include "base/capability.h"
@@ -91,7 +92,11 @@ static int run(UNUSED void *flags, const struct arguments *arguments, char **arg
     signal(SIGXFSZ, SIG_IGN);
     // Each of the endpoint's threads would otherwise keep a heap of its own.
     mallopt(M_ARENA_MAX, 2);
-    return run_daemon(settings, argv, &error) < 0 ? command_failed(&error) : EXIT_DONE;
+    if (run_daemon(settings, argv, &error) == 0)
+        return EXIT_DONE;
+    log_error(&error);
+    // The unit does not restart after this status.
+    return error.code == ENOTSUP ? EX_UNAVAILABLE : EXIT_FAILED;
 }
 
 const struct command run_command = {

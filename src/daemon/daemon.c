@@ -9,13 +9,20 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "base/units.h"
+#include "daemon/needs.h"
+#include "daemon/reload_socket.h"
 
 // Of DAEMON_STOP_TIME, names get this much, and the disk and the backend the rest.
 #define LAST_NAMING_TIME (2500 * MILLISECOND)
 
 struct daemon *daemon_new(char **argv, struct error *error)
 {
+    const char *path = reload_socket_path();
+    AUTO_CLOSE int listener = path ? reload_socket_listen(path, error) : -1;
+    if (path && listener < 0)
+        return NULL;
     int wakeup = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (wakeup < 0) {
         error_sys(error, errno, "cannot create an eventfd");
@@ -24,6 +31,7 @@ struct daemon *daemon_new(char **argv, struct error *error)
     struct daemon *daemon = NEW(struct daemon);
     daemon->argv = argv;
     daemon->wakeup = wakeup;
+    daemon->reload_listener = TAKE_FD(listener);
     daemon->status.start_time = clock_realtime();
     pthread_mutex_init(&daemon->mutex, NULL);
     for (int kind = 0; kind < STORE_KIND_COUNT; kind++)
@@ -46,6 +54,7 @@ void daemon_free(struct daemon *daemon)
     store_freep(&daemon->store);
     daemon_settings_freep(&daemon->settings);
     close(daemon->wakeup);
+    closep(&daemon->reload_listener);
     free(daemon);
 }
 
@@ -92,7 +101,7 @@ static void announce(const struct daemon *daemon, const char *verb)
     sd_notifyf(false, "READY=1\nSTATUS=%.*s", (int)strcspn(text, "\n"), text);
 }
 
-static void reload(struct daemon *daemon)
+static bool reload(struct daemon *daemon)
 {
     sd_notifyf(false, "RELOADING=1\nMONOTONIC_USEC=%llu", clock_monotonic() / MICROSECOND);
     struct error error;
@@ -108,10 +117,21 @@ static void reload(struct daemon *daemon)
     }
     if (failed) {
         log_message("reload failed, so the old settings stay: %s", error.text);
-        sd_notify(false, "READY=1\nSTATUS=the last reload failed, so the old settings stay");
+        AUTO_FREE char *cause = text_printable(error.text);
+        sd_notifyf(false, "READY=1\nSTATUS=reload failed, so the old settings stay: %s", cause);
     } else {
         announce(daemon, "reloaded");
     }
+    return !failed;
+}
+
+static void reload_if_asked(struct daemon *daemon)
+{
+    AUTO_CLOSE int request = reload_socket_accept(daemon->reload_listener);
+    if (request >= 0)
+        reload_socket_answer(request, reload(daemon));
+    if (atomic_exchange(&daemon->wants_reload, false))
+        reload(daemon);
 }
 
 static void ping_watchdog(struct daemon *daemon)
@@ -125,7 +145,8 @@ static void wait_for_work(const struct daemon *daemon)
 {
     uint64_t next = MIN(daemon->next_interval, MIN(daemon->next_compaction, daemon->next_watchdog));
     eventfd_t count;
-    if (poll(&(struct pollfd){daemon->wakeup, POLLIN, 0}, 1, clock_poll_timeout(next)) > 0)
+    struct pollfd sources[] = {{daemon->wakeup, POLLIN, 0}, {daemon->reload_listener, POLLIN, 0}};
+    if (poll(sources, ARRAY_SIZE(sources), clock_poll_timeout(next)) > 0)
         eventfd_read(daemon->wakeup, &count);
 }
 
@@ -156,16 +177,22 @@ static int finish(struct daemon *daemon, struct error *error)
                      daemon->write_error.text);
 }
 
+static void log_unmet_need(UNUSED const char *name, bool is_met, const char *finding)
+{
+    if (!is_met)
+        log_message("%s", finding);
+}
+
 int daemon_run(struct daemon *daemon, struct daemon_settings *settings, struct error *error)
 {
     int result = daemon_configure(daemon, settings, error);
     if (result < 0)
         return result;
+    needs_try_all(log_unmet_need);
     announce(daemon, "started");
     daemon_prune(daemon);
     while (!daemon->stop_deadline) {
-        if (atomic_exchange(&daemon->wants_reload, false))
-            reload(daemon);
+        reload_if_asked(daemon);
         if (clock_monotonic() >= daemon->next_watchdog)
             ping_watchdog(daemon);
         if (clock_monotonic() >= daemon->next_interval && !daemon->stop_deadline)

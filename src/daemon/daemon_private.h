@@ -10,7 +10,8 @@ struct daemon {
     char **argv;
     struct feed *feeds[STORE_KIND_COUNT];
 
-    int wakeup; // an eventfd
+    int wakeup;          // an eventfd
+    int reload_listener; // or -1
     _Atomic bool wants_reload, has_stored_all;
     _Atomic bool is_querying;       // the store, for the page
     _Atomic uint64_t stop_deadline; // 0 until it is asked to stop
