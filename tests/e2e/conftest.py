@@ -7,6 +7,16 @@ import pytest
 from support.names import GO_TOOLCHAINS
 
 PROGRAMS = Path(__file__).parent / "programs"
+SLOW_CLOCK_LIST = Path(__file__).parent / "guests/slow_clock.txt"
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    lines = SLOW_CLOCK_LIST.read_text().splitlines()
+    starts = tuple(f"tests/e2e/{line}" for line in lines if line and not line.startswith("#"))
+    for item in items:
+        if item.nodeid.startswith(starts):
+            item.add_marker("slow_clock")
 
 
 @pytest.fixture(scope="session")

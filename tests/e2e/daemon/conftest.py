@@ -1,12 +1,9 @@
 import functools
-import os
-import uuid
-from pathlib import Path
 
 import pytest
 
 from support.daemon import Daemon, Host
-from support.profd import wait_until
+from support.service import own_cgroup
 
 
 @pytest.fixture
@@ -28,14 +25,5 @@ def load(compiled):
 @pytest.fixture
 def cgroup():
     """A cgroup v2 directory of the test's own. Name it before `host`, so that it outlasts that."""
-    root = next(
-        path
-        for path in (Path("/sys/fs/cgroup"), Path("/sys/fs/cgroup/unified"))
-        if (path / "cgroup.controllers").exists()
-    )
-    directory = root / f"profd-test-{uuid.uuid4().hex[:8]}"
-    directory.mkdir()
-    yield directory
-    wait_until(lambda: "populated 0" in (directory / "cgroup.events").read_text())
-    for path, _, _ in os.walk(directory, topdown=False):
-        os.rmdir(path)
+    with own_cgroup() as directory:
+        yield directory

@@ -6,9 +6,11 @@ import subprocess
 
 import pytest
 
-from support.guest import clean_root, run_in_guest
+from support import conda
+from support.guest import CLOCK_RATES, clean_root, run_in_guest
 from support.pprof import decode_profile
 from support.profd import ROOT
+from support.unit_suites import RECORDER, SUITES, TOOLS, fetch_interpreters, pytest_command
 
 pytestmark = pytest.mark.slow
 
@@ -75,14 +77,32 @@ def test_lintian_passes(packages):
     subprocess.run(["lintian", "--fail-on", "error,warning", *packages], check=True)
 
 
-def test_the_service_stores_and_names_another_users_process(packages, load, tmp_path):
+def root_for(packages, directory, more=()):
+    """Copies the program's package into the directory, and gives a root that can install it."""
     (package,) = (path for path in packages if "/profd_" in path)
-    shutil.copy(package, tmp_path / "profd.deb")
-    shutil.copy(load, tmp_path)
+    shutil.copy(package, directory / "profd.deb")
     # The guest has no network, so its image holds what the package says it depends on.
     depends = subprocess.check_output(["dpkg-deb", "--field", package, "Depends"], text=True)
-    root = clean_root([item.split()[0] for item in depends.split(",")])
-    run_in_guest(SCRIPT, tmp_path, root=root)
+    return clean_root([*(item.split()[0] for item in depends.split(",")), *more])
+
+
+@pytest.mark.parametrize("mark", CLOCK_RATES)
+def test_the_suites_pass_through_the_installed_unit(packages, mark, tmp_path):
+    fetch_interpreters()
+    tests = pytest_command("/var/tmp/tests", ["service/test_unit.py", *SUITES], mark)
+    script = f"dpkg -i profd.deb; touch /run/profd-test-host; PROFD={RECORDER} {tests} >log 2>&1"
+    options = dict(
+        shares=[conda.CACHE], clock_rate=CLOCK_RATES[mark], memory="4G", timeout=4 * 3600
+    )
+    root = root_for(packages, tmp_path, TOOLS)
+    status = run_in_guest(script, tmp_path, root=root, status=None, **options).status
+    log = (tmp_path / "log").read_text(errors="replace")
+    assert status == 0 and "SKIPPED" not in log, log
+
+
+def test_the_service_stores_and_names_another_users_process(packages, load, tmp_path):
+    shutil.copy(load, tmp_path)
+    run_in_guest(SCRIPT, tmp_path, root=root_for(packages, tmp_path))
 
     assert float(re.search(r": (\d+\.\d) ", (tmp_path / "score").read_text())[1]) <= 3.5
     for word in (tmp_path / "capabilities").read_text().split()[1::2]:

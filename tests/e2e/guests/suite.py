@@ -1,6 +1,5 @@
 """Runs the end-to-end tests inside guests; scripts/test-guests explains the arguments."""
 
-import json
 import os
 import shlex
 import subprocess
@@ -10,39 +9,40 @@ import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
-from support.guest import KERNELS, run_in_guest
+from support.guest import CLOCK_RATES, KERNELS, run_in_guest
 from support.profd import ROOT
 
 PYTEST = ["/usr/bin/python3", "-m", "pytest", "-q"]
 CPUS = 2
 TIMEOUT = 3 * 3600
-# At this rate an emulated CPU seems about as fast as a real one, and a test takes that much longer.
-SLOW_CLOCK_RATE = 1 / 10
-TESTS_FAILED = 1
+NO_TESTS = 5
 FAILED = "FAILED"
 # `cmake --install` writes to these parts of the build, which is read-only in a guest.
 WRITTEN_BY_INSTALL = ["install_manifest.txt", "install_manifest_library.txt", "packaging"]
 
 
 def collect(arguments):
-    """Gives {directory: the tests that the arguments select there}."""
+    """Gives {(directory, mark): the tests that the arguments select there}."""
     command = [*PYTEST, "--collect-only", "-p", "no:cacheprovider", "--ignore=tests/e2e/guests"]
-    listing = subprocess.run(
-        [*command, "-m", "not slow", *arguments], capture_output=True, text=True
-    )
-    tests = [line for line in listing.stdout.splitlines() if line.startswith("tests/")]
-    if listing.returncode or not tests:
-        sys.exit(f"cannot list the tests:\n{listing.stdout}{listing.stderr}")
+
+    def listed(*selection):
+        listing = subprocess.run([*command, *selection], capture_output=True, text=True)
+        if listing.returncode not in (0, NO_TESTS):
+            sys.exit(f"cannot list the tests:\n{listing.stdout}{listing.stderr}")
+        return [line for line in listing.stdout.splitlines() if line.startswith("tests/")]
+
+    marks = {test: mark for mark in CLOCK_RATES for test in listed(*arguments, "-m", mark)}
     parts = {}
-    for test in tests:
-        parts.setdefault(Path(test.partition("::")[0]).parent.name, []).append(test)
-    return parts
+    for test in listed("-m", "not slow", *arguments):
+        directory = Path(test.partition("::")[0]).parent.name
+        parts.setdefault((directory, marks[test]), []).append(test)
+    return parts or sys.exit("no test is selected")
 
 
-def run_pytest(kernel, directory, arguments, clock_rate=1):
+def run_pytest(kernel, directory, tests, clock_rate):
     """Shows pytest's output as it comes, and gives its exit status."""
-    pytest = [*PYTEST, "-o", f"cache_dir={directory}/cache", "-m", "", "--durations=3"]
-    pytest += ["--numprocesses", str(CPUS), "--dist", "loadfile", *arguments]
+    pytest = [*PYTEST, "-p", "no:cacheprovider", "-m", "", "--durations=3", "--tb=short"]
+    pytest += ["--numprocesses", str(CPUS), "--dist", "loadfile", *tests]
     script = "exec >>pytest.log 2>&1\n"
     for name in WRITTEN_BY_INSTALL:
         (ROOT / "build" / name).touch()
@@ -65,29 +65,18 @@ def run_pytest(kernel, directory, arguments, clock_rate=1):
                 return guest.result().status
 
 
-def run_part(kernel, tests):
-    """Gives the outcome in words. Emulation is too slow for some tests that count samples. A slow
-    clock makes up for that, but would have the whole suite take hours."""
-    with tempfile.TemporaryDirectory() as directory:
-        status = run_pytest(kernel, directory, ["--tb=line", *tests])
-        if status != TESTS_FAILED:
-            return FAILED if status else "passed"
-        print("== those again, with a slow clock", flush=True)
-        failed = json.loads((Path(directory) / "cache/v/cache/lastfailed").read_text())
-        status = run_pytest(kernel, directory, failed, SLOW_CLOCK_RATE)
-        return FAILED if status else f"passed, {len(failed)} only with a slow clock"
-
-
 def main(arguments):
     kernels = [arguments.pop(0)] if arguments and arguments[0] in KERNELS else KERNELS
     parts, outcomes = collect(arguments), {}
     # A guest for each directory, so that one that hangs or dies costs only its own results.
     for kernel in kernels:
-        for name, tests in parts.items():
-            title, start = f"Linux {kernel}, {name}, {len(tests)} tests", time.monotonic()
+        for (name, mark), tests in parts.items():
+            title, start = f"Linux {kernel}, {name}, {mark}, {len(tests)} tests", time.monotonic()
             print(f"== {title}", flush=True)
             try:
-                outcome = run_part(kernel, tests)
+                with tempfile.TemporaryDirectory() as directory:
+                    status = run_pytest(kernel, directory, tests, CLOCK_RATES[mark])
+                outcome = FAILED if status else "passed"
             except AssertionError as trouble:
                 print(trouble)
                 outcome = FAILED

@@ -13,6 +13,7 @@ from support.pprof import read_profile
 from support.procfs import open_files
 from support.profd import OWN_PID_NAMESPACE, wait_until
 from support.recording import cpu_ticks, from_frame, record, recording, samples_in
+from support.service import IS_TEST_HOST, Service
 
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
 SAME_BUILD_ID = "-Wl,--build-id=0x1234567890abcdef"
@@ -61,12 +62,14 @@ def test_exec_to_a_program_at_the_same_addresses(named, tmp_path):
 
 
 def test_a_reused_pid_has_its_own_names(named, tmp_path):
-    reuse = "echo 499 > /proc/sys/kernel/ns_last_pid"
+    # The PID is reused in the namespace that profd lives in.
+    pid, prefix = (30000, []) if IS_TEST_HOST else (500, OWN_PID_NAMESPACE)
+    reuse = f"echo {pid - 1} > /proc/sys/kernel/ns_last_pid"
     script = f"for i in 1 2 3; do {reuse}; $0 30; {reuse}; $1 30; done; true"
     programs = named("first", "-no-pie"), named("other", "-no-pie")
-    profile = record(tmp_path, "sh", "-c", script, *programs, prefix=OWN_PID_NAMESPACE)
+    profile = record(tmp_path, "sh", "-c", script, *programs, prefix=prefix)
     assert_own_names(profile, "first", "other")
-    assert {s.labels["pid"] for f in ("first", "other") for s in samples_in(profile, f)} == {500}
+    assert {s.labels["pid"] for f in ("first", "other") for s in samples_in(profile, f)} == {pid}
 
 
 @pytest.mark.sanitized
@@ -99,7 +102,8 @@ def test_a_binary_that_is_touched_while_it_runs_gets_its_names_back(named, spawn
     os.truncate(path, 64 << 20)
     process = start_endless(spawn, path)
     with recording(tmp_path / "touched.pb.gz", "-p", process.pid, "-F", 499) as recorder:
-        wait_until(lambda: str(path) in open_files(recorder.pid))
+        profd_pid = Service().show("MainPID") if IS_TEST_HOST else recorder.pid
+        wait_until(lambda: str(path) in open_files(profd_pid))
         os.utime(path)
         time.sleep(2)
         start = cpu_ticks(process.pid)

@@ -37,7 +37,9 @@ def test_an_interpreter_that_only_a_container_has(tmp_path):
 
 @pytest.mark.parametrize("version", ["3.12", "3.14"])
 def test_perf_trampolines_neither_cut_nor_double_a_stack(version, tmp_path):
-    script = f"mount -t tmpfs tmp /tmp; exec {python_program(version)} -X perf {KNOWN} 0.3 chain"
+    # The script is copied, since the checkout may lie under /tmp.
+    script = f"exec 3<{KNOWN}; mount -t tmpfs tmp /tmp; cat <&3 >/tmp/known.py; "
+    script += f"exec {python_program(version)} -X perf /tmp/known.py 0.3 chain"
     profile = record(tmp_path, "unshare", "--mount", "sh", "-c", script)
 
     def is_right(sample):
@@ -47,6 +49,7 @@ def test_perf_trampolines_neither_cut_nor_double_a_stack(version, tmp_path):
     assert profile.total(where=is_right) >= 200
 
 
+@pytest.mark.own_daemon
 def test_an_interpreter_is_recognized_long_before_the_next_drain(tmp_path):
     """Its first samples are in the dynamic loader, which has many libraries to bind."""
     slow_start = "LD_BIND_NOW=1", "LD_PRELOAD=libLLVM-14.so.1"

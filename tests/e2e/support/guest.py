@@ -22,7 +22,7 @@ from support import guest_images
 from support.guest_images import clean_root, unpacked_root
 from support.profd import PROFD, ROOT, wait_until
 
-__all__ = ["KERNELS", "clean_root", "run_in_guest", "unpacked_root"]
+__all__ = ["CLOCK_RATES", "KERNELS", "clean_root", "run_in_guest", "unpacked_root"]
 
 KERNELS = list(guest_images.KERNEL_PACKAGES)
 VIRTIOFSD = "/usr/lib/qemu/virtiofsd"
@@ -34,6 +34,9 @@ KERNEL_FLAGS = (
     "quiet panic=-1 mitigations=off cryptomgr.notests no_timer_check tsc=reliable"
     " systemd.mask=serial-getty@ttyS0.service"  # without udev it would wait 90 s for its device
 )
+# By the mark of the tests that run at it. At a tenth, an emulated CPU seems about as fast as a real
+# one, and a test takes that much longer.
+CLOCK_RATES = {"not slow_clock": 1, "slow_clock": 1 / 10}
 KERNEL_TROUBLE = ["BUG:", "Oops", "Kernel panic"]
 PATH = "/run/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
