@@ -2,14 +2,16 @@
 
 import re
 import shutil
+import subprocess
 import time
 
 import pytest
 
-from support.names import move, split_debug
+from support.names import Binary, move, split_debug
 from support.pprof import decode_profile
-from support.profd import wait_until
+from support.profd import PROFD, wait_until
 from support.recording import from_frame, samples_in
+from support.service import STORE
 
 # With a minute between restarts, the state shows whether one is coming.
 PATIENT = "RestartSec=1min"
@@ -54,6 +56,25 @@ def test_a_separate_debug_file_is_read(service, compiled, tmp_path):
     stripped, debug = split_debug(compiled("record/named.c", "-DNAME=first", "-g"), tmp_path)
     move(debug, tmp_path / ".debug" / debug.name)
     samples_in(recorded(service, tmp_path, "$1 200", stripped.path), "first", at_least=100)
+
+
+def test_a_debug_file_is_downloaded_into_the_units_cache(service, compiled, tmp_path):
+    whole = Binary(compiled("record/named.c", "-DNAME=first", "-g"))
+    stripped, debug = split_debug(whole.path, tmp_path, link=False)
+    move(debug, tmp_path / f"served/buildid/{whole.build_id}/debuginfo")
+    server = ["-m", "http.server", "--bind=127.0.0.1", f"--directory={tmp_path}/served", 8002]
+    service.run("systemd-run", "--unit=server", "/usr/bin/python3", *server)
+    service.run("systemd-run", "--unit=shop", stripped.path, 600000)
+    try:
+        connect = ["bash", "-c", ": </dev/tcp/127.0.0.1/8002"]
+        wait_until(lambda: service.run(*connect, check=False).returncode == 0)
+        url = "http://127.0.0.1:8002"
+        service.start(cgroup="system.slice/shop.service", debuginfod=url, interval="200ms")
+        report = [PROFD, "report", "--dir", service.path(STORE), "--format=folded"]
+        wait_until(lambda: b";first" in subprocess.run(report, capture_output=True).stdout)
+    finally:
+        service.run("systemctl", "stop", "server", "shop")
+    assert service.path(f"/var/cache/profd/{whole.build_id}/debuginfo").exists()
 
 
 def test_a_perf_map_is_found_after_its_process_has_ended(service, compiled, tmp_path):

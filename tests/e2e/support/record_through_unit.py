@@ -28,7 +28,7 @@ parser = argparse.ArgumentParser()
 parser.add_argument("-F", dest="frequency", default=99)
 parser.add_argument("--symbols", default="full")
 parser.add_argument("--off-cpu", action="store_true")
-for flag in ("--maps", "--debug-dir", "--debuginfod"):
+for flag in ("--maps", "--debug-dir"):
     parser.add_argument(flag, default="")
 parser.add_argument("-o", dest="output")
 parser.add_argument("-p", dest="pids")

@@ -7,12 +7,11 @@ from support.profd import ROOT
 from support.pythons import python_program
 
 RECORDER = Path(__file__).with_name("record_through_unit.py")
-# The other tests of names give addresses to `profd symbolize`, and so take no profile.
+# The other tests of names take no profile, or test that `profd record` waits for a download.
 SUITES = [
     "record/test_process_life.py",
     "names/test_recorded_names.py",
     "names/test_go_stacks.py",
-    "names/test_debuginfod.py::test_record_waits_for_the_download",
     "runtimes/test_java_changes.py",
     "runtimes/test_java_stacks.py",
     "runtimes/test_jit_maps.py",
@@ -20,8 +19,8 @@ SUITES = [
     "runtimes/test_python_stacks.py",
 ]
 # What they need beyond a minimal Debian.
-TOOLS = """busybox-static g++ golang-go libc6-dbg libfuse3-dev libllvm14 nodejs
-           openjdk-17-jdk-headless python3-dev python3-pytest xz-utils""".split()
+TOOLS = """busybox-static g++ golang-go libc6-dbg libdebuginfod1 libfuse3-dev libllvm14
+           nodejs openjdk-17-jdk-headless python3-dev python3-pytest xz-utils""".split()
 
 
 def fetch_interpreters():
