@@ -98,7 +98,7 @@ static void put_function_heading(struct screen *screen, const struct top_view *v
     if (view->pid)
         buffer_printf(&what, " in %" PRId64, view->pid);
     if (view->callees.count)
-        buffer_printf(&what, " of %s", view->callees.items[view->callees.count - 1]);
+        buffer_printf(&what, " of %s", view->callees.items[view->callees.count - 1].title);
     put_line(screen, HEADING, "%7s %8s  %-20s %s",
              view->order == FUNCTIONS_BY_SELF ? "vSELF%" : "SELF%",
              view->order == FUNCTIONS_BY_TOTAL ? "vTOTAL%" : "TOTAL%", "FILE", what.data);

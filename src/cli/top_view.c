@@ -8,12 +8,51 @@
 #define TREE_MEMORY_LIMIT (32 * MIB)
 #define PAGE_ROWS 10
 
+static struct top_function function_at(const struct top_view *view, size_t position)
+{
+    const struct function_row *row = &view->functions.items[position];
+    return (struct top_function){
+        .title = xstrdup(row->name),
+        .name = xstrdup(call_tree_string(view->tree, row->site.name)),
+        .file = xstrdup(call_tree_string(view->tree, row->site.file)),
+        .module = xstrdup(call_tree_string(view->tree, row->site.module)),
+    };
+}
+
+static void top_function_free(struct top_function *function)
+{
+    free(function->title);
+    free(function->name);
+    free(function->file);
+    free(function->module);
+}
+
+// INTERN_NONE if the function has left the window.
+static string_id present_title(const struct call_tree *tree, const struct top_function *function)
+{
+    for (size_t id = 0; id < tree->titles.count; id++) {
+        const struct call_site *site = call_tree_site(tree, id);
+        if (text_equal(call_tree_string(tree, site->name), function->name) &&
+            text_equal(call_tree_string(tree, site->file), function->file) &&
+            text_equal(call_tree_string(tree, site->module), function->module))
+            return tree->titles.items[id];
+    }
+    return INTERN_NONE;
+}
+
+static void close_callees(struct top_view *view)
+{
+    VEC_FOREACH (callee, &view->callees)
+        top_function_free(callee);
+    vec_free(&view->callees);
+}
+
 void top_view_free(struct top_view *view)
 {
     VEC_FOREACH (profile, &view->profiles)
         profile_free(*profile);
     vec_free(&view->profiles);
-    string_list_free(&view->callees);
+    close_callees(view);
     call_tree_freep(&view->tree);
     vec_free(&view->functions);
     vec_free(&view->processes);
@@ -70,12 +109,15 @@ static void list_functions(struct top_view *view)
     VEC_FOREACH (profile, &view->profiles)
         call_tree_add(view->tree, *profile, SIDE_SHOWN, NULL);
     view->tree->options.filter = NULL;
+    call_tree_finish(view->tree);
 
     AUTO_OUTLINE outline = outline_of(view->tree, OUTLINE_BY_NAME);
     view->shown_total = outline.rows.items[0].total.of[SIDE_SHOWN];
     view->functions.count = 0;
     if (view->callees.count)
-        outline_callers(&outline, view->callees.items[view->callees.count - 1], &view->functions);
+        outline_callers(&outline,
+                        present_title(view->tree, &view->callees.items[view->callees.count - 1]),
+                        &view->functions);
     else
         outline_functions(&outline, 0, &view->functions);
     // Callers matter by all that they bring, even to a function with no self time.
@@ -94,12 +136,15 @@ static void move_cursor(struct top_view *view, enum top_pane pane, int64_t rows)
 static void refresh(struct top_view *view)
 {
     size_t *function = &view->cursors[PANE_FUNCTIONS], *process = &view->cursors[PANE_PROCESSES];
-    AUTO_FREE char *name = *function ? xstrdup(view->functions.items[*function].name) : NULL;
+    CLEANUP(top_function_free) struct top_function chosen = {0};
+    if (*function)
+        chosen = function_at(view, *function);
     int64_t pid = *process ? view->processes.items[*process].pid : -1;
     list_processes(view);
     list_functions(view);
-    for (size_t i = 0; name && i < view->functions.count; i++) {
-        if (text_equal(view->functions.items[i].name, name))
+    string_id title = *function ? present_title(view->tree, &chosen) : INTERN_NONE;
+    for (size_t i = 0; title != INTERN_NONE && i < view->functions.count; i++) {
+        if (text_equal(view->functions.items[i].name, call_tree_string(view->tree, title)))
             *function = i;
     }
     for (size_t i = 0; i < view->processes.count; i++) {
@@ -132,18 +177,18 @@ static void open_row(struct top_view *view)
 {
     size_t cursor = view->cursors[view->pane];
     if (view->pane == PANE_FUNCTIONS && view->functions.count) {
-        vec_push(&view->callees, xstrdup(view->functions.items[cursor].name));
+        vec_push(&view->callees, function_at(view, cursor));
     } else if (view->pane == PANE_PROCESSES && view->processes.count) {
         view->pid = view->processes.items[cursor].pid;
         view->pane = PANE_FUNCTIONS;
-        string_list_free(&view->callees);
+        close_callees(view);
     }
 }
 
 static void go_back(struct top_view *view)
 {
     if (view->callees.count)
-        free(view->callees.items[--view->callees.count]);
+        top_function_free(&view->callees.items[--view->callees.count]);
     else
         view->pid = 0;
 }

@@ -15,6 +15,11 @@ struct top_process {
     const char *comm, *service;
 };
 
+// A function, in a form that outlasts a call tree. Its title changes as namesakes come and go.
+struct top_function {
+    char *title, *name, *file, *module;
+};
+
 // Zero it, and set the window.
 struct top_view {
     uint64_t window;
@@ -24,8 +29,9 @@ struct top_view {
     enum function_order order;
     enum top_pane pane;
     size_t cursors[PANE_COUNT];
-    int64_t pid;         // the one process to show, or 0
-    string_list callees; // the functions that were opened in turn; the last one's callers show
+    int64_t pid; // the one process to show, or 0
+    VEC(struct top_function)
+    callees; // the functions that were opened in turn; the last one's callers show
     bool is_paused;
 
     // What follows from it.

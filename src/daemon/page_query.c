@@ -18,7 +18,7 @@
 #include "report/timeline.h"
 #include "report/tree_profile.h"
 
-// About 100,000 nodes.
+// Up to 250,000 nodes.
 #define GRAPH_MEMORY (4 * MIB)
 #define MERGE_MEMORY (12 * MIB)
 // For the above and the one stored profile that is being read.
@@ -126,11 +126,12 @@ static int answer_timeline(struct reading *reading, struct error *error)
     int result = store_scan(reading->directory, &entries, error);
     if (result < 0)
         return result;
-    uint64_t oldest = UINT64_MAX, newest = 0;
+    uint64_t oldest = UINT64_MAX, newest = 0, now = clock_realtime();
     bool has_off_cpu = false;
     VEC_FOREACH (entry, &entries) {
         has_off_cpu |= entry->kind == STORE_OFF_CPU;
-        if (entry->kind == query->kind) {
+        // One that was written while the clock was ahead would pull the timeline after it.
+        if (entry->kind == query->kind && entry->start <= now) {
             oldest = MIN(oldest, entry->start);
             newest = MAX(newest, entry->start + entry->duration);
         }
@@ -138,7 +139,7 @@ static int answer_timeline(struct reading *reading, struct error *error)
     struct store_query range = {query->kind, query->since * MILLISECOND,
                                 query->until * MILLISECOND};
     if (!range.until)
-        range.until = newest ? newest : clock_realtime();
+        range.until = newest ? newest : now;
     if (query->last)
         range.since = range.until - MIN(query->last * MILLISECOND, range.until);
     // A young store fills the timeline rather than huddling at its end.
@@ -158,13 +159,15 @@ static int answer_timeline(struct reading *reading, struct error *error)
     return 0;
 }
 
-static struct call_tree *new_tree(struct reading *reading, const string_list *labels, size_t limit)
+static struct call_tree *new_tree(struct reading *reading, const string_list *labels,
+                                  bool keeps_lines)
 {
     return reading->tree = call_tree_new(&(struct call_tree_options){
                .type = type_of(reading->query->kind),
                .filter = reading->filter,
                .group_labels = labels,
-               .memory_limit = limit,
+               .keeps_lines = keeps_lines,
+               .memory_limit = GRAPH_MEMORY,
            });
 }
 
@@ -172,12 +175,13 @@ static int answer_graph(struct reading *reading, struct error *error)
 {
     char *label = reading->query->by;
     string_list by = {&label, label ? 1 : 0, 0};
-    CLEANUP(call_tree_freep) struct call_tree *tree = new_tree(reading, &by, GRAPH_MEMORY);
+    CLEANUP(call_tree_freep) struct call_tree *tree = new_tree(reading, &by, true);
     int result = read_side(reading, SIDE_SHOWN, error);
     if (result == 0 && (reading->query->base_since || reading->query->base_until))
         result = read_side(reading, SIDE_BASE, error);
     if (result < 0)
         return result;
+    call_tree_finish(tree);
     char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, sizeof(host) - 1);
     write_graph_json(tree, &(struct layout){.title = host, .by = &by}, reading->out);
@@ -202,13 +206,16 @@ static int merge_in_full(struct reading *reading, struct profile **profile, stru
 static int merge_by_name(struct reading *reading, struct profile **profile, struct error *error)
 {
     string_list by = {(char *[]){"service_name"}, 1, 0};
-    CLEANUP(call_tree_freep) struct call_tree *tree = new_tree(reading, &by, GRAPH_MEMORY);
+    CLEANUP(call_tree_freep) struct call_tree *tree = new_tree(reading, &by, false);
     int result = read_side(reading, SIDE_SHOWN, error);
     if (result < 0)
         return result;
+    call_tree_finish(tree);
     *profile = call_tree_to_profile(tree);
-    profile_add_comment(*profile, "reduced to services and function names to fit the daemon's "
+    profile_add_comment(*profile, "reduced to services and functions to fit the daemon's "
                                   "memory; profd report --format pprof gives all of it");
+    if (tree->is_pruned)
+        profile_add_comment(*profile, CALL_TREE_PRUNED_NOTE);
     return 0;
 }
 

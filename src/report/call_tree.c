@@ -9,9 +9,8 @@ struct call_tree *call_tree_new(const struct call_tree_options *options)
     if (options)
         tree->options = *options;
     call_tree_intern(tree, "");
-    intern_add(&tree->sites, &(struct call_site){0}, sizeof(struct call_site));
     intern_add(&tree->groups, "", 0);
-    vec_push(&tree->nodes, {.parent = UINT32_MAX, .name = call_tree_intern(tree, "all")});
+    vec_push(&tree->nodes, {.parent = UINT32_MAX, .site = call_tree_marker(tree, "all")});
     return tree;
 }
 
@@ -25,6 +24,7 @@ void call_tree_free(struct call_tree *tree)
     intern_free(&tree->label_keys);
     vec_free(&tree->nodes);
     vec_free(&tree->cells);
+    vec_free(&tree->titles);
     free(tree->node_index.slots);
     free(tree->cell_index.slots);
     free(tree);
@@ -41,6 +41,12 @@ size_t call_tree_memory(const struct call_tree *tree)
 string_id call_tree_intern(struct call_tree *tree, const char *text)
 {
     return intern_add(&tree->strings, text, strlen(text));
+}
+
+uint32_t call_tree_marker(struct call_tree *tree, const char *name)
+{
+    struct call_site site = {.name = call_tree_intern(tree, name), .kind = FRAME_MARKER};
+    return intern_add(&tree->sites, &site, sizeof(site));
 }
 
 static inline uint64_t pair_at(const void *items, size_t item_size, size_t position)
@@ -77,13 +83,13 @@ static inline uint32_t *find_slot(struct pair_index *index, const void *items, s
     return probe(index, items, item_size, pair_at(wanted, item_size, 0));
 }
 
-uint32_t call_tree_child(struct call_tree *tree, uint32_t parent, string_id name)
+uint32_t call_tree_child(struct call_tree *tree, uint32_t parent, uint32_t site)
 {
     // The new part of a stack is added in one run, so the next node is often the one.
     const struct call_node *next = &tree->nodes.items[parent + 1];
-    if (parent + 1 < tree->nodes.count && next->parent == parent && next->name == name)
+    if (parent + 1 < tree->nodes.count && next->parent == parent && next->site == site)
         return parent + 1;
-    struct call_node node = {.parent = parent, .name = name};
+    struct call_node node = {.parent = parent, .site = site};
     uint32_t *slot =
         find_slot(&tree->node_index, tree->nodes.items, sizeof(node), tree->nodes.count, &node);
     if (!*slot) {
@@ -103,6 +109,16 @@ void call_tree_count(struct call_tree *tree, uint32_t node, uint32_t group, stru
         *slot = tree->cells.count;
     }
     amount_add(&tree->cells.items[*slot - 1].amount, amount);
+}
+
+float *call_tree_weights(const struct call_tree *tree)
+{
+    float *weights = xcalloc(tree->nodes.count, sizeof(*weights));
+    VEC_FOREACH (cell, &tree->cells)
+        weights[cell->node] += (float)amount_weight(cell->amount);
+    for (size_t i = tree->nodes.count - 1; i > 0; i--)
+        weights[tree->nodes.items[i].parent] += weights[i];
+    return weights;
 }
 
 // ---- Pruning ----
@@ -125,15 +141,14 @@ static string_id move_string(struct call_tree *to, const struct call_tree *from,
 }
 
 static uint32_t move_node(struct call_tree *to, const struct call_tree *from, uint32_t parent,
-                          const struct call_node *node)
+                          const struct call_node *node, bool with_line)
 {
-    uint32_t moved = call_tree_child(to, parent, move_string(to, from, node->name));
     struct call_site site = *call_tree_site(from, node->site);
+    site.name = move_string(to, from, site.name);
     site.file = move_string(to, from, site.file);
     site.module = move_string(to, from, site.module);
-    to->nodes.items[moved].site = intern_add(&to->sites, &site, sizeof(site));
-    to->nodes.items[moved].lead = node->lead;
-    return moved;
+    site.line = with_line ? site.line : 0;
+    return call_tree_child(to, parent, intern_add(&to->sites, &site, sizeof(site)));
 }
 
 static uint32_t move_group(struct call_tree *to, const struct call_tree *from, uint32_t group)
@@ -147,28 +162,26 @@ static uint32_t move_group(struct call_tree *to, const struct call_tree *from, u
     return intern_add(&to->groups, labels, size);
 }
 
-// Copies the heavier half of the nodes. Of the groups it keeps all, or else the heavier half.
-static void copy_heavy_half(struct call_tree *to, const struct call_tree *from, bool all_groups)
+// Copies the heavier half of the nodes. The others are folded, or else only lose their lines. Of
+// the groups it keeps all, unless they are many.
+static void copy_heavy_half(struct call_tree *to, const struct call_tree *from, bool folds)
 {
     size_t count = from->nodes.count, group_count = intern_count(&from->groups);
-    AUTO_FREE float *weights = xcalloc(count, sizeof(*weights));
+    AUTO_FREE float *weights = call_tree_weights(from);
     AUTO_FREE float *group_weights = xcalloc(group_count, sizeof(*group_weights));
-    VEC_FOREACH (cell, &from->cells) {
-        weights[cell->node] += (float)amount_weight(cell->amount);
+    VEC_FOREACH (cell, &from->cells)
         group_weights[cell->group] += (float)amount_weight(cell->amount);
-    }
-    for (size_t i = count - 1; i > 0; i--)
-        weights[from->nodes.items[i].parent] += weights[i];
     float light = median(weights, count);
+    bool all_groups = !folds || group_count * 4 < count;
     float light_group = all_groups ? -1 : median(group_weights, group_count);
 
-    string_id other = call_tree_intern(to, CALL_TREE_OTHER);
+    uint32_t other = call_tree_marker(to, CALL_TREE_OTHER);
     AUTO_FREE uint32_t *moved = xcalloc(count, sizeof(*moved));
     for (size_t i = 1; i < count; i++) {
         const struct call_node *node = &from->nodes.items[i];
         uint32_t parent = moved[node->parent];
-        if (weights[i] > light)
-            moved[i] = move_node(to, from, parent, node);
+        if (weights[i] > light || !folds)
+            moved[i] = move_node(to, from, parent, node, weights[i] > light);
         else if (node->parent == CALL_TREE_ROOT || weights[node->parent] > light)
             moved[i] = call_tree_child(to, parent, other);
         else
@@ -188,21 +201,34 @@ static void copy_heavy_half(struct call_tree *to, const struct call_tree *from, 
         (b)->field = held;                                                                         \
     } while (0)
 
+static bool is_too_large(const struct call_tree *tree)
+{
+    return call_tree_memory(tree) > tree->options.memory_limit / 2;
+}
+
+static void shrink(struct call_tree *tree, bool folds)
+{
+    CLEANUP(call_tree_freep) struct call_tree *small = call_tree_new(NULL);
+    copy_heavy_half(small, tree, folds);
+    SWAP_FIELD(tree, small, strings);
+    SWAP_FIELD(tree, small, sites);
+    SWAP_FIELD(tree, small, groups);
+    SWAP_FIELD(tree, small, nodes);
+    SWAP_FIELD(tree, small, cells);
+    SWAP_FIELD(tree, small, node_index);
+    SWAP_FIELD(tree, small, cell_index);
+    tree->is_pruned |= folds;
+}
+
 void call_tree_prune(struct call_tree *tree)
 {
     // Enough to halve any tree down to nothing.
     const int max_rounds = 32;
-    for (int round = 0;
-         round < max_rounds && call_tree_memory(tree) > tree->options.memory_limit / 2; round++) {
-        CLEANUP(call_tree_freep) struct call_tree *small = call_tree_new(NULL);
-        copy_heavy_half(small, tree, intern_count(&tree->groups) * 4 < tree->nodes.count);
-        SWAP_FIELD(tree, small, strings);
-        SWAP_FIELD(tree, small, sites);
-        SWAP_FIELD(tree, small, groups);
-        SWAP_FIELD(tree, small, nodes);
-        SWAP_FIELD(tree, small, cells);
-        SWAP_FIELD(tree, small, node_index);
-        SWAP_FIELD(tree, small, cell_index);
+    for (int round = 0; round < max_rounds && is_too_large(tree); round++) {
+        // The light lines of one call may add up to a call that is worth keeping.
+        if (tree->options.keeps_lines)
+            shrink(tree, false);
+        if (is_too_large(tree))
+            shrink(tree, true);
     }
-    tree->is_pruned = true;
 }

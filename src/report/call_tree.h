@@ -1,5 +1,5 @@
-// The stacks of any number of profiles, added up by function name. It keeps one sample type, for
-// two sides: the profiles to show, and the base that they are compared with.
+// The stacks of any number of profiles, added up by where their frames are. It keeps one sample
+// type, for two sides: the profiles to show, and the base that they are compared with.
 #pragma once
 
 #include "base/error.h"
@@ -9,6 +9,8 @@
 #define CALL_TREE_ROOT 0
 // Stands for the calls that were folded together to stay within the memory limit.
 #define CALL_TREE_OTHER "[other]"
+#define CALL_TREE_PRUNED_NOTE                                                                      \
+    "to fit in memory, the lightest calls are folded into " CALL_TREE_OTHER
 // Eight times what profd records. A deeper stack loses its root end.
 #define CALL_TREE_MAX_DEPTH 16384
 
@@ -29,21 +31,23 @@ struct call_tree_options {
     const string_list *root_labels;  // each becomes a frame, "KEY=VALUE", above the stacks
     const string_list *group_labels; // these tell groups apart
     bool group_by_all_labels;
+    bool keeps_lines;    // each line of a function then has a node of its own
     size_t memory_limit; // past it, the lightest calls are folded; 0 for no limit
 };
 
-// Where in the source a frame is. Strings are in the tree's table.
+// Where a frame is. Strings are in the tree's table.
 struct call_site {
-    string_id file, module;
-    uint32_t line;
-    uint32_t kind; // enum frame_kind
+    string_id name, file, module;
+    uint32_t line, start_line;
+    uint16_t kind; // enum frame_kind
+    bool is_inlined;
+    bool is_before_start; // the line, even if not kept; so it is in another file than the start
 };
 
+// Siblings may be one function; an outline joins them.
 struct call_node {
     uint32_t parent; // always a lower index
-    string_id name;
-    uint32_t site; // the one with most of the node's weight, if any has over half
-    float lead;    // of that site in the vote
+    uint32_t site;
 };
 
 struct call_label {
@@ -78,12 +82,15 @@ struct call_tree {
     bool is_pruned;
 
     struct intern strings;
-    struct intern sites;      // struct call_site; the first is a marker's
+    struct intern sites;      // struct call_site; the first is the root's
     struct intern groups;     // arrays of struct call_label; the first is empty
     struct intern label_keys; // all that were seen, grouped by or not
     VEC(struct call_node) nodes;
     VEC(struct call_cell) cells;
     struct pair_index node_index, cell_index;
+    // For each site, its function's name, or "parse [a.py]" where that is not the only parse. Sites
+    // are one function if they have one title. call_tree_finish fills this.
+    VEC(string_id) titles;
 };
 
 struct call_tree *call_tree_new(const struct call_tree_options *options);
@@ -93,12 +100,20 @@ DEFINE_CLEANUP(struct call_tree *, call_tree_free)
 int call_tree_add(struct call_tree *tree, const struct profile *profile, enum side side,
                   struct error *error);
 
+// Call this after the last profile, before the tree is shown.
+void call_tree_finish(struct call_tree *tree);
+
 // For the files that build a tree.
 string_id call_tree_intern(struct call_tree *tree, const char *text);
-uint32_t call_tree_child(struct call_tree *tree, uint32_t parent, string_id name);
+// The site of a frame that is only a name.
+uint32_t call_tree_marker(struct call_tree *tree, const char *name);
+uint32_t call_tree_child(struct call_tree *tree, uint32_t parent, uint32_t site);
 void call_tree_count(struct call_tree *tree, uint32_t node, uint32_t group, struct amount amount);
+// For each node, the weight of the samples at and below it. Free the result.
+float *call_tree_weights(const struct call_tree *tree);
 size_t call_tree_memory(const struct call_tree *tree);
-// Folds the lightest calls until the tree takes about half of its limit. All ids change.
+// Drops the lightest calls' lines, and folds the lightest calls, until the tree takes about half of
+// its limit. All ids change.
 void call_tree_prune(struct call_tree *tree);
 
 static inline const char *call_tree_string(const struct call_tree *tree, string_id id)

@@ -5,11 +5,6 @@
 
 #define MAX_LABEL_KEYS 64
 
-struct frame {
-    string_id name;
-    uint32_t site;
-};
-
 // A run of `frames`, innermost first; empty until it is first needed.
 struct frame_run {
     uint32_t first, count;
@@ -26,10 +21,10 @@ struct adder {
     struct call_tree *tree;
     const struct profile *profile;
     VEC(uint32_t) strings;
-    VEC(struct frame) frames;
+    VEC(uint32_t) frames; // sites
     VEC(struct frame_run) locations;
     VEC(struct label_meaning) label_sets;
-    VEC(struct frame) path;
+    VEC(uint32_t) path; // sites
 };
 
 static void adder_forget(struct adder *adder)
@@ -58,31 +53,32 @@ static string_id our_string(struct adder *adder, string_id id)
     return adder->strings.items[id];
 }
 
-static struct frame make_frame(struct adder *adder, const struct profile_location *location,
-                               size_t position)
+static uint32_t make_site(struct adder *adder, const struct profile_location *location,
+                          size_t position)
 {
     const struct profile *profile = adder->profile;
     struct call_tree *tree = adder->tree;
-    struct call_site site = {0};
-    string_id name = 0;
+    struct call_site site = {.is_inlined = position + 1 < location->line_count};
     if (location->line_count) {
         const struct profile_line *line = &profile->lines.items[location->first_line + position];
         const struct profile_function *function = profile_function(profile, line->function);
-        name = our_string(adder, function->name);
+        site.name = our_string(adder, function->name);
         site.file = our_string(adder, function->filename);
-        site.line = line->line;
+        site.line = tree->options.keeps_lines ? line->line : 0;
+        site.start_line = function->start_line;
+        site.is_before_start = line->line && line->line < function->start_line;
     }
-    if (!name) {
+    if (!site.name) {
         AUTO_FREE char *made = NULL;
-        name = call_tree_intern(tree, profile_frame_name(profile, location, position, &made));
+        site.name = call_tree_intern(tree, profile_frame_name(profile, location, position, &made));
     }
     if (location->mapping)
         site.module = our_string(adder, profile_mapping(profile, location->mapping)->filename);
     bool is_machine_code = location->mapping || location->address;
-    site.kind = frame_kind_of(
-        call_tree_string(tree, name), is_machine_code ? call_tree_string(tree, site.module) : NULL,
-        call_tree_string(tree, site.file), position + 1 < location->line_count);
-    return (struct frame){name, intern_add(&tree->sites, &site, sizeof(site))};
+    site.kind = frame_kind_of(call_tree_string(tree, site.name),
+                              is_machine_code ? call_tree_string(tree, site.module) : NULL,
+                              call_tree_string(tree, site.file), site.is_inlined);
+    return intern_add(&tree->sites, &site, sizeof(site));
 }
 
 static struct frame_run frames_of(struct adder *adder, uint32_t id)
@@ -92,7 +88,7 @@ static struct frame_run frames_of(struct adder *adder, uint32_t id)
         const struct profile_location *location = profile_location(adder->profile, id);
         *run = (struct frame_run){adder->frames.count, MAX(location->line_count, 1)};
         for (size_t i = 0; i < run->count; i++)
-            vec_push(&adder->frames, make_frame(adder, location, i));
+            vec_push(&adder->frames, make_site(adder, location, i));
     }
     return *run;
 }
@@ -108,7 +104,7 @@ static uint32_t root_of(struct adder *adder, uint32_t label_set)
         struct short_text number;
         AUTO_FREE char *name = xasprintf(
             "%s=%s", *key, label ? profile_label_text(adder->profile, label, &number) : "(none)");
-        node = call_tree_child(tree, node, call_tree_intern(tree, name));
+        node = call_tree_child(tree, node, call_tree_marker(tree, name));
     }
     return node;
 }
@@ -163,22 +159,11 @@ static void expand_stack(struct adder *adder, uint32_t stack)
         struct frame_run run = frames_of(adder, locations[i]);
         for (size_t j = 0; j < run.count; j++) {
             if (adder->path.count == CALL_TREE_MAX_DEPTH) {
-                vec_push(&adder->path,
-                         {.name = call_tree_intern(adder->tree, PROFILE_TRUNCATED_FRAME)});
+                vec_push(&adder->path, call_tree_marker(adder->tree, PROFILE_TRUNCATED_FRAME));
                 return;
             }
             vec_push(&adder->path, adder->frames.items[run.first + j]);
         }
-    }
-}
-
-// Boyer and Moore's majority vote, with weights.
-static void vote(struct call_node *node, uint32_t site, float weight)
-{
-    node->lead += node->site == site ? weight : -weight;
-    if (node->lead < 0) {
-        node->site = site;
-        node->lead = -node->lead;
     }
 }
 
@@ -189,10 +174,8 @@ static void add_sample(struct adder *adder, const struct profile_sample *sample,
     struct label_meaning labels = meaning_of(adder, sample->labels);
     expand_stack(adder, sample->stack);
     uint32_t node = labels.root;
-    for (size_t i = adder->path.count; i-- > 0;) {
-        node = call_tree_child(tree, node, adder->path.items[i].name);
-        vote(&tree->nodes.items[node], adder->path.items[i].site, (float)llabs(value));
-    }
+    for (size_t i = adder->path.count; i-- > 0;)
+        node = call_tree_child(tree, node, adder->path.items[i]);
     struct amount amount = {0};
     if (labels.is_base)
         amount.of[side == SIDE_BASE ? SIDE_SHOWN : SIDE_BASE] = -value;

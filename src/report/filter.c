@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "profile/display.h"
+#include "report/frame_kind.h"
 
 // The same names come back in every profile of a range, and regexec is slow.
 #define MAX_REMEMBERED_BYTES (8 * MIB)
@@ -23,6 +24,9 @@ struct filter {
     VEC(struct condition) conditions;
     bool has_focus;
     regex_t focus;
+    // The focus read as a title, "parse [a.py]" or "parse [a.c in app]", if it has that form.
+    char *title_name;
+    const char *title_places[2]; // in the name's allocation
     struct intern names;
     VEC(bool) name_matches;
     VEC(uint8_t) label_sets, locations; // verdicts on the current profile's
@@ -35,11 +39,30 @@ void filter_free(struct filter *filter)
     vec_free(&filter->conditions);
     if (filter->has_focus)
         regfree(&filter->focus);
+    free(filter->title_name);
     intern_free(&filter->names);
     vec_free(&filter->name_matches);
     vec_free(&filter->label_sets);
     vec_free(&filter->locations);
     free(filter);
+}
+
+static void read_title(struct filter *filter, const char *focus)
+{
+    const char *bracket = NULL;
+    for (const char *at = focus; (at = strstr(at, " [")); at++)
+        bracket = at;
+    if (!bracket || !text_ends_with(focus, "]"))
+        return;
+    filter->title_name = xstrndup(focus, strlen(focus) - 1);
+    char *place = filter->title_name + (bracket - focus);
+    *place = '\0';
+    place += strlen(" [");
+    char *in = strstr(place, " in ");
+    if (in)
+        *in = '\0';
+    filter->title_places[0] = place;
+    filter->title_places[1] = in ? in + strlen(" in ") : place;
 }
 
 struct filter *filter_new(const string_list *conditions, const char *focus, struct error *error)
@@ -55,14 +78,16 @@ struct filter *filter_new(const string_list *conditions, const char *focus, stru
         key[length] = '\0';
         vec_push(&filter->conditions, {key, key + length + 1});
     }
+    if (focus)
+        read_title(filter, focus);
     int code = focus ? regcomp(&filter->focus, focus, REG_EXTENDED | REG_NOSUB) : 0;
-    if (code) {
+    if (code && !filter->title_name) {
         char reason[128];
         regerror(code, &filter->focus, reason, sizeof(reason));
         error_set(error, EINVAL, "'%.80s' is not a regular expression: %s", focus, reason);
         return NULL;
     }
-    filter->has_focus = focus;
+    filter->has_focus = focus && !code;
     return TAKE_PTR(filter);
 }
 
@@ -114,12 +139,39 @@ static bool name_matches(struct filter *filter, const char *name)
     return filter->name_matches.items[id];
 }
 
+static bool path_ends_with(const char *path, const char *end)
+{
+    return text_ends_with(path, end) &&
+           (strlen(path) == strlen(end) || path[strlen(path) - strlen(end) - 1] == '/');
+}
+
+static bool is_in_title_places(const struct filter *filter, const struct profile *profile,
+                               const struct profile_location *location, size_t line)
+{
+    string_id file = 0, module = 0;
+    if (location->line_count)
+        file = profile_function(profile, profile->lines.items[location->first_line + line].function)
+                   ->filename;
+    if (location->mapping)
+        module = profile_mapping(profile, location->mapping)->filename;
+    AUTO_FREE char *binary = frame_binary_name(profile_string(profile, module));
+    for (size_t i = 0; i < ARRAY_SIZE(filter->title_places); i++) {
+        if (!path_ends_with(profile_string(profile, file), filter->title_places[i]) &&
+            !path_ends_with(binary, filter->title_places[i]))
+            return false;
+    }
+    return true;
+}
+
 static bool location_matches(struct filter *filter, const struct profile *profile, uint32_t id)
 {
     const struct profile_location *location = profile_location(profile, id);
     for (size_t i = 0; i < MAX(location->line_count, 1); i++) {
         AUTO_FREE char *made = NULL;
-        if (name_matches(filter, profile_frame_name(profile, location, i, &made)))
+        const char *name = profile_frame_name(profile, location, i, &made);
+        if ((filter->has_focus && name_matches(filter, name)) ||
+            (text_equal(name, filter->title_name) &&
+             is_in_title_places(filter, profile, location, i)))
             return true;
     }
     return false;
@@ -131,7 +183,7 @@ bool filter_keeps(struct filter *filter, const struct profile *profile, size_t i
     uint8_t *verdict = &filter->label_sets.items[sample->labels];
     if (*verdict == UNDECIDED)
         *verdict = labels_match(filter, profile, sample->labels) ? MATCH : NO_MATCH;
-    if (*verdict == NO_MATCH || !filter->has_focus)
+    if (*verdict == NO_MATCH || (!filter->has_focus && !filter->title_name))
         return *verdict == MATCH;
 
     size_t depth;

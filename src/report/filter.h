@@ -7,7 +7,8 @@
 struct filter;
 
 // `conditions` read KEY=VALUE. A sample must meet one condition of each key; an empty value
-// stands for a missing label. `focus` is an extended regular expression, or NULL.
+// stands for a missing label. `focus` is an extended regular expression, a function's title
+// such as "parse [a.py]", or NULL.
 struct filter *filter_new(const string_list *conditions, const char *focus, struct error *error);
 void filter_free(struct filter *filter);
 DEFINE_CLEANUP(struct filter *, filter_free)

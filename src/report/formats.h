@@ -1,4 +1,4 @@
-// The ways to write a call tree. A failed write shows in ferror().
+// The ways to write a finished call tree. A failed write shows in ferror().
 #pragma once
 
 #include <stdio.h>

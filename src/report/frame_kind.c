@@ -32,9 +32,19 @@ enum frame_kind frame_kind_of(const char *name, const char *module, const char *
 {
     if (!module)
         return *name == '[' ? FRAME_MARKER : FRAME_INTERPRETED;
-    if (text_equal(module, "[jit]") || is_script(file))
+    if (text_equal(module, FRAME_JIT_MODULE) || is_script(file))
         return FRAME_INTERPRETED;
     if (is_kernel(module))
         return FRAME_KERNEL;
     return inlined ? FRAME_INLINED : FRAME_NATIVE;
+}
+
+char *frame_binary_name(const char *module)
+{
+    if (text_after(module, "[kernel"))
+        return xstrdup("kernel");
+    if (*module == '[')
+        return xstrndup(module + 1, strcspn(module + 1, "]"));
+    const char *mark = " (deleted)";
+    return xstrndup(module, strlen(module) - (text_ends_with(module, mark) ? strlen(mark) : 0));
 }

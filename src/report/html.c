@@ -85,13 +85,12 @@ void write_graph_json(const struct call_tree *tree, const struct layout *layout,
     fputs("],\n\"sites\":[", out);
     for (size_t id = 0; id < intern_count(&tree->sites); id++) {
         const struct call_site *site = call_tree_site(tree, id);
-        fprintf(out, "%s%u,%u,%u,%u", id ? "," : "", site->file, site->module, site->line,
-                site->kind);
+        fprintf(out, "%s%u,%u,%u,%u,%u,%u", id ? "," : "", tree->titles.items[id], site->name,
+                site->file, site->module, site->line, site->kind);
     }
     fputs("],\n\"nodes\":[", out);
     VEC_FOREACH (node, &tree->nodes)
-        fprintf(out, "%s%d,%u,%u", node > tree->nodes.items ? "," : "", (int)node->parent,
-                node->name, node->site);
+        fprintf(out, "%s%d,%u", node > tree->nodes.items ? "," : "", (int)node->parent, node->site);
     fputs("],\n\"cells\":[", out);
     VEC_FOREACH (cell, &tree->cells)
         fprintf(out, "%s%u,%u,%" PRId64 ",%" PRId64, cell > tree->cells.items ? "," : "",

@@ -1,6 +1,7 @@
 #include "report/report.h"
 
 #include "base/file.h"
+#include "base/log.h"
 #include "profile/display.h"
 #include "profile/merge.h"
 #include "profile/pprof.h"
@@ -55,6 +56,7 @@ struct report *report_new(const struct report_options *options)
         .filter = options->filter,
         .root_labels = options->format == REPORT_HTML ? NULL : by,
         .group_by_all_labels = options->format == REPORT_HTML,
+        .keeps_lines = options->format == REPORT_HTML || options->format == REPORT_SVG,
         .memory_limit = FORMATS[options->format].memory_limit,
     });
     return report;
@@ -122,6 +124,11 @@ int report_write(struct report *report, int fd, struct error *error)
             merged->default_sample_type = merged->sample_types.items[0].type;
         return pprof_write(merged, fd, error);
     }
+    call_tree_finish(report->tree);
+    // The other formats have a heading that says it.
+    enum report_format format = report->options.format;
+    if (report->tree->is_pruned && (format == REPORT_FOLDED || format == REPORT_SVG))
+        log_message(CALL_TREE_PRUNED_NOTE);
     CLEANUP(fclosep) FILE *out = fdopen(dup(fd), "w");
     if (out)
         FORMATS[report->options.format].write(report->tree, &report->options.layout, out);

@@ -51,14 +51,14 @@ static void put_colour(const struct call_tree *tree, const struct outline_row *r
     unsigned hash = 0;
     for (const char *at = call_tree_string(tree, row->name); *at; at++)
         hash = hash * 31 + (uint8_t)*at;
-    const uint8_t *colour = colours[call_tree_site(tree, tree->nodes.items[row->node].site)->kind];
+    const uint8_t *colour = colours[call_tree_site(tree, row->site)->kind];
     fprintf(out, "#%02x%02x%02x", colour[0], colour[1] - 10 + hash % 21, colour[2]);
 }
 
 static void put_tooltip(const struct outline *outline, const struct outline_row *row, FILE *out)
 {
     const struct call_tree *tree = outline->tree;
-    const struct call_site *site = call_tree_site(tree, tree->nodes.items[row->node].site);
+    const struct call_site *site = call_tree_site(tree, row->site);
     int64_t value = amount_change(row->total), whole = word_whole(tree, outline->rows.items->total);
     fputs("<title>", out);
     put_text(call_tree_string(tree, row->name), SIZE_MAX, out);
@@ -67,7 +67,8 @@ static void put_tooltip(const struct outline *outline, const struct outline_row 
     if (site->file) {
         fputc('\n', out);
         put_text(call_tree_string(tree, site->file), SIZE_MAX, out);
-        fprintf(out, ":%u", site->line);
+        if (site->line)
+            fprintf(out, ":%u", site->line);
     }
     fputs("</title>", out);
 }

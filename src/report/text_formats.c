@@ -26,7 +26,7 @@ static void print_heading(const struct outline *outline, FILE *out)
         print_line(text, out);
     }
     if (tree->is_pruned)
-        print_line("to fit in memory, the lightest calls are folded into " CALL_TREE_OTHER, out);
+        print_line(CALL_TREE_PRUNED_NOTE, out);
 }
 
 // A value and its share, 20 columns wide.
@@ -88,6 +88,7 @@ void report_print_top(const struct profile *profile, size_t count, FILE *out)
     CLEANUP(call_tree_freep) struct call_tree *tree = call_tree_new(&options);
     if (call_tree_add(tree, profile, SIDE_SHOWN, NULL) < 0 || tree->nodes.count == 1)
         return;
+    call_tree_finish(tree);
     AUTO_OUTLINE outline = outline_of(tree, OUTLINE_BY_CHANGE);
     print_table(&outline, 0, &(struct layout){.max_rows = count}, false, out);
 }

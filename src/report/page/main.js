@@ -95,8 +95,8 @@ class Page {
       shown: {},
       strings: [""],
       groups: [],
-      sites: [],
-      nodes: [-1, 0, 0],
+      sites: new Array(SITE_WIDTH).fill(0),
+      nodes: [-1, 0],
       cells: [],
     });
     this.draw();

@@ -2,10 +2,12 @@
 
 // As in frame_kind.h.
 const KINDS = ["marker", "native", "inlined", "kernel", "interpreted"];
+const SITE_WIDTH = 6;
 const NO_SITE = { file: "", module: "", line: 0, kind: "marker" };
 
-// The call tree. A node's parent has a lower number. A cell holds the values of the samples that
-// end at one node and have one group of labels.
+// The call tree. A node's parent has a lower number. Each line of a function has a node of its own,
+// and a function is known by its title, such as "parse [a.py]". A cell holds the values of the
+// samples that end at one node and have one group of labels.
 class Profile {
   constructor(data) {
     this.data = data;
@@ -15,9 +17,11 @@ class Profile {
       for (let i = 0; i < values.length; i++) values[i] = list[i * width + offset];
       return values;
     };
-    [this.parent, this.name, this.site] = [0, 1, 2].map((i) =>
-      column(Int32Array, data.nodes, 3, i),
+    [this.parent, this.site] = [0, 1].map((i) => column(Int32Array, data.nodes, 2, i));
+    [this.siteTitle, this.siteName, this.siteLine] = [0, 1, 4].map((i) =>
+      column(Int32Array, data.sites, SITE_WIDTH, i),
     );
+    this.name = this.site.map((site) => this.siteTitle[site]);
     [this.cellNode, this.cellGroup] = [0, 1].map((i) => column(Int32Array, data.cells, 4, i));
     [this.cellShown, this.cellBase] = [2, 3].map((i) => column(Float64Array, data.cells, 4, i));
     this.numberDepthFirst();
@@ -38,10 +42,10 @@ class Profile {
     }
   }
 
-  siteOf(node) {
+  siteAt(site) {
     const [file, module, line, kind] = this.data.sites.slice(
-      4 * this.site[node],
-      4 * this.site[node] + 4,
+      SITE_WIDTH * site + 2,
+      SITE_WIDTH * (site + 1),
     );
     return { file: this.strings[file], module: this.strings[module], line, kind: KINDS[kind] };
   }
@@ -85,8 +89,20 @@ class Frame {
     }
   }
 
+  // Where most of this frame's own samples are: those of the shown side, if it has any.
   get site() {
-    return (this.knownSite ??= this.nodes ? this.view.profile.siteOf(this.nodes[0]) : NO_SITE);
+    if (!this.nodes) return NO_SITE;
+    if (this.knownSite) return this.knownSite;
+    const { profile } = this.view;
+    const values = this.shown ? profile.cellShown : profile.cellBase;
+    const weights = new Map();
+    this.nodes.forEach((node, i) => {
+      const [site, weight] = [profile.site[node], Math.abs(values[this.cells[i]])];
+      if (weight) weights.set(site, (weights.get(site) ?? 0) + weight);
+    });
+    const hasLine = (site) => Number(profile.siteLine[site] > 0);
+    const [best] = [...weights].sort(([a, x], [b, y]) => hasLine(b) - hasLine(a) || y - x);
+    return (this.knownSite = profile.siteAt(best?.[0] ?? profile.site[this.nodes[0]]));
   }
 
   get hash() {
@@ -138,40 +154,39 @@ class View {
       );
   }
 
-  // The cells are in depth-first order, so each callee has one run of them.
+  // The cells are in depth-first order, so each node has one run of them.
   calleesOf(frame) {
-    const { place, end, nodeAt, cellNode, name, strings } = this.profile;
-    const { cells } = frame;
-    const node = frame.nodes?.[0] ?? 0;
-    const children = [];
-    let next = 0;
-    while (next < cells.length && cellNode[cells[next]] === node) next++;
-    for (let at = place[node] + 1; next < cells.length; at = end[nodeAt[at]]) {
-      const [child, first] = [nodeAt[at], next];
-      while (next < cells.length && place[cellNode[cells[next]]] < end[child]) next++;
-      if (next === first) continue;
-      const nodes = new Array(next - first).fill(child);
-      children.push(
-        new Frame(this, frame, strings[name[child]], name[child], cells.slice(first, next), nodes),
-      );
-    }
-    return children;
+    const { place, end, nodeAt, cellNode } = this.profile;
+    let [node, child] = [-1, 0];
+    return this.split(frame, (cell, i) => {
+      const owner = frame.nodes?.[i] ?? 0;
+      if (cellNode[cell] === owner) return 0;
+      if (owner !== node) [node, child] = [owner, nodeAt[place[owner] + 1]];
+      while (end[child] <= place[cellNode[cell]]) child = nodeAt[end[child]];
+      return child;
+    });
   }
 
   callersOf(frame) {
-    const { parent, cellNode, name, strings } = this.profile;
+    const { parent, cellNode } = this.profile;
+    return this.split(frame, (cell, i) => (frame.nodes ? parent[frame.nodes[i]] : cellNode[cell]));
+  }
+
+  // A frame for each function that the cells go on to. `nextNode` gives 0 where a stack ends.
+  split(frame, nextNode) {
+    const { name, strings } = this.profile;
     const parts = new Map();
     frame.cells.forEach((cell, i) => {
-      const node = frame.nodes ? parent[frame.nodes[i]] : cellNode[cell];
+      const node = nextNode(cell, i);
       if (!node) return;
-      if (!parts.has(name[node])) parts.set(name[node], [[], []]);
-      const [cells, nodes] = parts.get(name[node]);
-      cells.push(cell);
-      nodes.push(node);
+      let part = parts.get(name[node]);
+      if (!part) parts.set(name[node], (part = { cells: [], nodes: [] }));
+      part.cells.push(cell);
+      part.nodes.push(node);
     });
     return Array.from(
       parts,
-      ([id, [cells, nodes]]) => new Frame(this, frame, strings[id], id, cells, nodes),
+      ([id, { cells, nodes }]) => new Frame(this, frame, strings[id], id, cells, nodes),
     );
   }
 
@@ -237,7 +252,12 @@ class Search {
       // Such as "operator(" or "c++".
     }
     this.profile = profile;
-    this.names = profile.strings.map(test);
+    // The file in a title counts only for a text that asks for one, as a row of the table does.
+    const searched = / \\?\[/.test(text) ? profile.siteTitle : profile.siteName;
+    this.names = new Array(profile.strings.length);
+    profile.siteTitle.forEach((title, site) => {
+      this.names[title] ??= test(profile.strings[searched[site]]);
+    });
     this.stacks = new Uint8Array(profile.parent.length);
     for (let node = 1; node < this.stacks.length; node++) {
       this.stacks[node] = this.stacks[profile.parent[node]] || this.names[profile.name[node]];

@@ -63,13 +63,18 @@ class Table {
   }
 
   rowOf({ name, node, self, total }) {
-    const colour = kindColour(this.zoom.view.profile.siteOf(node).kind);
-    const label = element(
-      "td",
-      "",
+    const { profile } = this.zoom.view;
+    const colour = kindColour(profile.siteAt(profile.site[node]).kind);
+    // A long name is cut, but not the file that tells it from its namesakes.
+    const plain = profile.strings[profile.siteName[profile.site[node]]];
+    const place = name.startsWith(plain) ? name.slice(plain.length) : "";
+    const start = name.slice(0, name.length - place.length);
+    const parts = [
       swatch(colour),
-      shorten(name.length > 24 ? withoutPath(name) : name, 300),
-    );
+      element("span", "cut", shorten(start.length > 24 ? withoutPath(start) : start, 300)),
+      element("span", "place", shorten(place, 300)),
+    ];
+    const label = element("td", "", element("div", "function", ...parts));
     label.title = name;
     const row = element("tr", "", label, this.cellOf(self), this.cellOf(total));
     const exactly = `^${name.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")}$`;

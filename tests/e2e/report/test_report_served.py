@@ -92,6 +92,12 @@ def test_the_routes(start, serve, tmp_path):
     daemon.stop()
 
 
+def test_a_file_from_the_future_does_not_move_the_timeline(start, serve, tmp_path):
+    store_profile(tmp_path / "store", start + 8 * 86400, [(["ahead"], 1)])
+    timeline = json.loads(serve().get("/api/timeline?last=120000", BEARER).body)
+    assert (timeline["until"], len(timeline["bars"])) == ((start + 1200) * 1000, 2)
+
+
 def peak_mib(pid):
     (line,) = (x for x in Path(f"/proc/{pid}/status").read_text().split("\n") if "VmHWM" in x)
     return int(line.split()[1]) / 1024
@@ -100,7 +106,7 @@ def peak_mib(pid):
 def test_large_queries_are_bounded_and_sampling_goes_on(serve, tmp_path, compiled):
     rng, start = random.Random(1), int(time.time()) - 1500
     names = [f"function_{i}" for i in range(100)]
-    for index in range(20):
+    for index in range(30):
         samples = [(rng.choices(names, k=100), 1) for _ in range(100)] + [(["hot"], 100)]
         labels = {"service_name": "noise"}
         store_profile(tmp_path / "store", start + 10 * index, [(*s, labels) for s in samples])
@@ -111,7 +117,7 @@ def test_large_queries_are_bounded_and_sampling_goes_on(serve, tmp_path, compile
     with ThreadPoolExecutor(4) as pool:
         answers = list(pool.map(lambda _: daemon.get("/api/graph?service=noise", BEARER), range(4)))
     graph = json.loads(answers[0].body)
-    assert graph["pruned"] and sum(graph["cells"][2::4]) == 20 * 200 * 10**7
+    assert graph["pruned"] and sum(graph["cells"][2::4]) == 30 * 200 * 10**7
     assert all(answer.status == 200 for answer in answers)
     assert peak_mib(daemon.pid) < before + 12
     assert not any(n for name, n in daemon.metrics().items() if name.startswith("lost_samples"))

@@ -2,6 +2,7 @@
 
 import gzip
 import time
+from dataclasses import dataclass
 
 from support.protobuf import encode
 
@@ -12,13 +13,25 @@ MAPPING_SIZE = 1 << 24
 MODULES = {"": "/usr/bin/app", "k:": "[kernel.kallsyms]_stext", "j:": "[jit]"}
 
 
+@dataclass(frozen=True)
+class At:
+    """A function with a place of its own. With no binary it is interpreted."""
+
+    name: str
+    file: str = ""
+    line: int = 0
+    binary: str = ""
+    start_line: int = 0
+
+
 def profile_bytes(samples, start=1_700_000_000, seconds=10, load=0x400000, file="app.c"):
     """`samples` are (frames from the root down, count, labels), the labels being optional.
 
     A frame is a name, an offset for one without a name, or a tuple of a function and those that
-    are inlined into it. Function N is at line 10 * N of `file`.
+    are inlined into it. Function N is at line 10 * N of `file`. An `At` can stand for a name.
     """
     strings, functions, locations = {"": 0}, {}, {}
+    modules = list(MODULES.values())
 
     def text(string):
         return strings.setdefault(string, len(strings))
@@ -28,15 +41,22 @@ def profile_bytes(samples, start=1_700_000_000, seconds=10, load=0x400000, file=
 
     def line(name):
         function = functions.setdefault(name, len(functions) + 1)
-        return 4, encode((1, function), (2, 10 * function))
+        return 4, encode((1, function), (2, name.line if isinstance(name, At) else 10 * function))
 
     def location(frame, id):
         if isinstance(frame, int):
             return encode((1, id), (2, 1), (3, load + frame))
-        names = [frame] if isinstance(frame, str) else frame
-        prefix = names[0][:2] if names[0][:2] in MODULES else ""
-        module = list(MODULES).index(prefix)
-        lines = [line(name.removeprefix(prefix)) for name in names]
+        names = frame if isinstance(frame, tuple) else [frame]
+        if isinstance(names[0], At):
+            path, lines = names[0].binary, [line(name) for name in names]
+        else:
+            prefix = names[0][:2] if names[0][:2] in MODULES else ""
+            path, lines = MODULES[prefix], [line(name.removeprefix(prefix)) for name in names]
+        if not path:
+            return encode((1, id), *reversed(lines))
+        if path not in modules:
+            modules.append(path)
+        module = modules.index(path)
         address = load + module * MAPPING_SIZE + 0x10000 + id
         return encode((1, id), (2, module + 1), (3, address), *reversed(lines))
 
@@ -47,12 +67,15 @@ def profile_bytes(samples, start=1_700_000_000, seconds=10, load=0x400000, file=
         stack = [locations.setdefault(frame, len(locations) + 1) for frame in frames]
         labels = [(3, label(*pair)) for labels in rest for pair in labels.items()]
         fields.append((2, encode((1, stack[::-1]), (2, [count, count * PERIOD]), *labels)))
-    for index, path in enumerate(MODULES.values()):
+    fields += [(4, location(frame, id)) for frame, id in locations.items()]
+    for index, path in enumerate(modules):
         place = (2, load + index * MAPPING_SIZE), (3, load + (index + 1) * MAPPING_SIZE)
         fields.append((3, encode((1, index + 1), *place, (5, text(path)), (6, text(f"0{index}")))))
-    fields += [(4, location(frame, id)) for frame, id in locations.items()]
     for name, id in functions.items():
-        fields.append((5, encode((1, id), (2, text(name)), (4, text(file)))))
+        at = name if isinstance(name, At) else At(name, file)
+        fields.append(
+            (5, encode((1, id), (2, text(at.name)), (4, text(at.file)), (5, at.start_line)))
+        )
     fields += [(9, start * SECOND), (10, seconds * SECOND)]
     return gzip.compress(encode(*fields, *((6, string) for string in strings)), 1)
 
