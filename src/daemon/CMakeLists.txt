@@ -1,4 +1,4 @@
-profd_layer(daemon PACKAGES inih libsystemd HEADERS libmicrohttpd USES
+profd_layer(daemon PACKAGES libsystemd HEADERS libmicrohttpd USES
     output
     recorder
     report

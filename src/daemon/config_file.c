@@ -3,27 +3,27 @@
 #include <ctype.h>
 #include <fcntl.h>
 #include <iconv.h>
-#include <ini.h>
 
 #include "base/file.h"
 #include "base/text.h"
+#include "daemon/variables.h"
 
 #define MAX_FILE_SIZE MIB
 #define MAX_SHOWN_KEY 24
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
-// All that inih skips, and those that come with text pasted from a web page.
+// The last three come with text pasted from a web page.
 static const char *const blanks[] = {" ", "\t", "\f", "\v", "\u00a0", "\u200b", BYTE_ORDER_MARK};
-static const char *const quotes[][2] = {{"\"", "\""}, {"'", "'"}, {"“", "”"}, {"‘", "’"}};
 
-struct parser {
-    const struct option_spec *keys;
-    void *settings;
-    char *rest;
-    char *line;
-    int line_number;
-    int result;
-    struct error *error;
+static const struct quote {
+    const char *open, *close;
+    bool is_literal; // variables stay as they are written
+} quotes[] = {{"\"", "\"", false}, {"'", "'", true}, {"“", "”", false}, {"‘", "’", true}};
+
+// A whole value, or one of a list's.
+struct item {
+    char *text;
+    const struct quote *quote; // NULL if it had none
 };
 
 static char *skip_blanks(char *text)
@@ -51,36 +51,29 @@ static bool starts_comment(const char *text)
     return *text == '#' || *text == ';';
 }
 
-// inih cuts lines at 200 bytes, knows no quotes, and joins an indented line to the one before. So
-// it sees only the start of each line, unindented, and the value is taken from the whole.
-static char *next_line(char *out, int size, void *context)
+// The first of these characters, or else where the line's comment begins, or its end.
+static char *find_before_comment(char *text, const char *characters)
 {
-    struct parser *parser = context;
-    if (!*parser->rest || parser->result < 0)
-        return NULL;
-    char *line = parser->rest, *end = line + strcspn(line, "\r\n");
-    parser->rest = end + (text_after(end, "\r\n") ? 2 : *end != '\0');
-    *end = '\0';
-    parser->line = skip_blanks(line);
-    parser->line_number++;
-    // inih would pass over a setting that follows a section on its line. It does refuse "[".
-    char *close = *parser->line == '[' ? strchr(parser->line, ']') : NULL;
-    const char *after = close ? skip_blanks(close + 1) : "";
-    snprintf(out, size, "%.*s\n", size - 3, *after && !starts_comment(after) ? "[" : parser->line);
-    return out;
+    while (!strchr(characters, *text)) {
+        char *next = skip_blanks(text);
+        if (next != text && starts_comment(next))
+            break;
+        text = next != text ? next : text + 1;
+    }
+    return text;
 }
 
 // Cuts a quoted text off the start of `*rest`: 1 if there is one, 0 if not. In a list it may end
 // before a comma, and then `*rest` is what follows that; else it becomes NULL.
-static int take_quoted(char **rest, bool in_list, char **text, struct error *error)
+static int take_quoted(char **rest, bool in_list, struct item *item, struct error *error)
 {
     char *start = skip_blanks(*rest);
-    for (size_t i = 0; i < ARRAY_SIZE(quotes); i++) {
-        if (!text_after(start, quotes[i][0]))
+    for (const struct quote *quote = quotes; quote < quotes + ARRAY_SIZE(quotes); quote++) {
+        if (!text_after(start, quote->open))
             continue;
-        *text = start + strlen(quotes[i][0]);
-        for (char *end = *text; (end = strstr(end, quotes[i][1])); end++) {
-            char *after = skip_blanks(end + strlen(quotes[i][1]));
+        *item = (struct item){.text = start + strlen(quote->open), .quote = quote};
+        for (char *end = item->text; (end = strstr(end, quote->close)); end++) {
+            char *after = skip_blanks(end + strlen(quote->close));
             if (!*after || starts_comment(after) || (in_list && *after == ',')) {
                 *rest = *after == ',' ? after + 1 : NULL;
                 *end = '\0';
@@ -93,19 +86,41 @@ static int take_quoted(char **rest, bool in_list, char **text, struct error *err
 }
 
 // Cuts off the whole value, or the next item of a list. `*rest` becomes NULL after the last.
-static int take_item(char **rest, bool in_list, char **item, struct error *error)
+static int take_item(char **rest, bool in_list, struct item *item, struct error *error)
 {
     int result = take_quoted(rest, in_list, item, error);
     if (result)
         return MIN(result, 0);
-    char *start = *rest, *end = start;
-    while (*end && !(in_list && *end == ',') &&
-           !(skip_blanks(end) != end && starts_comment(skip_blanks(end))))
-        end++;
+    char *start = *rest, *end = find_before_comment(start, in_list ? "," : "");
     *rest = *end == ',' ? end + 1 : NULL;
     *end = '\0';
-    *item = trim(start);
+    *item = (struct item){.text = trim(start)};
     return 0;
+}
+
+// "a, b" would otherwise be one item that matches nothing. A header's commas are its own.
+static bool takes_commas(const struct option_spec *key)
+{
+    return key->kind == OPTION_LIST && !text_equal(key->name, "header");
+}
+
+static int set_item(const struct option_spec *key, void *settings, struct item item,
+                    struct error *error)
+{
+    if (item.quote && item.quote->is_literal)
+        return option_set(key, settings, item.text, error);
+    if (text_after(item.text, "~/"))
+        return error_set(error, EINVAL, "~ stands for no home folder here (write the whole path)");
+    AUTO_FREE char *expanded = variables_expand(key->name, item.text, error);
+    if (!expanded)
+        return -EINVAL;
+    if (item.quote || !takes_commas(key))
+        return option_set(key, settings, expanded, error);
+    // A variable may hold several items.
+    int result = 0;
+    for (char *rest = expanded, *part; result == 0 && (part = strsep(&rest, ","));)
+        result = *(part = trim(part)) ? option_set(key, settings, part, error) : 0;
+    return result;
 }
 
 static void reset(const struct option_spec *key, void *settings)
@@ -120,13 +135,12 @@ static void reset(const struct option_spec *key, void *settings)
 static int set_value(const struct option_spec *key, void *settings, char *value,
                      struct error *error)
 {
-    // "a, b" would otherwise be one item that matches nothing. A header's commas are its own.
-    bool in_list = key->kind == OPTION_LIST && !text_equal(key->name, "header"), is_empty = true;
-    for (char *item; value;) {
-        int result = take_item(&value, in_list, &item, error);
-        if (result == 0 && *item) {
+    bool is_empty = true;
+    for (struct item item; value;) {
+        int result = take_item(&value, takes_commas(key), &item, error);
+        if (result == 0 && *item.text) {
             is_empty = false;
-            result = option_set(key, settings, item, error);
+            result = set_item(key, settings, item, error);
         }
         if (result < 0)
             return result;
@@ -136,39 +150,48 @@ static int set_value(const struct option_spec *key, void *settings, char *value,
     return 0;
 }
 
-static int set_key(struct parser *parser, const char *written)
+static int refuse_key(const struct option_spec *keys, char *name, struct error *error)
 {
-    AUTO_FREE char *copy = xstrdup(written);
-    char *name = trim(copy);
-    for (char *next = name; *next; next++)
-        *next = *next == '_' ? '-' : (char)tolower((uint8_t)*next);
-    const struct option_spec *key = options_find(parser->keys, name);
-    if (!key) {
-        // With the = forgotten, the first colon may be that of a URL with a password.
-        name[strcspn(name, " \t")] = '\0';
-        if (options_find(parser->keys, name))
-            return error_set(parser->error, EINVAL, "expected %s = VALUE", name);
-        const char *nearest = options_nearest(parser->keys, name);
-        AUTO_FREE char *hint = nearest ? xasprintf("did you mean %s?", nearest)
-                                       : xstrdup("profd run --help lists the keys");
-        // It may be a token or a password that has slipped onto a line of its own.
-        if (strlen(name) > MAX_SHOWN_KEY || name[strspn(name, "abcdefghijklmnopqrstuvwxyz-.")])
-            return error_set(parser->error, EINVAL, "unknown key (%s)", hint);
-        return error_set(parser->error, EINVAL, "unknown key '%s' (%s)", name, hint);
-    }
-    char *value = parser->line + strcspn(parser->line, "=:") + 1;
-    int result = set_value(key, parser->settings, value, parser->error);
-    if (result < 0)
-        error_wrap(parser->error, "%s", key->name);
-    return result;
+    // With the = forgotten, the first colon may be that of a URL with a password.
+    name[strcspn(name, " \t")] = '\0';
+    if (options_find(keys, name))
+        return error_set(error, EINVAL, "expected %s = VALUE", name);
+    const char *nearest = options_nearest(keys, name);
+    AUTO_FREE char *hint = nearest ? xasprintf("did you mean %s?", nearest)
+                                   : xstrdup("profd run --help lists the keys");
+    // It may be a token or a password that has slipped onto a line of its own.
+    if (strlen(name) > MAX_SHOWN_KEY || name[strspn(name, "abcdefghijklmnopqrstuvwxyz-.")])
+        return error_set(error, EINVAL, "unknown key (%s)", hint);
+    return error_set(error, EINVAL, "unknown key '%s' (%s)", name, hint);
 }
 
-static int take_pair(void *context, UNUSED const char *section, const char *name,
-                     UNUSED const char *value)
+static bool is_section(char *line)
 {
-    struct parser *parser = context;
-    parser->result = set_key(parser, name);
-    return parser->result == 0;
+    char *close = *line == '[' ? strchr(line, ']') : NULL;
+    const char *after = close ? skip_blanks(close + 1) : NULL;
+    return after && (!*after || starts_comment(after));
+}
+
+static int read_line(char *line, const struct option_spec *keys, void *settings,
+                     struct error *error)
+{
+    line = skip_blanks(line);
+    if (!*line || starts_comment(line) || is_section(line))
+        return 0;
+    char *separator = find_before_comment(line, "=:");
+    if (*line == '[' || (*separator != '=' && *separator != ':'))
+        return error_set(error, EINVAL, "expected KEY = VALUE, a [section] or a # comment");
+    *separator = '\0';
+    char *name = trim(line);
+    for (char *next = name; *next; next++)
+        *next = *next == '_' ? '-' : (char)tolower((uint8_t)*next);
+    const struct option_spec *key = options_find(keys, name);
+    if (!key)
+        return refuse_key(keys, name, error);
+    int result = set_value(key, settings, separator + 1, error);
+    if (result < 0)
+        error_wrap(error, "%s", key->name);
+    return result;
 }
 
 // Notepad and PowerShell save "Unicode" this way.
@@ -202,22 +225,36 @@ int config_file_read(const char *path, const struct option_spec *keys, void *set
     if (strlen(text.data) != text.size)
         return error_set(error, EINVAL, "%s is not text (save it as UTF-8)", path);
 
-    struct parser parser = {keys, settings, text.data, .error = error};
-    int bad_line = ini_parse_stream(next_line, &parser, take_pair, &parser);
-    if (!bad_line)
-        return 0;
-    if (parser.result == 0 || bad_line != parser.line_number)
-        error_set(error, EINVAL, "expected KEY = VALUE, a [section] or a # comment");
-    error_wrap(error, "%s:%d", path, bad_line);
-    return -EINVAL;
+    char *line = text.data;
+    for (int number = 1; *line; number++) {
+        char *end = line + strcspn(line, "\r\n");
+        char *next = end + (text_after(end, "\r\n") ? 2 : *end != '\0');
+        *end = '\0';
+        if (read_line(line, keys, settings, error) < 0) {
+            error_wrap(error, "%s:%d", path, number);
+            return -EINVAL;
+        }
+        line = next;
+    }
+    return 0;
 }
 
-char *config_file_quote(const char *value)
+static bool reads_back(const struct option_spec *key, const char *written, const char *value)
 {
-    AUTO_FREE char *copy = xasprintf(" %s", value);
-    char *rest = copy, *read_back;
-    if (take_item(&rest, true, &read_back, NULL) == 0 && text_equal(read_back, value))
-        return xstrdup(value);
-    const char *quote = strchr(value, '"') ? "'" : "\"";
-    return xasprintf("%s%s%s", quote, value, quote);
+    AUTO_FREE char *copy = xasprintf(" %s", written);
+    char *rest = copy;
+    struct item item;
+    return take_item(&rest, takes_commas(key), &item, NULL) == 0 && text_equal(item.text, value) &&
+           ((item.quote && item.quote->is_literal) ||
+            !(variables_appear_in(key->name, value) || text_after(value, "~/")));
+}
+
+char *config_file_quote(const struct option_spec *key, const char *value)
+{
+    char *written = xstrdup(value);
+    for (size_t i = 0; i < ARRAY_SIZE(quotes) && !reads_back(key, written, value); i++) {
+        free(written);
+        written = xasprintf("%s%s%s", quotes[i].open, value, quotes[i].close);
+    }
+    return written;
 }

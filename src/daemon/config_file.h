@@ -8,4 +8,4 @@
 int config_file_read(const char *path, const struct option_spec *keys, void *settings,
                      struct error *error);
 // A string to free: the value as it must be written to be read back.
-char *config_file_quote(const char *value);
+char *config_file_quote(const struct option_spec *key, const char *value);

@@ -11,6 +11,7 @@
 #include "daemon/config_file.h"
 #include "daemon/listener.h"
 #include "daemon/token.h"
+#include "daemon/variables.h"
 #include "sample/cpu_events.h"
 
 static int check_not_empty(const char *text, struct error *error)
@@ -30,15 +31,6 @@ static int check_has_unit(const char *text, struct error *error)
     if (text[strspn(text, "0123456789. ")] || !strpbrk(text, "123456789"))
         return 0;
     return error_set(error, EINVAL, "'%.80s' needs a unit, as in 7d or 512M", text);
-}
-
-// Units ignore case, and in systemd's files M is a month.
-static int check_age(const char *text, struct error *error)
-{
-    if (text_ends_with(text, "M"))
-        return error_set(error, EINVAL,
-                         "'%.80s' is ambiguous (write 30m for minutes, 30d for days)", text);
-    return check_has_unit(text, error);
 }
 
 #define FIELD(name) offsetof(struct daemon_settings, name)
@@ -70,7 +62,7 @@ const struct option_spec DAEMON_FLAGS[] = {
      "delete the oldest profiles when all take more than this", .min = KIB,
      .check = check_has_unit},
     {"max-age", 0, OPTION_DURATION, FIELD(limits.max_age), "TIME", "7d",
-     "delete profiles older than this", .min = SECOND, .check = check_age},
+     "delete profiles older than this", .min = SECOND, .check = check_has_unit},
     {"min-free", 0, OPTION_SIZE, FIELD(limits.min_free), "SIZE", "256M",
      .help = "delete the oldest profiles when the disk has less room than this",
      .check = check_has_unit},
@@ -98,61 +90,6 @@ static struct daemon_settings *new_settings(void)
 static void *field_of(const struct daemon_settings *settings, const struct option_spec *key)
 {
     return (char *)settings + key->offset;
-}
-
-static int read_flags(struct daemon_settings *settings, char **argv, struct error *error)
-{
-    CLEANUP(arguments_free) struct arguments arguments = {0};
-    return options_parse(DAEMON_FLAGS, settings, 1, argv, &arguments, error);
-}
-
-static int is_serious(UNUSED const char *path, int code)
-{
-    return code != ENOENT && code != ENOTDIR;
-}
-
-static int read_files(struct daemon_settings *settings, const char *given, struct error *error)
-{
-    const char *path = given ?: DAEMON_DEFAULT_CONFIG;
-    int result = config_file_read(path, DAEMON_KEYS, settings, error);
-    if (result < 0 && (given || result != -ENOENT))
-        return result;
-
-    AUTO_BUFFER pattern = {0};
-    int length = (int)(text_basename(path) - path);
-    for (int i = 0; i < length; i++)
-        buffer_printf(&pattern, "%s%c", strchr("\\*?[", path[i]) ? "\\" : "", path[i]);
-    buffer_puts(&pattern, "conf.d/*.conf");
-    CLEANUP(globfree) glob_t found = {0};
-    if (glob(pattern.data, 0, is_serious, &found) == GLOB_ABORTED)
-        return error_sys(error, errno, "cannot read %.*sconf.d", length, path);
-    result = 0;
-    for (size_t i = 0; i < found.gl_pathc && result == 0; i++)
-        result = config_file_read(found.gl_pathv[i], DAEMON_KEYS, settings, error);
-    return result;
-}
-
-struct daemon_settings *daemon_settings_load(char **argv, struct error *error)
-{
-    CLEANUP(daemon_settings_freep) struct daemon_settings *flags = new_settings();
-    CLEANUP(daemon_settings_freep) struct daemon_settings *settings = new_settings();
-    if (read_flags(flags, argv, error) < 0 || read_files(settings, flags->config, error) < 0)
-        return NULL;
-    // A list given by flags takes the place of the files' list.
-    for (const struct option_spec *key = DAEMON_KEYS; key->name; key++) {
-        if (key->kind == OPTION_LIST && ((string_list *)field_of(flags, key))->count)
-            string_list_free(field_of(settings, key));
-    }
-    if (read_flags(settings, argv, error) < 0 ||
-        upload_settings_check(&settings->upload, error) < 0)
-        return NULL;
-    if (text_is_empty(settings->recorder.cpus))
-        free(TAKE_PTR(settings->recorder.cpus));
-    struct token token;
-    if (!listener_is_off(settings->listen) &&
-        token_read(settings->listen_token_file, &token, error) < 0)
-        return NULL;
-    return TAKE_PTR(settings);
 }
 
 // One text for each line that the key takes in a config file.
@@ -187,6 +124,79 @@ static void list_values(const struct daemon_settings *settings, const struct opt
     }
 }
 
+static int read_flags(struct daemon_settings *settings, char **argv, struct error *error)
+{
+    CLEANUP(arguments_free) struct arguments arguments = {0};
+    return options_parse(DAEMON_FLAGS, settings, 1, argv, &arguments, error);
+}
+
+// In a flag, a variable is one that the shell, systemd or Kubernetes has failed to replace.
+static int check_flags(const struct daemon_settings *flags, struct error *error)
+{
+    for (const struct option_spec *key = DAEMON_KEYS; key->name; key++) {
+        CLEANUP(string_list_free) string_list values = {0};
+        list_values(flags, key, &values);
+        VEC_FOREACH (value, &values) {
+            if (variables_appear_in(key->name, *value))
+                return error_set(error, EINVAL,
+                                 "--%s: the value holds a variable that was not replaced (profd "
+                                 "replaces ${NAME} in its config file, but not in flags)",
+                                 key->name);
+        }
+    }
+    return 0;
+}
+
+static int is_serious(UNUSED const char *path, int code)
+{
+    return code != ENOENT && code != ENOTDIR;
+}
+
+static int read_files(struct daemon_settings *settings, const char *given, struct error *error)
+{
+    const char *path = given ?: DAEMON_DEFAULT_CONFIG;
+    int result = config_file_read(path, DAEMON_KEYS, settings, error);
+    if (result < 0 && (given || result != -ENOENT))
+        return result;
+
+    AUTO_BUFFER pattern = {0};
+    int length = (int)(text_basename(path) - path);
+    for (int i = 0; i < length; i++)
+        buffer_printf(&pattern, "%s%c", strchr("\\*?[", path[i]) ? "\\" : "", path[i]);
+    buffer_puts(&pattern, "conf.d/*.conf");
+    CLEANUP(globfree) glob_t found = {0};
+    if (glob(pattern.data, 0, is_serious, &found) == GLOB_ABORTED)
+        return error_sys(error, errno, "cannot read %.*sconf.d", length, path);
+    result = 0;
+    for (size_t i = 0; i < found.gl_pathc && result == 0; i++)
+        result = config_file_read(found.gl_pathv[i], DAEMON_KEYS, settings, error);
+    return result;
+}
+
+struct daemon_settings *daemon_settings_load(char **argv, struct error *error)
+{
+    CLEANUP(daemon_settings_freep) struct daemon_settings *flags = new_settings();
+    CLEANUP(daemon_settings_freep) struct daemon_settings *settings = new_settings();
+    if (read_flags(flags, argv, error) < 0 || check_flags(flags, error) < 0 ||
+        read_files(settings, flags->config, error) < 0)
+        return NULL;
+    // A list given by flags takes the place of the files' list.
+    for (const struct option_spec *key = DAEMON_KEYS; key->name; key++) {
+        if (key->kind == OPTION_LIST && ((string_list *)field_of(flags, key))->count)
+            string_list_free(field_of(settings, key));
+    }
+    if (read_flags(settings, argv, error) < 0 ||
+        upload_settings_check(&settings->upload, error) < 0)
+        return NULL;
+    if (text_is_empty(settings->recorder.cpus))
+        free(TAKE_PTR(settings->recorder.cpus));
+    struct token token;
+    if (!listener_is_off(settings->listen) &&
+        token_read(settings->listen_token_file, &token, error) < 0)
+        return NULL;
+    return TAKE_PTR(settings);
+}
+
 void daemon_settings_print(const struct daemon_settings *settings, FILE *out)
 {
     for (const struct option_spec *key = DAEMON_KEYS; key->name; key++) {
@@ -196,7 +206,7 @@ void daemon_settings_print(const struct daemon_settings *settings, FILE *out)
             fprintf(out, "%s =\n", key->name);
         VEC_FOREACH (value, &values) {
             AUTO_FREE char *shown = upload_hide_secrets(key->name, *value);
-            AUTO_FREE char *quoted = config_file_quote(shown);
+            AUTO_FREE char *quoted = config_file_quote(key, shown);
             fprintf(out, "%s = %s\n", key->name, quoted);
         }
     }

@@ -1,8 +1,11 @@
+import base64
+import os
 import re
 
 import pytest
 
-from support.profd import ROOT, profd
+from support.profd import ROOT, profd, wait_until
+from support.receiver import Receiver
 
 PLAIN = """\
 [sampling]
@@ -19,9 +22,10 @@ protocol = parca
 
 @pytest.fixture
 def check(tmp_path):
-    def run(text, *flags, status=0):
+    def run(text, *flags, status=0, **variables):
         (tmp_path / "profd.conf").write_bytes(text.encode() if isinstance(text, str) else text)
-        result = profd("run", "--config", tmp_path / "profd.conf", "--check", *flags, status=status)
+        command = ["run", "--config", tmp_path / "profd.conf", "--check", *flags]
+        result = profd(*command, status=status, env=os.environ | variables)
         return result.stderr if status else result.stdout
 
     return run
@@ -107,11 +111,69 @@ def test_a_mistake_names_file_line_and_cure(check, tmp_path):
         ("hunter2==", "unknown key"),
         ("upload = http://me:hunter2@host:99999", "port"),
         ("[store", "expected KEY = VALUE"),
+        ("dir = ~/profiles", "home folder"),
         ("check = true", "unknown key"),
     ]:
         message = check(f"# first\r\n\r\n{line}\r\nsecond = mistake\r\n", status=2)
         assert f"{tmp_path}/profd.conf:3: " in message and words in message, message
         assert "hunter2" not in message
+
+
+@pytest.mark.sanitized
+def test_variables_are_replaced_under_any_key(check):
+    variables = {"NODE_NAME": "web #1", "HZ": "49", "SHY": "a*, b*", "ODD": "${HZ}"}
+    output = check(
+        'label = node=${NODE_NAME}, "all=${SHY}", odd=${ODD}\nfrequency = ${HZ}\n'
+        "dir = /srv/${HZ}x${HZ}  # ${UNSET}\nexclude-comm = ${SHY}\n",
+        **variables,
+    )
+    assert values(output, "label") == ['"node=web #1"', '"all=a*, b*"', "'odd=${HZ}'"]
+    assert values(output, "frequency") + values(output, "dir") == ["49", "/srv/49x49"]
+    assert values(output, "exclude-comm") == ["a*", "b*"]
+    assert check(output) == output
+
+
+@pytest.mark.sanitized
+def test_a_variable_that_is_not_replaced_is_named_but_no_secret_is(check):
+    variables = {"NODE_NAME": "web", "EMPTY": "", "LINES": "hunter2\n"}
+    for line, words in [
+        ("label = node=${UNSET}", "label: UNSET is not set"),
+        ('label = "node=${UNSET}"', "label: UNSET is not set"),
+        ("dir = ${EMPTY}/profiles", "EMPTY is empty"),
+        ("label = node=$NODE_NAME", "as ${NODE_NAME}"),
+        ("label = node=$node", "as ${node}"),
+        ("label = node=$(NODE_NAME)", "as ${NODE_NAME}"),
+        ("label = node=${NODE_NAME:-none}", "as ${NODE_NAME}"),
+        ("label = node=${NODE_NAME", "as ${NODE_NAME}"),
+        ("cgroup = web$NODE_NAME.slice", "as ${NODE_NAME}"),
+        ("max-size = $SIZE", "as ${SIZE}"),
+        ("upload = https://$BACKEND/", "as ${NAME}"),
+        ("upload = https://me:$HUNTER2@host/", "single quotes"),
+        ("header = X-Key: ${hunter2}", "is not set"),
+        ("header = X-Key: $(cat hunter2)", "as ${NAME}"),
+        ("header = X-Key: ${LINES}", "line break"),
+    ]:
+        message = check(line, status=2, **variables)
+        assert "profd.conf:1: " in message and words in message, message
+        assert "hunter2" not in message.lower()
+    for text in ("node=${NODE_NAME}", "node=$(NODE_NAME)"):
+        assert "--label: the value holds a variable" in check("", "--label", text, status=2)
+
+
+def test_any_other_dollar_is_a_character(check):
+    labels = ["price=$5", "class=Outer$Inner", "end=a$", "'node=${NODE_NAME}'", "'b=$NODE_NAME'"]
+    assert values(check(f"label = {', '.join(labels)}", NODE_NAME="web"), "label") == labels
+
+
+@pytest.mark.parametrize("secret", ["pa$$word", "pa$WORD", "$ecret", "a${b}c$(d", "${TOKEN}"])
+def test_a_secret_arrives_as_it_was_meant(start, secret):
+    with Receiver() as backend:
+        url = backend.start().url.replace("://", f"://me:{secret}@")
+        start(upload=url, protocol="http", header=f"X-Key: {secret}", env={"TOKEN": "s3$AME"})
+        headers = wait_until(lambda: backend.requests)[0].headers
+    meant = secret.replace("${TOKEN}", "s3$AME")
+    assert headers["X-Key"] == meant
+    assert headers["Authorization"] == "Basic " + base64.b64encode(f"me:{meant}".encode()).decode()
 
 
 def test_later_files_win_and_flags_win_over_all(check, tmp_path):

@@ -1,0 +1,11 @@
+// Environment variables in the values of settings. Only ${NAME} is replaced. What looks like
+// another way to write a variable is refused, and any other $ is just a character.
+#pragma once
+
+#include "base/error.h"
+
+// Under a key whose value may be secret, a $ is more readily taken for part of a password, and no
+// error repeats anything of the value.
+bool variables_appear_in(const char *key, const char *value);
+// A string to free, or NULL.
+char *variables_expand(const char *key, const char *value, struct error *error);
