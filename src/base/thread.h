@@ -13,6 +13,8 @@ bool condition_wait_until(pthread_cond_t *condition, pthread_mutex_t *mutex, uin
 
 DEFINE_CLEANUP(pthread_mutex_t *, pthread_mutex_unlock)
 // Holds the mutex until the end of the block.
-#define LOCK_SCOPE(mutex)                                                                          \
+#define LOCK_SCOPE(mutex) LOCK_SCOPE_AT(mutex, __LINE__)
+#define LOCK_SCOPE_AT(mutex, line) LOCK_SCOPE_AS(mutex, line)
+#define LOCK_SCOPE_AS(mutex, line)                                                                 \
     UNUSED CLEANUP(pthread_mutex_unlockp)                                                          \
-    pthread_mutex_t *held_ = (pthread_mutex_lock(mutex), (mutex))
+    pthread_mutex_t *held_##line = (pthread_mutex_lock(mutex), (mutex))

@@ -1,8 +1,6 @@
 // Brings settings into force, at the start and on a reload. The new is made before the old is
-// given up, and but for the spool, only what they change is replaced.
+// given up, and only what they change is replaced.
 #include "daemon/daemon_private.h"
-
-#include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/log.h"
@@ -12,10 +10,10 @@
 struct change {
     struct daemon_settings *settings;
     struct token token;
-    struct store *store; // NULL to keep the present one
+    struct store *store;
+    struct uploader *uploader;
     bool replaces_endpoint;
     int listener;
-    struct spool *spool;
     bool replaces_recorder[STORE_KIND_COUNT];
     struct recorder *recorders[STORE_KIND_COUNT];
 };
@@ -24,17 +22,30 @@ static void change_free(struct change *change)
 {
     for (int kind = 0; kind < STORE_KIND_COUNT; kind++)
         recorder_freep(&change->recorders[kind]);
-    spool_freep(&change->spool);
+    uploader_free(change->uploader);
     closep(&change->listener);
     store_freep(&change->store);
     daemon_settings_freep(&change->settings);
 }
 
-static bool is_same_directory(const char *a, const char *b)
+static int prepare_store(const struct daemon *daemon, struct change *change, struct error *error)
 {
-    struct stat first, second;
-    return text_equal(a, b) || (stat(a, &first) == 0 && stat(b, &second) == 0 &&
-                                first.st_dev == second.st_dev && first.st_ino == second.st_ino);
+    const char *directory = change->settings->dir;
+    change->store = spool_find_store(daemon->spool, directory) ?: store_open(directory, error);
+    if (change->store)
+        return 0;
+    if (error->code == EACCES || error->code == EROFS)
+        error_cure(error, "set dir to one that profd may write; under systemd, add it to "
+                          "ReadWritePaths= too");
+    return -error->code;
+}
+
+static int prepare_uploader(struct change *change, struct error *error)
+{
+    if (!upload_is_enabled(&change->settings->upload))
+        return 0;
+    change->uploader = uploader_new(&change->settings->upload, error);
+    return change->uploader ? 0 : -error->code;
 }
 
 static int prepare_endpoint(const struct daemon *daemon, struct change *change, struct error *error)
@@ -69,46 +80,14 @@ static int prepare_recorders(const struct daemon *daemon, struct change *change,
     return 0;
 }
 
-// Two spools would send each profile twice, so the old one goes first.
-static void retire_spool(struct daemon *daemon)
-{
-    if (!daemon->spool)
-        return;
-    spool_stop(daemon->spool, 0);
-    LOCK_SCOPE(&daemon->mutex);
-    daemon->status.spool = spool_stats(daemon->spool);
-    spool_free(TAKE_PTR(daemon->spool));
-}
-
-static int start_spool(const struct daemon *daemon, const struct daemon_settings *settings,
-                       struct store *store, struct spool **out, struct error *error)
-{
-    if (!upload_is_enabled(&settings->upload))
-        return 0;
-    *out = spool_new(&settings->upload, store, settings->interval, &daemon->status.spool, error);
-    return *out ? 0 : -error->code;
-}
-
-static void restore_spool(struct daemon *daemon)
-{
-    struct error error;
-    LOCK_SCOPE(&daemon->mutex);
-    if (daemon->settings &&
-        start_spool(daemon, daemon->settings, daemon->store, &daemon->spool, &error) < 0)
-        log_message("%s (profiles wait on disk until the next reload)", error.text);
-}
-
 static void swap_state(struct daemon *daemon, struct change *change)
 {
     LOCK_SCOPE(&daemon->mutex);
     daemon_settings_freep(&daemon->settings);
     daemon->settings = TAKE_PTR(change->settings);
     daemon->token = change->token;
-    daemon->spool = TAKE_PTR(change->spool);
-    if (change->store) {
-        store_freep(&daemon->store);
-        daemon->store = TAKE_PTR(change->store);
-    }
+    store_free(daemon->store);
+    daemon->store = TAKE_PTR(change->store);
 }
 
 static void replace_endpoint(struct daemon *daemon, int listener)
@@ -135,6 +114,8 @@ static void commit(struct daemon *daemon, struct change *change)
             feed_stop(daemon->feeds[kind]);
     }
     swap_state(daemon, change);
+    spool_configure(daemon->spool, TAKE_PTR(change->uploader), daemon->store,
+                    daemon->settings->interval);
     for (int kind = 0; kind < STORE_KIND_COUNT; kind++) {
         if (change->replaces_recorder[kind])
             daemon_keep_profile(
@@ -150,29 +131,14 @@ static void commit(struct daemon *daemon, struct change *change)
 int daemon_configure(struct daemon *daemon, struct daemon_settings *settings, struct error *error)
 {
     CLEANUP(change_free) struct change change = {.settings = settings, .listener = -1};
-    if (!daemon->store || !is_same_directory(store_directory(daemon->store), settings->dir)) {
-        change.store = store_open(settings->dir, error);
-        if (!change.store) {
-            if (error->code == EACCES || error->code == EROFS)
-                error_cure(error, "set dir to one that profd may write; under systemd, add it to "
-                                  "ReadWritePaths= too");
-            return -error->code;
-        }
-    }
-    int result = prepare_endpoint(daemon, &change, error);
-    if (result < 0)
-        return result;
-
-    retire_spool(daemon);
-    result = start_spool(daemon, settings, change.store ?: daemon->store, &change.spool, error);
+    if (!daemon->spool && !(daemon->spool = spool_new(error)))
+        return -error->code;
+    int result = prepare_store(daemon, &change, error);
+    result = result ?: prepare_endpoint(daemon, &change, error);
+    result = result ?: prepare_uploader(&change, error);
     // Last, since from here to the commit two recorders take the same samples.
     result = result ?: prepare_recorders(daemon, &change, error);
-    if (result == 0) {
+    if (result == 0)
         commit(daemon, &change);
-        return 0;
-    }
-    if (change.spool)
-        spool_free(TAKE_PTR(change.spool));
-    restore_spool(daemon);
     return result;
 }

@@ -163,8 +163,7 @@ static int finish(struct daemon *daemon, struct error *error)
     daemon->has_stored_all = !daemon->status.last_write_failed;
 
     // All that can take long happens here, where the caller's timeout still covers it.
-    if (daemon->spool)
-        spool_stop(daemon->spool, daemon->stop_deadline - SECOND / 2);
+    spool_stop(daemon->spool, daemon->stop_deadline - SECOND / 2);
     if (daemon->endpoint)
         endpoint_stop(TAKE_PTR(daemon->endpoint));
     for (int kind = 0; kind < STORE_KIND_COUNT; kind++) {
@@ -173,7 +172,7 @@ static int finish(struct daemon *daemon, struct error *error)
     }
     if (daemon->has_stored_all)
         return 0;
-    return error_set(error, daemon->write_error.code, "the last profile is lost: %s",
+    return error_set(error, daemon->write_error.code, "the last profile could not be stored: %s",
                      daemon->write_error.text);
 }
 

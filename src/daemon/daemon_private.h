@@ -9,6 +9,7 @@
 struct daemon {
     char **argv;
     struct feed *feeds[STORE_KIND_COUNT];
+    struct spool *spool; // from before the endpoint starts
 
     int wakeup;          // an eventfd
     int reload_listener; // or -1
@@ -21,13 +22,13 @@ struct daemon {
     uint64_t next_interval, next_compaction;
     uint64_t watchdog_period, next_watchdog;
     struct error write_error;
-    bool said_backlog_expired, said_max_size, said_min_free;
+    bool said_backlog_expired, said_max_size, said_min_free, said_short_disk;
+    int64_t clock_offset; // of real time from the time since boot; 0 before the first look
 
     // The loop's thread changes these under the mutex, and others read them under it.
     pthread_mutex_t mutex;
     struct daemon_settings *settings;
     struct store *store;
-    struct spool *spool;
     struct token token;
     struct daemon_status status;
 };

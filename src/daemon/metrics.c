@@ -104,8 +104,11 @@ static void write_store(struct writer *writer, const struct store_stats *store)
     single(writer, "store_files", "Profiles on disk.", store->files);
     single(writer, "store_bytes", "Disk space that they take.", store->bytes);
     single(writer, "store_written_total", "Profiles stored.", store->written);
-    single(writer, "store_write_failures_total", "Profiles lost because they could not be stored.",
-           store->write_failures);
+    single(writer, "store_write_failures_total",
+           "Profiles that could not be written when they were due.", store->write_failures);
+    single(writer, "store_unwritten_files", "Profiles that wait in memory for the disk.",
+           store->unwritten_files);
+    single(writer, "store_lost_total", "Profiles dropped from there.", store->lost);
     single(writer, "store_merged_total", "Files replaced by coarser ones.", store->merged);
     single(writer, "store_expired_total", "Files deleted by retention.", store->expired);
 }
@@ -119,8 +122,10 @@ static void write_upload(struct writer *writer, const struct daemon_status *stat
     single(writer, "backlog_bytes", "Disk space that they take.", store->waiting_bytes);
     single(writer, "backlog_age_seconds", "Age of the oldest of them, or 0.",
            store->waiting_files ? seconds(now - MIN(now, store->oldest_waiting)) : 0);
-    single(writer, "backlog_expired_total", "Profiles deleted by retention before their upload.",
+    single(writer, "backlog_expired_total", "Profiles deleted before the backend had them.",
            store->expired_waiting);
+    single(writer, "refused_files", "Profiles given up, which profd upload --refused sends.",
+           store->refused_files);
     begin(writer, "uploads_total", "Attempts to deliver a profile.");
     for (int result = 0; result < UPLOAD_RESULT_COUNT; result++)
         labelled(writer, "result", upload_result_name(result), status->spool.results[result]);

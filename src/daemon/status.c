@@ -22,8 +22,7 @@ struct daemon_status daemon_status(struct daemon *daemon)
     status.is_sampling = is_sampling;
     status.is_uploading = upload_is_enabled(&daemon->settings->upload);
     status.store = store_stats(daemon->store);
-    if (daemon->spool)
-        status.spool = spool_stats(daemon->spool);
+    status.spool = spool_stats(daemon->spool);
     return status;
 }
 

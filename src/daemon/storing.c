@@ -10,11 +10,40 @@
 #define COMPACTION_PERIOD MINUTE
 // After a long downtime there is much to merge; pauses keep that to about 5% of one CPU.
 #define COMPACTION_PAUSE_FACTOR 20
+// Less is a time daemon at its work.
+#define NOTABLE_JUMP MINUTE
+
+static void say_if_far_apart(const char *opening, int64_t distance, uint64_t limit,
+                             const char *if_positive, const char *if_negative)
+{
+    if ((uint64_t)llabs(distance) > limit)
+        log_message("%s %s %s (profiles are dated by the clock, but age only while profd records)",
+                    opening, format_rough_duration(llabs(distance)).text,
+                    distance > 0 ? if_positive : if_negative);
+}
+
+static void watch_clock(struct daemon *daemon)
+{
+    uint64_t now = clock_realtime();
+    int64_t offset = (int64_t)(now - clock_read(CLOCK_BOOTTIME));
+    if (daemon->clock_offset) {
+        say_if_far_apart("the clock has jumped", offset - daemon->clock_offset, NOTABLE_JUMP,
+                         "ahead", "back");
+    } else {
+        uint64_t newest = store_stats(daemon->store).newest_end ?: now;
+        say_if_far_apart("the last stored profile is dated", (int64_t)(newest - now),
+                         newest > now ? NOTABLE_JUMP : daemon->settings->limits.max_age,
+                         "in the future", "ago");
+    }
+    daemon->clock_offset = offset;
+}
 
 void daemon_prune(struct daemon *daemon)
 {
+    watch_clock(daemon);
     struct store_limits limits = daemon->settings->limits;
-    enum store_shortage shortage = store_prune(daemon->store, limits, clock_realtime());
+    bool uploading = upload_is_enabled(&daemon->settings->upload);
+    enum store_shortage shortage = store_prune(daemon->store, limits, clock_realtime(), uploading);
     if (shortage == STORE_AT_MAX_SIZE)
         log_once(&daemon->said_max_size,
                  "the store has reached max-size, %s, so profiles go before max-age",
@@ -23,10 +52,14 @@ void daemon_prune(struct daemon *daemon)
         log_once(&daemon->said_min_free,
                  "the disk has less room than min-free, %s, so profiles go before max-age",
                  format_size(limits.min_free).text);
-    if (daemon->spool && !daemon->said_backlog_expired &&
-        store_stats(daemon->store).expired_waiting)
+    if (shortage == STORE_UNDER_MIN_FREE)
+        log_once(&daemon->said_short_disk,
+                 "the disk has less room than min-free, %s; the store is too small to make up for "
+                 "that, so it keeps its profiles",
+                 format_size(limits.min_free).text);
+    if (uploading && !daemon->said_backlog_expired && store_stats(daemon->store).expired_waiting)
         log_once(&daemon->said_backlog_expired,
-                 "retention is deleting profiles that were never uploaded (mend the upload, or "
+                 "profiles that were never uploaded are being deleted (mend the upload, or "
                  "raise max-size or max-age, or make room on the disk)");
 }
 
@@ -34,7 +67,8 @@ void daemon_prune(struct daemon *daemon)
 static void note_write(struct daemon *daemon, bool failed)
 {
     if (failed && !daemon->status.last_write_failed)
-        log_message("%s (sampling goes on, but profiles are lost until this is mended)",
+        log_message("%s (sampling and uploads go on, and the latest profiles wait in memory until "
+                    "this is mended)",
                     daemon->write_error.text);
     else if (!failed && daemon->status.last_write_failed)
         log_message("storing profiles again");
@@ -51,8 +85,7 @@ void daemon_keep_profile(struct daemon *daemon, enum store_kind kind, struct pro
     profile_free(profile);
     note_write(daemon, result < 0);
     daemon_prune(daemon);
-    if (daemon->spool && result == 0)
-        spool_wake(daemon->spool);
+    spool_wake(daemon->spool);
 }
 
 static bool is_stopping(void *context)

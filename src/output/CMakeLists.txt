@@ -1,2 +1,2 @@
-profd_layer(output USES profile HEADERS libcurl)
+profd_layer(output USES profile PACKAGES jansson HEADERS libcurl)
 profd_protos(profd_output otlp.proto parca.proto pyroscope.proto)

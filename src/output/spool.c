@@ -1,72 +1,91 @@
 #include "output/spool.h"
 
-#include <fcntl.h>
-
-#include "base/file.h"
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/random.h"
-#include "base/text.h"
 #include "base/thread.h"
-#include "output/store.h"
-#include "output/upload/schedule.h"
-#include "profile/pprof.h"
+#include "output/upload/courier.h"
 
 // Hosts that end their intervals together spread their uploads over half of one, or this.
 #define MAX_SPREAD (30 * SECOND)
 // Holds the work on a backlog to a tenth of a CPU.
 #define BACKLOG_PAUSE_FACTOR 9
-// A trouble that lasts is logged again after this.
-#define REMINDER_PERIOD (10 * MINUTE)
-
-// Keeps an outage from filling the log.
-struct complaints {
-    uint64_t next_allowed[UPLOAD_RESULT_COUNT];
-    bool owes_recovery;
-};
 
 struct spool {
-    struct store *store;
-    struct uploader *uploader;
-    uint64_t phase; // how long this host lets a fresh profile wait
+    uint64_t chance; // decides how long this host lets a fresh profile wait
     pthread_t thread;
     bool is_running;
 
     // The thread's own.
-    struct schedule schedule;
-    store_entries waiting;
-    struct complaints complaints;
-    bool has_said_store_error;
+    struct courier courier;
+    bool has_said_move_error;
 
     pthread_mutex_t lock; // of the rest
     pthread_cond_t changed;
+    // The thread takes new settings up between two attempts. Only it frees what it may be using.
+    bool is_reconfigured;
+    struct uploader *uploader, *next_uploader;
+    VEC(struct store *) stores; // the present one is last
+    uint64_t interval;
     uint64_t wake_at; // UINT64_MAX unless a fresh profile waits for its moment
     bool is_stopping;
     uint64_t deadline;
     struct spool_stats stats;
 };
 
-static void complain(struct spool *spool, const char *path, const struct upload_attempt *attempt)
+static bool keeps_backend(const struct spool *spool)
 {
-    struct complaints *complaints = &spool->complaints;
-    const char *url = uploader_url(spool->uploader);
-    if (attempt->result == UPLOAD_DELIVERED) {
-        if (attempt->has_advanced && complaints->owes_recovery) {
-            log_message("uploading to %s works again", url);
-            complaints->owes_recovery = false;
-        }
+    return spool->uploader && spool->next_uploader &&
+           uploader_has_same_backend(spool->uploader, spool->next_uploader);
+}
+
+// Gives the uploader to free, which can take a while.
+static struct uploader *take_up_settings(struct spool *spool)
+{
+    // What had failed is tried again at once, as the new settings may be the cure.
+    uint64_t hold_until = keeps_backend(spool) ? spool->courier.schedule.hold_until : 0;
+    struct uploader *old = spool->uploader;
+    spool->uploader = TAKE_PTR(spool->next_uploader);
+    spool->is_reconfigured = false;
+    courier_free(&spool->courier);
+    spool->courier = (struct courier){.store = spool->stores.items[spool->stores.count - 1],
+                                      .uploader = spool->uploader,
+                                      .schedule = schedule_of(spool->interval)};
+    spool->courier.schedule.not_before = spool->courier.schedule.hold_until = hold_until;
+    return old;
+}
+
+// Gives a store that is to be given up, or NULL.
+static struct store *catch_up(struct spool *spool)
+{
+    UNUSED CLEANUP(uploader_freep) struct uploader *old = NULL;
+    LOCK_SCOPE(&spool->lock);
+    if (spool->is_reconfigured)
+        old = take_up_settings(spool);
+    return spool->stores.count > 1 ? spool->stores.items[0] : NULL;
+}
+
+static void let_go(struct spool *spool, struct store *former)
+{
+    LOCK_SCOPE(&spool->lock);
+    // A reload may have gone back to it meanwhile.
+    if (spool->stores.items[0] != former)
         return;
-    }
-    uint64_t now = clock_monotonic();
-    if (now < complaints->next_allowed[attempt->result])
-        return;
-    complaints->next_allowed[attempt->result] = now + REMINDER_PERIOD;
-    if (attempt->result == UPLOAD_REFUSED) {
-        log_message("gave up uploading %s to %s: %s; it stays on disk", text_basename(path), url,
-                    attempt->error.text);
-    } else {
-        log_message("cannot upload to %s: %s; profiles wait on disk", url, attempt->error.text);
-        complaints->owes_recovery = true;
-    }
+    store_free(former);
+    vec_splice(&spool->stores, 0, 1, NULL, 0);
+}
+
+// False if that cannot go on for now.
+static bool move_backlog(struct spool *spool, struct store *former)
+{
+    struct error error;
+    int result = store_take_over(spool->courier.store, former, &error);
+    if (result < 0)
+        log_once(&spool->has_said_move_error, "%s; the backlog waits in %s until that is mended",
+                 error.text, store_directory(former));
+    if (result == 0)
+        let_go(spool, former);
+    return result >= 0;
 }
 
 static void count(struct spool *spool, const struct upload_attempt *attempt)
@@ -75,60 +94,24 @@ static void count(struct spool *spool, const struct upload_attempt *attempt)
     spool->stats.results[attempt->result]++;
     spool->stats.requests += attempt->requests;
     spool->stats.sent_bytes += attempt->sent_bytes;
-    if (attempt->result == UPLOAD_DELIVERED && attempt->has_advanced)
+    if (attempt->result == UPLOAD_DELIVERED && attempt->accepted)
         spool->stats.last_delivery = clock_realtime();
 }
 
-static void settle(struct spool *spool, const struct store_entry *entry)
-{
-    struct error error;
-    if (store_settle(spool->store, entry, &error) < 0)
-        log_once(&spool->has_said_store_error, "%s; a restart will upload it again", error.text);
-}
-
-// False if the profile still waits.
-static bool deliver(struct spool *spool, const struct store_entry *entry)
-{
-    AUTO_FREE char *path = store_entry_path(store_directory(spool->store), entry);
-    AUTO_BUFFER pprof = {0};
-    int result = file_read_all(AT_FDCWD, path, PPROF_MAX_SIZE, &pprof);
-    if (result == -ENOENT) { // retention was quicker
-        settle(spool, entry);
-        return true;
-    }
-    struct upload_progress progress = schedule_progress(&spool->schedule, entry->first);
-    struct upload_attempt attempt = {.result = result == -EFBIG ? UPLOAD_REFUSED : UPLOAD_FAILED};
-    if (result < 0) {
-        error_sys(&attempt.error, -result, "cannot read %s", path);
-    } else if (!pprof.size) {
-        attempt.result = UPLOAD_REFUSED;
-        error_set(&attempt.error, EINVAL, "the file is empty");
-    } else {
-        attempt = uploader_send(spool->uploader, &pprof, &progress);
-    }
-
-    bool is_over = attempt.result == UPLOAD_DELIVERED || attempt.result == UPLOAD_REFUSED;
-    if (is_over)
-        settle(spool, entry);
-    schedule_note(&spool->schedule, entry->first, &attempt, progress, clock_monotonic(),
-                  random_u64());
-    if (attempt.error.code != ECANCELED) {
-        count(spool, &attempt);
-        complain(spool, path, &attempt);
-    }
-    return is_over;
-}
-
-// Gives the time at which there is more to do, which is 0 right after a profile has left.
+// Gives the time at which there is more to do, which may be 0.
 static uint64_t take_turn(struct spool *spool, bool hurried)
 {
-    uint64_t ask_again, now = clock_monotonic();
-    store_list_waiting(spool->store, &spool->waiting);
-    const struct store_entry *entry =
-        schedule_next(&spool->schedule, &spool->waiting, now, hurried, &ask_again);
-    if (!entry)
-        return ask_again;
-    return deliver(spool, entry) ? 0 : spool->schedule.not_before;
+    // Moving comes first, since after a restart nothing would lead to the former store.
+    struct store *former = catch_up(spool);
+    if (former && move_backlog(spool, former))
+        return 0;
+    if (!spool->courier.uploader)
+        return UINT64_MAX;
+    struct upload_attempt done = {.result = UPLOAD_RESULT_COUNT};
+    uint64_t next = courier_take_turn(&spool->courier, hurried, &done);
+    if (done.result != UPLOAD_RESULT_COUNT)
+        count(spool, &done);
+    return next;
 }
 
 // False once the spool is to stop.
@@ -145,7 +128,7 @@ static bool wait_for_turn(struct spool *spool, uint64_t until)
 static void *run(void *argument)
 {
     struct spool *spool = argument;
-    uint64_t until = clock_monotonic() + spool->phase;
+    uint64_t until = UINT64_MAX;
     while (wait_for_turn(spool, until)) {
         uint64_t before = clock_read(CLOCK_THREAD_CPUTIME_ID);
         until = take_turn(spool, false);
@@ -158,30 +141,62 @@ static void *run(void *argument)
     return NULL;
 }
 
-struct spool *spool_new(const struct upload_settings *settings, struct store *store,
-                        uint64_t interval, const struct spool_stats *earlier, struct error *error)
+struct spool *spool_new(struct error *error)
 {
     CLEANUP(spool_freep) struct spool *spool = NEW(struct spool);
-    spool->store = store;
-    spool->phase = random_u64() % (MIN(interval / 2, MAX_SPREAD) + 1);
-    spool->schedule = schedule_of(interval);
+    spool->chance = random_u64();
     pthread_mutex_init(&spool->lock, NULL);
     pthread_cond_init(&spool->changed, NULL);
     spool->wake_at = UINT64_MAX;
-    if (earlier)
-        spool->stats = *earlier;
-    spool->uploader = uploader_new(settings, error);
-    if (!spool->uploader || thread_start(&spool->thread, "upload", run, spool, error) < 0)
+    if (thread_start(&spool->thread, "upload", run, spool, error) < 0)
         return NULL;
     spool->is_running = true;
     return TAKE_PTR(spool);
 }
 
+static void wake(struct spool *spool, bool at_once)
+{
+    uint64_t phase = at_once ? 0 : spool->chance % (MIN(spool->interval / 2, MAX_SPREAD) + 1);
+    spool->wake_at = MIN(spool->wake_at, clock_monotonic() + phase);
+    pthread_cond_signal(&spool->changed);
+}
+
+void spool_configure(struct spool *spool, struct uploader *uploader, struct store *store,
+                     uint64_t interval)
+{
+    LOCK_SCOPE(&spool->lock);
+    uploader_free(spool->next_uploader);
+    spool->next_uploader = uploader;
+    if (spool->uploader && !keeps_backend(spool))
+        uploader_set_deadline(spool->uploader, 0);
+    store_ref(store);
+    for (size_t i = 0; i < spool->stores.count; i++) {
+        if (spool->stores.items[i] == store) {
+            store_free(store);
+            vec_splice(&spool->stores, i, 1, NULL, 0);
+            break;
+        }
+    }
+    vec_push(&spool->stores, store);
+    spool->interval = interval;
+    spool->is_reconfigured = true;
+    wake(spool, spool->stores.count > 1);
+}
+
+struct store *spool_find_store(struct spool *spool, const char *directory)
+{
+    LOCK_SCOPE(&spool->lock);
+    VEC_FOREACH (store, &spool->stores) {
+        if (store_is_at(*store, directory))
+            return store_ref(*store);
+    }
+    return NULL;
+}
+
 void spool_wake(struct spool *spool)
 {
     LOCK_SCOPE(&spool->lock);
-    spool->wake_at = MIN(spool->wake_at, clock_monotonic() + spool->phase);
-    pthread_cond_signal(&spool->changed);
+    wake(spool, false);
 }
 
 struct spool_stats spool_stats(struct spool *spool)
@@ -190,27 +205,44 @@ struct spool_stats spool_stats(struct spool *spool)
     return spool->stats;
 }
 
+static void ask_to_stop(struct spool *spool, uint64_t deadline)
+{
+    LOCK_SCOPE(&spool->lock);
+    if (spool->uploader && (!spool->is_reconfigured || keeps_backend(spool)))
+        uploader_set_deadline(spool->uploader, deadline);
+    if (spool->next_uploader)
+        uploader_set_deadline(spool->next_uploader, deadline);
+    spool->is_stopping = true;
+    spool->deadline = deadline;
+    pthread_cond_signal(&spool->changed);
+}
+
 void spool_stop(struct spool *spool, uint64_t deadline)
 {
     if (!spool->is_running)
         return;
-    uploader_set_deadline(spool->uploader, deadline);
-    {
-        LOCK_SCOPE(&spool->lock);
-        spool->is_stopping = true;
-        spool->deadline = deadline;
-        pthread_cond_signal(&spool->changed);
-    }
+    ask_to_stop(spool, deadline);
     pthread_join(spool->thread, NULL);
     spool->is_running = false;
+    for (size_t i = 0; i + 1 < spool->stores.count; i++) {
+        const char *directory = store_directory(spool->stores.items[i]);
+        if (store_stats(spool->stores.items[i]).waiting_files)
+            log_message("profiles still wait for upload in %s (profd upload %s/v1/waiting/* sends "
+                        "them)",
+                        directory, directory);
+    }
 }
 
 void spool_free(struct spool *spool)
 {
+    if (!spool)
+        return;
     spool_stop(spool, 0);
-    if (spool->uploader)
-        uploader_free(spool->uploader);
-    schedule_free(&spool->schedule);
-    vec_free(&spool->waiting);
+    courier_free(&spool->courier);
+    uploader_free(spool->uploader);
+    uploader_free(spool->next_uploader);
+    VEC_FOREACH (store, &spool->stores)
+        store_free(*store);
+    vec_free(&spool->stores);
     free(spool);
 }

@@ -2,8 +2,7 @@
 // here waits for the network.
 #pragma once
 
-#include "output/upload_result.h"
-#include "output/upload_settings.h"
+#include "output/uploader.h"
 
 struct store;
 struct spool;
@@ -14,11 +13,15 @@ struct spool_stats {
     uint64_t last_delivery; // wall-clock time; 0 before the first
 };
 
-// Starts the thread. The settings are copied, and the store must outlive the spool. A fresh profile
-// goes out within `interval`, at a moment that differs from host to host. To change the settings,
-// free the spool and make a new one; `earlier`, unless NULL, carries the counts over.
-struct spool *spool_new(const struct upload_settings *settings, struct store *store,
-                        uint64_t interval, const struct spool_stats *earlier, struct error *error);
+// Starts the thread, which has nothing to do until it is configured.
+struct spool *spool_new(struct error *error);
+// Takes the uploader over; NULL sends nothing. A request under way goes on, unless the backend has
+// changed. What waits in the store before this one moves here. A fresh profile goes out within
+// `interval`, at a moment that differs from host to host.
+void spool_configure(struct spool *spool, struct uploader *uploader, struct store *store,
+                     uint64_t interval);
+// A new reference to an earlier store in this directory that the spool has not let go of, or NULL.
+struct store *spool_find_store(struct spool *spool, const char *directory);
 // Tells that the store has a fresh profile.
 void spool_wake(struct spool *spool);
 // Any thread may call this.

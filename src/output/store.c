@@ -8,43 +8,31 @@
 #include "base/file.h"
 #include "base/output_file.h"
 #include "base/text.h"
+#include "output/store_folder.h"
 #include "output/store_read.h"
 #include "profile/pprof.h"
 
-#define DIRECTORY_MODE 0750
-#define FILE_MODE 0640
 // People delete and restore files too, but listing them for every profile would cost too much.
 #define RESCAN_PERIOD (10 * MINUTE)
 // A daemon that was just killed holds its lock until the kernel has torn it down.
 #define LOCK_PATIENCE SECOND
 
-static void sync_directory(const char *parent, const char *name)
+void store_sync_place(const struct store *store, enum store_place place)
 {
-    AUTO_FREE char *path = xasprintf("%s/%s", parent, name);
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd >= 0)
-        fsync(fd);
+    AUTO_FREE char *path = store_place_path(store->directory, place);
+    store_folder_sync(path);
 }
 
-static int make_directories(const char *directory, struct error *error)
+static bool is_same_file(const struct stat *a, const struct stat *b)
 {
-    AUTO_FREE char *path = xasprintf("%s/" STORE_WAITING_SUBDIRECTORY "/", directory);
-    for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
-        *slash = '\0';
-        if (mkdir(path, DIRECTORY_MODE) == 0) {
-            sync_directory(path, "..");
-        } else if (errno != EEXIST) {
-            return error_sys(error, errno, "cannot create %s", path);
-        }
-    }
-    return 0;
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
 static bool holds_lock(const struct store *store, const char *path)
 {
     struct stat held, named;
     return store->lock >= 0 && fstat(store->lock, &held) == 0 && stat(path, &named) == 0 &&
-           held.st_dev == named.st_dev && held.st_ino == named.st_ino;
+           is_same_file(&held, &named);
 }
 
 static int take_lock(struct store *store, const char *path, struct error *error)
@@ -67,32 +55,64 @@ static int take_lock(struct store *store, const char *path, struct error *error)
     return 0;
 }
 
-static void sweep_temporary_files(const struct store *store, const char *subdirectory)
+static void sweep_temporary_files(const struct store *store, enum store_place place)
 {
-    AUTO_FREE char *path = xasprintf("%s/%s", store->directory, subdirectory);
+    AUTO_FREE char *path = store_place_path(store->directory, place);
     CLEANUP(closedirp) DIR *listing = opendir(path);
-    for (const struct dirent *file; listing && (file = readdir(listing));) {
+    // profd upload --refused writes there too, under this lock.
+    if (!listing || (place == STORE_REFUSED && flock(dirfd(listing), LOCK_EX | LOCK_NB) < 0))
+        return;
+    for (const struct dirent *file; (file = readdir(listing));) {
         if (text_after(file->d_name, OUTPUT_FILE_TEMPORARY_PREFIX))
             unlinkat(dirfd(listing), file->d_name, 0);
     }
 }
 
+static int unlink_in(const struct store *store, const struct store_entry *entry,
+                     enum store_place place)
+{
+    struct store_entry placed = store_entry_in(*entry, place);
+    AUTO_FREE char *path = store_entry_path(store->directory, &placed);
+    return unlink(path) < 0 && errno != ENOENT ? -errno : 0;
+}
+
+// They are left by a crash, or by a person who deletes the backlog.
+static void sweep_rests_of_nothing(const struct store *store)
+{
+    AUTO_FREE store_entries rests = {0};
+    store_scan_place(store->directory, STORE_PARTIAL, &rests);
+    VEC_FOREACH (rest, &rests) {
+        struct store_entry whole = store_entry_in(*rest, STORE_WAITING);
+        AUTO_FREE char *path = store_entry_path(store->directory, &whole);
+        if (access(path, F_OK) < 0 && errno == ENOENT)
+            unlink_in(store, rest, STORE_PARTIAL);
+    }
+}
+
 int store_unlink(struct store *store, const struct store_entry *entry)
 {
-    AUTO_FREE char *path = store_entry_path(store->directory, entry);
-    if (unlink(path) < 0 && errno != ENOENT)
-        return -errno;
+    int result = unlink_in(store, entry, entry->place);
+    if (result < 0 || !store_is_profile(entry))
+        return result;
+    if (entry->place == STORE_WAITING)
+        unlink_in(store, entry, STORE_PARTIAL);
     u64map_remove(&store->unmergeable, entry->first);
     u64map_remove(&store->unmovable, entry->first);
     return 0;
 }
 
-void store_drop_covered(struct store *store)
+static void drop_covered(struct store *store)
 {
     AUTO_FREE store_entries covered = {0};
     store_entries_sort(&store->entries, &covered);
     VEC_FOREACH (entry, &covered)
         store->stats.merged += store_unlink(store, entry) == 0;
+}
+
+void store_drop_covered(struct store *store)
+{
+    LOCK_SCOPE(&store->mutex);
+    drop_covered(store);
 }
 
 static int rescan(struct store *store, struct error *error)
@@ -101,26 +121,46 @@ static int rescan(struct store *store, struct error *error)
     store->entries.count = 0;
     int result = store_scan(store->directory, &store->entries, error);
     store->last_scan = result < 0 ? 0 : clock_monotonic();
-    store_drop_covered(store);
+    drop_covered(store);
     VEC_FOREACH (entry, &store->entries)
         store->next_serial = MAX(store->next_serial, entry->last + 1);
     return result;
 }
 
+// Whenever their folder has changed, since profd upload --refused deletes what it has sent.
+static void rescan_refused(struct store *store)
+{
+    AUTO_FREE char *path = store_place_path(store->directory, STORE_REFUSED);
+    struct stat status;
+    uint64_t changed = stat(path, &status) < 0 ? 0 : clock_from_timespec(status.st_mtim);
+    if (changed == store->refused_changed)
+        return;
+    store->refused_changed = changed;
+    LOCK_SCOPE(&store->mutex);
+    store->refused.count = 0;
+    store_scan_place(store->directory, STORE_REFUSED, &store->refused);
+    store_entries_sort(&store->refused, NULL);
+    VEC_FOREACH (entry, &store->refused)
+        store->next_serial = MAX(store->next_serial, entry->last + 1);
+}
+
 // Also mends a store that was deleted or moved from under the daemon.
-static int prepare(struct store *store, struct error *error)
+int store_prepare(struct store *store, struct error *error)
 {
     AUTO_FREE char *lock = xasprintf("%s/" STORE_SUBDIRECTORY "/lock", store->directory);
     bool is_locked = holds_lock(store, lock);
     if (is_locked && store->last_scan && clock_monotonic() - store->last_scan < RESCAN_PERIOD)
         return 0;
-    int result = make_directories(store->directory, error);
+    int result = store_folder_make(store->directory, STORE_WAITING, error);
     if (result == 0 && !is_locked)
         result = take_lock(store, lock, error);
     if (result < 0)
         return result;
-    sweep_temporary_files(store, STORE_SUBDIRECTORY);
-    sweep_temporary_files(store, STORE_WAITING_SUBDIRECTORY);
+    for (int place = 0; place < STORE_PLACE_COUNT; place++)
+        sweep_temporary_files(store, place);
+    sweep_rests_of_nothing(store);
+    store->refused_changed = UINT64_MAX;
+    rescan_refused(store);
     return rescan(store, error);
 }
 
@@ -128,44 +168,71 @@ struct store *store_open(const char *directory, struct error *error)
 {
     CLEANUP(store_freep) struct store *store = NEW(struct store);
     *store = (struct store){.directory = xstrdup(directory),
+                            .references = 1,
+                            .changing = PTHREAD_MUTEX_INITIALIZER,
                             .lock = -1,
                             .next_serial = 1,
                             .mutex = PTHREAD_MUTEX_INITIALIZER};
-    return prepare(store, error) < 0 ? NULL : TAKE_PTR(store);
+    return store_prepare(store, error) < 0 ? NULL : TAKE_PTR(store);
+}
+
+struct store *store_ref(struct store *store)
+{
+    store->references++;
+    return store;
 }
 
 void store_free(struct store *store)
 {
+    if (!store || --store->references)
+        return;
     closep(&store->lock);
     vec_free(&store->entries);
+    vec_free(&store->refused);
+    VEC_FOREACH (file, &store->unwritten)
+        buffer_free(&file->bytes);
+    vec_free(&store->unwritten);
     u64map_free(&store->unmergeable);
     u64map_free(&store->unmovable);
     free(store->directory);
     free(store);
 }
 
-int store_write(struct store *store, struct store_entry *entry, const struct profile *profile,
+static int write_file(const struct store *store, struct store_entry *entry,
+                      const struct buffer *bytes, struct error *error)
+{
+    // Most stores never need the other folders.
+    int result =
+        store_is_profile(entry) ? 0 : store_folder_make(store->directory, entry->place, error);
+    AUTO_FREE char *path = store_entry_path(store->directory, entry);
+    return result ?: store_folder_write(path, bytes, &entry->size, error);
+}
+
+int store_write(struct store *store, const struct store_entry *entry, const struct buffer *bytes,
                 struct error *error)
 {
-    AUTO_FREE char *path = store_entry_path(store->directory, entry);
-    CLEANUP(output_file_freep) struct output_file *file = output_file_open(path, FILE_MODE, error);
-    if (!file)
-        return error && error->code ? -error->code : -EIO;
-    int fd = output_file_fd(file), result = pprof_write(profile, fd, error);
-    if (result < 0) {
-        error_wrap(error, "%s", store->directory);
+    struct store_entry written = *entry;
+    int result = write_file(store, &written, bytes, error);
+    if (result == -ENOENT)
+        store->last_scan = 0;
+    if (result < 0 || entry->place == STORE_PARTIAL)
         return result;
-    }
-    struct stat status;
-    if (fstat(fd, &status) == 0)
-        entry->size = MAX(status.st_size, status.st_blocks * S_BLKSIZE);
-    return output_file_commit(file, error);
+    LOCK_SCOPE(&store->mutex);
+    store_entries *list = store_is_profile(entry) ? &store->entries : &store->refused;
+    size_t place = COUNT_LEADING(i, list->count, list->items[i].first < entry->first);
+    vec_splice(list, place, 0, &written, 1);
+    return 0;
 }
 
 int store_add(struct store *store, enum store_kind kind, const struct profile *profile,
               bool wait_for_upload, struct error *error)
 {
-    int result = prepare(store, error);
+    AUTO_BUFFER bytes = {0};
+    pprof_encode(profile, true, &bytes);
+    LOCK_SCOPE(&store->changing);
+    // A new listing may raise the serial number. If it fails, so will the flush.
+    store_prepare(store, NULL);
+    rescan_refused(store);
     // Both ends are rounded the same way, so that profiles that meet have names that meet.
     uint64_t start = MAX(profile->time_nanos, 0), end = start + MAX(profile->duration_nanos, 0);
     struct store_entry entry = {.kind = kind,
@@ -173,21 +240,17 @@ int store_add(struct store *store, enum store_kind kind, const struct profile *p
                                 .duration = (end / MILLISECOND - start / MILLISECOND) * MILLISECOND,
                                 .first = store->next_serial,
                                 .last = store->next_serial,
-                                .waiting = wait_for_upload};
-    if (result == 0)
-        result = store_write(store, &entry, profile, error);
-
-    LOCK_SCOPE(&store->mutex);
-    if (result < 0) {
-        store->stats.write_failures++;
-        if (result == -ENOENT)
-            store->last_scan = 0;
-        return result;
-    }
+                                .place = wait_for_upload ? STORE_WAITING : STORE_SETTLED};
     store->next_serial++;
-    store->stats.written++;
-    vec_push(&store->entries, entry);
-    return 0;
+    store_queue(store, entry, &bytes);
+    int result = store_flush(store, error);
+    if (result == 0) {
+        store_retry_settling(store);
+    } else {
+        LOCK_SCOPE(&store->mutex);
+        store->stats.write_failures++;
+    }
+    return result;
 }
 
 const char *store_directory(const struct store *store)
@@ -195,65 +258,40 @@ const char *store_directory(const struct store *store)
     return store->directory;
 }
 
-static bool waits(const struct store *store, const struct store_entry *entry)
+bool store_is_at(const struct store *store, const char *directory)
 {
-    return entry->waiting && !u64map_get(&store->unmovable, entry->first);
+    struct stat ours, theirs;
+    return text_equal(store->directory, directory) ||
+           (stat(store->directory, &ours) == 0 && stat(directory, &theirs) == 0 &&
+            is_same_file(&ours, &theirs));
+}
+
+static void count_if_waiting(const struct store *store, const struct store_entry *entry,
+                             struct store_stats *stats)
+{
+    if (!store_waits(store, entry))
+        return;
+    stats->waiting_bytes += entry->size;
+    if (!stats->waiting_files++)
+        stats->oldest_waiting = entry->start;
 }
 
 struct store_stats store_stats(struct store *store)
 {
     LOCK_SCOPE(&store->mutex);
     struct store_stats stats = store->stats;
+    stats.files = store->entries.count;
     VEC_FOREACH (entry, &store->entries) {
-        stats.files++;
         stats.bytes += entry->size;
-        if (!waits(store, entry))
-            continue;
-        stats.waiting_bytes += entry->size;
-        if (!stats.waiting_files++)
-            stats.oldest_waiting = entry->start;
+        stats.newest_end = entry->start + entry->duration;
+        count_if_waiting(store, entry, &stats);
+    }
+    stats.refused_files = store->refused.count;
+    VEC_FOREACH (entry, &store->refused)
+        stats.bytes += entry->size;
+    VEC_FOREACH (file, &store->unwritten) {
+        stats.unwritten_files += store_is_profile(&file->entry);
+        count_if_waiting(store, &file->entry, &stats);
     }
     return stats;
-}
-
-void store_list_waiting(struct store *store, store_entries *out)
-{
-    LOCK_SCOPE(&store->mutex);
-    out->count = 0;
-    VEC_FOREACH (entry, &store->entries) {
-        if (waits(store, entry))
-            vec_push(out, *entry);
-    }
-}
-
-static int move_out_of_waiting(struct store *store, uint64_t serial, struct error *error)
-{
-    LOCK_SCOPE(&store->mutex);
-    for (size_t i = store->entries.count; i-- > 0;) {
-        struct store_entry *entry = &store->entries.items[i], settled = *entry;
-        if (entry->first != serial || !entry->waiting)
-            continue;
-        settled.waiting = false;
-        AUTO_FREE char *from = store_entry_path(store->directory, entry);
-        AUTO_FREE char *to = store_entry_path(store->directory, &settled);
-        if (rename(from, to) == 0) {
-            *entry = settled;
-        } else if (errno == ENOENT) {
-            vec_splice(&store->entries, i, 1, NULL, 0);
-        } else {
-            int result = error_sys(error, errno, "cannot move %s", from);
-            u64map_put(&store->unmovable, serial, store);
-            return result;
-        }
-        break;
-    }
-    return 0;
-}
-
-int store_settle(struct store *store, const struct store_entry *entry, struct error *error)
-{
-    int result = move_out_of_waiting(store, entry->first, error);
-    if (result == 0)
-        sync_directory(store->directory, STORE_SUBDIRECTORY);
-    return result;
 }

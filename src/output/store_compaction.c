@@ -22,13 +22,14 @@ static const struct step {
 
 static bool can_merge(const struct store *store, const struct store_entry *entry, bool uploading)
 {
-    return !(entry->waiting && uploading) &&
+    return !(entry->place == STORE_WAITING && uploading) &&
            entry->size * DECODED_SIZE_FACTOR <= MAX_MERGE_MEMORY / 2 &&
            !u64map_get(&store->unmergeable, entry->first);
 }
 
-static const struct step *step_due(const struct store_entry *entry, uint64_t now)
+static const struct step *step_due(const struct store_entry *entry, uint64_t age)
 {
+    uint64_t now = entry->start + entry->duration + age;
     for (const struct step *step = steps; step < steps + ARRAY_SIZE(steps); step++) {
         uint64_t end = (entry->start / step->length + 1) * step->length;
         if (entry->step < step->length && now >= end + step->age)
@@ -42,11 +43,13 @@ static const struct step *step_due(const struct store_entry *entry, uint64_t now
 static const struct step *find_parts(struct store *store, uint64_t now, bool uploading,
                                      store_entries *parts)
 {
-    LOCK_SCOPE(&store->mutex);
+    LOCK_SCOPE(&store->changing);
     const struct step *step = NULL;
+    struct store_ages ages = store_ages_of(store, now);
     VEC_FOREACH (entry, &store->entries) {
         if (!step) {
-            step = can_merge(store, entry, uploading) ? step_due(entry, now) : NULL;
+            uint64_t age = store_age(&ages, entry);
+            step = can_merge(store, entry, uploading) ? step_due(entry, age) : NULL;
             if (step)
                 vec_push(parts, *entry);
         } else if (entry->kind == parts->items[0].kind) {
@@ -103,7 +106,7 @@ int store_compact(struct store *store, uint64_t now, bool uploading, store_inter
         if (count && merger_memory(merger) + part->size * DECODED_SIZE_FACTOR > MAX_MERGE_MEMORY)
             break;
         if (!add_part(store, merger, part)) {
-            LOCK_SCOPE(&store->mutex);
+            LOCK_SCOPE(&store->changing);
             u64map_put(&store->unmergeable, part->first, store);
             break;
         }
@@ -113,11 +116,12 @@ int store_compact(struct store *store, uint64_t now, bool uploading, store_inter
 
     CLEANUP(profile_freep) struct profile *profile = merger_finish(merger);
     struct store_entry whole = entry_covering(parts.items, count, step->length);
-    int result = store_write(store, &whole, profile, error);
+    AUTO_BUFFER bytes = {0};
+    pprof_encode(profile, true, &bytes);
+    LOCK_SCOPE(&store->changing);
+    int result = store_prepare(store, error) ?: store_write(store, &whole, &bytes, error);
     if (result < 0)
         return result;
-    LOCK_SCOPE(&store->mutex);
-    vec_push(&store->entries, whole);
     store_drop_covered(store);
     return 1;
 }

@@ -22,11 +22,22 @@ static char *format_name(const struct store_entry *entry)
                      entry->step ? format_duration(entry->step).text : "raw");
 }
 
+char *store_place_path(const char *directory, enum store_place place)
+{
+    static const char *const folders[STORE_PLACE_COUNT] = {
+        [STORE_SETTLED] = "",
+        [STORE_WAITING] = "/waiting",
+        [STORE_PARTIAL] = "/partial",
+        [STORE_REFUSED] = "/refused",
+    };
+    return xasprintf("%s/" STORE_SUBDIRECTORY "%s", directory, folders[place]);
+}
+
 char *store_entry_path(const char *directory, const struct store_entry *entry)
 {
     AUTO_FREE char *name = format_name(entry);
-    return xasprintf("%s/%s/%s", directory,
-                     entry->waiting ? STORE_WAITING_SUBDIRECTORY : STORE_SUBDIRECTORY, name);
+    AUTO_FREE char *folder = store_place_path(directory, entry->place);
+    return xasprintf("%s/%s", folder, name);
 }
 
 bool store_entry_parse(const char *name, struct store_entry *entry)
@@ -71,7 +82,7 @@ static int compare_entries(const void *left, const void *right)
         return COMPARE(b->last, a->last);
     if (a->step != b->step)
         return COMPARE(b->step, a->step);
-    return a->start != b->start ? COMPARE(a->start, b->start) : COMPARE(a->waiting, b->waiting);
+    return a->start != b->start ? COMPARE(a->start, b->start) : COMPARE(a->place, b->place);
 }
 
 void store_entries_sort(store_entries *entries, store_entries *covered)

@@ -1,28 +1,82 @@
-// What store.c shares with store_retention.c and store_compaction.c.
+// What the store's files share. The caller of each function here holds `changing`.
 #pragma once
 
 #include "base/thread.h"
 #include "base/u64map.h"
 #include "output/store.h"
 
+struct unwritten_file {
+    struct store_entry entry;
+    struct buffer bytes;
+};
+
 struct store {
     char *directory;
+    _Atomic unsigned references;
+
+    // Held for each change, so that the lists and the disk agree. It comes before `mutex`.
+    pthread_mutex_t changing;
     int lock;
     uint64_t next_serial;
     uint64_t last_scan;        // monotonic
+    uint64_t refused_changed;  // the time of their folder when they were listed
     struct u64map unmergeable; // a set of `first` serial numbers
 
-    // Held across a rename or an unlink, so that the list and the disk agree, but never a sync.
+    // These change under both mutexes, and can be read under either. This one never spans a sync.
     pthread_mutex_t mutex;
-    store_entries entries;   // in the order of writing
+    store_entries entries, refused;       // in the order of writing
+    VEC(struct unwritten_file) unwritten; // the same; its profiles are newer than all in `entries`
     struct u64map unmovable; // a set of serial numbers that are settled, but still in waiting/
     struct store_stats stats;
 };
 
-// Writes and syncs the file, and fills in its size.
-int store_write(struct store *store, struct store_entry *entry, const struct profile *profile,
+// ---- store.c ----
+
+// Makes the folders, takes the lock and lists the files, as far as that is due.
+int store_prepare(struct store *store, struct error *error);
+// Writes and syncs the file, and adds it to its list.
+int store_write(struct store *store, const struct store_entry *entry, const struct buffer *bytes,
                 struct error *error);
-// Deletes the file. The caller holds the mutex.
+// Deletes the file, and leaves its list to the caller, who holds `mutex` too.
 int store_unlink(struct store *store, const struct store_entry *entry);
-// Deletes the files that a merged one covers. The caller holds the mutex.
+// Deletes the files that a merged one covers.
 void store_drop_covered(struct store *store);
+void store_sync_place(const struct store *store, enum store_place place);
+
+static inline bool store_is_profile(const struct store_entry *entry)
+{
+    return entry->place == STORE_SETTLED || entry->place == STORE_WAITING;
+}
+
+static inline bool store_waits(const struct store *store, const struct store_entry *entry)
+{
+    return entry->place == STORE_WAITING && !u64map_get(&store->unmovable, entry->first);
+}
+
+// ---- store_unwritten.c ----
+
+// Copies the bytes, in place of any that wait for the same name.
+void store_queue(struct store *store, struct store_entry entry, const struct buffer *bytes);
+// Writes what is queued. The error is that of the oldest profile which is still only in memory.
+int store_flush(struct store *store, struct error *error);
+struct unwritten_file *store_find_unwritten(struct store *store, uint64_t serial,
+                                            enum store_place place);
+// Accepts NULL.
+void store_drop_unwritten(struct store *store, struct unwritten_file *file);
+
+// ---- store_backlog.c ----
+
+// Moves the profiles out of waiting/ that could not be moved when they were settled.
+void store_retry_settling(struct store *store);
+
+// ---- store_retention.c ----
+
+// A profile is as old as both the clock and the time recorded since then say. So no jump of the
+// clock makes it older, and neither does a time in which no daemon ran.
+struct store_ages {
+    uint64_t now, recorded_since;
+    const struct store_entry *next, *end;
+};
+struct store_ages store_ages_of(const struct store *store, uint64_t now);
+// Ask in the order of writing, and before the list changes.
+uint64_t store_age(struct store_ages *ages, const struct store_entry *entry);

@@ -16,13 +16,12 @@
 #define GRAZED_PART 5
 #define MAX_GRAZED_TIME MINUTE
 
-static int scan_one(const char *directory, bool waiting, store_entries *out)
+int store_scan_place(const char *directory, enum store_place place, store_entries *out)
 {
-    AUTO_FREE char *path =
-        xasprintf("%s/%s", directory, waiting ? STORE_WAITING_SUBDIRECTORY : STORE_SUBDIRECTORY);
+    AUTO_FREE char *path = store_place_path(directory, place);
     CLEANUP(closedirp) DIR *listing = opendir(path);
     if (!listing)
-        return waiting && errno == ENOENT ? 0 : -errno;
+        return place != STORE_SETTLED && errno == ENOENT ? 0 : -errno;
     for (const struct dirent *file; (file = readdir(listing));) {
         struct store_entry entry;
         struct stat status;
@@ -31,7 +30,7 @@ static int scan_one(const char *directory, bool waiting, store_entries *out)
             !S_ISREG(status.st_mode))
             continue;
         entry.size = MAX(status.st_size, status.st_blocks * S_BLKSIZE);
-        entry.waiting = waiting;
+        entry.place = place;
         vec_push(out, entry);
     }
     return 0;
@@ -40,9 +39,9 @@ static int scan_one(const char *directory, bool waiting, store_entries *out)
 int store_scan(const char *directory, store_entries *out, struct error *error)
 {
     // Files only ever move out of waiting/, so in this order none is missed.
-    int result = scan_one(directory, true, out);
+    int result = store_scan_place(directory, STORE_WAITING, out);
     if (result == 0)
-        result = scan_one(directory, false, out);
+        result = store_scan_place(directory, STORE_SETTLED, out);
     if (result == -ENOENT || result == -ENOTDIR)
         return error_set(
             error, ENOENT,
@@ -86,7 +85,8 @@ int store_list(const char *directory, struct store_query query, store_entries *o
             return result;
     }
     store_entries_sort(out, NULL);
-    query.until = query.until ?: UINT64_MAX;
+    // "The last hour" must not take in what was written while the clock was ahead.
+    query.until = query.until ?: query.since ? MAX(clock_realtime(), query.since) : UINT64_MAX;
     bool any_overlaps_well = false;
     VEC_FOREACH (entry, out)
         any_overlaps_well |= overlaps_well(entry, query);
@@ -123,10 +123,8 @@ static int hold(const char *directory, struct store_entry entry, held_files *fil
 {
     AUTO_FREE char *path = store_entry_path(directory, &entry);
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
-    if (fd < 0 && errno == ENOENT && entry.waiting) {
-        entry.waiting = false;
-        return hold(directory, entry, files, error);
-    }
+    if (fd < 0 && errno == ENOENT && entry.place == STORE_WAITING)
+        return hold(directory, store_entry_in(entry, STORE_SETTLED), files, error);
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0)
         return error_sys(error, errno, "cannot read %s", path);

@@ -12,7 +12,7 @@
 struct store_query {
     enum store_kind kind;
     uint64_t since;
-    uint64_t until; // 0 for no end
+    uint64_t until; // 0 for the present; without `since` either, for no end
 };
 
 // Fills an empty vector, oldest first. -ENOENT if the directory holds no store. A listed file may
@@ -29,5 +29,7 @@ typedef int store_visitor(const struct profile *profile, const struct store_entr
 int store_read(const char *directory, struct store_query query, store_visitor *visit, void *context,
                struct error *error);
 
-// Appends every file that has a profile's name, covered ones too.
+// Appends every profile, covered ones too.
 int store_scan(const char *directory, store_entries *out, struct error *error);
+// Appends every file in one folder that has a profile's name. Gives 0 or a negative errno.
+int store_scan_place(const char *directory, enum store_place place, store_entries *out);

@@ -2,49 +2,148 @@
 
 #include <sys/statvfs.h>
 
-static uint64_t bytes_over_size(const struct store *store, uint64_t max_size)
+// A history below this part of min-free is worth more than the space that it takes.
+#define SMALL_HISTORY_PART 4
+
+struct store_ages store_ages_of(const struct store *store, uint64_t now)
 {
-    uint64_t size = 0;
-    VEC_FOREACH (entry, &store->entries)
-        size += entry->size;
-    return size - MIN(size, max_size);
+    struct store_ages ages = {.now = now};
+    // Every interval has a CPU profile, so those measure the time.
+    VEC_FOREACH (entry, &store->entries) {
+        ages.recorded_since += entry->kind == STORE_CPU ? entry->duration : 0;
+        ages.next = store->entries.items;
+        ages.end = entry + 1;
+    }
+    return ages;
 }
 
-static uint64_t bytes_lacking(const struct store *store, uint64_t min_free)
+uint64_t store_age(struct store_ages *ages, const struct store_entry *entry)
+{
+    for (; ages->next != ages->end && ages->next->first <= entry->last; ages->next++) {
+        if (ages->next->kind != STORE_CPU)
+            continue;
+        if (ages->next->last > entry->last)
+            break;
+        ages->recorded_since -= ages->next->duration;
+    }
+    // Of a profile that is dated in the future, the clock knows nothing.
+    uint64_t end = entry->start + entry->duration;
+    return ages->now < end ? ages->recorded_since : MIN(ages->recorded_since, ages->now - end);
+}
+
+static uint64_t size_of(const store_entries *list)
+{
+    uint64_t size = 0;
+    VEC_FOREACH (entry, list)
+        size += entry->size;
+    return size;
+}
+
+static uint64_t free_space(const struct store *store)
 {
     // A file system without a size, such as ramfs, reports no blocks at all.
     struct statvfs disk;
     if (statvfs(store->directory, &disk) < 0 || !disk.f_blocks)
-        return 0;
-    return min_free - MIN(min_free, (uint64_t)disk.f_bavail * disk.f_frsize);
+        return UINT64_MAX;
+    return (uint64_t)disk.f_bavail * disk.f_frsize;
 }
 
-enum store_shortage store_prune(struct store *store, struct store_limits limits, uint64_t now)
+// If min-free is out of reach, the store only keeps from being larger than what is still free.
+static uint64_t bytes_to_give_up(uint64_t size, uint64_t free, uint64_t min_free)
 {
-    LOCK_SCOPE(&store->mutex);
-    uint64_t over = bytes_over_size(store, limits.max_size);
-    uint64_t lacking = bytes_lacking(store, limits.min_free);
-    uint64_t excess = MAX(over, lacking), newest[STORE_KIND_COUNT] = {0};
-    enum store_shortage shortage = STORE_HAS_ROOM;
-    VEC_FOREACH (entry, &store->entries)
-        newest[entry->kind] = entry->first;
+    uint64_t spare = size - MIN(size, min_free / SMALL_HISTORY_PART);
+    uint64_t lacking = min_free - MIN(min_free, free);
+    return lacking <= spare ? lacking : MIN(spare, (size - MIN(size, free)) / 2);
+}
 
-    // The order is that of writing, so a file dated in the future still goes in its turn.
-    size_t kept = 0;
-    VEC_FOREACH (entry, &store->entries) {
-        uint64_t end = entry->start + entry->duration;
-        bool is_too_old = now > end && now - end > limits.max_age;
-        bool must_go = is_too_old || (excess && entry->first != newest[entry->kind]);
-        if (must_go && store_unlink(store, entry) == 0) {
-            excess -= MIN(excess, entry->size);
-            if (!is_too_old)
-                shortage = over >= lacking ? STORE_AT_MAX_SIZE : STORE_AT_MIN_FREE;
-            store->stats.expired++;
-            store->stats.expired_waiting += entry->waiting;
-        } else {
-            store->entries.items[kept++] = *entry;
-        }
+struct candidate {
+    struct store_entry *entry;
+    bool is_too_old, waits;
+};
+typedef VEC(struct candidate) candidates;
+
+// The order of writing, not the clock's, so that a file dated in the future goes in its turn.
+static int compare_candidates(const void *left, const void *right)
+{
+    const struct candidate *a = left, *b = right;
+    if (a->is_too_old != b->is_too_old)
+        return COMPARE(b->is_too_old, a->is_too_old);
+    if (a->waits != b->waits)
+        return COMPARE(a->waits, b->waits);
+    return COMPARE(a->entry->first, b->entry->first);
+}
+
+struct pruning {
+    uint64_t now, max_age, excess;
+    bool uploading;
+    uint64_t newest[STORE_KIND_COUNT]; // no limit of size takes these
+};
+
+static void add_candidates(const struct store *store, store_entries *list,
+                           const struct pruning *pruning, candidates *out)
+{
+    struct store_ages ages = store_ages_of(store, pruning->now);
+    VEC_FOREACH (entry, list) {
+        bool is_too_old = store_age(&ages, entry) > pruning->max_age;
+        if (is_too_old || (pruning->excess && entry->first != pruning->newest[entry->kind]))
+            vec_push(out, {.entry = entry,
+                           .is_too_old = is_too_old,
+                           .waits = pruning->uploading && store_waits(store, entry)});
     }
-    store->entries.count = kept;
-    return shortage;
+}
+
+#define DELETED STORE_PLACE_COUNT
+
+static void drop_deleted(store_entries *list)
+{
+    size_t kept = 0;
+    VEC_FOREACH (entry, list) {
+        if (entry->place != DELETED)
+            list->items[kept++] = *entry;
+    }
+    list->count = kept;
+}
+
+// True if a file went before its time.
+static bool delete_files(struct store *store, struct pruning pruning)
+{
+    VEC_FOREACH (entry, &store->entries)
+        pruning.newest[entry->kind] = entry->first;
+    AUTO_FREE candidates order = {0};
+    add_candidates(store, &store->entries, &pruning, &order);
+    add_candidates(store, &store->refused, &pruning, &order);
+    vec_sort(&order, compare_candidates);
+
+    LOCK_SCOPE(&store->mutex);
+    bool has_shortened = false;
+    VEC_FOREACH (candidate, &order) {
+        struct store_entry *entry = candidate->entry;
+        bool was_unsent = store_waits(store, entry) || entry->place == STORE_REFUSED;
+        if ((!candidate->is_too_old && !pruning.excess) || store_unlink(store, entry) < 0)
+            continue;
+        pruning.excess -= MIN(pruning.excess, entry->size);
+        has_shortened |= !candidate->is_too_old;
+        store->stats.expired += store_is_profile(entry);
+        store->stats.expired_waiting += was_unsent;
+        entry->place = DELETED;
+    }
+    drop_deleted(&store->entries);
+    drop_deleted(&store->refused);
+    return has_shortened;
+}
+
+enum store_shortage store_prune(struct store *store, struct store_limits limits, uint64_t now,
+                                bool uploading)
+{
+    LOCK_SCOPE(&store->changing);
+    uint64_t size = size_of(&store->entries) + size_of(&store->refused), free = free_space(store);
+    uint64_t over = size - MIN(size, limits.max_size);
+    uint64_t for_disk = bytes_to_give_up(size, free, limits.min_free);
+    struct pruning pruning = {.now = now,
+                              .max_age = limits.max_age,
+                              .excess = MAX(over, for_disk),
+                              .uploading = uploading};
+    if (delete_files(store, pruning))
+        return over >= for_disk ? STORE_AT_MAX_SIZE : STORE_AT_MIN_FREE;
+    return free < limits.min_free ? STORE_UNDER_MIN_FREE : STORE_HAS_ROOM;
 }

@@ -3,7 +3,7 @@
 
 enum upload_result {
     UPLOAD_DELIVERED,
-    UPLOAD_REFUSED, // for good: it leaves the backlog, and stays on disk
+    UPLOAD_REFUSED, // the backend objects to this profile, or for now to all
     UPLOAD_DENIED,  // the credentials or the URL are wrong; it stays in the backlog
     UPLOAD_FAILED,  // the network or the backend is in trouble; it stays in the backlog
     UPLOAD_RESULT_COUNT,

@@ -13,6 +13,12 @@
 // How much a person is kept waiting.
 #define DELIVER_MAX_FAILURES 3
 #define DELIVER_MAX_DELAY (30 * SECOND)
+// No backend has so low a limit, so one that calls this too large says it of everything.
+#define MIN_PIECE_BYTES KIB
+// After so many, the backend is taken to refuse the other pieces too.
+#define MAX_REFUSALS_IN_A_ROW 8
+// A profile this long may have begun too long ago for Pyroscope on the day that it ended.
+#define LONG_PROFILE (10 * MINUTE)
 
 static const struct protocol *const PROTOCOLS[] = {
     [UPLOAD_PYROSCOPE] = &PYROSCOPE_PROTOCOL,
@@ -43,6 +49,8 @@ struct uploader *uploader_new(const struct upload_settings *settings, struct err
 
 void uploader_free(struct uploader *uploader)
 {
+    if (!uploader)
+        return;
     if (uploader->http)
         http_free(uploader->http);
     upload_settings_free(&uploader->settings);
@@ -60,27 +68,38 @@ void uploader_set_deadline(struct uploader *uploader, uint64_t deadline)
     http_set_deadline(uploader->http, deadline);
 }
 
-// True if the answer is final, so that the next batch may go.
-static bool post(struct uploader *uploader, const struct buffer *body,
-                 struct upload_progress *progress, struct upload_attempt *attempt)
+bool uploader_has_same_backend(const struct uploader *a, const struct uploader *b)
+{
+    return a->protocol == b->protocol && text_equal(a->shown_url, b->shown_url);
+}
+
+static struct verdict post(struct uploader *uploader, const struct buffer *body,
+                           struct upload_attempt *attempt, struct error *error)
 {
     CLEANUP(http_response_free) struct http_response response = {0};
-    int result = http_post(uploader->http, body->data, body->size, &response, &attempt->error);
+    int result = http_post(uploader->http, body->data, body->size, &response, error);
     attempt->requests++;
-    if (result < 0) {
-        attempt->result = result == -EACCES ? UPLOAD_DENIED : UPLOAD_FAILED;
-        return false;
-    }
+    if (result < 0)
+        return (struct verdict){.result = result == -EACCES ? UPLOAD_DENIED : UPLOAD_FAILED};
     attempt->sent_bytes += body->size;
-    attempt->result = verdict_of(uploader->protocol, uploader->http, &response, &attempt->error);
-    if (attempt->result != UPLOAD_DELIVERED && attempt->result != UPLOAD_REFUSED) {
+    struct verdict verdict = verdict_of(uploader->protocol, uploader->http, &response, error);
+    if (verdict.result == UPLOAD_DELIVERED)
+        attempt->accepted++;
+    else
         attempt->retry_after = response.retry_after;
-        return false;
-    }
-    attempt->has_advanced = true;
-    progress->batches_done++;
-    progress->is_partly_refused |= attempt->result == UPLOAD_REFUSED;
-    return true;
+    return verdict;
+}
+
+static void note_trouble(struct upload_attempt *attempt, struct verdict verdict,
+                         const struct error *error)
+{
+    // What is left cannot be tried again without the part that must not be.
+    if (attempt->is_final)
+        return;
+    attempt->result = verdict.result;
+    attempt->is_final = verdict.is_final;
+    attempt->discourages_retry = verdict.discourages_retry;
+    attempt->error = *error;
 }
 
 static void prepare(const struct uploader *uploader, struct profile *profile)
@@ -103,58 +122,112 @@ static void prepare(const struct uploader *uploader, struct profile *profile)
     }
 }
 
-static void post_batches(struct uploader *uploader, const struct buffer *pprof,
-                         struct upload_progress *progress, struct upload_attempt *attempt)
+static struct verdict post_piece(struct uploader *uploader, const struct split *split,
+                                 struct piece piece, struct upload_attempt *attempt,
+                                 struct error *error)
 {
-    CLEANUP(profile_freep)
-    struct profile *profile = pprof_decode(pprof->data, pprof->size, &attempt->error);
-    if (!profile) {
-        attempt->result = UPLOAD_REFUSED;
-        return;
-    }
-    prepare(uploader, profile);
-    struct split_limits limits = {PROTOCOL_MAX_SAMPLES, PROTOCOL_MAX_BYTES};
-    CLEANUP(split_free) struct split split = split_plan(profile, limits);
-    while (progress->batches_done < split.batch_count) {
-        AUTO_BUFFER body = {0};
-        struct profile *batch = split_batch(&split, progress->batches_done);
-        uploader->protocol->encode(batch, &body);
-        profile_free(batch);
-        if (!post(uploader, &body, progress, attempt))
+    AUTO_BUFFER body = {0};
+    struct profile *copy = split_copy(split, piece);
+    if (uploader->protocol->encode)
+        uploader->protocol->encode(copy, &body);
+    else
+        pprof_encode(copy, true, &body);
+    profile_free(copy);
+    return post(uploader, &body, attempt, error);
+}
+
+// Pyroscope judges a profile by its start, and shows all of it at that one moment.
+static bool move_to_its_end(struct profile *profile)
+{
+    int64_t now = (int64_t)clock_realtime();
+    if (profile->duration_nanos < (int64_t)LONG_PROFILE || profile->time_nanos <= 0 ||
+        profile->duration_nanos > now - profile->time_nanos)
+        return false;
+    profile->time_nanos += profile->duration_nanos;
+    return true;
+}
+
+static void post_pieces(struct uploader *uploader, struct profile *profile, struct split *split,
+                        struct split_limits first_limits, bool is_last_try,
+                        struct upload_attempt *attempt)
+{
+    struct split_limits limits = first_limits;
+    bool has_moved = false;
+    for (size_t next = 0, refusals = 0;
+         next < profile_sample_count(profile) && refusals < MAX_REFUSALS_IN_A_ROW;) {
+        struct error error;
+        struct piece piece = split_cut(split, next, limits);
+        struct verdict verdict = post_piece(uploader, split, piece, attempt, &error);
+        if (verdict.is_too_large && piece.end - piece.first > 1 && piece.bytes > MIN_PIECE_BYTES) {
+            limits.max_bytes = piece.bytes / 2;
+            continue;
+        }
+        if (verdict.is_out_of_time && !has_moved && (has_moved = move_to_its_end(profile)))
+            continue;
+        next = piece.end;
+        if (verdict.result == UPLOAD_DELIVERED) {
+            split_note_sent(split, piece);
+            refusals = 0;
+            continue;
+        }
+        note_trouble(attempt, verdict, &error);
+        if (verdict.result != UPLOAD_REFUSED || !(is_last_try || attempt->is_final))
             return;
+        refusals++;
+        // One huge sample says nothing of the others.
+        limits = first_limits;
     }
 }
 
-struct upload_attempt uploader_send(struct uploader *uploader, const struct buffer *pprof,
-                                    struct upload_progress *progress)
+struct upload_attempt uploader_send(struct uploader *uploader, struct buffer *pprof,
+                                    bool is_last_try)
 {
     struct upload_attempt attempt = {.result = UPLOAD_DELIVERED};
-    if (uploader->protocol->encode)
-        post_batches(uploader, pprof, progress, &attempt);
-    else
-        post(uploader, pprof, progress, &attempt);
-    if (attempt.result == UPLOAD_DELIVERED && progress->is_partly_refused) {
-        attempt.result = UPLOAD_REFUSED;
-        if (!attempt.error.code)
-            error_set(&attempt.error, EPROTO, "the server refused a part of the profile");
+    struct error error;
+    CLEANUP(profile_freep) struct profile *profile = pprof_decode(pprof->data, pprof->size, &error);
+    if (!profile) {
+        note_trouble(&attempt, (struct verdict){.result = UPLOAD_REFUSED, .is_final = true},
+                     &error);
+        return attempt;
+    }
+    if (uploader->protocol->encode) {
+        prepare(uploader, profile);
+    } else {
+        struct verdict verdict = post(uploader, pprof, &attempt, &error);
+        if (verdict.result == UPLOAD_DELIVERED)
+            return attempt;
+        if (!verdict.is_too_large || profile_sample_count(profile) < 2) {
+            note_trouble(&attempt, verdict, &error);
+            return attempt;
+        }
+    }
+
+    CLEANUP(split_freep) struct split *split = split_new(profile);
+    struct split_limits limits = {PROTOCOL_MAX_SAMPLES, PROTOCOL_MAX_BYTES};
+    if (!uploader->protocol->encode)
+        limits.max_bytes = split_cut(split, 0, (struct split_limits){SIZE_MAX, SIZE_MAX}).bytes / 2;
+    post_pieces(uploader, profile, split, limits, is_last_try, &attempt);
+    if (attempt.accepted && attempt.result != UPLOAD_DELIVERED) {
+        CLEANUP(profile_freep) struct profile *rest = split_rest(split);
+        buffer_truncate(pprof, 0);
+        pprof_encode(rest, true, pprof);
     }
     return attempt;
 }
 
-int uploader_deliver(struct uploader *uploader, const struct buffer *pprof, struct error *error)
+int uploader_deliver(struct uploader *uploader, struct buffer *pprof, struct error *error)
 {
-    struct upload_progress progress = {0};
     for (unsigned failures = 0;;) {
-        struct upload_attempt attempt = uploader_send(uploader, pprof, &progress);
+        struct upload_attempt attempt = uploader_send(uploader, pprof, true);
         if (attempt.result == UPLOAD_DELIVERED)
-            return progress.batches_done > 0;
-        failures = attempt.has_advanced ? 1 : failures + 1;
+            return attempt.accepted > 0;
+        failures = attempt.accepted ? 1 : failures + 1;
         uint64_t delay =
             retry_delay(failures, DELIVER_MAX_DELAY, attempt.retry_after, random_u64());
         if (attempt.result != UPLOAD_FAILED || failures == DELIVER_MAX_FAILURES ||
             delay > DELIVER_MAX_DELAY)
-            return error_set(error, attempt.error.code, "cannot upload to %s: %s",
-                             uploader->shown_url, attempt.error.text);
+            return error_set(error, attempt.result == UPLOAD_REFUSED ? EBADMSG : attempt.error.code,
+                             "cannot upload to %s: %s", uploader->shown_url, attempt.error.text);
         log_message("%s; trying again in %s", attempt.error.text,
                     format_rough_duration(delay).text);
         struct timespec pause = clock_to_timespec(delay);

@@ -8,17 +8,12 @@
 
 struct uploader;
 
-// How far one profile has come. Zero it before the first attempt and keep it for the next, which
-// then sends only what is left.
-struct upload_progress {
-    size_t batches_done;
-    bool is_partly_refused;
-};
-
 struct upload_attempt {
     enum upload_result result;
-    bool has_advanced;    // some request had its final answer; never so for an empty profile
-    uint64_t retry_after; // what the server asked for, or 0
+    uint64_t accepted;      // requests that the backend took; 0 for an empty profile
+    bool is_final;          // a refusal that must not or cannot be overcome by trying again
+    bool discourages_retry; // the protocol says not to try again after such an answer
+    uint64_t retry_after;   // what the server asked for, or 0
     uint64_t requests, sent_bytes;
     struct error error; // unless it was delivered; it holds no secret
 };
@@ -29,12 +24,16 @@ void uploader_free(struct uploader *uploader);
 DEFINE_CLEANUP(struct uploader *, uploader_free)
 // Without its secrets.
 const char *uploader_url(const struct uploader *uploader);
+// Whether both send to one URL in one protocol.
+bool uploader_has_same_backend(const struct uploader *a, const struct uploader *b);
 
-// Makes one attempt to deliver a gzipped pprof file.
-struct upload_attempt uploader_send(struct uploader *uploader, const struct buffer *pprof,
-                                    struct upload_progress *progress);
+// Makes one attempt to deliver a gzipped pprof file. If the backend takes only a part, `pprof`
+// becomes the rest. Only on the last try does it go on past a part that is refused.
+struct upload_attempt uploader_send(struct uploader *uploader, struct buffer *pprof,
+                                    bool is_last_try);
 // For a person who waits: retries for a few seconds while the backend is in trouble. 1 if the
-// profile was delivered, 0 if it is empty and needed no request, or an error.
-int uploader_deliver(struct uploader *uploader, const struct buffer *pprof, struct error *error);
+// profile was delivered, 0 if it is empty and needed no request, -EBADMSG if the backend objects to
+// it, or another error. `pprof` is as above.
+int uploader_deliver(struct uploader *uploader, struct buffer *pprof, struct error *error);
 // Any thread may call this. Attempts fail from this monotonic time on, the one under way too.
 void uploader_set_deadline(struct uploader *uploader, uint64_t deadline);

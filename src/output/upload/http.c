@@ -36,6 +36,7 @@ void http_response_free(struct http_response *response)
 {
     buffer_free(&response->headers);
     buffer_free(&response->body);
+    free(response->media_type);
     free(response->location);
     *response = (struct http_response){0};
 }
@@ -183,7 +184,7 @@ static void read_response(struct http *http, struct http_response *response)
     http->curl.easy_getinfo(http->easy, CURLINFO_CONTENT_TYPE, &type);
     http->curl.easy_getinfo(http->easy, CURLINFO_REDIRECT_URL, &location);
     response->retry_after = MIN(MAX(seconds, 0), INT32_MAX) * SECOND;
-    response->is_web_page = type && strcasestr(type, "text/html") && response->body.size;
+    response->media_type = text_is_empty(type) ? NULL : xstrndup(type, strcspn(type, "; \t"));
     response->location = location ? xstrdup(location) : NULL;
 }
 

@@ -11,8 +11,8 @@ struct http_response {
     uint64_t retry_after;  // 0 if the server names no time
     struct buffer headers; // their lines, trailers too
     struct buffer body;    // its start, if it is long
-    bool is_web_page;
-    char *location; // of a redirect that was not followed
+    char *media_type;      // without parameters; NULL if the server names none
+    char *location;        // of a redirect that was not followed
 };
 
 void http_response_free(struct http_response *response);

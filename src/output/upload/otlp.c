@@ -4,7 +4,10 @@
 #include "output/upload/otlp_dictionary.h"
 #include "output/upload/protocol.h"
 #include "output/upload/series.h"
+#include "output/upload/verdict.h"
 #include "profile/gzip.h"
+
+static const char *const MEDIA_TYPES[] = {"application/x-protobuf", "application/protobuf", NULL};
 
 static const struct {
     const char *ours, *theirs;
@@ -101,17 +104,41 @@ static void encode(struct profile *batch, struct buffer *body)
     gzip_compress(plain.data, plain.size, body);
 }
 
-static enum upload_result judge(const struct http_response *response, struct buffer *reason)
+static struct verdict judge(const struct http_response *response, struct buffer *reason)
 {
     Otlp__Response *answer =
-        otlp__response__unpack(NULL, response->body.size, (const uint8_t *)response->body.data);
+        verdict_unpack_answer(response, &otlp__response__descriptor, MEDIA_TYPES);
     if (!answer)
-        return UPLOAD_DELIVERED;
+        return verdict_on_strange_answer(response, "an OTLP receiver", reason);
     bool is_rejected = answer->rejection && answer->rejection->profiles > 0;
     if (is_rejected)
         buffer_printf(reason, "a part was rejected: %s", answer->rejection->reason);
     otlp__response__free_unpacked(answer, NULL);
-    return is_rejected ? UPLOAD_REFUSED : UPLOAD_DELIVERED;
+    return (struct verdict){.result = is_rejected ? UPLOAD_REFUSED : UPLOAD_DELIVERED,
+                            .is_final = is_rejected};
+}
+
+static void review(const struct http_response *response, struct verdict *verdict,
+                   struct buffer *reason)
+{
+    Otlp__Status *answer = verdict_unpack_answer(response, &otlp__status__descriptor, MEDIA_TYPES);
+    if (answer && reason->size) {
+        buffer_truncate(reason, 0);
+        buffer_puts(reason, answer->reason);
+    }
+    otlp__status__free_unpacked(answer, NULL);
+
+    long status = response->status;
+    bool is_retryable = status == 429 || status == 502 || status == 503 || status == 504;
+    // A denial is no fault of the profile's, and the backlog must outlast a mistake in the
+    // settings.
+    verdict->discourages_retry = !is_retryable && verdict->result != UPLOAD_DENIED;
+    // A receiver without profiles lacks the route, and an older one cannot decode the request.
+    if (status == 400 || status == 404 || status == 405 || status == 500)
+        verdict->cure =
+            "check the URL and the protocol; OTLP profiles need Pyroscope 1.20 or later, "
+            "or a Collector 0.148 or later with "
+            "--feature-gates=service.profilesSupport and a profiles pipeline";
 }
 
 const struct protocol OTLP_PROTOCOL = {
@@ -122,4 +149,5 @@ const struct protocol OTLP_PROTOCOL = {
     .hides_unnamed_frames = true,
     .max_depth = PROTOCOL_MAX_DEPTH,
     .judge = judge,
+    .review = review,
 };

@@ -7,6 +7,7 @@
 #include "output/upload/protocol.h"
 #include "output/upload/retry.h"
 #include "output/upload/series.h"
+#include "output/upload/verdict.h"
 #include "profile/pprof.h"
 #include "proto/parca.pb-c.h"
 
@@ -63,19 +64,21 @@ static char *find_trailers(const struct http_response *response)
     return xstrdup(response->headers.data);
 }
 
-static enum upload_result judge(const struct http_response *response, struct buffer *reason)
+static struct verdict judge(const struct http_response *response, struct buffer *reason)
 {
     AUTO_FREE char *trailers = find_trailers(response);
     AUTO_FREE char *text = http_find_header(trailers, "grpc-status");
     AUTO_FREE char *message = http_find_header(trailers, "grpc-message");
     uint64_t status;
-    if (!text || parse_number(text, 0, INT32_MAX, &status, NULL) < 0) {
-        bool is_cut_short = response->body.size && response->body.data[0] == FRAME_OF_MESSAGE;
-        buffer_printf(reason, "no gRPC status%s", is_cut_short ? "" : " (is this a Parca server?)");
-        return is_cut_short ? UPLOAD_FAILED : UPLOAD_DENIED;
+    if (text && parse_number(text, 0, INT32_MAX, &status, NULL) == 0) {
+        buffer_printf(reason, "gRPC status %s %s", text, message ?: "");
+        return (struct verdict){.result = result_of_grpc_status((long)status)};
     }
-    buffer_printf(reason, "gRPC status %s %s", text, message ?: "");
-    return result_of_grpc_status((long)status);
+    buffer_puts(reason, "no gRPC status");
+    if (response->body.size && response->body.data[0] == FRAME_OF_MESSAGE) // it was cut short
+        return (struct verdict){.result = UPLOAD_FAILED};
+    buffer_puts(reason, ", which is ");
+    return verdict_on_strange_answer(response, "Parca", reason);
 }
 
 const struct protocol PARCA_PROTOCOL = {

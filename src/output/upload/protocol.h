@@ -10,6 +10,16 @@
 #define PROTOCOL_MAX_BYTES MIB
 #define PROTOCOL_MAX_DEPTH 1000
 
+// What one answer means.
+struct verdict {
+    enum upload_result result;
+    // Causes of a refusal that another request can avoid.
+    bool is_too_large, is_out_of_time;
+    bool is_final;          // the backend kept a part, so the same request must not come again
+    bool discourages_retry; // the protocol says not to try again
+    const char *cure;
+};
+
 struct protocol {
     const char *route;          // added to the URL
     const char *const *headers; // ends with NULL
@@ -21,8 +31,11 @@ struct protocol {
     bool hides_unnamed_frames;
     size_t max_depth;
 
-    // For a protocol in which a 2xx status is not the last word. It may append to `reason`.
-    enum upload_result (*judge)(const struct http_response *response, struct buffer *reason);
+    // What a 2xx answer that is no web page comes to. It may append to `reason`.
+    struct verdict (*judge)(const struct http_response *response, struct buffer *reason);
+    // Unless NULL, this may add to the verdict on any other answer, and replace the text to quote.
+    void (*review)(const struct http_response *response, struct verdict *verdict,
+                   struct buffer *reason);
 };
 
 extern const struct protocol PYROSCOPE_PROTOCOL, PARCA_PROTOCOL, OTLP_PROTOCOL, PLAIN_PROTOCOL;

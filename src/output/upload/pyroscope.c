@@ -3,6 +3,7 @@
 #include "output/upload/pool.h"
 #include "output/upload/protocol.h"
 #include "output/upload/series.h"
+#include "output/upload/verdict.h"
 #include "profile/pprof.h"
 #include "proto/pyroscope.pb-c.h"
 
@@ -36,6 +37,16 @@ static void encode(struct profile *batch, struct buffer *body)
     message_append(&request.base, body);
 }
 
+static struct verdict judge(const struct http_response *response, struct buffer *reason)
+{
+    Pyroscope__Response *answer = verdict_unpack_answer(
+        response, &pyroscope__response__descriptor, (const char *[]){"application/proto", NULL});
+    if (!answer)
+        return verdict_on_strange_answer(response, "Pyroscope", reason);
+    pyroscope__response__free_unpacked(answer, NULL);
+    return (struct verdict){.result = UPLOAD_DELIVERED};
+}
+
 const struct protocol PYROSCOPE_PROTOCOL = {
     .route = "/push.v1.PusherService/Push",
     .headers = (const char *const[]){"Content-Type: application/proto",
@@ -44,4 +55,5 @@ const struct protocol PYROSCOPE_PROTOCOL = {
     .plain_keys = true,
     .hides_unnamed_frames = true,
     .max_depth = PROTOCOL_MAX_DEPTH,
+    .judge = judge,
 };

@@ -9,8 +9,7 @@ enum upload_result result_of_http_status(long status)
     if (status >= 200 && status < 300)
         return UPLOAD_DELIVERED;
     switch (status) {
-    // Only these speak of the profile itself. On any other, giving up could lose a whole backlog
-    // to a mistake in the settings.
+    // Only these can speak of the profile itself.
     case 400: // Bad Request
     case 409: // Conflict
     case 413: // Content Too Large

@@ -1,5 +1,7 @@
 #include "output/upload/schedule.h"
 
+#include <limits.h>
+
 #include "output/upload/retry.h"
 
 // The longest delay follows the interval, within these bounds.
@@ -8,8 +10,17 @@
 #define MOST_LONGEST_DELAY MINUTE
 // How much longer a profile that keeps failing may rest than the others.
 #define SETBACK_DELAY_FACTOR 5
-// Forgetting a setback costs only an early retry.
-#define MAX_SETBACKS 1024
+// Of one profile, after answers that its protocol says not to retry. A few tries ride out a hiccup.
+#define MAX_DISCOURAGED_TRIES 5
+
+// A profile that did not get through.
+struct setback {
+    uint64_t serial;
+    unsigned failures, discouraged_tries;
+    uint64_t not_before;
+    bool was_refused;  // at its latest try
+    uint64_t accepted; // the schedule's count after that
+};
 
 struct schedule schedule_of(uint64_t interval)
 {
@@ -20,16 +31,25 @@ struct schedule schedule_of(uint64_t interval)
 
 void schedule_free(struct schedule *schedule)
 {
-    vec_free(&schedule->setbacks);
+    U64MAP_FOREACH (slot, &schedule->setbacks)
+        free(slot->value);
+    u64map_free(&schedule->setbacks);
 }
 
-static struct setback *find_setback(const struct schedule *schedule, uint64_t serial)
+static bool free_if_gone(void *value, void *context)
 {
-    VEC_FOREACH (setback, &schedule->setbacks) {
-        if (setback->serial == serial)
-            return setback;
-    }
-    return NULL;
+    const store_entries *waiting = context;
+    uint64_t serial = ((struct setback *)value)->serial;
+    size_t at = COUNT_LEADING(i, waiting->count, waiting->items[i].first < serial);
+    if (at < waiting->count && waiting->items[at].first == serial)
+        return false;
+    free(value);
+    return true;
+}
+
+static bool is_refused_alone(const struct schedule *schedule, const struct setback *setback)
+{
+    return setback && setback->was_refused && schedule->accepted > setback->accepted;
 }
 
 // The newest profile of each kind is fresh until it has been tried.
@@ -58,50 +78,71 @@ const struct store_entry *schedule_next(struct schedule *schedule, const store_e
         schedule->first_fresh = fresh->first + 1;
         return fresh;
     }
+    // Retention takes profiles without a word.
+    if (schedule->setbacks.count > 2 * waiting->count)
+        u64map_filter(&schedule->setbacks, free_if_gone, (void *)waiting);
+
+    const struct store_entry *probe = NULL;
+    uint64_t earliest = UINT64_MAX;
     VEC_FOREACH (entry, waiting) {
-        const struct setback *setback = find_setback(schedule, entry->first);
-        if (!setback || setback->not_before <= now || hurried)
+        const struct setback *setback = u64map_get(&schedule->setbacks, entry->first);
+        if (!setback || is_refused_alone(schedule, setback))
             return entry;
-        *ask_again = MIN(*ask_again, setback->not_before);
+        if (!setback->was_refused) {
+            if (setback->not_before <= now || hurried)
+                return entry;
+            *ask_again = MIN(*ask_again, setback->not_before);
+        } else if (setback->not_before < earliest) {
+            earliest = setback->not_before;
+            probe = entry;
+        }
     }
+    if (probe && schedule->next_probe <= now)
+        return probe;
+    *ask_again = probe ? MIN(*ask_again, schedule->next_probe) : *ask_again;
     return NULL;
 }
 
-struct upload_progress schedule_progress(const struct schedule *schedule, uint64_t serial)
+bool schedule_is_last_try(const struct schedule *schedule, uint64_t serial)
 {
-    const struct setback *setback = find_setback(schedule, serial);
-    return setback ? setback->progress : (struct upload_progress){0};
+    const struct setback *setback = u64map_get(&schedule->setbacks, serial);
+    return is_refused_alone(schedule, setback) ||
+           (setback && setback->discouraged_tries + 1 >= MAX_DISCOURAGED_TRIES);
 }
 
-// Gives a blank one if the profile had none.
-static struct setback take_setback(struct schedule *schedule, uint64_t serial)
+bool schedule_note(struct schedule *schedule, uint64_t serial, const struct upload_attempt *attempt,
+                   uint64_t now, uint64_t random)
 {
-    const struct setback *found = find_setback(schedule, serial);
-    if (!found)
-        return (struct setback){.serial = serial};
-    struct setback setback = *found;
-    vec_splice(&schedule->setbacks, found - schedule->setbacks.items, 1, NULL, 0);
-    return setback;
-}
-
-void schedule_note(struct schedule *schedule, uint64_t serial, const struct upload_attempt *attempt,
-                   struct upload_progress progress, uint64_t now, uint64_t random)
-{
-    struct setback setback = take_setback(schedule, serial);
-    if (attempt->has_advanced)
-        schedule->failures = setback.failures = 0;
-    if (attempt->result == UPLOAD_DELIVERED || attempt->result == UPLOAD_REFUSED)
-        return;
+    bool is_refused = attempt->result == UPLOAD_REFUSED;
+    AUTO_FREE struct setback *setback =
+        u64map_remove(&schedule->setbacks, serial) ?: NEW(struct setback);
+    bool is_over = attempt->result == UPLOAD_DELIVERED || attempt->is_final ||
+                   (is_refused && is_refused_alone(schedule, setback));
+    schedule->accepted += attempt->accepted;
+    if (attempt->accepted)
+        schedule->failures = setback->failures = setback->discouraged_tries = 0;
+    if (is_over)
+        return true;
 
     uint64_t longest = schedule->longest_delay;
-    schedule->not_before =
-        now + retry_delay(++schedule->failures, longest, attempt->retry_after, random);
-    schedule->hold_until = now + MIN(attempt->retry_after, RETRY_AFTER_MAX);
-    setback.progress = progress;
-    // One step ahead of the common delay, so that another profile has the next turn.
-    setback.not_before =
-        now + retry_delay(++setback.failures + 1, longest * SETBACK_DELAY_FACTOR, 0, random);
-    if (schedule->setbacks.count == MAX_SETBACKS)
-        vec_splice(&schedule->setbacks, 0, 1, NULL, 0);
-    vec_push(&schedule->setbacks, setback);
+    if (is_refused) {
+        // The backend answers, so the others need not wait: they show whose fault it is.
+        setback->not_before = now;
+        schedule->next_probe = now + retry_delay(UINT_MAX, longest, 0, random);
+    } else {
+        schedule->not_before =
+            now + retry_delay(++schedule->failures, longest, attempt->retry_after, random);
+        schedule->hold_until = now + MIN(attempt->retry_after, RETRY_AFTER_MAX);
+        // One step ahead of the common delay, so that another profile has the next turn.
+        setback->not_before =
+            now + retry_delay(++setback->failures + 1, longest * SETBACK_DELAY_FACTOR, 0, random);
+    }
+    setback->discouraged_tries += attempt->discourages_retry;
+    if (setback->discouraged_tries >= MAX_DISCOURAGED_TRIES)
+        return true;
+    setback->serial = serial;
+    setback->was_refused = is_refused;
+    setback->accepted = schedule->accepted;
+    u64map_put(&schedule->setbacks, serial, TAKE_PTR(setback));
+    return false;
 }

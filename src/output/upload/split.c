@@ -1,5 +1,7 @@
 #include "output/upload/split.h"
 
+#include <xxhash.h>
+
 #include "base/clock.h"
 #include "profile/merge.h"
 
@@ -14,12 +16,24 @@
 #define FRAME_BYTES 3
 #define VALUE_BYTES 10
 
-// Adds up the size of a part: the samples of one label set within one batch. For each entry of the
+// Adds up the size of a part: the samples of one label set within one piece. For each entry of the
 // profile it holds the number of the last part that paid for it.
 struct meter {
     const struct profile *profile;
     uint32_t part;
     uint32_t *strings, *mappings, *functions, *locations;
+};
+
+struct place {
+    uint64_t series; // a hash of the labels, which unlike their id is the same in the rest
+    uint32_t label_set, sample;
+};
+
+struct split {
+    struct meter meter;
+    VEC(struct place) order;
+    bool *is_sent; // for each sample
+    uint64_t pieces_sent;
 };
 
 static bool is_new(const struct meter *meter, uint32_t *paid, uint32_t id)
@@ -75,7 +89,7 @@ static size_t sample_bytes(struct meter *meter, struct profile_sample sample)
     return bytes;
 }
 
-static size_t start_part(struct meter *meter, uint32_t label_set)
+static size_t start_part(struct meter *meter, uint32_t label_set, bool has_comments)
 {
     meter->part++;
     size_t count, bytes = HEADER_BYTES;
@@ -85,78 +99,123 @@ static size_t start_part(struct meter *meter, uint32_t label_set)
         bytes += string_bytes(meter, labels[i].text);
     }
     VEC_FOREACH (comment, &meter->profile->comments)
-        bytes += STRING_BYTES + string_bytes(meter, *comment);
+        bytes += has_comments ? STRING_BYTES + string_bytes(meter, *comment) : 0;
     return bytes;
 }
 
-static int compare_numbers(const void *a, const void *b)
+static uint64_t hash_labels(const struct profile *profile, uint32_t label_set)
 {
-    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
+    size_t count;
+    uint64_t sum = 0;
+    const struct profile_label *labels = profile_labels(profile, label_set, &count);
+    for (size_t i = 0; i < count; i++) {
+        const char *key = profile_string(profile, labels[i].key);
+        const char *text = profile_string(profile, labels[i].text);
+        sum += XXH3_64bits_withSeed(text, strlen(text), XXH3_64bits(key, strlen(key)));
+    }
+    return sum;
 }
 
-struct split split_plan(const struct profile *profile, struct split_limits limits)
+static int compare_places(const void *left, const void *right)
 {
-    size_t count = profile_sample_count(profile);
-    struct split split = {profile, xcalloc(count + 1, sizeof(uint32_t)), count ? 1 : 0};
-    AUTO_VEC(uint64_t) order = {0}; // by label set, then by position
-    for (size_t index = 0; index < count; index++)
-        vec_push(&order, (uint64_t)profile_sample(profile, index)->labels << 32 | index);
-    vec_sort(&order, compare_numbers);
+    const struct place *a = left, *b = right;
+    if (a->series != b->series)
+        return COMPARE(a->series, b->series);
+    return COMPARE(a->label_set, b->label_set) ?: COMPARE(a->sample, b->sample);
+}
 
-    AUTO_FREE uint32_t *strings = xcalloc(intern_count(&profile->strings), sizeof(uint32_t));
-    AUTO_FREE uint32_t *mappings = xcalloc(profile->mappings.count + 1, sizeof(uint32_t));
-    AUTO_FREE uint32_t *functions =
-        xcalloc(intern_count(&profile->functions) + 1, sizeof(uint32_t));
-    AUTO_FREE uint32_t *locations = xcalloc(profile->locations.count + 1, sizeof(uint32_t));
-    struct meter meter = {profile, 0, strings, mappings, functions, locations};
-    uint32_t label_set = INTERN_NONE;
-    size_t batch_bytes = 0, part_samples = 0;
-    VEC_FOREACH (entry, &order) {
-        uint32_t index = (uint32_t)*entry;
-        struct profile_sample sample = *profile_sample(profile, index);
-        if (sample.labels != label_set) {
-            label_set = sample.labels;
-            batch_bytes += start_part(&meter, label_set);
-            part_samples = 0;
-        }
-        batch_bytes += sample_bytes(&meter, sample);
-        bool is_full = batch_bytes > limits.max_bytes || part_samples == limits.max_samples;
-        if (is_full && entry != order.items) {
-            split.batch_count++;
-            batch_bytes = start_part(&meter, label_set);
-            batch_bytes += sample_bytes(&meter, sample);
-            part_samples = 0;
-        }
-        part_samples++;
-        split.batch_of_sample[index] = split.batch_count - 1;
+struct split *split_new(const struct profile *profile)
+{
+    struct split *split = NEW(struct split);
+    split->meter = (struct meter){
+        .profile = profile,
+        .strings = xcalloc(intern_count(&profile->strings), sizeof(uint32_t)),
+        .mappings = xcalloc(profile->mappings.count + 1, sizeof(uint32_t)),
+        .functions = xcalloc(intern_count(&profile->functions) + 1, sizeof(uint32_t)),
+        .locations = xcalloc(profile->locations.count + 1, sizeof(uint32_t)),
+    };
+    AUTO_FREE uint64_t *hashes = xcalloc(intern_count(&profile->label_sets) + 1, sizeof(*hashes));
+    for (size_t index = 0; index < profile_sample_count(profile); index++) {
+        uint32_t labels = profile_sample(profile, index)->labels;
+        hashes[labels] = hashes[labels] ?: hash_labels(profile, labels);
+        vec_push(&split->order, {.series = hashes[labels], .label_set = labels, .sample = index});
     }
+    vec_sort(&split->order, compare_places);
+    split->is_sent = xcalloc(split->order.count + 1, sizeof(bool));
     return split;
 }
 
 void split_free(struct split *split)
 {
-    free(TAKE_PTR(split->batch_of_sample));
+    if (!split)
+        return;
+    free(split->meter.strings);
+    free(split->meter.mappings);
+    free(split->meter.functions);
+    free(split->meter.locations);
+    vec_free(&split->order);
+    free(split->is_sent);
+    free(split);
 }
 
-struct batch_filter {
-    const uint32_t *batch_of_sample;
-    size_t batch;
-};
-
-static bool is_in_batch(UNUSED const struct profile *profile, size_t sample, void *context)
+struct piece split_cut(struct split *split, size_t first, struct split_limits limits)
 {
-    const struct batch_filter *filter = context;
-    return filter->batch_of_sample[sample] == filter->batch;
+    struct meter *meter = &split->meter;
+    struct piece piece = {.first = first, .end = first};
+    size_t part_samples = 0;
+    for (; piece.end < split->order.count; piece.end++) {
+        const struct place *place = &split->order.items[piece.end];
+        size_t bytes = 0;
+        if (piece.end == first || place->label_set != place[-1].label_set) {
+            bytes = start_part(meter, place->label_set, !split->pieces_sent);
+            part_samples = 0;
+        }
+        bytes += sample_bytes(meter, *profile_sample(meter->profile, place->sample));
+        bool is_full = piece.bytes + bytes > limits.max_bytes || part_samples == limits.max_samples;
+        if (is_full && piece.end > first)
+            break;
+        piece.bytes += bytes;
+        part_samples++;
+    }
+    return piece;
 }
 
-struct profile *split_batch(const struct split *split, size_t batch)
+static bool is_not_marked(UNUSED const struct profile *profile, size_t sample, void *marks)
 {
-    struct batch_filter filter = {split->batch_of_sample, batch};
-    struct merge_options options = {.keep_sample = is_in_batch, .context = &filter};
-    struct profile *copy = profile_copy(split->profile, &options);
+    return !((const bool *)marks)[sample];
+}
+
+static struct profile *copy_without(const struct split *split, bool *left_out)
+{
+    struct merge_options options = {.keep_sample = is_not_marked, .context = left_out};
+    struct profile *copy = profile_copy(split->meter.profile, &options);
     if (copy->time_nanos)
-        copy->time_nanos += MIN(batch * MILLISECOND, (uint64_t)(INT64_MAX - copy->time_nanos));
+        copy->time_nanos +=
+            MIN(split->pieces_sent * MILLISECOND, (uint64_t)(INT64_MAX - copy->time_nanos));
+    // They hold counts of lost samples, which would be added up.
+    if (split->pieces_sent)
+        copy->comments.count = 0;
     return copy;
+}
+
+struct profile *split_copy(const struct split *split, struct piece piece)
+{
+    AUTO_FREE bool *left_out = xcalloc(split->order.count + 1, sizeof(bool));
+    for (size_t i = 0; i < split->order.count; i++)
+        left_out[split->order.items[i].sample] = i < piece.first || i >= piece.end;
+    return copy_without(split, left_out);
+}
+
+void split_note_sent(struct split *split, struct piece piece)
+{
+    for (size_t i = piece.first; i < piece.end; i++)
+        split->is_sent[split->order.items[i].sample] = true;
+    split->pieces_sent++;
+}
+
+struct profile *split_rest(const struct split *split)
+{
+    return copy_without(split, split->is_sent);
 }
 
 static bool has_label_set(const struct profile *profile, size_t sample, void *context)
@@ -164,10 +223,10 @@ static bool has_label_set(const struct profile *profile, size_t sample, void *co
     return profile_sample(profile, sample)->labels == *(const uint32_t *)context;
 }
 
-struct profile *split_series(const struct profile *batch, uint32_t label_set)
+struct profile *split_series(const struct profile *piece, uint32_t label_set)
 {
     static const char *const no_labels[] = {NULL};
     struct merge_options options = {
         .keep_sample = has_label_set, .context = &label_set, .kept_labels = no_labels};
-    return profile_copy(batch, &options);
+    return profile_copy(piece, &options);
 }

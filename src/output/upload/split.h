@@ -1,24 +1,34 @@
-// Divides a profile's samples into batches, each of which makes one request that a backend takes.
-// The same profile always gives the same batches, so a delivery can resume where it failed.
+// Cuts a profile's samples into pieces, each of which makes one request that a backend takes, and
+// keeps track of what has been sent. The rest of a profile is cut as the whole would have been.
 #pragma once
 
 #include "profile/profile.h"
 
+struct split;
+
 struct split_limits {
-    size_t max_samples; // of one label set in a batch
-    size_t max_bytes;   // of a batch, as one uncompressed pprof file for each label set
+    size_t max_samples; // of one label set in a piece
+    size_t max_bytes;   // of a piece, as one uncompressed pprof file for each label set
 };
 
-struct split {
-    const struct profile *profile;
-    uint32_t *batch_of_sample;
-    size_t batch_count; // 0 for a profile without samples
+// A run of samples, in the split's own order.
+struct piece {
+    size_t first, end;
+    size_t bytes; // at most
 };
 
-struct split split_plan(const struct profile *profile, struct split_limits limits);
+// Borrows the profile.
+struct split *split_new(const struct profile *profile);
 void split_free(struct split *split);
-// A new profile. Each batch starts a millisecond after the one before, since a backend may take two
-// profiles with the same labels and the same time for copies of one.
-struct profile *split_batch(const struct split *split, size_t batch);
+DEFINE_CLEANUP(struct split *, split_free)
+
+// As many samples from `first` on as fit, and one in any case.
+struct piece split_cut(struct split *split, size_t first, struct split_limits limits);
+void split_note_sent(struct split *split, struct piece piece);
+// New profiles: a piece, and all that has not been sent. They start a millisecond later for each
+// piece sent, since a backend may take two profiles with the same labels and time for copies of
+// one.
+struct profile *split_copy(const struct split *split, struct piece piece);
+struct profile *split_rest(const struct split *split);
 // A new profile without labels: the samples that have this label set.
-struct profile *split_series(const struct profile *batch, uint32_t label_set);
+struct profile *split_series(const struct profile *piece, uint32_t label_set);

@@ -43,6 +43,10 @@ def measure_week(cpus, directory):
             when = time.strftime("%Y%m%dT%H%M%S", time.gmtime(start + 10 * index))
             name = f"cpu_{when}.000Z_10000ms_{index + 1}-{index + 1}_raw.pb.gz"
             os.link(originals / file.name, store / name)
+        # Profiles age only by the time that is recorded after them.
+        later = store / f"cpu_{time.strftime('%Y%m%dT%H%M%S', time.gmtime())}.000Z"
+        later = later.with_name(f"{later.name}_{age * 3600_000}ms_361-361_1h.pb.gz")
+        later.touch()
         with Host() as host:
             daemon = Daemon(host, directory, interval="1h", frequency=1)
             while age and any(store.glob("*_raw.pb.gz")):
@@ -50,9 +54,8 @@ def measure_week(cpus, directory):
             metrics = daemon.metrics()
         size, cpu = metrics["store_bytes"] / MIB, metrics['cpu_seconds_total{process="daemon"}']
         total += size * hours
-        print(
-            f"  {step:>3}: {metrics['store_files']:.0f} files, {size:.1f} MiB, {cpu:.1f} s of CPU"
-        )
+        count = metrics["store_files"] - 1
+        print(f"  {step:>3}: {count:.0f} files, {size:.1f} MiB, {cpu:.1f} s of CPU")
     print(f"a week: {total:.0f} MiB (target 1024)")
 
 

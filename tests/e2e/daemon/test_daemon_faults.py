@@ -124,9 +124,14 @@ def test_the_daemon_prunes_and_merges_what_it_finds(start, host, load):
         when = time.strftime("%Y%m%dT120000.000Z", time.gmtime(time.time() - days * 86400 - 43200))
         path.rename(path.with_name(f"{kind}_{when}_{rest}"))
 
+    # Only the time that was recorded since makes a profile old.
+    since = time.strftime("%Y%m%dT%H%M%S.000Z", time.gmtime(time.time() - 8 * 86400))
+    later = expired.with_name(f"cpu_{since}_{8 * 86400_000}ms_999-999_1h.pb.gz")
+    later.write_bytes(daemon.files()[0].read_bytes())
+
     daemon = start(interval="1h")
-    daemon.wait_for(lambda: [path.name[-8:] for path in daemon.files()] == ["1h.pb.gz"])
-    (merged,) = daemon.profiles()
+    daemon.wait_for(lambda: [path.name[-8:] for path in daemon.files()] == ["1h.pb.gz"] * 2)
+    merged, _ = daemon.profiles()
     assert merged.total() == total
     assert all("pid" not in s.labels and "service_name" in s.labels for s in merged.samples)
 

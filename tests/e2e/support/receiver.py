@@ -149,6 +149,8 @@ class Handler(BaseHTTPRequestHandler):
         if answer is None:
             grpc_ok = grpc_frame(0, b"") + grpc_frame(0x80, b"grpc-status: 0\r\n")
             answer = Answer(body=grpc_ok if request.protocol == "parca" else b"")
+            if request.protocol != "http":
+                answer.headers["Content-Type"] = self.headers["Content-Type"]
         self.send_response(answer.status)
         for name, value in {**answer.headers, "Content-Length": len(answer.body)}.items():
             self.send_header(name, value)

@@ -121,6 +121,14 @@ def test_a_profile_that_is_too_old_is_refused_for_good(way):
     message = way.upload(made.small_host(way.host), age=2 * 3600, status=1).stderr
     assert "answered 400" in message
     assert "trying again" not in message
+    assert "reject-older-than" in message
+
+
+@pytest.mark.parametrize("way", WAYS_TO_PYROSCOPE, indirect=True)
+def test_a_recording_of_two_hours_arrives(way):
+    samples = made.small_host(way.host)
+    way.upload(samples, age=2 * 3600, duration=2 * 3600 - 20)
+    way.expect(nanoseconds(samples))
 
 
 @pytest.mark.parametrize(
@@ -171,6 +179,15 @@ def test_all_that_a_daemon_stores_comes_back(way, tmp_path):
 def test_a_collector_takes_otlp(tmp_path):
     collector = Collector(tmp_path)
     samples = made.small_host() + made.many_stacks() + made.long_names()
+    with collector.running:
+        Way(collector, "otlp", tmp_path).upload(samples)
+        wait_until(lambda: collector.stacks().total() >= sent_stacks(samples).total())
+        assert collector.stacks() == sent_stacks(samples)
+
+
+def test_a_collector_with_a_low_limit_gets_smaller_pieces(tmp_path):
+    collector = Collector(tmp_path, max_request_body_size=100_000)
+    samples = made.long_names(services=5)
     with collector.running:
         Way(collector, "otlp", tmp_path).upload(samples)
         wait_until(lambda: collector.stacks().total() >= sent_stacks(samples).total())

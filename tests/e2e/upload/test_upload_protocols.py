@@ -1,5 +1,7 @@
 """What each protocol puts on the wire."""
 
+import time
+
 import pytest
 import upload_profiles as made
 from upload_profiles import received_stacks, sent_stacks, write_profile
@@ -82,9 +84,14 @@ def test_a_large_profile_is_split_within_the_limits(receiver, tmp_path):
     parts = [series for request in requests for series in request]
     assert received_stacks(parts) == sent_stacks(samples)
     assert max(sum(series.size for series in request) for request in requests) <= 2**20
-    assert max(len(series.profile.samples) for series in parts) == 16000
+    assert max(len(series.profile.samples) for series in parts) <= 16000
     assert len({(part.labels["service_name"], part.profile.time) for part in parts}) == len(parts)
     assert len({request.client_port for request in receiver.requests}) == 1
+
+
+def test_a_request_holds_as_many_samples_of_a_series_as_it_may(receiver, tmp_path):
+    upload(write_profile(tmp_path / "p", made.many_stacks()), receiver)
+    assert [len(series.profile.samples) for series in receiver.series] == [16000, 900]
 
 
 def test_a_deep_stack_loses_only_its_middle(receiver, tmp_path):
@@ -121,6 +128,108 @@ def test_a_200_can_still_be_a_no(receiver, small, protocol, answer, words):
     receiver.script = [answer]
     assert words in upload(small, receiver, protocol, status=1).stderr
     assert len(receiver.requests) == 1
+
+
+PAGE = b"<!DOCTYPE html><title>Log in</title>"
+
+
+@pytest.mark.parametrize("protocol", [*ROUTES, "http"])
+@pytest.mark.parametrize(
+    "answer",
+    [
+        Answer(200, PAGE, {"Content-Type": "text/html; charset=utf-8"}),
+        Answer(200, b"\n" + PAGE),
+        Answer(200, b'{"error":"no session"}', {"Content-Type": "application/json"}),
+        Answer(200, b'{"error":{"code":7}}'),
+    ],
+    ids=["page", "untyped page", "error", "untyped error"],
+)
+def test_a_proxys_200_is_no_delivery(receiver, small, protocol, answer):
+    receiver.script = [answer]
+    assert "answered 200" in upload(small, receiver, protocol, status=1).stderr
+
+
+@each_protocol
+@pytest.mark.parametrize(
+    "answer", [Answer(200, b"hi"), Answer(200, b"", {"Content-Type": "text/plain"}), Answer(202)]
+)
+def test_only_the_protocols_own_answer_is_a_delivery(receiver, small, protocol, answer):
+    receiver.script = [answer]
+    assert "not the answer of" in upload(small, receiver, protocol, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        Answer(202),
+        Answer(200, b"OK", {"Content-Type": "text/html"}),
+        Answer(200, b'{"error":null,"errors":[],"id":7}', {"Content-Type": "application/json"}),
+    ],
+)
+def test_plain_http_takes_any_other_success(receiver, small, answer):
+    receiver.script = [answer]
+    upload(small, receiver, "http")
+
+
+@pytest.mark.parametrize(
+    ("protocol", "answer"),
+    [
+        *(
+            (protocol, Answer(413, b"<html>Too Large</html>", {"Content-Type": "text/html"}))
+            for protocol in [*ROUTES, "http"]
+        ),
+        ("pyroscope", Answer(400, b"the profile with labels '{}' exceeds the size limit")),
+        (
+            "parca",
+            Answer(headers={"Grpc-Status": "8", "Grpc-Message": "larger than max (9 vs. 8)"}),
+        ),
+    ],
+)
+def test_what_is_too_large_goes_in_smaller_pieces(receiver, tmp_path, protocol, answer):
+    samples = made.long_names(services=3, each=200)
+    receiver.decide = lambda request: answer if len(request.body) > 3000 else None
+    upload(write_profile(tmp_path / "p", samples), receiver, protocol)
+    assert received_stacks(receiver.series) == sent_stacks(samples)
+    assert len({request.series[0].profile.time for request in receiver.accepted}) > 2
+    assert len(receiver.requests) - len(receiver.accepted) < 10
+
+
+def test_a_server_that_calls_everything_too_large_gets_few_requests(receiver, tmp_path):
+    receiver.decide = lambda request: Answer(413)
+    path = write_profile(tmp_path / "p", made.many_stacks())
+    assert "raise the limit" in upload(path, receiver, status=1).stderr
+    assert len(receiver.requests) < 100
+
+
+OUT_OF_TIME = Answer(400, b"profile with labels '{}' is outside of ingestion window")
+
+
+@pytest.mark.parametrize(
+    ("protocol", "answer", "words"),
+    [
+        ("otlp", Answer(404), "0.148 or later with --feature-gates=service.profilesSupport"),
+        ("otlp", Answer(400), "Pyroscope 1.20 or later"),
+        (
+            "otlp",
+            Answer(
+                400, encode((1, 3), (2, "bad type")), {"Content-Type": "application/x-protobuf"}
+            ),
+            "answered 400: bad type (",
+        ),
+        ("otlp", OUT_OF_TIME, "clock must be within 10 minutes"),
+        ("pyroscope", OUT_OF_TIME, "clock must be within 10 minutes"),
+    ],
+)
+def test_the_message_names_what_the_backend_needs(receiver, small, protocol, answer, words):
+    receiver.script = [answer]
+    assert words in upload(small, receiver, protocol, status=1).stderr
+
+
+def test_a_recording_of_over_an_hour_is_dated_by_its_end_if_need_be(receiver, tmp_path):
+    oldest = time.time_ns() - 3600 * 10**9
+    receiver.decide = lambda r: OUT_OF_TIME if r.series[0].profile.time < oldest else None
+    upload(write_profile(tmp_path / "p", made.small_host(), age=7200, duration=7190), receiver)
+    assert received_stacks(receiver.series) == sent_stacks(made.small_host())
 
 
 def test_a_grpc_answer_that_is_cut_short_is_retried(receiver, small):

@@ -1,6 +1,8 @@
 """The daemon and a backend in trouble."""
 
 import os
+import shutil
+import threading
 import time
 
 import pytest
@@ -8,6 +10,7 @@ import upload_profiles as made
 
 from support.daemon import Daemon, Host
 from support.procfs import of_each_thread
+from support.profd import profd
 from support.receiver import HANG, Answer, Receiver
 
 BACKLOG = 4
@@ -79,18 +82,175 @@ def test_retry_after_holds_all_uploads_back(start, receiver, backlog):
     assert receiver.requests[1].time - receiver.requests[0].time >= 2
 
 
+def refused(daemon):
+    return sorted(path.name for path in (daemon.settings["dir"] / "v1/refused").glob("*"))
+
+
 @pytest.mark.sanitized
-def test_refused_and_damaged_profiles_are_counted_and_block_no_other(start, receiver, backlog):
+def test_what_is_refused_while_others_are_taken_is_kept_for_a_person(start, receiver, backlog):
     verdicts = {0: Answer(400, b"too old"), 1: Answer(413)}
     receiver.decide = lambda request: verdicts.get(sum(old_in(request)[:1] or [-1]))
     backlog[2].write_bytes(backlog[2].read_bytes()[:-9])
     daemon = start(receiver)
+    daemon.host.spawn("sha1sum", "/dev/zero")
     wait_for_backlog(daemon, receiver, [3])
-    daemon.wait_for(lambda: count(daemon, "refused") == 3)
-    daemon.stop()
-    assert sorted(old_in(*receiver.requests)) == [0, 1, 3]
-    assert "too old" in daemon.log
+    daemon.wait_for(lambda: count(daemon, "refused") == daemon.metrics()["refused_files"] == 3)
+    assert set(old_in(*receiver.requests)) == {0, 1, 3}
+    assert "too old" in daemon.log and "--refused" in daemon.log
     assert all((path.parent.parent / path.name).exists() for path in backlog)
+    assert refused(daemon) == [path.name for path in backlog[:3]]
+
+    del verdicts[0]
+    store = daemon.settings["dir"]
+    flags = "upload", "--dir", store, "--refused", "--upload", receiver.url
+    assert "1 sent to" in profd(*flags, status=1).stderr
+    verdicts.clear()
+    (store / "v1/refused" / backlog[2].name).unlink()
+    profd("upload", "--refused", "--config", daemon.config)
+    assert "no refused profiles" in profd(*flags).stderr
+    wait_for_backlog(daemon, receiver, [0, 1, 3])
+    daemon.wait_for(lambda: daemon.metrics()["refused_files"] == 0)
+    daemon.stop()
+
+
+@pytest.mark.parametrize(
+    ("protocol", "status"), [("pyroscope", 400), ("parca", 413), ("http", 422), ("otlp", 400)]
+)
+def test_a_backend_that_refuses_everything_for_a_while_loses_nothing(
+    start, host, receiver, protocol, status
+):
+    receiver.decide = lambda request: Answer(status)
+    daemon = start(receiver, protocol=protocol, interval="100ms")
+    busy = host.spawn("timeout", 1, "sha1sum", "/dev/zero")
+    daemon.wait_for(lambda: len(receiver.requests) >= 3 and busy.poll())
+    receiver.decide = lambda request: None
+    daemon.wait_for(lambda: not daemon.metrics()["backlog_files"])
+    daemon.stop()
+    assert arrived(receiver) == sum(profile.total() for profile in daemon.profiles()) > 0
+    assert not refused(daemon)
+
+
+def arrived(receiver):
+    return sum(series.profile.total() for series in receiver.series)
+
+
+def test_an_otlp_receivers_500_is_tried_a_few_times_and_then_kept(start, receiver, backlog):
+    def is_first(request):
+        return request.series[0].labels["service.name"] == "old-0"
+
+    receiver.decide = lambda request: Answer(500) if is_first(request) else None
+    daemon = start(receiver, protocol="otlp", interval="100ms")
+    daemon.wait_for(lambda: refused(daemon))
+    daemon.stop()
+    assert refused(daemon) == [backlog[0].name]
+    assert sum(map(is_first, receiver.requests)) == 5
+    assert "service.profilesSupport" in daemon.log
+
+
+@pytest.fixture
+def large(backlog):
+    """The backlog is one profile of three requests."""
+    for path in backlog[1:]:
+        path.unlink()
+    samples = made.long_names(services=20)
+    made.write_profile(backlog[0], samples)
+    return made.sent_stacks(samples)
+
+
+def has_large(request):
+    return any(series.labels["service_name"].startswith("service-") for series in request.series)
+
+
+def large_in(receiver):
+    requests = filter(has_large, receiver.accepted)
+    return made.received_stacks([series for request in requests for series in request.series])
+
+
+@pytest.mark.parametrize("new_dir", [False, True], ids=["restart", "new dir"])
+def test_what_was_taken_of_a_profile_is_not_sent_again(start, receiver, large, tmp_path, new_dir):
+    receiver.decide = lambda request: Answer(503) if large_in(receiver) else None
+    daemon = start(receiver, interval="1s")
+    daemon.wait_for(lambda: count(daemon, "failed"))
+    if new_dir:
+        assert daemon.reload(dir=tmp_path / "new")
+        daemon.wait_for(lambda: not list((tmp_path / "store/v1/waiting").iterdir()))
+    daemon.kill()
+    receiver.decide = lambda request: None
+    daemon = start(receiver, dir=daemon.settings["dir"])
+    daemon.wait_for(lambda: large_in(receiver).total() >= large.total())
+    daemon.stop()
+    assert large_in(receiver) == large
+    assert not list(tmp_path.glob("*/v1/partial/*"))
+
+
+def test_only_the_refused_part_of_a_profile_is_kept(start, host, receiver, large):
+    def is_bad(request):
+        return any(series.labels["service_name"] == "service-7" for series in request.series)
+
+    receiver.decide = lambda request: Answer(400) if is_bad(request) else None
+    daemon = start(receiver)
+    host.spawn("sha1sum", "/dev/zero")
+    daemon.wait_for(lambda: refused(daemon))
+    daemon.stop()
+    assert 0 < large_in(receiver).total() < large.total()
+    receiver.decide = lambda request: None
+    profd("upload", "--dir", daemon.settings["dir"], "--refused", "--upload", receiver.url)
+    assert large_in(receiver) == large
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize("change", ["nothing", "header", "dir"])
+def test_a_reload_lets_the_request_under_way_finish(start, receiver, backlog, tmp_path, change):
+    is_held, may_go = threading.Event(), threading.Event()
+
+    def hold(request):
+        is_held.set()
+        may_go.wait(20)
+
+    receiver.decide = hold
+    daemon = start(receiver)
+    daemon.wait_for(is_held.is_set)
+    changes = {"header": {"header": "X-Team: a"}, "dir": {"dir": tmp_path / "new"}}
+    assert daemon.reload(**changes.get(change, {}))
+    daemon.wait_for_intervals(2)
+    may_go.set()
+    daemon.wait_for(lambda: set(old_in(*receiver.accepted)) == set(WHOLE_BACKLOG))
+    daemon.stop()
+    assert sorted(old_in(*receiver.accepted)) == list(WHOLE_BACKLOG)
+
+
+@pytest.mark.sanitized
+def test_the_backlog_follows_dir_to_another_disk_and_back(start, host, backlog, tmp_path):
+    disk = tmp_path / "disk"
+    disk.mkdir()
+    host.run("mount", "-t", "tmpfs", "-o", "mode=700", "tmpfs", disk)
+    with Receiver() as receiver:
+        daemon = start(receiver)
+        for directory in (disk, tmp_path / "store", disk):
+            assert daemon.reload(dir=directory)
+        daemon.stop()
+        shutil.rmtree(tmp_path / "store")
+        daemon = start(receiver.start(), dir=disk)
+        wait_for_backlog(daemon, receiver)
+
+
+@pytest.mark.sanitized
+def test_uploads_go_on_while_the_disk_is_full(start, host, receiver, tmp_path):
+    disk = tmp_path / "disk"
+    disk.mkdir()
+    host.run("mount", "-t", "tmpfs", "-o", "size=1M,mode=700", "tmpfs", disk)
+    daemon = start(receiver, dir=disk)
+    host.run("sh", "-c", f"cat /dev/zero >{disk}/filler 2>/dev/null || true")
+    daemon.wait_for_log("No space left")
+    host.run(*made.BUSY_COMMAND)
+    daemon.wait_for(lambda: any("python" in s.labels["service_name"] for s in receiver.series))
+    assert daemon.metrics()["store_unwritten_files"] > 0
+
+    host.run("rm", disk / "filler")
+    daemon.wait_for_log("storing profiles again")
+    assert daemon.metrics()["store_lost_total"] == 0
+    daemon.stop()
+    assert arrived(receiver) == sum(profile.total() for profile in daemon.profiles())
 
 
 def test_a_profile_that_always_fails_waits_alone(start, receiver, backlog):

@@ -151,11 +151,11 @@ class Parca:
 class Collector:
     """An OpenTelemetry Collector that writes what it receives to a file, as JSON."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, **http):
         address = f"{LOOPBACK}:{free_port()}"
         self.url, self.output = f"http://{address}", folder / "profiles.json"
         config = {
-            "receivers": {"otlp": {"protocols": {"http": {"endpoint": address}}}},
+            "receivers": {"otlp": {"protocols": {"http": {"endpoint": address, **http}}}},
             "exporters": {"file": {"path": str(self.output)}},
             "service": {
                 "pipelines": {"profiles": {"receivers": ["otlp"], "exporters": ["file"]}},

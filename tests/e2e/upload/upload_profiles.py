@@ -16,7 +16,7 @@ BUILD_ID = "0123456789abcdef0123456789abcdef01234567"
 BUSY_COMMAND = "/usr/bin/python3", "-Ic", "sorted(str(n) for n in range(2_000_000))"
 
 
-def write_profile(path, samples, types=CPU, age=20, start=0x400000):
+def write_profile(path, samples, types=CPU, age=20, duration=10, start=0x400000):
     """`samples` are (labels, names from the leaf up, count). The second value is count * PERIOD."""
     strings, locations = {"": 0}, {}
 
@@ -38,7 +38,7 @@ def write_profile(path, samples, types=CPU, age=20, start=0x400000):
         lines = [] if name == UNNAMED else [(4, encode((1, id), (2, 7)))]
         fields.append((4, encode((1, id), *(() if name == "[truncated]" else place), *lines)))
         fields.append((5, encode((1, id), (2, text(name)))))
-    fields += [(9, time.time_ns() - age * 10**9), (10, 10 * 10**9)]
+    fields += [(9, time.time_ns() - age * 10**9), (10, duration * 10**9)]
     if types == CPU:
         fields += [(11, encode((1, text("cpu")), (2, text("nanoseconds")))), (12, PERIOD)]
     path.write_bytes(gzip.compress(encode(*fields, *((6, string) for string in strings)), 1))

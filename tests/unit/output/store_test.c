@@ -14,12 +14,13 @@
 #define NO_LIMITS ((struct store_limits){UINT64_MAX, UINT64_MAX, 0})
 #define AUTO_STORE CLEANUP(store_freep) struct store *
 
-static int try_add(struct store *store, enum store_kind kind, uint64_t start, bool waits)
+static int add_lasting(struct store *store, enum store_kind kind, uint64_t start, uint64_t duration,
+                       bool waits)
 {
     CLEANUP(profile_freep) struct profile *profile = profile_new();
     profile_add_sample_type(profile, "samples", "count");
     profile->time_nanos = start;
-    profile->duration_nanos = INTERVAL;
+    profile->duration_nanos = duration;
     uint32_t location = profile_add_named_location(profile, "work");
     struct profile_label pid = {.key = profile_add_string(profile, "pid"), .number = start % 997};
     struct profile_sample sample = {profile_add_stack(profile, &location, 1),
@@ -27,6 +28,17 @@ static int try_add(struct store *store, enum store_kind kind, uint64_t start, bo
     profile_add_sample(profile, sample, &(int64_t){1});
     struct error error;
     return store_add(store, kind, profile, waits, &error);
+}
+
+static int try_add(struct store *store, enum store_kind kind, uint64_t start, bool waits)
+{
+    return add_lasting(store, kind, start, INTERVAL, waits);
+}
+
+// Makes the profiles so far as old as the clock says. It waits, and so is never merged.
+static void record_a_year(struct store *store)
+{
+    assert_int_equal(add_lasting(store, STORE_CPU, MIDNIGHT + 30 * DAY, 365 * DAY, true), 0);
 }
 
 static void add(struct store *store, uint64_t start, bool waits)
@@ -49,7 +61,7 @@ static int64_t total(const char *directory, struct store_query query)
     assert_true(store_read(directory, query, add_up, &sum, &error) >= 0);
     return sum;
 }
-#define TOTAL(directory) total(directory, (struct store_query){STORE_CPU, 0, 0})
+#define TOTAL(directory) total(directory, (struct store_query){STORE_CPU, 0, MIDNIGHT + 30 * DAY})
 
 static size_t files_on_disk(const char *directory)
 {
@@ -97,7 +109,7 @@ static void a_settled_profile_waits_no_more_after_a_restart(void **state)
         store_list_waiting(store, &waiting);
         assert_int_equal(waiting.count, left);
         assert_int_equal(waiting.items[0].first, 4 - left);
-        assert_int_equal(store_settle(store, &waiting.items[0], NULL), 0);
+        assert_int_equal(store_settle(store, &waiting.items[0], NULL, NULL), 0);
         assert_int_equal(store_stats(store).waiting_files, left - 1);
         assert_int_equal(TOTAL(*state), 3);
     }
@@ -111,10 +123,11 @@ static void profiles_are_merged_as_they_age_and_keep_their_totals(void **state)
         add(store, start, false);
         assert_int_equal(try_add(store, STORE_OFF_CPU, start, false), 0);
     }
+    record_a_year(store);
     const uint64_t ages[] = {HOUR, 2 * HOUR, 7 * HOUR, 25 * HOUR}, files[] = {24, 4, 2, 1};
     for (size_t i = 0; i < ARRAY_SIZE(ages); i++) {
         compact_all(store, MIDNIGHT + ages[i]);
-        assert_int_equal(files_on_disk(*state), 2 * files[i]);
+        assert_int_equal(files_on_disk(*state), 2 * files[i] + 1);
         assert_int_equal(TOTAL(*state), 24);
         assert_int_equal(total(*state, (struct store_query){STORE_OFF_CPU, 0, 0}), 24);
         struct store_query minute = {STORE_CPU, MIDNIGHT + 50 * MINUTE, MIDNIGHT + 51 * MINUTE};
@@ -128,9 +141,10 @@ static void waiting_and_damaged_files_are_not_merged(void **state)
     for (int i = 0; i < 8; i++)
         add(store, MIDNIGHT + i * INTERVAL, i == 2);
     scratch_write(*state, "v1/cpu_20241004T000050.000Z_10000ms_6-6_raw.pb.gz", "\x1f\x8b rotten");
+    record_a_year(store);
     compact_all(store, MIDNIGHT + 2 * DAY);
-    assert_int_equal(files_on_disk(*state), 5);
-    assert_int_equal(store_stats(store).waiting_files, 1);
+    assert_int_equal(files_on_disk(*state), 5 + 1);
+    assert_int_equal(store_stats(store).waiting_files, 1 + 1);
     assert_int_equal(TOTAL(*state), 7);
 }
 
@@ -139,7 +153,8 @@ static void a_clock_that_steps_back_loses_nothing(void **state)
     AUTO_STORE store = store_open(*state, NULL);
     uint64_t seed = 1;
     for (int i = 0; i < 60; i++) {
-        add(store, MIDNIGHT + next_random(&seed) % 4 * 20 * MINUTE, false);
+        uint64_t start = MIDNIGHT + next_random(&seed) % 4 * 20 * MINUTE;
+        assert_int_equal(add_lasting(store, STORE_CPU, start, HOUR, false), 0);
         compact_all(store, MIDNIGHT + next_random(&seed) % 30 * HOUR);
         assert_int_equal(TOTAL(*state), i + 1);
     }
@@ -152,27 +167,93 @@ static void retention_takes_the_oldest_and_only_its_own(void **state)
     for (size_t i = 0; i < ARRAY_SIZE(foreign); i++)
         scratch_write(*state, foreign[i], "keep");
     add(store, MIDNIGHT + 1000 * DAY, false);
-    for (int i = 0; i < 9; i++)
-        add(store, MIDNIGHT + i * HOUR, i == 0);
+    for (int i = 0; i < 10; i++)
+        assert_int_equal(add_lasting(store, STORE_CPU, MIDNIGHT + i * HOUR, HOUR, i < 2), 0);
 
     struct store_limits limits = NO_LIMITS;
     limits.max_age = 8 * HOUR;
-    assert_int_equal(store_prune(store, limits, MIDNIGHT + 10 * HOUR), STORE_HAS_ROOM);
-    assert_int_equal(files_on_disk(*state), 8);
+    assert_int_equal(store_prune(store, limits, MIDNIGHT + 10 * HOUR, true), STORE_HAS_ROOM);
+    assert_int_equal(files_on_disk(*state), 9);
     assert_int_equal(store_stats(store).expired_waiting, 1);
     limits.max_size = store_stats(store).bytes / 2;
-    assert_int_equal(store_prune(store, limits, 0), STORE_AT_MAX_SIZE);
-    assert_int_equal(total(*state, (struct store_query){STORE_CPU, MIDNIGHT + 5 * HOUR, 0}), 4);
+    assert_int_equal(store_prune(store, limits, 0, true), STORE_AT_MAX_SIZE);
+    assert_int_equal(total(*state, (struct store_query){STORE_CPU, MIDNIGHT + 7 * HOUR, 0}), 3);
     assert_int_equal(files_on_disk(*state), 4);
-    limits.min_free = INT64_MAX;
-    assert_int_equal(store_prune(store, limits, 0), STORE_AT_MIN_FREE);
+    assert_int_equal(store_stats(store).waiting_files, 1); // it is the oldest, and goes last
+    limits.max_size = 1;
+    assert_int_equal(store_prune(store, limits, 0, true), STORE_AT_MAX_SIZE);
     assert_int_equal(files_on_disk(*state), 1);
-    store_prune(store, limits, MIDNIGHT + DAY);
-    assert_int_equal(files_on_disk(*state), 0);
+    assert_int_equal(store_stats(store).expired_waiting, 2);
 
     AUTO_CLOSE int directory = open(*state, O_PATH);
     for (size_t i = 0; i < ARRAY_SIZE(foreign); i++)
         assert_int_equal(faccessat(directory, foreign[i], F_OK, 0), 0);
+}
+
+static void no_jump_of_the_clock_ages_a_profile(void **state)
+{
+    struct store_limits limits = NO_LIMITS;
+    limits.max_age = HOUR;
+    uint64_t seed = 5;
+    for (size_t count = 1; count <= 40; count++) {
+        AUTO_STORE store = store_open(*state, NULL);
+        uint64_t now = MIDNIGHT - 9000 * DAY + next_random(&seed) % 20000 * DAY;
+        add(store, now, false);
+        store_prune(store, limits, now + INTERVAL, true);
+        compact_all(store, now + INTERVAL);
+        assert_int_equal(files_on_disk(*state), count);
+    }
+}
+
+static void a_disk_that_the_store_cannot_relieve_costs_it_nothing(void **state)
+{
+    AUTO_STORE store = store_open(*state, NULL);
+    for (int i = 0; i < 5; i++)
+        add(store, MIDNIGHT + i * INTERVAL, false);
+    struct store_limits limits = NO_LIMITS;
+    limits.min_free = INT64_MAX;
+    assert_int_equal(store_prune(store, limits, MIDNIGHT, true), STORE_UNDER_MIN_FREE);
+    assert_int_equal(files_on_disk(*state), 5);
+}
+
+static void a_refused_copy_is_not_read_twice_and_goes_with_its_profile(void **state)
+{
+    AUTO_STORE store = store_open(*state, NULL);
+    add(store, MIDNIGHT, true);
+    AUTO_FREE store_entries waiting = {0};
+    store_list_waiting(store, &waiting);
+    AUTO_BUFFER unsent = {0};
+    assert_int_equal(store_load_unsent(store, waiting.items, &unsent), 0);
+    assert_int_equal(store_settle(store, waiting.items, &unsent, NULL), 0);
+    assert_int_equal(TOTAL(*state), 1);
+    record_a_year(store);
+    assert_int_equal(store_stats(store).refused_files, 1);
+
+    struct store_limits limits = NO_LIMITS;
+    limits.max_age = DAY;
+    store_prune(store, limits, MIDNIGHT + 2 * DAY, true);
+    assert_int_equal(store_stats(store).refused_files, 0);
+    assert_int_equal(store_stats(store).expired_waiting, 1);
+}
+
+static void what_cannot_be_written_is_bounded_and_written_later_in_order(void **state)
+{
+    AUTO_FREE char *directory = xasprintf("%s/store", (char *)*state);
+    AUTO_STORE store = store_open(directory, NULL);
+    assert_int_equal(scratch_remove(&(void *){xstrdup(directory)}), 0);
+    scratch_write(*state, "store", "in the way");
+    for (int i = 0; i < 2100; i++)
+        assert_int_equal(try_add(store, STORE_CPU, MIDNIGHT + i * INTERVAL, i < 3), -ENOTDIR);
+    struct store_stats stats = store_stats(store);
+    assert_int_equal(stats.unwritten_files, 2048);
+    assert_int_equal(stats.lost, 2100 - 2048);
+    assert_int_equal(stats.waiting_files, 3);
+
+    assert_int_equal(unlink(directory), 0);
+    add(store, MIDNIGHT + DAY, false);
+    assert_int_equal(store_stats(store).unwritten_files, 0);
+    assert_int_equal(store_stats(store).waiting_files, 3);
+    assert_int_equal(TOTAL(directory), 2049);
 }
 
 static void a_deleted_store_comes_back(void **state)
@@ -190,11 +271,13 @@ _Noreturn static void write_and_merge_for_ever(const char *directory, _Atomic in
     struct error error;
     struct store *store = store_open(directory, &error);
     store_entries waiting = {0};
-    while (store && try_add(store, STORE_CPU, MIDNIGHT + *written * 20 * SECOND, true) == 0) {
+    // They last long, so that each makes those before it old enough to merge.
+    while (store && add_lasting(store, STORE_CPU, MIDNIGHT + *written * 20 * SECOND, 10 * MINUTE,
+                                true) == 0) {
         ++*written;
         store_list_waiting(store, &waiting);
         VEC_FOREACH (entry, &waiting)
-            store_settle(store, entry, &error);
+            store_settle(store, entry, NULL, &error);
         uint64_t now = MIDNIGHT + *written * 20 * SECOND + 6 * HOUR - 2 * MINUTE;
         while (*written % 5 == 0 && store_compact(store, now, true, NULL, NULL, &error) > 0)
             continue;
@@ -238,6 +321,10 @@ int main(void)
         scratch_test(waiting_and_damaged_files_are_not_merged),
         scratch_test(a_clock_that_steps_back_loses_nothing),
         scratch_test(retention_takes_the_oldest_and_only_its_own),
+        scratch_test(no_jump_of_the_clock_ages_a_profile),
+        scratch_test(a_disk_that_the_store_cannot_relieve_costs_it_nothing),
+        scratch_test(a_refused_copy_is_not_read_twice_and_goes_with_its_profile),
+        scratch_test(what_cannot_be_written_is_bounded_and_written_later_in_order),
         scratch_test(a_deleted_store_comes_back),
         scratch_test(readers_count_each_interval_once_whenever_the_writer_is_killed),
     };

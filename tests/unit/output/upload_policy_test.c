@@ -5,11 +5,11 @@
 
 #define NOTHING 0
 
-static void only_a_fault_of_the_profile_is_final(UNUSED void **state)
+static void only_an_objection_to_the_profile_is_a_refusal(UNUSED void **state)
 {
     for (long status = 0; status < 700; status++) {
-        bool is_final = status == 400 || status == 409 || status == 413 || status == 422;
-        assert_int_equal(result_of_http_status(status) == UPLOAD_REFUSED, is_final);
+        bool is_refusal = status == 400 || status == 409 || status == 413 || status == 422;
+        assert_int_equal(result_of_http_status(status) == UPLOAD_REFUSED, is_refusal);
         assert_int_equal(result_of_http_status(status) == UPLOAD_DELIVERED, status / 100 == 2);
     }
     assert_int_equal(result_of_http_status(401), UPLOAD_DENIED);
@@ -52,7 +52,9 @@ static void retry_after_is_obeyed_within_reason(UNUSED void **state)
 struct world {
     struct schedule schedule;
     store_entries waiting;
-    uint64_t now, last_serial, seed;
+    uint64_t now, last_serial, seed, given_up;
+    struct upload_attempt trouble; // what the backend answers when it does not take a profile
+    bool is_idle;
 };
 
 static void world_free(struct world *world)
@@ -61,7 +63,9 @@ static void world_free(struct world *world)
     vec_free(&world->waiting);
 }
 
-#define WORLD(name) CLEANUP(world_free) struct world name = {.schedule = schedule_of(10 * SECOND)}
+#define WORLD(name)                                                                                \
+    CLEANUP(world_free)                                                                            \
+    struct world name = {.schedule = schedule_of(10 * SECOND), .trouble.result = UPLOAD_FAILED}
 
 static void add(struct world *world, enum store_kind kind)
 {
@@ -77,17 +81,24 @@ static uint64_t next(struct world *world, bool hurried)
     return entry ? entry->first : NOTHING;
 }
 
+static void note(struct world *world, uint64_t serial, struct upload_attempt attempt)
+{
+    attempt.accepted = attempt.result == UPLOAD_DELIVERED;
+    bool was_last_try = schedule_is_last_try(&world->schedule, serial);
+    if (!schedule_note(&world->schedule, serial, &attempt, world->now, next_random(&world->seed)))
+        return;
+    if (attempt.result != UPLOAD_DELIVERED) {
+        assert_true(was_last_try);
+        world->given_up++;
+    }
+    size_t at = COUNT_LEADING(i, world->waiting.count, world->waiting.items[i].first < serial);
+    vec_splice(&world->waiting, at, 1, NULL, 0);
+}
+
 static void answer(struct world *world, uint64_t serial, enum upload_result result,
                    uint64_t retry_after)
 {
-    bool is_over = result == UPLOAD_DELIVERED || result == UPLOAD_REFUSED;
-    struct upload_attempt attempt = {result, .has_advanced = is_over, .retry_after = retry_after};
-    schedule_note(&world->schedule, serial, &attempt, (struct upload_progress){.batches_done = 3},
-                  world->now, next_random(&world->seed));
-    for (size_t i = 0; is_over && i < world->waiting.count; i++) {
-        if (world->waiting.items[i].first == serial)
-            vec_splice(&world->waiting, i, 1, NULL, 0);
-    }
+    note(world, serial, (struct upload_attempt){.result = result, .retry_after = retry_after});
 }
 
 static void expect_delivery(struct world *world, uint64_t serial)
@@ -111,15 +122,6 @@ static void fresh_profiles_go_first_then_the_oldest(UNUSED void **state)
     assert_int_equal(next(&world, false), NOTHING);
 }
 
-static void a_failed_profile_resumes_where_it_stopped(UNUSED void **state)
-{
-    WORLD(world);
-    add(&world, STORE_CPU);
-    answer(&world, 1, UPLOAD_FAILED, 0);
-    assert_int_equal(schedule_progress(&world.schedule, 1).batches_done, 3);
-    assert_int_equal(schedule_progress(&world.schedule, 2).batches_done, 0);
-}
-
 static void haste_skips_the_backoff_but_not_retry_after(UNUSED void **state)
 {
     WORLD(world);
@@ -140,14 +142,16 @@ static size_t simulate(struct world *world, uint64_t duration, bool is_down, uin
 {
     size_t attempts = 0;
     for (uint64_t end = world->now + duration; world->now < end; world->now += SECOND / 2) {
-        if (world->now % (10 * SECOND) == 0)
+        if (world->now % (10 * SECOND) == 0 && !world->is_idle)
             add(world, STORE_CPU);
         uint64_t serial = next(world, false);
         if (serial == NOTHING)
             continue;
         attempts++;
-        answer(world, serial, is_down || serial < poison_below ? UPLOAD_FAILED : UPLOAD_DELIVERED,
-               0);
+        if (is_down || serial < poison_below)
+            note(world, serial, world->trouble);
+        else
+            answer(world, serial, UPLOAD_DELIVERED, 0);
     }
     return attempts;
 }
@@ -172,6 +176,52 @@ static void profiles_that_always_fail_block_no_other(UNUSED void **state)
     assert_in_range(simulate(&world, HOUR, false, 6), 360 + 5, 360 + 5 * 25);
 }
 
+static void a_backend_that_refuses_all_for_hours_costs_no_profile(UNUSED void **state)
+{
+    for (int is_otlp = 0; is_otlp < 2; is_otlp++) {
+        WORLD(world);
+        world.trouble =
+            (struct upload_attempt){.result = UPLOAD_REFUSED, .discourages_retry = is_otlp};
+        assert_in_range(simulate(&world, 4 * HOUR, true, 0), 4 * 360, 4 * 360 + 10);
+        simulate(&world, 15 * MINUTE, false, 0);
+        assert_int_equal(world.waiting.count, 0);
+        assert_int_equal(world.given_up, 0);
+    }
+}
+
+static void an_idle_host_finds_out_that_the_refusals_are_over(UNUSED void **state)
+{
+    WORLD(world);
+    world.trouble.result = UPLOAD_REFUSED;
+    world.is_idle = true;
+    for (int i = 0; i < 3; i++)
+        add(&world, STORE_CPU);
+    assert_in_range(simulate(&world, HOUR, true, 0), 60, 3 + 120);
+    simulate(&world, 3 * MINUTE, false, 2);
+    assert_int_equal(world.waiting.count, 0);
+    assert_int_equal(world.given_up, 1);
+}
+
+static void profiles_refused_while_others_are_taken_go_after_two_tries(UNUSED void **state)
+{
+    WORLD(world);
+    world.trouble.result = UPLOAD_REFUSED;
+    for (int i = 0; i < 2000; i++)
+        add(&world, STORE_CPU);
+    assert_int_equal(simulate(&world, HOUR, false, 1501), 2 * 1500 + 500 + 360);
+    assert_int_equal(world.waiting.count, 0);
+    assert_int_equal(world.given_up, 1500);
+}
+
+static void tries_that_the_protocol_discourages_are_bounded(UNUSED void **state)
+{
+    WORLD(world);
+    world.trouble.discourages_retry = world.is_idle = true;
+    add(&world, STORE_CPU);
+    assert_int_equal(simulate(&world, HOUR, true, 0), 5);
+    assert_int_equal(world.given_up, 1);
+}
+
 static void secrets_do_not_survive_in_a_servers_text(UNUSED void **state)
 {
     CLEANUP(string_list_free) string_list secrets = {0};
@@ -185,14 +235,17 @@ static void secrets_do_not_survive_in_a_servers_text(UNUSED void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(only_a_fault_of_the_profile_is_final),
+        cmocka_unit_test(only_an_objection_to_the_profile_is_a_refusal),
         cmocka_unit_test(delays_double_with_jitter_up_to_the_longest),
         cmocka_unit_test(retry_after_is_obeyed_within_reason),
         cmocka_unit_test(fresh_profiles_go_first_then_the_oldest),
-        cmocka_unit_test(a_failed_profile_resumes_where_it_stopped),
         cmocka_unit_test(haste_skips_the_backoff_but_not_retry_after),
         cmocka_unit_test(an_outage_of_hours_costs_few_requests_and_no_profile),
         cmocka_unit_test(profiles_that_always_fail_block_no_other),
+        cmocka_unit_test(a_backend_that_refuses_all_for_hours_costs_no_profile),
+        cmocka_unit_test(an_idle_host_finds_out_that_the_refusals_are_over),
+        cmocka_unit_test(profiles_refused_while_others_are_taken_go_after_two_tries),
+        cmocka_unit_test(tries_that_the_protocol_discourages_are_bounded),
         cmocka_unit_test(secrets_do_not_survive_in_a_servers_text),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -110,18 +110,32 @@ static void a_deep_stack_keeps_both_ends(UNUSED void **state)
     assert_int_equal(profile_sample(profile, 1)->stack, 1);
 }
 
-static void check_batch(const struct profile *batch, struct split_limits limits)
+static void check_piece(const struct profile *piece, struct split_limits limits)
 {
     AUTO_BUFFER encoded = {0};
-    for (size_t id = 0; id < intern_count(&batch->label_sets); id++) {
-        AUTO_PROFILE part = split_series(batch, id);
+    for (size_t id = 0; id < intern_count(&piece->label_sets); id++) {
+        AUTO_PROFILE part = split_series(piece, id);
         assert_in_range(profile_sample_count(part), 1, limits.max_samples);
         pprof_encode(part, false, &encoded);
     }
     assert_in_range(encoded.size, 1, limits.max_bytes);
 }
 
-static void batches_fit_the_limits_and_keep_the_total(UNUSED void **state)
+// So a request whose answer was lost comes again as the same one, also after a restart.
+static void check_rest_begins_with(const struct split *split, const struct profile *piece,
+                                   int64_t unsent, struct split_limits limits)
+{
+    AUTO_PROFILE rest = split_rest(split);
+    assert_int_equal(total(rest), unsent);
+    series_shape(rest, &(struct series_rules){&NO_EXTRAS, true, 20});
+    CLEANUP(split_freep) struct split *again = split_new(rest);
+    AUTO_PROFILE first = split_copy(again, split_cut(again, 0, limits));
+    assert_int_equal(first->time_nanos, piece->time_nanos);
+    assert_int_equal(total(first), total(piece));
+    assert_int_equal(first->locations.count, piece->locations.count);
+}
+
+static void pieces_fit_the_limits_and_keep_the_total(UNUSED void **state)
 {
     uint64_t seed = 3;
     for (int round = 0; round < 40; round++) {
@@ -135,25 +149,29 @@ static void batches_fit_the_limits_and_keep_the_total(UNUSED void **state)
         series_shape(profile, &(struct series_rules){&NO_EXTRAS, true, 20});
         struct split_limits limits = {5 + next_random(&seed) % 200,
                                       8 * KIB + next_random(&seed) % (64 * KIB)};
-        CLEANUP(split_free) struct split split = split_plan(profile, limits);
+        CLEANUP(split_freep) struct split *split = split_new(profile);
         int64_t sum = 0, time = 0;
-        for (size_t i = 0; i < split.batch_count; i++) {
-            AUTO_PROFILE batch = split_batch(&split, i);
-            check_batch(batch, limits);
-            assert_true(batch->time_nanos > time);
-            time = batch->time_nanos;
-            sum += total(batch);
+        for (size_t next = 0; next < profile_sample_count(profile);) {
+            struct piece piece = split_cut(split, next, limits);
+            AUTO_PROFILE copy = split_copy(split, piece);
+            check_piece(copy, limits);
+            check_rest_begins_with(split, copy, 500 - sum, limits);
+            assert_true(copy->time_nanos > time);
+            time = copy->time_nanos;
+            sum += total(copy);
+            split_note_sent(split, piece);
+            next = piece.end;
         }
         assert_int_equal(sum, 500);
     }
 }
 
-static void a_small_profile_is_one_batch_and_an_empty_one_none(UNUSED void **state)
+static void a_small_profile_is_one_piece(UNUSED void **state)
 {
     AUTO_PROFILE profile = empty_profile();
     for (size_t count = 0; count < 3; count++) {
-        CLEANUP(split_free) struct split split = split_plan(profile, (struct split_limits){9, MIB});
-        assert_int_equal(split.batch_count, MIN(count, 1));
+        CLEANUP(split_freep) struct split *split = split_new(profile);
+        assert_int_equal(split_cut(split, 0, (struct split_limits){9, MIB}).end, count);
         add_sample(profile, LABELS(profile, count, "host", "h"), 5, count);
     }
 }
@@ -164,8 +182,8 @@ int main(void)
         cmocka_unit_test(processes_of_a_service_become_one_series),
         cmocka_unit_test(labels_are_made_acceptable),
         cmocka_unit_test(a_deep_stack_keeps_both_ends),
-        cmocka_unit_test(batches_fit_the_limits_and_keep_the_total),
-        cmocka_unit_test(a_small_profile_is_one_batch_and_an_empty_one_none),
+        cmocka_unit_test(pieces_fit_the_limits_and_keep_the_total),
+        cmocka_unit_test(a_small_profile_is_one_piece),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
