@@ -107,6 +107,9 @@ static bool takes_commas(const struct option_spec *key)
 static int set_item(const struct option_spec *key, void *settings, struct item item,
                     struct error *error)
 {
+    // A path may be any bytes, but a label is shown as text.
+    if (text_equal(key->name, "label") && !utf8_is_valid(item.text, strlen(item.text)))
+        return error_set(error, EINVAL, "the value is not UTF-8 (save the file as UTF-8)");
     if (item.quote && item.quote->is_literal)
         return option_set(key, settings, item.text, error);
     if (text_after(item.text, "~/"))

@@ -64,7 +64,7 @@ static const char *expand_one(const char *dollar, bool may_be_secret, struct buf
     if (dollar[1] != '{' || *end != '}') {
         error_set(error, EINVAL, "write an environment variable as ${%.80s}, " TO_KEEP_IT,
                   may_be_secret ? "NAME" : name);
-    } else if (text_is_empty(text)) {
+    } else if (!text || !*text) {
         error_set(error, EINVAL, "%.80s is %s in profd's environment (set it, " TO_KEEP_IT ")",
                   shown, text ? "empty" : "not set");
     } else if (strpbrk(text, "\r\n")) {

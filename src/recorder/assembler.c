@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "recorder/sample_labels.h"
+#include "worker/catalog.h"
 
 // Of one region. Each batch looks at them again, and a file may never come.
 #define MAX_WAITING_LOCATIONS 4096
@@ -92,6 +93,8 @@ static uint32_t add_region(struct assembler *assembler, const struct batch *batc
         };
         vec_push(&assembler->regions,
                  {.mapping = profile_add_mapping(assembler->profile, mapping)});
+        if (!assembler->namer && region->file && !region->build_id.size)
+            catalog_note_file(assembler->profile, region->path, &region->file->stamp);
     }
     assembler->regions.items[index].program_samples += region->program_samples;
     return index;

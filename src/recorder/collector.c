@@ -220,8 +220,9 @@ static size_t list_frames(struct collector *collector, const struct sample *samp
     int64_t leaf_shift = sample->record->weight.leaf_shift;
     for (; depth < sample->kernel_depth; depth++) {
         uint64_t address = sample->kernel_frames[depth] + (depth ? -1 : leaf_shift);
-        frames[depth] = batch_add_frame(batch, REGION_KERNEL,
-                                        kernel_namer_pin(collector->kernel_namer, address));
+        frames[depth] = batch_add_frame(
+            batch, REGION_KERNEL,
+            kernel_namer_pin(collector->kernel_namer, address, sample->record->time));
     }
     for (size_t i = 0; i < collector->stack.depth; i++) {
         if (list_edits(collector, i, &next_edit, &depth))
@@ -334,7 +335,8 @@ void collector_drain(struct collector *collector, struct sampler *sampler, bool 
 
 bool collector_batch_is_ripe(const struct collector *collector)
 {
-    return batch_memory(collector->batch) > RIPE_BATCH_MEMORY + collector->carried_memory ||
+    return kernel_namer_take_urgency(collector->kernel_namer) ||
+           batch_memory(collector->batch) > RIPE_BATCH_MEMORY + collector->carried_memory ||
            collector->batch->regions.count > RIPE_BATCH_REGIONS + collector->carried_regions;
 }
 

@@ -1,7 +1,6 @@
 #include "symbol/kernel_images.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -13,6 +12,8 @@
 // in a row, one in this time is allowed, which is 0.03% of a CPU.
 #define REREAD_INTERVAL (5 * MINUTE)
 #define REREAD_BURST 4
+// Samples are named at most this long after they were taken.
+#define UNLOADED_LIFETIME MINUTE
 #define MAX_NOTES_SIZE (64 * KIB)
 
 typedef VEC(struct kernel_image) image_list;
@@ -20,7 +21,7 @@ typedef VEC(struct kernel_image) image_list;
 struct kernel_images {
     char *root;
     struct kernel_image core;
-    image_list modules; // by address
+    image_list modules;
     struct debt rereads;
 };
 
@@ -32,17 +33,11 @@ struct module_symbol {
 
 // The kernel lists a module's symbols together, but not by address.
 struct module_reading {
-    char module[64];
+    char module[MODULE_NAME_SIZE];
     struct kernel_image *image; // NULL to skip the module
     VEC(struct module_symbol) symbols;
     struct intern names;
 };
-
-static FILE *open_proc_file(const struct kernel_images *images, const char *name)
-{
-    AUTO_FREE char *path = xasprintf("%s/proc/%s", images->root, name);
-    return fopen(path, "re");
-}
 
 static void read_build_id(const struct kernel_images *images, struct kernel_image *image)
 {
@@ -113,7 +108,8 @@ static void add_core_symbol(struct kernel_image *core, const struct kallsyms_lin
 
 static void read_symbols(struct kernel_images *images, kernel_stray_fn *on_stray, void *context)
 {
-    CLEANUP(fclosep) FILE *file = open_proc_file(images, "kallsyms");
+    AUTO_FREE char *path = xasprintf("%s/proc/kallsyms", images->root);
+    CLEANUP(fclosep) FILE *file = fopen(path, "re");
     struct module_reading reading = {0};
     struct kallsyms_line line;
     char text[2 * KALLSYMS_NAME_SIZE];
@@ -149,38 +145,41 @@ static void free_modules(image_list *modules)
     vec_free(modules);
 }
 
-static int compare_images(const void *left, const void *right)
+static struct kernel_image *image_of(const struct kernel_images *images, uint32_t instance)
 {
-    const struct kernel_image *a = left, *b = right;
-    return COMPARE(a->start, b->start);
+    VEC_FOREACH (image, &images->modules) {
+        if (image->instance == instance)
+            return image;
+    }
+    return NULL;
 }
 
 void kernel_images_list_modules(struct kernel_images *images)
 {
-    CLEANUP(fclosep) FILE *file = open_proc_file(images, "modules");
-    AUTO_FREE char *text = NULL;
-    size_t capacity = 0;
-    image_list listed = {0};
-
-    while (file && getline(&text, &capacity, file) > 0) {
-        struct kernel_image image = {0};
-        int fields = sscanf(text, "%63s %" SCNu64 " %*s %*s %*s %" SCNx64, image.module,
-                            &image.listed_size, &image.start);
-        if (fields != 3 || !image.start)
-            continue;
-        image.limit = image.start + image.listed_size;
-        VEC_FOREACH (known, &images->modules) {
-            if (known->start == image.start && known->listed_size == image.listed_size &&
-                text_equal(known->module, image.module)) {
-                image = *known;
-                *known = (struct kernel_image){0};
-            }
+    AUTO_FREE kernel_module_list loaded = kernel_modules_list(images->root);
+    image_list kept = {0};
+    VEC_FOREACH (module, &loaded) {
+        struct kernel_image *known = image_of(images, module->instance);
+        struct kernel_image image = {.start = module->start,
+                                     .limit = module->start + module->size,
+                                     .instance = module->instance};
+        text_copy(image.module, sizeof(image.module), module->name);
+        if (known) {
+            image = *known;
+            *known = (struct kernel_image){0};
         }
-        vec_push(&listed, image);
+        vec_push(&kept, image);
     }
-    vec_sort(&listed, compare_images);
+    uint64_t now = clock_monotonic();
+    VEC_FOREACH (gone, &images->modules) {
+        gone->unloaded_at = gone->unloaded_at ?: now;
+        if (gone->has_functions && now - gone->unloaded_at < UNLOADED_LIFETIME) {
+            vec_push(&kept, *gone);
+            *gone = (struct kernel_image){0};
+        }
+    }
     free_modules(&images->modules);
-    images->modules = listed;
+    images->modules = kept;
 }
 
 static bool may_reread(struct kernel_images *images)
@@ -192,18 +191,13 @@ static bool may_reread(struct kernel_images *images)
     return true;
 }
 
-const struct kernel_image *kernel_images_find_module(struct kernel_images *images, uint64_t address)
+const struct kernel_image *kernel_images_find_module(struct kernel_images *images,
+                                                     uint32_t instance)
 {
-    struct kernel_image *nearest = NULL;
-    VEC_FOREACH (image, &images->modules) {
-        if (image->start <= address)
-            nearest = image;
-    }
-    if (!nearest || address >= nearest->limit)
-        return NULL;
-    if (!nearest->has_functions && may_reread(images))
+    const struct kernel_image *image = image_of(images, instance);
+    if (image && !image->has_functions && may_reread(images))
         read_symbols(images, NULL, NULL);
-    return nearest->has_functions && address < nearest->limit ? nearest : NULL;
+    return image;
 }
 
 const struct kernel_image *kernel_images_core(const struct kernel_images *images)

@@ -3,11 +3,13 @@
 
 #include "object/elf_file.h"
 #include "symbol/kallsyms.h"
+#include "symbol/kernel_modules.h"
 
 struct kernel_image {
-    char module[64];       // "" for the kernel itself
-    uint64_t start, limit; // of the code
-    uint64_t listed_size;  // of a module with its data, in /proc/modules
+    char module[MODULE_NAME_SIZE]; // "" for the kernel itself
+    uint64_t start, limit;         // of the code
+    uint32_t instance;             // of a module
+    uint64_t unloaded_at;          // when that was noticed, or 0
     struct build_id build_id;
     struct kallsyms_table functions;
     bool has_functions;
@@ -24,8 +26,8 @@ void kernel_images_free(struct kernel_images *images);
 
 // NULL if the kernel hides its addresses.
 const struct kernel_image *kernel_images_core(const struct kernel_images *images);
-// Notices the modules that came and went, cheaply.
+// Notices the modules that came and went. The names of one that went are kept for a while.
 void kernel_images_list_modules(struct kernel_images *images);
-// The module at this address or NULL, until the next call. Reads kallsyms again for a new module.
+// The module or NULL, until the next call. Reads kallsyms again for a new one.
 const struct kernel_image *kernel_images_find_module(struct kernel_images *images,
-                                                     uint64_t address);
+                                                     uint32_t instance);

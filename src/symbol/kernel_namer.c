@@ -24,6 +24,7 @@
 struct kernel_namer {
     enum symbols_level level;
     struct kernel_images *images; // NULL until the first address
+    struct module_watch *modules;
     pthread_mutex_t jit_mutex;
     struct kernel_jit *jit;
     uint64_t announced_start, announced_end; // bounds on all code that records told of
@@ -34,6 +35,7 @@ struct kernel_namer *kernel_namer_new(enum symbols_level level)
     struct kernel_namer *namer = NEW(struct kernel_namer);
     namer->level = level;
     namer->announced_start = UINT64_MAX;
+    namer->modules = module_watch_new("");
     namer->jit = kernel_jit_new(level);
     pthread_mutex_init(&namer->jit_mutex, NULL);
     return namer;
@@ -44,6 +46,7 @@ void kernel_namer_free(struct kernel_namer *namer)
     if (!namer)
         return;
     kernel_images_free(namer->images);
+    module_watch_free(namer->modules);
     kernel_jit_free(namer->jit);
     pthread_mutex_destroy(&namer->jit_mutex);
     free(namer);
@@ -61,12 +64,18 @@ void kernel_namer_note_code(struct kernel_namer *namer, const struct kernel_code
                     time);
 }
 
-uint64_t kernel_namer_pin(struct kernel_namer *namer, uint64_t address)
+uint64_t kernel_namer_pin(struct kernel_namer *namer, uint64_t address, uint64_t time)
 {
-    if (address < namer->announced_start || address >= namer->announced_end)
-        return address;
-    LOCK_SCOPE(&namer->jit_mutex);
-    return kernel_jit_pin(namer->jit, address);
+    if (address >= namer->announced_start && address < namer->announced_end) {
+        LOCK_SCOPE(&namer->jit_mutex);
+        address = kernel_jit_pin(namer->jit, address);
+    }
+    return module_watch_pin(namer->modules, address, time);
+}
+
+bool kernel_namer_take_urgency(struct kernel_namer *namer)
+{
+    return module_watch_take_news(namer->modules);
 }
 
 void kernel_namer_code_changed(struct kernel_namer *namer)
@@ -89,20 +98,21 @@ static void note_stray_symbol(void *context, const struct kallsyms_line *symbol)
 static uint32_t find_mapping(struct profile *profile, const char *name, uint64_t start,
                              uint64_t size, const struct build_id *build_id)
 {
-    string_id filename = profile_add_string(profile, name);
-    for (uint32_t id = profile->mappings.count; id > 0; id--) {
-        const struct profile_mapping *mapping = profile_mapping(profile, id);
-        if (mapping->filename == filename && mapping->start == start)
-            return id;
-    }
     char hex[2 * MAX_BUILD_ID_SIZE + 1] = "";
     if (build_id)
         text_hex(hex, build_id->bytes, build_id->size);
+    string_id filename = profile_add_string(profile, name),
+              build = profile_add_string(profile, hex);
+    for (uint32_t id = profile->mappings.count; id > 0; id--) {
+        const struct profile_mapping *mapping = profile_mapping(profile, id);
+        if (mapping->filename == filename && mapping->start == start && mapping->build_id == build)
+            return id;
+    }
     return profile_add_mapping(profile, (struct profile_mapping){
                                             .start = start,
                                             .limit = start + size,
                                             .filename = filename,
-                                            .build_id = profile_add_string(profile, hex),
+                                            .build_id = build,
                                         });
 }
 
@@ -164,20 +174,25 @@ static uint32_t locate_in_jit(struct kernel_namer *namer, struct profile *profil
 static uint32_t locate(struct kernel_namer *namer, struct profile *profile, uint64_t address,
                        bool *listed_modules)
 {
-    const struct kernel_image *image = kernel_images_core(namer->images);
-    if (!image)
+    const struct kernel_image *core = kernel_images_core(namer->images), *module = NULL;
+    if (!core)
         return 0;
-    if (address >= image->start && address < image->limit)
-        return locate_in_image(namer, profile, image, address);
-
+    uint32_t instance, offset;
+    if (module_pin_split(address, &instance, &offset)) {
+        if (!*listed_modules)
+            kernel_images_list_modules(namer->images);
+        *listed_modules = true;
+        if (!(module = kernel_images_find_module(namer->images, instance)))
+            return 0;
+        address = module->start + offset;
+    }
+    // A module's listed size can reach over other code.
+    if (address >= core->start && address < core->limit)
+        return locate_in_image(namer, profile, core, address);
     uint32_t location = locate_in_jit(namer, profile, address);
-    if (location)
-        return location;
-    if (!*listed_modules)
-        kernel_images_list_modules(namer->images);
-    *listed_modules = true;
-    image = kernel_images_find_module(namer->images, address);
-    return image ? locate_in_image(namer, profile, image, address) : 0;
+    if (!location && module && module->has_functions && address < module->limit)
+        return locate_in_image(namer, profile, module, address);
+    return location;
 }
 
 static void expire_removed_code(struct kernel_namer *namer, const struct profile *profile)

@@ -26,8 +26,11 @@ struct kernel_code_change {
 
 // These belong to the thread that reads samples and records, and are called in their time order.
 void kernel_namer_note_code(struct kernel_namer *namer, const struct kernel_code_change *change);
-// Ties an address to the BPF program that is there now, so that it keeps that name whatever is
-// loaded later. A caller's address already points into the call instruction.
-uint64_t kernel_namer_pin(struct kernel_namer *namer, uint64_t address);
+// Ties an address to the BPF program or module that was there at the sample's time, so that it
+// keeps that name whatever is loaded later. A caller's address already points into the call
+// instruction.
+uint64_t kernel_namer_pin(struct kernel_namer *namer, uint64_t address, uint64_t time);
+// True once after a module's first sample: locate it soon, while its symbols can still be read.
+bool kernel_namer_take_urgency(struct kernel_namer *namer);
 // Records were lost.
 void kernel_namer_code_changed(struct kernel_namer *namer);

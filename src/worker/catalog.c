@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fts.h>
+#include <inttypes.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
@@ -11,6 +12,11 @@
 
 // A debug directory that is a whole disk should not keep the user waiting for hours.
 #define MAX_FILES_TO_SCAN 100000
+// Begins a comment that goes on with the hash and the path of a file.
+#define FINGERPRINT_COMMENT "fingerprint: "
+#define HASH_DIGITS 16
+// A merge keeps only so many comments, and the others must fit too.
+#define MAX_FINGERPRINTS 32
 
 struct entry {
     char *path;
@@ -142,6 +148,42 @@ static int find_best(struct hunt *hunt, const char **debug_path)
     return download ? verified(hunt, open_file(download)) : fd;
 }
 
+static char *fingerprint_comment(const char *path, const struct file_stamp *stamp)
+{
+    return xasprintf(FINGERPRINT_COMMENT "%0*" PRIx64 " %s", HASH_DIGITS,
+                     stamp->fingerprint + stamp->size, path);
+}
+
+void catalog_note_file(struct profile *profile, const char *path, const struct file_stamp *stamp)
+{
+    AUTO_FREE char *comment = fingerprint_comment(path, stamp);
+    if (profile->comments.count < MAX_FINGERPRINTS)
+        profile_add_comment(profile, "%s", comment);
+}
+
+// An upgrade, another host or a container can have a different and older file at the same path.
+static int check_without_build_id(const struct hunt *hunt, const struct profile *profile,
+                                  const struct file_stamp *stamp, struct error *error)
+{
+    AUTO_FREE char *own = fingerprint_comment(hunt->path, stamp);
+    const size_t path_start = strlen(FINGERPRINT_COMMENT) + HASH_DIGITS + 1;
+    bool is_vouched_for = hunt->catalog->directories->count;
+    VEC_FOREACH (id, &profile->comments) {
+        const char *comment = profile_string(profile, *id);
+        if (!text_after(comment, FINGERPRINT_COMMENT) || strlen(comment) < path_start ||
+            !text_equal(comment + path_start, hunt->path))
+            continue;
+        if (!text_equal(comment, own))
+            return error_set(error, ESTALE, "it has no build ID, and is not the recorded file");
+        is_vouched_for = true;
+    }
+    // Installing a file keeps its mtime, but not its ctime.
+    uint64_t written = is_vouched_for ? stamp->modified : MAX(stamp->modified, stamp->changed);
+    if (profile->time_nanos && written > (uint64_t)profile->time_nanos + profile->duration_nanos)
+        return error_set(error, ESTALE, "it has no build ID, and is newer than the profile");
+    return 0;
+}
+
 int catalog_find(struct catalog *catalog, const struct profile *profile,
                  const struct profile_mapping *mapping, struct naming_file *file,
                  struct error *error)
@@ -158,10 +200,8 @@ int catalog_find(struct catalog *catalog, const struct profile *profile,
                                               : "found no file",
                          *id && !hunt.saw_other_build ? " with build ID " : "",
                          *id || !hunt.saw_other_build ? id : "the recorded one");
-    // With no build ID to go by, the file must at least have been there at the time.
-    if (!hunt.id.size && profile->time_nanos &&
-        file->stamp.modified > (uint64_t)profile->time_nanos + profile->duration_nanos)
-        return error_set(error, ESTALE, "it has no build ID, and is newer than the profile");
+    if (!hunt.id.size && check_without_build_id(&hunt, profile, &file->stamp, error) < 0)
+        return -ESTALE;
     file->owner = fd_owner(fd);
     file->fd = TAKE_FD(fd);
     return 0;

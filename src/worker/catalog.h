@@ -15,3 +15,5 @@ DEFINE_CLEANUP(struct catalog *, catalog_free)
 int catalog_find(struct catalog *catalog, const struct profile *profile,
                  const struct profile_mapping *mapping, struct naming_file *file,
                  struct error *error);
+// Leaves in a profile what catalog_find() needs to know a file that has no build ID.
+void catalog_note_file(struct profile *profile, const char *path, const struct file_stamp *stamp);

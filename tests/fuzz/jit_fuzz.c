@@ -5,7 +5,8 @@
 static bool take_entry(void *map, const struct jit_entry *entry)
 {
     REQUIRE(entry->name_size <= MAX_JIT_NAME);
-    code_map_add(map, entry);
+    AUTO_FREE range_set ended = {0};
+    code_map_add(map, entry, &ended);
     const struct runtime_function *function = code_map_find(map, entry->start);
     REQUIRE(!function || strlen(function->name) <= 2 * (size_t)MAX_JIT_NAME);
     return true;

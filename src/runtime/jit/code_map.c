@@ -89,18 +89,32 @@ static struct code *code_new(const struct jit_entry *entry)
     return code;
 }
 
-bool code_map_add(struct code_map *map, const struct jit_entry *entry)
+static bool is_same_function(const struct runtime_function *a, const struct runtime_function *b)
+{
+    return text_equal(a->name, b->name) && text_equal(a->file, b->file) &&
+           a->start_line == b->start_line;
+}
+
+bool code_map_add(struct code_map *map, const struct jit_entry *entry, range_set *ended)
 {
     uint64_t end = entry->start + entry->size;
     if (end <= entry->start)
         return true;
     AUTO_FREE struct code *code = NULL;
-    if (entry->moved_from && (code = find(map, entry->moved_from, entry->moved_from + 1)))
+    if (entry->moved_from && (code = find(map, entry->moved_from, entry->moved_from + 1))) {
         take_out(map, code);
-    else if (entry->name_size)
+        if (ended)
+            range_set_add(ended, code->start, code->end);
+    } else if (entry->name_size) {
         code = code_new(entry);
-    for (struct code *old; (old = find(map, entry->start, end)); free(old))
+    }
+    for (struct code *old; (old = find(map, entry->start, end)); free(old)) {
         take_out(map, old);
+        bool is_listed_again = code && old->start >= entry->start && old->end <= end &&
+                               is_same_function(&old->function, &code->function);
+        if (ended && !is_listed_again)
+            range_set_add(ended, old->start, old->end);
+    }
     if (!code)
         return true;
     code->start = entry->start;

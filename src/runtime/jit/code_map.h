@@ -3,6 +3,7 @@
 
 #include "runtime/frames.h"
 #include "runtime/jit/entries.h"
+#include "runtime/jit/range_set.h"
 
 #define MAX_CODE_MAP_MEMORY (32 * MIB)
 #define MAX_ALL_CODE_MAPS_MEMORY (128 * MIB)
@@ -16,7 +17,8 @@ struct code_map {
 
 // Leaves it empty and usable.
 void code_map_clear(struct code_map *map);
-// Returns false if there is no room; then the code has no name.
-bool code_map_add(struct code_map *map, const struct jit_entry *entry);
+// Returns false if there is no room; then the code has no name. The addresses that lose a name are
+// added to `ended`, unless that is NULL.
+bool code_map_add(struct code_map *map, const struct jit_entry *entry, range_set *ended);
 // NULL if there is none. It holds until the map changes.
 struct runtime_function *code_map_find(const struct code_map *map, uint64_t address);

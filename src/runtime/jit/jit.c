@@ -25,6 +25,10 @@ struct listing {
     uint64_t current_until; // it has been read for samples before this time
     bool is_behind;         // so what is yet to be read may overrule what is known
     struct code_map names;
+    // Entries without times have replaced the code here, at some moment before `replaced_until`. No
+    // earlier sample can tell the old function from the new.
+    range_set replaced;
+    uint64_t replaced_until;
 };
 
 struct jit {
@@ -59,7 +63,10 @@ static const struct mapping *find_dump(const struct process *process)
 static void start_over(struct listing *listing)
 {
     code_map_clear(&listing->names);
-    *listing = (struct listing){.names = listing->names};
+    range_set_add(&listing->replaced, 0, UINT64_MAX);
+    *listing = (struct listing){.names = listing->names,
+                                .replaced = listing->replaced,
+                                .replaced_until = clock_monotonic()};
 }
 
 static void search(struct jit *jit, const struct runtime_sample *sample)
@@ -93,7 +100,11 @@ static bool take_entry(void *context, const struct jit_entry *entry)
         update->next_entry_time = entry->time;
         return false;
     }
-    update->is_full |= !code_map_add(&update->listing->names, entry);
+    struct listing *listing = update->listing;
+    bool is_dated = entry->time && entry->time <= update->sample_time;
+    update->is_full |= !code_map_add(&listing->names, entry, is_dated ? NULL : &listing->replaced);
+    if (!is_dated && listing->replaced.count)
+        listing->replaced_until = update->now;
     return true;
 }
 
@@ -132,6 +143,8 @@ static void catch_up(struct jit *jit, enum jit_format format, const struct runti
 {
     struct listing *listing = &jit->listings[format];
     struct update update = {.listing = listing, .sample_time = sample->sample->record->time};
+    if (update.sample_time >= listing->replaced_until)
+        vec_free(&listing->replaced);
     if (!jit->files[format] || update.sample_time < listing->current_until ||
         listing->cursor.is_broken)
         return;
@@ -154,7 +167,8 @@ static struct runtime_function *find_function(const struct jit *jit, uint64_t ad
     struct runtime_function *function = NULL;
     for (size_t i = JIT_FORMAT_COUNT; !function && i-- > 0;) {
         const struct listing *listing = &jit->listings[i];
-        if (!listing->is_behind && !listing->cursor.is_broken)
+        if (!listing->is_behind && !listing->cursor.is_broken &&
+            !range_set_holds(&listing->replaced, address))
             function = code_map_find(&listing->names, address);
     }
     return function;
@@ -201,6 +215,7 @@ static void detach(void *state)
     struct jit *jit = state;
     for (size_t i = 0; i < JIT_FORMAT_COUNT; i++) {
         code_map_clear(&jit->listings[i].names);
+        vec_free(&jit->listings[i].replaced);
         open_file_unref(jit->files[i]);
     }
     free(jit);

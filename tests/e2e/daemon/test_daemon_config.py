@@ -117,6 +117,7 @@ def test_a_mistake_names_file_line_and_cure(check, tmp_path):
         message = check(f"# first\r\n\r\n{line}\r\nsecond = mistake\r\n", status=2)
         assert f"{tmp_path}/profd.conf:3: " in message and words in message, message
         assert "hunter2" not in message
+    assert "save the file as UTF-8" in check("label = city=Zürich".encode("cp1252"), status=2)
 
 
 @pytest.mark.sanitized

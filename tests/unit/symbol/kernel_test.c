@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "symbol/kernel_images.h"
@@ -97,25 +98,47 @@ static void hidden_addresses_leave_no_image(void **state)
     kernel_images_free(images);
 }
 
-static void a_module_in_anothers_place_has_its_own_names(void **state)
+#define MODULE_START 0xffffffffc0100000
+
+// The module that a sample at this time is put down to, or NULL.
+static const struct kernel_image *module_at(struct module_watch *watch,
+                                            struct kernel_images *images, uint64_t time)
 {
-    const uint64_t base = 0xffffffffc0100000;
+    uint32_t instance, offset;
+    if (!module_pin_split(module_watch_pin(watch, MODULE_START + 8, time), &instance, &offset))
+        return NULL;
+    assert_int_equal(offset, 8);
+    kernel_images_list_modules(images);
+    return kernel_images_find_module(images, instance);
+}
+
+static void a_module_keeps_its_names_and_lends_them_to_no_other(void **state)
+{
+    const uint64_t base = MODULE_START;
     write_proc_file(*state, "modules", "old 65536 0 - Live 0xffffffffc0100000 (E)\n", "");
     write_proc_file(*state, "kallsyms", core_symbols,
                     "ffffffffc0100080 t old_second\t[old]\n"
                     "ffffffffc0101000 r old_data\t[old]\n"
                     "ffffffffc0100000 t old_first\t[old]\n");
+    struct module_watch *watch = module_watch_new(*state);
     struct kernel_images *images = kernel_images_new(*state, NULL, NULL);
-    assert_function(kernel_images_find_module(images, base), base + 0x7f, "old_first");
-    assert_function(kernel_images_find_module(images, base), base + 0x80, "old_second");
-    assert_function(kernel_images_find_module(images, base), base + 0x1000, "");
-    assert_null(kernel_images_find_module(images, base + 0x2000));
+    const struct kernel_image *old = module_at(watch, images, clock_monotonic());
+    assert_function(old, base + 0x7f, "old_first");
+    assert_function(old, base + 0x80, "old_second");
+    assert_function(old, base + 0x1000, "");
+    assert_int_equal(old->limit, base + 2 * (uint64_t)getpagesize());
+    assert_true(module_watch_take_news(watch));
+    assert_false(module_watch_take_news(watch));
 
+    uint32_t old_instance = old->instance;
+    uint64_t before_the_change = clock_monotonic();
     write_proc_file(*state, "modules", "new 65536 1 a,b, Live 0xffffffffc0100000\n", "");
     write_proc_file(*state, "kallsyms", core_symbols, "ffffffffc0100000 T new_only\t[new]\n");
-    kernel_images_list_modules(images);
-    assert_function(kernel_images_find_module(images, base), base + 0x80, "new_only");
+    assert_null(module_at(watch, images, before_the_change));
+    assert_function(module_at(watch, images, clock_monotonic()), base + 0x80, "new_only");
+    assert_function(kernel_images_find_module(images, old_instance), base + 0x80, "old_second");
     kernel_images_free(images);
+    module_watch_free(watch);
 }
 
 static void reused_jit_memory_keeps_the_name_of_its_moment(UNUSED void **state)
@@ -185,7 +208,7 @@ int main(void)
         cmocka_unit_test(a_table_gives_back_every_name),
         WITH_ROOT(padding_and_aliases_belong_to_their_function),
         WITH_ROOT(hidden_addresses_leave_no_image),
-        WITH_ROOT(a_module_in_anothers_place_has_its_own_names),
+        WITH_ROOT(a_module_keeps_its_names_and_lends_them_to_no_other),
         cmocka_unit_test(reused_jit_memory_keeps_the_name_of_its_moment),
         cmocka_unit_test(the_running_kernel_is_named_and_rebased),
     };
