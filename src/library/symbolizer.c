@@ -11,8 +11,15 @@
 // Each stays mapped, with what was decoded of it. The one used longest ago makes room.
 #define MAX_OPEN_FILES 128
 
+// A file that is mapped, as it was then.
+struct source_file {
+    char *path;
+    struct stat status;
+};
+
 struct parsed_file {
     struct file_version version;
+    VEC(struct source_file) sources; // itself, and its debug files
     struct elf_file *elf;
     struct hex_build_id build_id;
     struct symbolizer *names;
@@ -49,6 +56,9 @@ static void parsed_file_free(struct parsed_file *file)
 {
     symbolizer_freep(&file->names);
     elf_file_free(file->elf);
+    VEC_FOREACH (source, &file->sources)
+        free(source->path);
+    vec_free(&file->sources);
     free(file->path);
     free(file);
 }
@@ -65,13 +75,39 @@ void profd_symbolizer_free(struct profd_symbolizer *symbolizer)
     free(symbolizer);
 }
 
-static struct parsed_file *find_version(const struct profd_symbolizer *symbolizer,
+// As `cp` does it. The mapping then shows the new bytes, or raises SIGBUS past their end. A file
+// that was deleted or renamed over is still whole.
+static bool was_overwritten(const struct source_file *source)
+{
+    const struct stat *then = &source->status;
+    struct stat now;
+    return stat(source->path, &now) == 0 && now.st_dev == then->st_dev &&
+           now.st_ino == then->st_ino &&
+           (now.st_size != then->st_size ||
+            memcmp(&now.st_mtim, &then->st_mtim, sizeof(now.st_mtim)) != 0);
+}
+
+// Gives an entry of `files` if it is safe to read, and else removes it.
+static struct parsed_file *take_if_intact(struct profd_symbolizer *symbolizer,
+                                          struct parsed_file **entry)
+{
+    VEC_FOREACH (source, &(*entry)->sources) {
+        if (was_overwritten(source)) {
+            parsed_file_free(*entry);
+            *entry = symbolizer->files.items[--symbolizer->files.count];
+            return NULL;
+        }
+    }
+    return *entry;
+}
+
+static struct parsed_file *find_version(struct profd_symbolizer *symbolizer,
                                         const struct stat *status)
 {
     struct file_version version = file_version_of(status);
     VEC_FOREACH (file, &symbolizer->files) {
         if (memcmp(&(*file)->version, &version, sizeof(version)) == 0)
-            return *file;
+            return take_if_intact(symbolizer, file);
     }
     return NULL;
 }
@@ -85,6 +121,11 @@ static void make_room(struct profd_symbolizer *symbolizer)
         oldest = (*file)->last_use < (*oldest)->last_use ? file : oldest;
     parsed_file_free(*oldest);
     *oldest = symbolizer->files.items[--symbolizer->files.count];
+}
+
+static int check_build_id(const struct parsed_file *file, const char *build_id)
+{
+    return !*build_id || strcasecmp(build_id, file->build_id.text) == 0 ? 0 : -ESTALE;
 }
 
 // Gives the file in `*out` if it has this build ID, or if that is "".
@@ -102,19 +143,25 @@ static int parse(struct profd_symbolizer *symbolizer, int fd, const struct stat 
         file->version = file_version_of(status);
         file->elf = elf;
         file->path = xstrdup(path);
+        vec_push(&file->sources, {.path = xstrdup(path), .status = *status});
         file->place = (struct debug_place){
             .directories = &symbolizer->debug_dirs, .path = file->path, .owner = status->st_uid};
         text_hex(file->build_id.text, elf->build_id.bytes, elf->build_id.size);
         vec_push(&symbolizer->files, file);
     }
     *out = file;
-    return !*build_id || strcasecmp(build_id, file->build_id.text) == 0 ? 0 : -ESTALE;
+    return check_build_id(file, build_id);
 }
 
 static int open_debug_file(void *context, struct debug_query *query)
 {
+    struct parsed_file *file = context;
     AUTO_FREE char *path = NULL;
-    return debug_search_next(context, query, &path);
+    struct stat status;
+    int fd = debug_search_next(&file->place, query, &path);
+    if (fd >= 0 && fstat(fd, &status) == 0)
+        vec_push(&file->sources, {.path = xstrdup(path), .status = status});
+    return fd;
 }
 
 static const struct profd_frame *look_up(struct profd_symbolizer *symbolizer,
@@ -124,7 +171,7 @@ static const struct profd_frame *look_up(struct profd_symbolizer *symbolizer,
         struct symbolizer_options options = {
             .level = symbolizer->opts.lines ? SYMBOLS_FULL : SYMBOLS_NAMES,
             .keep_mangled = !symbolizer->opts.demangle,
-            .debug = {.open = open_debug_file, .context = &file->place},
+            .debug = {.open = open_debug_file, .context = file},
         };
         file->names = symbolizer_open(file->elf, &options);
     }
@@ -155,6 +202,16 @@ static bool is_same_sighting(const struct mapped_file_request *a,
            a->mapping.start == b->mapping.start;
 }
 
+static struct parsed_file *find_sighting(struct profd_symbolizer *symbolizer,
+                                         const struct mapped_file_request *request)
+{
+    VEC_FOREACH (file, &symbolizer->files) {
+        if (is_same_sighting(&(*file)->request, request))
+            return take_if_intact(symbolizer, file);
+    }
+    return NULL;
+}
+
 int profd_symbolize(struct profd_symbolizer *symbolizer, const struct profd_address *address,
                     const struct profd_frame **frame)
 {
@@ -165,11 +222,7 @@ int profd_symbolize(struct profd_symbolizer *symbolizer, const struct profd_addr
     if (!mapped)
         return 0;
 
-    struct parsed_file *file = NULL;
-    VEC_FOREACH (known, &symbolizer->files) {
-        if (is_same_sighting(&(*known)->request, &mapped->request))
-            file = *known;
-    }
+    struct parsed_file *file = find_sighting(symbolizer, &mapped->request);
     if (!file) {
         struct stat status;
         AUTO_CLOSE int fd = batch_file_open(mapped, &status);
@@ -194,8 +247,8 @@ static int find_at_path(struct profd_symbolizer *symbolizer, const char *path, c
         return -errno;
     if (!S_ISREG(status.st_mode))
         return -ENOEXEC;
-    if (find_version(symbolizer, &status))
-        return parse(symbolizer, -1, &status, path, build_id, out);
+    if ((*out = find_version(symbolizer, &status)))
+        return check_build_id(*out, build_id);
 
     // Debug links are looked for beside the real file.
     AUTO_FREE char *real_path = realpath(path, NULL);
@@ -210,8 +263,11 @@ static struct parsed_file *find_by_build_id(struct profd_symbolizer *symbolizer,
                                             const char *build_id)
 {
     VEC_FOREACH (file, &symbolizer->files) {
-        if ((*file)->was_searched_for && strcasecmp((*file)->build_id.text, build_id) == 0)
-            return *file;
+        if ((*file)->was_searched_for && strcasecmp((*file)->build_id.text, build_id) == 0) {
+            if (take_if_intact(symbolizer, file))
+                return *file;
+            break;
+        }
     }
     const enum debug_kind kinds[] = {DEBUG_BINARY, DEBUG_SEPARATE};
     struct debug_place place = {
@@ -221,11 +277,13 @@ static struct parsed_file *find_by_build_id(struct profd_symbolizer *symbolizer,
         while (build_id_from_hex(build_id, &query.build_id)) {
             struct stat status;
             struct parsed_file *file;
-            AUTO_CLOSE int fd = open_debug_file(&place, &query);
+            AUTO_FREE char *found = NULL;
+            AUTO_CLOSE int fd = debug_search_next(&place, &query, &found);
             if (fd < 0)
                 break;
             if (fstat(fd, &status) == 0 &&
                 parse(symbolizer, fd, &status, path, build_id, &file) == 0) {
+                vec_push(&file->sources, {.path = xstrdup(found), .status = status});
                 file->was_searched_for = true;
                 return file;
             }

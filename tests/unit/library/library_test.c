@@ -11,6 +11,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "object/elf_file.h"
+#include "scratch.h"
 
 #define PAGE ((size_t)getpagesize())
 
@@ -305,6 +306,39 @@ static void stored_results_are_named_only_from_the_same_build(UNUSED void **stat
     assert_null(frame);
 }
 
+static void a_file_that_is_overwritten_between_calls_is_not_read(void **state)
+{
+    AUTO_NORMALIZER normalizer = normalizer_with(BUILD_IDS);
+    AUTO_BATCH own = normalize_one(normalizer, 0, (uintptr_t)wait_for_ever);
+    const char *id = own->files[0]->build_id;
+    uint64_t offset = own->addresses[0].offset;
+    AUTO_BUFFER bytes = {0};
+    assert_int_equal(file_read_all(AT_FDCWD, own->files[0]->path, GIB, &bytes), 0);
+    AUTO_FREE char *path = xasprintf("%s/copy", (char *)*state);
+    AUTO_CLOSE int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    assert_int_equal(fd_write_all(fd, bytes.data, bytes.size), 0);
+    char *copy = mmap(NULL, bytes.size, PROT_READ, MAP_PRIVATE, fd, 0);
+    AUTO_BATCH batch = normalize_one(normalizer, 0, (uintptr_t)copy + offset);
+    munmap(copy, bytes.size);
+
+    struct profd_symbolizer_opts opts = {
+        .size = sizeof(opts), .lines = true, .debug_dirs = (const char *[]){*state, NULL}};
+    AUTO_SYMBOLIZER by_address = NULL;
+    AUTO_SYMBOLIZER by_id = NULL;
+    assert_int_equal(profd_symbolizer_new(&opts, &by_address), 0);
+    assert_int_equal(profd_symbolizer_new(&opts, &by_id), 0);
+    const struct profd_frame *frame;
+    assert_int_equal(profd_symbolize(by_address, &batch->addresses[0], &frame), 0);
+    assert_string_equal(frame->name, "wait_for_ever");
+    assert_int_equal(profd_symbolize_file(by_id, "/elsewhere/copy", id, offset, &frame), 0);
+
+    assert_int_equal(ftruncate(fd, 0), 0);
+    // Within one tick of the file system's clock it passes for the same file, which is no ELF.
+    int result = profd_symbolize(by_address, &batch->addresses[0], &frame);
+    assert_true(result == -ESTALE || result == -ENOEXEC);
+    assert_int_equal(profd_symbolize_file(by_id, "/elsewhere/copy", id, offset, &frame), -ENOENT);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -315,6 +349,7 @@ int main(void)
         cmocka_unit_test(older_and_newer_callers_both_work),
         cmocka_unit_test(the_ioctl_is_used_only_where_it_is_supported),
         cmocka_unit_test(a_process_is_known_past_its_main_thread_and_named_past_its_end),
+        scratch_test(a_file_that_is_overwritten_between_calls_is_not_read),
         cmocka_unit_test(stored_results_are_named_only_from_the_same_build),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
