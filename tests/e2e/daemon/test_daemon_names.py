@@ -1,11 +1,22 @@
 """Which `service_name` a process gets."""
 
+import collections
 import json
 import shutil
 
 import pytest
 
 ENTER = 'mkdir -p "$0" && echo $$ >"$0/cgroup.procs" && exec "$@"'
+
+
+def assert_billing_has_earned_its_name(daemon):
+    """Samples are named in batches, and one may end before the name's price is reached."""
+    times = collections.Counter()
+    for sample in daemon.samples("steady_work"):
+        if sample.labels["comm"] == "billing":
+            times[sample.labels["service_name"]] += sample.values[1]
+    assert times.pop("other", 0) < 0.25e9
+    assert list(times) == ["billing"]
 
 
 @pytest.mark.parametrize(("kind", "free_names"), [("programs", 200), ("units", 300)])
@@ -24,11 +35,7 @@ def test_a_busy_service_has_its_name_after_a_flood(
     host.run("sh", "-ec", script, 0.6, "billing")
     daemon.stop()
 
-    assert {
-        s.labels["service_name"]
-        for s in daemon.samples("steady_work")
-        if s.labels["comm"] == "billing"
-    } == {"billing"}
+    assert_billing_has_earned_its_name(daemon)
     names = {s.labels["service_name"] for profile in daemon.profiles() for s in profile.samples}
     assert "other" in names and free_names - 10 < len(names & set(tools)) <= free_names
 
@@ -43,9 +50,7 @@ def test_a_process_that_read_other_gets_its_name(start, host, load, tmp_path):
     host.run(shutil.copy(load, tmp_path / "billing"), 0.8)
     daemon.stop()
 
-    samples = [s for s in daemon.samples("steady_work") if s.labels["comm"] == "billing"]
-    assert samples[-1].labels["service_name"] == "billing"
-    assert sum(s.values[1] for s in samples if s.labels["service_name"] != "billing") <= 0.25e9
+    assert_billing_has_earned_its_name(daemon)
 
 
 def test_each_container_and_machine_has_its_own_name(cgroup, start, host, load, tmp_path):

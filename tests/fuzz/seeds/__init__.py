@@ -111,6 +111,7 @@ def config():
     text = (
         "[daemon]\r\nInterval: 1m30s ; comment\nexclude_comm = a*, b\ncpus = 0-3,8\n"
         "upload = “https://me:pw@127.0.0.1/x?key=1”\nheader = 'X-A: b'\nlisten = [::1]:1\n"
+        "label = a=${PATH}, 'b=$(c)', \"d=e$f\"\n"
     )
     yield text.encode()
     yield text.encode("utf-16")
