@@ -7,6 +7,7 @@ from support.guest import KERNELS, run_in_guest
 from support.names import run
 from support.pprof import read_profile
 from support.profd import ROOT
+from support.sandbox import check_lookups, lookups_command
 from support.tour import SOURCE, check_tour
 
 pytestmark = pytest.mark.slow
@@ -42,6 +43,10 @@ def results(request, tmp_path_factory):
         f"{PROFD_ARM64} record -F 499 -o {name}.pb.gz -- {command} >/dev/null\n"
         for name, command in commands.items()
     )
+    source = ROOT / "tests/e2e/programs/path_lookups.c"
+    library = directory / "path_lookups.so"
+    run(*compiler[:2], "-D_GNU_SOURCE", "-shared", "-fPIC", source, "-o", library)
+    script += f"{lookups_command(PROFD_ARM64, 'names', library)} >lookups\n"
     options = dict(arch="arm64", root=root, cpus=1, steady_clock=True, timeout=3600)
     run_in_guest(script, directory, kernel=request.param, **options)
     return directory
@@ -55,6 +60,10 @@ def test_stacks_are_whole_and_true(results, build):
 @pytest.mark.parametrize("program", STOCK_PROGRAMS)
 def test_debians_programs_have_whole_stacks(results, program):
     assert read_profile(results / f"{program}.pb.gz").share(lambda s: s.truncated) <= 0.01
+
+
+def test_a_worker_can_look_at_its_descriptors_but_at_no_path(results):
+    check_lookups((results / "lookups").read_text())
 
 
 @pytest.mark.parametrize("library", ["libc.so.6", "libsqlite3.so.0"])
