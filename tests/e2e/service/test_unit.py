@@ -38,8 +38,8 @@ def test_programs_that_run_for_a_millisecond_have_whole_stacks(service, named, t
     # /run/user stands for the homes, and is mounted after the service has started.
     script = f"""
         mkdir -p {place}/tools; [ {place} != /run/user ] || mount -t tmpfs user {place}/tools
-        cd {place}/tools; for i in $(seq 200); do cp $1 $i; done
-        sleep 0.1; for i in $(seq 200); do ./$i 1; done"""
+        cd {place}/tools; tee $(seq 200) <$1 >/dev/null; chmod +x *
+        for i in $(seq 200); do ./$i 1; done"""
     profile = recorded(service, tmp_path, script, named)
     samples = samples_in(profile, "first", at_least=100)
     assert {sample.labels["service_name"] for sample in samples} == {"shop"}
