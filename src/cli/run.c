@@ -68,6 +68,15 @@ static int run_daemon(struct daemon_settings *settings, char **argv, struct erro
     return result;
 }
 
+// The unit restarts profd only after EXIT_FAILED, so that is for what may pass by itself.
+static int status_for(int code)
+{
+    if (code == ENOTSUP)
+        return EX_UNAVAILABLE;
+    // The settings name a folder, a file or a port that profd may not use.
+    return code == EPERM || code == EACCES || code == EROFS ? EXIT_USAGE : EXIT_FAILED;
+}
+
 static int run(UNUSED void *flags, const struct arguments *arguments, char **argv)
 {
     if (arguments->operands.count || arguments->after_dashes)
@@ -95,8 +104,7 @@ static int run(UNUSED void *flags, const struct arguments *arguments, char **arg
     if (run_daemon(settings, argv, &error) == 0)
         return EXIT_DONE;
     log_error(&error);
-    // The unit does not restart after this status.
-    return error.code == ENOTSUP ? EX_UNAVAILABLE : EXIT_FAILED;
+    return status_for(error.code);
 }
 
 const struct command run_command = {
@@ -107,7 +115,7 @@ const struct command run_command = {
         "Profiles the host without a break, and stores one profile for each interval. Each flag\n"
         "but --config and --check is also a key of the config file, and flags win. SIGHUP reloads\n"
         "the settings; SIGTERM stores the last profile and ends the daemon.",
-    .examples = "  sudo profd run --dir /var/tmp/profiles\n"
+    .examples = "  sudo profd run --dir /srv/profiles\n"
                 "  sudo profd run --upload http://localhost:4040 --listen 127.0.0.1:9466\n"
                 "  profd run --check\n",
     .options = DAEMON_FLAGS,

@@ -172,7 +172,7 @@ static int finish(struct daemon *daemon, struct error *error)
     }
     if (daemon->has_stored_all)
         return 0;
-    return error_set(error, daemon->write_error.code, "the last profile could not be stored: %s",
+    return error_set(error, EIO, "the last profile could not be stored: %s",
                      daemon->write_error.text);
 }
 

@@ -150,11 +150,27 @@ def test_a_host_that_cannot_sample_is_not_tried_again(service, line, cause):
 
 
 @pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"dir": "/var/lib/elsewhere"}, "ReadWritePaths="),
+        ({"dir": "/run/theirs/profiles"}, "/run/theirs"),
+        ({"listen": "127.0.0.1:80"}, "cannot listen"),
+    ],
+)
+def test_settings_that_profd_may_not_use_are_not_tried_again(service, settings, cause):
+    service.run("install", "-d", "--owner=nobody", "--mode=777", "/run/theirs")
+    service.amend_unit("ReadWritePaths=/run/theirs", PATIENT)
+    with pytest.raises(AssertionError, match=cause):
+        service.start(**settings)
+    assert (service.show("SubState"), service.show("ExecMainStatus")) == ("failed", "2")
+
+
+@pytest.mark.parametrize(
     ("line", "settings"),
     [
         ("SystemCallFilter=~bpf:ENOMEM", {}),
         ("SystemCallFilter=~perf_event_open:EMFILE", {}),
-        ("", {"dir": "/run/not-mounted-yet/profiles"}),
+        ("SystemCallFilter=~listen:EADDRINUSE", {"listen": "127.0.0.1:9466"}),
     ],
 )
 def test_a_failure_that_may_pass_is_tried_again(service, line, settings):
