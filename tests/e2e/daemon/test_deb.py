@@ -86,13 +86,12 @@ def root_for(packages, directory, more=()):
     return clean_root([*(item.split()[0] for item in depends.split(",")), *more])
 
 
-@pytest.mark.parametrize("mark", CLOCK_RATES)
-def test_the_suites_pass_through_the_installed_unit(packages, mark, tmp_path):
+def test_the_suites_pass_through_the_installed_unit(packages, tmp_path):
     fetch_interpreters()
-    tests = pytest_command("/var/tmp/tests", ["service/test_unit.py", *SUITES], mark)
+    tests = pytest_command("/var/tmp/tests", ["service/test_unit.py", *SUITES])
     script = f"dpkg -i profd.deb; touch /run/profd-test-host; PROFD={RECORDER} {tests} >log 2>&1"
     options = dict(
-        shares=[conda.CACHE], clock_rate=CLOCK_RATES[mark], memory="4G", timeout=4 * 3600
+        shares=[conda.CACHE], clock_rate=CLOCK_RATES["slow_clock"], memory="4G", timeout=4 * 3600
     )
     root = root_for(packages, tmp_path, TOOLS)
     status = run_in_guest(script, tmp_path, root=root, status=None, **options).status
