@@ -13,7 +13,7 @@
 static size_t version_length(const char *text)
 {
     size_t length = 0, numbers = 0;
-    while (isdigit((uint8_t)text[length + (numbers > 0)]) && (!numbers || text[length] == '.')) {
+    while ((!numbers || text[length] == '.') && isdigit((uint8_t)text[length + (numbers > 0)])) {
         length += numbers++ > 0;
         length += strspn(text + length, "0123456789");
     }

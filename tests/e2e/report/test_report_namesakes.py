@@ -161,6 +161,25 @@ def test_time_that_moves_to_a_namesake_is_a_change(tmp_path):
     assert folded(shown, "--base", base) == {"parse [a.py]": (5, 0), "parse [b.py]": (0, 5)}
 
 
+def test_any_paths_keep_the_totals_and_line_up_with_themselves(tmp_path):
+    rng = random.Random(1)
+    pieces = "/", "/", ".", "..", "a", "1", "2.3", "lib", ".so", "[", "]", "3fa9c01", " (deleted)"
+
+    def path():
+        return "".join(rng.choices(pieces, k=rng.randrange(7)))
+
+    def samples():
+        frames = [
+            At(f"f{rng.randrange(300)}", path(), rng.randrange(3), path(), rng.randrange(3))
+            for _ in range(1000)
+        ]
+        return [([frame], 1) for frame in frames]
+
+    a, b = (write_profile(tmp_path / name, samples()) for name in "ab")
+    assert [sum(side) for side in zip(*folded(a, "--base", b).values(), strict=True)] == [1000] * 2
+    assert all(base == shown for base, shown in folded(a, "--base", a).values())
+
+
 def test_a_huge_name_in_many_files_takes_bounded_room(tmp_path):
     name = "x" * 1_000_000
     path = write_profile(tmp_path / "p", [([At(name, f"f{i}.py")], 1) for i in range(300)])
