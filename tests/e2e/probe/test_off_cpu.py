@@ -55,7 +55,8 @@ def test_sleeps_lock_waits_and_pipe_reads_are_found_within_5_percent(waits, tmp_
 def test_waiting_for_a_cpu_is_told_from_sleeping(waits, tmp_path):
     profile, measured = record_scene(waits, tmp_path, "crowded")
     assert measured["in_spin"] > 100e6
-    assert time_in(profile, "in_spin", "runnable") == pytest.approx(measured["in_spin"], rel=0.05)
+    assert time_in(profile, "in_spin", "runnable") == pytest.approx(measured["in_spin"], rel=0.02)
+    assert time_in(profile, "in_naps", "runnable") == pytest.approx(measured["in_naps"], rel=0.05)
     assert time_in(profile, "in_spin", "sleeping") < 0.01 * measured["in_spin"]
 
 

@@ -30,6 +30,25 @@ static long time_away(void)
     return read_clock(CLOCK_MONOTONIC) - read_clock(CLOCK_THREAD_CPUTIME_ID);
 }
 
+// The kernel's own count. Unlike time_away(), it leaves out what a hypervisor takes from a thread
+// that has a CPU, which is much for one that spins.
+static long time_in_run_queue(void)
+{
+    char text[64] = "";
+    int fd = open("/proc/thread-self/schedstat", O_RDONLY);
+    if (read(fd, text, sizeof(text) - 1) <= 0)
+        exit(1);
+    close(fd);
+    return atol(strchr(text, ' '));
+}
+
+static void spin(long nanoseconds)
+{
+    long end = read_clock(CLOCK_THREAD_CPUTIME_ID) + nanoseconds;
+    while (read_clock(CLOCK_THREAD_CPUTIME_ID) < end)
+        continue;
+}
+
 static void send_byte(int fd)
 {
     if (write(fd, "", 1) != 1)
@@ -42,23 +61,25 @@ static void receive_byte(int fd)
         exit(1);
 }
 
-#define MEASURED(name, ...)                                                                        \
+#define MEASURED_BY(clock, name, ...)                                                              \
     APART long name(void)                                                                          \
     {                                                                                              \
-        long start = time_away();                                                                  \
+        long start = clock();                                                                      \
         __VA_ARGS__;                                                                               \
-        return time_away() - start;                                                                \
+        return clock() - start;                                                                    \
     }                                                                                              \
     static void *report_##name(void *unused)                                                       \
     {                                                                                              \
         printf("%s %ld\n", #name, name());                                                         \
         return unused;                                                                             \
     }
+#define MEASURED(...) MEASURED_BY(time_away, __VA_ARGS__)
 
 MEASURED(in_sleep, for (int i = 0; i < rounds; i++) usleep(30000))
 MEASURED(in_lock, pthread_mutex_lock(&lock))
 MEASURED(in_pipe, for (int i = 0; i < rounds; i++) receive_byte(there[0]))
-MEASURED(in_spin, while (read_clock(CLOCK_THREAD_CPUTIME_ID) < 150000000) continue)
+MEASURED_BY(time_in_run_queue, in_spin, spin(150000000))
+MEASURED_BY(time_in_run_queue, in_naps, for (int i = 0; i < 100; i++) usleep(1000), spin(500000))
 MEASURED(in_short_sleeps, for (int i = 0; i < 10; i++) usleep(20000))
 MEASURED(in_ping, for (long i = 0; i < rounds; i++) send_byte(there[1]), receive_byte(back[0]))
 MEASURED(in_pong, for (long i = 0; i < rounds; i++) receive_byte(there[0]), send_byte(back[1]))
@@ -113,7 +134,7 @@ int main(int count, char **arguments)
     if (count < 2 || pipe(there) != 0 || pipe(back) != 0)
         return 2;
     rounds = count > 2 ? atol(arguments[2]) : rounds;
-    pthread_t threads[3];
+    pthread_t threads[4];
     int started = 0;
     if (strcmp(arguments[1], "kinds") == 0) {
         pthread_mutex_lock(&lock);
@@ -129,6 +150,8 @@ int main(int count, char **arguments)
         stay_on_one_cpu();
         threads[started++] = start(report_in_spin);
         threads[started++] = start(report_in_spin);
+        threads[started++] = start(report_in_naps);
+        threads[started++] = start(report_in_naps);
     } else if (strcmp(arguments[1], "busy") == 0) {
         stay_on_one_cpu();
         threads[started++] = start(report_in_ping);
