@@ -50,15 +50,18 @@ def stock_programs(directory, seconds):
         f"redis-benchmark -s {socket} -t set,get,lpush -P 16 -n {int(2e5 * seconds)} >/dev/null; "
         f"redis-cli -s {socket} shutdown; wait"
     )
+    benchmark = f"speed -seconds {max(1, int(seconds / 4))} -bytes 4096 sha256 aes-128-cbc rsa2048"
+    # The benchmark goes by the wall clock, so on a busy host a short one gets little CPU time.
+    derivation = (
+        "kdf -keylen 32 -kdfopt digest:SHA512 -kdfopt pass:a -kdfopt salt:b "
+        f"-kdfopt iter:{int(2e6 * seconds)} PBKDF2"
+    )
     commands = {
         "sqlite3": ["/usr/bin/sqlite3", ":memory:", SQL.format(rows=int(300000 * seconds))],
         "python3": ["/usr/bin/python3", "-c", PYTHON_SOURCE, int(600 * seconds)],
         "g++": ["/usr/bin/g++", *compile_flags, "-o", directory / "gcc.o"],
         "clang++": ["/usr/bin/clang++", *compile_flags, "-o", directory / "clang.o"],
-        "openssl": [
-            *("/usr/bin/openssl", "speed", "-seconds", max(1, int(seconds / 4)), "-bytes", 4096),
-            *(("sha256", "aes-128-cbc", "rsa2048") if seconds > 1 else ("sha256",)),
-        ],
+        "openssl": ["/usr/bin/openssl", *(benchmark if seconds > 1 else derivation).split()],
         "xz": ["/usr/bin/xz", "-6", "--keep", "--force", directory / "words.txt"],
         "redis-server": ["sh", "-c", redis],
     }
