@@ -13,6 +13,7 @@
 #include "cli/targets.h"
 #include "profile/pprof.h"
 #include "recorder/recorder.h"
+#include "report/file_name.h"
 #include "sample/breakpoints.h"
 
 #define PROGRESS_PERIOD (500 * MILLISECOND)
@@ -45,7 +46,7 @@ static const struct option_spec options[] = {
     {"duration", 'd', OPTION_DURATION, FIELD(duration), "TIME",
      .help = "how long to record (default: until the target ends or Ctrl-C)", .min = MILLISECOND},
     {"output", 'o', OPTION_TEXT, FIELD(output), "FILE", "profd.pb.gz",
-     .help = "where the profile goes; - is standard output"},
+     .help = "where the profile goes; - is standard output", .check = file_name_check_pprof},
     {"off-cpu", 0, OPTION_SWITCH, FIELD(recorder.off_cpu),
      .help = "time spent waiting, instead of CPU time"},
     {"probe", 0, OPTION_LIST, FIELD(probes), "FILE:FUNC[:entry|:return]",

@@ -169,6 +169,7 @@ def test_under_sudo_the_file_is_the_callers(tmp_path):
         (["--label", "bare", "--", "touch", "ran"], 2, "KEY=VALUE"),
         (["-d", "soon", "--", "touch", "ran"], 2, "not a duration"),
         (["-o", "/no/such/file", "--", "touch", "ran"], 1, "choose another file"),
+        (["-o", "x.html", "--", "touch", "ran"], 2, "stands for html"),
         (["-o", ".", "--", "touch", "ran"], 1, "directory"),
         (["--cgroup", "/tmp"], 1, "not a cgroup v2 directory"),
         (["--", "/no/such/program"], 1, "cannot run /no/such/program"),
