@@ -65,9 +65,10 @@ static void read_backend_answer(struct reader input)
     size_t size = reader_left(&input);
     buffer_append(&response.body, size ? reader_bytes(&input, size) : "", size);
     response.location = http_find_header(response.headers.data, "location");
+    response.media_type = http_find_header(response.headers.data, "content-type");
     for (size_t i = 0; i < ARRAY_SIZE(protocols); i++) {
         struct error error = {0};
-        if (verdict_of(protocols[i], http, &response, &error) != UPLOAD_DELIVERED)
+        if (verdict_of(protocols[i], http, &response, &error).result != UPLOAD_DELIVERED)
             REQUIRE(*error.text && !strstr(error.text, SECRET));
     }
 }

@@ -172,6 +172,8 @@ def messages():
         (200, b"", struct.pack(">BIBI", 0, 0, 0x80, len(trailers)) + trailers),
         (200, trailers, encode((1, encode((1, 1), (2, "hunter2"))))),
         (302, b"Location: http://a:hunter2@127.0.0.1/?b\r\n", b"moved"),
+        (200, b"Content-Type: application/json\r\n", b'{"error":"hunter2"}'),
+        (500, b"Content-Type: application/protobuf\r\n", encode((2, "hunter2"))),
         (400, b"", b"sent to HTTPS port"),
     ]:
         yield struct.pack("<BH", 3, status) + headers + b"\0" + body
