@@ -162,8 +162,8 @@ static uint32_t move_group(struct call_tree *to, const struct call_tree *from, u
     return intern_add(&to->groups, labels, size);
 }
 
-// Copies the heavier half of the nodes. The others are folded, or else only lose their lines. Of
-// the groups it keeps all, unless they are many.
+// Copies the heavier half of the nodes. The others are folded, or else only lose their lines, as
+// all callers do. Of the groups it keeps all, unless they are many.
 static void copy_heavy_half(struct call_tree *to, const struct call_tree *from, bool folds)
 {
     size_t count = from->nodes.count, group_count = intern_count(&from->groups);
@@ -175,13 +175,17 @@ static void copy_heavy_half(struct call_tree *to, const struct call_tree *from, 
     bool all_groups = !folds || group_count * 4 < count;
     float light_group = all_groups ? -1 : median(group_weights, group_count);
 
+    AUTO_FREE bool *is_caller = xcalloc(count, sizeof(*is_caller));
+    for (size_t i = 1; i < count; i++)
+        is_caller[from->nodes.items[i].parent] = true;
+
     uint32_t other = call_tree_marker(to, CALL_TREE_OTHER);
     AUTO_FREE uint32_t *moved = xcalloc(count, sizeof(*moved));
     for (size_t i = 1; i < count; i++) {
         const struct call_node *node = &from->nodes.items[i];
         uint32_t parent = moved[node->parent];
         if (weights[i] > light || !folds)
-            moved[i] = move_node(to, from, parent, node, weights[i] > light);
+            moved[i] = move_node(to, from, parent, node, weights[i] > light && !is_caller[i]);
         else if (node->parent == CALL_TREE_ROOT || weights[node->parent] > light)
             moved[i] = call_tree_child(to, parent, other);
         else
@@ -224,6 +228,7 @@ void call_tree_prune(struct call_tree *tree)
 {
     // Enough to halve any tree down to nothing.
     const int max_rounds = 32;
+    tree->has_only_leaf_lines = tree->options.keeps_lines;
     for (int round = 0; round < max_rounds && is_too_large(tree); round++) {
         // The light lines of one call may add up to a call that is worth keeping.
         if (tree->options.keeps_lines)

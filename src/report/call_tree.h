@@ -80,6 +80,7 @@ struct call_tree {
     struct call_side sides[SIDE_COUNT];
     bool has_base;
     bool is_pruned;
+    bool has_only_leaf_lines; // callers' lines multiply the paths, so they are the first to go
 
     struct intern strings;
     struct intern sites;      // struct call_site; the first is the root's
@@ -112,8 +113,8 @@ void call_tree_count(struct call_tree *tree, uint32_t node, uint32_t group, stru
 // For each node, the weight of the samples at and below it. Free the result.
 float *call_tree_weights(const struct call_tree *tree);
 size_t call_tree_memory(const struct call_tree *tree);
-// Drops the lightest calls' lines, and folds the lightest calls, until the tree takes about half of
-// its limit. All ids change.
+// Drops lines, and then folds the lightest calls, until the tree takes about half of its limit.
+// All ids change.
 void call_tree_prune(struct call_tree *tree);
 
 static inline const char *call_tree_string(const struct call_tree *tree, string_id id)

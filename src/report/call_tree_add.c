@@ -54,7 +54,7 @@ static string_id our_string(struct adder *adder, string_id id)
 }
 
 static uint32_t make_site(struct adder *adder, const struct profile_location *location,
-                          size_t position)
+                          size_t position, bool with_line)
 {
     const struct profile *profile = adder->profile;
     struct call_tree *tree = adder->tree;
@@ -64,7 +64,7 @@ static uint32_t make_site(struct adder *adder, const struct profile_location *lo
         const struct profile_function *function = profile_function(profile, line->function);
         site.name = our_string(adder, function->name);
         site.file = our_string(adder, function->filename);
-        site.line = tree->options.keeps_lines ? line->line : 0;
+        site.line = with_line ? line->line : 0;
         site.start_line = function->start_line;
         site.is_before_start = line->line && line->line < function->start_line;
     }
@@ -87,8 +87,9 @@ static struct frame_run frames_of(struct adder *adder, uint32_t id)
     if (!run->count) {
         const struct profile_location *location = profile_location(adder->profile, id);
         *run = (struct frame_run){adder->frames.count, MAX(location->line_count, 1)};
+        bool with_lines = adder->tree->options.keeps_lines && !adder->tree->has_only_leaf_lines;
         for (size_t i = 0; i < run->count; i++)
-            vec_push(&adder->frames, make_site(adder, location, i));
+            vec_push(&adder->frames, make_site(adder, location, i, with_lines));
     }
     return *run;
 }
@@ -173,6 +174,11 @@ static void add_sample(struct adder *adder, const struct profile_sample *sample,
     struct call_tree *tree = adder->tree;
     struct label_meaning labels = meaning_of(adder, sample->labels);
     expand_stack(adder, sample->stack);
+    if (tree->has_only_leaf_lines && adder->path.count) {
+        size_t depth;
+        uint32_t leaf = *profile_stack(adder->profile, sample->stack, &depth);
+        adder->path.items[0] = make_site(adder, profile_location(adder->profile, leaf), 0, true);
+    }
     uint32_t node = labels.root;
     for (size_t i = adder->path.count; i-- > 0;)
         node = call_tree_child(tree, node, adder->path.items[i]);

@@ -18,7 +18,7 @@ class Profile {
       return values;
     };
     [this.parent, this.site] = [0, 1].map((i) => column(Int32Array, data.nodes, 2, i));
-    [this.siteTitle, this.siteName, this.siteLine] = [0, 1, 4].map((i) =>
+    [this.siteTitle, this.siteName] = [0, 1].map((i) =>
       column(Int32Array, data.sites, SITE_WIDTH, i),
     );
     this.name = this.site.map((site) => this.siteTitle[site]);
@@ -100,8 +100,7 @@ class Frame {
       const [site, weight] = [profile.site[node], Math.abs(values[this.cells[i]])];
       if (weight) weights.set(site, (weights.get(site) ?? 0) + weight);
     });
-    const hasLine = (site) => Number(profile.siteLine[site] > 0);
-    const [best] = [...weights].sort(([a, x], [b, y]) => hasLine(b) - hasLine(a) || y - x);
+    const [best] = [...weights].sort((a, b) => b[1] - a[1]);
     return (this.knownSite = profile.siteAt(best?.[0] ?? profile.site[this.nodes[0]]));
   }
 

@@ -54,29 +54,30 @@ static void pruning_bounds_memory_and_keeps_totals_and_heavy_calls(UNUSED void *
     assert_int_equal(functions.items[1].self.of[SIDE_SHOWN], 10 * NOISE_SAMPLES);
 }
 
-static void light_lines_go_before_any_call_does(UNUSED void **state)
+// work calls itself from ever other lines, and most of the time goes to one line of the innermost.
+static void lines_go_before_any_call_does(UNUSED void **state)
 {
+    const uint32_t line_count = 20000, hot_location = 7;
     CLEANUP(profile_freep) struct profile *profile = profile_new();
     profile_add_sample_type(profile, "samples", "count");
     struct profile_function work = {.name = profile_add_string(profile, "work")};
-    const uint32_t line_count = 20000, hot_line = 7;
-    for (uint32_t number = 1; number <= line_count; number++) {
-        struct profile_line line = {.function = profile_add_function(profile, work),
-                                    .line = number};
-        uint32_t location = profile_add_location(profile, 0, 0);
-        profile_set_lines(profile, location, &line, 1);
-        add_stack(profile, &location, 1, 1, number == hot_line ? line_count + 1 : 1);
+    struct profile_line line = {.function = profile_add_function(profile, work)};
+    while (line.line++ < line_count)
+        profile_set_lines(profile, profile_add_location(profile, 0, 0), &line, 1);
+    for (uint32_t id = 1; id <= line_count; id++) {
+        add_stack(profile, (uint32_t[]){id, id}, 2, 1, 1);
+        add_stack(profile, (uint32_t[]){hot_location, id}, 2, 1, 2);
     }
-    struct call_tree_options options = {.memory_limit = MEMORY_LIMIT, .keeps_lines = true};
+    struct call_tree_options options = {.keeps_lines = true, .memory_limit = MEMORY_LIMIT};
     CLEANUP(call_tree_freep) struct call_tree *tree = call_tree_new(&options);
     assert_int_equal(call_tree_add(tree, profile, SIDE_SHOWN, NULL), 0);
     assert_true(call_tree_memory(tree) <= MEMORY_LIMIT);
     assert_false(tree->is_pruned);
     call_tree_finish(tree);
     AUTO_OUTLINE outline = outline_of(tree, OUTLINE_BY_NAME);
-    assert_int_equal(outline.rows.count, 2);
-    assert_int_equal(outline.rows.items[1].self.of[SIDE_SHOWN], 2 * line_count);
-    assert_int_equal(call_tree_site(tree, outline.rows.items[1].site)->line, hot_line);
+    assert_int_equal(outline.rows.count, 3);
+    assert_int_equal(outline.rows.items[2].self.of[SIDE_SHOWN], 3 * line_count);
+    assert_int_equal(call_tree_site(tree, outline.rows.items[2].site)->line, hot_location);
 }
 
 static void a_recursive_caller_counts_once(UNUSED void **state)
@@ -106,7 +107,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(pruning_bounds_memory_and_keeps_totals_and_heavy_calls),
-        cmocka_unit_test(light_lines_go_before_any_call_does),
+        cmocka_unit_test(lines_go_before_any_call_does),
         cmocka_unit_test(a_recursive_caller_counts_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
