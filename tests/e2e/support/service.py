@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 import subprocess
+import time
 import uuid
 from pathlib import Path
 
@@ -81,10 +82,10 @@ class Service:
 
     @property
     def log(self):
-        """Of the latest start."""
+        """Since `start`. The journal may not know the unit of a process that ended at once."""
         self.run("journalctl", "--sync")
-        match = f"_SYSTEMD_INVOCATION_ID={self.show('InvocationID')}"
-        return self.run("journalctl", "--all", "--output=cat", match).stdout
+        since = f"--since=@{self._started_at:.6f}"
+        return self.run("journalctl", "--all", "--output=cat", "--identifier=profd", since).stdout
 
     def configure(self, **settings):
         """Keys have underscores for dashes."""
@@ -103,7 +104,8 @@ class Service:
         """Starts it anew, with an empty store."""
         self.run("sh", "-c", f"systemctl stop profd; systemctl reset-failed; rm -rf {STORE}/*")
         self.configure(**settings)
-        self._settings = settings
+        self.run("journalctl", "--sync")
+        self._settings, self._started_at = settings, time.time()
         assert self.systemctl("start"), self.log
 
     def _files(self):
