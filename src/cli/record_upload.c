@@ -23,11 +23,11 @@ static void let_signals_in(int signals, sigset_t *previous)
 int record_upload(struct uploader *uploader, const struct profile *profile, const char *saved_as,
                   int signals, struct error *error)
 {
-    AUTO_BUFFER pprof = {0};
-    pprof_encode(profile, true, &pprof);
+    CLEANUP(upload_job_free) struct upload_job job = {0};
+    pprof_encode(profile, true, &job.pprof);
     sigset_t previous;
     let_signals_in(signals, &previous);
-    int result = uploader_deliver(uploader, &pprof, error);
+    int result = uploader_deliver(uploader, &job, error);
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
     if (result > 0)
         log_message("uploaded to %s", uploader_url(uploader));

@@ -51,9 +51,9 @@ static int send_files(const struct arguments *arguments, struct uploader *upload
     int status = EXIT_DONE;
     VEC_FOREACH (path, &arguments->operands) {
         struct error error;
-        AUTO_BUFFER pprof = {0};
-        if (read_gzipped(*path, &pprof, &error) < 0 ||
-            uploader_deliver(uploader, &pprof, &error) < 0) {
+        CLEANUP(upload_job_free) struct upload_job job = {0};
+        if (read_gzipped(*path, &job.pprof, &error) < 0 ||
+            uploader_deliver(uploader, &job, &error) < 0) {
             error_wrap(&error, "%s", *path);
             status = command_failed(&error);
         }

@@ -13,6 +13,8 @@
 static int take_folder(const char *directory, struct error *error)
 {
     int result = store_folder_check(directory, STORE_REFUSED, error);
+    if (result == -EPERM)
+        error_cure(error, "run this as the user that the daemon runs as");
     if (result < 0)
         return result;
     AUTO_FREE char *path = store_place_path(directory, STORE_REFUSED);
@@ -28,24 +30,24 @@ static int take_folder(const char *directory, struct error *error)
     return TAKE_FD(folder);
 }
 
-// 1 if it was sent, 0 if it has gone; -EBADMSG if the trouble lies in this file.
-static int send_file(const char *path, struct uploader *uploader, struct error *error)
+static void keep_rest(const struct buffer *rest, void *path)
 {
-    AUTO_BUFFER pprof = {0};
-    int result = file_read_all(AT_FDCWD, path, PPROF_MAX_SIZE, &pprof);
+    struct error error;
+    if (store_folder_write(path, rest, NULL, &error) < 0)
+        log_message("%s (the part that was taken could be sent again)", error.text);
+}
+
+// 1 if it was sent, 0 if it has gone; -EBADMSG if the trouble lies in this file.
+static int send_file(char *path, struct uploader *uploader, struct error *error)
+{
+    CLEANUP(upload_job_free) struct upload_job job = {.keep_rest = keep_rest, .context = path};
+    int result = file_read_all(AT_FDCWD, path, PPROF_MAX_SIZE, &job.pprof);
     if (result < 0)
         return result == -ENOENT ? 0 : error_set(error, EBADMSG, "%s", strerror(-result));
-    AUTO_BUFFER rest = {0};
-    buffer_append(&rest, pprof.data, pprof.size);
-    result = uploader_deliver(uploader, &rest, error);
-    if (result >= 0)
-        return unlink(path) < 0 && errno != ENOENT ? error_sys(error, errno, "cannot delete it")
-                                                   : 1;
-    struct error writing;
-    if ((rest.size != pprof.size || (rest.size && memcmp(rest.data, pprof.data, rest.size) != 0)) &&
-        store_folder_write(path, &rest, NULL, &writing) < 0)
-        log_message("%s (the part that was taken will be sent again)", writing.text);
-    return result;
+    result = uploader_deliver(uploader, &job, error);
+    if (result < 0)
+        return result;
+    return unlink(path) < 0 && errno != ENOENT ? error_sys(error, errno, "cannot delete it") : 1;
 }
 
 int refused_send(const char *directory, struct uploader *uploader, struct refused_tally *tally,

@@ -50,7 +50,8 @@ static struct uploader *take_up_settings(struct spool *spool)
     courier_free(&spool->courier);
     spool->courier = (struct courier){.store = spool->stores.items[spool->stores.count - 1],
                                       .uploader = spool->uploader,
-                                      .schedule = schedule_of(spool->interval)};
+                                      .schedule = schedule_of(spool->interval),
+                                      .owes_recovery = spool->courier.owes_recovery};
     spool->courier.schedule.not_before = spool->courier.schedule.hold_until = hold_until;
     return old;
 }

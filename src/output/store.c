@@ -172,6 +172,7 @@ struct store *store_open(const char *directory, struct error *error)
                             .changing = PTHREAD_MUTEX_INITIALIZER,
                             .lock = -1,
                             .next_serial = 1,
+                            .size_before_shortage = UINT64_MAX,
                             .mutex = PTHREAD_MUTEX_INITIALIZER};
     return store_prepare(store, error) < 0 ? NULL : TAKE_PTR(store);
 }
@@ -291,6 +292,7 @@ struct store_stats store_stats(struct store *store)
         stats.bytes += entry->size;
     VEC_FOREACH (file, &store->unwritten) {
         stats.unwritten_files += store_is_profile(&file->entry);
+        stats.refused_files += file->entry.place == STORE_REFUSED;
         count_if_waiting(store, &file->entry, &stats);
     }
     return stats;

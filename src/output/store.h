@@ -85,7 +85,7 @@ void store_keep_unsent(struct store *store, const struct store_entry *entry,
 // does not list it as waiting again.
 int store_settle(struct store *store, const struct store_entry *entry, const struct buffer *refused,
                  struct error *error);
-// Moves over one profile that waits in a store which is being given up, or that it could not write.
-// 1 if there may be more, 0 if there was none, or an error, after which the profile is where it
+// Moves over one file of a store that is being given up: one that waits, was refused or could not
+// be written. 1 if there may be more, 0 if there was none, or an error, after which it is where it
 // was.
 int store_take_over(struct store *store, struct store *former, struct error *error);

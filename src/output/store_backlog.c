@@ -4,7 +4,6 @@
 #include <fcntl.h>
 
 #include "base/file.h"
-#include "base/log.h"
 #include "profile/pprof.h"
 
 void store_list_waiting(struct store *store, store_entries *out)
@@ -23,7 +22,7 @@ void store_list_waiting(struct store *store, store_entries *out)
     }
 }
 
-static int load(struct store *store, struct store_entry entry, struct buffer *out)
+int store_load(struct store *store, struct store_entry entry, struct buffer *out)
 {
     const struct unwritten_file *file = store_find_unwritten(store, entry.first, entry.place);
     if (file) {
@@ -37,8 +36,8 @@ static int load(struct store *store, struct store_entry entry, struct buffer *ou
 int store_load_unsent(struct store *store, const struct store_entry *entry, struct buffer *out)
 {
     LOCK_SCOPE(&store->changing);
-    int result = load(store, store_entry_in(*entry, STORE_PARTIAL), out);
-    return result == -ENOENT ? load(store, *entry, out) : result;
+    int result = store_load(store, store_entry_in(*entry, STORE_PARTIAL), out);
+    return result == -ENOENT ? store_load(store, *entry, out) : result;
 }
 
 void store_keep_unsent(struct store *store, const struct store_entry *entry,
@@ -69,6 +68,11 @@ static int move_out_of_waiting(struct store *store, uint64_t serial, struct erro
     struct store_entry *entry = find_waiting(store, serial);
     if (!entry)
         return 0;
+    // Until its copy is on disk, a refused profile must not look delivered after a restart.
+    if (store_find_unwritten(store, serial, STORE_REFUSED)) {
+        u64map_put(&store->unmovable, serial, store);
+        return 0;
+    }
     struct store_entry settled = store_entry_in(*entry, STORE_SETTLED);
     struct store_entry rest = store_entry_in(*entry, STORE_PARTIAL);
     AUTO_FREE char *from = store_entry_path(store->directory, entry);
@@ -111,87 +115,4 @@ void store_retry_settling(struct store *store)
         if (move_out_of_waiting(store, *serial, NULL) < 0)
             break;
     }
-}
-
-// A profile with the rest that the backend lacks, if that is less.
-struct parcel {
-    struct store_entry entry;
-    struct buffer bytes, rest;
-};
-
-static void parcel_free(struct parcel *parcel)
-{
-    buffer_free(&parcel->bytes);
-    buffer_free(&parcel->rest);
-}
-
-static const struct store_entry *next_to_hand_over(const struct store *former)
-{
-    VEC_FOREACH (entry, &former->entries) {
-        if (store_waits(former, entry))
-            return entry;
-    }
-    VEC_FOREACH (file, &former->unwritten) {
-        if (file->entry.place != STORE_PARTIAL)
-            return &file->entry;
-    }
-    return NULL;
-}
-
-// 1 if there is one, 0 if not, or the error in reading it.
-static int pack(struct store *former, struct parcel *parcel)
-{
-    LOCK_SCOPE(&former->changing);
-    const struct store_entry *entry = next_to_hand_over(former);
-    if (!entry)
-        return 0;
-    parcel->entry = *entry;
-    if (load(former, store_entry_in(*entry, STORE_PARTIAL), &parcel->rest) < 0)
-        buffer_free(&parcel->rest);
-    return load(former, *entry, &parcel->bytes) ?: 1;
-}
-
-static int unpack(struct store *store, const struct parcel *parcel, struct error *error)
-{
-    LOCK_SCOPE(&store->changing);
-    int result = store_flush(store, error);
-    if (result < 0)
-        return result;
-    struct store_entry entry = parcel->entry;
-    entry.first = entry.last = store->next_serial++;
-    struct store_entry rest = store_entry_in(entry, STORE_PARTIAL);
-    if (parcel->rest.size)
-        result = store_write(store, &rest, &parcel->rest, error);
-    return result ?: store_write(store, &entry, &parcel->bytes, error);
-}
-
-static void forget(struct store *former, const struct store_entry *entry, bool deletes)
-{
-    LOCK_SCOPE(&former->changing);
-    store_drop_unwritten(former, store_find_unwritten(former, entry->first, entry->place));
-    const struct store_entry *listed = find_waiting(former, entry->first);
-    if (listed && entry->place == STORE_WAITING) {
-        LOCK_SCOPE(&former->mutex);
-        if (deletes)
-            store_unlink(former, listed);
-        vec_splice(&former->entries, listed - former->entries.items, 1, NULL, 0);
-    }
-}
-
-int store_take_over(struct store *store, struct store *former, struct error *error)
-{
-    CLEANUP(parcel_free) struct parcel parcel = {0};
-    int packed = pack(former, &parcel);
-    if (packed == 0)
-        return 0;
-    if (packed > 0) {
-        int result = unpack(store, &parcel, error);
-        if (result < 0)
-            return result;
-    } else if (packed != -ENOENT) {
-        AUTO_FREE char *path = store_entry_path(former->directory, &parcel.entry);
-        log_message("cannot read %s: %s (it stays where it is)", path, strerror(-packed));
-    }
-    forget(former, &parcel.entry, packed > 0);
-    return 1;
 }

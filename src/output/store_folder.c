@@ -63,8 +63,6 @@ static int check_access(const struct walk *walk, const char *path, const struct 
     else
         return 0;
     error_wrap(walk->error, "another user could read the profiles");
-    error_cure(walk->error, "set dir to a folder that only root and profd's own user can change, "
-                            "such as /var/lib/profd");
     return -EPERM;
 }
 
@@ -131,7 +129,11 @@ int store_folder_check(const char *directory, enum store_place place, struct err
 
 int store_folder_make(const char *directory, enum store_place place, struct error *error)
 {
-    return reach(directory, place, true, error);
+    int result = reach(directory, place, true, error);
+    if (result == -EPERM)
+        error_cure(error, "set dir to a folder that only root and profd's own user can change, "
+                          "such as /var/lib/profd");
+    return result;
 }
 
 int store_folder_write(const char *path, const struct buffer *bytes, uint64_t *size,

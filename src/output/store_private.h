@@ -18,15 +18,16 @@ struct store {
     pthread_mutex_t changing;
     int lock;
     uint64_t next_serial;
-    uint64_t last_scan;        // monotonic
-    uint64_t refused_changed;  // the time of their folder when they were listed
-    struct u64map unmergeable; // a set of `first` serial numbers
+    uint64_t last_scan;            // monotonic
+    uint64_t refused_changed;      // the time of their folder when they were listed
+    uint64_t size_before_shortage; // UINT64_MAX while the disk has min-free
+    struct u64map unmergeable;     // a set of `first` serial numbers
 
     // These change under both mutexes, and can be read under either. This one never spans a sync.
     pthread_mutex_t mutex;
     store_entries entries, refused;       // in the order of writing
     VEC(struct unwritten_file) unwritten; // the same; its profiles are newer than all in `entries`
-    struct u64map unmovable; // a set of serial numbers that are settled, but still in waiting/
+    struct u64map unmovable; // the serial numbers that are settled, but still in waiting/
     struct store_stats stats;
 };
 
@@ -61,11 +62,17 @@ void store_queue(struct store *store, struct store_entry entry, const struct buf
 int store_flush(struct store *store, struct error *error);
 struct unwritten_file *store_find_unwritten(struct store *store, uint64_t serial,
                                             enum store_place place);
+// The time that the CPU profiles in memory cover.
+uint64_t store_unwritten_time(const struct store *store);
+// What old profiles should free now, so that a disk which stays full still gets the new ones.
+uint64_t store_room_wanted(const struct store *store, uint64_t free);
 // Accepts NULL.
 void store_drop_unwritten(struct store *store, struct unwritten_file *file);
 
 // ---- store_backlog.c ----
 
+// Appends a file, from memory or from the disk. Gives a negative errno.
+int store_load(struct store *store, struct store_entry entry, struct buffer *out);
 // Moves the profiles out of waiting/ that could not be moved when they were settled.
 void store_retry_settling(struct store *store);
 

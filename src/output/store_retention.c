@@ -14,6 +14,7 @@ struct store_ages store_ages_of(const struct store *store, uint64_t now)
         ages.next = store->entries.items;
         ages.end = entry + 1;
     }
+    ages.recorded_since += store_unwritten_time(store);
     return ages;
 }
 
@@ -48,12 +49,18 @@ static uint64_t free_space(const struct store *store)
     return (uint64_t)disk.f_bavail * disk.f_frsize;
 }
 
-// If min-free is out of reach, the store only keeps from being larger than what is still free.
-static uint64_t bytes_to_give_up(uint64_t size, uint64_t free, uint64_t min_free)
+// Where min-free is out of reach, the store keeps the size that it had, and may grow into half of
+// what is left. So it neither gives up its history in vain, nor fills the disk itself.
+static uint64_t bytes_to_give_up(struct store *store, uint64_t size, uint64_t free,
+                                 uint64_t min_free)
 {
-    uint64_t spare = size - MIN(size, min_free / SMALL_HISTORY_PART);
-    uint64_t lacking = min_free - MIN(min_free, free);
-    return lacking <= spare ? lacking : MIN(spare, (size - MIN(size, free)) / 2);
+    if (free >= min_free) {
+        store->size_before_shortage = UINT64_MAX;
+        return 0;
+    }
+    uint64_t kept = store->size_before_shortage = MIN(store->size_before_shortage, size);
+    uint64_t spare = size - MIN(size, min_free / SMALL_HISTORY_PART), grown = size - kept;
+    return min_free - free <= spare ? min_free - free : (grown - MIN(grown, free)) / 2;
 }
 
 struct candidate {
@@ -75,6 +82,7 @@ static int compare_candidates(const void *left, const void *right)
 
 struct pruning {
     uint64_t now, max_age, excess;
+    uint64_t wanted; // like `excess`, but not at the cost of the backlog
     bool uploading;
     uint64_t newest[STORE_KIND_COUNT]; // no limit of size takes these
 };
@@ -83,9 +91,10 @@ static void add_candidates(const struct store *store, store_entries *list,
                            const struct pruning *pruning, candidates *out)
 {
     struct store_ages ages = store_ages_of(store, pruning->now);
+    bool is_short = pruning->excess || pruning->wanted;
     VEC_FOREACH (entry, list) {
         bool is_too_old = store_age(&ages, entry) > pruning->max_age;
-        if (is_too_old || (pruning->excess && entry->first != pruning->newest[entry->kind]))
+        if (is_too_old || (is_short && entry->first != pruning->newest[entry->kind]))
             vec_push(out, {.entry = entry,
                            .is_too_old = is_too_old,
                            .waits = pruning->uploading && store_waits(store, entry)});
@@ -119,8 +128,10 @@ static bool delete_files(struct store *store, struct pruning pruning)
     VEC_FOREACH (candidate, &order) {
         struct store_entry *entry = candidate->entry;
         bool was_unsent = store_waits(store, entry) || entry->place == STORE_REFUSED;
-        if ((!candidate->is_too_old && !pruning.excess) || store_unlink(store, entry) < 0)
+        bool must_go = candidate->is_too_old || pruning.excess || (pruning.wanted && !was_unsent);
+        if (!must_go || store_unlink(store, entry) < 0)
             continue;
+        pruning.wanted -= MIN(pruning.wanted, entry->size);
         pruning.excess -= MIN(pruning.excess, entry->size);
         has_shortened |= !candidate->is_too_old;
         store->stats.expired += store_is_profile(entry);
@@ -138,12 +149,13 @@ enum store_shortage store_prune(struct store *store, struct store_limits limits,
     LOCK_SCOPE(&store->changing);
     uint64_t size = size_of(&store->entries) + size_of(&store->refused), free = free_space(store);
     uint64_t over = size - MIN(size, limits.max_size);
-    uint64_t for_disk = bytes_to_give_up(size, free, limits.min_free);
+    uint64_t for_disk = bytes_to_give_up(store, size, free, limits.min_free);
     struct pruning pruning = {.now = now,
                               .max_age = limits.max_age,
                               .excess = MAX(over, for_disk),
+                              .wanted = store_room_wanted(store, free),
                               .uploading = uploading};
     if (delete_files(store, pruning))
-        return over >= for_disk ? STORE_AT_MAX_SIZE : STORE_AT_MIN_FREE;
+        return over > for_disk ? STORE_AT_MAX_SIZE : STORE_AT_MIN_FREE;
     return free < limits.min_free ? STORE_UNDER_MIN_FREE : STORE_HAS_ROOM;
 }

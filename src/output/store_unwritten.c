@@ -1,10 +1,14 @@
 // Files on their way to the disk. They stay here for as long as it is full or read-only.
 #include "output/store_private.h"
 
+#include "base/clock.h"
+
 // A quarter of an hour of a host with 8 busy CPUs.
 #define MAX_UNWRITTEN_SIZE (8 * MIB)
 // Keeps the searches below short.
 #define MAX_UNWRITTEN_FILES 2048
+// A disk that is full for longer is no passing trouble.
+#define FULL_DISK_PATIENCE (10 * MINUTE)
 
 struct unwritten_file *store_find_unwritten(struct store *store, uint64_t serial,
                                             enum store_place place)
@@ -37,21 +41,46 @@ void store_queue(struct store *store, struct store_entry entry, const struct buf
     vec_push(&store->unwritten, {.entry = entry, .bytes = copy});
 }
 
-static bool is_overfull(const struct store *store)
+static size_t unwritten_size(const struct store *store)
 {
     size_t size = 0;
     VEC_FOREACH (file, &store->unwritten)
         size += file->bytes.size;
-    return store->unwritten.count > MAX_UNWRITTEN_FILES ||
-           (store->unwritten.count > 1 && size > MAX_UNWRITTEN_SIZE);
+    return size;
 }
 
-// The oldest that is not on its way to the backend, else the oldest; never the newest.
+static bool is_overfull(const struct store *store)
+{
+    return store->unwritten.count > MAX_UNWRITTEN_FILES ||
+           (store->unwritten.count > 1 && unwritten_size(store) > MAX_UNWRITTEN_SIZE);
+}
+
+uint64_t store_unwritten_time(const struct store *store)
+{
+    uint64_t time = 0;
+    VEC_FOREACH (file, &store->unwritten) {
+        if (file->entry.kind == STORE_CPU && store_is_profile(&file->entry))
+            time += file->entry.duration;
+    }
+    return time;
+}
+
+uint64_t store_room_wanted(const struct store *store, uint64_t free)
+{
+    size_t size = unwritten_size(store);
+    if (size <= free ||
+        (store_unwritten_time(store) < FULL_DISK_PATIENCE && size < MAX_UNWRITTEN_SIZE / 2 &&
+         store->unwritten.count < MAX_UNWRITTEN_FILES / 2))
+        return 0;
+    // About one profile for each new one, since another program may take the room first.
+    return size / store->unwritten.count;
+}
+
+// The oldest profile that does not wait for upload, else the oldest; never the newest.
 static struct unwritten_file *least_needed(struct store *store)
 {
     for (size_t i = 0; i + 1 < store->unwritten.count; i++) {
-        enum store_place place = store->unwritten.items[i].entry.place;
-        if (place == STORE_SETTLED || place == STORE_REFUSED)
+        if (store->unwritten.items[i].entry.place == STORE_SETTLED)
             return &store->unwritten.items[i];
     }
     return store->unwritten.items;
@@ -61,7 +90,11 @@ static void count_loss(struct store *store, const struct store_entry *entry)
 {
     LOCK_SCOPE(&store->mutex);
     store->stats.lost += store_is_profile(entry);
-    store->stats.expired_waiting += entry->place == STORE_WAITING;
+    // A profile that is still in waiting/ for want of this copy simply waits again.
+    bool waits_again =
+        entry->place == STORE_REFUSED && u64map_remove(&store->unmovable, entry->first);
+    store->stats.expired_waiting +=
+        entry->place == STORE_WAITING || (entry->place == STORE_REFUSED && !waits_again);
 }
 
 static void count_write(struct store *store, const struct store_entry *entry)

@@ -147,14 +147,32 @@ static bool move_to_its_end(struct profile *profile)
     return true;
 }
 
-static void post_pieces(struct uploader *uploader, struct profile *profile, struct split *split,
-                        struct split_limits first_limits, bool is_last_try,
-                        struct upload_attempt *attempt)
+static void shrink_to_rest(struct upload_job *job, const struct split *split)
 {
-    struct split_limits limits = first_limits;
+    CLEANUP(profile_freep) struct profile *rest = split_rest(split);
+    buffer_truncate(&job->pprof, 0);
+    pprof_encode(rest, true, &job->pprof);
+    if (job->keep_rest)
+        job->keep_rest(&job->pprof, job->context);
+}
+
+// The whole file has already proved too large for a protocol that sends it as it is.
+static struct split_limits limits_for(const struct protocol *protocol, struct split *split)
+{
+    if (protocol->encode)
+        return (struct split_limits){PROTOCOL_MAX_SAMPLES, PROTOCOL_MAX_BYTES};
+    struct piece whole = split_cut(split, 0, (struct split_limits){SIZE_MAX, SIZE_MAX});
+    return (struct split_limits){SIZE_MAX, whole.bytes / 2};
+}
+
+static void post_pieces(struct uploader *uploader, struct upload_job *job, struct profile *profile,
+                        bool is_last_try, struct upload_attempt *attempt)
+{
+    CLEANUP(split_freep) struct split *split = split_new(profile);
+    struct split_limits first_limits = limits_for(uploader->protocol, split), limits = first_limits;
+    size_t count = profile_sample_count(profile);
     bool has_moved = false;
-    for (size_t next = 0, refusals = 0;
-         next < profile_sample_count(profile) && refusals < MAX_REFUSALS_IN_A_ROW;) {
+    for (size_t next = 0, refusals = 0; next < count && refusals < MAX_REFUSALS_IN_A_ROW;) {
         struct error error;
         struct piece piece = split_cut(split, next, limits);
         struct verdict verdict = post_piece(uploader, split, piece, attempt, &error);
@@ -167,24 +185,29 @@ static void post_pieces(struct uploader *uploader, struct profile *profile, stru
         next = piece.end;
         if (verdict.result == UPLOAD_DELIVERED) {
             split_note_sent(split, piece);
+            if (job->keep_rest && (next < count || attempt->result != UPLOAD_DELIVERED))
+                shrink_to_rest(job, split);
             refusals = 0;
             continue;
         }
         note_trouble(attempt, verdict, &error);
         if (verdict.result != UPLOAD_REFUSED || !(is_last_try || attempt->is_final))
-            return;
+            break;
         refusals++;
         // One huge sample says nothing of the others.
         limits = first_limits;
     }
+    if (!job->keep_rest && attempt->accepted && attempt->result != UPLOAD_DELIVERED)
+        shrink_to_rest(job, split);
 }
 
-struct upload_attempt uploader_send(struct uploader *uploader, struct buffer *pprof,
+struct upload_attempt uploader_send(struct uploader *uploader, struct upload_job *job,
                                     bool is_last_try)
 {
     struct upload_attempt attempt = {.result = UPLOAD_DELIVERED};
     struct error error;
-    CLEANUP(profile_freep) struct profile *profile = pprof_decode(pprof->data, pprof->size, &error);
+    CLEANUP(profile_freep)
+    struct profile *profile = pprof_decode(job->pprof.data, job->pprof.size, &error);
     if (!profile) {
         note_trouble(&attempt, (struct verdict){.result = UPLOAD_REFUSED, .is_final = true},
                      &error);
@@ -193,7 +216,7 @@ struct upload_attempt uploader_send(struct uploader *uploader, struct buffer *pp
     if (uploader->protocol->encode) {
         prepare(uploader, profile);
     } else {
-        struct verdict verdict = post(uploader, pprof, &attempt, &error);
+        struct verdict verdict = post(uploader, &job->pprof, &attempt, &error);
         if (verdict.result == UPLOAD_DELIVERED)
             return attempt;
         if (!verdict.is_too_large || profile_sample_count(profile) < 2) {
@@ -201,32 +224,23 @@ struct upload_attempt uploader_send(struct uploader *uploader, struct buffer *pp
             return attempt;
         }
     }
-
-    CLEANUP(split_freep) struct split *split = split_new(profile);
-    struct split_limits limits = {PROTOCOL_MAX_SAMPLES, PROTOCOL_MAX_BYTES};
-    if (!uploader->protocol->encode)
-        limits.max_bytes = split_cut(split, 0, (struct split_limits){SIZE_MAX, SIZE_MAX}).bytes / 2;
-    post_pieces(uploader, profile, split, limits, is_last_try, &attempt);
-    if (attempt.accepted && attempt.result != UPLOAD_DELIVERED) {
-        CLEANUP(profile_freep) struct profile *rest = split_rest(split);
-        buffer_truncate(pprof, 0);
-        pprof_encode(rest, true, pprof);
-    }
+    post_pieces(uploader, job, profile, is_last_try, &attempt);
     return attempt;
 }
 
-int uploader_deliver(struct uploader *uploader, struct buffer *pprof, struct error *error)
+int uploader_deliver(struct uploader *uploader, struct upload_job *job, struct error *error)
 {
     for (unsigned failures = 0;;) {
-        struct upload_attempt attempt = uploader_send(uploader, pprof, true);
+        struct upload_attempt attempt = uploader_send(uploader, job, true);
         if (attempt.result == UPLOAD_DELIVERED)
             return attempt.accepted > 0;
         failures = attempt.accepted ? 1 : failures + 1;
         uint64_t delay =
             retry_delay(failures, DELIVER_MAX_DELAY, attempt.retry_after, random_u64());
-        if (attempt.result != UPLOAD_FAILED || failures == DELIVER_MAX_FAILURES ||
+        bool is_its_fault = attempt.result == UPLOAD_REFUSED || attempt.discourages_retry;
+        if (is_its_fault || attempt.result == UPLOAD_DENIED || failures == DELIVER_MAX_FAILURES ||
             delay > DELIVER_MAX_DELAY)
-            return error_set(error, attempt.result == UPLOAD_REFUSED ? EBADMSG : attempt.error.code,
+            return error_set(error, is_its_fault ? EBADMSG : attempt.error.code,
                              "cannot upload to %s: %s", uploader->shown_url, attempt.error.text);
         log_message("%s; trying again in %s", attempt.error.text,
                     format_rough_duration(delay).text);

@@ -8,6 +8,18 @@
 
 struct uploader;
 
+struct upload_job {
+    struct buffer pprof; // a gzipped file; if the backend takes only a part, it becomes the rest
+    // Unless NULL, this gets the rest after each request that is taken, to outlast a crash.
+    void (*keep_rest)(const struct buffer *rest, void *context);
+    void *context;
+};
+
+static inline void upload_job_free(struct upload_job *job)
+{
+    buffer_free(&job->pprof);
+}
+
 struct upload_attempt {
     enum upload_result result;
     uint64_t accepted;      // requests that the backend took; 0 for an empty profile
@@ -27,13 +39,12 @@ const char *uploader_url(const struct uploader *uploader);
 // Whether both send to one URL in one protocol.
 bool uploader_has_same_backend(const struct uploader *a, const struct uploader *b);
 
-// Makes one attempt to deliver a gzipped pprof file. If the backend takes only a part, `pprof`
-// becomes the rest. Only on the last try does it go on past a part that is refused.
-struct upload_attempt uploader_send(struct uploader *uploader, struct buffer *pprof,
+// Makes one attempt. Only on the last try does it go on past a part that is refused.
+struct upload_attempt uploader_send(struct uploader *uploader, struct upload_job *job,
                                     bool is_last_try);
 // For a person who waits: retries for a few seconds while the backend is in trouble. 1 if the
 // profile was delivered, 0 if it is empty and needed no request, -EBADMSG if the backend objects to
-// it, or another error. `pprof` is as above.
-int uploader_deliver(struct uploader *uploader, struct buffer *pprof, struct error *error);
+// it, or another error.
+int uploader_deliver(struct uploader *uploader, struct upload_job *job, struct error *error);
 // Any thread may call this. Attempts fail from this monotonic time on, the one under way too.
 void uploader_set_deadline(struct uploader *uploader, uint64_t deadline);

@@ -48,11 +48,23 @@ static void settle(struct courier *courier, const struct store_entry *entry,
                  "%s; until that is mended, a restart will upload it again", error.text);
 }
 
+struct origin {
+    struct store *store;
+    const struct store_entry *entry;
+};
+
+static void keep_rest(const struct buffer *rest, void *context)
+{
+    const struct origin *origin = context;
+    store_keep_unsent(origin->store, origin->entry, rest);
+}
+
 static uint64_t deliver(struct courier *courier, const struct store_entry *entry,
                         struct upload_attempt *done)
 {
-    AUTO_BUFFER pprof = {0};
-    int result = store_load_unsent(courier->store, entry, &pprof);
+    struct origin origin = {.store = courier->store, .entry = entry};
+    CLEANUP(upload_job_free) struct upload_job job = {.keep_rest = keep_rest, .context = &origin};
+    int result = store_load_unsent(courier->store, entry, &job.pprof);
     if (result == -ENOENT) { // retention was quicker
         settle(courier, entry, NULL);
         return 0;
@@ -62,7 +74,7 @@ static uint64_t deliver(struct courier *courier, const struct store_entry *entry
         AUTO_FREE char *path = store_entry_path(store_directory(courier->store), entry);
         error_sys(&attempt.error, -result, "cannot read %s", path);
     } else {
-        attempt = uploader_send(courier->uploader, &pprof,
+        attempt = uploader_send(courier->uploader, &job,
                                 schedule_is_last_try(&courier->schedule, entry->first));
     }
 
@@ -72,9 +84,7 @@ static uint64_t deliver(struct courier *courier, const struct store_entry *entry
     if (attempt.result != UPLOAD_DELIVERED && (is_over || was_refused))
         attempt.result = is_over ? UPLOAD_REFUSED : UPLOAD_FAILED;
     if (is_over)
-        settle(courier, entry, attempt.result == UPLOAD_REFUSED && result == 0 ? &pprof : NULL);
-    else if (attempt.accepted)
-        store_keep_unsent(courier->store, entry, &pprof);
+        settle(courier, entry, attempt.result == UPLOAD_REFUSED && result == 0 ? &job.pprof : NULL);
     if (attempt.error.code != ECANCELED) {
         *done = attempt;
         complain(courier, entry, &attempt);

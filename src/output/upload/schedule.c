@@ -13,12 +13,16 @@
 // Of one profile, after answers that its protocol says not to retry. A few tries ride out a hiccup.
 #define MAX_DISCOURAGED_TRIES 5
 
+// One stray success of a backend that refuses all else must not cost the whole backlog.
+#define GIVE_UPS_PER_SUCCESS 8
+
 // A profile that did not get through.
 struct setback {
     uint64_t serial;
     unsigned failures, discouraged_tries;
     uint64_t not_before;
     bool was_refused;  // at its latest try
+    bool is_doomed;    // and only GIVE_UPS_PER_SUCCESS has kept it
     uint64_t accepted; // the schedule's count after that
 };
 
@@ -49,7 +53,8 @@ static bool free_if_gone(void *value, void *context)
 
 static bool is_refused_alone(const struct schedule *schedule, const struct setback *setback)
 {
-    return setback && setback->was_refused && schedule->accepted > setback->accepted;
+    return setback && setback->was_refused && schedule->accepted > setback->accepted &&
+           (schedule->give_ups_left || !setback->is_doomed);
 }
 
 // The newest profile of each kind is fresh until it has been tried.
@@ -106,7 +111,7 @@ const struct store_entry *schedule_next(struct schedule *schedule, const store_e
 bool schedule_is_last_try(const struct schedule *schedule, uint64_t serial)
 {
     const struct setback *setback = u64map_get(&schedule->setbacks, serial);
-    return is_refused_alone(schedule, setback) ||
+    return (is_refused_alone(schedule, setback) && schedule->give_ups_left) ||
            (setback && setback->discouraged_tries + 1 >= MAX_DISCOURAGED_TRIES);
 }
 
@@ -116,12 +121,15 @@ bool schedule_note(struct schedule *schedule, uint64_t serial, const struct uplo
     bool is_refused = attempt->result == UPLOAD_REFUSED;
     AUTO_FREE struct setback *setback =
         u64map_remove(&schedule->setbacks, serial) ?: NEW(struct setback);
-    bool is_over = attempt->result == UPLOAD_DELIVERED || attempt->is_final ||
-                   (is_refused && is_refused_alone(schedule, setback));
+    setback->is_doomed = is_refused && (setback->is_doomed || is_refused_alone(schedule, setback));
+    bool gives_up = is_refused && is_refused_alone(schedule, setback) && schedule->give_ups_left;
+    schedule->give_ups_left -= gives_up;
     schedule->accepted += attempt->accepted;
-    if (attempt->accepted)
+    if (attempt->accepted) {
         schedule->failures = setback->failures = setback->discouraged_tries = 0;
-    if (is_over)
+        schedule->give_ups_left = GIVE_UPS_PER_SUCCESS;
+    }
+    if (attempt->result == UPLOAD_DELIVERED || attempt->is_final || gives_up)
         return true;
 
     uint64_t longest = schedule->longest_delay;

@@ -19,6 +19,7 @@ struct schedule {
     uint64_t hold_until;    // of a server that asked for a pause
     uint64_t first_fresh;   // the serial from which profiles have not been tried
     uint64_t accepted;      // requests that the backend has taken
+    unsigned give_ups_left; // until it takes another
     uint64_t next_probe;    // when to try a refused profile, on a host that has no other to send
     struct u64map setbacks; // by serial
 };

@@ -15,6 +15,9 @@ static const char *const SIZE_COMPLAINTS[] = {"exceeds the size limit",
                                               "request body too large", "larger than max", NULL};
 static const char *const TIME_COMPLAINTS[] = {"outside of ingestion window", NULL};
 
+static const char *const PAGE_TAGS[] = {"<!doctype html", "<html",   "<body", "<form",
+                                        "<meta",          "<script", NULL};
+
 static bool mentions(const char *text, const char *const *phrases)
 {
     for (; text && *phrases; phrases++) {
@@ -31,8 +34,12 @@ static bool is_web_page(const struct http_response *response)
     if (response->media_type && strcasestr(response->media_type, "html"))
         return strchr(body, '<');
     body = text_after(body, "\xef\xbb\xbf") ?: body;
-    return body[strspn(body, " \t\r\n")] == '<' &&
-           (strcasestr(body, "<html") || strcasestr(body, "<!doctype html"));
+    body += strspn(body, " \t\r\n");
+    for (const char *const *tag = PAGE_TAGS; *body == '<' && *tag; tag++) {
+        if (strcasestr(body, *tag))
+            return true;
+    }
+    return false;
 }
 
 static bool is_about_credentials(long status)

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from support.daemon import Daemon
+from support.disk import fill, free_space, small_disk
 from support.pprof import decode_profile
 from support.profd import profd
 from support.receiver import Receiver
@@ -25,15 +26,7 @@ def names(daemon):
 
 @pytest.fixture
 def disk(host, tmp_path):
-    path = tmp_path / "disk"
-    path.mkdir()
-    host.run("mount", "-t", "tmpfs", "-o", "size=8M,mode=700", "tmpfs", path)
-    return path
-
-
-def fill(host, disk, leave):
-    free = os.statvfs(host.path(disk)).f_bavail * PAGE
-    host.run("fallocate", "-l", free - leave, disk / "filler")
+    return small_disk(host, tmp_path)
 
 
 @pytest.mark.parametrize("leave", [2**20, 0])
@@ -52,6 +45,15 @@ def test_a_small_history_outlasts_a_disk_that_another_program_fills(start, host,
     assert before <= names(daemon)
 
 
+def test_profd_does_not_fill_a_small_disk_itself(start, host, disk):
+    fill(host, disk, 12 * PAGE)
+    daemon = start(dir=disk, min_free="256M", interval="100ms")
+    daemon.wait_for_intervals(15)
+    daemon.stop()
+    assert free_space(host, disk) >= 6 * PAGE
+    assert "No space" not in daemon.log and "_1-1_" not in daemon.files()[0].name
+
+
 def test_min_free_takes_what_it_can_win_and_the_backlog_last(start, host, disk):
     with Receiver() as down:
         settings = {"dir": disk, "min_free": "1M", "upload": down.url, "protocol": "http"}
@@ -66,7 +68,7 @@ def test_min_free_takes_what_it_can_win_and_the_backlog_last(start, host, disk):
         fill(host, disk, 2**20 - 100 * PAGE)
         daemon = start(interval="1h", **settings)
         daemon.wait_for_log("less room than min-free")
-        assert os.statvfs(host.path(disk)).f_bavail * PAGE == 2**20
+        assert free_space(host, disk) == 2**20
         kept = daemon.files()
     assert kept[: len(backlog)] == backlog
     assert "_1100-1100_" in kept[len(backlog)].name

@@ -141,8 +141,9 @@ PAGE = b"<!DOCTYPE html><title>Log in</title>"
         Answer(200, b"\n" + PAGE),
         Answer(200, b'{"error":"no session"}', {"Content-Type": "application/json"}),
         Answer(200, b'{"error":{"code":7}}'),
+        Answer(200, b'\xef\xbb\xbf{"Error":"f\xfcr Sie gesperrt"}'),
     ],
-    ids=["page", "untyped page", "error", "untyped error"],
+    ids=["page", "untyped page", "error", "untyped error", "error in Latin-1"],
 )
 def test_a_proxys_200_is_no_delivery(receiver, small, protocol, answer):
     receiver.script = [answer]

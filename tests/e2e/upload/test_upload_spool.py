@@ -9,6 +9,7 @@ import pytest
 import upload_profiles as made
 
 from support.daemon import Daemon, Host
+from support.disk import fill, small_disk
 from support.procfs import of_each_thread
 from support.profd import profd
 from support.receiver import HANG, Answer, Receiver
@@ -36,6 +37,11 @@ def backlog(tmp_path):
         )
         for n in range(BACKLOG)
     ]
+
+
+@pytest.fixture
+def disk(host, tmp_path):
+    return small_disk(host, tmp_path)
 
 
 @pytest.fixture
@@ -183,6 +189,42 @@ def test_what_was_taken_of_a_profile_is_not_sent_again(start, receiver, large, t
     assert not list(tmp_path.glob("*/v1/partial/*"))
 
 
+def test_a_crash_between_two_requests_repeats_neither(start, receiver, large):
+    receiver.script = [None, None, HANG]
+    daemon = start(receiver, interval="1s")
+    daemon.wait_for(lambda: len(receiver.requests) >= 3)
+    daemon.kill()
+    daemon = start(receiver)
+    daemon.wait_for(lambda: large_in(receiver).total() >= large.total())
+    daemon.stop()
+    assert large_in(receiver) == large
+
+
+def test_one_bad_file_does_not_hold_back_the_other_refused_ones(receiver, backlog):
+    store = backlog[0].parents[2]
+    backlog[0].parent.rename(store / "v1/refused")
+    receiver.script = [Answer(500)]
+    flags = "--dir", store, "--refused", "--upload", receiver.url, "--protocol", "otlp"
+    assert "3 sent to" in profd("upload", *flags, status=1).stderr
+
+
+def test_a_copy_of_the_store_as_the_new_dir_doubles_nothing(start, receiver, backlog, tmp_path):
+    (tmp_path / "store/v1/refused").mkdir()
+    shutil.copytree(tmp_path / "store", tmp_path / "new")
+    shutil.copy(backlog[0], tmp_path / "store/v1/refused")
+    receiver.decide = lambda request: None if old_in(request) == [3] else Answer(503)
+    daemon = start(receiver)
+    daemon.wait_for(lambda: not backlog[3].exists())
+    assert daemon.reload(dir=tmp_path / "new")
+    receiver.decide = lambda request: None
+    daemon.wait_for(lambda: refused(daemon) and not daemon.metrics()["backlog_files"])
+    daemon.stop()
+    assert sorted(old_in(*receiver.accepted)) == list(WHOLE_BACKLOG)
+    shutil.rmtree(tmp_path / "new/v1/refused")
+    stored = (sample.labels["service_name"] for sample in daemon.samples("main"))
+    assert sum(name.startswith("old-") for name in stored) == BACKLOG
+
+
 def test_only_the_refused_part_of_a_profile_is_kept(start, host, receiver, large):
     def is_bad(request):
         return any(series.labels["service_name"] == "service-7" for series in request.series)
@@ -220,10 +262,7 @@ def test_a_reload_lets_the_request_under_way_finish(start, receiver, backlog, tm
 
 
 @pytest.mark.sanitized
-def test_the_backlog_follows_dir_to_another_disk_and_back(start, host, backlog, tmp_path):
-    disk = tmp_path / "disk"
-    disk.mkdir()
-    host.run("mount", "-t", "tmpfs", "-o", "mode=700", "tmpfs", disk)
+def test_the_backlog_follows_dir_to_another_disk_and_back(start, backlog, disk, tmp_path):
     with Receiver() as receiver:
         daemon = start(receiver)
         for directory in (disk, tmp_path / "store", disk):
@@ -234,13 +273,24 @@ def test_the_backlog_follows_dir_to_another_disk_and_back(start, host, backlog, 
         wait_for_backlog(daemon, receiver)
 
 
-@pytest.mark.sanitized
-def test_uploads_go_on_while_the_disk_is_full(start, host, receiver, tmp_path):
-    disk = tmp_path / "disk"
-    disk.mkdir()
-    host.run("mount", "-t", "tmpfs", "-o", "size=1M,mode=700", "tmpfs", disk)
+def test_what_is_refused_on_a_full_disk_does_not_look_delivered(
+    start, host, receiver, backlog, disk
+):
+    host.run("cp", "-r", backlog[0].parents[1], disk)
+    fill(host, disk)
+    receiver.decide = lambda request: Answer(400) if old_in(request) else None
+    host.spawn("sha1sum", "/dev/zero")
     daemon = start(receiver, dir=disk)
-    host.run("sh", "-c", f"cat /dev/zero >{disk}/filler 2>/dev/null || true")
+    daemon.wait_for(lambda: daemon.metrics()["refused_files"] == BACKLOG)
+    daemon.kill()
+    receiver.decide = lambda request: None
+    wait_for_backlog(start(receiver, dir=disk), receiver)
+
+
+@pytest.mark.sanitized
+def test_uploads_go_on_while_the_disk_is_full(start, host, receiver, disk):
+    daemon = start(receiver, dir=disk)
+    fill(host, disk)
     daemon.wait_for_log("No space left")
     host.run(*made.BUSY_COMMAND)
     daemon.wait_for(lambda: any("python" in s.labels["service_name"] for s in receiver.series))

@@ -1,8 +1,10 @@
 #include "scratch.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/mount.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
@@ -256,6 +258,27 @@ static void what_cannot_be_written_is_bounded_and_written_later_in_order(void **
     assert_int_equal(TOTAL(directory), 2049);
 }
 
+static void a_disk_that_stays_full_trades_old_profiles_for_new_ones(void **state)
+{
+    if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0) {
+        print_message("mounting a small disk needs root\n");
+        skip();
+    }
+    assert_int_equal(mount("tmpfs", *state, "tmpfs", 0, "size=400k,mode=700"), 0);
+    AUTO_STORE store = store_open(*state, NULL);
+    for (uint64_t i = 0; i < 400; i++) {
+        try_add(store, STORE_CPU, MIDNIGHT + i * INTERVAL, i < 5);
+        store_prune(store, NO_LIMITS, MIDNIGHT, true);
+        if (store_stats(store).write_failures < 60)
+            assert_int_equal(store_stats(store).expired, 0);
+    }
+    struct store_stats stats = store_stats(store);
+    assert_int_equal(umount2(*state, MNT_DETACH), 0);
+    assert_in_range(stats.unwritten_files, 1, 60);
+    assert_int_equal(stats.lost, 0);
+    assert_int_equal(stats.waiting_files, 5);
+}
+
 static void a_deleted_store_comes_back(void **state)
 {
     AUTO_STORE store = store_open(*state, NULL);
@@ -325,6 +348,7 @@ int main(void)
         scratch_test(a_disk_that_the_store_cannot_relieve_costs_it_nothing),
         scratch_test(a_refused_copy_is_not_read_twice_and_goes_with_its_profile),
         scratch_test(what_cannot_be_written_is_bounded_and_written_later_in_order),
+        scratch_test(a_disk_that_stays_full_trades_old_profiles_for_new_ones),
         scratch_test(a_deleted_store_comes_back),
         scratch_test(readers_count_each_interval_once_whenever_the_writer_is_killed),
     };

@@ -202,15 +202,27 @@ static void an_idle_host_finds_out_that_the_refusals_are_over(UNUSED void **stat
     assert_int_equal(world.given_up, 1);
 }
 
-static void profiles_refused_while_others_are_taken_go_after_two_tries(UNUSED void **state)
+static void profiles_refused_while_others_are_taken_go_after_few_tries(UNUSED void **state)
 {
     WORLD(world);
     world.trouble.result = UPLOAD_REFUSED;
     for (int i = 0; i < 2000; i++)
         add(&world, STORE_CPU);
-    assert_int_equal(simulate(&world, HOUR, false, 1501), 2 * 1500 + 500 + 360);
+    assert_in_range(simulate(&world, 2 * HOUR, false, 1501), 2 * 1500, 3 * 1500 + 500 + 720);
     assert_int_equal(world.waiting.count, 0);
     assert_int_equal(world.given_up, 1500);
+}
+
+static void one_stray_success_does_not_cost_the_backlog(UNUSED void **state)
+{
+    WORLD(world);
+    world.trouble.result = UPLOAD_REFUSED;
+    simulate(&world, HOUR, true, 0);
+    simulate(&world, SECOND / 2, false, 0);
+    simulate(&world, HOUR, true, 0);
+    simulate(&world, 10 * MINUTE, false, 0);
+    assert_int_equal(world.waiting.count, 0);
+    assert_int_equal(world.given_up, 8);
 }
 
 static void tries_that_the_protocol_discourages_are_bounded(UNUSED void **state)
@@ -244,7 +256,8 @@ int main(void)
         cmocka_unit_test(profiles_that_always_fail_block_no_other),
         cmocka_unit_test(a_backend_that_refuses_all_for_hours_costs_no_profile),
         cmocka_unit_test(an_idle_host_finds_out_that_the_refusals_are_over),
-        cmocka_unit_test(profiles_refused_while_others_are_taken_go_after_two_tries),
+        cmocka_unit_test(profiles_refused_while_others_are_taken_go_after_few_tries),
+        cmocka_unit_test(one_stray_success_does_not_cost_the_backlog),
         cmocka_unit_test(tries_that_the_protocol_discourages_are_bounded),
         cmocka_unit_test(secrets_do_not_survive_in_a_servers_text),
     };
