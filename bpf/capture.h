@@ -144,6 +144,18 @@ static __always_inline __u32 copy_kernel_stack(void *context, struct stack_copy 
     return used > 0 ? used / sizeof(__u64) : 0;
 }
 
+// The path follows the environment, and is shorter than a page. Returns the flag for success.
+static __always_inline __u32 copy_stack_end(struct sample_record *record, struct stack_copy *copy,
+                                            struct task_struct *task, bool is_other)
+{
+    if (!config.copies_stack_end || !(record->flags & SAMPLE_HAS_USER))
+        return 0;
+    const __u32 size = sizeof(record->stack_end);
+    __u64 end = (BPF_CORE_READ(task, mm, env_end) | (PAGE_SIZE - 1)) + 1;
+    return read_stack(copy, is_other, record->stack_end, size, end - size) ? SAMPLE_HAS_STACK_END
+                                                                           : 0;
+}
+
 // Copies numbers onto themselves. The verifier then knows nothing of them, so the paths that chose
 // them join, and it checks what follows once instead of once for each path.
 static __always_inline void hide_from_verifier(void *numbers, __u32 size)
@@ -186,6 +198,7 @@ static __always_inline bool capture_task(void *context, struct task_struct *task
     record->start_stack = start_stack;
     record->pid = pid;
     record->flags = flags | (in_kernel ? SAMPLE_IN_KERNEL : 0);
+    record->flags |= copy_stack_end(record, &copy, task, is_other);
     record->kernel_depth = in_kernel ? copy_kernel_stack(context, &copy, is_other) : 0;
     record->link_count = copy.link_count;
     record->parts[0] = copy.parts[0];

@@ -41,7 +41,7 @@ struct pid {
 };
 
 struct mm_struct {
-    unsigned long start_stack;
+    unsigned long start_stack, env_end;
 };
 
 struct file_system_type {
@@ -90,6 +90,7 @@ struct sched_entity {
 
 struct task_struct {
     unsigned int __state;
+    void *stack;
     int on_cpu;
     struct sched_entity se;
     unsigned long nvcsw, nivcsw;
@@ -105,6 +106,19 @@ struct task_struct {
     unsigned long sas_ss_sp;
     unsigned long sas_ss_size;
     char comm[TASK_NAME_SIZE];
+};
+
+struct hw_perf_event {
+    __u64 sample_period, interrupts;
+};
+
+struct perf_event {
+    struct hw_perf_event hw;
+};
+
+// What the context of a perf_event program really is.
+struct bpf_perf_event_data_kern {
+    struct perf_event *event;
 };
 
 struct bpf_iter__task {

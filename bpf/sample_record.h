@@ -30,12 +30,16 @@
 #define SEEN_SLOTS 4096
 #define MAX_FILTERED_CGROUPS 256
 #define TASK_NAME_SIZE 16
+// The main stack ends with the path that exec was given, and then this many zeros.
+#define STACK_END_SIZE 8
+#define FILE_NAME_SIZE 256
 
 enum sample_flag {
     SAMPLE_IN_KERNEL = 1 << 0, // room for MAX_KERNEL_FRAMES follows the record
     SAMPLE_HAS_USER = 1 << 1,  // clear for kernel threads and during exec and exit
     SAMPLE_COMPAT = 1 << 2,    // a 32-bit task
     SAMPLE_KERNEL_THREAD = 1 << 3,
+    SAMPLE_HAS_STACK_END = 1 << 4,
 };
 
 // What a source of samples says about one of them.
@@ -95,6 +99,7 @@ struct sample_record {
     __u32 link_count;
     __u32 heap_kind, heap_size; // see heap_record.h
     char comm[TASK_NAME_SIZE], thread_name[TASK_NAME_SIZE];
+    char stack_end[FILE_NAME_SIZE + STACK_END_SIZE];
     struct stack_part parts[2];
     __u64 parked[2]; // the stack pointer and program counter of a goroutine in parts[1], or zeros
     __u64 registers[SAVED_REGISTER_COUNT];
@@ -116,6 +121,7 @@ struct capture_config {
     __u8 filter_cgroups;
     __u8 only_included_cgroups;
     __u8 has_cgroup_v1;
+    __u8 copies_stack_end;
 };
 
 // Kept for each CPU.

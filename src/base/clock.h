@@ -39,6 +39,14 @@ static inline uint64_t clock_realtime(void)
     return clock_read(CLOCK_REALTIME);
 }
 
+// The time between the kernel's ticks, a jiffy.
+static inline uint64_t clock_tick(void)
+{
+    struct timespec resolution;
+    clock_getres(CLOCK_MONOTONIC_COARSE, &resolution);
+    return clock_from_timespec(resolution);
+}
+
 // A timeout for poll() that ends at a monotonic deadline, or within the hour.
 static inline int clock_poll_timeout(uint64_t deadline)
 {

@@ -44,7 +44,7 @@ struct collector {
     bool has_missed_rule;
     struct user_stack stack;
     struct stack_edits edits;
-    uint32_t frames[MAX_KERNEL_FRAMES + MAX_USER_FRAMES + MAX_RUNTIME_FRAMES + 1];
+    uint32_t frames[MAX_KERNEL_FRAMES + MAX_USER_FRAMES + MAX_RUNTIME_FRAMES + 2];
 };
 
 static struct object *open_file(void *context, struct mapping *mapping)
@@ -224,6 +224,8 @@ static size_t list_frames(struct collector *collector, const struct sample *samp
             batch, REGION_KERNEL,
             kernel_namer_pin(collector->kernel_namer, address, sample->record->time));
     }
+    if (sample->is_kernel_stack_cut && collector->stack.depth)
+        frames[depth++] = batch_add_frame(batch, REGION_TRUNCATED, 0);
     for (size_t i = 0; i < collector->stack.depth; i++) {
         if (list_edits(collector, i, &next_edit, &depth))
             continue;
@@ -277,12 +279,14 @@ static void take_sample(void *context, const struct sample *sample)
     collector->sample = sample;
     collector->has_missed_rule = false;
     collector->process = tracker_process_of(&collector->tracker, record);
-    struct process_notes *notes =
-        process_notes_of(collector->process, record, &collector->excluded_comms);
-    if (notes->is_excluded)
+    struct process_notes *notes = process_notes_of(collector->process);
+    if (exclusion_applies(&notes->exclusion, &collector->excluded_comms, collector->process,
+                          record))
         return;
     unwind_user_side(collector, sample);
     await_program(collector, notes);
+    if (sample->is_kernel_stack_cut && collector->stack.ending == STACK_WHOLE)
+        collector->stack.ending = STACK_TOO_DEEP;
 
     process_notes_label(collector->process, record, collector->labeler);
     if (notes->owner.epoch != batch->epoch)

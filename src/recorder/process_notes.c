@@ -1,7 +1,5 @@
 #include "recorder/process_notes.h"
 
-#include <fnmatch.h>
-
 #include "base/text.h"
 
 static void free_labels(struct process_notes *notes)
@@ -31,6 +29,8 @@ static void describe(struct process_notes *notes, const struct process *process,
     free_labels(notes);
     notes->exe = process->exe ? xstrndup(process->exe->path, backing_name_length(process->exe))
                               : xstrdup("");
+    char comm[TASK_NAME_SIZE];
+    text_copy(comm, sizeof(comm), record->comm);
     struct label_subject subject = {
         .pid = process->pid,
         .cgroup_id = record->cgroup_id,
@@ -38,7 +38,7 @@ static void describe(struct process_notes *notes, const struct process *process,
         .cgroup_elder = (pid_t)record->cgroup_elder,
         .cgroup_set = record->cgroup_set,
         .exe = notes->exe,
-        .comm = notes->comm,
+        .comm = comm,
         .is_kernel_thread = record->flags & SAMPLE_KERNEL_THREAD,
     };
     struct process_labels labels = labeler_describe(labeler, &subject);
@@ -50,23 +50,11 @@ static void describe(struct process_notes *notes, const struct process *process,
     notes->owner = (struct memo){0};
 }
 
-struct process_notes *process_notes_of(struct process *process, const struct sample_record *record,
-                                       const string_list *excluded_comms)
+struct process_notes *process_notes_of(struct process *process)
 {
-    bool is_new = !process->notes;
-    if (is_new)
+    if (!process->notes)
         process->notes = NEW(struct process_notes);
-    struct process_notes *notes = process->notes;
-    if (is_new || strncmp(notes->comm, record->comm, TASK_NAME_SIZE - 1) != 0) {
-        text_copy(notes->comm, sizeof(notes->comm), record->comm);
-        notes->is_excluded = false;
-        VEC_FOREACH (pattern, excluded_comms) {
-            // The kernel cuts a name short, and people write the whole of it.
-            notes->is_excluded |= fnmatch(*pattern, notes->comm, 0) == 0 ||
-                                  strncmp(*pattern, notes->comm, TASK_NAME_SIZE - 1) == 0;
-        }
-    }
-    return notes;
+    return process->notes;
 }
 
 void process_notes_label(const struct process *process, const struct sample_record *record,

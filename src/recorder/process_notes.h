@@ -3,12 +3,13 @@
 
 #include "process/labeler.h"
 #include "process/process.h"
+#include "recorder/exclusion.h"
 #include "runtime/runtimes.h"
 
 struct process_notes {
     struct process_labels labels; // owned
     char *exe;
-    bool is_excluded;
+    struct exclusion exclusion;
     unsigned early_looks;      // samples in which it was still being loaded
     struct runtimes *runtimes; // NULL until a stack of it is walked
     struct memo owner;         // in the current batch
@@ -16,12 +17,9 @@ struct process_notes {
     // What the labels were made from.
     uint64_t cgroup_id;
     const struct backing *exe_backing;
-    char comm[TASK_NAME_SIZE];
 };
 
-// The process's notes, with `is_excluded` as of this sample.
-struct process_notes *process_notes_of(struct process *process, const struct sample_record *record,
-                                       const string_list *excluded_comms);
+struct process_notes *process_notes_of(struct process *process);
 // Brings the labels up to date. Unwind first: only an opened file shows whether it was deleted.
 void process_notes_label(const struct process *process, const struct sample_record *record,
                          struct labeler *labeler);

@@ -189,7 +189,7 @@ static int prepare_process(const struct recorder_settings *settings, struct erro
     // a thread changes its identity; unlike 0, a limit of 1 stops a dump into a pipe too.
     prctl(PR_SET_DUMPABLE, 0);
     setrlimit(RLIMIT_CORE, &(struct rlimit){1, 1});
-    // Each CPU takes two descriptors, and each file that is being sampled one.
+    // Each CPU takes up to three descriptors, and each file that is being sampled one.
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
@@ -209,7 +209,7 @@ static struct source *open_source(const struct recorder_settings *settings, stru
                                 error);
     if (settings->off_cpu)
         return off_cpu_source_new(settings->continuous, !settings->is_command_held, error);
-    return cpu_source_new(settings->frequency, error);
+    return cpu_source_new(settings->frequency, settings->continuous, error);
 }
 
 static int start(struct recorder *recorder, const struct recorder_settings *settings,
@@ -237,6 +237,7 @@ static int start(struct recorder *recorder, const struct recorder_settings *sett
         .skip_isolated_cpus = settings->skip_isolated_cpus,
         .allow_unsafe_kernel = settings->allow_unsafe_kernel,
         .continuous = settings->continuous,
+        .wants_exec_paths = settings->excluded_comms.count > 0,
     };
     recorder->source = source;
     recorder->sampler = sampler_new(source, &sampling, error);

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/log.h"
 #include "base/random.h"
 #include "cpu.skel.h"
 
@@ -15,69 +16,137 @@
 #define MIN_STRETCH (250 * MILLISECOND)
 // Waiting for a tick costs little of so long a period.
 #define ALWAYS_USABLE_FREQUENCY 20
+#define LIMIT_CHECK_PERIOD (100 * MILLISECOND)
+// Idle CPUs have timers of their own: the kernel would take firings without a tick between them for
+// too high a rate, and stop the timer that the next task needs. These are slower, to cost less.
+#define IDLE_STRIDE_FACTOR 4
+
+// One on each CPU.
+struct timers {
+    struct cpu_events events;
+    const struct bpf_program *program;
+    uint64_t period;
+};
 
 struct cpu_source {
     struct source source;
     struct cpu_bpf *skeleton;
-    struct cpu_events events;
-    uint64_t stretch_end;
+    struct timers busy, idle;
+    uint64_t stretch_end, next_limit_check;
     unsigned stretch_count;
 };
 
-static uint64_t shortest_stretch(const struct cpu_source *cpu)
+static void detune(const struct timers *timers, unsigned stretch_count, uint64_t length)
 {
-    return MAX(MIN_STRETCH_SAMPLES * (uint64_t)cpu->source.period, MIN_STRETCH);
+    VEC_FOREACH (event, &timers->events.open) {
+        double detuning = (stretch_count + event->cpu) % 2 ? DETUNING : -DETUNING;
+        // Setting the period restarts the timer, which forfeits half a sample on average.
+        double rate = (1 + detuning) / (double)timers->period + 0.5 / (double)length;
+        ioctl(event->fd, PERF_EVENT_IOC_PERIOD, &(uint64_t){1 / rate});
+    }
 }
 
 static void start_stretch(struct cpu_source *cpu, uint64_t now)
 {
-    uint64_t length = shortest_stretch(cpu) + random_u64() % shortest_stretch(cpu);
+    uint64_t shortest = MAX(MIN_STRETCH_SAMPLES * cpu->busy.period, MIN_STRETCH);
+    uint64_t length = shortest + random_u64() % shortest;
     cpu->stretch_end = now + length;
     cpu->stretch_count++;
-    VEC_FOREACH (event, &cpu->events.open) {
-        double detuning = (cpu->stretch_count + event->cpu) % 2 ? DETUNING : -DETUNING;
-        // Setting the period restarts the timer, which forfeits half a sample on average.
-        double rate = (1 + detuning) / (double)cpu->source.period + 0.5 / (double)length;
-        ioctl(event->fd, PERF_EVENT_IOC_PERIOD, &(uint64_t){1 / rate});
-    }
+    detune(&cpu->busy, cpu->stretch_count, length);
+    detune(&cpu->idle, cpu->stretch_count, length);
+}
+
+// Near its limit the kernel stops a timer until the next tick, and tells nobody. It lowers the
+// limit by itself when another profiler's interrupts take too long.
+static uint64_t highest_frequency(void)
+{
+    long limit;
+    if (file_read_number("/proc/sys/kernel/perf_event_max_sample_rate", &limit) < 0)
+        return UINT32_MAX;
+    return MAX(limit / 2, ALWAYS_USABLE_FREQUENCY);
+}
+
+// Takes one sample in so many periods as the limit needs. Returns whether that has changed.
+static bool follow_limit(struct cpu_source *cpu)
+{
+    uint64_t frequency = cpu->source.rate, stride = howmany(frequency, highest_frequency());
+    uint64_t before = cpu->skeleton->bss->stride;
+    if (stride == before)
+        return false;
+    if (stride > 1)
+        log_message("kernel.perf_event_max_sample_rate is now too low for %" PRIu64
+                    " Hz, so profd takes 1 sample in %" PRIu64 " and counts it %" PRIu64
+                    " times; totals stay right (raise the limit for the full detail)",
+                    frequency, stride, stride);
+    else if (before)
+        log_message("kernel.perf_event_max_sample_rate allows %" PRIu64 " Hz again", frequency);
+    cpu->skeleton->bss->stride = stride;
+    cpu->skeleton->bss->idle_stride = stride * IDLE_STRIDE_FACTOR;
+    cpu->busy.period = stride * cpu->source.period;
+    cpu->idle.period = cpu->busy.period * IDLE_STRIDE_FACTOR;
+    return true;
 }
 
 static void tend(struct source *source, uint64_t now)
 {
     struct cpu_source *cpu = (struct cpu_source *)source;
+    if (now >= cpu->next_limit_check) {
+        cpu->next_limit_check = now + LIMIT_CHECK_PERIOD;
+        if (follow_limit(cpu))
+            cpu->stretch_end = now;
+    }
     if (now >= cpu->stretch_end)
         start_stretch(cpu, now);
 }
 
 static int attach_program(void *owner, struct cpu_event *event, struct error *error)
 {
-    struct cpu_source *cpu = owner;
-    int program = bpf_program__fd(cpu->skeleton->progs.sample_cpu);
-    if (ioctl(event->fd, PERF_EVENT_IOC_SET_BPF, program) < 0 ||
+    const struct timers *timers = owner;
+    if (ioctl(event->fd, PERF_EVENT_IOC_SET_BPF, bpf_program__fd(timers->program)) < 0 ||
         ioctl(event->fd, PERF_EVENT_IOC_ENABLE, 0) < 0)
         return error_sys(error, errno, "cannot attach the sampler to CPU %u", event->cpu);
     return 0;
 }
 
+static int refresh_timers(struct timers *timers, struct error *error)
+{
+    timers->events.attributes.sample_period = timers->period;
+    int opened = timers->program ? cpu_events_refresh(&timers->events, error) : 0;
+    return MIN(opened, 0);
+}
+
 static int refresh(struct source *source, struct error *error)
 {
-    int opened = cpu_events_refresh(&((struct cpu_source *)source)->events, error);
-    return MIN(opened, 0);
+    struct cpu_source *cpu = (struct cpu_source *)source;
+    return refresh_timers(&cpu->busy, error) ?: refresh_timers(&cpu->idle, error);
+}
+
+static void plan_timers(struct timers *timers, const struct bpf_program *program,
+                        const struct cpu_list *cpus, bool for_idle)
+{
+    timers->program = program;
+    timers->events = (struct cpu_events){
+        .attributes = {.type = PERF_TYPE_SOFTWARE,
+                       .config = PERF_COUNT_SW_CPU_CLOCK,
+                       .exclude_idle = !for_idle,
+                       .exclude_user = for_idle,
+                       .disabled = 1},
+        .wanted = *cpus,
+        .opened = attach_program,
+        .owner = timers,
+    };
 }
 
 static int attach(struct source *source, const struct cpu_list *cpus, struct error *error)
 {
     struct cpu_source *cpu = (struct cpu_source *)source;
-    cpu->events = (struct cpu_events){
-        .attributes = {.type = PERF_TYPE_SOFTWARE,
-                       .config = PERF_COUNT_SW_CPU_CLOCK,
-                       .sample_period = source->period,
-                       .exclude_idle = 1,
-                       .disabled = 1},
-        .wanted = *cpus,
-        .opened = attach_program,
-        .owner = cpu,
-    };
+    struct cpu_bpf *skeleton = cpu->skeleton;
+    if (source_share_globals(skeleton->maps.bss, skeleton->bss, error) < 0)
+        return -ENOMEM;
+    follow_limit(cpu);
+    plan_timers(&cpu->busy, skeleton->progs.sample_cpu, cpus, false);
+    if (source->covers_idle_cpus)
+        plan_timers(&cpu->idle, skeleton->progs.sample_idle_cpu, cpus, true);
     // A short recording keeps the exact period.
     cpu->stretch_end = clock_monotonic() + MIN_STRETCH + random_u64() % MIN_STRETCH;
     cpu->stretch_count = random_u64();
@@ -86,7 +155,9 @@ static int attach(struct source *source, const struct cpu_list *cpus, struct err
 
 static void detach(struct source *source)
 {
-    cpu_events_close(&((struct cpu_source *)source)->events);
+    struct cpu_source *cpu = (struct cpu_source *)source;
+    cpu_events_close(&cpu->busy.events);
+    cpu_events_close(&cpu->idle.events);
 }
 
 static void destroy(struct source *source)
@@ -96,14 +167,9 @@ static void destroy(struct source *source)
     free(source);
 }
 
-// Near this limit the kernel stops the timer until its next tick, and tells nobody. It lowers the
-// limit by itself when another profiler's interrupts take too long.
 static int check_frequency(uint64_t frequency, struct error *error)
 {
-    long limit;
-    if (file_read_number("/proc/sys/kernel/perf_event_max_sample_rate", &limit) < 0)
-        return 0;
-    uint64_t highest = MAX(limit / 2, ALWAYS_USABLE_FREQUENCY);
+    uint64_t highest = highest_frequency();
     if (frequency <= highest)
         return 0;
     error_set(error, ERANGE, "the kernel would drop samples at %" PRIu64 " Hz", frequency);
@@ -112,11 +178,12 @@ static int check_frequency(uint64_t frequency, struct error *error)
     return -ERANGE;
 }
 
-struct source *cpu_source_new(uint64_t frequency, struct error *error)
+struct source *cpu_source_new(uint64_t frequency, bool continuous, struct error *error)
 {
     static const struct source_operations operations = {
         .attach = attach, .tend = tend, .refresh = refresh, .detach = detach, .free = destroy};
-    if (check_frequency(frequency, error) < 0)
+    // A daemon that is restarted has nobody to ask for another frequency.
+    if (!continuous && check_frequency(frequency, error) < 0)
         return NULL;
     struct cpu_bpf *skeleton = cpu_bpf__open();
     if (!skeleton) {
@@ -133,5 +200,6 @@ struct source *cpu_source_new(uint64_t frequency, struct error *error)
         .rate = frequency,
     };
     skeleton->rodata->period_nanoseconds = cpu->source.period;
+    skeleton->rodata->tick_nanoseconds = clock_tick();
     return &cpu->source;
 }

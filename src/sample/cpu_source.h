@@ -3,4 +3,4 @@
 
 #include "sample/source.h"
 
-struct source *cpu_source_new(uint64_t frequency, struct error *error);
+struct source *cpu_source_new(uint64_t frequency, bool continuous, struct error *error);

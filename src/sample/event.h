@@ -11,6 +11,7 @@ struct sample {
     const struct sample_record *record;
     const __u64 *kernel_frames; // leaf first
     uint32_t kernel_depth;
+    bool is_kernel_stack_cut;
     const uint8_t *stack; // the chunks of both parts
     const struct frame_link *links;
     const uint8_t *heap;

@@ -44,6 +44,7 @@ struct sampler {
     struct cpu_list cpus;
     size_t cpu_count, ring_size;
     int possible_cpus;
+    long max_kernel_depth;
     int epoll, interruption;
     _Atomic bool stopped;
     bool said_hotplug_failure;
@@ -93,6 +94,8 @@ static int deliver_sample(void *context, void *data, size_t size)
         sampler->consumer->note(sampler->consumer->context, data);
     if (!split_record(data, size, &sample))
         return 0;
+    sample.is_kernel_stack_cut =
+        sample.record->flags & SAMPLE_IN_KERNEL && sample.kernel_depth >= sampler->max_kernel_depth;
     if (sampler->source->operations->adjust)
         sampler->source->operations->adjust(sampler->source, &sample);
     sideband_deliver(sampler->sideband, sample.record->time, deliver_change, sampler);
@@ -256,12 +259,15 @@ static int load_programs(struct sampler *sampler, const struct sampler_options *
         .follows_children = !options->no_children,
         .filter_cgroups = options->cgroups->count || options->excluded_cgroups->count,
         .only_included_cgroups = options->cgroups->count > 0,
+        .copies_stack_end = options->wants_exec_paths,
         .has_cgroup_v1 = !text_equal(cgroup_v2_root(), "/sys/fs/cgroup"),
     };
     if (host_pid_namespace(&config.pid_namespace, error) < 0)
         return -ENOENT;
     if (config.pid_namespace && !options->pid_count)
         log_message("in a private PID namespace, so only a part of the host is visible");
+    sampler->source->covers_idle_cpus =
+        !config.pid_namespace && !config.only_target_pids && !config.only_included_cgroups;
 
     struct bpf_object *programs = sampler->source->programs;
     bpf_map__set_initial_value(find_map(sampler, ".rodata.capture"), &config, sizeof(config));
@@ -330,6 +336,10 @@ static int start(struct sampler *sampler, const struct sampler_options *options,
         load_programs(sampler, options, error) < 0 || open_rings(sampler, options, error) < 0 ||
         (options->pid_count && follow_pids(sampler, options, error) < 0))
         return -EIO;
+    // It cannot change now that the programs are loaded.
+    long depth = MAX_KERNEL_FRAMES;
+    file_read_number("/proc/sys/kernel/perf_event_max_stack", &depth);
+    sampler->max_kernel_depth = MIN(depth, MAX_KERNEL_FRAMES);
     update_cgroups(sampler);
     sampler->next_hotplug = clock_monotonic() + HOTPLUG_PERIOD;
     return sampler->source->operations->attach(sampler->source, &sampler->cpus, error);

@@ -16,6 +16,7 @@ struct sampler_options {
     bool skip_isolated_cpus;
     bool allow_unsafe_kernel;
     bool continuous;
+    bool wants_exec_paths; // in each record's `stack_end`
 };
 
 struct sampler_consumer {

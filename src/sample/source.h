@@ -39,6 +39,7 @@ struct source {
     uint64_t started_at;    // monotonic; set by `attach` if samples count from before it returns
     const char *tag_key;    // NULL if the samples have no tags
     bool counts_unfinished; // whether an open sample's time counts even if it never ends
+    bool covers_idle_cpus;  // the target is the whole host; set before `attach`
     _Atomic uint64_t next_tending; // when a drain is due for `tend`'s sake, or 0
 };
 

@@ -7,9 +7,7 @@
 static inline struct thinning_config thinning_config(uint64_t epoch, uint64_t kind_limit,
                                                      uint64_t total_limit)
 {
-    struct timespec resolution;
-    clock_getres(CLOCK_MONOTONIC_COARSE, &resolution);
-    uint64_t length = clock_from_timespec(resolution); // of a jiffy
+    uint64_t length = clock_tick();
     struct thinning_config config = {0};
     for (; length * 3 < epoch * 2; length *= 2)
         config.epoch_shift++;

@@ -1,0 +1,73 @@
+#include "recorder/exclusion.h"
+
+#include <fnmatch.h>
+
+#include "base/text.h"
+
+#define CUT_LENGTH (TASK_NAME_SIZE - 1)
+
+// The last part of the path that exec was given, which for a script is the script's; or NULL.
+static const char *exec_name_of(const struct sample_record *record)
+{
+    static const char ending[1 + STACK_END_SIZE] = {0};
+    const char *start = record->stack_end;
+    const char *end = start + sizeof(record->stack_end) - sizeof(ending), *name = end;
+    if (!(record->flags & SAMPLE_HAS_STACK_END) || memcmp(end, ending, sizeof(ending)) != 0)
+        return NULL;
+    while (name > start && name[-1] && name[-1] != '/')
+        name--;
+    return name < end ? name : NULL;
+}
+
+static bool matches(const char *pattern, const char *name)
+{
+    return name && fnmatch(pattern, name, 0) == 0;
+}
+
+static bool starts_with(const char *name, const char *start)
+{
+    return name && text_after(name, start);
+}
+
+// Whether some name that begins with `comm` could match.
+static bool may_match_uncut(const char *pattern, const char *comm)
+{
+    return strncmp(pattern, comm, MIN(strcspn(pattern, "*?[\\"), CUT_LENGTH)) == 0;
+}
+
+static void decide(struct exclusion *exclusion, const string_list *patterns, const char *exec_name,
+                   bool is_kernel_thread)
+{
+    const struct backing *exe = exclusion->exe;
+    AUTO_FREE char *path = exe ? xstrndup(exe->path, backing_name_length(exe)) : NULL;
+    const char *exe_name = path ? text_basename(path) : NULL, *comm = exclusion->comm;
+    bool is_cut =
+        strlen(comm) == CUT_LENGTH && !starts_with(exec_name, comm) && !starts_with(exe_name, comm);
+    // During exec and exit the path is out of reach, and leaving a sample out is the safe mistake.
+    bool is_in_doubt = is_cut && !exec_name && !is_kernel_thread;
+    exclusion->is_excluded = false;
+    VEC_FOREACH (pattern, patterns) {
+        exclusion->is_final |= matches(*pattern, exec_name) || matches(*pattern, exe_name);
+        // Of a name that a process gave itself, the kernel has no more than the start.
+        exclusion->is_excluded |= exclusion->is_final || matches(*pattern, comm) ||
+                                  (is_cut && text_after(*pattern, comm)) ||
+                                  (is_in_doubt && may_match_uncut(*pattern, comm));
+    }
+}
+
+bool exclusion_applies(struct exclusion *exclusion, const string_list *patterns,
+                       const struct process *process, const struct sample_record *record)
+{
+    if (!patterns->count || exclusion->is_final)
+        return exclusion->is_final;
+    const char *exec_name = exec_name_of(record);
+    if (!exclusion->is_decided || exclusion->exe != process->exe ||
+        strncmp(exclusion->comm, record->comm, CUT_LENGTH) != 0 ||
+        (exec_name && !exclusion->had_exec_name)) {
+        *exclusion =
+            (struct exclusion){.is_decided = true, .had_exec_name = exec_name, .exe = process->exe};
+        text_copy(exclusion->comm, sizeof(exclusion->comm), record->comm);
+        decide(exclusion, patterns, exec_name, record->flags & SAMPLE_KERNEL_THREAD);
+    }
+    return exclusion->is_excluded;
+}
