@@ -49,7 +49,9 @@ def test_sleeps_lock_waits_and_pipe_reads_are_found_within_5_percent(waits, tmp_
         longest = max(samples, key=lambda sample: sample.values[1])
         assert longest.labels["state"] == "sleeping" and not longest.truncated
         assert any(cause in frame.name for frame in longest.frames if in_kernel(frame))
-    assert profile.total(where=lambda s: "in_sleep" in s.names and "do_nanosleep" in s.names) == 20
+    # A thread that has just been woken can lose the CPU again, which is a wait but no sleep.
+    sleeps = [s for s in profile.samples if {"in_sleep", "do_nanosleep"} <= set(s.names)]
+    assert sum(s.values[0] for s in sleeps if s.labels["state"] == "sleeping") == 20
 
 
 def test_waiting_for_a_cpu_is_told_from_sleeping(waits, tmp_path):
