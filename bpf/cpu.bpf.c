@@ -9,30 +9,33 @@ const volatile __u64 period_nanoseconds, tick_nanoseconds;
 // The periods from one firing of a timer to the next.
 __u64 stride, idle_stride;
 
-// When the kernel stopped the CPU's timer; 0 if it has fired since.
+struct stall {
+    __u64 since; // when the kernel stopped the CPU's timer; 0 if it has fired since
+    __u64 owed;  // nanoseconds that no sample stands for yet
+};
+
 struct {
     __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
     __uint(max_entries, 1);
     __type(key, __u32);
-    __type(value, __u64);
-} stop_times SEC(".maps");
+    __type(value, struct stall);
+} stalls SEC(".maps");
 
-// The periods for which the timer stood still before this firing, rounded up or down by chance. It
-// can stand for longer than a tick, but only while the CPU is idle.
+// The periods for which the timer stood still before this firing.
 static __always_inline __u64 count_missed_periods(const void *context)
 {
     __u32 key = 0;
-    __u64 *stopped_at = bpf_map_lookup_elem(&stop_times, &key);
+    struct stall *stall = bpf_map_lookup_elem(&stalls, &key);
     struct perf_event *event = BPF_CORE_READ((struct bpf_perf_event_data_kern *)context, event);
     bool is_stopped = BPF_CORE_READ(event, hw.interrupts) == MAX_INTERRUPTS;
-    if (!stopped_at || (!is_stopped && !*stopped_at))
+    if (!stall || (!is_stopped && !stall->since))
         return 0;
-    __u64 now = bpf_ktime_get_ns(), due = *stopped_at + BPF_CORE_READ(event, hw.sample_period);
-    __u64 delay = *stopped_at && now > due ? now - due : 0;
-    *stopped_at = is_stopped ? now : 0;
-    if (delay > tick_nanoseconds)
-        delay = tick_nanoseconds;
-    return (delay + (bpf_get_prandom_u32() * period_nanoseconds >> 32)) / period_nanoseconds;
+    __u64 now = bpf_ktime_get_ns(), due = stall->since + BPF_CORE_READ(event, hw.sample_period);
+    __u64 delay = stall->since && now > due ? now - due : 0;
+    // Much more than a tick means that the CPU was idle in between, and its busy part is unknown.
+    __u64 owed = stall->owed + (delay < tick_nanoseconds * 5 / 4 ? delay : tick_nanoseconds / 2);
+    *stall = (struct stall){.since = is_stopped ? now : 0, .owed = owed % period_nanoseconds};
+    return owed / period_nanoseconds;
 }
 
 static __always_inline void capture_periods(const __u64 *context, __u32 pid, __u64 periods)

@@ -16,6 +16,7 @@
 #define MIN_STRETCH (250 * MILLISECOND)
 // Waiting for a tick costs little of so long a period.
 #define ALWAYS_USABLE_FREQUENCY 20
+#define MIN_STOPPED_PERIOD_TICKS 12
 #define LIMIT_CHECK_PERIOD (100 * MILLISECOND)
 // Idle CPUs have timers of their own: the kernel would take firings without a tick between them for
 // too high a rate, and stop the timer that the next task needs. These are slower, to cost less.
@@ -58,23 +59,37 @@ static void start_stretch(struct cpu_source *cpu, uint64_t now)
 
 // Near its limit the kernel stops a timer until the next tick, and tells nobody. It lowers the
 // limit by itself when another profiler's interrupts take too long.
-static uint64_t highest_frequency(void)
+static uint64_t read_limit(void)
 {
     long limit;
-    if (file_read_number("/proc/sys/kernel/perf_event_max_sample_rate", &limit) < 0)
-        return UINT32_MAX;
+    int result = file_read_number("/proc/sys/kernel/perf_event_max_sample_rate", &limit);
+    return result < 0 ? UINT32_MAX : limit;
+}
+
+static uint64_t highest_frequency(uint64_t limit)
+{
     return MAX(limit / 2, ALWAYS_USABLE_FREQUENCY);
+}
+
+// A limit of one sample for each tick stops the timer at every sample. What is lost then can only
+// be estimated, so it has to be a small part of the period.
+static uint64_t usable_frequency(uint64_t limit)
+{
+    if (limit * clock_tick() > SECOND)
+        return highest_frequency(limit);
+    return MAX(SECOND / (MIN_STOPPED_PERIOD_TICKS * clock_tick()), ALWAYS_USABLE_FREQUENCY);
 }
 
 // Takes one sample in so many periods as the limit needs. Returns whether that has changed.
 static bool follow_limit(struct cpu_source *cpu)
 {
-    uint64_t frequency = cpu->source.rate, stride = howmany(frequency, highest_frequency());
+    uint64_t usable = usable_frequency(read_limit());
+    uint64_t frequency = cpu->source.rate, stride = howmany(frequency, usable);
     uint64_t before = cpu->skeleton->bss->stride;
     if (stride == before)
         return false;
     if (stride > 1)
-        log_message("kernel.perf_event_max_sample_rate is now too low for %" PRIu64
+        log_message("kernel.perf_event_max_sample_rate is too low for %" PRIu64
                     " Hz, so profd takes 1 sample in %" PRIu64 " and counts it %" PRIu64
                     " times; totals stay right (raise the limit for the full detail)",
                     frequency, stride, stride);
@@ -169,7 +184,7 @@ static void destroy(struct source *source)
 
 static int check_frequency(uint64_t frequency, struct error *error)
 {
-    uint64_t highest = highest_frequency();
+    uint64_t highest = highest_frequency(read_limit());
     if (frequency <= highest)
         return 0;
     error_set(error, ERANGE, "the kernel would drop samples at %" PRIu64 " Hz", frequency);

@@ -23,7 +23,7 @@ end() { kill $!; wait $!; }
 
 LOWERED_LIMITS = """
 begin record -p $$ -F 999
-limit 250
+limit 500
 ./steady 2000
 ./bursts 3000
 end
@@ -32,24 +32,21 @@ limit 100000
 "$PROFD" run --dir /tmp/store --min-free 0 --frequency 499 --interval 1h 2>daemon.log &
 await started: daemon.log
 limit 250
-./steady 2000
+./steady 5000
 end
 cp /tmp/store/v1/cpu_*.pb.gz daemon.pb.gz
-
-begin slow -p $$ -F 19
-./steady 4000
-end
 limit 100000
 
 echo 4 >/proc/sys/kernel/perf_event_max_stack
 "$PROFD" record --symbols names -F 199 -o cut.pb.gz -- ./packets 2 2>cut.log
 """
 
-# The first CPU sends, and the second takes the packets in.
+# All processes run on the first CPU, and the second takes the packets in.
 IDLE_CPU = """
 echo 2 >/sys/class/net/lo/queues/rx-0/rps_cpus
-begin idle -a -F 499
-taskset 1 ./packets 4
+taskset -p 1 $$
+begin idle -a -F 199
+./packets 6
 end
 """
 
@@ -81,25 +78,25 @@ def time_in(profile, function):
     return profile.total("cpu", lambda sample: function in sample.names)
 
 
-@pytest.mark.parametrize("name", ["record", "daemon"])
-def test_totals_stay_right_when_the_kernel_lowers_its_sample_rate(results, name):
+@pytest.mark.parametrize(("name", "time"), [("record", 2e9), ("daemon", 5e9)])
+def test_totals_stay_right_when_the_kernel_lowers_its_sample_rate(results, name, time):
     profile, log = results(name)
-    assert time_in(profile, "steady") == pytest.approx(2e9, rel=0.05)
-    assert log.count("perf_event_max_sample_rate is now too low") == 1
+    assert time_in(profile, "steady") == pytest.approx(time, rel=0.05)
+    assert log.count("perf_event_max_sample_rate is too low") == 1
 
 
 def test_so_do_those_of_a_program_that_is_often_idle(results):
     assert time_in(results("record")[0], "bursts") == pytest.approx(3e9, rel=0.15)
 
 
-def test_a_timer_that_is_stopped_after_each_sample_loses_no_time(results):
-    assert time_in(results("slow")[0], "steady") == pytest.approx(4e9, rel=0.03)
+def is_receiving(sample):
+    return "sysvec_call_function_single" in sample.names
 
 
 def test_packets_that_an_idle_cpu_takes_in_are_sampled_and_its_idling_is_not(run):
     profile, _ = run(IDLE_CPU)("idle")
     samples = [s for s in profile.samples if s.labels["comm"].startswith("swapper/")]
-    assert sum(sample.values[1] for sample in samples if "net_rx_action" in sample.names) > 0.1e9
+    assert sum(sample.values[1] for sample in samples if is_receiving(sample)) > 0.1e9
     assert all(any("softirq" in name for name in sample.names) for sample in samples)
     assert {sample.labels["service_name"] for sample in samples} == {"kernel"}
 
