@@ -68,13 +68,16 @@ static int run_daemon(struct daemon_settings *settings, char **argv, struct erro
     return result;
 }
 
-// The unit restarts profd only after EXIT_FAILED, so that is for what may pass by itself.
+// A service manager is told when no restart can help: the host cannot sample, or the settings name
+// a folder, a file or a port that profd cannot use.
 static int status_for(int code)
 {
-    if (code == ENOTSUP)
-        return EX_UNAVAILABLE;
-    // The settings name a folder, a file or a port that profd may not use.
-    return code == EPERM || code == EACCES || code == EROFS ? EXIT_USAGE : EXIT_FAILED;
+    static const int lasting[] = {ENOTSUP, EPERM, EACCES, EROFS, ENOTDIR, ELOOP, ENAMETOOLONG};
+    for (size_t i = 0; i < ARRAY_SIZE(lasting); i++) {
+        if (code == lasting[i] && getenv("NOTIFY_SOCKET"))
+            return EX_UNAVAILABLE;
+    }
+    return EXIT_FAILED;
 }
 
 static int run(UNUSED void *flags, const struct arguments *arguments, char **argv)

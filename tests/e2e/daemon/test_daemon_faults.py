@@ -103,7 +103,7 @@ def test_a_full_or_read_only_disk_is_said_once_and_outlived(start, host, tmp_pat
 
     host.run("mount", "--bind", "-o", "ro", disk, disk)
     outlive("Read-only file system")
-    refusal = profd("run", "--config", daemon.config, status=2, prefix=host.prefix).stderr
+    refusal = profd("run", "--config", daemon.config, status=1, prefix=host.prefix).stderr
     assert "Read-only file system" in refusal and "ReadWritePaths" in refusal
     host.run("umount", "--lazy", disk)
     daemon.wait_for_intervals(2)

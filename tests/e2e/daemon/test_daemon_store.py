@@ -207,7 +207,7 @@ def test_a_folder_that_another_user_could_read_through_is_refused(
 ):
     prepare(shared / "profiles")
     flags = "--config", "/dev/null", "--dir", shared / "profiles" / below
-    result = profd("run", *flags, status=2, prefix=[*host.prefix, "timeout", "5"])
+    result = profd("run", *flags, status=1, prefix=[*host.prefix, "timeout", "5"])
     assert "another user could read the profiles" in result.stderr and words in result.stderr
     assert not list(shared.rglob("lock"))
 

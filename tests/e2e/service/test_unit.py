@@ -153,6 +153,7 @@ def test_a_host_that_cannot_sample_is_not_tried_again(service, line, cause):
     ("settings", "cause"),
     [
         ({"dir": "/var/lib/elsewhere"}, "ReadWritePaths="),
+        ({"dir": "/etc/passwd/profiles"}, "/etc/passwd"),
         ({"dir": "/run/theirs/profiles"}, "/run/theirs"),
         ({"listen": "127.0.0.1:80"}, "cannot listen"),
     ],
@@ -162,7 +163,7 @@ def test_settings_that_profd_may_not_use_are_not_tried_again(service, settings, 
     service.amend_unit("ReadWritePaths=/run/theirs", PATIENT)
     with pytest.raises(AssertionError, match=cause):
         service.start(**settings)
-    assert (service.show("SubState"), service.show("ExecMainStatus")) == ("failed", "2")
+    assert (service.show("SubState"), service.show("ExecMainStatus")) == ("failed", "69")
 
 
 @pytest.mark.parametrize(
