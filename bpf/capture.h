@@ -144,6 +144,17 @@ static __always_inline __u32 copy_kernel_stack(void *context, struct stack_copy 
     return used > 0 ? used / sizeof(__u64) : 0;
 }
 
+// The start of the arguments, which may lie close to the stack's end or have been moved anywhere.
+static __always_inline void copy_title(struct sample_record *record, struct stack_copy *copy,
+                                       struct task_struct *task, bool is_other, __u64 stack_end)
+{
+    __u64 start = BPF_CORE_READ(task, mm, arg_start), last = stack_end - TITLE_SIZE;
+    start = start < last ? start : last;
+    if ((is_other && !is_plain_memory(task, start + TITLE_SIZE - 1)) ||
+        !read_stack(copy, is_other, record->title, TITLE_SIZE, start))
+        __builtin_memset(record->title, 0, TITLE_SIZE);
+}
+
 // The path follows the environment, and is shorter than a page. Returns the flag for success.
 static __always_inline __u32 copy_stack_end(struct sample_record *record, struct stack_copy *copy,
                                             struct task_struct *task, bool is_other)
@@ -152,6 +163,7 @@ static __always_inline __u32 copy_stack_end(struct sample_record *record, struct
         return 0;
     const __u32 size = sizeof(record->stack_end);
     __u64 end = (BPF_CORE_READ(task, mm, env_end) | (PAGE_SIZE - 1)) + 1;
+    copy_title(record, copy, task, is_other, end);
     return read_stack(copy, is_other, record->stack_end, size, end - size) ? SAMPLE_HAS_STACK_END
                                                                            : 0;
 }

@@ -41,7 +41,7 @@ struct pid {
 };
 
 struct mm_struct {
-    unsigned long start_stack, env_end;
+    unsigned long start_stack, arg_start, env_end;
 };
 
 struct file_system_type {

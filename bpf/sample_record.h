@@ -33,6 +33,7 @@
 // The main stack ends with the path that exec was given, and then this many zeros.
 #define STACK_END_SIZE 8
 #define FILE_NAME_SIZE 256
+#define TITLE_SIZE 128
 
 enum sample_flag {
     SAMPLE_IN_KERNEL = 1 << 0, // room for MAX_KERNEL_FRAMES follows the record
@@ -100,6 +101,7 @@ struct sample_record {
     __u32 heap_kind, heap_size; // see heap_record.h
     char comm[TASK_NAME_SIZE], thread_name[TASK_NAME_SIZE];
     char stack_end[FILE_NAME_SIZE + STACK_END_SIZE];
+    char title[TITLE_SIZE]; // holds the start of the arguments; comes with `stack_end`
     struct stack_part parts[2];
     __u64 parked[2]; // the stack pointer and program counter of a goroutine in parts[1], or zeros
     __u64 registers[SAVED_REGISTER_COUNT];

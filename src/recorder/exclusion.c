@@ -45,7 +45,7 @@ static void decide(struct exclusion *exclusion, const string_list *patterns, con
         strlen(comm) == CUT_LENGTH && !starts_with(exec_name, comm) && !starts_with(exe_name, comm);
     // During exec and exit the path is out of reach, and leaving a sample out is the safe mistake.
     bool is_in_doubt = is_cut && !exec_name && !is_kernel_thread;
-    exclusion->is_excluded = false;
+    exclusion->is_cut = is_cut;
     VEC_FOREACH (pattern, patterns) {
         exclusion->is_final |= matches(*pattern, exec_name) || matches(*pattern, exe_name);
         // Of a name that a process gave itself, the kernel has no more than the start.
@@ -53,6 +53,22 @@ static void decide(struct exclusion *exclusion, const string_list *patterns, con
                                   (is_cut && text_after(*pattern, comm)) ||
                                   (is_in_doubt && may_match_uncut(*pattern, comm));
     }
+}
+
+// Node's process.title, Perl's $0 and setproctitle() put the whole name in place of the arguments.
+static bool title_matches(const string_list *patterns, const struct sample_record *record)
+{
+    const char *start = record->flags & SAMPLE_HAS_STACK_END
+                            ? memmem(record->title, TITLE_SIZE, record->comm, CUT_LENGTH)
+                            : NULL;
+    if (!start)
+        return false;
+    AUTO_FREE char *title = xstrndup(start, record->title + TITLE_SIZE - start);
+    VEC_FOREACH (pattern, patterns) {
+        if (matches(*pattern, title))
+            return true;
+    }
+    return false;
 }
 
 bool exclusion_applies(struct exclusion *exclusion, const string_list *patterns,
@@ -69,5 +85,8 @@ bool exclusion_applies(struct exclusion *exclusion, const string_list *patterns,
         text_copy(exclusion->comm, sizeof(exclusion->comm), record->comm);
         decide(exclusion, patterns, exec_name, record->flags & SAMPLE_KERNEL_THREAD);
     }
+    // A title can change while `comm` stays.
+    if (exclusion->is_cut && !exclusion->is_excluded)
+        exclusion->is_excluded = title_matches(patterns, record);
     return exclusion->is_excluded;
 }

@@ -57,11 +57,24 @@ def test_a_program_whose_name_only_starts_the_same_is_kept(start, host, program,
     assert found == pytest.approx(0.3e9, rel=0.2)
 
 
+@pytest.mark.sanitized
+@pytest.mark.parametrize("prefix", [[], ["env", "-i"]], ids=["environment", "none"])
+def test_a_title_that_a_process_gives_itself_is_matched_whole(start, host, prefix):
+    daemon = start(exclude_comm="*-service", frequency=999, interval="1h")
+    for title in "billing-secret-service", "another-long-titled-job":
+        host.run(*prefix, "/usr/bin/perl", "-e", "$0 = shift; 1 until (times)[0] > 0.1", title)
+    daemon.stop()
+    names = {sample.labels["comm"] for profile in daemon.profiles() for sample in profile.samples}
+    assert "another-long-ti" in names and "billing-secret-" not in names
+
+
 def test_the_waits_of_one_that_was_there_before_are_left_out(start, host, tmp_path):
     for name in "billing-secret-service", "another-long-named-script":
         (tmp_path / name).write_text("#!/bin/sh\necho; read -r _\n")
         (tmp_path / name).chmod(0o755)
         host.spawn(tmp_path / name, stdin=PIPE, stdout=PIPE).stdout.readline()
+    titled = "$0 = shift; $| = 1; print qq(\\n); <STDIN>", "billing-secret-service"
+    host.spawn("/usr/bin/perl", "-e", *titled, stdin=PIPE, stdout=PIPE).stdout.readline()
     daemon = start(exclude_comm="*-service", off_cpu=True)
     daemon.wait_for_intervals(2)
     daemon.stop()
