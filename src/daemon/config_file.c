@@ -104,11 +104,16 @@ static bool takes_commas(const struct option_spec *key)
     return key->kind == OPTION_LIST && !text_equal(key->name, "header");
 }
 
+// A path may be any bytes, but a label is shown as text.
+static bool is_garbled(const struct option_spec *key, const char *value)
+{
+    return text_equal(key->name, "label") && !utf8_is_valid(value, strlen(value));
+}
+
 static int set_item(const struct option_spec *key, void *settings, struct item item,
                     struct error *error)
 {
-    // A path may be any bytes, but a label is shown as text.
-    if (text_equal(key->name, "label") && !utf8_is_valid(item.text, strlen(item.text)))
+    if (is_garbled(key, item.text))
         return error_set(error, EINVAL, "the value is not UTF-8 (save the file as UTF-8)");
     if (item.quote && item.quote->is_literal)
         return option_set(key, settings, item.text, error);
@@ -117,6 +122,8 @@ static int set_item(const struct option_spec *key, void *settings, struct item i
     AUTO_FREE char *expanded = variables_expand(key->name, item.text, error);
     if (!expanded)
         return -EINVAL;
+    if (is_garbled(key, expanded))
+        return error_set(error, EINVAL, "a variable in the value is not UTF-8");
     if (item.quote || !takes_commas(key))
         return option_set(key, settings, expanded, error);
     // A variable may hold several items.

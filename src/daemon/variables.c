@@ -29,6 +29,8 @@ static bool is_variable(const char *value, const char *dollar, bool may_be_secre
     bool starts_word = dollar == value || strchr(may_be_secret ? " =:/@" : " =:/@._-", dollar[-1]);
     if (!may_be_secret)
         return has_bracket || is_in_capitals || starts_word;
+    if (dollar[1] == '{' && *end == '}')
+        return true;
     if (has_bracket)
         return (is_in_capitals || starts_word) && *end && strchr("}): ", *end);
     return is_in_capitals && starts_word && strchr(" :/@.", *end);

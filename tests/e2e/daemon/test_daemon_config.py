@@ -123,6 +123,7 @@ def test_a_mistake_names_file_line_and_cure(check, tmp_path):
 @pytest.mark.sanitized
 def test_variables_are_replaced_under_any_key(check):
     variables = {"NODE_NAME": "web #1", "HZ": "49", "SHY": "a*, b*", "ODD": "${HZ}"}
+    assert values(check("upload = http://in-${zone}:1", zone="eu"), "upload") == ["http://in-eu:1"]
     output = check(
         'label = node=${NODE_NAME}, "all=${SHY}", odd=${ODD}\nfrequency = ${HZ}\n'
         "dir = /srv/${HZ}x${HZ}  # ${UNSET}\nexclude-comm = ${SHY}\n",
@@ -136,7 +137,7 @@ def test_variables_are_replaced_under_any_key(check):
 
 @pytest.mark.sanitized
 def test_a_variable_that_is_not_replaced_is_named_but_no_secret_is(check):
-    variables = {"NODE_NAME": "web", "EMPTY": "", "LINES": "hunter2\n"}
+    variables = {"NODE_NAME": "web", "EMPTY": "", "LINES": "hunter2\n", "LATIN": "Z\udcfcrich"}
     for line, words in [
         ("label = node=${UNSET}", "label: UNSET is not set"),
         ('label = "node=${UNSET}"', "label: UNSET is not set"),
@@ -151,6 +152,8 @@ def test_a_variable_that_is_not_replaced_is_named_but_no_secret_is(check):
         ("upload = https://$BACKEND/", "as ${NAME}"),
         ("upload = https://me:$HUNTER2@host/", "single quotes"),
         ("header = X-Key: ${hunter2}", "is not set"),
+        ("header = X-Scope-OrgID: team-${hunter2}", "is not set"),
+        ("label = city=${LATIN}", "not UTF-8"),
         ("header = X-Key: $(cat hunter2)", "as ${NAME}"),
         ("header = X-Key: ${LINES}", "line break"),
     ]:
@@ -166,7 +169,7 @@ def test_any_other_dollar_is_a_character(check):
     assert values(check(f"label = {', '.join(labels)}", NODE_NAME="web"), "label") == labels
 
 
-@pytest.mark.parametrize("secret", ["pa$$word", "pa$WORD", "$ecret", "a${b}c$(d", "${TOKEN}"])
+@pytest.mark.parametrize("secret", ["pa$$word", "pa$WORD", "$ecret", "a${b-c$(d", "${TOKEN}"])
 def test_a_secret_arrives_as_it_was_meant(start, secret):
     with Receiver() as backend:
         url = backend.start().url.replace("://", f"://me:{secret}@")
