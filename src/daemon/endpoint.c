@@ -140,7 +140,8 @@ static enum MHD_Result check_parameter(void *context, UNUSED enum MHD_ValueKind 
     return response->status == MHD_HTTP_OK ? MHD_YES : MHD_NO;
 }
 
-// One that was ignored would make the answer pass for what the client asked.
+// One that was ignored would make a profile pass for what the client asked. Health checkers and
+// scrapers add parameters of their own, which cannot mislead.
 static bool has_right_parameters(const struct request *request, const struct route *route,
                                  struct response *response)
 {
@@ -171,7 +172,7 @@ static const struct route *admit(const struct request *request, const char *meth
     } else if (route->needs_token && !has_token(request, &token)) {
         response_fail(response, MHD_HTTP_UNAUTHORIZED,
                       "send the token, as a bearer token or as the password of any user");
-    } else if (has_right_parameters(request, route, response)) {
+    } else if (!route->needs_token || has_right_parameters(request, route, response)) {
         return route;
     }
     return NULL;

@@ -6,7 +6,7 @@
 struct route {
     const char *path;
     void (*answer)(const struct request *request, struct response *response);
-    const char *const *parameters; // all that it takes, ending with NULL; others are refused
+    const char *const *parameters; // ends with NULL; with `needs_token`, others are refused
     const char *advice;            // for one who sends another
     bool needs_token;              // as all that show profiles do
     bool takes_post;               // too; the body is ignored

@@ -76,7 +76,7 @@ def test_units_that_can_mean_only_one_thing_are_read():
     assert {"max-age = 90m", "interval = 2m", "max-size = 2G", "min-free = 512M"} <= set(settings)
 
 
-def test_every_route_names_a_parameter_that_it_would_ignore(tmp_path):
+def test_every_route_for_profiles_names_a_parameter_that_it_would_ignore(tmp_path):
     refused = {
         "/debug/pprof/profile?seconds=1&pid=7": "unknown parameter 'pid'",
         "/debug/pprof/profile?seconds=1&seconds=2": "'seconds' has two values",
@@ -90,17 +90,20 @@ def test_every_route_names_a_parameter_that_it_would_ignore(tmp_path):
         "/api/timeline?service=a": "unknown parameter 'service'",
         "/api/timeline?since=1&last=1": "only one of",
         "/api/graph?last=1": "unknown parameter 'last'",
-        "/metrics?%1b[2J=1": "unknown parameter '\\x1b[2J'",
+        "/?%1b[2J=1": "unknown parameter '\\x1b[2J'",
     }
     with Host() as host:
         daemon = Daemon(host, tmp_path)
         for route in daemon.get("/list").body.decode().splitlines()[1:]:
-            refused[f"{route}?pid=7"] = "unknown parameter 'pid'"
+            if route in ("/metrics", "/healthz"):
+                assert daemon.get(f"{route}?verbose&_=1798081800").status == 200
+            else:
+                refused[f"{route}?pid=7"] = "unknown parameter 'pid'"
         for address, words in refused.items():
             response = daemon.get(address, BEARER)
             assert response.status == 400 and words in response.body.decode(), address
         assert daemon.get("/api/pprof?pid=7").status == 401
-        assert daemon.get("/metrics?").status == daemon.get("/healthz?&").status == 200
+        assert daemon.get("/?", BEARER).status == daemon.get("/?&", BEARER).status == 200
         # As Parca and Alloy ask the second target of a job that has `params`.
         assert gzip.decompress(daemon.get("/debug/pprof/profile?seconds=1&seconds=1&", BEARER).body)
         daemon.stop()
