@@ -16,7 +16,7 @@ from support.pythons import python_program
 from support.recording import in_kernel, record
 
 SCENES = "with_gil chain through_c generators coroutines threads unicode deep too_deep"
-SCENES += " mutual mutual mutual long_function reused forked shares shares shares"
+SCENES += " mutual mutual mutual long_function reused reused reused forked shares shares shares"
 # By scene, the functions that lead to spin(), and the marks of their lines.
 CHAINS = {
     "chain": "chain repeat __init__:init parse",
