@@ -27,8 +27,8 @@ OUTAGES = [Answer(503), HANG, Answer(429, headers={"Retry-After": "1"}), Answer(
 QUESTIONS = ["/healthz", "/", "/api/timeline?last=9000", "/debug/pprof/profile?seconds=1"]
 # The caches are bounded, but still fill with the new programs, and heaps are never quite still.
 MEMORY_SLACK = 2 * MIB
-# Two for each third, however slow the host is: a single reading may catch a passing peak.
-FEWEST_LATE_ROUNDS = 6
+# Three for each third, however slow the host is, so that a median passes over a peak or a dip.
+FEWEST_LATE_ROUNDS = 9
 
 
 @dataclass
