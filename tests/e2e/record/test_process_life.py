@@ -62,14 +62,22 @@ def test_exec_to_a_program_at_the_same_addresses(named, tmp_path):
 
 
 def test_a_reused_pid_has_its_own_names(named, tmp_path):
-    # The PID is reused in the namespace that profd lives in.
+    # The PID is reused in the namespace that profd lives in, where a thread of profd's can get it
+    # first. So each program writes down the PID that it really has.
     pid, prefix = (30000, []) if IS_TEST_HOST else (500, OWN_PID_NAMESPACE)
-    reuse = f"echo {pid - 1} > /proc/sys/kernel/ns_last_pid"
-    script = f"for i in 1 2 3; do {reuse}; $0 30; {reuse}; $1 30; done; true"
-    programs = named("first", "-no-pie"), named("other", "-no-pie")
-    profile = record(tmp_path, "sh", "-c", script, *programs, prefix=prefix)
-    assert_own_names(profile, "first", "other")
-    assert {s.labels["pid"] for f in ("first", "other") for s in samples_in(profile, f)} == {pid}
+    script = f"""for program in $0 $1 $0 $1 $0 $1; do
+        echo {pid - 1} > /proc/sys/kernel/ns_last_pid
+        sh -c 'echo $$ >> $1/${{0##*/}}.pids; exec $0 30' $program {tmp_path}
+    done; true"""
+    programs = {name: named(name, "-no-pie") for name in ("first", "other")}
+    profile = record(tmp_path, "sh", "-c", script, *programs.values(), prefix=prefix)
+    assert_own_names(profile, *programs)
+    pids = {
+        name: set(map(int, (tmp_path / f"{Path(path).name}.pids").read_text().split()))
+        for name, path in programs.items()
+    }
+    assert pids["first"] & pids["other"]
+    assert {name: {s.labels["pid"] for s in samples_in(profile, name)} for name in pids} == pids
 
 
 @pytest.mark.sanitized
