@@ -28,6 +28,12 @@ bool capability_is_effective(int capability)
     return is_effective(&all, capability);
 }
 
+bool capability_drop_all(void)
+{
+    struct capabilities none = {.header.version = _LINUX_CAPABILITY_VERSION_3};
+    return syscall(SYS_capset, &none.header, none.words) == 0;
+}
+
 // True if that changed anything.
 static bool set_admin(bool is_wanted)
 {

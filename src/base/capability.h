@@ -5,6 +5,8 @@
 #include "base/macros.h"
 
 bool capability_is_effective(int capability);
+// For good. Sets errno on failure.
+bool capability_drop_all(void);
 
 // Takes CAP_SYS_ADMIN out of effect, unless it stands in for a finer capability that is missing,
 // and stops passing any capability on to programs. Call it before starting threads.

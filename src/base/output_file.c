@@ -9,6 +9,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/random.h"
+#include "base/sudo.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -102,11 +103,9 @@ int output_file_fd(const struct output_file *file)
 
 void output_file_give_to_caller(struct output_file *file)
 {
-    const char *user = getenv("SUDO_UID"), *group = getenv("SUDO_GID");
-    uint64_t uid, gid;
-    if (file->directory < 0 || geteuid() != 0 || !user || !group ||
-        parse_number(user, 0, UINT32_MAX - 1, &uid, NULL) < 0 ||
-        parse_number(group, 0, UINT32_MAX - 1, &gid, NULL) < 0)
+    uid_t uid;
+    gid_t gid;
+    if (file->directory < 0 || !sudo_read_id("SUDO_UID", &uid) || !sudo_read_id("SUDO_GID", &gid))
         return;
     // Some file systems have no owners; the file is still worth having.
     (void)!fchown(file->fd, uid, gid);

@@ -1,12 +1,11 @@
 #include "cli/account.h"
 
 #include <grp.h>
-#include <linux/capability.h>
 #include <pwd.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/capability.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -50,11 +49,9 @@ static bool set_variables(const struct account *account)
 int account_assume(const struct account *account)
 {
     // A change of user clears capabilities only if it is from root, and never the inheritable ones.
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
     bool is_done = set_variables(account) && initgroups(account->name, account->gid) == 0 &&
                    setresgid(account->gid, account->gid, account->gid) == 0 &&
                    setresuid(account->uid, account->uid, account->uid) == 0 &&
-                   syscall(SYS_capset, &header, none) == 0;
+                   capability_drop_all();
     return is_done ? 0 : -errno;
 }

@@ -7,7 +7,7 @@
 
 #include "base/file.h"
 #include "base/output_file.h"
-#include "base/units.h"
+#include "base/sudo.h"
 
 #define DIRECTORY_MODE 0750
 #define FILE_MODE 0640
@@ -21,14 +21,6 @@ struct walk {
     unsigned links;
     struct error *error;
 };
-
-// Whoever may run profd through sudo has nothing to gain from a folder.
-static uint32_t id_of_caller(const char *variable)
-{
-    uint64_t id;
-    const char *text = geteuid() == 0 ? getenv(variable) : NULL;
-    return text && parse_number(text, 0, UINT32_MAX - 1, &id, NULL) == 0 ? id : 0;
-}
 
 static bool is_service(uid_t user, gid_t group)
 {
@@ -116,9 +108,10 @@ static int reach(const char *directory, enum store_place place, bool creates, st
         return error_sys(error, errno, "cannot use %s", directory);
     AUTO_FREE char *store = here ? xasprintf("%s/%s", here, directory) : xstrdup(directory);
     AUTO_FREE char *path = store_place_path(store, place);
-    struct walk walk = {.caller_user = id_of_caller("SUDO_UID"),
-                        .caller_group = id_of_caller("SUDO_GID"),
-                        .error = error};
+    struct walk walk = {.error = error};
+    // Whoever may run profd through sudo has nothing to gain from a folder.
+    sudo_read_id("SUDO_UID", &walk.caller_user);
+    sudo_read_id("SUDO_GID", &walk.caller_group);
     return walk_to(&walk, path, strlen(store), creates);
 }
 

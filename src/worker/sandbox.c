@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <grp.h>
-#include <linux/capability.h>
 #include <seccomp.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -10,6 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/capability.h"
 #include "base/file.h"
 #include "base/oom.h"
 #include "base/text.h"
@@ -37,9 +37,7 @@ static int drop_privileges(struct error *error)
     // Root may lack CAP_SETUID, or a mapping for the user; the filter confines it all the same.
     if (geteuid() == 0 && setgroups(0, NULL) == 0 && setresgid(NOBODY, NOBODY, NOBODY) == 0)
         (void)!setresuid(NOBODY, NOBODY, NOBODY);
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
-    if (syscall(SYS_capset, &header, none) < 0 || prctl(PR_SET_DUMPABLE, 0) < 0)
+    if (!capability_drop_all() || prctl(PR_SET_DUMPABLE, 0) < 0)
         return error_sys(error, errno, "cannot drop privileges");
     return 0;
 }
