@@ -1,11 +1,16 @@
 profd_layer(cli PACKAGES jansson USES
     daemon
     output
+    process
     profile
     report
     recorder
+    runtime
+    sample
+    site
     symbol
-    worker
+    worker/client
+    worker/sandboxed
 )
 
 add_executable(profd main.c)

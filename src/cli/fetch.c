@@ -1,6 +1,6 @@
 #include "base/file.h"
 #include "cli/command.h"
-#include "worker/debuginfod.h"
+#include "worker/client/debuginfod.h"
 
 static int run(UNUSED void *settings, const struct arguments *arguments, char **argv)
 {

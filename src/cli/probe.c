@@ -1,6 +1,6 @@
 #include "cli/command.h"
-#include "probe/listing.h"
-#include "worker/probe_target.h"
+#include "site/listing.h"
+#include "worker/client/probe_target.h"
 
 struct settings {
     bool json;

@@ -4,8 +4,8 @@
 
 #include "base/log.h"
 #include "base/units.h"
-#include "probe/listing.h"
 #include "profile/display.h"
+#include "site/listing.h"
 
 #define MAX_SHOWN_SITES 40
 #define BAR_WIDTH 40

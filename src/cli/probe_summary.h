@@ -2,7 +2,7 @@
 #pragma once
 
 #include "recorder/probe_totals.h"
-#include "worker/probe_target.h"
+#include "worker/client/probe_target.h"
 
 // `captured` is the number of calls whose stacks are in the profile.
 void probe_show_summary(const struct probe_target *target, const struct probe_totals *totals,

@@ -7,8 +7,8 @@
 #include "profile/pprof.h"
 #include "report/file_name.h"
 #include "symbol/kernel_images.h"
-#include "worker/catalog.h"
-#include "worker/debuginfod_option.h"
+#include "worker/client/catalog.h"
+#include "worker/client/debuginfod_option.h"
 
 // A whole host's profile can have hundreds of files that are not here.
 #define MAX_FILES_TO_MENTION 10

@@ -1,7 +1,7 @@
 #include <unistd.h>
 
 #include "cli/command.h"
-#include "worker/serve.h"
+#include "worker/sandboxed/serve.h"
 
 static int run(UNUSED void *settings, const struct arguments *arguments, UNUSED char **argv)
 {

@@ -1,5 +1,8 @@
 profd_layer(daemon PACKAGES libsystemd HEADERS libmicrohttpd USES
     output
+    process
+    profile
     recorder
     report
+    sample
 )

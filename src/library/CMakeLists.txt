@@ -1,5 +1,5 @@
 # libprofd: the public functions of this folder, with what they need of the layers below.
-profd_layer(library USES process symbol)
+profd_layer(library USES object process symbol)
 target_include_directories(profd_library PUBLIC ${PROJECT_SOURCE_DIR}/include)
 
 # Both libraries are made of one object that holds only what those functions reach, and in which

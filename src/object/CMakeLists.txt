@@ -1,1 +1,1 @@
-profd_layer(object USES base PACKAGES libdeflate libelf libzstd zlib)
+profd_layer(object PACKAGES libdeflate libelf libzstd zlib)

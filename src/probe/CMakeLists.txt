@@ -1,1 +1,1 @@
-profd_layer(probe USES symbol PACKAGES libdw jansson HEADERS capstone)
+profd_layer(probe USES object site symbol PACKAGES libdw HEADERS capstone)

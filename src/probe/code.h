@@ -6,7 +6,7 @@
 #include "base/u64map.h"
 #include "object/elf_file.h"
 #include "probe/decoder.h"
-#include "probe/sites.h"
+#include "site/sites.h"
 
 struct address_range {
     uint64_t start, end;

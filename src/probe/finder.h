@@ -2,7 +2,7 @@
 #pragma once
 
 #include "object/debug_file.h"
-#include "probe/sites.h"
+#include "site/sites.h"
 
 // Fails with ENOENT, and the nearest names, if there is no such function.
 int probe_find_sites(struct elf_file *file, const struct debug_source *debug, const char *function,

@@ -1,2 +1,2 @@
-profd_layer(profile USES base PACKAGES zlib)
+profd_layer(profile PACKAGES zlib)
 profd_protos(profd_profile profile.proto)

@@ -1,8 +1,11 @@
 profd_layer(recorder USES
+    object
+    process
     profile
     runtime
     sample
+    site
     symbol
     unwind
-    worker
+    worker/client
 )

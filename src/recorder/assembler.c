@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "recorder/sample_labels.h"
-#include "worker/catalog.h"
+#include "worker/client/catalog.h"
 
 // Of one region. Each batch looks at them again, and a file may never come.
 #define MAX_WAITING_LOCATIONS 4096

@@ -5,7 +5,7 @@
 #include "recorder/settings.h"
 #include "sample/source.h"
 #include "symbol/kernel_namer.h"
-#include "worker/namer.h"
+#include "worker/client/namer.h"
 
 struct assembler;
 

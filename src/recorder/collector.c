@@ -7,7 +7,7 @@
 #include "recorder/process_notes.h"
 #include "recorder/tracker.h"
 #include "unwind/unwinder.h"
-#include "worker/rule_source.h"
+#include "worker/client/rule_source.h"
 
 #define RIPE_BATCH_MEMORY MIB
 #define RIPE_BATCH_REGIONS 128

@@ -12,7 +12,7 @@
 #include "sample/host.h"
 #include "sample/off_cpu_source.h"
 #include "sample/probe_source.h"
-#include "worker/probe_target.h"
+#include "worker/client/probe_target.h"
 
 // How often the threads wake when nothing presses, and how large one profile may grow.
 struct pace {

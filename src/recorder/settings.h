@@ -6,7 +6,7 @@
 #include "base/options.h"
 #include "process/maps_source.h"
 #include "symbol/level.h"
-#include "worker/debuginfod_option.h"
+#include "worker/client/debuginfod_option.h"
 
 // cpu-clock goes to 100 kHz, but past this the interrupts alone would take a tenth of each CPU.
 #define RECORDER_MAX_FREQUENCY 10000

@@ -1,1 +1,1 @@
-profd_layer(runtime USES sample unwind)
+profd_layer(runtime USES object process sample unwind)

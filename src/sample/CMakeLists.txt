@@ -1,1 +1,1 @@
-profd_layer(sample USES base bpf probe)
+profd_layer(sample USES bpf site)

@@ -4,9 +4,9 @@
 #include <elf.h>
 
 #include "base/intern.h"
-#include "probe/listing.h"
 #include "sample/breakpoints.h"
 #include "sample/thinning.h"
+#include "site/listing.h"
 
 #include "probe.skel.h"
 

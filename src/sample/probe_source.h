@@ -2,9 +2,9 @@
 #pragma once
 
 #include "event_types.h"
-#include "probe/sites.h"
-#include "probe/spec.h"
 #include "sample/source.h"
+#include "site/sites.h"
+#include "site/spec.h"
 
 // The label that names a sample's site.
 #define PROBE_SITE_LABEL "site"

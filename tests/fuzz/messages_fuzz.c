@@ -3,10 +3,10 @@
 #include "base/text.h"
 #include "fuzz.h"
 #include "output/upload/verdict.h"
-#include "probe/sites.h"
 #include "sample/sideband_record.h"
-#include "worker/name_cache.h"
-#include "worker/unwind_protocol.h"
+#include "site/sites.h"
+#include "worker/client/name_cache.h"
+#include "worker/protocol/unwind_protocol.h"
 
 #define SECRET "hunter2"
 

@@ -5,10 +5,10 @@
 #include "fuzz.h"
 #include "output/store_entry.h"
 #include "probe/name_match.h"
-#include "probe/spec.h"
 #include "process/cgroup_path.h"
 #include "report/when.h"
 #include "sample/cpu_events.h"
+#include "site/spec.h"
 #include "symbol/demangle.h"
 #include "symbol/kallsyms.h"
 

@@ -1,5 +1,8 @@
 # LAYER/NAME_test.c becomes the test LAYER_NAME, linked with that layer.
 pkg_check_modules(cmocka REQUIRED QUIET IMPORTED_TARGET cmocka)
+# A test of a worker's client is also the program of that worker.
+add_library(profd_worker INTERFACE)
+target_link_libraries(profd_worker INTERFACE profd_worker_client profd_worker_sandboxed)
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.c)
 foreach(source IN LISTS sources)
     string(REGEX REPLACE "/.*" "" layer ${source})

@@ -1,7 +1,7 @@
 #include "unit.h"
 
 #include "probe/name_match.h"
-#include "probe/spec.h"
+#include "site/spec.h"
 
 static void assert_spec(const char *text, const char *file, const char *function,
                         enum probe_mode mode)

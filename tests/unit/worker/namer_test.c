@@ -1,5 +1,5 @@
 // The namer and its real worker, on this test's own code.
-#include "worker/namer.h"
+#include "worker/client/namer.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -8,8 +8,8 @@
 #include "base/file.h"
 #include "base/thread.h"
 #include "unit.h"
-#include "worker/name_cache.h"
-#include "worker/serve.h"
+#include "worker/client/name_cache.h"
+#include "worker/sandboxed/serve.h"
 
 extern const char __executable_start[];
 

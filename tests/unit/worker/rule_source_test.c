@@ -1,10 +1,10 @@
 // The rule source and its real worker, on this test's own code.
-#include "worker/rule_source.h"
+#include "worker/client/rule_source.h"
 
 #include <fcntl.h>
 
 #include "unit.h"
-#include "worker/serve.h"
+#include "worker/sandboxed/serve.h"
 
 extern const char __executable_start[], etext[];
 

@@ -1,0 +1,1 @@
+profd_layer(site PACKAGES jansson)

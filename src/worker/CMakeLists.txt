@@ -1,6 +1,0 @@
-profd_layer(worker PACKAGES libseccomp USES
-    object
-    probe
-    symbol
-    unwind
-)

@@ -1,0 +1,49 @@
+// The names worker's answers, by file and range of offsets. Past its budget the cache drops the
+// files that were used least recently.
+#pragma once
+
+#include "base/intern.h"
+#include "base/pacing.h"
+#include "base/reader.h"
+#include "base/u64map.h"
+#include "object/elf_file.h"
+#include "profile/profile.h"
+#include "worker/protocol/names_protocol.h"
+
+struct named_range {
+    uint64_t start;
+    uint32_t size;
+    uint32_t chain; // in `pool`
+};
+
+struct named_file {
+    uint64_t id;
+    uint64_t last_use;
+    enum names_effort effort;
+    struct backoff demotion; // how long a failure keeps the effort down
+    bool was_read, has_lines, search_hung;
+    struct build_id *awaited;       // a debug file that may yet be downloaded
+    bool must_reopen;               // since it was
+    VEC(struct named_range) ranges; // sorted, without overlaps
+    struct intern pool;             // strings, and chains of frames
+    size_t memory;
+};
+
+struct name_cache {
+    struct u64map files;
+    size_t budget, memory, range_count;
+    uint64_t clock;
+};
+
+void name_cache_free(struct name_cache *cache);
+// Finds or adds a file, and may drop others.
+struct named_file *name_cache_use(struct name_cache *cache, uint64_t id);
+// Drops the file's answers, and keeps what else is known of it.
+void name_cache_clear(struct name_cache *cache, struct named_file *file);
+// Adds the answers of a reply; false if they are malformed.
+bool name_cache_add(struct name_cache *cache, struct named_file *file, struct reader answers);
+
+const struct named_range *named_file_find(const struct named_file *file, uint64_t offset);
+// Gives a location the lines of a range.
+void named_file_apply(const struct named_file *file, const struct named_range *range,
+                      struct profile *profile, uint32_t location);

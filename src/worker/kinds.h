@@ -1,6 +1,0 @@
-#pragma once
-
-#include "worker/serve.h"
-
-// NULL for an unknown name.
-const struct worker_kind *worker_kind_find(const char *name);

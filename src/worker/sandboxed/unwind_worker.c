@@ -1,0 +1,149 @@
+// The worker that answers for unwind rules.
+#include <sys/resource.h>
+
+#include "base/clock.h"
+#include "object/lookup.h"
+#include "unwind/rule_finder.h"
+#include "worker/protocol/unwind_protocol.h"
+#include "worker/sandboxed/debug_request.h"
+#include "worker/sandboxed/serve.h"
+
+#define MAX_OPEN_FILES 32
+// A mapping pins its file, and the pages read from it count as profd's memory.
+#define OPEN_FILE_LIFETIME (10 * SECOND)
+// Each fault maps 64 KiB around it.
+#define MAX_FAULTS_KEPT 64
+
+struct parsed_file {
+    uint64_t object_id, opened_at;
+    struct rule_finder *finder;
+};
+
+// From the oldest on.
+typedef VEC(struct parsed_file) parsed_files;
+
+struct unwind_state {
+    parsed_files files;
+    long faults_at_release;
+};
+
+static void *start(void)
+{
+    return NEW(struct unwind_state);
+}
+
+static void close_oldest(parsed_files *files)
+{
+    rule_finder_free(files->items[0].finder);
+    vec_splice(files, 0, 1, NULL, 0);
+}
+
+static void rest(void *state)
+{
+    parsed_files *files = &((struct unwind_state *)state)->files;
+    while (files->count)
+        close_oldest(files);
+}
+
+static struct rule_finder *find_file(parsed_files *files, uint64_t object_id, int fd,
+                                     struct error *error)
+{
+    uint64_t now = clock_monotonic();
+    while (files->count && now - files->items[0].opened_at > OPEN_FILE_LIFETIME)
+        close_oldest(files);
+    VEC_FOREACH (file, files) {
+        if (file->object_id == object_id)
+            return file->finder;
+    }
+    struct elf_file *elf = elf_file_open(fd, error);
+    if (!elf)
+        return NULL;
+    if (files->count == MAX_OPEN_FILES)
+        close_oldest(files);
+    struct rule_finder *finder = rule_finder_new(elf);
+    rule_finder_set_debug_source(finder, debug_request_source());
+    vec_push(files, {object_id, now, finder});
+    return finder;
+}
+
+static void put_symbols(struct rule_finder *finder, struct reader *input, struct buffer *out)
+{
+    const char *names[MAX_LOOKUP_NAMES];
+    size_t count = 0;
+    while (reader_left(input) && count < MAX_LOOKUP_NAMES)
+        names[count++] = reader_string(input);
+    AUTO_FREE struct symbol_lookup *lookup = xcalloc(1, symbol_lookup_size(count));
+    if (finder) {
+        symbol_lookup_fill(lookup, rule_finder_file(finder), names, count);
+        elf_file_release_pages(rule_finder_file(finder));
+    }
+    buffer_append(out, lookup, symbol_lookup_size(count));
+}
+
+static void put_guessed_rules(struct rule_finder *finder, struct reader *guesses,
+                              const struct rule_draft *wanted, struct buffer *out)
+{
+    struct rule_draft draft;
+    for (uint64_t covered = 0; reader_left(guesses);) {
+        uint64_t offset = reader_u64(guesses);
+        if (offset < covered || (wanted->start <= offset && offset < wanted->end) ||
+            !rule_finder_is_call_end(finder, offset))
+            continue;
+        rule_finder_find(finder, offset, &draft);
+        unwind_reply_add_rule(out, offset, &draft);
+        covered = draft.end;
+    }
+}
+
+static void put_rules(struct rule_finder *finder, uint64_t offset, struct reader *guesses,
+                      struct buffer *out)
+{
+    struct object_facts facts = finder ? rule_finder_facts(finder) : (struct object_facts){0};
+    buffer_append(out, &facts, sizeof(facts));
+    // A file that is not ELF, such as a JIT's memfd, has no rule anywhere.
+    struct rule_draft wanted = {.end = UINT64_MAX, .ends_in_call = true};
+    if (finder) {
+        rule_finder_find(finder, offset, &wanted);
+        put_guessed_rules(finder, guesses, &wanted, out);
+    }
+    unwind_reply_add_rule(out, offset, &wanted);
+}
+
+static void limit_mapped_pages(struct unwind_state *state)
+{
+    struct rusage usage;
+    if (getrusage(RUSAGE_SELF, &usage) < 0 ||
+        usage.ru_minflt + usage.ru_majflt - state->faults_at_release < MAX_FAULTS_KEPT)
+        return;
+    state->faults_at_release = usage.ru_minflt + usage.ru_majflt;
+    VEC_FOREACH (file, &state->files)
+        elf_file_release_pages(rule_finder_file(file->finder));
+}
+
+static void answer(void *context, const struct buffer *message, int fd, struct buffer *out)
+{
+    struct unwind_state *state = context;
+    limit_mapped_pages(state);
+    struct reader input = reader_of(message->data, message->size);
+    struct unwind_request request;
+    if (!reader_copy(&input, &request, sizeof(request)))
+        return;
+    struct error error = {0};
+    struct rule_finder *finder = find_file(&state->files, request.object_id, fd, &error);
+    if (request.question == ASK_SYMBOLS)
+        put_symbols(finder, &input, out);
+    else
+        put_rules(finder, request.offset, &input, out);
+    if (finder ? !file_stamp_holds(fd, &request.stamp) : error.code != ENOEXEC)
+        buffer_truncate(out, 0);
+}
+
+const struct worker_kind unwind_worker = {
+    .name = "unwind",
+    .memory_limit = 256 * MIB,
+    .time_limit = 30,
+    .idle_period = 3 * SECOND,
+    .start = start,
+    .answer = answer,
+    .rest = rest,
+};
