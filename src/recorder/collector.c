@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "process/file_finder.h"
+#include "recorder/listing.h"
 #include "recorder/open_samples.h"
 #include "recorder/process_notes.h"
 #include "recorder/tracker.h"
@@ -26,7 +27,7 @@ struct collector {
     struct runtime_host runtime_host;
     struct heap_plans heap_plans;
     size_t jit_memory;
-    struct labeler *labeler;
+    struct listing *listing;
     struct kernel_namer *kernel_namer;
     string_list excluded_comms;
     struct batch *batch;
@@ -44,7 +45,6 @@ struct collector {
     bool has_missed_rule;
     struct user_stack stack;
     struct stack_edits edits;
-    uint32_t frames[MAX_KERNEL_FRAMES + MAX_USER_FRAMES + MAX_RUNTIME_FRAMES + 2];
 };
 
 static struct object *open_file(void *context, struct mapping *mapping)
@@ -80,7 +80,7 @@ struct collector *collector_new(const struct recorder_settings *settings,
         collector->tracker.errands, open_file, look_up, collector, &collector->heap_plans,
         &collector->jit_memory};
     collector->heap_plans.map = -1;
-    collector->labeler = labeler_new();
+    collector->listing = listing_new(kernel_namer);
     collector->kernel_namer = kernel_namer;
     collector->batch = batch_new(1);
     VEC_FOREACH (pattern, &settings->excluded_comms)
@@ -98,7 +98,7 @@ void collector_free(struct collector *collector)
     rule_source_free(collector->rules);
     vec_free(&collector->edits.list);
     closep(&collector->heap_plans.map);
-    labeler_free(collector->labeler);
+    listing_free(collector->listing);
     string_list_free(&collector->excluded_comms);
     free(collector);
 }
@@ -195,58 +195,6 @@ static void unwind_user_side(struct collector *collector, const struct sample *s
         collector->stack.ending = STACK_BEYOND_COPY;
 }
 
-// Lists the runtimes' frames at a position, and returns whether they replace the native one.
-static bool list_edits(struct collector *collector, size_t position, size_t *next, size_t *depth)
-{
-    bool replaces = false;
-    for (; *next < collector->edits.list.count; ++*next) {
-        const struct stack_edit *edit = &collector->edits.list.items[*next];
-        if (edit->position > position)
-            break;
-        replaces |= edit->replaces;
-        if (edit->location != INTERN_NONE)
-            collector->frames[(*depth)++] =
-                batch_add_runtime_frame(collector->batch, edit->location);
-    }
-    return replaces;
-}
-
-// Returns the depth of `collector->frames`.
-static size_t list_frames(struct collector *collector, const struct sample *sample)
-{
-    struct batch *batch = collector->batch;
-    uint32_t *frames = collector->frames, program_region = REGION_KERNEL;
-    size_t depth = 0, next_edit = 0;
-    int64_t leaf_shift = sample->record->weight.leaf_shift;
-    for (; depth < sample->kernel_depth; depth++) {
-        uint64_t address = sample->kernel_frames[depth] + (depth ? -1 : leaf_shift);
-        frames[depth] = batch_add_frame(
-            batch, REGION_KERNEL,
-            kernel_namer_pin(collector->kernel_namer, address, sample->record->time));
-    }
-    if (sample->is_kernel_stack_cut && collector->stack.depth)
-        frames[depth++] = batch_add_frame(batch, REGION_TRUNCATED, 0);
-    for (size_t i = 0; i < collector->stack.depth; i++) {
-        if (list_edits(collector, i, &next_edit, &depth))
-            continue;
-        const struct unwind_frame *frame = &collector->stack.frames[i];
-        struct mapping *mapping = frame->mapping;
-        uint32_t region = batch_add_region(batch, mapping, collector->process->thread);
-        bool is_jit = mapping->backing->kind == BACKING_ANONYMOUS;
-        uint64_t address = frame->address + (depth ? 0 : leaf_shift);
-        frames[depth++] =
-            batch_add_frame(batch, region, is_jit ? address : mapping_offset_of(mapping, address));
-        if (mapping->backing == collector->process->exe)
-            program_region = region;
-    }
-    list_edits(collector, SIZE_MAX, &next_edit, &depth);
-    if (program_region != REGION_KERNEL)
-        batch->regions.items[program_region].program_samples++;
-    if (collector->stack.ending != STACK_WHOLE)
-        frames[depth++] = batch_add_frame(batch, REGION_TRUNCATED, 0);
-    return depth;
-}
-
 // A first sample in the dynamic loader tells nothing of the runtime that is about to start.
 static void await_program(struct collector *collector, struct process_notes *notes)
 {
@@ -288,12 +236,11 @@ static void take_sample(void *context, const struct sample *sample)
     if (sample->is_kernel_stack_cut && collector->stack.ending == STACK_WHOLE)
         collector->stack.ending = STACK_TOO_DEEP;
 
-    process_notes_label(collector->process, record, collector->labeler);
-    if (notes->owner.epoch != batch->epoch)
-        notes->owner = (struct memo){
-            batch->epoch, batch_add_owner(batch, record->pid, notes->exe, &notes->labels)};
-    size_t depth = list_frames(collector, sample);
-    uint32_t id = batch_add_sample(batch, record, notes->owner.value, collector->frames, depth);
+    struct unwound_sample unwound = {.sample = sample,
+                                     .process = collector->process,
+                                     .stack = &collector->stack,
+                                     .edits = &collector->edits};
+    uint32_t id = listing_add(collector->listing, batch, &unwound);
     if (record->weight.open_id)
         open_samples_add(&collector->open, record, id);
     collector->counts.samples++;
