@@ -61,16 +61,17 @@ static bool find_container(const char *part, struct cgroup_facts *facts)
 }
 
 // "podUID" or "kubepods-burstable-podUID.slice". A static pod has a plain hash for its UID.
-static void find_pod(const char *part, struct cgroup_facts *facts)
+static void find_pod(const char *path, label_list *labels)
 {
-    for (const char *at = strstr(part, "pod"); at; at = strstr(at + 1, "pod")) {
+    for (const char *at = strstr(path, "pod"); at; at = strstr(at + 1, "pod")) {
         const char *uid = at + strlen("pod");
         size_t length = starts_with_uuid(uid) ? UUID_LENGTH : strspn(uid, HEX_DIGITS);
-        if ((at > part && at[-1] != '-') || (length != UUID_LENGTH && length != 32))
+        if ((at > path && !strchr("-/", at[-1])) || (length != UUID_LENGTH && length != 32))
             continue;
-        text_copy(facts->pod_uid, length + 1, uid);
-        for (char *dash; (dash = strchr(facts->pod_uid, '_'));)
+        AUTO_FREE char *dashed = xstrndup(uid, length);
+        for (char *dash; (dash = strchr(dashed, '_'));)
             *dash = '-';
+        label_list_set(labels, "pod_uid", dashed);
     }
 }
 
@@ -163,11 +164,21 @@ struct cgroup_facts cgroup_path_parse(const char *path)
         bool wants_unit = !*facts.systemd_unit || is_manager(facts.systemd_unit);
         if (wants_unit && !in_container && is_unit(part))
             text_copy(facts.systemd_unit, sizeof(facts.systemd_unit), part);
-        find_pod(part, &facts);
         if (find_container(part, &facts) || find_machine(parent, part, &facts))
             in_container = true;
     }
     if (!in_container)
         name_after_unit(&facts);
     return facts;
+}
+
+void cgroup_path_label(const char *path, label_list *labels)
+{
+    if (text_equal(path, "/"))
+        return;
+    struct cgroup_facts facts = cgroup_path_parse(path);
+    label_list_set(labels, "cgroup", path);
+    label_list_set(labels, "systemd_unit", facts.systemd_unit);
+    label_list_set(labels, "container_id", facts.container_id);
+    find_pod(path, labels);
 }

@@ -14,6 +14,8 @@
 
 // Past this many cgroups all are forgotten; the live ones come back at one lookup each.
 #define MAX_GROUPS 2048
+// Label sets that no process or batch has any more are kept up to this number, for the next run.
+#define MAX_SPARE_SETS 256
 #define MAX_MEMBERSHIP_SIZE (64 * KIB)
 // Too short for a PID and a set of cgroups to come round again.
 #define ELDER_LIFETIME (2 * SECOND)
@@ -24,6 +26,7 @@ struct group {
     char *path;
     char *directory;
     struct cgroup_facts facts;
+    label_list labels;
     bool is_unnamed_container;
 };
 
@@ -37,6 +40,8 @@ struct labeler {
     struct u64map by_mount_namespace; // of cgroup v1 containers, for processes that are gone
     struct u64map by_elder;
     uint64_t elders_expire_at;
+    struct u64map sets; // struct process_labels, by their hash
+    size_t sets_in_use; // at the last count
     struct errand_runner *errands;
     char program_name[SERVICE_NAME_SIZE];
 };
@@ -62,6 +67,7 @@ static void forget_groups(struct labeler *labeler)
     VEC_FOREACH (group, &labeler->groups) {
         free((*group)->path);
         free((*group)->directory);
+        label_list_free(&(*group)->labels);
         free(*group);
     }
     vec_free(&labeler->groups);
@@ -73,7 +79,12 @@ static void forget_groups(struct labeler *labeler)
 
 void labeler_free(struct labeler *labeler)
 {
+    if (!labeler)
+        return;
     forget_groups(labeler);
+    U64MAP_FOREACH (slot, &labeler->sets)
+        process_labels_unref(slot->value);
+    u64map_free(&labeler->sets);
     errand_runner_free(labeler->errands);
     free(labeler->v2_mount);
     free(labeler->root);
@@ -88,6 +99,7 @@ static struct group *group_at(struct labeler *labeler, const char *mount, const 
         group->path = xstrdup(path);
         group->directory = xasprintf("%s%s", mount, path);
         group->facts = cgroup_path_parse(path);
+        cgroup_path_label(path, &group->labels);
         group->is_unnamed_container = *group->facts.container_id &&
                                       !container_name_find(labeler->root, group->facts.container_id,
                                                            group->facts.service_name);
@@ -237,23 +249,44 @@ static const char *name_service(struct labeler *labeler, struct group *group,
     return name_program(labeler->program_name, subject);
 }
 
-static const char *or_null(const char *text)
+static bool drop_if_spare(void *value, UNUSED void *context)
 {
-    return *text ? text : NULL;
+    struct process_labels *labels = value;
+    bool is_spare = labels->references == 1;
+    if (is_spare)
+        process_labels_unref(labels);
+    return is_spare;
 }
 
-struct process_labels labeler_describe(struct labeler *labeler, const struct label_subject *subject)
+// Takes the reference, and returns one to the equal set that came first.
+static struct process_labels *share(struct labeler *labeler, struct process_labels *labels)
+{
+    struct process_labels *known = u64map_get(&labeler->sets, labels->hash);
+    if (known) {
+        process_labels_unref(labels);
+        return process_labels_ref(known);
+    }
+    if (labeler->sets.count >= labeler->sets_in_use + MAX_SPARE_SETS) {
+        u64map_filter(&labeler->sets, drop_if_spare, NULL);
+        labeler->sets_in_use = labeler->sets.count;
+    }
+    u64map_put(&labeler->sets, labels->hash, labels);
+    return process_labels_ref(labels);
+}
+
+uint64_t labeler_describe(struct labeler *labeler, const struct label_subject *subject,
+                          struct process_labels **labels)
 {
     if (MAX(labeler->groups.count,
             MAX(labeler->by_cgroup_id.count, labeler->by_mount_namespace.count)) >= MAX_GROUPS)
         forget_groups(labeler);
     struct group *group = (labeler->has_v1 ? find_in_v1 : find_in_v2)(labeler, subject);
-    struct process_labels labels = {.service_name = name_service(labeler, group, subject)};
-    if (group && !text_equal(group->path, "/")) {
-        labels.cgroup = group->path;
-        labels.systemd_unit = or_null(group->facts.systemd_unit);
-        labels.container_id = or_null(group->facts.container_id);
-        labels.pod_uid = or_null(group->facts.pod_uid);
-    }
-    return labels;
+    label_list list = {0};
+    label_list_set(&list, SERVICE_LABEL, name_service(labeler, group, subject));
+    label_list_set(&list, "exe", subject->exe);
+    for (size_t i = 0; group && i < group->labels.count; i++)
+        label_list_set(&list, group->labels.items[i].key, group->labels.items[i].value);
+    bool is_unit = group && (*group->facts.service_name || *group->facts.container_id);
+    *labels = share(labeler, process_labels_new(&list, is_unit));
+    return 0;
 }

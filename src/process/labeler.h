@@ -4,7 +4,7 @@
 
 #include <sys/types.h>
 
-#include "base/macros.h"
+#include "process/labels.h"
 
 struct labeler;
 
@@ -20,18 +20,11 @@ struct label_subject {
     bool is_kernel_thread;
 };
 
-// NULL where a label does not apply; `service_name` always does.
-struct process_labels {
-    const char *service_name, *cgroup, *systemd_unit, *container_id, *pod_uid;
-};
-
-#define KERNEL_SERVICE "kernel"
-#define OTHER_SERVICE "other"
-
 struct labeler *labeler_new(void);
 // Reads /proc, /sys and the container runtimes' files below another root.
 struct labeler *labeler_new_at(const char *root);
 void labeler_free(struct labeler *labeler);
-// The strings hold until the next call.
-struct process_labels labeler_describe(struct labeler *labeler,
-                                       const struct label_subject *subject);
+// Sets `labels` to a new reference to the best that is known so far. Returns 0 if that is final,
+// and else a ticket after which it is worth asking again.
+uint64_t labeler_describe(struct labeler *labeler, const struct label_subject *subject,
+                          struct process_labels **labels);

@@ -21,6 +21,8 @@ void batch_free(struct batch *batch)
         open_file_unref(region->file);
     }
     vec_free(&batch->regions);
+    VEC_FOREACH (owner, &batch->owners)
+        process_labels_unref(owner->labels);
     vec_free(&batch->owners);
     vec_free(&batch->values);
     intern_free(&batch->region_keys);
@@ -28,7 +30,6 @@ void batch_free(struct batch *batch)
     frame_table_free(&batch->runtime_frames);
     vec_free(&batch->frame_of_location);
     intern_free(&batch->stacks);
-    intern_free(&batch->strings);
     intern_free(&batch->samples);
     free(batch);
 }
@@ -36,8 +37,7 @@ void batch_free(struct batch *batch)
 size_t batch_memory(const struct batch *batch)
 {
     return intern_memory(&batch->frames) + intern_memory(&batch->stacks) +
-           intern_memory(&batch->strings) + intern_memory(&batch->samples) +
-           frame_table_memory(&batch->runtime_frames) +
+           intern_memory(&batch->samples) + frame_table_memory(&batch->runtime_frames) +
            batch->regions.capacity * sizeof(struct batch_region);
 }
 
@@ -86,21 +86,9 @@ uint32_t batch_add_region(struct batch *batch, struct mapping *mapping, pid_t pi
     return id;
 }
 
-static uint32_t add_string(struct batch *batch, const char *text)
+uint32_t batch_add_owner(struct batch *batch, pid_t pid, struct process_labels *labels)
 {
-    return intern_add(&batch->strings, text, text ? strlen(text) : 0);
-}
-
-uint32_t batch_add_owner(struct batch *batch, pid_t pid, const char *exe,
-                         const struct process_labels *labels)
-{
-    vec_push(&batch->owners, {.pid = pid,
-                              .exe = add_string(batch, exe),
-                              .service_name = add_string(batch, labels->service_name),
-                              .cgroup = add_string(batch, labels->cgroup),
-                              .systemd_unit = add_string(batch, labels->systemd_unit),
-                              .container_id = add_string(batch, labels->container_id),
-                              .pod_uid = add_string(batch, labels->pod_uid)});
+    vec_push(&batch->owners, {.pid = pid, .labels = process_labels_ref(labels)});
     return batch->owners.count - 1;
 }
 

@@ -4,7 +4,7 @@
 
 #include "base/intern.h"
 #include "process/address_space.h"
-#include "process/labeler.h"
+#include "process/labels.h"
 #include "runtime/frames.h"
 #include "sample_record.h"
 
@@ -37,7 +37,7 @@ struct batch_region {
 // A process, as its labels describe it.
 struct batch_owner {
     pid_t pid;
-    uint32_t exe, service_name, cgroup, systemd_unit, container_id, pod_uid; // in `strings`
+    struct process_labels *labels;
 };
 
 struct batch_sample {
@@ -58,7 +58,6 @@ struct batch {
     struct frame_table runtime_frames;
     VEC(uint32_t) frame_of_location; // spares hashing those
     struct intern stacks;            // ids of frames, leaf first
-    struct intern strings;
     VEC(struct batch_owner) owners;
     struct intern samples; // struct batch_sample
     VEC(struct batch_values) values;
@@ -73,8 +72,7 @@ size_t batch_memory(const struct batch *batch);
 uint32_t batch_add_frame(struct batch *batch, uint64_t region, uint64_t offset);
 uint32_t batch_add_runtime_frame(struct batch *batch, uint32_t location);
 uint32_t batch_add_region(struct batch *batch, struct mapping *mapping, pid_t pid);
-uint32_t batch_add_owner(struct batch *batch, pid_t pid, const char *exe,
-                         const struct process_labels *labels);
+uint32_t batch_add_owner(struct batch *batch, pid_t pid, struct process_labels *labels);
 uint32_t batch_intern_sample(struct batch *batch, const struct batch_sample *sample);
 uint32_t batch_add_sample(struct batch *batch, const struct sample_record *record, uint32_t owner,
                           const uint32_t *frames, size_t depth);

@@ -100,14 +100,7 @@ static uint32_t copy_stack(struct batch *to, const struct batch *from, uint32_t 
 
 static uint32_t copy_owner(struct batch *to, const struct batch *from, uint32_t id)
 {
-    struct batch_owner owner = from->owners.items[id];
-    uint32_t *strings[] = {&owner.exe,          &owner.service_name, &owner.cgroup,
-                           &owner.systemd_unit, &owner.container_id, &owner.pod_uid};
-    for (size_t i = 0; i < ARRAY_SIZE(strings); i++)
-        *strings[i] = intern_add(&to->strings, intern_bytes(&from->strings, *strings[i]),
-                                 intern_size(&from->strings, *strings[i]));
-    vec_push(&to->owners, owner);
-    return to->owners.count - 1;
+    return batch_add_owner(to, from->owners.items[id].pid, from->owners.items[id].labels);
 }
 
 static bool drop_if_stale(void *value, void *now)

@@ -7,8 +7,7 @@
 #include "runtime/runtimes.h"
 
 struct process_notes {
-    struct process_labels labels; // owned
-    char *exe;
+    struct process_labels *labels; // NULL until it is first counted
     struct exclusion exclusion;
     unsigned early_looks;      // samples in which it was still being loaded
     struct runtimes *runtimes; // NULL until a stack of it is walked

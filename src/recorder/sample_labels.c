@@ -73,19 +73,16 @@ static uint32_t make_label_set(struct sample_labels *labels, struct profile *pro
                                const struct batch *batch, const struct batch_sample *sample)
 {
     const struct batch_owner *owner = &batch->owners.items[sample->owner];
-    const struct intern *strings = &batch->strings;
     labels->set.count = 0;
     set_label(labels, profile, "host", labels->host);
-    set_label(labels, profile, "service_name",
-              service_names_shown(labels->services, intern_bytes(strings, owner->service_name)));
+    VEC_FOREACH (label, &owner->labels->list) {
+        bool is_service = text_equal(label->key, SERVICE_LABEL);
+        set_label(labels, profile, label->key,
+                  is_service ? service_names_shown(labels->services, label->value) : label->value);
+    }
     vec_push(&labels->set, {.key = profile_add_string(profile, "pid"), .number = owner->pid});
     set_label(labels, profile, "comm", sample->comm);
     set_label(labels, profile, "thread_name", sample->thread_name);
-    set_label(labels, profile, "exe", intern_bytes(strings, owner->exe));
-    set_label(labels, profile, "cgroup", intern_bytes(strings, owner->cgroup));
-    set_label(labels, profile, "systemd_unit", intern_bytes(strings, owner->systemd_unit));
-    set_label(labels, profile, "container_id", intern_bytes(strings, owner->container_id));
-    set_label(labels, profile, "pod_uid", intern_bytes(strings, owner->pod_uid));
     VEC_FOREACH (label, &labels->given)
         set_label(labels, profile, label->key, label->value);
     const struct source *source = labels->source;

@@ -5,7 +5,6 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "base/u64map.h"
-#include "process/cgroup_path.h"
 
 // Past this many that are still saving up for their names, the poorer ones start again.
 #define MAX_WAITING 4096
@@ -90,15 +89,13 @@ static void sweep(struct service_names *names)
     u64map_filter(&names->services, drop_if_poor, names);
 }
 
-static struct service *service_of(struct service_names *names, const struct batch *batch,
-                                  const struct batch_owner *owner)
+static struct service *service_of(struct service_names *names, const struct process_labels *labels)
 {
-    uint64_t key = key_of(names, intern_bytes(&batch->strings, owner->service_name));
+    uint64_t key = key_of(names, label_list_find(&labels->list, SERVICE_LABEL));
     struct service *service = u64map_get(&names->services, key);
     if (!service) {
-        struct cgroup_facts facts = cgroup_path_parse(intern_bytes(&batch->strings, owner->cgroup));
         service = NEW(struct service);
-        service->is_unit = *facts.service_name || *facts.container_id;
+        service->is_unit = labels->is_unit;
         u64map_put(&names->services, key, service);
     }
     return service;
@@ -122,7 +119,7 @@ void service_names_count(struct service_names *names, const struct batch *batch,
         times[sample->owner] += values[1] > 0 ? (uint64_t)values[1] : values[0] * TIME_OF_EVENT;
     }
     for (size_t i = 0; i < batch->owners.count; i++) {
-        struct service *service = service_of(names, batch, &batch->owners.items[i]);
+        struct service *service = service_of(names, batch->owners.items[i].labels);
         service->time += times[i];
         service->seen_at = now;
         if (!service->is_named && can_pay(service, *named_count(names, service))) {

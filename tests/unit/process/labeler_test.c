@@ -55,9 +55,12 @@ static void paths_give_unit_container_pod_and_service(UNUSED void **state)
     };
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
         struct cgroup_facts facts = cgroup_path_parse(cases[i][0]);
-        assert_string_equal(facts.systemd_unit, cases[i][1]);
-        assert_string_equal(facts.container_id, cases[i][2]);
-        assert_string_equal(facts.pod_uid, cases[i][3]);
+        CLEANUP(label_list_free) label_list labels = {0};
+        cgroup_path_label(cases[i][0], &labels);
+        assert_string_equal(label_list_find(&labels, "cgroup") ?: "/", cases[i][0]);
+        assert_string_equal(label_list_find(&labels, "systemd_unit") ?: "", cases[i][1]);
+        assert_string_equal(label_list_find(&labels, "container_id") ?: "", cases[i][2]);
+        assert_string_equal(label_list_find(&labels, "pod_uid") ?: "", cases[i][3]);
         assert_string_equal(facts.service_name, cases[i][4]);
     }
 }
@@ -97,10 +100,18 @@ static void any_path_gives_a_valid_name_without_a_hash(UNUSED void **state)
     }
 }
 
-static struct process_labels describe(struct labeler *labeler, pid_t pid, const char *exe)
+static struct process_labels *describe(struct labeler *labeler, pid_t pid, const char *exe)
 {
     struct label_subject subject = {pid, .mount_namespace = 9, .exe = exe, .comm = "comm"};
-    return labeler_describe(labeler, &subject);
+    struct process_labels *labels;
+    assert_int_equal(labeler_describe(labeler, &subject, &labels), 0);
+    return labels;
+}
+
+static void assert_label(struct process_labels *labels, const char *key, const char *value)
+{
+    assert_string_equal(label_list_find(&labels->list, key) ?: "", value);
+    process_labels_unref(labels);
 }
 
 static void each_runtime_names_its_containers(void **state)
@@ -124,9 +135,9 @@ static void each_runtime_names_its_containers(void **state)
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
         scratch_write(*state, cases[i][0], cases[i][1]);
         struct labeler *labeler = labeler_new_at(*state);
-        assert_string_equal(describe(labeler, 5, "/bin/x").service_name, cases[i][2]);
+        assert_label(describe(labeler, 5, "/bin/x"), "service_name", cases[i][2]);
         // This one has gone, but was in the same mount namespace.
-        assert_string_equal(describe(labeler, 6, "/bin/x").container_id, ID);
+        assert_label(describe(labeler, 6, "/bin/x"), "container_id", ID);
         labeler_free(labeler);
     }
 }
@@ -143,9 +154,9 @@ static void an_unnamed_container_is_called_after_its_main_program(void **state)
         assert_int_equal(symlink(programs[pid - 1], link), 0);
     }
     struct labeler *labeler = labeler_new_at(*state);
-    assert_string_equal(describe(labeler, 3, programs[2]).service_name, "gzip");
+    assert_label(describe(labeler, 3, programs[2]), "service_name", "gzip");
     scratch_write(*state, "sys/fs/cgroup/docker/" ID "/cgroup.procs", "1\n2\n3\n");
-    assert_string_equal(describe(labeler, 3, programs[2]).service_name, "redis-server");
+    assert_label(describe(labeler, 3, programs[2]), "service_name", "redis-server");
     labeler_free(labeler);
 }
 
@@ -153,12 +164,30 @@ static void a_program_is_named_without_its_hash(void **state)
 {
     scratch_write(*state, "proc/1/cgroup", "1:name=systemd:/user.slice/session-3.scope\n");
     struct labeler *labeler = labeler_new_at(*state);
-    assert_string_equal(describe(labeler, 1, "/t/tests-" ID " (deleted)").service_name, "tests");
-    assert_string_equal(describe(labeler, 1, "/t/" ID).service_name, "0123456789ab");
-    assert_string_equal(describe(labeler, 1, "/usr/games/2048").service_name, "2048");
-    assert_string_equal(describe(labeler, 1, "").service_name, "comm");
-    assert_string_equal(describe(labeler, 1, "/t/\xff").service_name, "other");
+    assert_label(describe(labeler, 1, "/t/tests-" ID " (deleted)"), "service_name", "tests");
+    assert_label(describe(labeler, 1, "/t/" ID), "service_name", "0123456789ab");
+    assert_label(describe(labeler, 1, "/usr/games/2048"), "service_name", "2048");
+    assert_label(describe(labeler, 1, ""), "service_name", "comm");
+    assert_label(describe(labeler, 1, "/t/\xff"), "service_name", "other");
     labeler_free(labeler);
+}
+
+static void processes_that_are_alike_share_their_labels(void **state)
+{
+    scratch_write(*state, "proc/1/cgroup", "1:name=systemd:/system.slice/web.service\n");
+    scratch_write(*state, "proc/2/cgroup", "1:name=systemd:/system.slice/web.service\n");
+    struct labeler *labeler = labeler_new_at(*state);
+    struct process_labels *first = describe(labeler, 1, "/bin/web");
+    for (int i = 0; i < 1000; i++) {
+        AUTO_FREE char *exe = xasprintf("/bin/tool%d", i);
+        assert_label(describe(labeler, 2, exe), "exe", exe);
+    }
+    struct process_labels *second = describe(labeler, 2, "/bin/web");
+    assert_ptr_equal(first, second);
+    assert_true(first->is_unit);
+    labeler_free(labeler);
+    assert_label(first, "service_name", "web");
+    assert_label(second, "exe", "/bin/web");
 }
 
 int main(void)
@@ -169,6 +198,7 @@ int main(void)
         scratch_test(each_runtime_names_its_containers),
         scratch_test(an_unnamed_container_is_called_after_its_main_program),
         scratch_test(a_program_is_named_without_its_hash),
+        scratch_test(processes_that_are_alike_share_their_labels),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

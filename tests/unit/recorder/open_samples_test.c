@@ -1,5 +1,6 @@
 #include "unit.h"
 
+#include "owner.h"
 #include "recorder/open_samples.h"
 
 // That each thread has used when its wait begins.
@@ -11,7 +12,7 @@ static void open_at(struct open_samples *open, struct batch *batch, uint64_t id,
     struct sample_record record = {
         .time = time, .weight = {.open_id = id, .open_weight = weight, .open_cpu_time = CPU_TIME}};
     uint32_t frame = batch_add_frame(batch, REGION_KERNEL, id);
-    uint32_t owner = batch_add_owner(batch, 1, "exe", &(struct process_labels){0});
+    uint32_t owner = add_owner(batch, 1, "service", false);
     open_samples_add(open, &record, batch_add_sample(batch, &record, owner, &frame, 1));
 }
 

@@ -1,33 +1,33 @@
 #include "unit.h"
 
 #include "base/text.h"
+#include "owner.h"
 #include "recorder/service_names.h"
 
 #define BRIEF (50 * MILLISECOND)
-#define LOGIN "/user.slice/session-3.scope"
-#define UNIT "/system.slice/some.service"
+#define LOGIN false
+#define UNIT true
 
 // Whether the service has its name in a batch in which it spends this time.
-static bool spend(struct service_names *names, const char *name, const char *cgroup, uint64_t time,
+static bool spend(struct service_names *names, const char *name, bool is_unit, uint64_t time,
                   uint64_t now)
 {
     CLEANUP(batch_freep) struct batch *batch = batch_new(1);
-    struct process_labels labels = {.service_name = name, .cgroup = cgroup};
     struct sample_record record = {.weight.values = {1, (int64_t)time}};
-    batch_add_sample(batch, &record, batch_add_owner(batch, 1, "", &labels), (uint32_t[]){0}, 1);
+    batch_add_sample(batch, &record, add_owner(batch, 1, name, is_unit), (uint32_t[]){0}, 1);
     service_names_count(names, batch, now);
     return text_equal(service_names_shown(names, name), name);
 }
 
 // How many of a number of new services get their names.
-static size_t flood(struct service_names *names, size_t count, const char *cgroup, uint64_t time,
+static size_t flood(struct service_names *names, size_t count, bool is_unit, uint64_t time,
                     uint64_t now)
 {
     static size_t serial;
     size_t named = 0;
     for (size_t i = 0; i < count; i++) {
         AUTO_FREE char *name = xasprintf("tool%zu", serial++);
-        named += spend(names, name, cgroup, time, now);
+        named += spend(names, name, is_unit, time, now);
     }
     return named;
 }
@@ -38,7 +38,7 @@ static void a_flood_keeps_no_busy_service_from_its_name(UNUSED void **state)
     assert_int_equal(flood(names, 500, LOGIN, BRIEF, 0), FREE_EXECUTABLE_NAMES);
     assert_true(spend(names, "quiet", UNIT, BRIEF, 0));
     assert_int_equal(flood(names, 500, UNIT, BRIEF, 0), FREE_UNIT_NAMES - 1);
-    assert_true(spend(names, "kernel", NULL, BRIEF, 0));
+    assert_true(spend(names, "kernel", LOGIN, BRIEF, 0));
     assert_true(spend(names, "program", LOGIN, SECOND, 0));
     assert_true(spend(names, "unit", UNIT, SECOND, 0));
     assert_true(spend(names, "quiet", UNIT, BRIEF, 0));
