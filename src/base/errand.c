@@ -1,147 +1,295 @@
 #include "base/errand.h"
 
-#include <sched.h>
+#include <poll.h>
+#include <sys/queue.h>
 
 #include "base/clock.h"
 #include "base/thread.h"
 #include "base/vec.h"
 
-// Each is a thread that the kernel holds. Past this, errands fail until one comes back.
-#define MAX_STUCK 64
+// A stuck errand is a thread that the kernel holds, so there are only so many.
+#define MAX_COURIERS 64
+#define COURIERS_PER_ACCOUNT 16
+#define COURIERS_PER_RESOURCE 4
+// An errand takes tens of microseconds, so one thread serves until another has waited this long.
+#define PATIENCE (20 * MILLISECOND)
+#define IDLE_LIFE (10 * SECOND)
 
-// A thread and its mailbox. The last of the thread and the runner to let go frees it.
-struct courier {
-    pthread_mutex_t mutex;
-    pthread_cond_t changed;
-    pthread_t thread;
-    int cpu; // that it is bound to, or -1
+struct job {
+    struct letter letter;
     struct errand errand;
-    bool is_busy, is_abandoned, is_dismissed;
-    _Atomic int holders;
+    uint64_t queued_at;
+    TAILQ_ENTRY(job) queue;
 };
 
+// A thread that runs errands.
+struct courier {
+    struct errand_runner *runner;
+    bool is_busy;
+    struct job *job; // NULL while it is busy means that it is stuck, and was given up
+    uint64_t resource, account, deadline;
+};
+
+// The last of its owner and its couriers to leave frees it.
 struct errand_runner {
-    struct courier *ready;
-    VEC(struct courier *) stuck;
+    pthread_mutex_t mutex;
+    pthread_cond_t has_work;
+    struct inbox *inbox; // NULL once the owner has left
+    bool owns_inbox;
+    TAILQ_HEAD(, job) queue;
+    VEC(struct courier *) couriers;
+    uint64_t hired_at;
 };
 
-static void let_go(struct courier *courier)
+enum prospect {
+    MAY_RUN,
+    MUST_WAIT,
+    HOPELESS
+};
+
+static enum prospect prospect_of(const struct errand_runner *runner, const struct errand *errand)
 {
-    if (--courier->holders == 0)
-        free(courier);
+    // Each counts those that are busy, and those that are stuck.
+    size_t on_resource[2] = {0}, for_account[2] = {0}, stuck = 0;
+    VEC_FOREACH (each, &runner->couriers) {
+        const struct courier *courier = *each;
+        if (!courier->is_busy)
+            continue;
+        bool is_stuck = !courier->job, same_resource = courier->resource == errand->resource,
+             same_account = courier->account == errand->account;
+        if (is_stuck && same_resource && same_account)
+            return HOPELESS;
+        on_resource[0] += same_resource;
+        on_resource[1] += same_resource && is_stuck;
+        for_account[0] += same_account;
+        for_account[1] += same_account && is_stuck;
+        stuck += is_stuck;
+    }
+    if (on_resource[1] >= COURIERS_PER_RESOURCE || for_account[1] >= COURIERS_PER_ACCOUNT ||
+        stuck >= MAX_COURIERS)
+        return HOPELESS;
+    return on_resource[0] >= COURIERS_PER_RESOURCE || for_account[0] >= COURIERS_PER_ACCOUNT
+               ? MUST_WAIT
+               : MAY_RUN;
+}
+
+static void open_letter(struct letter *letter)
+{
+    struct job *job = (struct job *)letter;
+    job->errand.done(job->errand.context, job->errand.data);
+    free(job);
+}
+
+static void fail_queued(struct errand_runner *runner, struct job *job)
+{
+    TAILQ_REMOVE(&runner->queue, job, queue);
+    job->errand.discard(TAKE_PTR(job->errand.data));
+    inbox_post(runner->inbox, &job->letter);
+}
+
+static void give_up(struct errand_runner *runner, struct courier *courier)
+{
+    courier->job->errand.data = NULL;
+    inbox_post(runner->inbox, &TAKE_PTR(courier->job)->letter);
+}
+
+static struct job *next_job(const struct errand_runner *runner)
+{
+    struct job *job;
+    TAILQ_FOREACH (job, &runner->queue, queue) {
+        if (prospect_of(runner, &job->errand) == MAY_RUN)
+            return job;
+    }
+    return NULL;
+}
+
+// Called, and returns, with the mutex held.
+static void carry_out(struct courier *courier, struct job *job)
+{
+    struct errand_runner *runner = courier->runner;
+    struct errand errand = job->errand;
+    TAILQ_REMOVE(&runner->queue, job, queue);
+    *courier = (struct courier){.runner = runner,
+                                .is_busy = true,
+                                .job = job,
+                                .resource = errand.resource,
+                                .account = errand.account,
+                                .deadline = clock_monotonic() + errand.timeout};
+    pthread_mutex_unlock(&runner->mutex);
+    errand.run(errand.data);
+    pthread_mutex_lock(&runner->mutex);
+    if (courier->job) {
+        inbox_post(runner->inbox, &TAKE_PTR(courier->job)->letter);
+    } else {
+        // Closing a file can hang too.
+        pthread_mutex_unlock(&runner->mutex);
+        errand.discard(errand.data);
+        pthread_mutex_lock(&runner->mutex);
+    }
+    courier->is_busy = false;
+}
+
+static void unlock_and_leave(struct errand_runner *runner)
+{
+    bool is_last = !runner->inbox && !runner->couriers.count;
+    pthread_mutex_unlock(&runner->mutex);
+    if (is_last) {
+        vec_free(&runner->couriers);
+        free(runner);
+    }
 }
 
 static void *serve(void *argument)
 {
     struct courier *courier = argument;
-    for (bool goes_on = true; goes_on;) {
-        pthread_mutex_lock(&courier->mutex);
-        while (!courier->is_busy && !courier->is_dismissed)
-            pthread_cond_wait(&courier->changed, &courier->mutex);
-        goes_on = courier->is_busy;
-        pthread_mutex_unlock(&courier->mutex);
-        if (!goes_on)
+    struct errand_runner *runner = courier->runner;
+    pthread_mutex_lock(&runner->mutex);
+    for (bool is_needed = true; runner->inbox;) {
+        struct job *job = next_job(runner);
+        if (job) {
+            carry_out(courier, job);
+            is_needed = true;
+        } else if (runner->couriers.count == 1) {
+            pthread_cond_wait(&runner->has_work, &runner->mutex);
+        } else if (is_needed) {
+            is_needed = condition_wait_until(&runner->has_work, &runner->mutex,
+                                             clock_monotonic() + IDLE_LIFE);
+        } else {
             break;
-
-        courier->errand.run(courier->errand.data);
-        pthread_mutex_lock(&courier->mutex);
-        courier->is_busy = false;
-        goes_on = !courier->is_abandoned;
-        pthread_mutex_unlock(&courier->mutex);
-        pthread_cond_broadcast(&courier->changed);
-        if (!goes_on)
-            courier->errand.discard(courier->errand.data);
+        }
     }
-    let_go(courier);
+    size_t index = 0;
+    while (runner->couriers.items[index] != courier)
+        index++;
+    vec_splice(&runner->couriers, index, 1, NULL, 0);
+    free(courier);
+    unlock_and_leave(runner);
     return NULL;
 }
 
-static struct courier *hire(void)
+static bool hire(struct errand_runner *runner, uint64_t now)
 {
     struct courier *courier = NEW(struct courier);
-    *courier = (struct courier){.mutex = PTHREAD_MUTEX_INITIALIZER,
-                                .changed = PTHREAD_COND_INITIALIZER,
-                                .cpu = -1,
-                                .holders = 2};
-    if (thread_start(&courier->thread, "profd-errand", serve, courier, NULL) < 0) {
+    courier->runner = runner;
+    runner->hired_at = now;
+    pthread_t thread;
+    if (thread_start(&thread, "profd-errand", serve, courier, NULL) < 0) {
         free(courier);
-        return NULL;
+        return false;
     }
-    pthread_detach(courier->thread);
-    return courier;
+    pthread_detach(thread);
+    vec_push(&runner->couriers, courier);
+    return true;
 }
 
-struct errand_runner *errand_runner_new(void)
+// Sees to it that the queue moves, and returns when to look again.
+static uint64_t staff(struct errand_runner *runner, uint64_t now)
 {
-    return NEW(struct errand_runner);
+    size_t idle = 0, working = 0;
+    VEC_FOREACH (courier, &runner->couriers) {
+        idle += !(*courier)->is_busy;
+        working += (*courier)->job != NULL;
+    }
+    struct job *job = idle ? NULL : next_job(runner);
+    if (!job || runner->couriers.count == MAX_COURIERS)
+        return now + PATIENCE;
+    uint64_t due = MAX(job->queued_at, runner->hired_at) + PATIENCE;
+    if (working && now < due)
+        return due;
+    if (!hire(runner, now) && !working)
+        fail_queued(runner, job);
+    return now + PATIENCE;
+}
+
+struct errand_runner *errand_runner_new(struct inbox *inbox)
+{
+    struct errand_runner *runner = NEW(struct errand_runner);
+    *runner = (struct errand_runner){.mutex = PTHREAD_MUTEX_INITIALIZER,
+                                     .has_work = PTHREAD_COND_INITIALIZER,
+                                     .inbox = inbox ? inbox : inbox_new(NULL),
+                                     .owns_inbox = !inbox,
+                                     .queue = TAILQ_HEAD_INITIALIZER(runner->queue)};
+    return runner;
 }
 
 void errand_runner_free(struct errand_runner *runner)
 {
-    if (runner->ready) {
-        pthread_mutex_lock(&runner->ready->mutex);
-        runner->ready->is_dismissed = true;
-        pthread_mutex_unlock(&runner->ready->mutex);
-        pthread_cond_broadcast(&runner->ready->changed);
-        let_go(runner->ready);
+    if (!runner)
+        return;
+    pthread_mutex_lock(&runner->mutex);
+    while (!TAILQ_EMPTY(&runner->queue))
+        fail_queued(runner, TAILQ_FIRST(&runner->queue));
+    VEC_FOREACH (courier, &runner->couriers) {
+        if ((*courier)->job)
+            give_up(runner, *courier);
     }
-    VEC_FOREACH (courier, &runner->stuck)
-        let_go(*courier);
-    vec_free(&runner->stuck);
-    free(runner);
+    if (runner->owns_inbox)
+        inbox_free(runner->inbox);
+    runner->inbox = NULL;
+    pthread_cond_broadcast(&runner->has_work);
+    unlock_and_leave(runner);
 }
 
-static bool is_blocked(struct errand_runner *runner, uint64_t resource)
+uint64_t errand_start(struct errand_runner *runner, const struct errand *errand)
 {
-    bool blocked = false;
-    for (size_t i = runner->stuck.count; i-- > 0;) {
-        struct courier *courier = runner->stuck.items[i];
-        if (courier->holders > 1) {
-            blocked |= courier->errand.resource == resource;
-        } else {
-            let_go(courier);
-            vec_splice(&runner->stuck, i, 1, NULL, 0);
+    uint64_t ticket = inbox_ticket(runner->inbox), now = clock_monotonic();
+    struct job *job = NEW(struct job);
+    *job = (struct job){
+        .letter = {.ticket = ticket, .open = open_letter}, .errand = *errand, .queued_at = now};
+    pthread_mutex_lock(&runner->mutex);
+    bool is_first = TAILQ_EMPTY(&runner->queue);
+    TAILQ_INSERT_TAIL(&runner->queue, job, queue);
+    if (prospect_of(runner, errand) == HOPELESS)
+        fail_queued(runner, job);
+    else if (is_first)
+        staff(runner, now);
+    pthread_mutex_unlock(&runner->mutex);
+    pthread_cond_signal(&runner->has_work);
+    return ticket;
+}
+
+uint64_t errand_runner_tend(struct errand_runner *runner)
+{
+    LOCK_SCOPE(&runner->mutex);
+    uint64_t now = clock_monotonic(), next = UINT64_MAX;
+    bool gave_up = false;
+    VEC_FOREACH (each, &runner->couriers) {
+        struct courier *courier = *each;
+        if (courier->job && courier->deadline <= now) {
+            give_up(runner, courier);
+            gave_up = true;
+        } else if (courier->job) {
+            next = MIN(next, courier->deadline);
         }
     }
-    return blocked || runner->stuck.count >= MAX_STUCK;
+    for (struct job *job = TAILQ_FIRST(&runner->queue), *later; gave_up && job; job = later) {
+        later = TAILQ_NEXT(job, queue);
+        if (prospect_of(runner, &job->errand) == HOPELESS)
+            fail_queued(runner, job);
+    }
+    if (TAILQ_EMPTY(&runner->queue))
+        return next;
+    pthread_cond_signal(&runner->has_work);
+    uint64_t next_staffing = staff(runner, now);
+    return MIN(next, next_staffing);
 }
 
-// The caller is about to wait, so its CPU is free, while another would have to be interrupted.
-static void bring_here(struct courier *courier)
+static void note_outcome(void *context, void *data)
 {
-    int cpu = sched_getcpu();
-    if (cpu == courier->cpu || cpu < 0 || cpu >= CPU_SETSIZE)
-        return;
-    cpu_set_t here;
-    CPU_ZERO(&here);
-    CPU_SET(cpu, &here);
-    pthread_setaffinity_np(courier->thread, sizeof(here), &here);
-    courier->cpu = cpu;
+    *(int *)context = data ? 1 : -1;
 }
 
 bool errand_run(struct errand_runner *runner, const struct errand *errand)
 {
-    if (!runner->ready)
-        runner->ready = hire();
-    struct courier *courier = runner->ready;
-    if (!courier || is_blocked(runner, errand->resource)) {
-        errand->discard(errand->data);
-        return false;
+    int outcome = 0;
+    struct errand awaited = *errand;
+    awaited.done = note_outcome;
+    awaited.context = &outcome;
+    errand_start(runner, &awaited);
+    while (!outcome) {
+        poll(&(struct pollfd){inbox_fd(runner->inbox), POLLIN, 0}, 1,
+             clock_poll_timeout(MIN(errand_runner_tend(runner), clock_monotonic() + SECOND)));
+        inbox_deliver(runner->inbox, NULL, NULL);
     }
-    bring_here(courier);
-    uint64_t deadline = clock_monotonic() + errand->timeout;
-    pthread_mutex_lock(&courier->mutex);
-    courier->errand = *errand;
-    courier->is_busy = true;
-    pthread_mutex_unlock(&courier->mutex);
-    pthread_cond_broadcast(&courier->changed);
-
-    LOCK_SCOPE(&courier->mutex);
-    while (courier->is_busy && condition_wait_until(&courier->changed, &courier->mutex, deadline))
-        continue;
-    if (courier->is_busy) {
-        courier->is_abandoned = true;
-        vec_push(&runner->stuck, TAKE_PTR(runner->ready));
-    }
-    return !courier->is_busy;
+    return outcome > 0;
 }

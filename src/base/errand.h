@@ -1,21 +1,36 @@
-// Runs a function on another thread and waits for it only so long, for calls that can hang in a
-// file system or on another process's lock. A runner belongs to one thread.
+// Runs functions on other threads, for calls that can hang in a file system or on another process's
+// lock. Nothing here waits: results come back through an inbox, whose thread the runner belongs to.
 #pragma once
 
+#include "base/inbox.h"
 #include "base/macros.h"
 
 struct errand_runner;
 
 struct errand {
     void (*run)(void *data);
-    // Called instead of returning, if `run` ends after its time is up. It frees the data.
+    // Frees the data of an errand that failed, on any thread and perhaps long after `done`.
     void (*discard)(void *data);
-    void *data;        // on the heap, and pointing at nothing that the caller may free
-    uint64_t resource; // what could hang; while one errand is stuck on it, others fail at once
-    uint64_t timeout;
+    void *data; // on the heap, and pointing at nothing that the caller may free
+    // Runs when the letter is opened, and takes the data. That is NULL if the errand failed.
+    void (*done)(void *context, void *data);
+    void *context;
+    uint64_t resource; // what could hang
+    // For whom it is run. While an errand is stuck, that account's others for the same resource
+    // fail at once, and no account can take all the threads.
+    uint64_t account;
+    uint64_t timeout; // from when it starts to run
 };
 
-struct errand_runner *errand_runner_new(void);
+struct errand_runner *errand_runner_new(struct inbox *inbox);
+// Fails the errands that have not ended. Their letters are still to be opened.
 void errand_runner_free(struct errand_runner *runner);
-// On false the data is gone, or will be.
+
+// Returns the ticket of the letter, which always comes.
+uint64_t errand_start(struct errand_runner *runner, const struct errand *errand);
+// Gives up on errands that are overdue, and adds a thread if others wait behind slow ones. Returns
+// the monotonic time at which to call this again, or UINT64_MAX.
+uint64_t errand_runner_tend(struct errand_runner *runner);
+
+// For callers that may wait. On false the data is gone, or will be.
 bool errand_run(struct errand_runner *runner, const struct errand *errand);

@@ -51,7 +51,7 @@ struct labeler *labeler_new_at(const char *root)
     struct labeler *labeler = NEW(struct labeler);
     AUTO_FREE char *marker = xasprintf("%s" CGROUP_MOUNTS "/cgroup.controllers", root);
     labeler->root = xstrdup(root);
-    labeler->errands = errand_runner_new();
+    labeler->errands = errand_runner_new(NULL);
     labeler->has_v1 = access(marker, F_OK) < 0;
     labeler->v2_mount = xasprintf("%s" CGROUP_MOUNTS "%s", root, labeler->has_v1 ? "/unified" : "");
     return labeler;

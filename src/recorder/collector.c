@@ -72,7 +72,7 @@ struct collector *collector_new(const struct recorder_settings *settings,
     collector->awaits_exec = settings->is_command_held;
     collector->tracker = (struct tracker){
         .processes = process_table_new(process_notes_free),
-        .errands = errand_runner_new(),
+        .errands = errand_runner_new(NULL),
         .source = settings->maps,
     };
     collector->files = file_finder_new(collector->tracker.processes, collector->tracker.errands);

@@ -81,7 +81,7 @@ int main(void)
 {
     static struct session session;
     session.processes = process_table_new(free);
-    session.errands = errand_runner_new();
+    session.errands = errand_runner_new(NULL);
     session.files = file_finder_new(session.processes, session.errands);
     session.rules = rule_cache_new(1);
     char line[1024];
