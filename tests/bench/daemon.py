@@ -1,12 +1,17 @@
 """What `profd run` costs. Run as root with /usr/bin/python3; docs/performance.md has the method.
 
-cost   CPU, memory, output and slowdown at the defaults, beside each workload
-peers  the same in an emulated guest, side by side with the OpenTelemetry eBPF profiler at
-       $PROFD_OTEL_PROFILER (needs python3-grpcio) and perf at $PROFD_PERF
-scale  5,000 processes, 2,000 binaries and 4,900 samples a second, and a tenth of that
-caches where memory levels off while 100,000 new programs come and go
-week   what a week of profiles takes on disk
-all    cost, peers and scale
+A build at $PROFD_BASELINE is measured beside this one, except for caches and week. Neither
+may lie in /tmp, as the workloads get one of their own.
+
+cost     CPU, memory, output and slowdown at the defaults, beside each workload
+peers    the same in an emulated guest, side by side with the OpenTelemetry eBPF profiler at
+         $PROFD_OTEL_PROFILER (needs python3-grpcio) and perf at $PROFD_PERF
+scale    5,000 processes of 2,000 binaries, at the sample rate and max-cpu of 256 CPUs
+off-cpu  the memory that an off-CPU profile adds, beside each workload
+short    whether 70 short Python scripts and five short JVMs have their frames
+caches   where memory levels off while 100,000 new programs come and go
+week     what a week of profiles takes on disk
+all      cost, peers, scale, off-cpu and short
 """
 
 import argparse
@@ -15,16 +20,18 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 
-from always_on import caches, cost, scale, week  # noqa: E402
+from always_on import caches, cost, off_cpu, scale, short_lived, week  # noqa: E402
 from always_on.workloads import WORKLOADS  # noqa: E402
 
 MODES = {
     "cost": [cost.run_here],
     "peers": [cost.run_with_peers],
     "scale": [scale.run],
+    "off-cpu": [off_cpu.run],
+    "short": [short_lived.run],
     "caches": [caches.run],
     "week": [week.run],
-    "all": [cost.run_here, cost.run_with_peers, scale.run],
+    "all": [cost.run_here, cost.run_with_peers, scale.run, off_cpu.run, short_lived.run],
 }
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
@@ -33,8 +40,8 @@ parser.add_argument("workloads", nargs="*", default=list(WORKLOADS), help=", ".j
 parser.add_argument("--warm-up", type=int, default=55, help="seconds before the measurement")
 parser.add_argument("--seconds", type=int, default=60, help="of measurement; whole intervals")
 parser.add_argument("--slowdown", type=int, default=40, help="seconds to measure it for, or 0")
-parser.add_argument("--load", type=float, default=1, help="scale: a factor for all of its load")
-parser.add_argument("--nice", type=int, default=0, help="scale: the daemon's niceness")
+parser.add_argument("--load", type=float, default=1, help="scale, short: a factor for the load")
+parser.add_argument("--nice", type=int, help="scale: the daemon's niceness, if not the unit's")
 parser.add_argument("--cpus", type=int, default=8, help="week: how many are busy")
 parser.add_argument("--prepared", type=Path, help=argparse.SUPPRESS)
 options = parser.parse_args()

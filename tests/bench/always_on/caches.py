@@ -5,7 +5,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from always_on.workloads import PROGRAMS
+from always_on.prepared import PROGRAMS
 from support.daemon import Daemon, Host
 from support.profd import ROOT
 from support.soak import take_reading

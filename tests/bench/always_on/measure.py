@@ -23,10 +23,7 @@ def watch(profilers, workload_seconds, seconds):
             time.sleep(min(left, max(0.37, seconds / 97)))
             memory = [max(most, p.memory()) for most, p in zip(memory, profilers, strict=True)]
         after, last = now(), [profiler.mark() for profiler in profilers]
-    costs = [
-        Cost(*(b - a for a, b in zip(early, late, strict=True)), most)
-        for early, late, most in zip(before, after, memory, strict=True)
-    ]
+    costs = map(Cost.between, before, after, memory)
     return list(zip(costs, first, last, strict=True))
 
 

@@ -4,6 +4,7 @@ import ctypes
 import fcntl
 import os
 import signal
+import tempfile
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -58,15 +59,18 @@ class Profiler:
                 os.kill(pid, signal.SIGCONT if runs else signal.SIGSTOP)
 
 
+def total(metrics, prefix):
+    return int(sum(value for key, value in metrics.items() if key.startswith(prefix)))
+
+
 class Profd(Profiler):
     """The daemon at its defaults, but for an endpoint that is asked only at the marks."""
 
-    name = "profd"
-
-    def __init__(self, host, directory, frequency="", nice=0):
-        prefix = ["nice", "-n", nice]
-        self.daemon = Daemon(host, directory, prefix=prefix, interval="", frequency=frequency)
-        self.pid = self.daemon.pid
+    def __init__(self, host, directory, build, nice=0, **settings):
+        own, prefix = Path(tempfile.mkdtemp(dir=directory)), ["nice", "-n", nice]
+        settings = {"interval": "", "frequency": ""} | settings
+        self.daemon = Daemon(host, own, prefix=prefix, program=build.program, **settings)
+        self.name, self.pid = build.name, self.daemon.pid
 
     def mark(self):
         written = sum(path.stat().st_size for path in self.daemon.files())
@@ -74,8 +78,10 @@ class Profd(Profiler):
 
     def output(self, first, last):
         def grown(prefix):
-            return int(sum(last[key] - first[key] for key in last if key.startswith(prefix)))
+            return total(last, prefix) - total(first, prefix)
 
         samples = grown("samples_total")
         whole = samples - grown("truncated_samples_total")
-        return Output(samples, whole, grown("lost_samples_total"), grown("written"))
+        thinned = grown("thinned_samples")
+        remark = f"{thinned} samples were thinned out" if thinned else ""
+        return Output(samples, whole, grown("lost_samples_total"), grown("written"), remark)

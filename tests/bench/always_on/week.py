@@ -13,9 +13,8 @@ from support.daemon import Daemon, Host
 
 def record_an_hour(host, directory, cpus):
     """360 profiles, each with as many samples as ten seconds of that many busy CPUs give."""
-    prepare(directory)
     host.run("mount", "-t", "tmpfs", "tmp", "/tmp")
-    workloads = [Workload(name, host, directory, size=6) for name in ("services", "compile")]
+    workloads = [Workload(name, host, prepare(), size=6) for name in ("services", "compile-c")]
     with workloads[0].running(), workloads[1].running():
         before = sum(workload.cpu_seconds() for workload in workloads)
         time.sleep(5)

@@ -1,4 +1,4 @@
-"""The three workloads. Each is a few lasting processes that do a fixed piece of work on request."""
+"""The workloads. Each is a few lasting processes that do a fixed piece of work on request."""
 
 import math
 import os
@@ -8,12 +8,11 @@ import threading
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
+from always_on.prepared import PROGRAMS, prepared
 from support.cost import cpu_seconds
 from support.profd import ROOT, wait_until
 
-PROGRAMS = Path(__file__).parent / "programs"
 TABLE = """
 create table t as with recursive n(i) as (select 1 union all select i + 1 from n where i < 20000)
     select i, hex(i * 2654435761 % 1000003) as word, i * 7919 % 1000 as bucket from n;
@@ -22,11 +21,11 @@ create index by_word on t(word);
 QUERY = """select count(*) from (select a.bucket, group_concat(b.word) from t a join t b
     on a.word = b.word where a.bucket < 150 group by 1 order by 2);
 """
-MAKEFILE = f"""
-all: $(patsubst {ROOT}/src/%.c,%.o,$(SOURCES))
+MAKEFILE = """
+all: $(patsubst $(ROOT)/src/%.c,%.o,$(SOURCES))
 \tgcc -shared -o /tmp/all.so $(addprefix /tmp/,$(notdir $^))
 %.o:
-\tgcc -O2 -w -fPIC -D_GNU_SOURCE -I{ROOT}/src -c {ROOT}/src/$*.c -o /tmp/$(notdir $@)
+\tgcc -O2 -w -fPIC -D_GNU_SOURCE -I$(ROOT)/src -c $(ROOT)/src/$*.c -o /tmp/$(notdir $@)
 """
 
 
@@ -37,16 +36,21 @@ class Member:
     answers: int = 1  # lines
 
 
-def prepare(directory):
-    """Builds what the workloads need, which would take long in a guest."""
-    for tool in ("redis-server", "sqlite3", "gcc", "make", "go", "javac", "node"):
-        assert shutil.which(tool), f"install {tool}"
-    (directory / "Makefile").write_text(MAKEFILE)
-    subprocess.run(["sqlite3", directory / "table.db", TABLE], check=True)
-    subprocess.run(["javac", "-d", directory, PROGRAMS / "Service.java"], check=True)
+def programs(directory, makefile, table):
+    (directory / "Makefile").write_text(makefile)
+    subprocess.run(["sqlite3", directory / "table.db", table], check=True)
+    classes = [PROGRAMS / "Service.java", PROGRAMS / "ShortJob.java"]
+    subprocess.run(["javac", "-d", directory, *classes], check=True)
     subprocess.run(
         ["go", "build", "-o", directory / "service", PROGRAMS / "service.go"], check=True
     )
+
+
+def prepare():
+    """Gives a directory with what the workloads need, which would take long to build in a guest."""
+    for tool in ("redis-server", "sqlite3", "g++", "clang++", "make", "go", "javac", "node"):
+        assert shutil.which(tool), f"install {tool}"
+    return prepared(programs, ["Service.java", "ShortJob.java", "service.go"], MAKEFILE, TABLE)
 
 
 def python(size):
@@ -66,12 +70,22 @@ def services(directory, size):
     ]
 
 
-def compile_(directory, size):
+def on_request(*command):
+    return Member(["sh", "-c", 'while read -r _ && "$@"; do echo; done', "sh", *command])
+
+
+def compile_cxx(_directory, _size):
+    """A request takes seconds, whatever the size."""
+    flags = ["-std=c++17", "-O2", "-g", "-c", PROGRAMS / "inventory.cc", "-o"]
+    return [on_request(compiler, *flags, f"/tmp/{compiler}.o") for compiler in ("g++", "clang++")]
+
+
+def compile_c(directory, size):
     """Only one member, as make keeps the CPUs busy."""
     sources = sorted([*ROOT.glob("src/base/*.c"), *ROOT.glob("src/process/*.c")])[: 3 * size]
     make = ["make", "-s", "-r", "-f", directory / "Makefile", f"-j{os.cpu_count() + 1}"]
-    make += ["SOURCES=" + " ".join(map(str, sources))]
-    return [Member(["sh", "-c", 'while read -r _ && "$@"; do echo; done', "sh", *make])]
+    make += [f"ROOT={ROOT}", "SOURCES=" + " ".join(map(str, sources))]
+    return [on_request(*make)]
 
 
 def runtimes(directory, size):
@@ -83,7 +97,12 @@ def runtimes(directory, size):
     ]
 
 
-WORKLOADS = {"services": services, "compile": compile_, "runtimes": runtimes}
+WORKLOADS = {
+    "services": services,
+    "compile": compile_cxx,
+    "compile-c": compile_c,
+    "runtimes": runtimes,
+}
 
 
 class Workload:
@@ -91,7 +110,7 @@ class Workload:
 
     def __init__(self, name, host, directory, size):
         members = WORKLOADS[name](directory, size)
-        copies = 1 if name == "compile" else math.ceil(os.cpu_count() / len(members))
+        copies = 1 if name == "compile-c" else math.ceil(os.cpu_count() / len(members))
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         self._members = [(m, host.spawn(*m.command, **pipes)) for m in members * copies]
         self.time_round()

@@ -28,12 +28,16 @@ def bpf_statistics():
         os.close(fd)
 
 
+def reaped_seconds(pid):
+    """Of the children that a process has waited for, in whole clock ticks."""
+    fields = read(f"/proc/{pid}/stat").rpartition(")")[2].split()
+    return sum(map(int, fields[13:15])) / os.sysconf("SC_CLK_TCK")
+
+
 def own_seconds(pid):
-    """Exact for the process's own threads; its reaped children count in clock ticks."""
-    with suppress(OSError, IndexError):
-        fields = read(f"/proc/{pid}/stat").rpartition(")")[2].split()
-        reaped = (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
-        return time.clock_gettime(~pid << 3 | 2) + reaped
+    """Exact for the process's own threads, and with its reaped children."""
+    with suppress(OSError):
+        return time.clock_gettime(~pid << 3 | 2) + reaped_seconds(pid)
     return 0
 
 
@@ -58,22 +62,26 @@ def bpf_objects(pid, id_field):
 
 
 def resident_bytes(pid):
-    """PSS without the BPF maps, which are counted apart, and with the perf rings in full."""
+    """PSS without BPF maps and memfds, which are counted apart, and with the perf rings in full."""
     total = 0
     for block in re.split(r"\n(?=[0-9a-f]+-)", read(f"/proc/{pid}/smaps")):
         field = "Size" if "[perf_event]" in block else "Pss"
-        if block and "bpf-map" not in block:
+        if block and "bpf-map" not in block and "/memfd:" not in block:
             total += 1024 * int(re.search(rf"^{field}:\s+(\d+)", block, re.MULTILINE)[1])
     return total
 
 
-def copied_bytes(pid):
-    """What a process keeps in memfds."""
-    total = 0
-    for link in Path(f"/proc/{pid}/fd").iterdir():
+def memfd_bytes(pids):
+    """What the processes keep in memfds, whether open or only mapped, touched or not."""
+    sizes = {}
+    for folder in (Path(f"/proc/{pid}/{name}") for pid in pids for name in ("fd", "map_files")):
         with suppress(OSError):
-            total += link.stat().st_size if os.readlink(link).startswith("/memfd:") else 0
-    return total
+            for link in folder.iterdir():
+                with suppress(OSError):
+                    if os.readlink(link).startswith("/memfd:"):
+                        status = link.stat()
+                        sizes[status.st_ino] = status.st_blocks * 512
+    return sum(sizes.values())
 
 
 def size_of_map(fields):
@@ -97,15 +105,17 @@ def all_map_bytes():
     return total
 
 
-def memory_bytes(pid):
-    return sum(map(resident_bytes, family(pid))) + copied_bytes(pid) + map_bytes(pid)
+def memory_bytes(pid, but=None):
+    """Of a process and its descendants, except the one that `but` names."""
+    pids = [member for member in family(pid) if member != but]
+    return sum(map(resident_bytes, pids)) + memfd_bytes(pids) + map_bytes(pid)
 
 
 def profiler_seconds(pid):
     """The CPU time of a profiler's BPF programs, its main process and its workers."""
     bpf = sum(program.get("run_time_ns", 0) for program in bpf_objects(pid, "prog_id")) / 1e9
-    main = own_seconds(pid)
-    return bpf, main, sum(map(own_seconds, family(pid)[1:]))
+    reaped = reaped_seconds(pid)
+    return bpf, own_seconds(pid) - reaped, reaped + sum(map(own_seconds, family(pid)[1:]))
 
 
 @dataclass
@@ -116,13 +126,31 @@ class Cost:
     workers: float
     memory: int = 0  # the most bytes seen
 
+    @classmethod
+    def between(cls, before, after, memory):
+        """From two readings of the four times."""
+        return cls(*(late - early for early, late in zip(before, after, strict=True)), memory)
+
+    @property
+    def seconds(self):
+        return self.bpf + self.main + self.workers
+
     @property
     def share(self):
-        return (self.bpf + self.main + self.workers) / self.workload
+        return self.seconds / self.workload
+
+    def _split(self, show):
+        parts = {"BPF": self.bpf, "main": self.main, "workers": self.workers}
+        return ", ".join(f"{name} {show(seconds)}" for name, seconds in parts.items())
+
+    def for_each(self, samples):
+        def show(seconds):
+            return f"{seconds / max(samples, 1) * 1e6:.1f}"
+
+        return f"{show(self.seconds)} µs a sample ({self._split(show)})"
 
     def __str__(self):
-        parts = {"BPF": self.bpf, "main": self.main, "workers": self.workers}
-        shares = ", ".join(f"{name} {time / self.workload:.3%}" for name, time in parts.items())
+        shares = self._split(lambda seconds: f"{seconds / self.workload:.3%}")
         return (
             f"{self.share:.3%} of {self.workload:.0f} CPU seconds ({shares}), "
             f"{self.memory / MIB:.1f} MiB"
@@ -140,4 +168,4 @@ def measure_cost(pid, workload_pids, seconds):
         while time.monotonic() < end:
             time.sleep(1)
             memory = max(memory, memory_bytes(pid))
-        return Cost(*(after - start for after, start in zip(now(), before, strict=True)), memory)
+        return Cost.between(before, now(), memory)

@@ -55,7 +55,9 @@ class Host:
 class Daemon:
     """Settings go into its config file, with underscores for dashes."""
 
-    def __init__(self, host, directory, *, prefix=(), env=None, wait=True, **settings):
+    def __init__(
+        self, host, directory, *, prefix=(), program=PROFD, env=None, wait=True, **settings
+    ):
         self.config, self.log_file = directory / "profd.conf", directory / "log"
         token_file = directory / "token"
         token_file.write_text(TOKEN + "\n")
@@ -70,7 +72,7 @@ class Daemon:
         }
         self.configure(**settings)
         with self.log_file.open("w") as log:
-            command = [*prefix, PROFD, "run", "--config", self.config]
+            command = [*prefix, program, "run", "--config", self.config]
             self.process = host.spawn(*command, stderr=log, env={**os.environ, **(env or {})})
         (self.pid,) = wait_until(lambda: children(self.process.pid) or self._check_alive())
         if wait:

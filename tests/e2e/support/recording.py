@@ -16,9 +16,9 @@ def record(directory, *command, flags=(), frequency=999, symbols="names", **opti
 
 
 @contextmanager
-def recording(path, *flags, prefix=()):
+def recording(path, *flags, prefix=(), program=PROFD):
     """Runs `profd record` during the block, and ends it as Ctrl-C would, leaving `messages`."""
-    command = [*prefix, PROFD, "record", "--symbols", "names", "-o", path, *flags]
+    command = [*prefix, program, "record", "--symbols", "names", "-o", path, *flags]
     with subprocess.Popen(list(map(str, command)), stderr=subprocess.PIPE, text=True) as process:
         try:
             while "recording" not in (line := process.stderr.readline()):

@@ -1,10 +1,12 @@
 // One of many processes that work in turns, so that only as many are runnable as there are batons.
 // Usage: relay BOARD PLACE COUNT, where BOARD is a file of semaphores.
 //        relay BOARD COUNT BATONS start, to fill that file.
+//        relay MILLISECONDS, to work alone for that much CPU time.
 #include <fcntl.h>
 #include <semaphore.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <time.h>
 #include <unistd.h>
 
 static volatile unsigned sink;
@@ -33,8 +35,17 @@ EACH(DECLARE)
 static void (*const steps[])(unsigned) = {EACH(LIST)};
 EACH(DEFINE)
 
+static int work_alone(clock_t milliseconds)
+{
+    for (unsigned path = 0; clock() < milliseconds * (CLOCKS_PER_SEC / 1000); path += 37)
+        steps[0](path & 0xff);
+    return 0;
+}
+
 int main(int argc, char **argv)
 {
+    if (argc == 2)
+        return work_alone(atoi(argv[1]));
     int count = atoi(argv[argc == 4 ? 3 : 2]), fd = open(argv[1], O_RDWR | O_CREAT, 0600);
     if (argc > 4 && ftruncate(fd, count * sizeof(sem_t)) < 0)
         return 1;
