@@ -41,7 +41,7 @@ static __always_inline __u64 thread_pointer(struct task_struct *task, bool compa
 {
     struct task_struct___arch *arch = (void *)task;
     if (!compat)
-        return BPF_CORE_READ(arch, thread.fsbase);
+        return arch->thread.fsbase;
     // i386 keeps it as the base of a segment descriptor.
     __u64 descriptor = 0;
     bpf_core_read(&descriptor, sizeof(descriptor), &arch->thread.tls_array);

@@ -4,72 +4,12 @@
 #include "go_stack.h"
 #include "heap_copy.h"
 #include "stack_copy.h"
-#include "target.h"
+#include "wake.h"
 
-// While profd is catching up, more wake-ups would only add interrupts.
-#define MIN_WAKE_INTERVAL_NS 2000000
 // From a compiler up to the make that lasts.
 #define MAX_ELDER_DISTANCE 4
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
-
-struct {
-    __uint(type, BPF_MAP_TYPE_RINGBUF);
-} samples SEC(".maps");
-
-struct {
-    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-    __uint(max_entries, 1);
-    __type(key, __u32);
-    __type(value, struct capture_counters);
-} counters SEC(".maps");
-
-// The programs that were sampled lately. A collision costs one early wake-up.
-struct {
-    __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(max_entries, SEEN_SLOTS);
-    __type(key, __u32);
-    __type(value, __u32);
-} seen_programs SEC(".maps");
-
-__u64 last_wake;
-
-static __always_inline struct capture_counters *own_counters(void)
-{
-    __u32 key = 0;
-    return bpf_map_lookup_elem(&counters, &key);
-}
-
-// The programs time themselves, as the kernel's statistics would slow every BPF program on the
-// host.
-static __always_inline void count_run_time(__u64 start)
-{
-    struct capture_counters *own = own_counters();
-    if (own)
-        own->nanoseconds += bpf_ktime_get_ns() - start;
-}
-
-// profd drains in batches, but at once for a new program, while its files can still be opened.
-static __noinline __u64 wake_flag(__u32 pid, __u64 start_stack, __u64 now)
-{
-    __u32 slot = pid % SEEN_SLOTS, program = pid ^ start_stack;
-    __u32 *seen = bpf_map_lookup_elem(&seen_programs, &slot);
-    bool is_new = start_stack && seen && *seen != program;
-    if (is_new)
-        *seen = program;
-    else if (bpf_ringbuf_query(&samples, BPF_RB_AVAIL_DATA) < config.wake_threshold ||
-             now - last_wake < MIN_WAKE_INTERVAL_NS)
-        return BPF_RB_NO_WAKEUP;
-    last_wake = now;
-    return BPF_RB_FORCE_WAKEUP;
-}
-
-static __always_inline __u64 saved_register(const __u64 *registers, int position)
-{
-    __u64 value = 0;
-    bpf_probe_read_kernel(&value, sizeof(value), registers + position);
-    return value;
-}
 
 // Returns the flags that describe the user side. During exec the saved registers point into the
 // wrong address space, and the kernel's workers for a process have none.
@@ -79,18 +19,19 @@ static __always_inline __u32 plan_user_side(struct stack_copy *copy, struct task
 {
     if (task->flags & PF_KTHREAD)
         return SAMPLE_KERNEL_THREAD;
-    __u64 sp = saved_register(registers, REGISTER_SP);
+    __u64 sp = registers[REGISTER_SP];
     if (task->flags & PF_EXITING || !start_stack || !sp ||
         BPF_CORE_READ_BITFIELD_PROBED(task, in_execve))
         return 0;
-    bool compat = mode_is_compat(saved_register(registers, REGISTER_MODE));
+    // Some kernels declare only the low bits, and the verifier goes by that.
+    bool compat = mode_is_compat(*(const __u16 *)&registers[REGISTER_MODE]);
     bool covers_top = plan_stack_copy(copy, task, compat ? (__u32)sp : sp, start_stack, compat);
 #ifdef __TARGET_ARCH_x86
     if (!compat)
         covers_top = plan_go_stack(copy, thread_pointer(task, false), sp, covers_top, is_other);
 #endif
     if (!covers_top && !compat) {
-        copy->frame = saved_register(registers, REGISTER_FP);
+        copy->frame = registers[REGISTER_FP];
         if (copy->frame - sp < MAX_LINK_DISTANCE)
             REPEAT_STEP(MAX_FRAME_LINKS, count_link, copy, is_other);
     }
@@ -118,18 +59,47 @@ __noinline __u64 find_cgroup_elder(void)
     return (set & ~0xffffffffULL) | visible_pid(eldest_in_cgroups(task));
 }
 
+// It changes whenever the process's mappings may have. Before Linux 6.4 it is always 0.
+static __always_inline __u32 mapping_generation(struct task_struct *task)
+{
+    struct mm_struct *memory = task->mm;
+    struct mm_struct___6_4 *old = (void *)memory;
+    __u32 write_locks;
+    if (bpf_core_field_exists(memory->mm_lock_seq))
+        write_locks = memory->mm_lock_seq.sequence;
+    else if (bpf_core_field_exists(old->mm_lock_seq))
+        write_locks = old->mm_lock_seq;
+    else
+        return 0;
+    // The count begins anew with each fork and exec.
+    return mix(mix(task->group_leader->start_time, task->self_exec_id), write_locks);
+}
+
+static __always_inline void copy_task_name(char *out, struct task_struct *task)
+{
+    const __u64 *name = (const void *)task->comm;
+    ((__u64 *)out)[0] = name[0];
+    ((__u64 *)out)[1] = name[1];
+}
+
 static __noinline void describe_task(struct sample_record *record, struct task_struct *task,
                                      bool is_other)
 {
-    record->tid = visible_id(task);
+    record->tid = task->pid == task->tgid ? record->pid : visible_id(task);
+    record->mapping_generation = mapping_generation(task);
     record->cgroup_id =
         is_other ? BPF_CORE_READ(task, cgroups, dfl_cgrp, kn, id) : bpf_get_current_cgroup_id();
-    __u64 elder = is_other || !config.has_cgroup_v1 ? 0 : find_cgroup_elder();
+    bool has_user = record->flags & SAMPLE_HAS_USER;
+    bool is_new = has_user && has_new_code(record, task->mm->exec_vm);
+    // The search is dear, and a process is labelled at its first sample.
+    bool may_be_first = is_new || !(has_user || record->flags & SAMPLE_KERNEL_THREAD);
+    __u64 elder = !is_other && config.has_cgroup_v1 && may_be_first ? find_cgroup_elder() : 0;
+    record->program = is_new ? program_key(task, elder) : 0;
     record->cgroup_elder = elder;
     record->cgroup_set = elder >> 32;
-    record->mount_namespace = BPF_CORE_READ(task, nsproxy, mnt_ns, ns.inum);
-    BPF_CORE_READ_INTO(&record->thread_name, task, comm);
-    BPF_CORE_READ_INTO(&record->comm, task, group_leader, comm);
+    record->mount_namespace = task->nsproxy->mnt_ns->ns.inum;
+    copy_task_name(record->thread_name, task);
+    copy_task_name(record->comm, task->group_leader);
 }
 
 static __always_inline __u32 copy_kernel_stack(void *context, struct stack_copy *copy,
@@ -180,7 +150,7 @@ static __always_inline bool capture_task(void *context, struct task_struct *task
                                          const struct sample_weight *weight)
 {
     const __u64 *registers = (void *)bpf_task_pt_regs(task);
-    __u64 start_stack = BPF_CORE_READ(task, mm, start_stack);
+    __u64 start_stack = task->mm->start_stack;
     __u32 heap =
         is_other ? gather_heap(task, true, pid, start_stack) : gather_own_heap(pid, start_stack);
     hide_from_verifier(&heap, sizeof(heap));
@@ -224,8 +194,7 @@ static __always_inline bool capture_task(void *context, struct task_struct *task
     copy.offset = links_offset;
     copy.frame = copy.first_link;
     REPEAT_STEP(copy.link_count, write_link, &copy, is_other);
-    bpf_ringbuf_submit_dynptr(&copy.record,
-                              wake_flag(pid, flags & SAMPLE_HAS_USER ? start_stack : 0, now));
+    bpf_ringbuf_submit_dynptr(&copy.record, wake_flag(record->program, now));
     return true;
 }
 

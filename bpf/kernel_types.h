@@ -10,6 +10,7 @@
 #include "sample_record.h"
 
 #define PF_EXITING 0x00000004
+#define PF_FORKNOEXEC 0x00000040
 #define PF_KTHREAD 0x00200000
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
@@ -40,8 +41,19 @@ struct pid {
     struct upid numbers[1];
 };
 
+struct seqcount {
+    unsigned int sequence;
+};
+
 struct mm_struct {
     unsigned long start_stack, arg_start, env_end;
+    unsigned long exec_vm;
+    struct file *exe_file;
+    struct seqcount mm_lock_seq;
+};
+
+struct mm_struct___6_4 {
+    int mm_lock_seq;
 };
 
 struct file_system_type {
@@ -51,11 +63,27 @@ struct file_system_type {
 struct super_block {
     struct file_system_type *s_type;
     unsigned long s_magic;
+    __u32 s_dev;
 };
 
 struct inode {
     unsigned short i_mode;
     struct super_block *i_sb;
+    unsigned long i_ino;
+    __u64 i_ctime_sec;
+    __u32 i_ctime_nsec;
+};
+
+struct timespec64 {
+    __u64 tv_sec, tv_nsec;
+};
+
+struct inode___6_1 {
+    struct timespec64 i_ctime;
+};
+
+struct inode___6_6 {
+    struct timespec64 __i_ctime;
 };
 
 struct file {
@@ -94,6 +122,7 @@ struct task_struct {
     int on_cpu;
     struct sched_entity se;
     unsigned long nvcsw, nivcsw;
+    __u64 start_time, self_exec_id;
     struct css_set *cgroups;
     unsigned int flags;
     int pid;

@@ -26,8 +26,10 @@
 #define MAX_KERNEL_FRAMES 127
 // PID_MAX_LIMIT, the most that kernel.pid_max can be.
 #define PID_LIMIT (4 * 1024 * 1024)
-// For the programs that were sampled lately, by PID.
-#define SEEN_SLOTS 4096
+// Few of 5,000 busy processes collide in this many.
+#define SEEN_SLOTS 16384
+// A build or a test suite runs a few dozen programs over and over.
+#define FAMILIAR_SLOTS 1024
 #define MAX_FILTERED_CGROUPS 256
 #define TASK_NAME_SIZE 16
 // The main stack ends with the path that exec was given, and then this many zeros.
@@ -90,22 +92,59 @@ struct sample_record {
     struct sample_weight weight;
     __u64 cgroup_id;
     __u64 start_stack; // of the main thread; ASLR makes it tell one exec from the next
-    __u32 pid, tid;    // in profd's PID namespace
+    // In a process's first sample, and after it has mapped more code, the key under which its
+    // program can be made familiar; else 0.
+    __u64 program;
+    __u32 pid, tid; // in profd's PID namespace
+    // If two samples of a process have the same, and not 0, nothing was mapped between them.
+    __u32 mapping_generation;
     __u32 mount_namespace;
     // An ancestor that is in all the same cgroups, or the process itself, or 0; and a hash of that
-    // set.
+    // set. Only a process's first sample is sure to have them.
     __u32 cgroup_elder, cgroup_set;
     __u32 flags;
     __u32 kernel_depth;
     __u32 link_count;
     __u32 heap_kind, heap_size; // see heap_record.h
-    char comm[TASK_NAME_SIZE], thread_name[TASK_NAME_SIZE];
+    _Alignas(__u64) char comm[TASK_NAME_SIZE], thread_name[TASK_NAME_SIZE];
     char stack_end[FILE_NAME_SIZE + STACK_END_SIZE];
     char title[TITLE_SIZE]; // holds the start of the arguments; comes with `stack_end`
     struct stack_part parts[2];
     __u64 parked[2]; // the stack pointer and program counter of a goroutine in parts[1], or zeros
     __u64 registers[SAVED_REGISTER_COUNT];
     __u64 missing_chunks[MAX_STACK_CHUNKS / 64]; // a bit for each whose page was not resident
+};
+
+// A process that was sampled lately.
+struct seen_process {
+    __u32 process;    // a hash of its PID and exec
+    __u16 code_pages; // the low bits of their number
+    __u8 code_changes;
+    __u8 looks; // samples that are yet to count as new
+};
+
+// A program for whose new processes profd need not be woken.
+struct familiar_program {
+    __u64 key;
+    __u64 until;
+};
+
+static inline __u32 familiar_slot(__u64 key)
+{
+    return (key >> 32) % FAMILIAR_SLOTS;
+}
+
+enum thinning_cause {
+    THINNING_CEILING, // profd would cost more than max-cpu
+    THINNING_MEMORY,  // the profile is nearly full
+    THINNING_RING,    // profd is falling behind
+    THINNING_CAUSE_COUNT,
+};
+
+// From userspace, while the programs run: keep one sample in `weight`. 0 is the same as 1.
+struct thinning_order {
+    __u32 weight;
+    __u32 cause;
 };
 
 enum cgroup_verdict {
@@ -115,6 +154,7 @@ enum cgroup_verdict {
 
 // Set before the programs are loaded.
 struct capture_config {
+    __u64 started_at;     // the sideband has every exec of a process that is younger than this
     __u32 pid_namespace;  // its inode number, or 0 for the initial one
     __u32 wake_threshold; // bytes in the ring
     __u32 heap_scratch_count;
@@ -130,4 +170,5 @@ struct capture_config {
 struct capture_counters {
     __u64 ring_full;
     __u64 nanoseconds;
+    __u64 thinned[THINNING_CAUSE_COUNT];
 };

@@ -4,6 +4,7 @@
 
 #include "capture.h"
 #include "event_types.h"
+#include "relief.h"
 
 // Events are counted by kind, so that a frequent kind does not crowd out a rare one.
 #define THINNING_KINDS 256
@@ -87,8 +88,7 @@ static __always_inline struct thinned thin_by_kind(struct thinning_state *state,
 
 static __always_inline bool ring_is_crowded(__u64 eighths)
 {
-    return bpf_ringbuf_query(&samples, BPF_RB_AVAIL_DATA) * 8 >
-           bpf_ringbuf_query(&samples, BPF_RB_RING_SIZE) * eighths;
+    return ring_bytes_used() * 8 > bpf_ringbuf_query(&samples, BPF_RB_RING_SIZE) * eighths;
 }
 
 // Returns the weight, or 0 if the event is dropped.
@@ -98,9 +98,11 @@ static __always_inline __u64 thin_overall(struct thinning_state *state, struct t
         return 0;
     __u64 weight = event.weight * thin(state, event.is_rare ? &state->rare : &state->frequent,
                                        thinning.total_limit);
+    if (weight)
+        weight *= draw_lots(thinning_order.weight, thinning_order.cause);
     if (!weight || !ring_is_crowded(4))
         return weight;
-    if (bpf_get_prandom_u32() % CROWDED_WEIGHT)
+    if (!draw_lots(CROWDED_WEIGHT, THINNING_RING))
         return 0;
     // The last of the ring is kept for the notes that end open samples.
     if (!ring_is_crowded(6))

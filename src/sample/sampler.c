@@ -170,7 +170,8 @@ int sampler_open_heap_plans(const struct sampler *sampler)
 
 void sampler_expect(struct sampler *sampler, pid_t pid)
 {
-    uint32_t slot = pid % SEEN_SLOTS, none = 0;
+    uint32_t slot = pid % SEEN_SLOTS;
+    struct seen_process none = {0};
     bpf_map_update_elem(bpf_map__fd(find_map(sampler, "seen_programs")), &slot, &none, BPF_ANY);
 }
 
@@ -252,6 +253,7 @@ static int load_programs(struct sampler *sampler, const struct sampler_options *
     for (sampler->ring_size = MIN_RING_SIZE; sampler->ring_size < MIN(wanted, MAX_RING_SIZE);)
         sampler->ring_size *= 2;
     struct capture_config config = {
+        .started_at = clock_monotonic(),
         .wake_threshold = sampler->ring_size / WAKE_FRACTION,
         .heap_scratch_count = MIN(sampler->cpu_count + 1,
                                   options->continuous ? MAX_CONTINUOUS_HEAP_SCRATCHES : UINT32_MAX),
