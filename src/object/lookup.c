@@ -2,7 +2,7 @@
 
 #include "object/symbols.h"
 
-// Every program on the host is searched, and sampling waits meanwhile.
+// Every program on the host is searched, and its first samples wait meanwhile.
 #define MAX_SEARCHED_SYMBOLS ((size_t)500000)
 
 static void take_symbol(struct found_symbol *found, const struct elf_file *file,
@@ -33,9 +33,12 @@ static void search_table(struct symbol_lookup *lookup, const struct elf_file *fi
     }
 }
 
-void symbol_lookup_fill(struct symbol_lookup *lookup, const struct elf_file *file,
-                        const char *const *names, size_t count)
+static struct symbol_match *look_up(const struct elf_file *file, const char *const *names,
+                                    size_t count)
 {
+    struct symbol_match *match = xcalloc(1, symbol_match_size(count));
+    struct symbol_lookup *lookup = &match->lookup;
+    match->name_count = count;
     size_t used = 0;
     VEC_FOREACH (segment, &file->segments) {
         if (segment->p_type == PT_LOAD && segment->p_flags & PF_X && used < MAX_CODE_SEGMENTS)
@@ -44,6 +47,65 @@ void symbol_lookup_fill(struct symbol_lookup *lookup, const struct elf_file *fil
     }
     search_table(lookup, file, SHT_DYNSYM, names, count);
     search_table(lookup, file, SHT_SYMTAB, names, count);
+    return match;
+}
+
+// Cuts the text at each `end`, and returns the number of pieces.
+static size_t split(char *text, char end, char *pieces[MAX_LOOKUP_NAMES])
+{
+    size_t count = 0;
+    for (char *cut; count < MAX_LOOKUP_NAMES && (cut = strchr(text, end)); text = cut + 1) {
+        *cut = '\0';
+        pieces[count++] = text;
+    }
+    return count;
+}
+
+// Returns the number of names. They point into `*copy`, which is the caller's to free.
+static size_t names_of_group(const char *groups, size_t group, char **copy,
+                             char *names[MAX_LOOKUP_NAMES])
+{
+    char *lines[MAX_LOOKUP_NAMES];
+    *copy = xstrdup(groups);
+    return group < split(*copy, '\n', lines) ? split(lines[group], ' ', names) : 0;
+}
+
+struct symbol_match *symbol_match_find(const struct elf_file *file, const char *groups)
+{
+    AUTO_FREE char *markers = xstrdup(groups);
+    char *names[MAX_LOOKUP_NAMES];
+    size_t group = 0, group_count = split(markers, '\n', names);
+    if (!group_count)
+        return NULL;
+    for (size_t i = 0; i < group_count; i++)
+        *strchrnul(names[i], ' ') = '\0';
+    AUTO_FREE struct symbol_match *found = look_up(file, (const char **)names, group_count);
+    while (group < group_count && !(*names[group] && found->lookup.symbols[group].address))
+        group++;
+    if (group == group_count)
+        return NULL;
+    AUTO_FREE char *copy = NULL;
+    size_t count = names_of_group(groups, group, &copy, names);
+    struct symbol_match *match = look_up(file, (const char **)names, count);
+    match->group = group;
+    return match;
+}
+
+struct symbol_match *symbol_match_check(struct reader bytes, const char *groups)
+{
+    struct reader head = bytes;
+    AUTO_FREE char *copy = NULL;
+    char *names[MAX_LOOKUP_NAMES];
+    size_t count = names_of_group(groups, reader_u32(&head), &copy, names);
+    size_t size = symbol_match_size(count);
+    if (!count || reader_left(&bytes) != size)
+        return NULL;
+    struct symbol_match *match = xmemdup(reader_bytes(&bytes, size), size);
+    match->name_count = count;
+    match->said_notice = false;
+    for (struct found_symbol *symbol = match->lookup.symbols; count--; symbol++)
+        symbol->byte_count = MIN(symbol->byte_count, MAX_SYMBOL_BYTES);
+    return match;
 }
 
 bool symbol_lookup_bias(const struct symbol_lookup *lookup, uint64_t start, uint64_t offset,

@@ -19,20 +19,30 @@ struct code_segment {
     uint64_t offset, size, address;
 };
 
-// It has no pointers, so a worker can send it as it is.
 struct symbol_lookup {
     struct code_segment segments[MAX_CODE_SEGMENTS];
     struct found_symbol symbols[]; // one for each name
 };
 
-static inline size_t symbol_lookup_size(size_t count)
+// It has no pointers, so a worker can send it as it is.
+struct symbol_match {
+    uint32_t group;
+    uint16_t name_count;
+    bool said_notice; // its holder's
+    struct symbol_lookup lookup;
+};
+
+static inline size_t symbol_match_size(size_t name_count)
 {
-    return sizeof(struct symbol_lookup) + count * sizeof(struct found_symbol);
+    return sizeof(struct symbol_match) + name_count * sizeof(struct found_symbol);
 }
 
-// Fills a zeroed lookup, from the dynamic symbols and then from the full table.
-void symbol_lookup_fill(struct symbol_lookup *lookup, const struct elf_file *file,
-                        const char *const *names, size_t count);
+// Each line of `groups` is a group of names, each with a space after it. Looks up the first group
+// whose first name the file defines, in the dynamic symbols and then in the full table. Returns a
+// match to free, or NULL.
+struct symbol_match *symbol_match_find(const struct elf_file *file, const char *groups);
+// A copy, to free, of a match that is not trusted. NULL unless it is one for these groups.
+struct symbol_match *symbol_match_check(struct reader bytes, const char *groups);
 // What to add to a linked address, given that the file's `offset` is mapped as code at `start`.
 bool symbol_lookup_bias(const struct symbol_lookup *lookup, uint64_t start, uint64_t offset,
                         uint64_t size, uint64_t *bias);

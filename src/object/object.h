@@ -25,10 +25,11 @@ struct object {
     struct open_file *file; // NULL while closed
     struct object_facts facts;
     bool has_facts;
-    bool was_examined;        // for a language runtime
-    void *runtime;            // what was found then, or NULL; it is freed with the object
-    struct backoff set_aside; // it killed or hung a worker
-    unsigned users;           // its holders count themselves here; without any it may be evicted
+    bool was_examined;            // for a language runtime
+    struct symbol_match *runtime; // what was found then, or NULL; it is freed with the object
+    uint64_t ask_again_at;        // after a worker found it changed, or none could be started
+    struct backoff set_aside;     // it killed or hung a worker
+    unsigned users; // its holders count themselves here; without any it may be evicted
     uint64_t last_used;
 };
 

@@ -1,5 +1,7 @@
 #include "recorder/collector.h"
 
+#include <poll.h>
+
 #include "base/clock.h"
 #include "base/file.h"
 #include "process/file_finder.h"
@@ -23,6 +25,7 @@
 struct collector {
     struct tracker tracker;
     struct file_finder *files;
+    struct inbox *inbox;
     struct rule_source *rules;
     struct runtime_host runtime_host;
     struct heap_plans heap_plans;
@@ -42,7 +45,6 @@ struct collector {
     // The sample in hand.
     struct process *process;
     const struct sample *sample;
-    bool has_missed_rule;
     struct user_stack stack;
     struct stack_edits edits;
 };
@@ -54,20 +56,59 @@ static struct object *open_file(void *context, struct mapping *mapping)
                             collector->sample->record->time);
 }
 
-static struct symbol_lookup *look_up(void *context, struct object *object, const char *const *names,
-                                     size_t count)
+static struct rule_place place_of(const struct collector *collector, const struct mapping *mapping)
 {
-    return rule_source_look_up(((struct collector *)context)->rules, object, names, count);
+    struct rule_place place = {.object = mapping->object,
+                               .path = mapping->backing->path,
+                               .pid = collector->process->pid,
+                               .code_start = mapping->start,
+                               .code_size = mapping->end - mapping->start,
+                               .code_offset = mapping->offset};
+    const struct sample_record *record = collector->sample->record;
+    if (!(record->flags & SAMPLE_COMPAT)) {
+        place.words = (const void *)collector->sample->stack;
+        place.word_count = record->parts[0].chunks * STACK_CHUNK_SIZE / sizeof(*place.words);
+        place.address_mask = arch_of_task(false)->address_mask;
+    }
+    return place;
+}
+
+static void note_letter(void *awaited, uint64_t ticket)
+{
+    if (*(uint64_t *)awaited == ticket)
+        *(uint64_t *)awaited = 0;
+}
+
+static void await_letter(struct collector *collector, uint64_t ticket)
+{
+    while (ticket) {
+        poll(&(struct pollfd){.fd = inbox_fd(collector->inbox), .events = POLLIN}, 1, -1);
+        inbox_deliver(collector->inbox, note_letter, &ticket);
+    }
+}
+
+static void examine(void *context, struct mapping *mapping)
+{
+    struct collector *collector = context;
+    struct rule_place place = place_of(collector, mapping);
+    await_letter(collector, rule_source_examine(collector->rules, &place));
 }
 
 struct collector *collector_new(const struct recorder_settings *settings,
                                 struct kernel_namer *kernel_namer, struct error *error)
 {
-    struct rule_source *rules =
-        rule_source_new(&settings->debug_dirs, recorder_cache_scale(settings), error);
-    if (!rules)
+    AUTO_FREE char *symbol_groups = runtimes_symbol_groups();
+    struct rule_source_options options = {.inbox = inbox_new(error),
+                                          .debug_dirs = &settings->debug_dirs,
+                                          .symbol_groups = symbol_groups,
+                                          .scale = recorder_cache_scale(settings)};
+    struct rule_source *rules = options.inbox ? rule_source_new(&options, error) : NULL;
+    if (!rules) {
+        inbox_free(options.inbox);
         return NULL;
+    }
     struct collector *collector = NEW(struct collector);
+    collector->inbox = options.inbox;
     collector->rules = rules;
     collector->awaits_exec = settings->is_command_held;
     collector->tracker = (struct tracker){
@@ -77,7 +118,7 @@ struct collector *collector_new(const struct recorder_settings *settings,
     };
     collector->files = file_finder_new(collector->tracker.processes, collector->tracker.errands);
     collector->runtime_host = (struct runtime_host){
-        collector->tracker.errands, open_file, look_up, collector, &collector->heap_plans,
+        collector->tracker.errands, open_file, examine, collector, &collector->heap_plans,
         &collector->jit_memory};
     collector->heap_plans.map = -1;
     collector->listing = listing_new(kernel_namer);
@@ -96,32 +137,12 @@ void collector_free(struct collector *collector)
     file_finder_free(collector->files);
     errand_runner_free(collector->tracker.errands);
     rule_source_free(collector->rules);
+    inbox_free(collector->inbox);
     vec_free(&collector->edits.list);
     closep(&collector->heap_plans.map);
     listing_free(collector->listing);
     string_list_free(&collector->excluded_comms);
     free(collector);
-}
-
-static struct cached_rule ask_for_rule(struct collector *collector, const struct mapping *mapping,
-                                       uint64_t offset)
-{
-    struct rule_place place = {.object = mapping->object,
-                               .path = mapping->backing->path,
-                               .pid = collector->process->pid,
-                               .code_start = mapping->start,
-                               .code_size = mapping->end - mapping->start,
-                               .code_offset = mapping->offset};
-    // One miss is most often a leaf in code that is otherwise known.
-    const struct sample_record *record = collector->sample->record;
-    if ((collector->has_missed_rule || !mapping->object->has_facts) &&
-        !(record->flags & SAMPLE_COMPAT)) {
-        place.words = (const void *)collector->sample->stack;
-        place.word_count = record->parts[0].chunks * STACK_CHUNK_SIZE / sizeof(*place.words);
-        place.address_mask = arch_of_task(false)->address_mask;
-    }
-    collector->has_missed_rule = true;
-    return rule_source_ask(collector->rules, &place, offset);
 }
 
 static struct cached_rule find_rule(void *context, struct mapping *mapping, uint64_t offset)
@@ -131,7 +152,11 @@ static struct cached_rule find_rule(void *context, struct mapping *mapping, uint
     if (!object)
         return (struct cached_rule){0};
     struct cached_rule found = rule_source_cached(collector->rules, object, offset);
-    return found.rule ? found : ask_for_rule(collector, mapping, offset);
+    if (found.rule)
+        return found;
+    struct rule_place place = place_of(collector, mapping);
+    await_letter(collector, rule_source_request(collector->rules, &place, offset));
+    return rule_source_cached(collector->rules, object, offset);
 }
 
 // A 32-bit vdso can be read only from a live process, which may be gone by its first sample there.
@@ -225,7 +250,6 @@ static void take_sample(void *context, const struct sample *sample)
         return;
     }
     collector->sample = sample;
-    collector->has_missed_rule = false;
     collector->process = tracker_process_of(&collector->tracker, record);
     struct process_notes *notes = process_notes_of(collector->process);
     if (exclusion_applies(&notes->exclusion, &collector->excluded_comms, collector->process,
@@ -313,5 +337,5 @@ void collector_stats(const struct collector *collector, struct recorder_stats *s
     stats->files = object_cache_count(objects);
     stats->open_files = object_cache_open_count(objects);
     stats->unwind_rules = rules.cached_rules;
-    stats->workers[0] = rules.worker;
+    memcpy(stats->workers + 1, rules.workers, sizeof(rules.workers));
 }

@@ -179,7 +179,7 @@ struct recorder_stats recorder_stats(struct recorder *recorder)
     struct recorder_stats stats = recorder->stats;
     stats.named_addresses = names.cached_addresses;
     stats.files_set_aside += names.files_set_aside;
-    stats.workers[1] = names.worker;
+    stats.workers[0] = names.worker;
     return stats;
 }
 

@@ -15,7 +15,7 @@ enum loss {
 // As in metric labels: "ring_full".
 const char *loss_name(enum loss loss);
 
-#define RECORDER_MAX_WORKERS 4
+#define RECORDER_MAX_WORKERS 5 // the names worker, then the unwind workers
 
 struct recorder_stats {
     // These only grow.

@@ -1,5 +1,7 @@
 #include "runtime/runtimes.h"
 
+#include "base/buffer.h"
+
 #define RUNTIMES(ROW) ROW(python) ROW(hotspot) ROW(v8) ROW(jit)
 
 #define DECLARE(name) extern const struct runtime name##_runtime;
@@ -10,12 +12,6 @@ const struct runtime *const all_runtimes[] = {RUNTIMES(POINT_AT) NULL};
 
 // When a process runs JIT code, this many of its files are searched for the JIT.
 #define MAX_SEARCHED_FILES 256
-
-// What an object keeps if it holds a runtime. Its struct symbol_lookup follows.
-struct runtime_file {
-    size_t runtime;
-    bool said_notice;
-};
 
 struct runtimes {
     const struct runtime_host *host;
@@ -50,36 +46,15 @@ void runtimes_free(struct runtimes *runtimes)
     free(runtimes);
 }
 
-// Returns false if the file cannot be read now.
-static bool keep_symbols(const struct runtime_host *host, struct object *object, size_t runtime)
+char *runtimes_symbol_groups(void)
 {
-    const char *const *names = all_runtimes[runtime]->symbols;
-    size_t count = 0;
-    while (names[count])
-        count++;
-    AUTO_FREE struct symbol_lookup *lookup = host->look_up(host->context, object, names, count);
-    if (!lookup)
-        return false;
-    struct runtime_file *file = xcalloc(1, sizeof(*file) + symbol_lookup_size(count));
-    file->runtime = runtime;
-    memcpy(file + 1, lookup, symbol_lookup_size(count));
-    object->runtime = file;
-    return true;
-}
-
-static void examine(const struct runtime_host *host, struct object *object)
-{
-    const char *markers[RUNTIME_SLOTS];
-    size_t count = 0;
-    for (; all_runtimes[count]; count++)
-        markers[count] = all_runtimes[count]->symbols ? all_runtimes[count]->symbols[0] : "-";
-    AUTO_FREE struct symbol_lookup *found = host->look_up(host->context, object, markers, count);
-    if (!found)
-        return;
-    size_t i = 0;
-    while (i < count && !(all_runtimes[i]->symbols && found->symbols[i].address))
-        i++;
-    object->was_examined = i == count || keep_symbols(host, object, i);
+    AUTO_BUFFER groups = {0};
+    for (size_t i = 0; all_runtimes[i]; i++) {
+        for (const char *const *name = all_runtimes[i]->symbols; name && *name; name++)
+            buffer_printf(&groups, "%s ", *name);
+        buffer_puts(&groups, "\n");
+    }
+    return buffer_take(&groups);
 }
 
 // Returns whether the stack should be walked again.
@@ -99,17 +74,17 @@ static bool consider_file(struct runtimes *runtimes, struct mapping *mapping)
     if (!object || !object->was_examined) {
         object = host->open(host->context, mapping);
         if (object && !object->was_examined)
-            examine(host, object);
+            host->examine(host->context, mapping);
     }
-    struct runtime_file *file = object ? object->runtime : NULL;
-    if (!file || runtimes->was_tried[file->runtime])
+    struct symbol_match *file = object ? object->runtime : NULL;
+    if (!file || runtimes->was_tried[file->group])
         return false;
-    const struct symbol_lookup *lookup = (const void *)(file + 1);
+    const struct symbol_lookup *lookup = &file->lookup;
     struct runtime_image image = {
         .symbols = lookup->symbols, .mapping = mapping, .said_notice = &file->said_notice};
     return symbol_lookup_bias(lookup, mapping->start, mapping->offset,
                               mapping->end - mapping->start, &image.bias) &&
-           attach(runtimes, file->runtime, &image);
+           attach(runtimes, file->group, &image);
 }
 
 static bool attach_fileless(struct runtimes *runtimes)

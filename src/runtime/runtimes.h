@@ -6,13 +6,15 @@
 // Ends with NULL. Where two could name a frame, the earlier one does.
 extern const struct runtime *const all_runtimes[];
 
+// The runtimes' symbols as for symbol_match_find(), in their order: a string to free.
+char *runtimes_symbol_groups(void);
+
 struct runtime_host {
     struct errand_runner *errands;
     // The mapping's object, or NULL.
     struct object *(*open)(void *context, struct mapping *mapping);
-    // A lookup to free, or NULL if the file cannot be read now.
-    struct symbol_lookup *(*look_up)(void *context, struct object *object, const char *const *names,
-                                     size_t count);
+    // Has the mapping's object examined for runtimes_symbol_groups(), if that can be done now.
+    void (*examine)(void *context, struct mapping *mapping);
     void *context;
     struct heap_plans *plans;
     size_t *jit_memory;

@@ -36,7 +36,8 @@ static void read_rules(struct reader input)
 {
     struct rule_cache *cache = rule_cache_new(1);
     struct object object = {.id = 1};
-    REQUIRE(unwind_reply_take(input, &object, cache) == object.has_facts);
+    REQUIRE(unwind_reply_take(input, "a b \n", &object, cache) == object.has_facts);
+    free(object.runtime);
     for (uint64_t offset = 0; offset < 64; offset++) {
         const struct rule *rule = rule_cache_find(cache, object.id, offset).rule;
         REQUIRE(!rule || rule_is_valid(rule, rule_size(rule)));

@@ -14,13 +14,15 @@ static int offer_input(void *context, struct debug_query *query)
 
 static void look_up_symbols(const struct elf_file *file)
 {
-    static const char *const names[] = {"early", "total", "first_import"};
-    AUTO_FREE struct symbol_lookup *lookup = xcalloc(1, symbol_lookup_size(ARRAY_SIZE(names)));
-    symbol_lookup_fill(lookup, file, names, ARRAY_SIZE(names));
-    for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-        REQUIRE(lookup->symbols[i].byte_count <= MAX_SYMBOL_BYTES);
+    static const char groups[] = "absent \n\nearly total first_import \n";
+    AUTO_FREE struct symbol_match *match = symbol_match_find(file, groups);
+    if (!match)
+        return;
+    size_t size = symbol_match_size(match->name_count);
+    AUTO_FREE struct symbol_match *checked = symbol_match_check(reader_of(match, size), groups);
+    REQUIRE(checked && memcmp(checked, match, size) == 0);
     uint64_t bias;
-    symbol_lookup_bias(lookup, MIB, 0, file->image.size, &bias);
+    symbol_lookup_bias(&match->lookup, MIB, 0, file->image.size, &bias);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

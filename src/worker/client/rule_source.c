@@ -1,139 +1,98 @@
 #include "worker/client/rule_source.h"
 
+#include <assert.h>
+#include <sys/resource.h>
+
 #include "base/clock.h"
 #include "base/log.h"
-#include "worker/client/debug_relay.h"
+#include "worker/client/ledger.h"
+#include "worker/client/unwind_pool.h"
 #include "worker/protocol/unwind_protocol.h"
 
-// Sampling waits meanwhile. Indexing the CFI of the largest static programs takes under a second.
-#define ANSWER_TIMEOUT (3 * SECOND)
-// Sampling waits for a search for debug files too, so after one has hung there is a pause.
+// A search for debug files that hangs leaves a thread behind, so its account then gets a pause.
 #define SEARCH_PAUSE MINUTE
 // Past this many, files are set aside in silence.
 #define MAX_NOTICES 10
 // A slow disk or a host short of memory looks like a hostile file, so each gets further chances.
 #define FIRST_RETRY_DELAY SECOND
-// Users can make slow files without end. Slow answers about one user's files may take a fifth of
-// the time, after a first few seconds. Root's files are not held to that.
-#define SLOW_ANSWER (20 * MILLISECOND)
-#define OWNER_SHARE 5
-#define MAX_OWNER_DEBT (30 * SECOND)
-#define OWNER_SLOTS 251
+// Users can make slow files without end, and what those cost counts against profd's ceiling. After
+// a first six seconds, the slow answers for one account may take a hundredth of a CPU. So may those
+// about the files of one user other than root, who may be able to make accounts without end too.
+#define SLOW_ANSWER (50 * MILLISECOND)
+#define CPU_SHARE 100
+#define MAX_CPU_DEBT (6 * SECOND * CPU_SHARE)
+// A question holds its file open, with up to two descriptors.
+#define DESCRIPTORS_PER_QUESTION 8
+#define MAX_QUESTIONS 16384
+// Of one account about one file. A second of clang++ at 999 Hz needs a dozen.
+#define MAX_QUESTIONS_IN_LINE 64
 // Searching this much of a stack costs less than one round trip.
 #define MAX_SEARCHED_WORDS (8 * KIB)
 
-struct rule_source {
-    struct worker *worker;
-    struct rule_cache *cache;
-    struct debug_supply *supply;
-    uint64_t next_search;
-    struct buffer request, reply;
-    uint64_t files_set_aside;
-    struct debt owners[OWNER_SLOTS];
+// What one account wants to know of one file. Only the first in such a line is with the pool. Its
+// answer most often settles those behind it, which gather queries meanwhile.
+struct question {
+    struct unwind_job job;
+    struct rule_source *source; // NULL once that is gone
+    struct object *object;
+    struct question *next; // about the same file, for any account
+    bool is_submitted;
+    bool wants_symbols;
+    VEC(struct rule_query) queries;
 };
 
-struct rule_source *rule_source_new(const string_list *debug_dirs, size_t scale,
-                                    struct error *error)
+struct rule_source {
+    struct inbox *inbox;
+    struct unwind_pool *pool;
+    struct rule_cache *cache;
+    char *symbol_groups;
+    struct u64map questions;   // the oldest about each object
+    struct u64map open_counts; // of each account's questions
+    size_t open_count, max_open;
+    struct ledger account_cpu, owner_cpu, search_pauses;
+    struct rule_source_stats counts;
+};
+
+struct rule_source *rule_source_new(const struct rule_source_options *options, struct error *error)
 {
-    struct rule_source *source = NEW(struct rule_source);
-    source->worker = worker_new("unwind");
-    source->supply = debug_supply_new(&(struct debug_supply_options){debug_dirs, .is_quiet = true});
-    source->cache = rule_cache_new(scale);
-    if (worker_start(source->worker, error) < 0) {
-        rule_source_free(source);
+    struct unwind_pool *pool = unwind_pool_new(options->debug_dirs, options->inbox, error);
+    if (!pool)
         return NULL;
-    }
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    struct rule_source *source = NEW(struct rule_source);
+    *source = (struct rule_source){
+        .inbox = options->inbox,
+        .pool = pool,
+        .cache = rule_cache_new(options->scale),
+        .symbol_groups = xstrdup(options->symbol_groups ?: ""),
+        .max_open = MIN(limit.rlim_cur / DESCRIPTORS_PER_QUESTION, MAX_QUESTIONS),
+    };
     return source;
 }
 
 void rule_source_free(struct rule_source *source)
 {
-    worker_free(source->worker);
-    debug_supply_free(source->supply);
-    rule_cache_free(source->cache);
-    buffer_free(&source->request);
-    buffer_free(&source->reply);
-    free(source);
-}
-
-static bool may_ask(const struct rule_source *source, const struct object *object)
-{
-    if (!object->file || object_is_set_aside(object))
-        return false;
-    uid_t owner = object->file->owner;
-    return !owner ||
-           !debt_exceeds(&source->owners[owner % OWNER_SLOTS], MAX_OWNER_DEBT, clock_monotonic());
-}
-
-static void charge_owner(struct rule_source *source, const struct object *object, uint64_t start)
-{
-    uint64_t spent = clock_monotonic() - start;
-    uid_t owner = object->file->owner;
-    if (owner && spent > SLOW_ANSWER)
-        debt_add(&source->owners[owner % OWNER_SLOTS], spent * OWNER_SHARE, start);
-}
-
-static void begin_request(struct rule_source *source, enum unwind_question question,
-                          const struct object *object, uint64_t offset)
-{
-    struct unwind_request request = {question, object->id, object->file->stamp, offset};
-    buffer_truncate(&source->request, 0);
-    buffer_append(&source->request, &request, sizeof(request));
-}
-
-static int compare_offsets(const void *a, const void *b)
-{
-    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
-// A word on the stack that points into the same code is probably a return address, whose rule is
-// needed next. Asking for them all at once spares a round trip for each.
-static void add_guesses(struct rule_source *source, const struct rule_place *place)
-{
-    uint64_t guesses[MAX_GUESSES];
-    size_t count = 0;
-    for (size_t i = 0; i < MIN(place->word_count, MAX_SEARCHED_WORDS) && count < MAX_GUESSES; i++) {
-        uint64_t distance = (place->words[i] & place->address_mask) - 1 - place->code_start;
-        if (distance < place->code_size &&
-            !rule_cache_find(source->cache, place->object->id, place->code_offset + distance).rule)
-            guesses[count++] = place->code_offset + distance;
+    if (!source)
+        return;
+    unwind_pool_free(source->pool);
+    U64MAP_FOREACH (slot, &source->questions) {
+        for (struct question *question = slot->value; question; question = question->next) {
+            question->source = NULL;
+            if (!question->is_submitted)
+                inbox_post(source->inbox, &question->job.letter);
+        }
     }
-    qsort(guesses, count, sizeof(*guesses), compare_offsets);
-    buffer_append(&source->request, guesses, count * sizeof(*guesses));
-}
-
-static void ask_worker(struct rule_source *source, const struct rule_place *place, uint64_t offset)
-{
-    struct object *object = place->object;
-    begin_request(source, ASK_RULES, object, offset);
-    add_guesses(source, place);
-    uint64_t start = clock_monotonic();
-    bool is_paused = start < source->next_search;
-    struct debug_errand errand = {
-        .supply = source->supply,
-        .fd = object->file->fd,
-        .path = place->path,
-        .pid = place->pid,
-        .root = object->file->root,
-        .owner = object->file->owner,
-        .has_hung = is_paused,
-    };
-    int result = debug_relay_call(source->worker, source->request.data, source->request.size,
-                                  &errand, &source->reply, MAX_RULES_REPLY_SIZE, ANSWER_TIMEOUT);
-    charge_owner(source, object, start);
-    if (errand.has_hung && !is_paused)
-        source->next_search = clock_monotonic() + SEARCH_PAUSE;
-    if (result == -ECHILD || (result == 0 && !source->reply.size))
-        return;
-    if (result == 0 &&
-        unwind_reply_take(reader_of(source->reply.data, source->reply.size), object,
-                          source->cache) &&
-        rule_cache_find(source->cache, object->id, offset).rule)
-        return;
-    backoff_fail(&object->set_aside, FIRST_RETRY_DELAY, clock_monotonic());
-    if (++source->files_set_aside <= MAX_NOTICES)
-        log_message("reading %s %s; for now its frames will end their stacks", place->path,
-                    result == -ETIMEDOUT ? "took too long" : "failed");
+    u64map_free(&source->questions);
+    U64MAP_FOREACH (slot, &source->open_counts)
+        free(slot->value);
+    u64map_free(&source->open_counts);
+    ledger_free(&source->account_cpu);
+    ledger_free(&source->owner_cpu);
+    ledger_free(&source->search_pauses);
+    rule_cache_free(source->cache);
+    free(source->symbol_groups);
+    free(source);
 }
 
 struct cached_rule rule_source_cached(struct rule_source *source, const struct object *object,
@@ -142,40 +101,261 @@ struct cached_rule rule_source_cached(struct rule_source *source, const struct o
     return rule_cache_find(source->cache, object->id, offset);
 }
 
-struct cached_rule rule_source_ask(struct rule_source *source, const struct rule_place *place,
-                                   uint64_t offset)
+static bool is_resting(const struct object *object, uint64_t now)
 {
-    if (may_ask(source, place->object))
-        ask_worker(source, place, offset);
-    return rule_source_cached(source, place->object, offset);
+    return now < object->set_aside.until || now < object->ask_again_at;
 }
 
-struct symbol_lookup *rule_source_look_up(struct rule_source *source, struct object *object,
-                                          const char *const *names, size_t count)
+static bool is_in_debt(const struct rule_source *source, uint64_t account, uid_t owner,
+                       uint64_t now)
 {
-    if (!may_ask(source, object) || !count)
-        return NULL;
-    begin_request(source, ASK_SYMBOLS, object, 0);
-    for (size_t i = 0; i < count; i++)
-        buffer_append(&source->request, names[i], strlen(names[i]) + 1);
-    size_t size = symbol_lookup_size(count);
-    uint64_t start = clock_monotonic();
-    int result = worker_call(source->worker, source->request.data, source->request.size,
-                             object->file->fd, &source->reply, size, ANSWER_TIMEOUT);
-    charge_owner(source, object, start);
-    if (result == -ECHILD || (result == 0 && !source->reply.size))
-        return NULL;
+    return ledger_exceeds(&source->account_cpu, account, MAX_CPU_DEBT, now) ||
+           ledger_exceeds(&source->owner_cpu, owner, MAX_CPU_DEBT, now);
+}
+
+// Sends what is still unknown to the pool. With nothing left, the letter comes at once.
+static void submit(struct rule_source *source, struct question *question)
+{
+    struct unwind_job *job = &question->job;
+    const struct object *object = question->object;
+    size_t count = 0;
+    bool wants_rules = false;
+    VEC_FOREACH (query, &question->queries) {
+        if (!rule_source_cached(source, object, query->offset).rule) {
+            question->queries.items[count++] = *query;
+            wants_rules |= !query->is_guess;
+        }
+    }
+    question->queries.count = wants_rules ? count : 0;
+    // Once a file has failed, its symbols and its rules are kept from taking each other down.
+    question->wants_symbols =
+        !object->was_examined &&
+        (question->wants_symbols || (wants_rules && !object->set_aside.failures));
+    question->is_submitted = true;
+    uint64_t now = clock_monotonic();
+    if (!(wants_rules || question->wants_symbols) || is_resting(object, now) ||
+        is_in_debt(source, job->turn.account, job->file->owner, now)) {
+        job->result = -ECANCELED;
+        inbox_post(source->inbox, &job->letter);
+        return;
+    }
+    struct unwind_request request = {
+        .object_id = object->id, .stamp = job->file->stamp, .query_count = question->queries.count};
+    unwind_request_encode(&job->request, &request, question->queries.items,
+                          question->wants_symbols ? source->symbol_groups : "");
+    job->search_has_hung = ledger_exceeds(&source->search_pauses, job->turn.account, 0, now);
+    unwind_pool_submit(source->pool, job);
+}
+
+static void charge(struct rule_source *source, const struct unwind_job *job, uint64_t now)
+{
+    uint64_t account = job->turn.account;
+    if (job->search_has_hung && !ledger_exceeds(&source->search_pauses, account, 0, now))
+        ledger_add(&source->search_pauses, account, SEARCH_PAUSE, now);
+    if (job->cpu_time <= SLOW_ANSWER)
+        return;
+    ledger_add(&source->account_cpu, account, job->cpu_time * CPU_SHARE, now);
+    if (job->file->owner)
+        ledger_add(&source->owner_cpu, job->file->owner, job->cpu_time * CPU_SHARE, now);
+}
+
+static bool take_reply(struct rule_source *source, const struct question *question)
+{
+    const struct buffer *reply = &question->job.reply;
+    if (!unwind_reply_take(reader_of(reply->data, reply->size),
+                           question->wants_symbols ? source->symbol_groups : NULL, question->object,
+                           source->cache))
+        return false;
+    VEC_FOREACH (query, &question->queries) {
+        if (!query->is_guess && !rule_source_cached(source, question->object, query->offset).rule)
+            return false;
+    }
+    return true;
+}
+
+static void take_answer(struct rule_source *source, const struct question *question)
+{
+    const struct unwind_job *job = &question->job;
+    struct object *object = question->object;
+    if (job->result == -ECANCELED)
+        return;
+    uint64_t now = clock_monotonic();
+    charge(source, job, now);
+    if (job->result == -ECHILD || (job->result == 0 && !job->reply.size)) {
+        object->ask_again_at = now + FIRST_RETRY_DELAY;
+        return;
+    }
+    if (job->result == 0 && take_reply(source, question))
+        return;
     // A file whose symbols cannot be read has none, and may still have good CFI.
-    if (result < 0 || source->reply.size != size)
-        return xcalloc(1, size);
-    struct symbol_lookup *lookup = xmemdup(source->reply.data, size);
-    for (size_t i = 0; i < count; i++)
-        lookup->symbols[i].byte_count = MIN(lookup->symbols[i].byte_count, MAX_SYMBOL_BYTES);
-    return lookup;
+    if (!question->queries.count) {
+        object->was_examined = true;
+        return;
+    }
+    backoff_fail(&object->set_aside, FIRST_RETRY_DELAY, now);
+    if (++source->counts.files_set_aside <= MAX_NOTICES)
+        log_message("reading %s %s; for now its frames will end their stacks", job->path,
+                    job->result == -ETIMEDOUT ? "took too long" : "failed");
+}
+
+// Returns the next in its line, if any.
+static struct question *leave_line(struct rule_source *source, struct question *question)
+{
+    uint64_t id = question->object->id, account = question->job.turn.account;
+    struct question *first = u64map_remove(&source->questions, id), **link = &first;
+    while (*link != question)
+        link = &(*link)->next;
+    *link = question->next;
+    if (first)
+        u64map_put(&source->questions, id, first);
+    question->object->users--;
+    source->open_count--;
+    size_t *count = u64map_get(&source->open_counts, account);
+    if (!--*count)
+        free(u64map_remove(&source->open_counts, account));
+
+    struct question *next = question->next;
+    while (next && next->job.turn.account != account)
+        next = next->next;
+    return next;
+}
+
+static void open_letter(struct letter *letter)
+{
+    struct question *question = (struct question *)letter;
+    struct rule_source *source = question->source;
+    if (source) {
+        take_answer(source, question);
+        struct question *next = leave_line(source, question);
+        if (next)
+            submit(source, next);
+    }
+    open_file_unref(question->job.file);
+    free(question->job.path);
+    buffer_free(&question->job.request);
+    buffer_free(&question->job.reply);
+    vec_free(&question->queries);
+    free(question);
+}
+
+// An account may take half of the room that the others leave. NULL past that.
+static struct question *join_line(struct rule_source *source, const struct rule_place *place)
+{
+    size_t *count = u64map_get(&source->open_counts, place->account);
+    if ((count ? *count : 0) + source->open_count >= source->max_open)
+        return NULL;
+    if (!count) {
+        count = NEW(size_t);
+        u64map_put(&source->open_counts, place->account, count);
+    }
+    ++*count;
+    source->open_count++;
+    struct object *object = place->object;
+    object->users++;
+    struct question *question = NEW(struct question);
+    *question = (struct question){
+        .job = {.letter = {.ticket = inbox_ticket(source->inbox), .open = open_letter},
+                .turn = {.account = place->account, .file = object->id},
+                .file = open_file_ref(object->file),
+                .path = xstrdup(place->path),
+                .pid = place->pid},
+        .source = source,
+        .object = object,
+    };
+    struct question *last = u64map_get(&source->questions, object->id);
+    while (last && last->next)
+        last = last->next;
+    if (last)
+        last->next = question;
+    else
+        u64map_put(&source->questions, object->id, question);
+    return question;
+}
+
+// `query` is NULL for the symbols.
+static bool will_answer(const struct question *question, const struct rule_query *query)
+{
+    if (!query)
+        return question->wants_symbols;
+    VEC_FOREACH (other, &question->queries) {
+        if (!other->is_guess && other->offset == query->offset)
+            return true;
+    }
+    return false;
+}
+
+// A word on the stack that points into the same code is probably a return address, whose rule is
+// needed next. Asking for them all at once spares a round trip for each.
+static void add_guesses(struct rule_source *source, struct question *question,
+                        const struct rule_place *place)
+{
+    size_t word_count = MIN(place->word_count, MAX_SEARCHED_WORDS);
+    for (size_t i = 0; i < word_count && question->queries.count < MAX_RULE_QUERIES; i++) {
+        uint64_t distance = (place->words[i] & place->address_mask) - 1 - place->code_start;
+        uint64_t offset = place->code_offset + distance;
+        if (distance < place->code_size && !rule_source_cached(source, place->object, offset).rule)
+            vec_push(&question->queries, {.offset = offset, .is_guess = true});
+    }
+}
+
+static uint64_t ask(struct rule_source *source, const struct rule_place *place,
+                    const struct rule_query *query)
+{
+    struct object *object = place->object;
+    struct question *last = NULL;
+    size_t line_length = 0;
+    for (struct question *other = u64map_get(&source->questions, object->id); other;
+         other = other->next) {
+        if (other->job.turn.account != place->account)
+            continue;
+        if (will_answer(other, query))
+            return other->job.letter.ticket;
+        last = other;
+        line_length++;
+    }
+    uint64_t now = clock_monotonic();
+    if (!object->file || is_resting(object, now))
+        return 0;
+    struct question *question = NULL;
+    if (last && !last->is_submitted && last->queries.count < MAX_RULE_QUERIES)
+        question = last;
+    else if (line_length < MAX_QUESTIONS_IN_LINE &&
+             !is_in_debt(source, place->account, object->file->owner, now))
+        question = join_line(source, place);
+    if (!question) {
+        source->counts.refusals++;
+        return 0;
+    }
+    if (query)
+        vec_push(&question->queries, *query);
+    else
+        question->wants_symbols = true;
+    if (!last) {
+        if (query)
+            add_guesses(source, question, place);
+        submit(source, question);
+    }
+    return question->job.letter.ticket;
+}
+
+uint64_t rule_source_request(struct rule_source *source, const struct rule_place *place,
+                             uint64_t offset)
+{
+    source->counts.misses++;
+    return ask(source, place, &(struct rule_query){.offset = offset});
+}
+
+uint64_t rule_source_examine(struct rule_source *source, const struct rule_place *place)
+{
+    assert(!place->object->was_examined);
+    return ask(source, place, NULL);
 }
 
 struct rule_source_stats rule_source_stats(const struct rule_source *source)
 {
-    return (struct rule_source_stats){rule_cache_count(source->cache), source->files_set_aside,
-                                      worker_pid(source->worker)};
+    struct rule_source_stats stats = source->counts;
+    stats.worker_cpu_time = unwind_pool_cpu_time(source->pool);
+    stats.cached_rules = rule_cache_count(source->cache);
+    unwind_pool_pids(source->pool, stats.workers);
+    return stats;
 }

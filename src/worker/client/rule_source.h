@@ -1,20 +1,30 @@
-// Unwind rules for objects: from a cache, and on a miss from the unwind worker. It belongs to one
-// thread.
+// Unwind rules and runtimes' symbols for objects: from a cache, and on a miss from the unwind
+// workers. It belongs to the thread of its inbox, and never waits.
 #pragma once
 
 #include <sys/types.h>
 
-#include "object/lookup.h"
+#include "base/inbox.h"
 #include "object/object.h"
 #include "unwind/rule_cache.h"
+#include "worker/client/fair_queue.h"
 
 struct rule_source;
 
-// The code that a rule is wanted for.
+// All is copied, but the inbox, which must outlive the source.
+struct rule_source_options {
+    struct inbox *inbox;
+    const string_list *debug_dirs; // may be NULL
+    const char *symbol_groups;     // as for symbol_match_find(); may be NULL
+    size_t scale;                  // as for rule_cache_new()
+};
+
+// The code that something is wanted for.
 struct rule_place {
     struct object *object;
     const char *path; // with `pid`, of a process that maps the file, it leads to the debug file
     pid_t pid;
+    uint64_t account; // who asks; the workers' time is shared out between accounts
     uint64_t code_start, code_size, code_offset; // of the mapping
     // A stack, perhaps empty, whose return addresses are asked about in the same breath.
     const uint64_t *words;
@@ -22,24 +32,36 @@ struct rule_place {
     uint64_t address_mask;
 };
 
-// Starts the worker, so that a host where it cannot run is reported before recording. `scale` is as
-// for rule_cache_new().
-struct rule_source *rule_source_new(const string_list *debug_dirs, size_t scale,
-                                    struct error *error);
+// Starts a worker, so that a host where it cannot run is reported before recording.
+struct rule_source *rule_source_new(const struct rule_source_options *options, struct error *error);
+// The letters of open tickets are still posted, but then touch nothing.
 void rule_source_free(struct rule_source *source);
 
+// The rule holds until the next letter is opened.
 struct cached_rule rule_source_cached(struct rule_source *source, const struct object *object,
                                       uint64_t offset);
-// For a rule that is not cached. Also fills in the object's facts. There is no rule if the file is
-// closed, changed or set aside.
-struct cached_rule rule_source_ask(struct rule_source *source, const struct rule_place *place,
-                                   uint64_t offset);
-// The named symbols, to free. NULL if the file is closed, changed or set aside.
-struct symbol_lookup *rule_source_look_up(struct rule_source *source, struct object *object,
-                                          const char *const *names, size_t count);
+
+// Each of these returns a ticket, which several requests may share. When its letter has been
+// opened, the answer is there or the same request returns 0. That means that none will come: the
+// file is closed, changed or set aside, or the account has had more than its share. Until the
+// letter is opened, the source holds the object and its file. Any answer fills in the object's
+// facts.
+
+// For a rule that is not cached.
+uint64_t rule_source_request(struct rule_source *source, const struct rule_place *place,
+                             uint64_t offset);
+// For an object that was not examined; the answer is its `runtime`. Most are examined along with
+// their first rules.
+uint64_t rule_source_examine(struct rule_source *source, const struct rule_place *place);
 
 struct rule_source_stats {
-    uint64_t cached_rules, files_set_aside;
-    pid_t worker;
+    // These only grow.
+    uint64_t misses;   // requests for a rule
+    uint64_t refusals; // requests that got no ticket because of their account's share
+    uint64_t files_set_aside;
+    uint64_t worker_cpu_time;
+
+    uint64_t cached_rules;
+    pid_t workers[FAIR_QUEUE_WORKERS]; // 0 where none runs
 };
 struct rule_source_stats rule_source_stats(const struct rule_source *source);

@@ -25,6 +25,9 @@ struct worker {
     uint64_t next_start;
     bool said_failure;
     VEC(pid_t) unreaped;
+    clockid_t cpu_clock;
+    uint64_t cpu_reading; // the last one of this process
+    uint64_t cpu_untaken;
 };
 
 struct worker *worker_new(const char *kind)
@@ -37,6 +40,8 @@ struct worker *worker_new(const char *kind)
 
 void worker_free(struct worker *worker)
 {
+    if (!worker)
+        return;
     worker_stop(worker);
     vec_free(&worker->unreaped);
     free(worker);
@@ -45,6 +50,24 @@ void worker_free(struct worker *worker)
 pid_t worker_pid(const struct worker *worker)
 {
     return worker->pid;
+}
+
+static void read_cpu_clock(struct worker *worker)
+{
+    struct timespec time;
+    if (!worker->pid || clock_gettime(worker->cpu_clock, &time) < 0)
+        return;
+    uint64_t reading = MAX(clock_from_timespec(time), worker->cpu_reading);
+    worker->cpu_untaken += reading - worker->cpu_reading;
+    worker->cpu_reading = reading;
+}
+
+uint64_t worker_take_cpu_time(struct worker *worker)
+{
+    read_cpu_clock(worker);
+    uint64_t time = worker->cpu_untaken;
+    worker->cpu_untaken = 0;
+    return time;
 }
 
 static int spawn(const char *kind, int channel, pid_t *pid)
@@ -94,6 +117,9 @@ int worker_start(struct worker *worker, struct error *error)
     close(ends[1]);
     worker->pid = result == 0 ? pid : 0;
     worker->channel = ends[0];
+    worker->cpu_reading = 0;
+    if (result == 0)
+        result = -clock_getcpuclockid(pid, &worker->cpu_clock);
 
     // The first message is empty, or says why the worker could not confine itself.
     AUTO_BUFFER greeting = {0};
@@ -123,6 +149,7 @@ void worker_stop(struct worker *worker)
     pid_t pid = worker->pid;
     if (!pid)
         return;
+    read_cpu_clock(worker);
     worker->pid = 0;
     kill(pid, SIGKILL);
     for (int waited = 0; waited < REAP_WAIT_MILLISECONDS; waited++) {

@@ -23,5 +23,7 @@ int worker_call(struct worker *worker, const void *request, size_t size, int fd,
                 struct buffer *reply, size_t max_reply_size, uint64_t timeout);
 // Only the request, for an exchange of several messages. Returns the channel or a negative errno.
 int worker_send(struct worker *worker, const void *request, size_t size, int fd, uint64_t timeout);
+// The CPU time that its processes have used since the last call.
+uint64_t worker_take_cpu_time(struct worker *worker);
 // The process, or 0 if none runs. Any thread may ask.
 pid_t worker_pid(const struct worker *worker);

@@ -1,32 +1,39 @@
-// What profd and its unwind worker say to each other. Each request comes with the file, and an
-// empty reply means that the file has changed, or cannot be read now.
+// What profd and an unwind worker say to each other.
+//
+// A request is an `unwind_request`, its queries, and a string of symbol groups (object/lookup.h),
+// with the file's descriptor. A reply is the file's `object_facts`, the size of a `symbol_match` as
+// a word, that match unless the size is 0, and then rules. An empty reply means that the file has
+// changed, or cannot be read now.
 #pragma once
 
 #include "base/buffer.h"
+#include "object/lookup.h"
 #include "object/object.h"
 #include "unwind/rule_cache.h"
 
-#define MAX_GUESSES 64
-
-enum unwind_question {
-    // Guesses follow, in rising order: offsets that may be the last byte of a call. The reply is
-    // the file's struct object_facts, then the rules of good guesses, then the one for `offset`.
-    ASK_RULES,
-    // Names follow, each with its NUL. The reply is their struct symbol_lookup.
-    ASK_SYMBOLS,
-};
+#define MAX_RULE_QUERIES 64
 
 struct unwind_request {
-    uint64_t question;
     uint64_t object_id;
     struct file_stamp stamp;
-    uint64_t offset;
+    uint64_t query_count;
 };
 
-#define MAX_RULES_REPLY_SIZE                                                                       \
-    (sizeof(struct object_facts) +                                                                 \
-     (MAX_GUESSES + 1) * (sizeof(uint64_t) + sizeof(struct packed_rule)))
+struct rule_query {
+    uint64_t offset;
+    uint64_t is_guess; // so it is answered only if it can be the last byte of a call
+};
 
+#define MAX_UNWIND_REPLY_SIZE MIB
+
+void unwind_request_encode(struct buffer *out, const struct unwind_request *request,
+                           const struct rule_query *queries, const char *symbol_groups);
+
+// `match` may be NULL.
+void unwind_reply_begin(struct buffer *reply, const struct object_facts *facts,
+                        const struct symbol_match *match);
 void unwind_reply_add_rule(struct buffer *reply, uint64_t offset, const struct rule_draft *draft);
-// Puts the facts into the object, and the rules into the cache. False if the reply is not sound.
-bool unwind_reply_take(struct reader reply, struct object *object, struct rule_cache *cache);
+// Puts the facts into the object, and the rules into the cache. With the `symbol_groups` that were
+// asked for, the object counts as examined. False if the reply is not sound.
+bool unwind_reply_take(struct reader reply, const char *symbol_groups, struct object *object,
+                       struct rule_cache *cache);

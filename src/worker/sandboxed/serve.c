@@ -44,7 +44,11 @@ static void answer_requests(const struct worker_kind *kind)
 
 int worker_serve(const char *kind_name, struct error *error)
 {
-    const struct worker_kind *kind = worker_kind_find(kind_name);
+    return worker_serve_kind(worker_kind_find(kind_name), error);
+}
+
+int worker_serve_kind(const struct worker_kind *kind, struct error *error)
+{
     struct stat status;
     if (!kind || fstat(WORKER_CHANNEL_FD, &status) < 0 || !S_ISSOCK(status.st_mode))
         return error_set(error, EINVAL, "workers are started by profd itself");

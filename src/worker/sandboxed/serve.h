@@ -19,3 +19,4 @@ struct worker_kind {
 
 // Confines this process and answers requests until profd closes the channel.
 int worker_serve(const char *kind_name, struct error *error);
+int worker_serve_kind(const struct worker_kind *kind, struct error *error);

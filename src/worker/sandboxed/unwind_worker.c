@@ -66,47 +66,17 @@ static struct rule_finder *find_file(parsed_files *files, uint64_t object_id, in
     return finder;
 }
 
-static void put_symbols(struct rule_finder *finder, struct reader *input, struct buffer *out)
+static void put_rules(struct rule_finder *finder, struct reader queries, struct buffer *out)
 {
-    const char *names[MAX_LOOKUP_NAMES];
-    size_t count = 0;
-    while (reader_left(input) && count < MAX_LOOKUP_NAMES)
-        names[count++] = reader_string(input);
-    AUTO_FREE struct symbol_lookup *lookup = xcalloc(1, symbol_lookup_size(count));
-    if (finder) {
-        symbol_lookup_fill(lookup, rule_finder_file(finder), names, count);
-        elf_file_release_pages(rule_finder_file(finder));
-    }
-    buffer_append(out, lookup, symbol_lookup_size(count));
-}
-
-static void put_guessed_rules(struct rule_finder *finder, struct reader *guesses,
-                              const struct rule_draft *wanted, struct buffer *out)
-{
-    struct rule_draft draft;
-    for (uint64_t covered = 0; reader_left(guesses);) {
-        uint64_t offset = reader_u64(guesses);
-        if (offset < covered || (wanted->start <= offset && offset < wanted->end) ||
-            !rule_finder_is_call_end(finder, offset))
+    for (struct rule_query query; reader_copy(&queries, &query, sizeof(query));) {
+        // A file that is not ELF, such as a JIT's memfd, has no rule anywhere.
+        struct rule_draft draft = {.end = UINT64_MAX, .ends_in_call = true};
+        if (query.is_guess && !(finder && rule_finder_is_call_end(finder, query.offset)))
             continue;
-        rule_finder_find(finder, offset, &draft);
-        unwind_reply_add_rule(out, offset, &draft);
-        covered = draft.end;
+        if (finder)
+            rule_finder_find(finder, query.offset, &draft);
+        unwind_reply_add_rule(out, query.offset, &draft);
     }
-}
-
-static void put_rules(struct rule_finder *finder, uint64_t offset, struct reader *guesses,
-                      struct buffer *out)
-{
-    struct object_facts facts = finder ? rule_finder_facts(finder) : (struct object_facts){0};
-    buffer_append(out, &facts, sizeof(facts));
-    // A file that is not ELF, such as a JIT's memfd, has no rule anywhere.
-    struct rule_draft wanted = {.end = UINT64_MAX, .ends_in_call = true};
-    if (finder) {
-        rule_finder_find(finder, offset, &wanted);
-        put_guessed_rules(finder, guesses, &wanted, out);
-    }
-    unwind_reply_add_rule(out, offset, &wanted);
 }
 
 static void limit_mapped_pages(struct unwind_state *state)
@@ -130,10 +100,12 @@ static void answer(void *context, const struct buffer *message, int fd, struct b
         return;
     struct error error = {0};
     struct rule_finder *finder = find_file(&state->files, request.object_id, fd, &error);
-    if (request.question == ASK_SYMBOLS)
-        put_symbols(finder, &input, out);
-    else
-        put_rules(finder, request.offset, &input, out);
+    struct reader queries = reader_slice(&input, request.query_count * sizeof(struct rule_query));
+    struct object_facts facts = finder ? rule_finder_facts(finder) : (struct object_facts){0};
+    AUTO_FREE struct symbol_match *match =
+        finder ? symbol_match_find(rule_finder_file(finder), reader_string(&input)) : NULL;
+    unwind_reply_begin(out, &facts, match);
+    put_rules(finder, queries, out);
     if (finder ? !file_stamp_holds(fd, &request.stamp) : error.code != ENOEXEC)
         buffer_truncate(out, 0);
 }

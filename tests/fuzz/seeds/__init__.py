@@ -178,7 +178,7 @@ def messages():
     ]:
         yield struct.pack("<BH", 3, status) + headers + b"\0" + body
     facts, steps = (
-        bytes(80),
+        bytes(88),
         struct.pack("<4B4x4Bi4Bi", 3, 2, 0, 0, 255, 1, 7, 0, 8, 16, 0, 255, 0, -8),
     )
     yield b"\4" + facts + b"".join(struct.pack("<4Q", at, at, at + 8, 0) + steps for at in (0, 16))
