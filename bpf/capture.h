@@ -176,6 +176,7 @@ static __always_inline bool capture_task(void *context, struct task_struct *task
     }
 
     record->time = now;
+    record->source = config.source;
     record->weight = *weight;
     record->start_stack = start_stack;
     record->pid = pid;

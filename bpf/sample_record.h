@@ -36,6 +36,9 @@
 #define STACK_END_SIZE 8
 #define FILE_NAME_SIZE 256
 #define TITLE_SIZE 128
+// Sources that share one ring: one for each kind of profile.
+#define MAX_SOURCES 8
+#define MAX_SAMPLE_VALUES 4
 
 enum sample_flag {
     SAMPLE_IN_KERNEL = 1 << 0, // room for MAX_KERNEL_FRAMES follows the record
@@ -47,9 +50,9 @@ enum sample_flag {
 
 // What a source of samples says about one of them.
 struct sample_weight {
-    __s64 values[2];  // one for each sample type
-    __u64 tag;        // the source's own; samples with different tags are kept apart
-    __s64 leaf_shift; // added to the address of the innermost frame
+    __s64 values[MAX_SAMPLE_VALUES]; // one for each sample type
+    __u64 tag;                       // the source's own; samples with different tags are kept apart
+    __s64 leaf_shift;                // added to the address of the innermost frame
     // With an id, the sample stays open: its second value grows by `open_weight` each nanosecond,
     // from `open_since` or else from its own time, until a note ends it.
     __u64 open_id, open_weight, open_since;
@@ -71,7 +74,8 @@ enum note_kind {
 // News of an open sample. Its size tells it from a sample in the ring.
 struct sample_note {
     __u64 time, id;
-    __u32 kind, tag;
+    __u16 source, kind;
+    __u32 tag;
 };
 
 struct stack_part {
@@ -103,7 +107,8 @@ struct sample_record {
     // set. Only a process's first sample is sure to have them.
     __u32 cgroup_elder, cgroup_set;
     __u32 flags;
-    __u32 kernel_depth;
+    __u16 source; // its index
+    __u16 kernel_depth;
     __u32 link_count;
     __u32 heap_kind, heap_size; // see heap_record.h
     _Alignas(__u64) char comm[TASK_NAME_SIZE], thread_name[TASK_NAME_SIZE];
@@ -158,6 +163,7 @@ struct capture_config {
     __u32 pid_namespace;  // its inode number, or 0 for the initial one
     __u32 wake_threshold; // bytes in the ring
     __u32 heap_scratch_count;
+    __u8 source; // the index of the one whose programs these are
     __u8 only_target_pids;
     __u8 follows_children;
     __u8 filter_cgroups;

@@ -37,8 +37,11 @@ static bool check_btf(struct error *finding)
 static bool check_sampling(struct error *finding)
 {
     pid_t self = getpid();
-    struct recorder_settings settings = {
-        .pids = &self, .pid_count = 1, .frequency = 1, .symbols = SYMBOLS_NONE};
+    struct recorder_settings settings = {.pids = &self,
+                                         .pid_count = 1,
+                                         .kinds = KIND_BIT(KIND_CPU),
+                                         .frequency = 1,
+                                         .symbols = SYMBOLS_NONE};
     CLEANUP(recorder_freep) struct recorder *recorder = recorder_new(&settings, finding);
     return recorder &&
            FOUND(finding, true, "BPF, perf events and sandboxed workers work on %llu CPUs",

@@ -28,6 +28,7 @@ struct record_settings {
     uint64_t duration;
     char *output;
     struct upload_settings upload;
+    bool off_cpu;
     string_list probes;
 };
 
@@ -47,7 +48,7 @@ static const struct option_spec options[] = {
      .help = "how long to record (default: until the target ends or Ctrl-C)", .min = MILLISECOND},
     {"output", 'o', OPTION_TEXT, FIELD(output), "FILE", "profd.pb.gz",
      .help = "where the profile goes; - is standard output", .check = file_name_check_pprof},
-    {"off-cpu", 0, OPTION_SWITCH, FIELD(recorder.off_cpu),
+    {"off-cpu", 0, OPTION_SWITCH, FIELD(off_cpu),
      .help = "time spent waiting, instead of CPU time"},
     {"probe", 0, OPTION_LIST, FIELD(probes), "FILE:FUNC[:entry|:return]",
      .help = "calls of a function, instead of CPU time; FILE may be \"kernel\"",
@@ -62,6 +63,7 @@ struct recording {
     struct targets targets;
     struct account account;
     struct output_file *output;
+    enum profile_kind kind;
     struct recorder *recorder;
     struct uploader *uploader;
     int signals;
@@ -83,6 +85,13 @@ static bool writes_to_stdout(const struct record_settings *settings)
     return text_equal(settings->output, "-");
 }
 
+static enum profile_kind chosen_kind(const struct record_settings *settings)
+{
+    if (settings->probes.count)
+        return KIND_PROBE;
+    return settings->off_cpu ? KIND_OFF_CPU : KIND_CPU;
+}
+
 static int check_usage(const struct record_settings *settings, const struct arguments *arguments)
 {
     int targets = !!settings->pids.count + settings->all + !!settings->recorder.cgroups.count +
@@ -96,7 +105,7 @@ static int check_usage(const struct record_settings *settings, const struct argu
         return command_misused("record", "--user needs -- COMMAND, which it runs as that user");
     if (settings->probes.count > 1)
         return command_misused("record", "give only one --probe");
-    if (settings->probes.count && settings->recorder.off_cpu)
+    if (settings->probes.count && settings->off_cpu)
         return command_misused("record", "give only one of --probe and --off-cpu");
     if (arguments->after_dashes && !*arguments->after_dashes)
         return command_misused("record", "no command follows --");
@@ -163,6 +172,8 @@ static int begin(struct recording *recording, char **command, struct error *erro
     settings->recorder.pids = targets->pids.items;
     settings->recorder.is_command_held = command;
     settings->recorder.pid_count = targets->pids.count;
+    recording->kind = chosen_kind(settings);
+    settings->recorder.kinds = KIND_BIT(recording->kind);
     recording->recorder = recorder_new(&settings->recorder, error);
     return recording->recorder ? targets_release(targets, error) : -EIO;
 }
@@ -179,7 +190,7 @@ static enum wait_outcome record(struct recording *recording)
         uint64_t now = clock_monotonic();
         if (shows_progress && (now - start >= PROGRESS_PERIOD || !recording->targets.command)) {
             struct recorder_stats stats = recorder_stats(recording->recorder);
-            record_show_progress(&stats, now - start, duration);
+            record_show_progress(stats.counts.of[recording->kind].samples, now - start, duration);
         }
         outcome = targets_wait(&recording->targets, recording->signals,
                                shows_progress ? MIN(end, now + PROGRESS_PERIOD) : end);
@@ -194,13 +205,13 @@ static int deliver(struct recording *recording, enum wait_outcome outcome, struc
 {
     const struct record_settings *settings = recording->settings;
     CLEANUP(profile_freep)
-    struct profile *profile =
-        record_finish_naming(recording->recorder, recording->signals, outcome == WAIT_SIGNALLED);
+    struct profile *profile = record_finish_naming(recording->recorder, recording->kind,
+                                                   recording->signals, outcome == WAIT_SIGNALLED);
     struct recorder_stats stats = recorder_stats(recording->recorder);
     const struct probe_target *probe = settings->recorder.probe;
     CLEANUP(probe_totals_free) struct probe_totals totals = {0};
     if (probe) {
-        const struct source *source = recorder_source(recording->recorder);
+        const struct source *source = recorder_source(recording->recorder, KIND_PROBE);
         probe_totals_settle(&totals, source, probe->sites.list.count, profile);
         probe_add_comments(probe, source, profile);
     }
@@ -214,8 +225,9 @@ static int deliver(struct recording *recording, enum wait_outcome outcome, struc
     output_file_free(TAKE_PTR(recording->output));
     const char *path = writes_to_stdout(settings) ? NULL : settings->output;
     if (probe)
-        probe_show_summary(probe, &totals, stats.samples, profile->duration_nanos);
-    record_show_summary(profile, &stats, path);
+        probe_show_summary(probe, &totals, stats.counts.of[KIND_PROBE].samples,
+                           profile->duration_nanos);
+    record_show_summary(profile, recording->kind, &stats, path);
     if (!recording->uploader)
         return 0;
     return record_upload(recording->uploader, profile, path, recording->signals, error);

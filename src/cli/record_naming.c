@@ -38,14 +38,15 @@ static void *watch_signals(void *argument)
     return NULL;
 }
 
-struct profile *record_finish_naming(struct recorder *recorder, int signals, bool was_signalled)
+struct profile *record_finish_naming(struct recorder *recorder, enum profile_kind kind, int signals,
+                                     bool was_signalled)
 {
     AUTO_CLOSE int done = eventfd(0, EFD_CLOEXEC);
     struct watch watch = {recorder, signals, done, was_signalled};
     pthread_t thread;
     bool is_watched =
         done >= 0 && thread_start(&thread, "profd-signals", watch_signals, &watch, NULL) == 0;
-    struct profile *profile = recorder_take_profile(recorder);
+    struct profile *profile = recorder_take_profile(recorder, kind);
     if (is_watched) {
         eventfd_write(done, 1);
         pthread_join(thread, NULL);

@@ -5,4 +5,5 @@
 
 // As recorder_take_profile(). `signals` is a signalfd; `was_signalled`, whether it ended the
 // recording.
-struct profile *record_finish_naming(struct recorder *recorder, int signals, bool was_signalled);
+struct profile *record_finish_naming(struct recorder *recorder, enum profile_kind kind, int signals,
+                                     bool was_signalled);

@@ -27,11 +27,11 @@ static const char *const loss_causes[LOSS_COUNT] = {
     [LOSS_OVERLOAD] = "were lost to profd's memory limit (lower --frequency or --duration)",
 };
 
-void record_show_progress(const struct recorder_stats *stats, uint64_t elapsed, uint64_t duration)
+void record_show_progress(uint64_t samples, uint64_t elapsed, uint64_t duration)
 {
     fprintf(stderr, "\r\033[Kprofd: recording, %llus%s%s, %" PRIu64 " samples (Ctrl-C ends it)\r",
             elapsed / SECOND, duration ? " of " : "",
-            duration ? format_duration(duration).text : "", stats->samples);
+            duration ? format_duration(duration).text : "", samples);
 }
 
 void record_clear_progress(void)
@@ -39,31 +39,30 @@ void record_clear_progress(void)
     fputs("\r\033[K", stderr);
 }
 
-static void show_counts(const struct profile *profile, const struct recorder_stats *stats)
+static void show_counts(const struct profile *profile, enum profile_kind kind,
+                        const struct recorder_stats *stats)
 {
+    const struct source_counts *counts = &stats->counts.of[kind];
     struct short_text duration = format_rough_duration(profile->duration_nanos);
-    if (!stats->samples) {
-        bool is_cpu = text_equal(profile_string(profile, profile->period_type.type), "cpu");
+    if (!counts->samples) {
         log_message("0 samples in %s, %" PRIu64 " lost (%s)", duration.text,
-                    recorder_stats_lost(stats),
-                    is_cpu ? "was the target idle? else record for longer, or raise --frequency"
-                           : "does the target get there, and in this very file?");
+                    source_counts_lost(counts), KINDS[kind].if_empty);
         return;
     }
     // Rounded down, so that 100% means all.
-    uint64_t per_mille = stats->endings[STACK_WHOLE] * 1000 / stats->samples;
+    uint64_t per_mille = counts->endings[STACK_WHOLE] * 1000 / counts->samples;
     log_message(
         "%" PRIu64 " samples in %s, %" PRIu64 ".%" PRIu64 "%% whole stacks, %" PRIu64 " lost",
-        stats->samples, duration.text, per_mille / 10, per_mille % 10, recorder_stats_lost(stats));
+        counts->samples, duration.text, per_mille / 10, per_mille % 10, source_counts_lost(counts));
     for (size_t i = STACK_WHOLE + 1; i < STACK_ENDING_COUNT; i++) {
-        if (stats->endings[i])
-            fprintf(stderr, "  %" PRIu64 " truncated: %s\n", stats->endings[i], ending_causes[i]);
+        if (counts->endings[i])
+            fprintf(stderr, "  %" PRIu64 " truncated: %s\n", counts->endings[i], ending_causes[i]);
     }
-    if (stats->sideband_overflows && stats->endings[STACK_NO_MAPPING])
+    if (stats->counts.sideband_overflows && counts->endings[STACK_NO_MAPPING])
         fputs("  (profd fell behind the kernel's records of new mappings)\n", stderr);
     for (size_t i = 0; i < LOSS_COUNT; i++) {
-        if (stats->losses[i])
-            fprintf(stderr, "  %" PRIu64 " %s\n", stats->losses[i], loss_causes[i]);
+        if (counts->losses[i])
+            fprintf(stderr, "  %" PRIu64 " %s\n", counts->losses[i], loss_causes[i]);
     }
 }
 
@@ -80,11 +79,11 @@ static char *quote_path(const char *path)
     return buffer_take(&word);
 }
 
-void record_show_summary(const struct profile *profile, const struct recorder_stats *stats,
-                         const char *path)
+void record_show_summary(const struct profile *profile, enum profile_kind kind,
+                         const struct recorder_stats *stats, const char *path)
 {
-    show_counts(profile, stats);
-    if (stats->samples)
+    show_counts(profile, kind, stats);
+    if (stats->counts.of[kind].samples)
         fputc('\n', stderr);
     report_print_top(profile, TOP_FUNCTION_COUNT, stderr);
     if (!path)

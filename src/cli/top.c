@@ -132,7 +132,7 @@ static int watch(struct top *top, struct error *error)
         if (top->is_done)
             return 0;
         bool has_ended = targets_wait(&top->targets, -1, 0) == WAIT_ENDED;
-        top_view_add(&top->view, recorder_take_profile(top->recorder));
+        top_view_add(&top->view, recorder_take_profile(top->recorder, KIND_CPU));
         // When it ends by itself, the last figures stay on the terminal.
         bool is_last = has_ended || updates == settings->count;
         if (is_last)
@@ -167,6 +167,7 @@ static int run_top(void *data, const struct arguments *arguments, UNUSED char **
         return command_failed(&error);
     settings->recorder.pids = top.targets.pids.items;
     settings->recorder.pid_count = top.targets.pids.count;
+    settings->recorder.kinds = KIND_BIT(KIND_CPU);
     top.recorder = recorder_new(&settings->recorder, &error);
     return top.recorder && watch(&top, &error) == 0 ? EXIT_DONE : command_failed(&error);
 }

@@ -14,14 +14,12 @@ struct change {
     struct uploader *uploader;
     bool replaces_endpoint;
     int listener;
-    bool replaces_recorder[STORE_KIND_COUNT];
-    struct recorder *recorders[STORE_KIND_COUNT];
+    struct recorder *recorder; // NULL if the old one stays
 };
 
 static void change_free(struct change *change)
 {
-    for (int kind = 0; kind < STORE_KIND_COUNT; kind++)
-        recorder_freep(&change->recorders[kind]);
+    recorder_free(change->recorder);
     uploader_free(change->uploader);
     closep(&change->listener);
     store_freep(&change->store);
@@ -61,23 +59,13 @@ static int prepare_endpoint(const struct daemon *daemon, struct change *change, 
     return MIN(result, 0);
 }
 
-static int prepare_recorders(const struct daemon *daemon, struct change *change,
-                             struct error *error)
+static int prepare_recorder(const struct daemon *daemon, struct change *change, struct error *error)
 {
-    const struct daemon_settings *old = daemon->settings;
-    bool is_alike = old && daemon_settings_record_alike(old, change->settings);
-    for (int kind = 0; kind < STORE_KIND_COUNT; kind++) {
-        struct recorder_settings recording;
-        bool was_on = old && daemon_settings_for_recorder(old, kind, &recording);
-        bool is_on = daemon_settings_for_recorder(change->settings, kind, &recording);
-        change->replaces_recorder[kind] = !is_alike || is_on != was_on;
-        if (!change->replaces_recorder[kind] || !is_on)
-            continue;
-        change->recorders[kind] = recorder_new(&recording, error);
-        if (!change->recorders[kind])
-            return -error->code;
-    }
-    return 0;
+    if (daemon->settings && daemon_settings_record_alike(daemon->settings, change->settings))
+        return 0;
+    struct recorder_settings recording = daemon_settings_for_recorder(change->settings);
+    change->recorder = recorder_new(&recording, error);
+    return change->recorder ? 0 : -error->code;
 }
 
 static void swap_state(struct daemon *daemon, struct change *change)
@@ -108,22 +96,19 @@ static void replace_endpoint(struct daemon *daemon, int listener)
 static void commit(struct daemon *daemon, struct change *change)
 {
     uint64_t next_interval = clock_monotonic() + change->settings->interval;
-    // All at once, since until then the old and the new take the same samples.
-    for (int kind = 0; kind < STORE_KIND_COUNT; kind++) {
-        if (change->replaces_recorder[kind])
-            feed_stop(daemon->feeds[kind]);
-    }
+    // At once, since until then the old and the new take the same samples.
+    if (change->recorder)
+        feed_stop(daemon->feed);
     swap_state(daemon, change);
     spool_configure(daemon->spool, TAKE_PTR(change->uploader), daemon->store,
                     daemon->settings->interval);
-    for (int kind = 0; kind < STORE_KIND_COUNT; kind++) {
-        if (change->replaces_recorder[kind])
-            daemon_keep_profile(
-                daemon, kind,
-                feed_replace_recorder(daemon->feeds[kind], TAKE_PTR(change->recorders[kind])));
-    }
-    if (change->replaces_recorder[STORE_CPU] || next_interval < daemon->next_interval)
+    if (change->recorder || next_interval < daemon->next_interval)
         daemon->next_interval = next_interval;
+    if (change->recorder) {
+        struct profile *last[KIND_COUNT];
+        feed_replace_recorder(daemon->feed, TAKE_PTR(change->recorder), last);
+        daemon_keep_profiles(daemon, last);
+    }
     if (change->replaces_endpoint)
         replace_endpoint(daemon, TAKE_FD(change->listener));
 }
@@ -137,7 +122,7 @@ int daemon_configure(struct daemon *daemon, struct daemon_settings *settings, st
     result = result ?: prepare_endpoint(daemon, &change, error);
     result = result ?: prepare_uploader(&change, error);
     // Last, since from here to the commit two recorders take the same samples.
-    result = result ?: prepare_recorders(daemon, &change, error);
+    result = result ?: prepare_recorder(daemon, &change, error);
     if (result == 0)
         commit(daemon, &change);
     return result;

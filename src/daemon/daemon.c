@@ -34,8 +34,7 @@ struct daemon *daemon_new(char **argv, struct error *error)
     daemon->reload_listener = TAKE_FD(listener);
     daemon->status.start_time = clock_realtime();
     pthread_mutex_init(&daemon->mutex, NULL);
-    for (int kind = 0; kind < STORE_KIND_COUNT; kind++)
-        daemon->feeds[kind] = feed_new();
+    daemon->feed = feed_new();
 
     uint64_t microseconds;
     if (sd_watchdog_enabled(false, &microseconds) > 0)
@@ -49,8 +48,7 @@ void daemon_free(struct daemon *daemon)
 {
     endpoint_stopp(&daemon->endpoint);
     spool_freep(&daemon->spool);
-    for (int kind = 0; kind < STORE_KIND_COUNT; kind++)
-        feed_free(daemon->feeds[kind]);
+    feed_free(daemon->feed);
     store_freep(&daemon->store);
     daemon_settings_freep(&daemon->settings);
     close(daemon->wakeup);
@@ -70,8 +68,7 @@ void daemon_request_stop(struct daemon *daemon)
     daemon->stop_deadline = now + DAEMON_STOP_TIME;
     eventfd_write(daemon->wakeup, 1);
     // The loop may be waiting for names just now.
-    for (int kind = 0; kind < STORE_KIND_COUNT; kind++)
-        feed_hurry(daemon->feeds[kind], now + LAST_NAMING_TIME);
+    feed_hurry(daemon->feed, now + LAST_NAMING_TIME);
 }
 
 bool daemon_has_stored_all(const struct daemon *daemon)
@@ -81,8 +78,9 @@ bool daemon_has_stored_all(const struct daemon *daemon)
 
 static void end_interval(struct daemon *daemon)
 {
-    for (int kind = 0; kind < STORE_KIND_COUNT; kind++)
-        daemon_keep_profile(daemon, kind, feed_take_interval(daemon->feeds[kind]));
+    struct profile *profiles[KIND_COUNT];
+    feed_take_interval(daemon->feed, profiles);
+    daemon_keep_profiles(daemon, profiles);
     // Intervals that were missed, as under SIGSTOP, are all in this profile.
     uint64_t now = clock_monotonic(), interval = daemon->settings->interval;
     daemon->next_interval += interval;
@@ -153,12 +151,9 @@ static void wait_for_work(const struct daemon *daemon)
 static int finish(struct daemon *daemon, struct error *error)
 {
     sd_notify(false, "STOPPING=1");
-    // The deadline again, as the recorders may have been made since the request.
-    for (int kind = 0; kind < STORE_KIND_COUNT; kind++) {
-        feed_hurry(daemon->feeds[kind],
-                   daemon->stop_deadline - DAEMON_STOP_TIME + LAST_NAMING_TIME);
-        feed_stop(daemon->feeds[kind]);
-    }
+    // The deadline again, as the recorder may have been made since the request.
+    feed_hurry(daemon->feed, daemon->stop_deadline - DAEMON_STOP_TIME + LAST_NAMING_TIME);
+    feed_stop(daemon->feed);
     end_interval(daemon);
     daemon->has_stored_all = !daemon->status.last_write_failed;
 
@@ -166,10 +161,10 @@ static int finish(struct daemon *daemon, struct error *error)
     spool_stop(daemon->spool, daemon->stop_deadline - SECOND / 2);
     if (daemon->endpoint)
         endpoint_stop(TAKE_PTR(daemon->endpoint));
-    for (int kind = 0; kind < STORE_KIND_COUNT; kind++) {
-        struct profile *empty = feed_replace_recorder(daemon->feeds[kind], NULL);
-        profile_freep(&empty);
-    }
+    struct profile *empty[KIND_COUNT];
+    feed_replace_recorder(daemon->feed, NULL, empty);
+    FOR_EACH_KIND (kind, ALL_KINDS)
+        profile_freep(&empty[kind]);
     if (daemon->has_stored_all)
         return 0;
     return error_set(error, EIO, "the last profile could not be stored: %s",

@@ -8,7 +8,7 @@
 
 struct daemon {
     char **argv;
-    struct feed *feeds[STORE_KIND_COUNT];
+    struct feed *feed;
     struct spool *spool; // from before the endpoint starts
 
     int wakeup;          // an eventfd
@@ -35,8 +35,8 @@ struct daemon {
 
 // Takes the settings over. Either all of them come into force, or none.
 int daemon_configure(struct daemon *daemon, struct daemon_settings *settings, struct error *error);
-// Stores the profile, if there is one, and frees it.
-void daemon_keep_profile(struct daemon *daemon, enum store_kind kind, struct profile *profile);
+// Stores the profiles that are not NULL, and frees them.
+void daemon_keep_profiles(struct daemon *daemon, struct profile *profiles[KIND_COUNT]);
 void daemon_prune(struct daemon *daemon);
 // Makes one merge, if any is due, and sets the time of the next.
 void daemon_compact(struct daemon *daemon);

@@ -10,18 +10,20 @@
 
 struct capture {
     bool is_active;
+    enum profile_kind kind;
     struct merger *merger;
 };
 
 struct feed {
     // Held while a profile is taken, which may be slow. It comes before `mutex`.
     pthread_mutex_t cutting;
-    struct merger *interval; // the pieces that captures have cut off the present interval
+    struct merger
+        *interval[KIND_COUNT]; // the pieces that captures have cut off the present interval
     struct capture captures[MAX_CAPTURES];
 
     pthread_mutex_t mutex;
     struct recorder *recorder; // changes under both mutexes
-    struct recorder_stats earlier;
+    struct recorder_counts earlier;
 };
 
 struct feed *feed_new(void)
@@ -35,7 +37,8 @@ struct feed *feed_new(void)
 void feed_free(struct feed *feed)
 {
     recorder_freep(&feed->recorder);
-    merger_freep(&feed->interval);
+    FOR_EACH_KIND (kind, ALL_KINDS)
+        merger_freep(&feed->interval[kind]);
     free(feed);
 }
 
@@ -52,51 +55,50 @@ static struct profile *finish(struct merger **merger)
     return taken ? merger_finish(taken) : NULL;
 }
 
-static struct profile *cut(struct feed *feed)
+static void cut(struct feed *feed, kind_set kinds, struct profile *pieces[KIND_COUNT])
 {
-    if (!feed->recorder)
-        return NULL;
-    struct profile *piece = recorder_take_profile(feed->recorder);
+    FOR_EACH_KIND (kind, ALL_KINDS)
+        pieces[kind] = NULL;
+    if (feed->recorder)
+        recorder_take_profiles(feed->recorder, kinds, pieces);
     for (size_t i = 0; i < MAX_CAPTURES; i++) {
         struct capture *capture = &feed->captures[i];
-        if (capture->is_active &&
+        if (capture->is_active && pieces[capture->kind] &&
             (!capture->merger || merger_memory(capture->merger) < MAX_CAPTURE_MEMORY))
-            add_piece(&capture->merger, piece);
+            add_piece(&capture->merger, pieces[capture->kind]);
     }
-    return piece;
 }
 
-static void cut_within_interval(struct feed *feed)
+static void keep_for_interval(struct feed *feed, enum profile_kind kind, struct profile *piece)
 {
-    CLEANUP(profile_freep) struct profile *piece = cut(feed);
-    if (piece)
-        add_piece(&feed->interval, piece);
+    if (!piece)
+        return;
+    add_piece(&feed->interval[kind], piece);
+    profile_free(piece);
 }
 
-static struct profile *end_interval(struct feed *feed)
+static void cut_within_interval(struct feed *feed, enum profile_kind kind)
 {
-    if (!feed->interval)
-        return cut(feed);
-    cut_within_interval(feed);
-    return finish(&feed->interval);
+    struct profile *pieces[KIND_COUNT];
+    cut(feed, KIND_BIT(kind), pieces);
+    keep_for_interval(feed, kind, pieces[kind]);
 }
 
-struct profile *feed_take_interval(struct feed *feed)
+static void end_interval(struct feed *feed, struct profile *profiles[KIND_COUNT])
+{
+    cut(feed, ALL_KINDS, profiles);
+    FOR_EACH_KIND (kind, ALL_KINDS) {
+        if (feed->interval[kind]) {
+            keep_for_interval(feed, kind, profiles[kind]);
+            profiles[kind] = finish(&feed->interval[kind]);
+        }
+    }
+}
+
+void feed_take_interval(struct feed *feed, struct profile *profiles[KIND_COUNT])
 {
     LOCK_SCOPE(&feed->cutting);
-    return end_interval(feed);
-}
-
-static void add_counts(struct recorder_stats *sum, const struct recorder_stats *more)
-{
-    sum->samples += more->samples;
-    for (int i = 0; i < STACK_ENDING_COUNT; i++)
-        sum->endings[i] += more->endings[i];
-    for (int i = 0; i < LOSS_COUNT; i++)
-        sum->losses[i] += more->losses[i];
-    sum->sideband_overflows += more->sideband_overflows;
-    sum->files_set_aside += more->files_set_aside;
-    sum->bpf_nanoseconds += more->bpf_nanoseconds;
+    end_interval(feed, profiles);
 }
 
 static struct recorder *swap_recorder(struct feed *feed, struct recorder *recorder)
@@ -105,20 +107,20 @@ static struct recorder *swap_recorder(struct feed *feed, struct recorder *record
     struct recorder *old = feed->recorder;
     if (old) {
         struct recorder_stats stats = recorder_stats(old);
-        add_counts(&feed->earlier, &stats);
+        recorder_counts_add(&feed->earlier, &stats.counts);
     }
     feed->recorder = recorder;
     return old;
 }
 
-struct profile *feed_replace_recorder(struct feed *feed, struct recorder *recorder)
+void feed_replace_recorder(struct feed *feed, struct recorder *recorder,
+                           struct profile *last[KIND_COUNT])
 {
     feed_stop(feed); // at once, since until then both take the same samples
     LOCK_SCOPE(&feed->cutting);
-    struct profile *last = end_interval(feed);
+    end_interval(feed, last);
     struct recorder *old = swap_recorder(feed, recorder);
     recorder_freep(&old);
-    return last;
 }
 
 void feed_stop(struct feed *feed)
@@ -140,17 +142,17 @@ bool feed_stats(struct feed *feed, struct recorder_stats *out)
     if (!feed->recorder)
         return false;
     *out = recorder_stats(feed->recorder);
-    add_counts(out, &feed->earlier);
+    recorder_counts_add(&out->counts, &feed->earlier);
     return true;
 }
 
-struct capture *capture_begin(struct feed *feed)
+struct capture *capture_begin(struct feed *feed, enum profile_kind kind)
 {
     LOCK_SCOPE(&feed->cutting);
     for (size_t i = 0; i < MAX_CAPTURES; i++) {
         if (!feed->captures[i].is_active) {
-            cut_within_interval(feed);
-            feed->captures[i].is_active = true;
+            cut_within_interval(feed, kind);
+            feed->captures[i] = (struct capture){.is_active = true, .kind = kind};
             return &feed->captures[i];
         }
     }
@@ -160,7 +162,7 @@ struct capture *capture_begin(struct feed *feed)
 struct profile *capture_end(struct feed *feed, struct capture *capture)
 {
     LOCK_SCOPE(&feed->cutting);
-    cut_within_interval(feed);
+    cut_within_interval(feed, capture->kind);
     capture->is_active = false;
     return finish(&capture->merger);
 }

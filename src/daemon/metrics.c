@@ -8,11 +8,6 @@
 #include "base/file.h"
 #include "base/text.h"
 
-struct recorders {
-    bool is_on[STORE_KIND_COUNT];
-    struct recorder_stats stats[STORE_KIND_COUNT];
-};
-
 struct writer {
     struct buffer *out;
     const char *name;
@@ -41,23 +36,27 @@ static double seconds(uint64_t nanoseconds)
     return (double)nanoseconds / SECOND;
 }
 
-#define FOR_EACH_KIND(kind, recorders)                                                             \
-    for (int(kind) = 0; (kind) < STORE_KIND_COUNT; (kind)++)                                       \
-        if ((recorders)->is_on[kind])
-
-#define STAT(field) offsetof(struct recorder_stats, field)
-
-static const struct {
+// Where in a struct a number is. One whose name has "_seconds" is kept in nanoseconds.
+struct metric {
     const char *name;
     size_t offset;
     const char *help;
-} recorder_metrics[] = {
-    {"samples_total", STAT(samples), "Samples kept."},
-    {"sideband_overflows_total", STAT(sideband_overflows),
+};
+
+#define OF_KIND(field) offsetof(struct source_counts, field)
+#define STAT(field) offsetof(struct recorder_stats, field)
+
+static const struct metric kind_metrics[] = {
+    {"samples_total", OF_KIND(samples), "Samples kept."},
+    {"bpf_seconds_total", OF_KIND(bpf_nanoseconds), "Run time of the BPF programs."},
+};
+
+// What all kinds share is counted once, with the CPU profile, which a daemon always has.
+static const struct metric shared_metrics[] = {
+    {"sideband_overflows_total", STAT(counts.sideband_overflows),
      "Times that news of mappings was lost, so that they were read anew."},
-    {"files_set_aside_total", STAT(files_set_aside),
+    {"files_set_aside_total", STAT(counts.files_set_aside),
      "Files given up because they crashed or hung a worker, or would not open in time."},
-    {"bpf_seconds_total", STAT(bpf_nanoseconds), "Run time of the BPF programs."},
     {"sampled_cpus", STAT(cpus), "CPUs being sampled."},
     {"cached_processes", STAT(processes), "Processes whose mappings are in memory."},
     {"cached_files", STAT(files), "Executables and libraries that are known."},
@@ -67,35 +66,42 @@ static const struct {
     {"kernel_buffer_bytes", STAT(kernel_buffer_bytes), "Memory of the BPF maps and perf rings."},
 };
 
-static void with_reason(const struct writer *writer, int kind, const char *reason, uint64_t count)
+static void of_kind(const struct writer *writer, enum profile_kind kind,
+                    const struct metric *metric, const void *numbers)
 {
-    buffer_printf(writer->out, "profd_%s{profile=\"%s\",reason=\"%s\"} %llu\n", writer->name,
-                  STORE_KIND_NAMES[kind], reason, (unsigned long long)count);
+    uint64_t value = *(const uint64_t *)((const char *)numbers + metric->offset);
+    labelled(writer, "profile", KINDS[kind].name,
+             strstr(metric->name, "_seconds") ? seconds(value) : (double)value);
 }
 
-static void write_recorders(struct writer *writer, const struct recorders *recorders)
+static void with_reason(const struct writer *writer, enum profile_kind kind, const char *reason,
+                        uint64_t count)
 {
-    for (size_t i = 0; i < ARRAY_SIZE(recorder_metrics); i++) {
-        begin(writer, recorder_metrics[i].name, recorder_metrics[i].help);
-        FOR_EACH_KIND(kind, recorders)
-        {
-            const char *stats = (const char *)&recorders->stats[kind];
-            uint64_t value = *(const uint64_t *)(stats + recorder_metrics[i].offset);
-            labelled(writer, "profile", STORE_KIND_NAMES[kind],
-                     strstr(writer->name, "_seconds") ? seconds(value) : (double)value);
-        }
+    buffer_printf(writer->out, "profd_%s{profile=\"%s\",reason=\"%s\"} %llu\n", writer->name,
+                  KINDS[kind].name, reason, (unsigned long long)count);
+}
+
+static void write_recorder(struct writer *writer, const struct recorder_stats *stats)
+{
+    const struct source_counts *counts = stats->counts.of;
+    for (size_t i = 0; i < ARRAY_SIZE(kind_metrics); i++) {
+        begin(writer, kind_metrics[i].name, kind_metrics[i].help);
+        FOR_EACH_KIND (kind, stats->kinds)
+            of_kind(writer, kind, &kind_metrics[i], &counts[kind]);
     }
     begin(writer, "lost_samples_total", "Samples that were dropped.");
-    FOR_EACH_KIND(kind, recorders)
-    {
+    FOR_EACH_KIND (kind, stats->kinds) {
         for (int loss = 0; loss < LOSS_COUNT; loss++)
-            with_reason(writer, kind, loss_name(loss), recorders->stats[kind].losses[loss]);
+            with_reason(writer, kind, loss_name(loss), counts[kind].losses[loss]);
     }
     begin(writer, "truncated_samples_total", "Samples kept with a stack that is not whole.");
-    FOR_EACH_KIND(kind, recorders)
-    {
+    FOR_EACH_KIND (kind, stats->kinds) {
         for (int end = STACK_WHOLE + 1; end < STACK_ENDING_COUNT; end++)
-            with_reason(writer, kind, stack_ending_name(end), recorders->stats[kind].endings[end]);
+            with_reason(writer, kind, stack_ending_name(end), counts[kind].endings[end]);
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(shared_metrics); i++) {
+        begin(writer, shared_metrics[i].name, shared_metrics[i].help);
+        of_kind(writer, KIND_CPU, &shared_metrics[i], stats);
     }
 }
 
@@ -153,20 +159,17 @@ static uint64_t cpu_time(pid_t pid)
     return clock_from_timespec(time);
 }
 
-static void write_cost(struct writer *writer, const struct recorders *recorders)
+static void write_cost(struct writer *writer, const struct recorder_stats *stats)
 {
     struct rusage ended;
     getrusage(RUSAGE_CHILDREN, &ended);
     uint64_t worker_memory = 0;
     uint64_t worker_time = (ended.ru_utime.tv_sec + ended.ru_stime.tv_sec) * SECOND +
                            (ended.ru_utime.tv_usec + ended.ru_stime.tv_usec) * MICROSECOND;
-    FOR_EACH_KIND(kind, recorders)
-    {
-        for (int i = 0; i < RECORDER_MAX_WORKERS; i++) {
-            pid_t worker = recorders->stats[kind].workers[i];
-            worker_time += worker ? cpu_time(worker) : 0;
-            worker_memory += worker ? resident_bytes(worker) : 0;
-        }
+    for (int i = 0; i < RECORDER_MAX_WORKERS; i++) {
+        pid_t worker = stats->workers[i];
+        worker_time += worker ? cpu_time(worker) : 0;
+        worker_memory += worker ? resident_bytes(worker) : 0;
     }
     begin(writer, "cpu_seconds_total", "CPU time of profd itself.");
     labelled(writer, "process", "daemon", seconds(clock_read(CLOCK_PROCESS_CPUTIME_ID)));
@@ -180,9 +183,8 @@ void route_metrics(const struct request *request, struct response *response)
 {
     struct daemon *daemon = request_daemon(request);
     struct daemon_status status = daemon_status(daemon);
-    struct recorders recorders;
-    for (int kind = 0; kind < STORE_KIND_COUNT; kind++)
-        recorders.is_on[kind] = feed_stats(daemon_feed(daemon, kind), &recorders.stats[kind]);
+    struct recorder_stats stats = {0};
+    bool is_recording = feed_stats(daemon_feed(daemon), &stats);
 
     struct writer writer = {.out = &response->body};
     response->content_type = "text/plain; version=0.0.4; charset=utf-8";
@@ -194,8 +196,9 @@ void route_metrics(const struct request *request, struct response *response)
     labelled(&writer, "result", "failed", status.failed_reloads);
     single(&writer, "config_last_reload_successful", "0 while a failed reload has not been mended.",
            !status.last_reload_failed);
-    write_recorders(&writer, &recorders);
+    if (is_recording)
+        write_recorder(&writer, &stats);
     write_store(&writer, &status.store);
     write_upload(&writer, &status);
-    write_cost(&writer, &recorders);
+    write_cost(&writer, &stats);
 }

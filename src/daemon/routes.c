@@ -30,8 +30,8 @@ static void route_profile(const struct request *request, struct response *respon
                       MAX_CAPTURE_SECONDS);
         return;
     }
-    struct feed *feed = daemon_feed(request_daemon(request), STORE_CPU);
-    struct capture *capture = capture_begin(feed);
+    struct feed *feed = daemon_feed(request_daemon(request));
+    struct capture *capture = capture_begin(feed, KIND_CPU);
     if (!capture) {
         response_fail(response, 429, "too many profiles are being taken (try again later)");
         return;

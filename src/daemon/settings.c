@@ -212,8 +212,15 @@ void daemon_settings_print(const struct daemon_settings *settings, FILE *out)
     }
 }
 
+static kind_set recorded_kinds(const struct daemon_settings *settings)
+{
+    return KIND_BIT(KIND_CPU) | (settings->off_cpu ? KIND_BIT(KIND_OFF_CPU) : 0);
+}
+
 bool daemon_settings_record_alike(const struct daemon_settings *a, const struct daemon_settings *b)
 {
+    if (recorded_kinds(a) != recorded_kinds(b))
+        return false;
     for (const struct option_spec *key = DAEMON_KEYS; key->name; key++) {
         if (key->offset < FIELD(recorder) || key->offset >= FIELD(recorder) + sizeof(a->recorder))
             continue;
@@ -231,12 +238,11 @@ bool daemon_settings_record_alike(const struct daemon_settings *a, const struct 
     return true;
 }
 
-bool daemon_settings_for_recorder(const struct daemon_settings *settings, enum store_kind kind,
-                                  struct recorder_settings *out)
+struct recorder_settings daemon_settings_for_recorder(const struct daemon_settings *settings)
 {
-    *out = settings->recorder;
-    out->skip_isolated_cpus = true;
-    out->continuous = true;
-    out->off_cpu = kind == STORE_OFF_CPU;
-    return kind == STORE_CPU || settings->off_cpu;
+    struct recorder_settings recording = settings->recorder;
+    recording.kinds = recorded_kinds(settings);
+    recording.skip_isolated_cpus = true;
+    recording.continuous = true;
+    return recording;
 }

@@ -34,6 +34,5 @@ DEFINE_CLEANUP(struct daemon_settings *, daemon_settings_free)
 // As a config file, with the secrets hidden.
 void daemon_settings_print(const struct daemon_settings *settings, FILE *out);
 bool daemon_settings_record_alike(const struct daemon_settings *a, const struct daemon_settings *b);
-// What the recorder for this kind of profile needs, borrowed. False if the kind is turned off.
-bool daemon_settings_for_recorder(const struct daemon_settings *settings, enum store_kind kind,
-                                  struct recorder_settings *out);
+// Its lists and texts are borrowed.
+struct recorder_settings daemon_settings_for_recorder(const struct daemon_settings *settings);

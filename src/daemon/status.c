@@ -5,13 +5,9 @@
 
 bool daemon_is_sampling(struct daemon *daemon)
 {
-    for (int kind = 0; kind < STORE_KIND_COUNT; kind++) {
-        struct recorder_stats stats;
-        if (feed_stats(daemon->feeds[kind], &stats) &&
-            stats.last_drain + MAX_DRAIN_DELAY < clock_monotonic())
-            return false;
-    }
-    return true;
+    struct recorder_stats stats;
+    return !feed_stats(daemon->feed, &stats) ||
+           stats.last_drain + MAX_DRAIN_DELAY >= clock_monotonic();
 }
 
 struct daemon_status daemon_status(struct daemon *daemon)
@@ -26,9 +22,9 @@ struct daemon_status daemon_status(struct daemon *daemon)
     return status;
 }
 
-struct feed *daemon_feed(struct daemon *daemon, enum store_kind kind)
+struct feed *daemon_feed(struct daemon *daemon)
 {
-    return daemon->feeds[kind];
+    return daemon->feed;
 }
 
 char *daemon_directory(struct daemon *daemon)

@@ -21,7 +21,7 @@ struct daemon_status {
 
 struct daemon_status daemon_status(struct daemon *daemon);
 // It lasts as long as the daemon.
-struct feed *daemon_feed(struct daemon *daemon, enum store_kind kind);
+struct feed *daemon_feed(struct daemon *daemon);
 // A string to free: the store's directory, for store_read.h.
 char *daemon_directory(struct daemon *daemon);
 struct token daemon_token(struct daemon *daemon);

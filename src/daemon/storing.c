@@ -76,14 +76,20 @@ static void note_write(struct daemon *daemon, bool failed)
     daemon->status.last_write_failed = failed;
 }
 
-void daemon_keep_profile(struct daemon *daemon, enum store_kind kind, struct profile *profile)
+void daemon_keep_profiles(struct daemon *daemon, struct profile *profiles[KIND_COUNT])
 {
-    if (!profile)
+    bool waits = upload_is_enabled(&daemon->settings->upload), has_any = false, failed = false;
+    FOR_EACH_KIND (kind, ALL_KINDS) {
+        if (!profiles[kind])
+            continue;
+        has_any = true;
+        failed |= store_add(daemon->store, (enum store_kind)kind, profiles[kind], waits,
+                            &daemon->write_error) < 0;
+        profile_free(TAKE_PTR(profiles[kind]));
+    }
+    if (!has_any)
         return;
-    bool waits = upload_is_enabled(&daemon->settings->upload);
-    int result = store_add(daemon->store, kind, profile, waits, &daemon->write_error);
-    profile_free(profile);
-    note_write(daemon, result < 0);
+    note_write(daemon, failed);
     daemon_prune(daemon);
     spool_wake(daemon->spool);
 }

@@ -35,9 +35,7 @@ static void begin_profile(struct assembler *assembler, uint64_t started_at)
 {
     const struct source *source = assembler->source;
     struct profile *profile = assembler->profile = profile_new();
-    for (size_t i = 0; i < ARRAY_SIZE(source->types); i++)
-        profile_add_sample_type(profile, source->types[i].name, source->types[i].unit);
-    profile->period_type = profile->sample_types.items[1];
+    kind_describe(&KINDS[source->index], profile);
     profile->period = source->period;
     uint64_t age = clock_monotonic() - started_at;
     profile->time_nanos = clock_realtime() - age;
@@ -69,6 +67,8 @@ struct assembler *assembler_new(const struct source *source, const string_list *
 
 void assembler_free(struct assembler *assembler)
 {
+    if (!assembler)
+        return;
     forget_profile(assembler);
     profile_free(assembler->profile);
     sample_labels_free(assembler->labels);

@@ -47,7 +47,7 @@ struct batch_sample {
 };
 
 struct batch_values {
-    int64_t values[2];
+    int64_t values[MAX_SAMPLE_VALUES];
 };
 
 struct batch {

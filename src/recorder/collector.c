@@ -22,6 +22,13 @@
 #define CACHE_LINE_SIZE 64
 #define SWEEP_PERIOD SECOND
 
+// What has come of one source's samples.
+struct tally {
+    struct batch *batch; // NULL if the kind is not recorded
+    struct open_samples open;
+    size_t carried_memory, carried_regions; // what open samples brought into the batch
+};
+
 struct collector {
     struct tracker tracker;
     struct file_finder *files;
@@ -33,13 +40,12 @@ struct collector {
     struct listing *listing;
     struct kernel_namer *kernel_namer;
     string_list excluded_comms;
-    struct batch *batch;
-    struct open_samples open;
-    size_t carried_memory, carried_regions; // what open samples brought into the batch
+    kind_set kinds, shed_kinds;
+    struct tally tallies[KIND_COUNT];
+    uint32_t last_epoch; // no two batches have the same, as they share the memos
     uint64_t drained_at;
-    struct recorder_stats counts;
+    struct recorder_counts counts;
     uint64_t next_sweep;
-    bool sheds_load;
     bool awaits_exec; // until then, the command is still a copy of profd
 
     // The sample in hand.
@@ -94,6 +100,12 @@ static void examine(void *context, struct mapping *mapping)
     await_letter(collector, rule_source_examine(collector->rules, &place));
 }
 
+static struct batch *next_batch(struct collector *collector)
+{
+    collector->last_epoch = collector->last_epoch % UINT32_MAX + 1;
+    return batch_new(collector->last_epoch);
+}
+
 struct collector *collector_new(const struct recorder_settings *settings,
                                 struct kernel_namer *kernel_namer, struct error *error)
 {
@@ -123,7 +135,9 @@ struct collector *collector_new(const struct recorder_settings *settings,
     collector->heap_plans.map = -1;
     collector->listing = listing_new(kernel_namer);
     collector->kernel_namer = kernel_namer;
-    collector->batch = batch_new(1);
+    collector->kinds = settings->kinds;
+    FOR_EACH_KIND (kind, collector->kinds)
+        collector->tallies[kind].batch = next_batch(collector);
     VEC_FOREACH (pattern, &settings->excluded_comms)
         vec_push(&collector->excluded_comms, xstrdup(*pattern));
     return collector;
@@ -131,8 +145,12 @@ struct collector *collector_new(const struct recorder_settings *settings,
 
 void collector_free(struct collector *collector)
 {
-    open_samples_free(&collector->open);
-    batch_free(collector->batch);
+    if (!collector)
+        return;
+    FOR_EACH_KIND (kind, collector->kinds) {
+        open_samples_free(&collector->tallies[kind].open);
+        batch_free(collector->tallies[kind].batch);
+    }
     process_table_free(collector->tracker.processes);
     file_finder_free(collector->files);
     errand_runner_free(collector->tracker.errands);
@@ -195,7 +213,7 @@ static void unwind_user_side(struct collector *collector, const struct sample *s
         .find_rule = find_rule,
         .context = collector,
     };
-    collector->edits.table = &collector->batch->runtime_frames;
+    collector->edits.table = &collector->tallies[sample->source].batch->runtime_frames;
     collector->edits.list.count = 0;
     collector->edits.is_cut = false;
     collector->stack.depth = 0;
@@ -240,13 +258,15 @@ static void await_program(struct collector *collector, struct process_notes *not
 static void take_sample(void *context, const struct sample *sample)
 {
     struct collector *collector = context;
-    struct batch *batch = collector->batch;
+    struct tally *tally = &collector->tallies[sample->source];
+    struct source_counts *counts = &collector->counts.of[sample->source];
+    struct batch *batch = tally->batch;
     const struct sample_record *record = sample->record;
     if (collector->awaits_exec)
         return;
-    if (collector->sheds_load || batch_memory(batch) > MAX_BATCH_MEMORY ||
-        batch->regions.count > MAX_BATCH_REGIONS) {
-        collector->counts.losses[LOSS_OVERLOAD]++;
+    if (collector->shed_kinds & KIND_BIT(sample->source) ||
+        batch_memory(batch) > MAX_BATCH_MEMORY || batch->regions.count > MAX_BATCH_REGIONS) {
+        counts->losses[LOSS_OVERLOAD]++;
         return;
     }
     collector->sample = sample;
@@ -266,15 +286,15 @@ static void take_sample(void *context, const struct sample *sample)
                                      .edits = &collector->edits};
     uint32_t id = listing_add(collector->listing, batch, &unwound);
     if (record->weight.open_id)
-        open_samples_add(&collector->open, record, id);
-    collector->counts.samples++;
-    collector->counts.endings[collector->stack.ending]++;
+        open_samples_add(&tally->open, record, id);
+    counts->samples++;
+    counts->endings[collector->stack.ending]++;
 }
 
 static void take_note(void *context, const struct sample_note *note)
 {
-    struct collector *collector = context;
-    open_samples_note(&collector->open, collector->batch, note);
+    struct tally *tally = &((struct collector *)context)->tallies[note->source];
+    open_samples_note(&tally->open, tally->batch, note);
 }
 
 static void take_change(void *context, const struct change *change)
@@ -292,14 +312,14 @@ static void take_change(void *context, const struct change *change)
     }
 }
 
-void collector_drain(struct collector *collector, struct sampler *sampler, bool sheds_load)
+void collector_drain(struct collector *collector, struct sampler *sampler, kind_set shed_kinds)
 {
     struct sampler_consumer consumer = {take_sample, take_change, collector, take_note};
     collector->drained_at = clock_monotonic();
     if (collector->heap_plans.map < 0)
         collector->heap_plans.map = sampler_open_heap_plans(sampler);
     collector->tracker.sampler = sampler;
-    collector->sheds_load = sheds_load;
+    collector->shed_kinds = shed_kinds;
     uint64_t settled = sampler_drain(sampler, &consumer);
     if (settled >= collector->next_sweep) {
         process_table_sweep(collector->tracker.processes, settled);
@@ -308,22 +328,42 @@ void collector_drain(struct collector *collector, struct sampler *sampler, bool 
     }
 }
 
+// Each sample is finished before collector_drain() returns, so none is parked.
+int collector_fd(UNUSED const struct collector *collector)
+{
+    return -1;
+}
+
+bool collector_has_parked_before(UNUSED const struct collector *collector, UNUSED uint64_t time)
+{
+    return false;
+}
+
+void collector_give_up_parked(UNUSED struct collector *collector)
+{
+}
+
 bool collector_batch_is_ripe(const struct collector *collector)
 {
-    return kernel_namer_take_urgency(collector->kernel_namer) ||
-           batch_memory(collector->batch) > RIPE_BATCH_MEMORY + collector->carried_memory ||
-           collector->batch->regions.count > RIPE_BATCH_REGIONS + collector->carried_regions;
+    FOR_EACH_KIND (kind, collector->kinds) {
+        const struct tally *tally = &collector->tallies[kind];
+        if (batch_memory(tally->batch) > RIPE_BATCH_MEMORY + tally->carried_memory ||
+            tally->batch->regions.count > RIPE_BATCH_REGIONS + tally->carried_regions)
+            return true;
+    }
+    return kernel_namer_take_urgency(collector->kernel_namer);
 }
 
 struct batch *collector_take_batch(struct collector *collector, const struct source *source,
                                    uint64_t until)
 {
-    struct batch *batch = collector->batch;
-    collector->batch = batch_new(batch->epoch % UINT32_MAX + 1);
-    open_samples_carry(&collector->open, batch, collector->batch, MIN(until, collector->drained_at),
+    struct tally *tally = &collector->tallies[source->index];
+    struct batch *batch = tally->batch;
+    tally->batch = next_batch(collector);
+    open_samples_carry(&tally->open, batch, tally->batch, MIN(until, collector->drained_at),
                        source->counts_unfinished);
-    collector->carried_memory = batch_memory(collector->batch);
-    collector->carried_regions = collector->batch->regions.count;
+    tally->carried_memory = batch_memory(tally->batch);
+    tally->carried_regions = tally->batch->regions.count;
     return batch;
 }
 
@@ -331,8 +371,8 @@ void collector_stats(const struct collector *collector, struct recorder_stats *s
 {
     struct rule_source_stats rules = rule_source_stats(collector->rules);
     const struct object_cache *objects = file_finder_objects(collector->files);
-    *stats = collector->counts;
-    stats->files_set_aside = rules.files_set_aside + file_finder_timeouts(collector->files);
+    *stats = (struct recorder_stats){.counts = collector->counts};
+    stats->counts.files_set_aside = rules.files_set_aside + file_finder_timeouts(collector->files);
     stats->processes = process_table_count(collector->tracker.processes);
     stats->files = object_cache_count(objects);
     stats->open_files = object_cache_open_count(objects);

@@ -1,5 +1,5 @@
-// Drains a sampler: normalizes, unwinds and counts its samples into a batch. A collector belongs to
-// one thread at a time.
+// Drains a sampler: normalizes, unwinds and counts its samples into a batch for each source. Once
+// it has drained, a collector belongs to that thread.
 #pragma once
 
 #include "recorder/batch.h"
@@ -15,9 +15,15 @@ struct collector *collector_new(const struct recorder_settings *settings,
                                 struct kernel_namer *kernel_namer, struct error *error);
 void collector_free(struct collector *collector);
 
-// Always the same sampler. While `sheds_load`, samples are only counted as lost.
-void collector_drain(struct collector *collector, struct sampler *sampler, bool sheds_load);
-// Whether the batch holds so much memory, or so many files, that it should be taken soon.
+// Always the same sampler. Samples of `shed_kinds` are only counted as lost.
+void collector_drain(struct collector *collector, struct sampler *sampler, kind_set shed_kinds);
+// Readable while a drain would let parked samples go on, or -1.
+int collector_fd(const struct collector *collector);
+// Whether a sample that was taken before this monotonic time is not in its batch yet.
+bool collector_has_parked_before(const struct collector *collector, uint64_t time);
+// Counts each parked sample now, as far as it can be walked with what is at hand.
+void collector_give_up_parked(struct collector *collector);
+// Whether a batch holds so much memory, or so many files, that it should be taken soon.
 bool collector_batch_is_ripe(const struct collector *collector);
 // Samples that are still open count up to `until`, and go on in the next batch.
 struct batch *collector_take_batch(struct collector *collector, const struct source *source,

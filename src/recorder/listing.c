@@ -85,9 +85,9 @@ uint32_t listing_add(struct listing *listing, struct batch *batch,
     const struct sample_record *record = unwound->sample->record;
     struct process_notes *notes = unwound->process->notes;
     process_notes_label(unwound->process, record, listing->labeler);
-    if (notes->owner.epoch != batch->epoch)
-        notes->owner =
-            (struct memo){batch->epoch, batch_add_owner(batch, record->pid, notes->labels)};
+    struct memo *owner = &notes->owners[unwound->sample->source];
+    if (owner->epoch != batch->epoch)
+        *owner = (struct memo){batch->epoch, batch_add_owner(batch, record->pid, notes->labels)};
     size_t depth = list_frames(listing, batch, unwound);
-    return batch_add_sample(batch, record, notes->owner.value, listing->frames, depth);
+    return batch_add_sample(batch, record, owner->value, listing->frames, depth);
 }

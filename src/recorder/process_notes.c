@@ -30,7 +30,7 @@ static void describe(struct process_notes *notes, const struct process *process,
     labeler_describe(labeler, &subject, &notes->labels);
     notes->cgroup_id = record->cgroup_id;
     notes->exe_backing = process->exe;
-    notes->owner = (struct memo){0};
+    memset(notes->owners, 0, sizeof(notes->owners));
 }
 
 struct process_notes *process_notes_of(struct process *process)

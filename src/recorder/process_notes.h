@@ -9,9 +9,9 @@
 struct process_notes {
     struct process_labels *labels; // NULL until it is first counted
     struct exclusion exclusion;
-    unsigned early_looks;      // samples in which it was still being loaded
-    struct runtimes *runtimes; // NULL until a stack of it is walked
-    struct memo owner;         // in the current batch
+    unsigned early_looks;            // samples in which it was still being loaded
+    struct runtimes *runtimes;       // NULL until a stack of it is walked
+    struct memo owners[MAX_SOURCES]; // in the current batch of each
 
     // What the labels were made from.
     uint64_t cgroup_id;

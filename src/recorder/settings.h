@@ -5,6 +5,7 @@
 
 #include "base/options.h"
 #include "process/maps_source.h"
+#include "profile/kind.h"
 #include "symbol/level.h"
 #include "worker/client/debuginfod_option.h"
 
@@ -23,9 +24,8 @@ struct recorder_settings {
     char *cpus;                   // a list such as "0-3,8"; NULL for all
     bool skip_isolated_cpus;      // when `cpus` is NULL
 
-    // In place of CPU time, at most one of these. The target must outlive the recorder.
-    bool off_cpu;
-    struct probe_target *probe;
+    kind_set kinds;
+    struct probe_target *probe; // for KIND_PROBE; it must outlive the recorder
 
     uint64_t frequency;
     enum symbols_level symbols;

@@ -9,15 +9,21 @@ const char *loss_name(enum loss loss)
     return names[loss];
 }
 
-uint64_t recorder_stats_lost(const struct recorder_stats *stats)
+uint64_t source_counts_lost(const struct source_counts *counts)
 {
     uint64_t lost = 0;
     for (size_t i = 0; i < LOSS_COUNT; i++)
-        lost += stats->losses[i];
+        lost += counts->losses[i];
     return lost;
 }
 
-uint64_t recorder_stats_truncated(const struct recorder_stats *stats)
+uint64_t source_counts_truncated(const struct source_counts *counts)
 {
-    return stats->samples - stats->endings[STACK_WHOLE];
+    return counts->samples - counts->endings[STACK_WHOLE];
+}
+
+void recorder_counts_add(struct recorder_counts *sum, const struct recorder_counts *more)
+{
+    for (size_t at = 0; at < sizeof(*sum); at += sizeof(uint64_t))
+        *(uint64_t *)((char *)sum + at) += *(const uint64_t *)((const char *)more + at);
 }

@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "base/macros.h"
+#include "profile/kind.h"
 #include "unwind/ending.h"
 
 enum loss {
@@ -15,18 +15,29 @@ enum loss {
 // As in metric labels: "ring_full".
 const char *loss_name(enum loss loss);
 
-#define RECORDER_MAX_WORKERS 5 // the names worker, then the unwind workers
+// The one that names, then those that unwind.
+#define RECORDER_MAX_WORKERS 5
 
-struct recorder_stats {
-    // These only grow.
+// Of one kind of profile.
+struct source_counts {
     uint64_t samples;                     // kept
     uint64_t endings[STACK_ENDING_COUNT]; // of the kept samples
     uint64_t losses[LOSS_COUNT];
+    uint64_t bpf_nanoseconds; // timed by the BPF programs themselves
+};
+
+// These only grow. All are uint64_t, so that recorder_counts_add() needs no list of them.
+struct recorder_counts {
+    struct source_counts of[KIND_COUNT];
     uint64_t sideband_overflows; // each makes profd read the mappings anew
     uint64_t files_set_aside;    // because they killed or hung a worker, or would not open in time
-    uint64_t bpf_nanoseconds;    // timed by the BPF program itself
+};
+
+struct recorder_stats {
+    struct recorder_counts counts;
 
     // The present state.
+    kind_set kinds;
     uint64_t cpus;
     uint64_t processes, files, open_files, unwind_rules, named_addresses;
     uint64_t kernel_buffer_bytes;        // BPF maps and perf rings
@@ -34,5 +45,6 @@ struct recorder_stats {
     pid_t workers[RECORDER_MAX_WORKERS]; // 0 where none runs
 };
 
-uint64_t recorder_stats_lost(const struct recorder_stats *stats);
-uint64_t recorder_stats_truncated(const struct recorder_stats *stats);
+uint64_t source_counts_lost(const struct source_counts *counts);
+uint64_t source_counts_truncated(const struct source_counts *counts);
+void recorder_counts_add(struct recorder_counts *sum, const struct recorder_counts *more);

@@ -210,7 +210,6 @@ struct source *cpu_source_new(uint64_t frequency, bool continuous, struct error 
     cpu->source = (struct source){
         .operations = &operations,
         .programs = skeleton->obj,
-        .types = {{"samples", "count"}, {"cpu", "nanoseconds"}},
         .period = SECOND / frequency,
         .rate = frequency,
     };

@@ -9,6 +9,7 @@
 // It points into the ring, and holds only during the call that it is passed to.
 struct sample {
     const struct sample_record *record;
+    unsigned source;            // the index of one of the sampler's
     const __u64 *kernel_frames; // leaf first
     uint32_t kernel_depth;
     bool is_kernel_stack_cut;

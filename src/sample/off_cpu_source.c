@@ -152,7 +152,6 @@ struct source *off_cpu_source_new(bool continuous, bool finds_earlier_waits, str
     off_cpu->source = (struct source){
         .operations = &operations,
         .programs = skeleton->obj,
-        .types = {{"waits", "count"}, {"off_cpu", "nanoseconds"}},
         .period = 1,
         .rate = continuous ? CONTINUOUS_TOTAL_LIMIT : TOTAL_LIMIT,
         .tag_key = "state",

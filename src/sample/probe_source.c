@@ -199,7 +199,6 @@ struct source *probe_source_new(struct probe_sites *sites, int file, enum probe_
     *probe = (struct probe_source){
         .source = {.operations = &operations,
                    .programs = skeleton->obj,
-                   .types = {{"calls", "count"}, {"duration", "nanoseconds"}},
                    .period = 1,
                    .rate = KIND_LIMIT,
                    .tag_key = PROBE_SITE_LABEL},

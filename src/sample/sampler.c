@@ -1,5 +1,6 @@
 #include "sample/sampler.h"
 
+#include <assert.h>
 #include <bpf/bpf.h>
 #include <fcntl.h>
 #include <sys/epoll.h>
@@ -34,8 +35,13 @@
 // A slot in which heap frames are gathered is held for microseconds, so at a low rate few will do.
 #define MAX_CONTINUOUS_HEAP_SCRATCHES 16
 
+// The first source's programs create these maps, and those of the others use the same.
+static const char *const shared_maps[] = {"samples",     "seen_programs",  "heap_plans",
+                                          "target_pids", "heap_scratches", "cgroup_verdicts"};
+
 struct sampler {
-    struct source *source;
+    VEC(struct source *) sources;
+    const struct source *by_index[MAX_SOURCES];
     struct sideband *sideband;
     struct cgroup_filter *cgroups;
     struct ring_buffer *ring;
@@ -46,7 +52,7 @@ struct sampler {
     int possible_cpus;
     long max_kernel_depth;
     int epoll, interruption;
-    _Atomic bool stopped;
+    bool stopped;
     bool said_hotplug_failure;
     uint64_t next_hotplug, next_full_hotplug;
     long device_events;
@@ -55,9 +61,17 @@ struct sampler {
     uint64_t drain_start;
 };
 
+static struct bpf_map *map_of(const struct source *source, const char *name)
+{
+    struct bpf_map *map = bpf_object__find_map_by_name(source->programs, name);
+    assert(map);
+    return map;
+}
+
+// One of `shared_maps`.
 static struct bpf_map *find_map(const struct sampler *sampler, const char *name)
 {
-    return bpf_object__find_map_by_name(sampler->source->programs, name);
+    return map_of(sampler->sources.items[0], name);
 }
 
 static bool split_record(const void *data, size_t size, struct sample *sample)
@@ -69,6 +83,7 @@ static bool split_record(const void *data, size_t size, struct sample *sample)
     size_t kernel_room = record->flags & SAMPLE_IN_KERNEL ? MAX_KERNEL_FRAMES : 0;
     uint64_t chunks = record->parts[0].chunks + record->parts[1].chunks;
     sample->record = record;
+    sample->source = record->source;
     sample->kernel_depth = record->kernel_depth;
     sample->kernel_frames = reader_bytes(&reader, kernel_room * sizeof(__u64));
     sample->stack = reader_bytes(&reader, chunks * STACK_CHUNK_SIZE);
@@ -96,8 +111,9 @@ static int deliver_sample(void *context, void *data, size_t size)
         return 0;
     sample.is_kernel_stack_cut =
         sample.record->flags & SAMPLE_IN_KERNEL && sample.kernel_depth >= sampler->max_kernel_depth;
-    if (sampler->source->operations->adjust)
-        sampler->source->operations->adjust(sampler->source, &sample);
+    const struct source *source = sampler->by_index[sample.source];
+    if (source->operations->adjust)
+        source->operations->adjust(source, &sample);
     sideband_deliver(sampler->sideband, sample.record->time, deliver_change, sampler);
     sampler->consumer->sample(sampler->consumer->context, &sample);
     // On a busy host the ring may never be empty, and libbpf would not return.
@@ -122,10 +138,13 @@ static bool may_have_hotplugged(struct sampler *sampler, uint64_t now)
 
 static void follow_hotplug(struct sampler *sampler)
 {
-    struct source *source = sampler->source;
     struct error error;
-    if (sideband_refresh(sampler->sideband, &error) < 0 ||
-        (source->operations->refresh && source->operations->refresh(source, &error) < 0))
+    int result = sideband_refresh(sampler->sideband, &error);
+    VEC_FOREACH (source, &sampler->sources) {
+        if (result >= 0 && (*source)->operations->refresh)
+            result = (*source)->operations->refresh(*source, &error);
+    }
+    if (result < 0)
         log_once(&sampler->said_hotplug_failure, "%s", error.text);
     struct cpu_list online;
     cpu_list_read("online", &online);
@@ -151,8 +170,10 @@ uint64_t sampler_drain(struct sampler *sampler, const struct sampler_consumer *c
         return settled;
 
     update_cgroups(sampler);
-    if (sampler->source->operations->tend)
-        sampler->source->operations->tend(sampler->source, clock_monotonic());
+    VEC_FOREACH (source, &sampler->sources) {
+        if ((*source)->operations->tend)
+            (*source)->operations->tend(*source, clock_monotonic());
+    }
     if (may_have_hotplugged(sampler, now))
         follow_hotplug(sampler);
     return settled;
@@ -184,9 +205,10 @@ static size_t size_of_map(const struct sampler *sampler, const char *name)
 void sampler_wait(struct sampler *sampler, uint64_t deadline)
 {
     struct epoll_event events[16];
-    uint64_t tending = sampler->source->next_tending;
-    if (tending && !sampler->stopped)
-        deadline = MIN(deadline, tending);
+    VEC_FOREACH (source, &sampler->sources) {
+        if ((*source)->next_tending && !sampler->stopped)
+            deadline = MIN(deadline, (*source)->next_tending);
+    }
     epoll_wait(sampler->epoll, events, ARRAY_SIZE(events), clock_poll_timeout(deadline));
 }
 
@@ -197,8 +219,9 @@ void sampler_interrupt(struct sampler *sampler)
 
 void sampler_stop(struct sampler *sampler)
 {
-    if (!sampler->stopped)
-        sampler->source->operations->detach(sampler->source);
+    assert(!sampler->stopped);
+    VEC_FOREACH (source, &sampler->sources)
+        (*source)->operations->detach(*source);
     sampler->stopped = true;
 }
 
@@ -212,10 +235,13 @@ struct sampler_stats sampler_stats(const struct sampler *sampler)
                         (sampler->target_pids ? PID_LIMIT / 8 : 0),
     };
     AUTO_FREE struct capture_counters *each = xcalloc(sampler->possible_cpus, sizeof(*each));
-    bpf_map_lookup_elem(bpf_map__fd(find_map(sampler, "counters")), &(uint32_t){0}, each);
-    for (int cpu = 0; cpu < sampler->possible_cpus; cpu++) {
-        stats.ring_full += each[cpu].ring_full;
-        stats.bpf_nanoseconds += each[cpu].nanoseconds;
+    VEC_FOREACH (source, &sampler->sources) {
+        struct capture_counters *sum = &stats.sources[(*source)->index];
+        bpf_map_lookup_elem(bpf_map__fd(map_of(*source, "counters")), &(uint32_t){0}, each);
+        for (int cpu = 0; cpu < sampler->possible_cpus; cpu++) {
+            sum->ring_full += each[cpu].ring_full;
+            sum->nanoseconds += each[cpu].nanoseconds;
+        }
     }
     return stats;
 }
@@ -245,11 +271,33 @@ static int choose_cpus(struct sampler *sampler, const struct sampler_options *op
     return 0;
 }
 
+static int load_source(struct sampler *sampler, struct source *source, struct capture_config config,
+                       struct error *error)
+{
+    bool is_first = source == sampler->sources.items[0];
+    config.source = source->index;
+    source->covers_idle_cpus =
+        !config.pid_namespace && !config.only_target_pids && !config.only_included_cgroups;
+    bpf_map__set_initial_value(map_of(source, ".rodata.capture"), &config, sizeof(config));
+    for (size_t i = 0; !is_first && i < ARRAY_SIZE(shared_maps); i++) {
+        int result = bpf_map__reuse_fd(map_of(source, shared_maps[i]),
+                                       bpf_map__fd(find_map(sampler, shared_maps[i])));
+        if (result < 0)
+            return error_sys(error, -result, "cannot share the BPF map %s", shared_maps[i]);
+    }
+    bpf_program__set_autoload(bpf_object__find_program_by_name(source->programs, "follow_forks"),
+                              is_first && config.only_target_pids);
+    int result = bpf_object__load(source->programs);
+    return result < 0 ? host_explain_load_failure(-result, error) : 0;
+}
+
 static int load_programs(struct sampler *sampler, const struct sampler_options *options,
                          struct error *error)
 {
-    size_t wanted =
-        sampler->cpu_count * sampler->source->rate * TYPICAL_SAMPLE_SIZE / RING_SECONDS_DIVISOR;
+    uint64_t rate = 0;
+    VEC_FOREACH (source, &sampler->sources)
+        rate += (*source)->rate;
+    size_t wanted = sampler->cpu_count * rate * TYPICAL_SAMPLE_SIZE / RING_SECONDS_DIVISOR;
     for (sampler->ring_size = MIN_RING_SIZE; sampler->ring_size < MIN(wanted, MAX_RING_SIZE);)
         sampler->ring_size *= 2;
     struct capture_config config = {
@@ -268,20 +316,15 @@ static int load_programs(struct sampler *sampler, const struct sampler_options *
         return -ENOENT;
     if (config.pid_namespace && !options->pid_count)
         log_message("in a private PID namespace, so only a part of the host is visible");
-    sampler->source->covers_idle_cpus =
-        !config.pid_namespace && !config.only_target_pids && !config.only_included_cgroups;
 
-    struct bpf_object *programs = sampler->source->programs;
-    bpf_map__set_initial_value(find_map(sampler, ".rodata.capture"), &config, sizeof(config));
     bpf_map__set_max_entries(find_map(sampler, "samples"), sampler->ring_size);
     bpf_map__set_max_entries(find_map(sampler, "heap_scratches"), config.heap_scratch_count);
-    if (!options->pid_count) {
+    if (!options->pid_count)
         bpf_map__set_max_entries(find_map(sampler, "target_pids"), 1);
-        bpf_program__set_autoload(bpf_object__find_program_by_name(programs, "follow_forks"),
-                                  false);
-    }
-    int result = bpf_object__load(programs);
-    return result < 0 ? host_explain_load_failure(-result, error) : 0;
+    int result = 0;
+    VEC_FOREACH (source, &sampler->sources)
+        result = result ?: load_source(sampler, *source, config, error);
+    return result;
 }
 
 static int follow_pids(struct sampler *sampler, const struct sampler_options *options,
@@ -296,7 +339,7 @@ static int follow_pids(struct sampler *sampler, const struct sampler_options *op
         pid_set_add(bits, options->pids[i] % PID_LIMIT);
     // Forks are followed first, so that a child is either seen in /proc or added as it starts.
     sampler->fork_link = bpf_program__attach(
-        bpf_object__find_program_by_name(sampler->source->programs, "follow_forks"));
+        bpf_object__find_program_by_name(sampler->sources.items[0]->programs, "follow_forks"));
     if (!sampler->fork_link)
         return error_sys(error, errno, "cannot follow forks");
     return options->no_children ? 0 : pid_set_add_descendants(bits, error);
@@ -311,7 +354,10 @@ static int open_rings(struct sampler *sampler, const struct sampler_options *opt
     sampler->interruption = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     sampler->ring = ring_buffer__new(samples, deliver_sample, sampler, NULL);
     if (!sampler->ring || epoll_ctl(sampler->epoll, EPOLL_CTL_ADD, samples, &on_edge) < 0 ||
-        epoll_ctl(sampler->epoll, EPOLL_CTL_ADD, sampler->interruption, &on_edge) < 0)
+        epoll_ctl(sampler->epoll, EPOLL_CTL_ADD, sampler->interruption, &on_edge) < 0 ||
+        (options->also_watched >= 0 &&
+         epoll_ctl(sampler->epoll, EPOLL_CTL_ADD, options->also_watched,
+                   &(struct epoll_event){.events = EPOLLIN}) < 0))
         return error_sys(error, errno, "cannot open the ring of samples");
 
     size_t ring_size = SIDEBAND_RING_SIZE;
@@ -330,28 +376,44 @@ static int open_rings(struct sampler *sampler, const struct sampler_options *opt
 static int start(struct sampler *sampler, const struct sampler_options *options,
                  struct error *error)
 {
-    if (!options->allow_unsafe_kernel && host_check_kernel(error) < 0)
-        return -ENOTSUP;
+    int result = options->allow_unsafe_kernel ? 0 : host_check_kernel(error);
+    if (result < 0)
+        return result;
     sampler->cgroups =
         cgroup_filter_new(options->cgroups, options->excluded_cgroups, options->continuous, error);
-    if (!sampler->cgroups || choose_cpus(sampler, options, error) < 0 ||
-        load_programs(sampler, options, error) < 0 || open_rings(sampler, options, error) < 0 ||
-        (options->pid_count && follow_pids(sampler, options, error) < 0))
-        return -EIO;
+    if (!sampler->cgroups)
+        return -ENOENT;
+    result = choose_cpus(sampler, options, error);
+    result = result ?: load_programs(sampler, options, error);
+    result = result ?: open_rings(sampler, options, error);
+    if (result == 0 && options->pid_count)
+        result = follow_pids(sampler, options, error);
+    if (result < 0)
+        return result;
     // It cannot change now that the programs are loaded.
     long depth = MAX_KERNEL_FRAMES;
     file_read_number("/proc/sys/kernel/perf_event_max_stack", &depth);
     sampler->max_kernel_depth = MIN(depth, MAX_KERNEL_FRAMES);
     update_cgroups(sampler);
     sampler->next_hotplug = clock_monotonic() + HOTPLUG_PERIOD;
-    return sampler->source->operations->attach(sampler->source, &sampler->cpus, error);
+    VEC_FOREACH (source, &sampler->sources) {
+        if ((result = (*source)->operations->attach(*source, &sampler->cpus, error)) < 0)
+            return result;
+    }
+    return 0;
 }
 
-struct sampler *sampler_new(struct source *source, const struct sampler_options *options,
-                            struct error *error)
+struct sampler *sampler_new(struct source *const *sources, size_t count,
+                            const struct sampler_options *options, struct error *error)
 {
+    assert(count > 0);
     struct sampler *sampler = NEW(struct sampler);
-    *sampler = (struct sampler){.source = source, .epoll = -1, .interruption = -1};
+    *sampler = (struct sampler){.epoll = -1, .interruption = -1};
+    for (size_t i = 0; i < count; i++) {
+        assert(sources[i]->index < MAX_SOURCES && !sampler->by_index[sources[i]->index]);
+        sampler->by_index[sources[i]->index] = sources[i];
+        vec_push(&sampler->sources, sources[i]);
+    }
     if (start(sampler, options, error) < 0) {
         sampler_free(sampler);
         return NULL;
@@ -361,9 +423,13 @@ struct sampler *sampler_new(struct source *source, const struct sampler_options 
 
 void sampler_free(struct sampler *sampler)
 {
+    if (!sampler)
+        return;
     bpf_link__destroy(sampler->fork_link);
     ring_buffer__free(sampler->ring);
-    sampler->source->operations->free(sampler->source);
+    VEC_FOREACH (source, &sampler->sources)
+        source_free(*source);
+    vec_free(&sampler->sources);
     if (sampler->sideband)
         sideband_free(sampler->sideband);
     if (sampler->cgroups)

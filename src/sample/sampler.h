@@ -1,5 +1,5 @@
-// A source's samples and the kernel's sideband records, as one stream in time order. A sampler
-// belongs to one thread at a time.
+// The samples of several sources and the kernel's sideband records, as one stream in time order.
+// A sampler belongs to one thread, but for sampler_interrupt().
 #pragma once
 
 #include "sample/sideband.h"
@@ -17,6 +17,7 @@ struct sampler_options {
     bool allow_unsafe_kernel;
     bool continuous;
     bool wants_exec_paths; // in each record's `stack_end`
+    int also_watched;      // a wait ends while this descriptor is readable; -1 for none
 };
 
 struct sampler_consumer {
@@ -27,18 +28,18 @@ struct sampler_consumer {
 };
 
 struct sampler_stats {
-    uint64_t ring_full, bpf_nanoseconds;
+    struct capture_counters sources[MAX_SOURCES]; // by index, summed over the CPUs
     uint64_t cpus, buffer_bytes;
 };
 
-// Takes the source, also on failure. Sampling has begun when this returns.
-struct sampler *sampler_new(struct source *source, const struct sampler_options *options,
-                            struct error *error);
+// Takes the sources, also on failure. Sampling has begun when this returns.
+struct sampler *sampler_new(struct source *const *sources, size_t count,
+                            const struct sampler_options *options, struct error *error);
 void sampler_free(struct sampler *sampler);
 
-// Sleeps until there is reason to drain, or the monotonic deadline. Both may be called while
-// another thread drains.
+// Sleeps until there is reason to drain, or the monotonic deadline.
 void sampler_wait(struct sampler *sampler, uint64_t deadline);
+// Ends the present wait, or else the next.
 void sampler_interrupt(struct sampler *sampler);
 // Delivers what has happened so far. Returns a time before which nothing more will come.
 uint64_t sampler_drain(struct sampler *sampler, const struct sampler_consumer *consumer);

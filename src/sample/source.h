@@ -26,22 +26,19 @@ struct source_operations {
     void (*free)(struct source *source);
 };
 
-struct sample_type {
-    const char *name, *unit;
-};
-
 struct source {
     const struct source_operations *operations;
     struct bpf_object *programs; // opened, not loaded
-    struct sample_type types[2]; // the second is the period's too
+    unsigned index; // below MAX_SOURCES; its owner chooses it, and its samples carry it
     int64_t period;
     uint64_t rate;          // the most samples to expect in a second on one CPU
     uint64_t started_at;    // monotonic; set by `attach` if samples count from before it returns
     const char *tag_key;    // NULL if the samples have no tags
     bool counts_unfinished; // whether an open sample's time counts even if it never ends
     bool covers_idle_cpus;  // the target is the whole host; set before `attach`
-    _Atomic uint64_t next_tending; // when a drain is due for `tend`'s sake, or 0
+    uint64_t next_tending;  // when a drain is due for `tend`'s sake, or 0
 };
 
+void source_free(struct source *source);
 // For `attach`: a skeleton's `bss` is only the initial image until this puts the loaded map there.
 int source_share_globals(const struct bpf_map *map, void *globals, struct error *error);

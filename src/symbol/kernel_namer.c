@@ -45,6 +45,8 @@ void kernel_namer_free(struct kernel_namer *namer)
 {
     if (!namer)
         return;
+    if (!namer)
+        return;
     kernel_images_free(namer->images);
     module_watch_free(namer->modules);
     kernel_jit_free(namer->jit);

@@ -49,6 +49,8 @@ struct namer *namer_new(const struct namer_options *options)
 
 void namer_free(struct namer *namer)
 {
+    if (!namer)
+        return;
     worker_free(namer->worker);
     debug_supply_free(namer->supply);
     name_cache_free(&namer->cache);

@@ -1,0 +1,44 @@
+// The kinds of profile that profd records. A new kind is a name here and a row in kind.c; to be
+// recorded it also needs a source, which has a row in recorder/sources.c.
+#pragma once
+
+#include "profile/profile.h"
+
+enum profile_kind {
+    KIND_CPU,
+    KIND_OFF_CPU,
+    KIND_PROBE,
+    KIND_COUNT,
+};
+
+// A bit for each kind.
+typedef uint32_t kind_set;
+#define KIND_BIT(kind) ((kind_set)1 << (kind))
+#define ALL_KINDS (KIND_BIT(KIND_COUNT) - 1)
+#define FOR_EACH_KIND(kind, set)                                                                   \
+    for (enum profile_kind kind = 0; (kind) < KIND_COUNT; (kind)++)                                \
+        if ((set)&KIND_BIT(kind))
+
+// Heap profiles have this many.
+#define MAX_KIND_VALUES 4
+
+struct kind_value {
+    const char *type, *unit;
+};
+
+struct kind {
+    const char *name;                          // in file names, parameters and metric labels
+    struct kind_value values[MAX_KIND_VALUES]; // the sample types in order; the rest are zero
+    size_t main_value;                         // the one that the period is measured in
+    const char *metric;                        // what backends call it
+    bool is_periodic;                          // the main value is the first one times the period
+    const char *if_empty;                      // advice for a recording without samples
+};
+
+extern const struct kind KINDS[KIND_COUNT];
+
+size_t kind_value_count(const struct kind *kind);
+// Gives a new profile the kind's sample types and period type.
+void kind_describe(const struct kind *kind, struct profile *profile);
+// The kind whose sample types these are, or NULL.
+const struct kind *kind_of(const struct profile *profile);

@@ -1,0 +1,325 @@
+#include "recorder/drainer.h"
+
+#include <assert.h>
+
+#include "base/clock.h"
+#include "base/thread.h"
+#include "recorder/collector.h"
+#include "recorder/sources.h"
+
+// A profile should hold the samples of its own time, but not be late for a few of them.
+#define MAX_CUT_DELAY (250 * MILLISECOND)
+
+// How often the ring is drained, and batches are put out, when nothing presses.
+struct pace {
+    uint64_t drain_period, harvest_period;
+};
+
+static const struct pace interactive_pace = {200 * MILLISECOND, 4 * SECOND};
+// Longer than the usual interval, whose cut then brings the only harvest.
+static const struct pace continuous_pace = {2 * SECOND, 15 * SECOND};
+
+// What other threads want of the drain thread.
+struct requests {
+    uint64_t cut_at; // when the outstanding cut was asked for, or 0
+    uint64_t deadline;
+    kind_set full;
+    bool stops, ends;
+    bool is_harvest_out; // the last one has not been released
+};
+
+struct drainer {
+    struct pace pace;
+    kind_set kinds;
+    const struct source *sources[KIND_COUNT]; // the sampler's
+    pthread_t thread;
+    bool has_thread;
+
+    // The drain thread's own.
+    struct sampler *sampler;
+    struct collector *collector;
+    uint64_t next_harvest, stopped_at;
+    bool is_ripe;
+
+    // Nobody does anything slow while holding this.
+    pthread_mutex_t mutex;
+    pthread_cond_t answered, harvested;
+    struct requests requests;
+    struct harvest harvest;
+    struct recorder_stats stats;
+    bool has_stopped, is_dismissed;
+};
+
+// ---- The drain thread ----
+
+static struct recorder_stats gather_stats(const struct drainer *drainer)
+{
+    struct recorder_stats stats;
+    struct sampler_stats sampler = sampler_stats(drainer->sampler);
+    collector_stats(drainer->collector, &stats);
+    FOR_EACH_KIND (kind, drainer->kinds) {
+        struct source_counts *counts = &stats.counts.of[kind];
+        counts->losses[LOSS_RING_FULL] = sampler.sources[kind].ring_full;
+        counts->bpf_nanoseconds = sampler.sources[kind].nanoseconds;
+    }
+    stats.kinds = drainer->kinds;
+    stats.cpus = sampler.cpus;
+    stats.kernel_buffer_bytes = sampler.buffer_bytes;
+    stats.last_drain = clock_monotonic();
+    return stats;
+}
+
+static struct requests read_requests(struct drainer *drainer)
+{
+    LOCK_SCOPE(&drainer->mutex);
+    return drainer->requests;
+}
+
+static void stop_sampling(struct drainer *drainer)
+{
+    drainer->stopped_at = clock_monotonic();
+    sampler_stop(drainer->sampler);
+    LOCK_SCOPE(&drainer->mutex);
+    drainer->has_stopped = true;
+    pthread_cond_broadcast(&drainer->answered);
+}
+
+// The last cut has no later profile to leave its parked samples to.
+static uint64_t latest_cut_time(const struct drainer *drainer, const struct requests *requests)
+{
+    return MIN(requests->deadline,
+               drainer->stopped_at ? UINT64_MAX : requests->cut_at + MAX_CUT_DELAY);
+}
+
+// `now` is when the last drain began.
+static bool is_harvest_due(struct drainer *drainer, const struct requests *requests, uint64_t now)
+{
+    drainer->is_ripe = drainer->is_ripe || collector_batch_is_ripe(drainer->collector);
+    if (requests->is_harvest_out)
+        return false;
+    if (!requests->cut_at)
+        return drainer->is_ripe || now >= drainer->next_harvest;
+    uint64_t before = drainer->stopped_at ? UINT64_MAX : requests->cut_at;
+    return !collector_has_parked_before(drainer->collector, before) ||
+           now >= latest_cut_time(drainer, requests);
+}
+
+static void put_out_harvest(struct drainer *drainer, bool is_cut, uint64_t now)
+{
+    struct harvest harvest = {.until = drainer->stopped_at ?: now, .is_cut = is_cut};
+    if (is_cut && drainer->stopped_at)
+        collector_give_up_parked(drainer->collector);
+    FOR_EACH_KIND (kind, drainer->kinds)
+        harvest.batches[kind] =
+            collector_take_batch(drainer->collector, drainer->sources[kind], harvest.until);
+    harvest.stats = gather_stats(drainer);
+    drainer->next_harvest = now + drainer->pace.harvest_period;
+    drainer->is_ripe = false;
+
+    LOCK_SCOPE(&drainer->mutex);
+    drainer->stats = harvest.stats;
+    drainer->harvest = harvest;
+    drainer->requests.is_harvest_out = true;
+    if (is_cut)
+        drainer->requests.cut_at = 0;
+    else
+        pthread_cond_signal(&drainer->harvested);
+    pthread_cond_broadcast(&drainer->answered);
+}
+
+static void publish_stats(struct drainer *drainer)
+{
+    struct recorder_stats stats = gather_stats(drainer);
+    LOCK_SCOPE(&drainer->mutex);
+    drainer->stats = stats;
+}
+
+// Returns when the next drain is due.
+static uint64_t drain(struct drainer *drainer, const struct requests *requests)
+{
+    if (requests->stops && !drainer->stopped_at)
+        stop_sampling(drainer);
+    uint64_t now = clock_monotonic();
+    collector_drain(drainer->collector, drainer->sampler, requests->full);
+    uint64_t next = clock_monotonic() + drainer->pace.drain_period;
+    if (is_harvest_due(drainer, requests, now)) {
+        put_out_harvest(drainer, requests->cut_at, now);
+        return next;
+    }
+    publish_stats(drainer);
+    bool waits_for_parked = requests->cut_at && !requests->is_harvest_out;
+    return waits_for_parked ? MIN(next, latest_cut_time(drainer, requests)) : next;
+}
+
+static void *keep_draining(void *argument)
+{
+    struct drainer *drainer = argument;
+    for (uint64_t next = clock_monotonic() + drainer->pace.drain_period;;) {
+        sampler_wait(drainer->sampler, next);
+        struct requests requests = read_requests(drainer);
+        if (requests.ends)
+            break;
+        next = drain(drainer, &requests);
+    }
+    // Its suspended samples can be ended on this thread alone.
+    collector_free(TAKE_PTR(drainer->collector));
+    return NULL;
+}
+
+// ---- Other threads ----
+
+static int open_sampler(struct drainer *drainer, const struct recorder_settings *settings,
+                        struct error *error)
+{
+    struct source *sources[KIND_COUNT];
+    size_t count = 0;
+    FOR_EACH_KIND (kind, settings->kinds) {
+        if (!(drainer->sources[kind] = sources[count] = source_open(kind, settings, error))) {
+            while (count)
+                source_free(sources[--count]);
+            return -EIO;
+        }
+        count++;
+    }
+    struct sampler_options options = {
+        .pids = settings->pids,
+        .pid_count = settings->pid_count,
+        .no_children = settings->no_children,
+        .cgroups = &settings->cgroups,
+        .excluded_cgroups = &settings->excluded_cgroups,
+        .cpus = settings->cpus,
+        .skip_isolated_cpus = settings->skip_isolated_cpus,
+        .allow_unsafe_kernel = settings->allow_unsafe_kernel,
+        .continuous = settings->continuous,
+        .wants_exec_paths = settings->excluded_comms.count > 0,
+        .also_watched = collector_fd(drainer->collector),
+    };
+    drainer->sampler = sampler_new(sources, count, &options, error);
+    return drainer->sampler ? 0 : -EIO;
+}
+
+struct drainer *drainer_new(const struct recorder_settings *settings,
+                            struct kernel_namer *kernel_namer, struct error *error)
+{
+    assert(settings->kinds && settings->kinds <= ALL_KINDS);
+    struct drainer *drainer = NEW(struct drainer);
+    *drainer = (struct drainer){
+        .pace = settings->continuous ? continuous_pace : interactive_pace,
+        .kinds = settings->kinds,
+        .collector = collector_new(settings, kernel_namer, error),
+        .mutex = PTHREAD_MUTEX_INITIALIZER,
+        .answered = PTHREAD_COND_INITIALIZER,
+        .harvested = PTHREAD_COND_INITIALIZER,
+        .requests.deadline = UINT64_MAX,
+    };
+    if (drainer->collector && open_sampler(drainer, settings, error) == 0) {
+        drainer->next_harvest = clock_monotonic() + drainer->pace.harvest_period;
+        drainer->stats = gather_stats(drainer);
+        drainer->has_thread =
+            thread_start(&drainer->thread, "profd-drain", keep_draining, drainer, error) == 0;
+    }
+    if (drainer->has_thread)
+        return drainer;
+    drainer_free(drainer);
+    return NULL;
+}
+
+static void free_harvest(struct harvest *harvest)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(harvest->batches); i++) {
+        if (harvest->batches[i])
+            batch_free(TAKE_PTR(harvest->batches[i]));
+    }
+}
+
+void drainer_free(struct drainer *drainer)
+{
+    if (!drainer)
+        return;
+    if (drainer->has_thread) {
+        pthread_mutex_lock(&drainer->mutex);
+        drainer->requests.ends = true;
+        pthread_mutex_unlock(&drainer->mutex);
+        sampler_interrupt(drainer->sampler);
+        pthread_join(drainer->thread, NULL);
+    }
+    free_harvest(&drainer->harvest);
+    collector_free(drainer->collector);
+    sampler_free(drainer->sampler);
+    free(drainer);
+}
+
+const struct source *drainer_source(const struct drainer *drainer, enum profile_kind kind)
+{
+    assert(kind < KIND_COUNT);
+    return drainer->sources[kind];
+}
+
+struct recorder_stats drainer_stats(struct drainer *drainer)
+{
+    LOCK_SCOPE(&drainer->mutex);
+    return drainer->stats;
+}
+
+void drainer_stop(struct drainer *drainer)
+{
+    LOCK_SCOPE(&drainer->mutex);
+    drainer->requests.stops = true;
+    sampler_interrupt(drainer->sampler);
+    while (!drainer->has_stopped)
+        pthread_cond_wait(&drainer->answered, &drainer->mutex);
+}
+
+void drainer_set_deadline(struct drainer *drainer, uint64_t deadline)
+{
+    LOCK_SCOPE(&drainer->mutex);
+    drainer->requests.deadline = deadline;
+    sampler_interrupt(drainer->sampler);
+}
+
+void drainer_set_full(struct drainer *drainer, kind_set full)
+{
+    LOCK_SCOPE(&drainer->mutex);
+    drainer->requests.full = full;
+}
+
+bool drainer_await_harvest(struct drainer *drainer)
+{
+    LOCK_SCOPE(&drainer->mutex);
+    while (!drainer->is_dismissed && (!drainer->requests.is_harvest_out || drainer->harvest.is_cut))
+        pthread_cond_wait(&drainer->harvested, &drainer->mutex);
+    return !drainer->is_dismissed;
+}
+
+void drainer_dismiss(struct drainer *drainer)
+{
+    LOCK_SCOPE(&drainer->mutex);
+    drainer->is_dismissed = true;
+    pthread_cond_broadcast(&drainer->harvested);
+}
+
+void drainer_ask_for_cut(struct drainer *drainer)
+{
+    LOCK_SCOPE(&drainer->mutex);
+    assert(!drainer->requests.cut_at);
+    drainer->requests.cut_at = clock_monotonic();
+    sampler_interrupt(drainer->sampler);
+}
+
+const struct harvest *drainer_harvest(struct drainer *drainer)
+{
+    LOCK_SCOPE(&drainer->mutex);
+    while (drainer->requests.cut_at && !drainer->requests.is_harvest_out)
+        pthread_cond_wait(&drainer->answered, &drainer->mutex);
+    return drainer->requests.is_harvest_out ? &drainer->harvest : NULL;
+}
+
+void drainer_release(struct drainer *drainer)
+{
+    free_harvest(&drainer->harvest);
+    LOCK_SCOPE(&drainer->mutex);
+    assert(drainer->requests.is_harvest_out);
+    drainer->requests.is_harvest_out = false;
+    if (drainer->requests.cut_at)
+        sampler_interrupt(drainer->sampler);
+}

@@ -1,0 +1,46 @@
+#include "recorder/sources.h"
+
+#include <assert.h>
+
+#include "sample/cpu_source.h"
+#include "sample/off_cpu_source.h"
+#include "sample/probe_source.h"
+#include "worker/client/probe_target.h"
+
+_Static_assert(KIND_COUNT <= MAX_SOURCES, "a kind is the index of its source");
+_Static_assert(MAX_KIND_VALUES <= MAX_SAMPLE_VALUES, "a sample has room for any kind's values");
+
+static struct source *open_cpu(const struct recorder_settings *settings, struct error *error)
+{
+    return cpu_source_new(settings->frequency, settings->continuous, error);
+}
+
+static struct source *open_off_cpu(const struct recorder_settings *settings, struct error *error)
+{
+    return off_cpu_source_new(settings->continuous, !settings->is_command_held, error);
+}
+
+static struct source *open_probe(const struct recorder_settings *settings, struct error *error)
+{
+    struct probe_target *probe = settings->probe;
+    assert(probe);
+    return probe_source_new(&probe->sites, probe->spec.file ? probe->fd : -1, probe->spec.mode,
+                            error);
+}
+
+static struct source *(*const openers[KIND_COUNT])(const struct recorder_settings *,
+                                                   struct error *) = {
+    [KIND_CPU] = open_cpu,
+    [KIND_OFF_CPU] = open_off_cpu,
+    [KIND_PROBE] = open_probe,
+};
+
+struct source *source_open(enum profile_kind kind, const struct recorder_settings *settings,
+                           struct error *error)
+{
+    assert(kind < KIND_COUNT && openers[kind]);
+    struct source *source = openers[kind](settings, error);
+    if (source)
+        source->index = kind;
+    return source;
+}

@@ -1,0 +1,9 @@
+// Which source of samples makes each kind of profile.
+#pragma once
+
+#include "recorder/settings.h"
+#include "sample/source.h"
+
+// The source's index is the kind.
+struct source *source_open(enum profile_kind kind, const struct recorder_settings *settings,
+                           struct error *error);
