@@ -31,6 +31,7 @@ enum change_kind {
 struct change {
     enum change_kind kind;
     uint64_t time;
+    uint64_t lost_until; // when a loss ended; 0 if it began at some unknown time before `time`
     pid_t pid, parent;
     uint64_t start, end, offset, inode;
     dev_t device;

@@ -40,28 +40,40 @@ static void copy_from_ring(const struct perf_event_mmap_page *ring, uint64_t pos
     memcpy((char *)out + first, data, size - first);
 }
 
+// Whether a record may have been dropped when the kernel had written up to `head`.
+static bool is_full(const struct perf_event_mmap_page *ring, uint64_t tail, uint64_t head)
+{
+    return head - tail > ring->data_size - MAX_RECORD_SIZE;
+}
+
 static void fetch_ring(struct sideband *sideband, struct perf_event_mmap_page *ring)
 {
     uint64_t head = __atomic_load_n(&ring->data_head, __ATOMIC_ACQUIRE), tail = ring->data_tail;
-    // The kernel's own LOST record comes only after the samples that the loss affects.
-    bool overflowed = head - tail > ring->data_size - MAX_RECORD_SIZE;
-    uint64_t time = sideband->fetched_at;
+    if (head == tail)
+        return;
+    uint64_t whole_until = sideband->fetched_at, position = tail;
     struct perf_event_header header;
-    for (; tail < head; tail += MAX(header.size, sizeof(header))) {
+    for (; position < head; position += MAX(header.size, sizeof(header))) {
         char bytes[MAX_RECORD_SIZE];
-        copy_from_ring(ring, tail, &header, sizeof(header));
+        copy_from_ring(ring, position, &header, sizeof(header));
         if (header.size > sizeof(bytes) || header.size < sizeof(header) + SIDEBAND_TRAILER_SIZE)
             continue;
         size_t size = header.size - sizeof(header);
-        copy_from_ring(ring, tail + sizeof(header), bytes, size);
+        copy_from_ring(ring, position + sizeof(header), bytes, size);
         struct change change = {0};
         if (sideband_record_parse(&header, reader_of(bytes, size), &change))
             enqueue(sideband, change);
-        time = change.time;
+        // Past that, a short record may follow a longer one that was dropped.
+        if (!is_full(ring, tail, position))
+            whole_until = change.time;
     }
-    __atomic_store_n(&ring->data_tail, tail, __ATOMIC_RELEASE);
-    if (overflowed)
-        enqueue(sideband, (struct change){.kind = CHANGE_LOST, .time = time});
+    // The kernel's own LOST record comes only after the samples that the loss affects. The ring may
+    // also have filled just now, while it was being read.
+    __atomic_store_n(&ring->data_tail, position, __ATOMIC_SEQ_CST);
+    if (is_full(ring, tail, __atomic_load_n(&ring->data_head, __ATOMIC_SEQ_CST)))
+        enqueue(sideband, (struct change){.kind = CHANGE_LOST,
+                                          .time = whole_until,
+                                          .lost_until = clock_monotonic()});
 }
 
 static int compare_queued(const void *a, const void *b)

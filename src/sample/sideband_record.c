@@ -46,10 +46,6 @@ bool sideband_record_parse(const struct perf_event_header *header, struct reader
     struct reader trailer = body;
     body = reader_slice(&trailer, reader_left(&trailer) - SIDEBAND_TRAILER_SIZE);
     change->time = read_trailer(&trailer);
-    if (header->type == PERF_RECORD_LOST) {
-        change->kind = CHANGE_LOST;
-        return true;
-    }
     change->pid = reader_u32(&body);
     bool wanted = change->pid > 0;
     switch (header->type) {
