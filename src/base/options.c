@@ -87,18 +87,24 @@ static int set_choice(const struct option_spec *option, int *field, const char *
 static int set_quantity(const struct option_spec *option, uint64_t *field, const char *text,
                         struct error *error)
 {
+    static const struct {
+        int (*parse)(const char *text, uint64_t *value, struct error *error);
+        struct short_text (*format)(uint64_t value);
+    } units[] = {
+        [OPTION_DURATION] = {parse_duration, format_duration},
+        [OPTION_SIZE] = {parse_size, format_size},
+        [OPTION_PERCENT] = {parse_percent, format_percent},
+    };
     uint64_t value, max = option->max ? option->max : INT64_MAX;
     if (option->kind == OPTION_NUMBER)
         return parse_number(text, option->min, max, field, error);
-    bool is_size = option->kind == OPTION_SIZE;
-    int result = (is_size ? parse_size : parse_duration)(text, &value, error);
+    int result = units[option->kind].parse(text, &value, error);
     if (result < 0)
         return result;
     if (value < option->min || value > max) {
         uint64_t bound = value > max ? max : option->min;
         return error_set(error, EINVAL, "'%.80s' is out of range (use at %s %s)", text,
-                         value > max ? "most" : "least",
-                         (is_size ? format_size : format_duration)(bound).text);
+                         value > max ? "most" : "least", units[option->kind].format(bound).text);
     }
     *field = value;
     return 0;

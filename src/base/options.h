@@ -12,6 +12,7 @@ enum option_kind {
     OPTION_NUMBER,   // uint64_t
     OPTION_DURATION, // uint64_t, nanoseconds
     OPTION_SIZE,     // uint64_t, bytes
+    OPTION_PERCENT,  // uint64_t, parts of ONE_PERCENT
     OPTION_CHOICE,   // an enum, whose values are the positions in `choices`
     OPTION_TEXT,     // char *, NULL when not given
     OPTION_LIST,     // string_list; each use adds one

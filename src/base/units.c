@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/alloc.h"
 #include "base/clock.h"
 
 // Largest first. Each table ends with the spellings that are read but never written.
@@ -141,6 +142,18 @@ int parse_size(const char *text, uint64_t *bytes, struct error *error)
     return 0;
 }
 
+int parse_percent(const char *text, uint64_t *parts, struct error *error)
+{
+    static const struct unit percent[] = {{"", ONE_PERCENT}, {NULL, 0}};
+    AUTO_FREE char *number = xstrndup(text, strcspn(text, "%"));
+    const char *rest = number;
+    uint64_t value;
+    if (strcmp(text + strlen(number), "%") != 0 || !read_term(&rest, percent, true, &value))
+        return error_set(error, EINVAL, "'%.80s' is not a percentage (write 1%% or 0.5%%)", text);
+    *parts = value;
+    return 0;
+}
+
 static struct short_text format_exact(uint64_t value, const struct unit *unit)
 {
     struct short_text out = {"0"};
@@ -171,6 +184,17 @@ struct short_text format_duration(uint64_t nanoseconds)
 struct short_text format_size(uint64_t bytes)
 {
     return format_exact(bytes, size_units);
+}
+
+struct short_text format_percent(uint64_t parts)
+{
+    struct short_text out;
+    int length = snprintf(out.text, sizeof(out.text), "%llu.%06llu", parts / ONE_PERCENT,
+                          parts % ONE_PERCENT);
+    while (out.text[length - 1] == '0')
+        length--;
+    memcpy(out.text + length - (out.text[length - 1] == '.'), "%", sizeof("%"));
+    return out;
 }
 
 struct short_text format_rough_duration(uint64_t nanoseconds)

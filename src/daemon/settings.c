@@ -110,6 +110,9 @@ static void list_values(const struct daemon_settings *settings, const struct opt
     case OPTION_SIZE:
         vec_push(values, xstrdup(format_size(*(uint64_t *)field).text));
         break;
+    case OPTION_PERCENT:
+        vec_push(values, xstrdup(format_percent(*(uint64_t *)field).text));
+        break;
     case OPTION_CHOICE:
         vec_push(values, xstrdup(key->choices[*(int *)field]));
         break;

@@ -39,6 +39,8 @@ static void parse_quantities(char *text)
     uint64_t value, again;
     if (parse_duration(text, &value, NULL) == 0)
         REQUIRE(parse_duration(format_duration(value).text, &again, NULL) == 0 && again == value);
+    if (parse_percent(text, &value, NULL) == 0)
+        REQUIRE(parse_percent(format_percent(value).text, &again, NULL) == 0 && again == value);
     if (parse_size(text, &value, NULL) == 0)
         REQUIRE(parse_size(format_size(value).text, &again, NULL) == 0 && again == value);
     struct cpu_list cpus;

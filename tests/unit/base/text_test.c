@@ -26,6 +26,21 @@ static void nonsense_quantities_are_refused(UNUSED void **state)
     }
 }
 
+static void a_percentage_needs_its_sign_and_reads_back_as_written(UNUSED void **state)
+{
+    const char *good[] = {"0%", "1%", "0.25%", "100%", "0.000001%"};
+    const char *bad[] = {"", "%", "1", "0.01", "-1%", "1%%", "1%x", "1x%", "1,5%"};
+    uint64_t value;
+    for (size_t i = 0; i < ARRAY_SIZE(good); i++) {
+        assert_int_equal(parse_percent(good[i], &value, NULL), 0);
+        assert_string_equal(format_percent(value).text, good[i]);
+    }
+    assert_int_equal(parse_percent("1.5 %", &value, NULL), 0);
+    assert_int_equal(value, 3 * ONE_PERCENT / 2);
+    for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
+        assert_int_equal(parse_percent(bad[i], &value, NULL), -EINVAL);
+}
+
 static void any_bytes_are_repaired_into_utf8(UNUSED void **state)
 {
     uint64_t seed = 2;
@@ -49,6 +64,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(durations_and_sizes_read_as_people_write_them),
         cmocka_unit_test(nonsense_quantities_are_refused),
+        cmocka_unit_test(a_percentage_needs_its_sign_and_reads_back_as_written),
         cmocka_unit_test(any_bytes_are_repaired_into_utf8),
         cmocka_unit_test(terminal_controls_become_text),
     };
