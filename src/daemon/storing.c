@@ -4,6 +4,7 @@
 #include <malloc.h>
 
 #include "base/log.h"
+#include "base/priority.h"
 #include "base/units.h"
 
 // The finest step that profiles are merged into.
@@ -102,6 +103,7 @@ static bool is_stopping(void *context)
 
 void daemon_compact(struct daemon *daemon)
 {
+    UNHURRIED_SCOPE;
     struct error error;
     uint64_t cpu_before = clock_read(CLOCK_THREAD_CPUTIME_ID);
     int result =

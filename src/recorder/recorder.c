@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include "base/clock.h"
+#include "base/priority.h"
 #include "base/thread.h"
 #include "recorder/assembler.h"
 #include "recorder/drainer.h"
@@ -138,6 +139,7 @@ static int prepare_process(const struct recorder_settings *settings, struct erro
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    priority_raise();
     host_quiet_libbpf();
     if (settings->maps == MAPS_QUERY && !maps_query_is_supported())
         return error_set(
