@@ -64,7 +64,7 @@ int report_input_resolve(struct report_input *input, const struct arguments *arg
     if (reads_store && !input->directory)
         input->directory = xstrdup(REPORT_DEFAULT_DIRECTORY);
     for (int side = 0; side < SIDE_COUNT; side++)
-        input->queries[side].kind = input->off_cpu ? STORE_OFF_CPU : STORE_CPU;
+        input->queries[side].kind = input->off_cpu ? KIND_OFF_CPU : KIND_CPU;
     if (resolve_range(input->since, input->until, now, &input->queries[SIDE_SHOWN], error) < 0)
         return -EINVAL;
     return has_base_range ? resolve_base_range(input, now, error) : 0;
@@ -125,13 +125,13 @@ static int add_stored(const struct profile *profile, const struct store_entry *e
     return 0;
 }
 
-static int explain_empty_range(const struct range_reader *reader, enum store_kind kind,
+static int explain_empty_range(const struct range_reader *reader, enum profile_kind kind,
                                struct error *error)
 {
     AUTO_FREE store_entries all = {0};
     store_list(reader->directory, (struct store_query){.kind = kind}, &all, NULL);
     error_set(error, ENOENT, "%s has no readable %s profile in the %srange", reader->directory,
-              STORE_KIND_NAMES[kind], reader->side == SIDE_BASE ? "base " : "");
+              KINDS[kind].name, reader->side == SIDE_BASE ? "base " : "");
     if (all.count) {
         const struct store_entry *last = &all.items[all.count - 1];
         AUTO_FREE char *span = word_span(all.items[0].start, last->start + last->duration);

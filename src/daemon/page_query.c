@@ -32,8 +32,22 @@
 #name, 0, OPTION_NUMBER, FIELD(name), "MS", .help = "", .max = INT64_MAX / MILLISECOND     \
     }
 
+static int check_kind(const char *name, struct error *error)
+{
+    enum profile_kind kind;
+    return kind_parse_stored(name, &kind, error);
+}
+
+static enum profile_kind kind_asked_for(const struct page_query *query)
+{
+    enum profile_kind kind = KIND_CPU;
+    if (query->kind)
+        kind_parse_stored(query->kind, &kind, NULL);
+    return kind;
+}
+
 const struct option_spec PAGE_QUERY_OPTIONS[] = {
-    {"kind", 0, OPTION_CHOICE, FIELD(kind), .help = "", .choices = STORE_KIND_NAMES},
+    {"kind", 0, OPTION_TEXT, FIELD(kind), "KIND", .help = "", .check = check_kind},
     TIME_OPTION(since),
     TIME_OPTION(until),
     TIME_OPTION(base_since),
@@ -103,7 +117,7 @@ static int read_side(struct reading *reading, enum side side, struct error *erro
     reading->side = side;
     reading->taken = 0;
     struct store_query range = {
-        .kind = query->kind,
+        .kind = kind_asked_for(query),
         .since = (is_base ? query->base_since : query->since) * MILLISECOND,
         .until = (is_base ? query->base_until : query->until) * MILLISECOND,
     };
@@ -114,11 +128,6 @@ static int read_side(struct reading *reading, enum side side, struct error *erro
     return MIN(result, 0);
 }
 
-static const char *type_of(enum store_kind kind)
-{
-    return kind == STORE_CPU ? "cpu" : "off_cpu";
-}
-
 static int answer_timeline(struct reading *reading, struct error *error)
 {
     const struct page_query *query = reading->query;
@@ -127,17 +136,17 @@ static int answer_timeline(struct reading *reading, struct error *error)
     if (result < 0)
         return result;
     uint64_t oldest = UINT64_MAX, newest = 0, now = clock_realtime();
+    enum profile_kind kind = kind_asked_for(query);
     bool has_off_cpu = false;
     VEC_FOREACH (entry, &entries) {
-        has_off_cpu |= entry->kind == STORE_OFF_CPU;
+        has_off_cpu |= entry->kind == KIND_OFF_CPU;
         // One that was written while the clock was ahead would pull the timeline after it.
-        if (entry->kind == query->kind && entry->start <= now) {
+        if (entry->kind == kind && entry->start <= now) {
             oldest = MIN(oldest, entry->start);
             newest = MAX(newest, entry->start + entry->duration);
         }
     }
-    struct store_query range = {query->kind, query->since * MILLISECOND,
-                                query->until * MILLISECOND};
+    struct store_query range = {kind, query->since * MILLISECOND, query->until * MILLISECOND};
     if (!range.until)
         range.until = newest ? newest : now;
     if (query->last)
@@ -148,7 +157,7 @@ static int answer_timeline(struct reading *reading, struct error *error)
     range.until = MAX(range.until, range.since + MILLISECOND);
 
     CLEANUP(timeline_freep)
-    struct timeline *timeline = timeline_new(type_of(query->kind), range.since, range.until);
+    struct timeline *timeline = timeline_new(kind_main_type(kind), range.since, range.until);
     reading->timeline = timeline;
     result = store_read(reading->directory, range, take, reading, error);
     if (result < 0)
@@ -163,7 +172,7 @@ static struct call_tree *new_tree(struct reading *reading, const string_list *la
                                   bool keeps_lines)
 {
     return reading->tree = call_tree_new(&(struct call_tree_options){
-               .type = type_of(reading->query->kind),
+               .type = kind_main_type(kind_asked_for(reading->query)),
                .filter = reading->filter,
                .group_labels = labels,
                .keeps_lines = keeps_lines,

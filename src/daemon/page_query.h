@@ -7,7 +7,7 @@
 
 // The settings of PAGE_QUERY_OPTIONS. Times are milliseconds since the epoch, and 0 when not given.
 struct page_query {
-    enum store_kind kind;
+    char *kind; // NULL for CPU time
     uint64_t since, until, base_since, base_until;
     uint64_t last; // a timeline of this many milliseconds, up to the newest profile
     char *service;

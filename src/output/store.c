@@ -225,7 +225,7 @@ int store_write(struct store *store, const struct store_entry *entry, const stru
     return 0;
 }
 
-int store_add(struct store *store, enum store_kind kind, const struct profile *profile,
+int store_add(struct store *store, enum profile_kind kind, const struct profile *profile,
               bool wait_for_upload, struct error *error)
 {
     AUTO_BUFFER bytes = {0};

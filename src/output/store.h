@@ -50,7 +50,7 @@ DEFINE_CLEANUP(struct store *, store_free)
 
 // Writes and syncs one interval's profile, after any that are still in memory. After an error it
 // waits in memory too.
-int store_add(struct store *store, enum store_kind kind, const struct profile *profile,
+int store_add(struct store *store, enum profile_kind kind, const struct profile *profile,
               bool wait_for_upload, struct error *error);
 // Deletes files until the limits hold: the oldest first, and while `uploading` those that wait
 // last. `now` is real time.

@@ -17,7 +17,7 @@ static char *format_name(const struct store_entry *entry)
     struct tm parts;
     strftime(time, sizeof(time), TIME_FORMAT, gmtime_r(&(time_t){entry->start / SECOND}, &parts));
     return xasprintf("%s_%s.%03lluZ_%llums_%" PRIu64 "-%" PRIu64 "_%s.pb.gz",
-                     STORE_KIND_NAMES[entry->kind], time, entry->start % SECOND / MILLISECOND,
+                     KINDS[entry->kind].name, time, entry->start % SECOND / MILLISECOND,
                      entry->duration / MILLISECOND, entry->first, entry->last,
                      entry->step ? format_duration(entry->step).text : "raw");
 }
@@ -54,8 +54,8 @@ bool store_entry_parse(const char *name, struct store_entry *entry)
         return false;
     if (entry->duration > MAX_FIELD || entry->last > MAX_FIELD || entry->first > entry->last)
         return false;
-    while (entry->kind + 1 < STORE_KIND_COUNT && !text_equal(STORE_KIND_NAMES[entry->kind], kind))
-        entry->kind++;
+    if (kind_parse_stored(kind, &entry->kind, NULL) < 0)
+        return false;
     entry->start = timegm(&parts) * SECOND + milliseconds * MILLISECOND;
     entry->duration *= MILLISECOND;
     if (!text_equal(step, "raw") && parse_duration(step, &entry->step, NULL) < 0)
@@ -88,7 +88,7 @@ static int compare_entries(const void *left, const void *right)
 void store_entries_sort(store_entries *entries, store_entries *covered)
 {
     vec_sort(entries, compare_entries);
-    const struct store_entry *latest[STORE_KIND_COUNT] = {0};
+    const struct store_entry *latest[KIND_COUNT] = {0};
     size_t kept = 0;
     VEC_FOREACH (entry, entries) {
         if (!latest[entry->kind] || !store_entry_covers(latest[entry->kind], entry)) {

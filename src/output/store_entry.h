@@ -3,7 +3,7 @@
 // docs/store.md is the specification.
 #pragma once
 
-#include "base/vec.h"
+#include "profile/kind.h"
 
 #define STORE_SUBDIRECTORY "v1"
 
@@ -17,17 +17,9 @@ enum store_place {
     STORE_PLACE_COUNT,
 };
 
-enum store_kind {
-    STORE_CPU,
-    STORE_OFF_CPU,
-    STORE_KIND_COUNT,
-};
-
-#define STORE_KIND_NAMES ((const char *const[]){"cpu", "off-cpu", NULL})
-
 // A plain value: copy it freely.
 struct store_entry {
-    enum store_kind kind;
+    enum profile_kind kind;
     uint64_t start, duration; // nanoseconds of real time, in whole milliseconds
     uint64_t first, last;     // the serial numbers of the intervals that it holds
     uint64_t step;            // 0 as recorded, or the length of the step it was merged into

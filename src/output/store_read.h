@@ -10,7 +10,7 @@
 // whole, so for old profiles the range is in effect rounded out to their step. One that only
 // grazes the range is left out, unless there is no other.
 struct store_query {
-    enum store_kind kind;
+    enum profile_kind kind;
     uint64_t since;
     uint64_t until; // 0 for the present; without `since` either, for no end
 };

@@ -10,7 +10,7 @@ struct store_ages store_ages_of(const struct store *store, uint64_t now)
     struct store_ages ages = {.now = now};
     // Every interval has a CPU profile, so those measure the time.
     VEC_FOREACH (entry, &store->entries) {
-        ages.recorded_since += entry->kind == STORE_CPU ? entry->duration : 0;
+        ages.recorded_since += entry->kind == KIND_CPU ? entry->duration : 0;
         ages.next = store->entries.items;
         ages.end = entry + 1;
     }
@@ -21,7 +21,7 @@ struct store_ages store_ages_of(const struct store *store, uint64_t now)
 uint64_t store_age(struct store_ages *ages, const struct store_entry *entry)
 {
     for (; ages->next != ages->end && ages->next->first <= entry->last; ages->next++) {
-        if (ages->next->kind != STORE_CPU)
+        if (ages->next->kind != KIND_CPU)
             continue;
         if (ages->next->last > entry->last)
             break;
@@ -84,7 +84,7 @@ struct pruning {
     uint64_t now, max_age, excess;
     uint64_t wanted; // like `excess`, but not at the cost of the backlog
     bool uploading;
-    uint64_t newest[STORE_KIND_COUNT]; // no limit of size takes these
+    uint64_t newest[KIND_COUNT]; // no limit of size takes these
 };
 
 static void add_candidates(const struct store *store, store_entries *list,

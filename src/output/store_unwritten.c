@@ -59,7 +59,7 @@ uint64_t store_unwritten_time(const struct store *store)
 {
     uint64_t time = 0;
     VEC_FOREACH (file, &store->unwritten) {
-        if (file->entry.kind == STORE_CPU && store_is_profile(&file->entry))
+        if (file->entry.kind == KIND_CPU && store_is_profile(&file->entry))
             time += file->entry.duration;
     }
     return time;

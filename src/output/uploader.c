@@ -114,9 +114,8 @@ static void prepare(const struct uploader *uploader, struct profile *profile)
         profile_name_addresses(profile);
     // Backends name a kind of profile after its period type, so it must be there and stay the same.
     // Only CPU samples have a period that a reader needs.
-    const char *metric = series_metric_name(profile);
-    if (!text_equal(metric, SERIES_CPU_METRIC)) {
-        profile->period_type.type = profile_add_string(profile, metric);
+    if (!series_is_periodic(profile)) {
+        profile->period_type.type = profile_add_string(profile, series_metric_name(profile));
         profile->period_type.unit = profile_add_string(profile, "count");
         profile->period = 1;
     }

@@ -2,19 +2,25 @@
 
 #include <assert.h>
 
+#include "base/buffer.h"
 #include "base/text.h"
+
+// Any kind may count these, so they tell nothing of which it is.
+#define SAMPLES "samples"
 
 const struct kind KINDS[KIND_COUNT] = {
     [KIND_CPU] = {.name = "cpu",
-                  .values = {{"samples", "count"}, {"cpu", "nanoseconds"}},
+                  .values = {{SAMPLES, "count"}, {"cpu", "nanoseconds"}},
                   .main_value = 1,
                   .metric = "process_cpu",
                   .is_periodic = true,
+                  .is_stored = true,
                   .if_empty = "was the target idle? else record for longer, or raise --frequency"},
     [KIND_OFF_CPU] = {.name = "off-cpu",
                       .values = {{"waits", "count"}, {"off_cpu", "nanoseconds"}},
                       .main_value = 1,
                       .metric = "off_cpu",
+                      .is_stored = true,
                       .if_empty = "does the target ever wait?"},
     [KIND_PROBE] = {.name = "probe",
                     .values = {{"calls", "count"}, {"duration", "nanoseconds"}},
@@ -23,7 +29,7 @@ const struct kind KINDS[KIND_COUNT] = {
                     .if_empty = "does the target get there, and in this very file?"},
 };
 
-size_t kind_value_count(const struct kind *kind)
+static size_t kind_value_count(const struct kind *kind)
 {
     size_t count = 0;
     while (count < MAX_KIND_VALUES && kind->values[count].type)
@@ -39,25 +45,59 @@ void kind_describe(const struct kind *kind, struct profile *profile)
     profile->period_type = profile->sample_types.items[kind->main_value];
 }
 
-static bool has_values_of(const struct profile *profile, const struct kind *kind)
+const char *kind_main_type(enum profile_kind kind)
 {
-    if (profile->sample_types.count != kind_value_count(kind))
-        return false;
-    const struct kind_value *wanted = kind->values;
-    VEC_FOREACH (value, &profile->sample_types) {
-        if (!text_equal(profile_string(profile, value->type), wanted->type) ||
-            !text_equal(profile_string(profile, value->unit), wanted->unit))
-            return false;
-        wanted++;
+    assert(kind < KIND_COUNT);
+    return KINDS[kind].values[KINDS[kind].main_value].type;
+}
+
+// NULL if the kind has no such value.
+static const struct kind_value *find_value(const struct kind *kind, const struct profile *profile,
+                                           struct profile_value_type wanted)
+{
+    for (size_t i = 0; i < kind_value_count(kind); i++) {
+        if (text_equal(kind->values[i].type, profile_string(profile, wanted.type)) &&
+            text_equal(kind->values[i].unit, profile_string(profile, wanted.unit)))
+            return &kind->values[i];
     }
-    return true;
+    return NULL;
+}
+
+// A report keeps only one of a kind's values.
+static bool is_of_kind(const struct profile *profile, const struct kind *kind)
+{
+    bool is_telling =
+        find_value(kind, profile, profile->period_type) == &kind->values[kind->main_value];
+    VEC_FOREACH (type, &profile->sample_types) {
+        const struct kind_value *value = find_value(kind, profile, *type);
+        if (!value)
+            return false;
+        is_telling |= !text_equal(value->type, SAMPLES);
+    }
+    return is_telling;
 }
 
 const struct kind *kind_of(const struct profile *profile)
 {
-    for (size_t i = 0; i < KIND_COUNT; i++) {
-        if (has_values_of(profile, &KINDS[i]))
-            return &KINDS[i];
+    FOR_EACH_KIND (kind, ALL_KINDS) {
+        if (is_of_kind(profile, &KINDS[kind]))
+            return &KINDS[kind];
     }
     return NULL;
+}
+
+int kind_parse_stored(const char *name, enum profile_kind *kind, struct error *error)
+{
+    FOR_EACH_KIND (each, ALL_KINDS) {
+        if (KINDS[each].is_stored && text_equal(KINDS[each].name, name)) {
+            *kind = each;
+            return 0;
+        }
+    }
+    AUTO_BUFFER all = {0};
+    FOR_EACH_KIND (each, ALL_KINDS) {
+        if (KINDS[each].is_stored)
+            buffer_printf(&all, "%s%s", all.size ? ", " : "", KINDS[each].name);
+    }
+    return error_set(error, EINVAL, "'%.80s' is not one of %s", name, all.data);
 }

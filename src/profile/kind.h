@@ -2,6 +2,7 @@
 // recorded it also needs a source, which has a row in recorder/sources.c.
 #pragma once
 
+#include "base/error.h"
 #include "profile/profile.h"
 
 enum profile_kind {
@@ -27,18 +28,21 @@ struct kind_value {
 };
 
 struct kind {
-    const char *name;                          // in file names, parameters and metric labels
+    const char *name; // in file names, parameters and metric labels; it has no '_'
     struct kind_value values[MAX_KIND_VALUES]; // the sample types in order; the rest are zero
-    size_t main_value;                         // the one that the period is measured in
-    const char *metric;                        // what backends call it
-    bool is_periodic;                          // the main value is the first one times the period
-    const char *if_empty;                      // advice for a recording without samples
+    size_t main_value;    // the one that graphs show, and that the period is measured in
+    const char *metric;   // what backends call it
+    const char *if_empty; // advice for a recording without samples
+    bool is_periodic;     // the main value is the first one times the period
+    bool is_stored;       // a daemon can record it
 };
 
 extern const struct kind KINDS[KIND_COUNT];
 
-size_t kind_value_count(const struct kind *kind);
 // Gives a new profile the kind's sample types and period type.
 void kind_describe(const struct kind *kind, struct profile *profile);
-// The kind whose sample types these are, or NULL.
+const char *kind_main_type(enum profile_kind kind);
+// The kind that has all of the profile's sample types, or NULL, as for many of other profilers.
 const struct kind *kind_of(const struct profile *profile);
+// Finds a kind that `is_stored` by its name.
+int kind_parse_stored(const char *name, enum profile_kind *kind, struct error *error);

@@ -36,8 +36,9 @@
 #define MAX_CONTINUOUS_HEAP_SCRATCHES 16
 
 // The first source's programs create these maps, and those of the others use the same.
-static const char *const shared_maps[] = {"samples",     "seen_programs",  "heap_plans",
-                                          "target_pids", "heap_scratches", "cgroup_verdicts"};
+static const char *const shared_maps[] = {"samples",           "seen_programs", "heap_plans",
+                                          "familiar_programs", "target_pids",   "heap_scratches",
+                                          "cgroup_verdicts"};
 
 struct sampler {
     VEC(struct source *) sources;

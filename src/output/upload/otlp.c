@@ -84,7 +84,7 @@ static void fill_series(struct pool *pool, const struct profile *batch, uint32_t
     scoped->producer->version = PROFD_VERSION;
     // Receivers work CPU time out from the count and the period, and would add a second copy to it.
     size_t columns = batch->sample_types.count;
-    if (text_equal(series_metric_name(batch), SERIES_CPU_METRIC))
+    if (series_is_periodic(batch))
         columns = MIN(columns, 1);
     POOL_FILL(pool, scoped, profiles, otlp__profile, columns);
     for (size_t column = 0; column < columns; column++)

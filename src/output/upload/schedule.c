@@ -62,10 +62,12 @@ static const struct store_entry *find_fresh(const struct schedule *schedule,
                                             const store_entries *waiting)
 {
     const struct store_entry *fresh = NULL;
-    for (size_t i = waiting->count; i > 0 && waiting->count - i < STORE_KIND_COUNT; i--) {
+    kind_set seen = 0;
+    for (size_t i = waiting->count; i > 0; i--) {
         const struct store_entry *entry = &waiting->items[i - 1];
-        if (entry->first < schedule->first_fresh || (fresh && fresh->kind == entry->kind))
+        if (entry->first < schedule->first_fresh || seen & KIND_BIT(entry->kind))
             break;
+        seen |= KIND_BIT(entry->kind);
         fresh = entry;
     }
     return fresh;

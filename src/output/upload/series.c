@@ -5,6 +5,7 @@
 #include <xxhash.h>
 
 #include "base/text.h"
+#include "profile/kind.h"
 
 #define SERVICE_KEY "service_name"
 // Files get bases that are this far apart, within the usual range of user addresses.
@@ -22,13 +23,14 @@ struct label_set {
 
 const char *series_metric_name(const struct profile *profile)
 {
-    VEC_FOREACH (type, &profile->sample_types) {
-        if (text_equal(profile_string(profile, type->type), "off_cpu"))
-            return "off_cpu";
-        if (text_equal(profile_string(profile, type->type), "calls"))
-            return "probe";
-    }
-    return SERIES_CPU_METRIC;
+    const struct kind *kind = kind_of(profile);
+    return kind ? kind->metric : "other";
+}
+
+bool series_is_periodic(const struct profile *profile)
+{
+    const struct kind *kind = kind_of(profile);
+    return kind && kind->is_periodic;
 }
 
 static bool is_wanted(const struct profile *profile, const struct profile_label *label,

@@ -21,6 +21,7 @@ struct series_rules {
 // alike are one. A file has the same addresses wherever it was loaded. Totals and offsets in
 // files stay the same.
 void series_shape(struct profile *profile, const struct series_rules *rules);
-// "process_cpu", "off_cpu" or "probe", by the sample types.
+// The metric of the profile's kind, or "other".
 const char *series_metric_name(const struct profile *profile);
-#define SERIES_CPU_METRIC "process_cpu"
+// Whether a backend can work the profile's time out from its count and its period.
+bool series_is_periodic(const struct profile *profile);

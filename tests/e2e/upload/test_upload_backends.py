@@ -106,7 +106,7 @@ def test_a_deep_stack_keeps_its_leaf_and_its_root(way):
     way.expect({stack: 9 * made.PERIOD})
 
 
-@pytest.mark.parametrize(("types", "name"), [(made.OFF_CPU, "off_cpu"), (made.PROBE, "probe")])
+@pytest.mark.parametrize(("types", "name"), made.OTHER_KINDS)
 def test_other_kinds_come_back_apart_from_cpu_time(way, types, name):
     samples = made.small_host(way.host)
     way.upload(samples, types=types)

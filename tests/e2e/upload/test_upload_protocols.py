@@ -66,7 +66,7 @@ def test_a_per_process_label_can_be_asked_for(receiver, small):
 
 
 @each_protocol
-@pytest.mark.parametrize(("types", "name"), [(made.OFF_CPU, "off_cpu"), (made.PROBE, "probe")])
+@pytest.mark.parametrize(("types", "name"), made.OTHER_KINDS)
 def test_other_kinds_of_profile_have_their_own_name(receiver, tmp_path, protocol, types, name):
     upload(write_profile(tmp_path / "p", made.small_host(), types), receiver, protocol)
     totals = dict.fromkeys(types, 0)

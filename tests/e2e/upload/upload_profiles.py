@@ -10,6 +10,8 @@ PERIOD = 10_000_000
 CPU = (("samples", "count"), ("cpu", "nanoseconds"))
 OFF_CPU = (("waits", "count"), ("off_cpu", "nanoseconds"))
 PROBE = (("calls", "count"), ("duration", "nanoseconds"))
+FOREIGN = (("samples", "count"), ("contention", "nanoseconds"))
+OTHER_KINDS = [(OFF_CPU, "off_cpu"), (PROBE, "probe"), (FOREIGN, "other")]
 UNNAMED = "libfoo.so+0x1a2b"
 BUILD_ID = "0123456789abcdef0123456789abcdef01234567"
 # For a real profile.

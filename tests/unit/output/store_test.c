@@ -16,8 +16,8 @@
 #define NO_LIMITS ((struct store_limits){UINT64_MAX, UINT64_MAX, 0})
 #define AUTO_STORE CLEANUP(store_freep) struct store *
 
-static int add_lasting(struct store *store, enum store_kind kind, uint64_t start, uint64_t duration,
-                       bool waits)
+static int add_lasting(struct store *store, enum profile_kind kind, uint64_t start,
+                       uint64_t duration, bool waits)
 {
     CLEANUP(profile_freep) struct profile *profile = profile_new();
     profile_add_sample_type(profile, "samples", "count");
@@ -32,7 +32,7 @@ static int add_lasting(struct store *store, enum store_kind kind, uint64_t start
     return store_add(store, kind, profile, waits, &error);
 }
 
-static int try_add(struct store *store, enum store_kind kind, uint64_t start, bool waits)
+static int try_add(struct store *store, enum profile_kind kind, uint64_t start, bool waits)
 {
     return add_lasting(store, kind, start, INTERVAL, waits);
 }
@@ -40,12 +40,12 @@ static int try_add(struct store *store, enum store_kind kind, uint64_t start, bo
 // Makes the profiles so far as old as the clock says. It waits, and so is never merged.
 static void record_a_year(struct store *store)
 {
-    assert_int_equal(add_lasting(store, STORE_CPU, MIDNIGHT + 30 * DAY, 365 * DAY, true), 0);
+    assert_int_equal(add_lasting(store, KIND_CPU, MIDNIGHT + 30 * DAY, 365 * DAY, true), 0);
 }
 
 static void add(struct store *store, uint64_t start, bool waits)
 {
-    assert_int_equal(try_add(store, STORE_CPU, start, waits), 0);
+    assert_int_equal(try_add(store, KIND_CPU, start, waits), 0);
 }
 
 static int add_up(const struct profile *profile, UNUSED const struct store_entry *entry, void *sum,
@@ -63,7 +63,7 @@ static int64_t total(const char *directory, struct store_query query)
     assert_true(store_read(directory, query, add_up, &sum, &error) >= 0);
     return sum;
 }
-#define TOTAL(directory) total(directory, (struct store_query){STORE_CPU, 0, MIDNIGHT + 30 * DAY})
+#define TOTAL(directory) total(directory, (struct store_query){KIND_CPU, 0, MIDNIGHT + 30 * DAY})
 
 static size_t files_on_disk(const char *directory)
 {
@@ -84,7 +84,7 @@ static void names_are_those_of_format_version_1(UNUSED void **state)
     const char *name = "off-cpu_20241004T000001.250Z_60000ms_7-12_1m.pb.gz";
     struct store_entry entry;
     assert_true(store_entry_parse(name, &entry));
-    assert_int_equal(entry.kind, STORE_OFF_CPU);
+    assert_int_equal(entry.kind, KIND_OFF_CPU);
     assert_int_equal(entry.start, MIDNIGHT + 1250 * MILLISECOND);
     assert_int_equal(entry.duration, MINUTE);
     assert_int_equal(entry.first * 100 + entry.last, 712);
@@ -123,7 +123,7 @@ static void profiles_are_merged_as_they_age_and_keep_their_totals(void **state)
     for (int i = 0; i < 24; i++) {
         uint64_t start = MIDNIGHT + 49 * MINUTE + i * INTERVAL;
         add(store, start, false);
-        assert_int_equal(try_add(store, STORE_OFF_CPU, start, false), 0);
+        assert_int_equal(try_add(store, KIND_OFF_CPU, start, false), 0);
     }
     record_a_year(store);
     const uint64_t ages[] = {HOUR, 2 * HOUR, 7 * HOUR, 25 * HOUR}, files[] = {24, 4, 2, 1};
@@ -131,8 +131,8 @@ static void profiles_are_merged_as_they_age_and_keep_their_totals(void **state)
         compact_all(store, MIDNIGHT + ages[i]);
         assert_int_equal(files_on_disk(*state), 2 * files[i] + 1);
         assert_int_equal(TOTAL(*state), 24);
-        assert_int_equal(total(*state, (struct store_query){STORE_OFF_CPU, 0, 0}), 24);
-        struct store_query minute = {STORE_CPU, MIDNIGHT + 50 * MINUTE, MIDNIGHT + 51 * MINUTE};
+        assert_int_equal(total(*state, (struct store_query){KIND_OFF_CPU, 0, 0}), 24);
+        struct store_query minute = {KIND_CPU, MIDNIGHT + 50 * MINUTE, MIDNIGHT + 51 * MINUTE};
         assert_int_equal(total(*state, minute), ((int[]){6, 6, 18, 24})[i]);
     }
 }
@@ -156,7 +156,7 @@ static void a_clock_that_steps_back_loses_nothing(void **state)
     uint64_t seed = 1;
     for (int i = 0; i < 60; i++) {
         uint64_t start = MIDNIGHT + next_random(&seed) % 4 * 20 * MINUTE;
-        assert_int_equal(add_lasting(store, STORE_CPU, start, HOUR, false), 0);
+        assert_int_equal(add_lasting(store, KIND_CPU, start, HOUR, false), 0);
         compact_all(store, MIDNIGHT + next_random(&seed) % 30 * HOUR);
         assert_int_equal(TOTAL(*state), i + 1);
     }
@@ -170,7 +170,7 @@ static void retention_takes_the_oldest_and_only_its_own(void **state)
         scratch_write(*state, foreign[i], "keep");
     add(store, MIDNIGHT + 1000 * DAY, false);
     for (int i = 0; i < 10; i++)
-        assert_int_equal(add_lasting(store, STORE_CPU, MIDNIGHT + i * HOUR, HOUR, i < 2), 0);
+        assert_int_equal(add_lasting(store, KIND_CPU, MIDNIGHT + i * HOUR, HOUR, i < 2), 0);
 
     struct store_limits limits = NO_LIMITS;
     limits.max_age = 8 * HOUR;
@@ -179,7 +179,7 @@ static void retention_takes_the_oldest_and_only_its_own(void **state)
     assert_int_equal(store_stats(store).expired_waiting, 1);
     limits.max_size = store_stats(store).bytes / 2;
     assert_int_equal(store_prune(store, limits, 0, true), STORE_AT_MAX_SIZE);
-    assert_int_equal(total(*state, (struct store_query){STORE_CPU, MIDNIGHT + 7 * HOUR, 0}), 3);
+    assert_int_equal(total(*state, (struct store_query){KIND_CPU, MIDNIGHT + 7 * HOUR, 0}), 3);
     assert_int_equal(files_on_disk(*state), 4);
     assert_int_equal(store_stats(store).waiting_files, 1); // it is the oldest, and goes last
     limits.max_size = 1;
@@ -245,7 +245,7 @@ static void what_cannot_be_written_is_bounded_and_written_later_in_order(void **
     assert_int_equal(scratch_remove(&(void *){xstrdup(directory)}), 0);
     scratch_write(*state, "store", "in the way");
     for (int i = 0; i < 2100; i++)
-        assert_int_equal(try_add(store, STORE_CPU, MIDNIGHT + i * INTERVAL, i < 3), -ENOTDIR);
+        assert_int_equal(try_add(store, KIND_CPU, MIDNIGHT + i * INTERVAL, i < 3), -ENOTDIR);
     struct store_stats stats = store_stats(store);
     assert_int_equal(stats.unwritten_files, 2048);
     assert_int_equal(stats.lost, 2100 - 2048);
@@ -267,7 +267,7 @@ static void a_disk_that_stays_full_trades_old_profiles_for_new_ones(void **state
     assert_int_equal(mount("tmpfs", *state, "tmpfs", 0, "size=400k,mode=700"), 0);
     AUTO_STORE store = store_open(*state, NULL);
     for (uint64_t i = 0; i < 400; i++) {
-        try_add(store, STORE_CPU, MIDNIGHT + i * INTERVAL, i < 5);
+        try_add(store, KIND_CPU, MIDNIGHT + i * INTERVAL, i < 5);
         store_prune(store, NO_LIMITS, MIDNIGHT, true);
         if (store_stats(store).write_failures < 60)
             assert_int_equal(store_stats(store).expired, 0);
@@ -295,7 +295,7 @@ _Noreturn static void write_and_merge_for_ever(const char *directory, _Atomic in
     struct store *store = store_open(directory, &error);
     store_entries waiting = {0};
     // They last long, so that each makes those before it old enough to merge.
-    while (store && add_lasting(store, STORE_CPU, MIDNIGHT + *written * 20 * SECOND, 10 * MINUTE,
+    while (store && add_lasting(store, KIND_CPU, MIDNIGHT + *written * 20 * SECOND, 10 * MINUTE,
                                 true) == 0) {
         ++*written;
         store_list_waiting(store, &waiting);
@@ -331,7 +331,7 @@ static void readers_count_each_interval_once_whenever_the_writer_is_killed(void 
     }
     store_free(store_open(*state, NULL));
     AUTO_FREE store_entries listed = {0};
-    assert_int_equal(store_list(*state, (struct store_query){STORE_CPU, 0, 0}, &listed, NULL), 0);
+    assert_int_equal(store_list(*state, (struct store_query){KIND_CPU, 0, 0}, &listed, NULL), 0);
     assert_int_equal(files_on_disk(*state), listed.count);
 }
 

@@ -67,7 +67,7 @@ static void world_free(struct world *world)
     CLEANUP(world_free)                                                                            \
     struct world name = {.schedule = schedule_of(10 * SECOND), .trouble.result = UPLOAD_FAILED}
 
-static void add(struct world *world, enum store_kind kind)
+static void add(struct world *world, enum profile_kind kind)
 {
     vec_push(&world->waiting, {.kind = kind, .first = ++world->last_serial});
 }
@@ -111,11 +111,11 @@ static void fresh_profiles_go_first_then_the_oldest(UNUSED void **state)
 {
     WORLD(world);
     for (int i = 0; i < 5; i++)
-        add(&world, STORE_CPU);
+        add(&world, KIND_CPU);
     expect_delivery(&world, 5);
     expect_delivery(&world, 1);
-    add(&world, STORE_CPU);
-    add(&world, STORE_OFF_CPU);
+    add(&world, KIND_CPU);
+    add(&world, KIND_OFF_CPU);
     const uint64_t order[] = {6, 7, 2, 3, 4};
     for (size_t i = 0; i < ARRAY_SIZE(order); i++)
         expect_delivery(&world, order[i]);
@@ -125,12 +125,12 @@ static void fresh_profiles_go_first_then_the_oldest(UNUSED void **state)
 static void haste_skips_the_backoff_but_not_retry_after(UNUSED void **state)
 {
     WORLD(world);
-    add(&world, STORE_CPU);
+    add(&world, KIND_CPU);
     answer(&world, next(&world, false), UPLOAD_FAILED, 0);
     assert_int_equal(next(&world, false), NOTHING);
     assert_int_equal(next(&world, true), 1);
     answer(&world, 1, UPLOAD_FAILED, MINUTE);
-    add(&world, STORE_CPU);
+    add(&world, KIND_CPU);
     world.now += MINUTE - 1;
     assert_int_equal(next(&world, true), NOTHING);
     world.now += MINUTE;
@@ -143,7 +143,7 @@ static size_t simulate(struct world *world, uint64_t duration, bool is_down, uin
     size_t attempts = 0;
     for (uint64_t end = world->now + duration; world->now < end; world->now += SECOND / 2) {
         if (world->now % (10 * SECOND) == 0 && !world->is_idle)
-            add(world, STORE_CPU);
+            add(world, KIND_CPU);
         uint64_t serial = next(world, false);
         if (serial == NOTHING)
             continue;
@@ -169,7 +169,7 @@ static void profiles_that_always_fail_block_no_other(UNUSED void **state)
 {
     WORLD(world);
     for (int i = 0; i < 100; i++)
-        add(&world, STORE_CPU);
+        add(&world, KIND_CPU);
     simulate(&world, 10 * MINUTE, false, 6);
     assert_int_equal(world.waiting.count, 5);
     // Besides the 360 fresh ones, each is tried once in a few minutes.
@@ -195,7 +195,7 @@ static void an_idle_host_finds_out_that_the_refusals_are_over(UNUSED void **stat
     world.trouble.result = UPLOAD_REFUSED;
     world.is_idle = true;
     for (int i = 0; i < 3; i++)
-        add(&world, STORE_CPU);
+        add(&world, KIND_CPU);
     assert_in_range(simulate(&world, HOUR, true, 0), 60, 3 + 120);
     simulate(&world, 3 * MINUTE, false, 2);
     assert_int_equal(world.waiting.count, 0);
@@ -207,7 +207,7 @@ static void profiles_refused_while_others_are_taken_go_after_few_tries(UNUSED vo
     WORLD(world);
     world.trouble.result = UPLOAD_REFUSED;
     for (int i = 0; i < 2000; i++)
-        add(&world, STORE_CPU);
+        add(&world, KIND_CPU);
     assert_in_range(simulate(&world, 2 * HOUR, false, 1501), 2 * 1500, 3 * 1500 + 500 + 720);
     assert_int_equal(world.waiting.count, 0);
     assert_int_equal(world.given_up, 1500);
@@ -229,7 +229,7 @@ static void tries_that_the_protocol_discourages_are_bounded(UNUSED void **state)
 {
     WORLD(world);
     world.trouble.discourages_retry = world.is_idle = true;
-    add(&world, STORE_CPU);
+    add(&world, KIND_CPU);
     assert_int_equal(simulate(&world, HOUR, true, 0), 5);
     assert_int_equal(world.given_up, 1);
 }
