@@ -71,16 +71,27 @@ static const void *store(struct intern *table, const void *bytes, size_t size)
     return copy;
 }
 
-uint32_t intern_add(struct intern *table, const void *bytes, size_t size)
+static inline uint32_t add_hashed(struct intern *table, const void *bytes, size_t size,
+                                  uint32_t hash)
 {
     intern_reserve(table, table->entries.count + 1);
-    uint32_t hash = hash_key(bytes, size);
     uint32_t *slot = find_slot(table, bytes, size, hash);
     if (!*slot) {
         vec_push(&table->entries, {store(table, bytes, size), size, hash});
         *slot = table->entries.count;
     }
     return *slot - 1;
+}
+
+uint32_t intern_add(struct intern *table, const void *bytes, size_t size)
+{
+    return add_hashed(table, bytes, size, hash_key(bytes, size));
+}
+
+uint32_t intern_copy(struct intern *table, const struct intern *other, uint32_t id)
+{
+    struct intern_entry entry = other->entries.items[id];
+    return add_hashed(table, entry.bytes, entry.size, entry.hash);
 }
 
 uint32_t intern_find(const struct intern *table, const void *bytes, size_t size)

@@ -26,6 +26,8 @@ struct intern {
 void intern_free(struct intern *table);
 // A key is new if its id equals the count before the call.
 uint32_t intern_add(struct intern *table, const void *bytes, size_t size);
+// Adds a key of another table, without hashing it again.
+uint32_t intern_copy(struct intern *table, const struct intern *other, uint32_t id);
 uint32_t intern_find(const struct intern *table, const void *bytes, size_t size);
 // Makes room for this many keys in all.
 void intern_reserve(struct intern *table, size_t count);

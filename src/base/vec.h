@@ -53,6 +53,15 @@ void *vec_grow(void *items, size_t *capacity, size_t needed, size_t item_size)
         (vec)->count = size_;                                                                      \
     } while (0)
 
+// Adds zeroed items until there are at least `size`.
+#define vec_pad_with_zeros(vec, size)                                                              \
+    do {                                                                                           \
+        size_t size_ = (size), more_ = size_ > (vec)->count ? size_ - (vec)->count : 0;            \
+        vec_reserve(vec, more_);                                                                   \
+        memset((vec)->items + (vec)->count, 0, more_ * sizeof(*(vec)->items));                     \
+        (vec)->count += more_;                                                                     \
+    } while (0)
+
 #define vec_sort(vec, compare)                                                                     \
     do {                                                                                           \
         if ((vec)->count > 1)                                                                      \

@@ -98,7 +98,7 @@ static void name_mapping(struct namer *namer, struct catalog *catalog, struct pr
     struct naming_file file;
     if (catalog_find(catalog, profile, mapping, &file, &error) == 0) {
         file.is_kernel = is_kernel;
-        namer_name(namer, profile, id, &file, locations->items, locations->count);
+        namer_name(namer, profile, id, &file, locations->items, NULL, locations->count);
         close(file.fd);
     } else if (!(is_kernel && name_from_kallsyms(profile, mapping, locations)) &&
                tally->missing_files++ < MAX_FILES_TO_MENTION) {

@@ -3,34 +3,12 @@
 #include <fcntl.h>
 
 #include "base/alloc.h"
-#include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
 
 // The oldest process of a cgroup is the container's first, or a few forks from it.
 #define MAX_ANCESTORS 16
 #define MAX_PROC_FILE_SIZE (64 * KIB)
-// A command line lies in the process's own memory, so its owner can make the read hang.
-#define READ_TIMEOUT (250 * MILLISECOND)
-
-struct reading {
-    char *path;
-    struct buffer text;
-};
-
-static void read_file(void *data)
-{
-    struct reading *reading = data;
-    file_read_all(AT_FDCWD, reading->path, MAX_PROC_FILE_SIZE, &reading->text);
-}
-
-static void reading_free(void *data)
-{
-    struct reading *reading = data;
-    buffer_free(&reading->text);
-    free(reading->path);
-    free(reading);
-}
 
 // 0 if there is none. A stat file begins with "PID (NAME) STATE PARENT".
 static pid_t find_conmon(const char *root, pid_t pid)
@@ -61,20 +39,16 @@ static const char *value_of(const struct buffer *arguments, const char *flag)
     return "";
 }
 
-bool conmon_container_name(struct errand_runner *errands, const char *root, pid_t member,
-                           const char *container_id, char out[SERVICE_NAME_SIZE])
+bool conmon_container_name(const char *root, pid_t member, const char *container_id,
+                           char out[SERVICE_NAME_SIZE])
 {
     pid_t conmon = find_conmon(root, member);
     if (!conmon)
         return false;
-    struct reading *reading = NEW(struct reading);
-    reading->path = xasprintf("%s/proc/%d/cmdline", root, conmon);
-    struct errand errand = {
-        .run = read_file, .discard = reading_free, .data = reading, .timeout = READ_TIMEOUT};
-    if (!errand_run(errands, &errand))
-        return false;
-    bool is_its_own = text_equal(value_of(&reading->text, "-c"), container_id);
-    service_name_clean(out, is_its_own ? value_of(&reading->text, "-n") : "");
-    reading_free(reading);
+    AUTO_FREE char *path = xasprintf("%s/proc/%d/cmdline", root, conmon);
+    AUTO_BUFFER arguments = {0};
+    file_read_all(AT_FDCWD, path, MAX_PROC_FILE_SIZE, &arguments);
+    bool is_its_own = text_equal(value_of(&arguments, "-c"), container_id);
+    service_name_clean(out, is_its_own ? value_of(&arguments, "-n") : "");
     return *out;
 }

@@ -4,9 +4,9 @@
 
 #include <sys/types.h>
 
-#include "base/errand.h"
 #include "process/cgroup_path.h"
 
-// Looks for the container's conmon among the ancestors of one of its processes.
-bool conmon_container_name(struct errand_runner *errands, const char *root, pid_t member,
-                           const char *container_id, char out[SERVICE_NAME_SIZE]);
+// Looks for the container's conmon among the ancestors of one of its processes. A command line lies
+// in the process's own memory, so its owner can make this hang.
+bool conmon_container_name(const char *root, pid_t member, const char *container_id,
+                           char out[SERVICE_NAME_SIZE]);

@@ -1,9 +1,11 @@
-// Says what a process belongs to: its cgroup, unit, container, pod and service. A labeler belongs
-// to one thread. It is asked once for each process that is sampled, and again if that moves.
+// Says what a process belongs to: its cgroup, unit, container, pod and service. It is asked once
+// for each process that is sampled, and again if that moves. A labeler belongs to the thread of its
+// errands' inbox, and never waits.
 #pragma once
 
 #include <sys/types.h>
 
+#include "base/errand.h"
 #include "process/labels.h"
 
 struct labeler;
@@ -11,6 +13,7 @@ struct labeler;
 // The process may be gone already.
 struct label_subject {
     pid_t pid;
+    uint64_t time;      // of its sample
     uint64_t cgroup_id; // in cgroup v2
     uint32_t mount_namespace;
     pid_t cgroup_elder; // these two as in struct sample_record
@@ -20,11 +23,16 @@ struct label_subject {
     bool is_kernel_thread;
 };
 
-struct labeler *labeler_new(void);
+struct description {
+    struct process_labels *labels; // a new reference to the best that is known so far
+    uint64_t ticket;               // after which to ask again, or 0
+    bool is_final; // if neither, something could not be read in time: ask again in a while
+};
+
+// The letters of `errands` must have been opened when the labeler is freed.
+struct labeler *labeler_new(struct errand_runner *errands);
 // Reads /proc, /sys and the container runtimes' files below another root.
-struct labeler *labeler_new_at(const char *root);
+struct labeler *labeler_new_at(struct errand_runner *errands, const char *root);
+// Accepts NULL.
 void labeler_free(struct labeler *labeler);
-// Sets `labels` to a new reference to the best that is known so far. Returns 0 if that is final,
-// and else a ticket after which it is worth asking again.
-uint64_t labeler_describe(struct labeler *labeler, const struct label_subject *subject,
-                          struct process_labels **labels);
+struct description labeler_describe(struct labeler *labeler, const struct label_subject *subject);

@@ -16,12 +16,15 @@ struct profile *profile_new(void)
 
 void profile_free(struct profile *profile)
 {
+    if (!profile)
+        return;
     vec_free(&profile->sample_types);
     vec_free(&profile->comments);
     vec_free(&profile->mappings);
     vec_free(&profile->locations);
     vec_free(&profile->lines);
     vec_free(&profile->values);
+    vec_free(&profile->moments);
     intern_free(&profile->strings);
     intern_free(&profile->functions);
     intern_free(&profile->stacks);
@@ -52,6 +55,11 @@ string_id profile_add_sized_string(struct profile *profile, const char *bytes, s
 string_id profile_add_string(struct profile *profile, const char *text)
 {
     return text ? profile_add_sized_string(profile, text, strlen(text)) : 0;
+}
+
+string_id profile_copy_string(struct profile *profile, const struct intern *strings, uint32_t id)
+{
+    return intern_copy(&profile->strings, strings, id);
 }
 
 void profile_add_sample_type(struct profile *profile, const char *type, const char *unit)
@@ -95,6 +103,12 @@ void profile_set_lines(struct profile *profile, uint32_t location, const struct 
     vec_append(&profile->lines, lines, count);
 }
 
+void profile_share_lines(struct profile *profile, uint32_t location, uint32_t other)
+{
+    profile_location(profile, location)->first_line = profile_location(profile, other)->first_line;
+    profile_location(profile, location)->line_count = profile_location(profile, other)->line_count;
+}
+
 uint32_t profile_add_named_location(struct profile *profile, const char *name)
 {
     struct profile_function function = {.name = profile_add_string(profile, name)};
@@ -130,6 +144,21 @@ size_t profile_add_sample(struct profile *profile, struct profile_sample sample,
             sums[i] = values[i] > 0 ? INT64_MAX : INT64_MIN;
     }
     return index;
+}
+
+void profile_drop_moments(struct profile *profile)
+{
+    profile->has_moments = false;
+    vec_free(&profile->moments);
+}
+
+void profile_add_moment(struct profile *profile, struct profile_moment moment)
+{
+    assert(moment.sample < profile_sample_count(profile));
+    if (profile->moments.count == PROFILE_MAX_MOMENTS)
+        profile_drop_moments(profile);
+    if (profile->has_moments)
+        vec_push(&profile->moments, moment);
 }
 
 void profile_set_main_mapping(struct profile *profile, uint32_t mapping)

@@ -3,6 +3,8 @@
 // belongs to one thread at a time.
 #pragma once
 
+#include <assert.h>
+
 #include "base/intern.h"
 
 // The root frame of a stack that does not reach its thread's entry.
@@ -12,6 +14,9 @@
 // Comments that go on with a number, which merging adds up.
 #define PROFILE_LOST_COMMENT "lost samples: "
 #define PROFILE_TRUNCATED_COMMENT "truncated samples: "
+
+// 6 MiB of them: more than four minutes of a busy CPU at 999 Hz.
+#define PROFILE_MAX_MOMENTS (256 * KIB)
 
 typedef uint32_t string_id; // 0 is ""
 
@@ -37,7 +42,7 @@ struct profile_line {
 struct profile_location {
     uint64_t address;
     uint32_t mapping;
-    uint32_t first_line, line_count; // in `lines`; the innermost inlined call comes first
+    uint32_t first_line, line_count; // in `lines`, maybe shared; the innermost call comes first
     bool is_folded;
 };
 
@@ -52,6 +57,13 @@ struct profile_label {
 struct profile_sample {
     uint32_t stack;  // in `stacks`
     uint32_t labels; // in `label_sets`
+};
+
+// When, and in which thread, a sample got a part of its second value.
+struct profile_moment {
+    int64_t time; // from `time_nanos`
+    int64_t value;
+    uint32_t sample, tid;
 };
 
 struct profile {
@@ -70,16 +82,23 @@ struct profile {
     struct intern label_sets; // arrays of struct profile_label
     struct intern samples;    // struct profile_sample
     VEC(int64_t) values;      // one per sample type for each sample
+
+    // Only a profile that was just recorded has these; merging and writing leave them out.
+    bool has_moments; // all of them, and else none
+    VEC(struct profile_moment) moments;
 };
 
 struct profile *profile_new(void);
 void profile_free(struct profile *profile);
 DEFINE_CLEANUP(struct profile *, profile_free)
+// Without the moments, which have a bound of their own.
 size_t profile_memory(const struct profile *profile);
 
 // Text that is not valid UTF-8 is repaired. NULL counts as "".
 string_id profile_add_string(struct profile *profile, const char *text);
 string_id profile_add_sized_string(struct profile *profile, const char *bytes, size_t size);
+// The string is valid UTF-8.
+string_id profile_copy_string(struct profile *profile, const struct intern *strings, uint32_t id);
 void profile_add_sample_type(struct profile *profile, const char *type, const char *unit);
 void profile_add_comment(struct profile *profile, const char *format, ...) PRINTF_LIKE(2, 3);
 uint32_t profile_add_function(struct profile *profile, struct profile_function function);
@@ -88,6 +107,8 @@ uint32_t profile_add_mapping(struct profile *profile, struct profile_mapping map
 uint32_t profile_add_location(struct profile *profile, uint32_t mapping, uint64_t address);
 void profile_set_lines(struct profile *profile, uint32_t location, const struct profile_line *lines,
                        size_t count);
+// Gives a location the lines that another has.
+void profile_share_lines(struct profile *profile, uint32_t location, uint32_t other);
 // A new location that is only a name, such as PROFILE_TRUNCATED_FRAME.
 uint32_t profile_add_named_location(struct profile *profile, const char *name);
 uint32_t profile_add_stack(struct profile *profile, const uint32_t *locations, size_t depth);
@@ -96,6 +117,9 @@ uint32_t profile_add_label_set(struct profile *profile, const struct profile_lab
 // Adds the values to the sample that has this stack and these labels, and returns its index.
 size_t profile_add_sample(struct profile *profile, struct profile_sample sample,
                           const int64_t *values);
+// Does nothing unless `has_moments` is set. Past PROFILE_MAX_MOMENTS, all of them are dropped.
+void profile_add_moment(struct profile *profile, struct profile_moment moment);
+void profile_drop_moments(struct profile *profile);
 // Makes this mapping the first, which readers take for the main binary. Mapping ids change.
 void profile_set_main_mapping(struct profile *profile, uint32_t mapping);
 // The label with this key in a label set, or NULL.
@@ -109,11 +133,13 @@ static inline const char *profile_string(const struct profile *profile, string_i
 
 static inline struct profile_mapping *profile_mapping(const struct profile *profile, uint32_t id)
 {
+    assert(id > 0);
     return &profile->mappings.items[id - 1];
 }
 
 static inline struct profile_location *profile_location(const struct profile *profile, uint32_t id)
 {
+    assert(id > 0);
     return &profile->locations.items[id - 1];
 }
 

@@ -10,8 +10,9 @@
 struct assembler;
 
 // The source and the namers outlive the assembler. `namer` is NULL for a profile without names.
-struct assembler *assembler_new(const struct source *source, const string_list *labels,
-                                struct namer *namer, struct kernel_namer *kernel_namer);
+struct assembler *assembler_new(const struct source *source,
+                                const struct recorder_settings *settings, struct namer *namer,
+                                struct kernel_namer *kernel_namer);
 void assembler_free(struct assembler *assembler);
 
 // `until` is the monotonic time at which the batch was taken.

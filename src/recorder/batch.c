@@ -2,94 +2,100 @@
 
 #include "base/text.h"
 
-// All JIT code is one region, which covers every user address but the first page.
-#define JIT_START 0x1000
-#define JIT_SIZE ((1ULL << 56) - JIT_START)
+// A batch is taken long before it has this many, unless naming is stuck. Then counts matter more.
+#define MAX_MOMENTS (128 * KIB)
 
-struct batch *batch_new(uint32_t epoch)
+struct batch *batch_new(struct location_table *locations)
 {
     struct batch *batch = NEW(struct batch);
-    batch->epoch = epoch;
-    frame_table_init(&batch->runtime_frames, epoch);
+    batch->locations = location_table_ref(locations);
+    batch->locations_memory = location_table_memory(locations);
     return batch;
 }
 
 void batch_free(struct batch *batch)
 {
+    if (!batch)
+        return;
     VEC_FOREACH (region, &batch->regions) {
         free(region->path);
         open_file_unref(region->file);
     }
+    for (size_t i = 0; i < intern_count(&batch->threads); i++)
+        process_labels_unref(batch_thread(batch, i)->labels);
     vec_free(&batch->regions);
-    VEC_FOREACH (owner, &batch->owners)
-        process_labels_unref(owner->labels);
-    vec_free(&batch->owners);
+    vec_free(&batch->region_numbers);
     vec_free(&batch->values);
-    intern_free(&batch->region_keys);
-    intern_free(&batch->frames);
-    frame_table_free(&batch->runtime_frames);
-    vec_free(&batch->frame_of_location);
+    vec_free(&batch->moments);
     intern_free(&batch->stacks);
+    intern_free(&batch->threads);
     intern_free(&batch->samples);
+    location_table_unref(batch->locations);
     free(batch);
 }
 
 size_t batch_memory(const struct batch *batch)
 {
-    return intern_memory(&batch->frames) + intern_memory(&batch->stacks) +
-           intern_memory(&batch->samples) + frame_table_memory(&batch->runtime_frames) +
+    return location_table_memory(batch->locations) - batch->locations_memory +
+           intern_memory(&batch->stacks) + intern_memory(&batch->threads) +
+           intern_memory(&batch->samples) + batch->values.capacity * sizeof(struct batch_values) +
+           batch->moments.capacity * sizeof(struct batch_moment) +
            batch->regions.capacity * sizeof(struct batch_region);
 }
 
-uint32_t batch_add_frame(struct batch *batch, uint64_t region, uint64_t offset)
+// A new one has only its key.
+static struct batch_region *region_of(struct batch *batch, uint32_t id)
 {
-    struct batch_frame frame = {offset, region};
-    return intern_add(&batch->frames, &frame, sizeof(frame));
-}
-
-uint32_t batch_add_runtime_frame(struct batch *batch, uint32_t location)
-{
-    while (batch->frame_of_location.count <= location)
-        vec_push(&batch->frame_of_location, INTERN_NONE);
-    uint32_t *frame = &batch->frame_of_location.items[location];
-    if (*frame == INTERN_NONE)
-        *frame = batch_add_frame(batch, REGION_RUNTIME, location);
-    return *frame;
+    if (id >= batch->region_numbers.count)
+        vec_pad_with_zeros(&batch->region_numbers, intern_count(&batch->locations->regions));
+    if (!batch->region_numbers.items[id]) {
+        const struct region_key *key = intern_bytes(&batch->locations->regions, id);
+        vec_push(&batch->regions, {.key = *key});
+        batch->region_numbers.items[id] = batch->regions.count;
+    }
+    return &batch->regions.items[batch_region_index(batch, id)];
 }
 
 uint32_t batch_add_region(struct batch *batch, struct mapping *mapping, pid_t pid)
 {
-    if (mapping->memo.epoch == batch->epoch)
-        return mapping->memo.value;
-    const struct object *object = mapping->object;
-    const struct backing *backing = mapping->backing;
-    bool is_jit = backing->kind == BACKING_ANONYMOUS;
-    struct region_key key = {
-        .object_id = object ? object->id : 0,
-        .backing_id = object ? 0 : backing->key,
-        .offset = is_jit ? JIT_START : mapping->offset,
-        .size = is_jit ? JIT_SIZE : mapping->end - mapping->start,
-    };
-    uint32_t id = intern_add(&batch->region_keys, &key, sizeof(key));
-    if (id == batch->regions.count)
-        vec_push(&batch->regions, {.start = is_jit ? JIT_START : mapping->start,
-                                   .path = xstrndup(backing->path, backing_name_length(backing))});
-    struct batch_region *region = &batch->regions.items[id];
+    uint32_t id = location_table_region_of(batch->locations, mapping);
+    struct batch_region *region = region_of(batch, id);
     region->pid = pid;
-    if (object)
+    if (!region->path) {
+        const struct backing *backing = mapping->backing;
+        region->start = backing->kind == BACKING_ANONYMOUS ? JIT_START : mapping->start;
+        region->path = xstrndup(backing->path, backing_name_length(backing));
+    }
+    // A later sample may find the file read, or usable again.
+    const struct object *object = mapping->object;
+    if (object && !region->build_id.size)
         region->build_id = object->facts.build_id;
-    if (object && object->file && !object_is_set_aside(object) && !region->file)
+    if (object && !region->file && object->file && !object_is_set_aside(object))
         region->file = open_file_ref(object->file);
-    // A later sample of this batch may find the file usable again.
-    if (region->file || !object)
-        mapping->memo = (struct memo){batch->epoch, id};
     return id;
 }
 
-uint32_t batch_add_owner(struct batch *batch, pid_t pid, struct process_labels *labels)
+static uint32_t add_thread(struct batch *batch, const struct batch_thread *thread)
 {
-    vec_push(&batch->owners, {.pid = pid, .labels = process_labels_ref(labels)});
-    return batch->owners.count - 1;
+    size_t known = intern_count(&batch->threads);
+    uint32_t id = intern_add(&batch->threads, thread, sizeof(*thread));
+    if (id == known)
+        process_labels_ref(thread->labels);
+    return id;
+}
+
+static uint32_t add_stack(struct batch *batch, const uint32_t *frames, size_t depth)
+{
+    batch->location_count = batch->locations->count;
+    return intern_add(&batch->stacks, frames, depth * sizeof(*frames));
+}
+
+static void add_moment(struct batch *batch, uint32_t sample, uint64_t time, int64_t value)
+{
+    if (batch->moments.count < MAX_MOMENTS)
+        vec_push(&batch->moments, {.time = time, .value = value, .sample = sample});
+    else
+        batch->lacks_moments = true;
 }
 
 uint32_t batch_intern_sample(struct batch *batch, const struct batch_sample *sample)
@@ -100,18 +106,67 @@ uint32_t batch_intern_sample(struct batch *batch, const struct batch_sample *sam
     return id;
 }
 
-uint32_t batch_add_sample(struct batch *batch, const struct sample_record *record, uint32_t owner,
-                          const uint32_t *frames, size_t depth)
+uint32_t batch_add_sample(struct batch *batch, const struct sample_record *record,
+                          struct process_labels *labels, const uint32_t *frames, size_t depth)
 {
-    struct batch_sample sample = {
-        .tag = record->weight.tag,
-        .stack = intern_add(&batch->stacks, frames, depth * sizeof(*frames)),
-        .owner = owner,
-    };
-    text_copy(sample.comm, sizeof(sample.comm), record->comm);
-    text_copy(sample.thread_name, sizeof(sample.thread_name), record->thread_name);
+    const struct sample_weight *weight = &record->weight;
+    struct batch_thread thread = {.labels = labels, .pid = record->pid, .tid = record->tid};
+    text_copy(thread.comm, sizeof(thread.comm), record->comm);
+    text_copy(thread.name, sizeof(thread.name), record->thread_name);
+    struct batch_sample sample = {.tag = weight->tag,
+                                  .stack = add_stack(batch, frames, depth),
+                                  .thread = add_thread(batch, &thread)};
     uint32_t id = batch_intern_sample(batch, &sample);
-    for (size_t i = 0; i < ARRAY_SIZE(record->weight.values); i++)
-        batch->values.items[id].values[i] += record->weight.values[i];
+    for (size_t i = 0; i < MAX_SAMPLE_VALUES; i++)
+        batch->values.items[id].values[i] += weight->values[i];
+    // An open sample gets its moments as it gains its time.
+    if (!weight->open_id || weight->values[1])
+        add_moment(batch, id, record->time, weight->values[1]);
     return id;
+}
+
+void batch_add_time(struct batch *batch, uint32_t sample, uint64_t time, int64_t value)
+{
+    batch->values.items[sample].values[1] += value;
+    add_moment(batch, sample, time, value);
+}
+
+static uint32_t copy_region(struct batch *to, const struct batch *from, uint32_t id)
+{
+    const struct batch_region *original = &from->regions.items[batch_region_index(from, id)];
+    if (to->locations != from->locations)
+        id = location_table_add_region(to->locations, &original->key);
+    struct batch_region *region = region_of(to, id);
+    if (!region->path) {
+        *region = *original;
+        region->path = xstrdup(original->path);
+        region->file = original->file ? open_file_ref(original->file) : NULL;
+        region->program_samples = MIN(original->program_samples, 1);
+    }
+    return id;
+}
+
+static uint32_t copy_stack(struct batch *to, const struct batch *from, uint32_t id)
+{
+    size_t depth;
+    const uint32_t *original = batch_stack(from, id, &depth);
+    AUTO_FREE uint32_t *frames = xcalloc(depth, sizeof(*frames));
+    for (size_t i = 0; i < depth; i++) {
+        uint32_t region = location_table_get(from->locations, original[i])->region;
+        if (region < REGION_RUNTIME)
+            region = copy_region(to, from, region);
+        frames[i] = location_table_copy(to->locations, from->locations, original[i], region);
+    }
+    return add_stack(to, frames, depth);
+}
+
+uint32_t batch_copy_sample(struct batch *to, const struct batch *from, uint32_t sample,
+                           uint32_t *stacks)
+{
+    struct batch_sample copy = *batch_sample(from, sample);
+    if (!stacks[copy.stack])
+        stacks[copy.stack] = copy_stack(to, from, copy.stack) + 1;
+    copy.stack = stacks[copy.stack] - 1;
+    copy.thread = add_thread(to, batch_thread(from, copy.thread));
+    return batch_intern_sample(to, &copy);
 }

@@ -1,31 +1,14 @@
-// Samples that are unwound and counted, but not yet named. A batch stands alone, so the thread that
-// drains can hand it to the one that names.
+// Samples that are unwound and counted, but not yet named: ids from a location table, and counts.
+// The thread that drains fills a batch, and then hands it to the one that names.
 #pragma once
 
-#include "base/intern.h"
-#include "process/address_space.h"
 #include "process/labels.h"
-#include "runtime/frames.h"
+#include "recorder/location_table.h"
 #include "sample_record.h"
 
-// In place of a region's index.
-#define REGION_RUNTIME (UINT32_MAX - 2) // the offset is a location in `runtime_frames`
-#define REGION_KERNEL (UINT32_MAX - 1)
-#define REGION_TRUNCATED UINT32_MAX
-
-struct batch_frame {
-    uint64_t offset; // in the region's file; an address for kernel and JIT code
-    uint64_t region;
-};
-
-// What makes two mappings the same, in whichever process and at whichever address.
-struct region_key {
-    uint64_t object_id;  // 0 if there is no file, or it could not be opened
-    uint64_t backing_id; // only then
-    uint64_t offset, size;
-};
-
+// A region that the batch has frames in.
 struct batch_region {
+    struct region_key key;
     uint64_t start; // where it was first seen
     char *path;
     struct build_id build_id;
@@ -34,45 +17,83 @@ struct batch_region {
     uint64_t program_samples; // of processes whose executable this is
 };
 
-// A process, as its labels describe it.
-struct batch_owner {
-    pid_t pid;
+// Who took a sample.
+struct batch_thread {
     struct process_labels *labels;
+    pid_t pid, tid;
+    char comm[TASK_NAME_SIZE], name[TASK_NAME_SIZE];
 };
 
 struct batch_sample {
     uint64_t tag;
-    uint32_t stack, owner;
-    char comm[TASK_NAME_SIZE], thread_name[TASK_NAME_SIZE];
+    uint32_t stack, thread;
 };
 
 struct batch_values {
     int64_t values[MAX_SAMPLE_VALUES];
 };
 
-struct batch {
-    uint32_t epoch; // for memos; never 0
-    struct intern region_keys;
-    VEC(struct batch_region) regions;
-    struct intern frames; // struct batch_frame
-    struct frame_table runtime_frames;
-    VEC(uint32_t) frame_of_location; // spares hashing those
-    struct intern stacks;            // ids of frames, leaf first
-    VEC(struct batch_owner) owners;
-    struct intern samples; // struct batch_sample
-    VEC(struct batch_values) values;
+// When a sample got a part of its second value.
+struct batch_moment {
+    uint64_t time; // monotonic
+    int64_t value;
+    uint32_t sample;
 };
 
-struct batch *batch_new(uint32_t epoch);
+struct batch {
+    struct location_table *locations;
+    uint32_t location_count; // all ids in `stacks` are below this
+    size_t locations_memory; // when the batch began
+    VEC(struct batch_region) regions;
+    VEC(uint32_t) region_numbers; // by a region's id: 1 + its index in `regions`, or 0
+    struct intern stacks;         // ids of locations, leaf first
+    struct intern threads;        // struct batch_thread
+    struct intern samples;        // struct batch_sample
+    VEC(struct batch_values) values;
+    VEC(struct batch_moment) moments;
+    bool lacks_moments; // there were too many
+};
+
+// Takes a reference of its own.
+struct batch *batch_new(struct location_table *locations);
+// Accepts NULL.
 void batch_free(struct batch *batch);
 DEFINE_CLEANUP(struct batch *, batch_free)
+// With what its location table has gained meanwhile.
 size_t batch_memory(const struct batch *batch);
 
-// Each returns an id.
-uint32_t batch_add_frame(struct batch *batch, uint64_t region, uint64_t offset);
-uint32_t batch_add_runtime_frame(struct batch *batch, uint32_t location);
+// Returns the region's id in the location table.
 uint32_t batch_add_region(struct batch *batch, struct mapping *mapping, pid_t pid);
-uint32_t batch_add_owner(struct batch *batch, pid_t pid, struct process_labels *labels);
+// These return a sample's id. The regions of the frames have been added.
+uint32_t batch_add_sample(struct batch *batch, const struct sample_record *record,
+                          struct process_labels *labels, const uint32_t *frames, size_t depth);
 uint32_t batch_intern_sample(struct batch *batch, const struct batch_sample *sample);
-uint32_t batch_add_sample(struct batch *batch, const struct sample_record *record, uint32_t owner,
-                          const uint32_t *frames, size_t depth);
+// Adds to the second value of an open sample, for a span that began at `time`.
+void batch_add_time(struct batch *batch, uint32_t sample, uint64_t time, int64_t value);
+
+// Copies samples, without their values. `stacks` has a zero for each stack of `from` at first, and
+// is kept from call to call.
+uint32_t batch_copy_sample(struct batch *to, const struct batch *from, uint32_t sample,
+                           uint32_t *stacks);
+
+// The index in `regions` of one that has been added.
+static inline uint32_t batch_region_index(const struct batch *batch, uint32_t id)
+{
+    return batch->region_numbers.items[id] - 1;
+}
+
+static inline const struct batch_sample *batch_sample(const struct batch *batch, uint32_t id)
+{
+    return intern_bytes(&batch->samples, id);
+}
+
+static inline const struct batch_thread *batch_thread(const struct batch *batch, uint32_t id)
+{
+    return intern_bytes(&batch->threads, id);
+}
+
+static inline const uint32_t *batch_stack(const struct batch *batch, uint32_t id, size_t *depth)
+{
+    *depth = intern_size(&batch->stacks, id) / sizeof(uint32_t);
+    return intern_bytes(&batch->stacks, id);
+}

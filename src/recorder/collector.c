@@ -42,7 +42,6 @@ struct collector {
     string_list excluded_comms;
     kind_set kinds, shed_kinds;
     struct tally tallies[KIND_COUNT];
-    uint32_t last_epoch; // no two batches have the same, as they share the memos
     uint64_t drained_at;
     struct recorder_counts counts;
     uint64_t next_sweep;
@@ -88,7 +87,9 @@ static void note_letter(void *awaited, uint64_t ticket)
 static void await_letter(struct collector *collector, uint64_t ticket)
 {
     while (ticket) {
-        poll(&(struct pollfd){.fd = inbox_fd(collector->inbox), .events = POLLIN}, 1, -1);
+        uint64_t due = errand_runner_tend(collector->tracker.errands);
+        poll(&(struct pollfd){.fd = inbox_fd(collector->inbox), .events = POLLIN}, 1,
+             clock_poll_timeout(MIN(due, clock_monotonic() + SECOND)));
         inbox_deliver(collector->inbox, note_letter, &ticket);
     }
 }
@@ -98,12 +99,6 @@ static void examine(void *context, struct mapping *mapping)
     struct collector *collector = context;
     struct rule_place place = place_of(collector, mapping);
     await_letter(collector, rule_source_examine(collector->rules, &place));
-}
-
-static struct batch *next_batch(struct collector *collector)
-{
-    collector->last_epoch = collector->last_epoch % UINT32_MAX + 1;
-    return batch_new(collector->last_epoch);
 }
 
 struct collector *collector_new(const struct recorder_settings *settings,
@@ -125,7 +120,7 @@ struct collector *collector_new(const struct recorder_settings *settings,
     collector->awaits_exec = settings->is_command_held;
     collector->tracker = (struct tracker){
         .processes = process_table_new(process_notes_free),
-        .errands = errand_runner_new(NULL),
+        .errands = errand_runner_new(collector->inbox),
         .source = settings->maps,
     };
     collector->files = file_finder_new(collector->tracker.processes, collector->tracker.errands);
@@ -133,11 +128,11 @@ struct collector *collector_new(const struct recorder_settings *settings,
         collector->tracker.errands, open_file, examine, collector, &collector->heap_plans,
         &collector->jit_memory};
     collector->heap_plans.map = -1;
-    collector->listing = listing_new(kernel_namer);
+    collector->listing = listing_new(settings, kernel_namer, collector->tracker.errands);
     collector->kernel_namer = kernel_namer;
     collector->kinds = settings->kinds;
     FOR_EACH_KIND (kind, collector->kinds)
-        collector->tallies[kind].batch = next_batch(collector);
+        collector->tallies[kind].batch = listing_new_batch(collector->listing);
     VEC_FOREACH (pattern, &settings->excluded_comms)
         vec_push(&collector->excluded_comms, xstrdup(*pattern));
     return collector;
@@ -213,7 +208,8 @@ static void unwind_user_side(struct collector *collector, const struct sample *s
         .find_rule = find_rule,
         .context = collector,
     };
-    collector->edits.table = &collector->tallies[sample->source].batch->runtime_frames;
+    collector->edits.table =
+        location_table_runtime_frames(collector->tallies[sample->source].batch->locations);
     collector->edits.list.count = 0;
     collector->edits.is_cut = false;
     collector->stack.depth = 0;
@@ -280,6 +276,9 @@ static void take_sample(void *context, const struct sample *sample)
     if (sample->is_kernel_stack_cut && collector->stack.ending == STACK_WHOLE)
         collector->stack.ending = STACK_TOO_DEEP;
 
+    for (uint64_t ticket;
+         (ticket = listing_prepare(collector->listing, collector->process, record));)
+        await_letter(collector, ticket);
     struct unwound_sample unwound = {.sample = sample,
                                      .process = collector->process,
                                      .stack = &collector->stack,
@@ -359,7 +358,7 @@ struct batch *collector_take_batch(struct collector *collector, const struct sou
 {
     struct tally *tally = &collector->tallies[source->index];
     struct batch *batch = tally->batch;
-    tally->batch = next_batch(collector);
+    tally->batch = listing_new_batch(collector->listing);
     open_samples_carry(&tally->open, batch, tally->batch, MIN(until, collector->drained_at),
                        source->counts_unfinished);
     tally->carried_memory = batch_memory(tally->batch);

@@ -2,17 +2,33 @@
 
 #include "recorder/process_notes.h"
 
+// Of the location table, which then starts afresh. For the daemon that is about 40,000 places at a
+// scale of 1; a recording's profile holds all its places anyway.
+#define CONTINUOUS_TABLE_MEMORY (3 * MIB / 2)
+#define RECORDING_TABLE_MEMORY (24 * MIB)
+#define MAX_FRAMES (MAX_KERNEL_FRAMES + MAX_USER_FRAMES + MAX_RUNTIME_FRAMES + 2)
+
 struct listing {
     struct labeler *labeler;
     struct kernel_namer *kernel_namer;
-    uint32_t frames[MAX_KERNEL_FRAMES + MAX_USER_FRAMES + MAX_RUNTIME_FRAMES + 2];
+    struct location_table *locations;
+    size_t max_table_memory;
+
+    // The sample in hand.
+    struct location frames[MAX_FRAMES];
+    uint32_t ids[MAX_FRAMES];
 };
 
-struct listing *listing_new(struct kernel_namer *kernel_namer)
+struct listing *listing_new(const struct recorder_settings *settings,
+                            struct kernel_namer *kernel_namer, struct errand_runner *errands)
 {
     struct listing *listing = NEW(struct listing);
-    listing->labeler = labeler_new();
+    listing->labeler = labeler_new(errands);
     listing->kernel_namer = kernel_namer;
+    listing->locations = location_table_new(1);
+    listing->max_table_memory = settings->continuous
+                                    ? CONTINUOUS_TABLE_MEMORY * recorder_cache_scale(settings)
+                                    : RECORDING_TABLE_MEMORY;
     return listing;
 }
 
@@ -21,73 +37,102 @@ void listing_free(struct listing *listing)
     if (!listing)
         return;
     labeler_free(listing->labeler);
+    location_table_unref(listing->locations);
     free(listing);
 }
 
-// Lists the runtimes' frames at a position, and returns whether they replace the native one.
-static bool list_edits(struct listing *listing, struct batch *batch,
-                       const struct stack_edits *edits, size_t position, size_t *next,
-                       size_t *depth)
+struct batch *listing_new_batch(struct listing *listing)
 {
-    bool replaces = false;
-    for (; *next < edits->list.count; ++*next) {
-        const struct stack_edit *edit = &edits->list.items[*next];
-        if (edit->position > position)
-            break;
-        replaces |= edit->replaces;
-        if (edit->location != INTERN_NONE)
-            listing->frames[(*depth)++] = batch_add_runtime_frame(batch, edit->location);
+    struct location_table *old = listing->locations;
+    if (location_table_memory(old) > listing->max_table_memory) {
+        listing->locations = location_table_new(old->epoch % UINT32_MAX + 1);
+        location_table_unref(old);
     }
-    return replaces;
+    return batch_new(listing->locations);
 }
 
-// Returns the depth of `listing->frames`.
-static size_t list_frames(struct listing *listing, struct batch *batch,
-                          const struct unwound_sample *unwound)
+static struct location *list_kernel_frames(struct listing *listing, const struct sample *sample,
+                                           struct location *out)
 {
-    const struct sample *sample = unwound->sample;
-    const struct user_stack *stack = unwound->stack;
-    uint32_t *frames = listing->frames, program_region = REGION_KERNEL;
-    size_t depth = 0, next_edit = 0;
-    int64_t leaf_shift = sample->record->weight.leaf_shift;
-    for (; depth < sample->kernel_depth; depth++) {
-        uint64_t address = sample->kernel_frames[depth] + (depth ? -1 : leaf_shift);
-        frames[depth] =
-            batch_add_frame(batch, REGION_KERNEL,
-                            kernel_namer_pin(listing->kernel_namer, address, sample->record->time));
+    const struct sample_record *record = sample->record;
+    for (size_t i = 0; i < sample->kernel_depth; i++) {
+        uint64_t address = sample->kernel_frames[i] + (i ? -1 : record->weight.leaf_shift);
+        *out++ = (struct location){
+            .offset = kernel_namer_pin(listing->kernel_namer, address, record->time),
+            .region = REGION_KERNEL};
     }
-    if (sample->is_kernel_stack_cut && stack->depth)
-        frames[depth++] = batch_add_frame(batch, REGION_TRUNCATED, 0);
-    for (size_t i = 0; i < stack->depth; i++) {
-        if (list_edits(listing, batch, unwound->edits, i, &next_edit, &depth))
+    return out;
+}
+
+static struct location *list_edit(struct batch *batch, const struct stack_edits *edits,
+                                  const struct stack_edit *edit, struct location *out)
+{
+    if (edit->location != INTERN_NONE)
+        *out++ = (struct location){
+            .offset = location_table_add_runtime(batch->locations, edits->table, edit->location),
+            .region = REGION_RUNTIME};
+    return out;
+}
+
+// The native frames, with the runtimes' in their places.
+static struct location *list_user_frames(struct batch *batch, const struct unwound_sample *unwound,
+                                         int64_t leaf_shift, struct location *first)
+{
+    const struct stack_edits *edits = unwound->edits;
+    const struct process *process = unwound->process;
+    const struct mapping *known = NULL; // most frames lie in the mapping of the one before
+    struct location *out = first;
+    uint32_t region = 0, program_region = REGION_KERNEL;
+    uint64_t bias = 0;
+    size_t next_edit = 0, edit_count = edits->list.count, depth = unwound->stack->depth;
+    for (size_t i = 0; i < depth; i++) {
+        bool is_replaced = false;
+        for (; next_edit < edit_count && edits->list.items[next_edit].position <= i; next_edit++) {
+            is_replaced |= edits->list.items[next_edit].replaces;
+            out = list_edit(batch, edits, &edits->list.items[next_edit], out);
+        }
+        if (is_replaced)
             continue;
-        const struct unwind_frame *frame = &stack->frames[i];
-        struct mapping *mapping = frame->mapping;
-        uint32_t region = batch_add_region(batch, mapping, unwound->process->thread);
-        bool is_jit = mapping->backing->kind == BACKING_ANONYMOUS;
-        uint64_t address = frame->address + (depth ? 0 : leaf_shift);
-        frames[depth++] =
-            batch_add_frame(batch, region, is_jit ? address : mapping_offset_of(mapping, address));
-        if (mapping->backing == unwound->process->exe)
-            program_region = region;
+        const struct unwind_frame *frame = &unwound->stack->frames[i];
+        if (frame->mapping != known) {
+            known = frame->mapping;
+            region = batch_add_region(batch, frame->mapping, process->thread);
+            bias = known->backing->kind == BACKING_ANONYMOUS ? 0 : mapping_offset_of(known, 0);
+            program_region = known->backing == process->exe ? region : program_region;
+        }
+        uint64_t address = frame->address + (out == first ? leaf_shift : 0);
+        *out++ = (struct location){.offset = address + bias, .region = region};
     }
-    list_edits(listing, batch, unwound->edits, SIZE_MAX, &next_edit, &depth);
+    for (; next_edit < edit_count; next_edit++)
+        out = list_edit(batch, edits, &edits->list.items[next_edit], out);
     if (program_region != REGION_KERNEL)
-        batch->regions.items[program_region].program_samples++;
-    if (stack->ending != STACK_WHOLE)
-        frames[depth++] = batch_add_frame(batch, REGION_TRUNCATED, 0);
-    return depth;
+        batch->regions.items[batch_region_index(batch, program_region)].program_samples++;
+    return out;
+}
+
+uint64_t listing_prepare(struct listing *listing, struct process *process,
+                         const struct sample_record *record)
+{
+    return process_notes_label(process, record, listing->labeler);
 }
 
 uint32_t listing_add(struct listing *listing, struct batch *batch,
                      const struct unwound_sample *unwound)
 {
-    const struct sample_record *record = unwound->sample->record;
-    struct process_notes *notes = unwound->process->notes;
-    process_notes_label(unwound->process, record, listing->labeler);
-    struct memo *owner = &notes->owners[unwound->sample->source];
-    if (owner->epoch != batch->epoch)
-        *owner = (struct memo){batch->epoch, batch_add_owner(batch, record->pid, notes->labels)};
-    size_t depth = list_frames(listing, batch, unwound);
-    return batch_add_sample(batch, record, owner->value, listing->frames, depth);
+    const struct sample *sample = unwound->sample;
+    const struct sample_record *record = sample->record;
+    const struct location cut = {.region = REGION_TRUNCATED};
+    struct location *out = list_kernel_frames(listing, sample, listing->frames);
+    if (sample->is_kernel_stack_cut && unwound->stack->depth)
+        *out++ = cut;
+    out = list_user_frames(batch, unwound, out == listing->frames ? record->weight.leaf_shift : 0,
+                           out);
+    if (unwound->stack->ending != STACK_WHOLE)
+        *out++ = cut;
+    size_t depth = out - listing->frames;
+    location_table_add_all(batch->locations, listing->frames, listing->ids, depth);
+
+    listing_prepare(listing, unwound->process, record);
+    const struct process_notes *notes = unwound->process->notes;
+    return batch_add_sample(batch, record, notes->labels, listing->ids, depth);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "recorder/batch.h"
+#include "recorder/settings.h"
 #include "runtime/runtimes.h"
 #include "symbol/kernel_namer.h"
 
@@ -13,13 +14,22 @@ struct unwound_sample {
     const struct sample *sample;
     struct process *process;
     const struct user_stack *stack;
-    const struct stack_edits *edits;
+    const struct stack_edits *edits; // their table may be that of an earlier batch
 };
 
-// `kernel_namer` outlives it.
-struct listing *listing_new(struct kernel_namer *kernel_namer);
+// `kernel_namer` outlives it. The letters of `errands` must have been opened when it is freed.
+struct listing *listing_new(const struct recorder_settings *settings,
+                            struct kernel_namer *kernel_namer, struct errand_runner *errands);
+// Accepts NULL.
 void listing_free(struct listing *listing);
 
-// Returns the sample's id in the batch.
+// The batches of all sources share one location table, until it has grown too large.
+struct batch *listing_new_batch(struct listing *listing);
+
+// Brings the labels of a sample's process up to date. Returns 0, or a ticket after which they may
+// be better: call it again then. Unwind first: only an opened file shows whether it was deleted.
+uint64_t listing_prepare(struct listing *listing, struct process *process,
+                         const struct sample_record *record);
+// Returns the sample's id in the batch. It takes the labels that are known by now.
 uint32_t listing_add(struct listing *listing, struct batch *batch,
                      const struct unwound_sample *unwound);

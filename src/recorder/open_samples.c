@@ -34,7 +34,7 @@ static void accrue(struct open_sample *open, struct batch *batch, uint64_t until
 {
     if (until <= open->since)
         return;
-    batch->values.items[open->sample].values[1] += open->weight * (int64_t)(until - open->since);
+    batch_add_time(batch, open->sample, open->since, open->weight * (int64_t)(until - open->since));
     open->since = until;
 }
 
@@ -59,48 +59,12 @@ void open_samples_note(struct open_samples *open, struct batch *batch,
     if (note->kind != NOTE_CANCEL)
         accrue(noted, batch, note->time + (note->kind == NOTE_LATE_END ? noted->cpu_time : 0));
     if (note->kind == NOTE_RETAG) {
-        struct batch_sample sample =
-            *(const struct batch_sample *)intern_bytes(&batch->samples, noted->sample);
+        struct batch_sample sample = *batch_sample(batch, noted->sample);
         sample.tag = note->tag;
         noted->sample = batch_intern_sample(batch, &sample);
     } else {
         free(u64map_remove(&open->by_id, note->id));
     }
-}
-
-static uint32_t copy_region(struct batch *to, const struct batch *from, uint32_t id)
-{
-    uint32_t copy = intern_add(&to->region_keys, intern_bytes(&from->region_keys, id),
-                               sizeof(struct region_key));
-    if (copy == to->regions.count) {
-        struct batch_region region = from->regions.items[id];
-        region.path = xstrdup(region.path);
-        region.file = region.file ? open_file_ref(region.file) : NULL;
-        region.program_samples = MIN(region.program_samples, 1);
-        vec_push(&to->regions, region);
-    }
-    return copy;
-}
-
-static uint32_t copy_stack(struct batch *to, const struct batch *from, uint32_t id)
-{
-    size_t size = intern_size(&from->stacks, id);
-    AUTO_FREE uint32_t *frames = xmemdup(intern_bytes(&from->stacks, id), size);
-    for (size_t i = 0; i < size / sizeof(*frames); i++) {
-        const struct batch_frame *frame = intern_bytes(&from->frames, frames[i]);
-        bool is_mapped = frame->region < from->regions.count;
-        uint64_t offset = frame->offset;
-        if (frame->region == REGION_RUNTIME)
-            offset = frame_table_copy(&to->runtime_frames, &from->runtime_frames, offset);
-        frames[i] = batch_add_frame(
-            to, is_mapped ? copy_region(to, from, frame->region) : frame->region, offset);
-    }
-    return intern_add(&to->stacks, frames, size);
-}
-
-static uint32_t copy_owner(struct batch *to, const struct batch *from, uint32_t id)
-{
-    return batch_add_owner(to, from->owners.items[id].pid, from->owners.items[id].labels);
 }
 
 static bool drop_if_stale(void *value, void *now)
@@ -116,21 +80,11 @@ void open_samples_carry(struct open_samples *open, struct batch *from, struct ba
 {
     if (!counts_unfinished && open->by_id.count > MANY_OPEN_CALLS)
         u64map_filter(&open->by_id, drop_if_stale, &until);
-    // One more than the new id, or 0 until it is copied.
-    AUTO_FREE uint32_t *owners = xcalloc(from->owners.count, sizeof(*owners));
     AUTO_FREE uint32_t *stacks = xcalloc(intern_count(&from->stacks), sizeof(*stacks));
     U64MAP_FOREACH (slot, &open->by_id) {
         struct open_sample *each = slot->value;
         if (counts_unfinished)
             accrue(each, from, until);
-        struct batch_sample sample =
-            *(const struct batch_sample *)intern_bytes(&from->samples, each->sample);
-        if (!owners[sample.owner])
-            owners[sample.owner] = copy_owner(to, from, sample.owner) + 1;
-        if (!stacks[sample.stack])
-            stacks[sample.stack] = copy_stack(to, from, sample.stack) + 1;
-        sample.owner = owners[sample.owner] - 1;
-        sample.stack = stacks[sample.stack] - 1;
-        each->sample = batch_intern_sample(to, &sample);
+        each->sample = batch_copy_sample(to, from, each->sample, stacks);
     }
 }

@@ -1,6 +1,10 @@
 #include "recorder/process_notes.h"
 
+#include "base/clock.h"
 #include "base/text.h"
+
+// After something that labels come from could not be read in time.
+#define RELABEL_DELAY (5 * SECOND)
 
 void process_notes_free(void *notes)
 {
@@ -9,8 +13,8 @@ void process_notes_free(void *notes)
     free(notes);
 }
 
-static void describe(struct process_notes *notes, const struct process *process,
-                     const struct sample_record *record, struct labeler *labeler)
+static uint64_t describe(struct process_notes *notes, const struct process *process,
+                         const struct sample_record *record, struct labeler *labeler)
 {
     AUTO_FREE char *exe =
         process->exe ? xstrndup(process->exe->path, backing_name_length(process->exe)) : NULL;
@@ -18,6 +22,7 @@ static void describe(struct process_notes *notes, const struct process *process,
     text_copy(comm, sizeof(comm), record->comm);
     struct label_subject subject = {
         .pid = process->pid,
+        .time = record->time,
         .cgroup_id = record->cgroup_id,
         .mount_namespace = record->mount_namespace,
         .cgroup_elder = (pid_t)record->cgroup_elder,
@@ -27,10 +32,14 @@ static void describe(struct process_notes *notes, const struct process *process,
         .is_kernel_thread = record->flags & SAMPLE_KERNEL_THREAD,
     };
     process_labels_unref(notes->labels);
-    labeler_describe(labeler, &subject, &notes->labels);
+    struct description found = labeler_describe(labeler, &subject);
+    notes->labels = found.labels;
+    notes->labels_hold_until = found.is_final ? UINT64_MAX
+                               : found.ticket ? 0
+                                              : record->time + RELABEL_DELAY;
     notes->cgroup_id = record->cgroup_id;
     notes->exe_backing = process->exe;
-    memset(notes->owners, 0, sizeof(notes->owners));
+    return found.ticket;
 }
 
 struct process_notes *process_notes_of(struct process *process)
@@ -40,11 +49,11 @@ struct process_notes *process_notes_of(struct process *process)
     return process->notes;
 }
 
-void process_notes_label(const struct process *process, const struct sample_record *record,
-                         struct labeler *labeler)
+uint64_t process_notes_label(const struct process *process, const struct sample_record *record,
+                             struct labeler *labeler)
 {
     struct process_notes *notes = process->notes;
-    if (!notes->labels || notes->cgroup_id != record->cgroup_id ||
-        notes->exe_backing != process->exe)
-        describe(notes, process, record, labeler);
+    bool hold = record->time < notes->labels_hold_until && notes->cgroup_id == record->cgroup_id &&
+                notes->exe_backing == process->exe;
+    return hold ? 0 : describe(notes, process, record, labeler);
 }

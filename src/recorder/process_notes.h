@@ -9,17 +9,17 @@
 struct process_notes {
     struct process_labels *labels; // NULL until it is first counted
     struct exclusion exclusion;
-    unsigned early_looks;            // samples in which it was still being loaded
-    struct runtimes *runtimes;       // NULL until a stack of it is walked
-    struct memo owners[MAX_SOURCES]; // in the current batch of each
+    unsigned early_looks;      // samples in which it was still being loaded
+    struct runtimes *runtimes; // NULL until a stack of it is walked
 
     // What the labels were made from.
     uint64_t cgroup_id;
     const struct backing *exe_backing;
+    uint64_t labels_hold_until; // for the times of samples
 };
 
 struct process_notes *process_notes_of(struct process *process);
-// Brings the labels up to date. Unwind first: only an opened file shows whether it was deleted.
-void process_notes_label(const struct process *process, const struct sample_record *record,
-                         struct labeler *labeler);
+// Brings the labels up to date. Returns a ticket after which they may be better, or 0.
+uint64_t process_notes_label(const struct process *process, const struct sample_record *record,
+                             struct labeler *labeler);
 void process_notes_free(void *notes);

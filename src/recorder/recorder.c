@@ -163,9 +163,8 @@ static int start(struct recorder *recorder, const struct recorder_settings *sett
     if (!recorder->drainer)
         return -EIO;
     FOR_EACH_KIND (kind, recorder->kinds)
-        recorder->assemblers[kind] =
-            assembler_new(recorder_source(recorder, kind), &settings->labels, recorder->namer,
-                          recorder->kernel_namer);
+        recorder->assemblers[kind] = assembler_new(recorder_source(recorder, kind), settings,
+                                                   recorder->namer, recorder->kernel_namer);
     int result =
         thread_start(&recorder->thread, "profd-assemble", keep_assembling, recorder, error);
     recorder->has_thread = result == 0;

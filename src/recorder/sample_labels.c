@@ -6,6 +6,21 @@
 #include "base/text.h"
 #include "recorder/service_names.h"
 
+#define THREAD_FIELD(field) offsetof(struct batch_thread, field)
+
+// The labels that a sample has of its own, beside its source's tag.
+static const struct thread_label {
+    const char *key;
+    size_t offset;
+    bool is_number;      // a pid_t, and else a string
+    bool is_not_lasting; // left out by the daemon, whose store would grow with each short thread
+} thread_labels[] = {
+    {"pid", THREAD_FIELD(pid), .is_number = true},
+    {"tid", THREAD_FIELD(tid), .is_number = true, .is_not_lasting = true},
+    {"comm", THREAD_FIELD(comm), .is_number = false},
+    {"thread_name", THREAD_FIELD(name), .is_number = false},
+};
+
 struct given_label {
     char *key;
     const char *value; // within the key's allocation
@@ -13,53 +28,82 @@ struct given_label {
 
 struct sample_labels {
     const struct source *source;
+    bool is_continuous;
     VEC(struct given_label) given;
     struct service_names *services;
+
+    struct profile *profile;
+    string_id thread_keys[ARRAY_SIZE(thread_labels)]; // 0 for one that is left out
+    struct intern processes;                          // struct process_key
+    VEC(uint32_t) process_sets;                       // for each of them, in `process_parts`
+    struct intern process_parts;                      // arrays of struct profile_label
     char host[HOST_NAME_MAX + 1];
-    struct intern threads;         // samples of this batch, without their stacks
-    VEC(uint32_t) label_sets;      // for each of them
     VEC(struct profile_label) set; // in the making
 };
 
-struct sample_labels *sample_labels_new(const string_list *given, const struct source *source)
+struct process_key {
+    uint64_t hash;
+    uint64_t is_named; // else its service reads "other"
+};
+
+struct thread_key {
+    uint64_t tag, thread;
+};
+
+struct sample_labels *sample_labels_new(const struct recorder_settings *settings,
+                                        const struct source *source)
 {
     struct sample_labels *labels = NEW(struct sample_labels);
     labels->source = source;
+    labels->is_continuous = settings->continuous;
     labels->services = service_names_new();
-    VEC_FOREACH (text, given) {
+    VEC_FOREACH (text, &settings->labels) {
         char *value = xstrdup(*text), *key = strsep(&value, "=");
         vec_push(&labels->given, {key, value});
     }
     return labels;
 }
 
+static void forget_profile(struct sample_labels *labels)
+{
+    intern_free(&labels->processes);
+    intern_free(&labels->process_parts);
+    vec_free(&labels->process_sets);
+}
+
 void sample_labels_free(struct sample_labels *labels)
 {
+    if (!labels)
+        return;
+    forget_profile(labels);
     VEC_FOREACH (label, &labels->given)
         free(label->key);
     vec_free(&labels->given);
-    vec_free(&labels->label_sets);
     vec_free(&labels->set);
-    intern_free(&labels->threads);
     service_names_free(labels->services);
     free(labels);
 }
 
-void sample_labels_begin(struct sample_labels *labels, const struct batch *batch)
+void sample_labels_begin(struct sample_labels *labels, struct profile *profile)
 {
-    service_names_count(labels->services, batch, clock_monotonic());
-    intern_free(&labels->threads);
-    labels->label_sets.count = 0;
+    forget_profile(labels);
+    labels->profile = profile;
     gethostname(labels->host, sizeof(labels->host) - 1);
+    for (size_t i = 0; i < ARRAY_SIZE(thread_labels); i++) {
+        bool is_left_out = thread_labels[i].is_not_lasting && labels->is_continuous;
+        VEC_FOREACH (given, &labels->given)
+            is_left_out |= text_equal(given->key, thread_labels[i].key);
+        labels->thread_keys[i] =
+            is_left_out ? 0 : profile_add_string(profile, thread_labels[i].key);
+    }
 }
 
-static void set_label(struct sample_labels *labels, struct profile *profile, const char *key,
-                      const char *value)
+static void set_label(struct sample_labels *labels, const char *key, const char *value)
 {
     if (text_is_empty(value))
         return;
-    struct profile_label label = {.key = profile_add_string(profile, key),
-                                  .text = profile_add_string(profile, value)};
+    struct profile_label label = {.key = profile_add_string(labels->profile, key),
+                                  .text = profile_add_string(labels->profile, value)};
     VEC_FOREACH (earlier, &labels->set) {
         if (earlier->key == label.key) {
             *earlier = label;
@@ -69,36 +113,63 @@ static void set_label(struct sample_labels *labels, struct profile *profile, con
     vec_push(&labels->set, label);
 }
 
-static uint32_t make_label_set(struct sample_labels *labels, struct profile *profile,
-                               const struct batch *batch, const struct batch_sample *sample)
+// Starts the set with what all samples of such a process have, which is made once for a profile.
+static void start_with_process(struct sample_labels *labels, const struct process_labels *process)
 {
-    const struct batch_owner *owner = &batch->owners.items[sample->owner];
+    const char *service = label_list_find(&process->list, SERVICE_LABEL);
+    const char *shown = service_names_shown(labels->services, service);
+    struct process_key key = {.hash = process->hash, .is_named = shown == service};
+    uint32_t id = intern_add(&labels->processes, &key, sizeof(key));
     labels->set.count = 0;
-    set_label(labels, profile, "host", labels->host);
-    VEC_FOREACH (label, &owner->labels->list) {
-        bool is_service = text_equal(label->key, SERVICE_LABEL);
-        set_label(labels, profile, label->key,
-                  is_service ? service_names_shown(labels->services, label->value) : label->value);
+    if (id < labels->process_sets.count) {
+        uint32_t part = labels->process_sets.items[id];
+        vec_append(&labels->set, intern_bytes(&labels->process_parts, part),
+                   intern_size(&labels->process_parts, part) / sizeof(struct profile_label));
+        return;
     }
-    vec_push(&labels->set, {.key = profile_add_string(profile, "pid"), .number = owner->pid});
-    set_label(labels, profile, "comm", sample->comm);
-    set_label(labels, profile, "thread_name", sample->thread_name);
+    set_label(labels, "host", labels->host);
+    VEC_FOREACH (label, &process->list)
+        set_label(labels, label->key, label->value == service ? shown : label->value);
     VEC_FOREACH (label, &labels->given)
-        set_label(labels, profile, label->key, label->value);
-    const struct source *source = labels->source;
-    if (source->tag_key)
-        set_label(labels, profile, source->tag_key,
-                  source->operations->tag_text(source, sample->tag));
-    return profile_add_label_set(profile, labels->set.items, labels->set.count);
+        set_label(labels, label->key, label->value);
+    vec_push(&labels->process_sets, intern_add(&labels->process_parts, labels->set.items,
+                                               labels->set.count * sizeof(struct profile_label)));
 }
 
-uint32_t sample_labels_of(struct sample_labels *labels, struct profile *profile,
-                          const struct batch *batch, const struct batch_sample *sample)
+static uint32_t make_set(struct sample_labels *labels, const struct batch_thread *thread,
+                         uint64_t tag)
 {
-    struct batch_sample thread = *sample;
-    thread.stack = 0;
-    uint32_t id = intern_add(&labels->threads, &thread, sizeof(thread));
-    if (id == labels->label_sets.count)
-        vec_push(&labels->label_sets, make_label_set(labels, profile, batch, sample));
-    return labels->label_sets.items[id];
+    start_with_process(labels, thread->labels);
+    for (size_t i = 0; i < ARRAY_SIZE(thread_labels); i++) {
+        const void *field = (const char *)thread + thread_labels[i].offset;
+        struct profile_label label = {.key = labels->thread_keys[i]};
+        if (label.key && thread_labels[i].is_number)
+            label.number = *(const pid_t *)field;
+        else if (label.key)
+            label.text = profile_add_string(labels->profile, field);
+        if (label.key && (label.text || thread_labels[i].is_number))
+            vec_push(&labels->set, label);
+    }
+    const struct source *source = labels->source;
+    if (source->tag_key)
+        set_label(labels, source->tag_key, source->operations->tag_text(source, tag));
+    return profile_add_label_set(labels->profile, labels->set.items, labels->set.count);
+}
+
+uint32_t *sample_labels_add(struct sample_labels *labels, const struct batch *batch)
+{
+    service_names_count(labels->services, batch, clock_monotonic());
+    CLEANUP(intern_free) struct intern threads = {0};
+    AUTO_VEC(uint32_t) thread_sets = {0};
+    uint32_t *sets = xcalloc(intern_count(&batch->samples), sizeof(*sets));
+    for (size_t i = 0; i < intern_count(&batch->samples); i++) {
+        const struct batch_sample *sample = batch_sample(batch, i);
+        struct thread_key key = {.tag = sample->tag, .thread = sample->thread};
+        uint32_t id = intern_add(&threads, &key, sizeof(key));
+        if (id >= thread_sets.count)
+            vec_push(&thread_sets,
+                     make_set(labels, batch_thread(batch, sample->thread), sample->tag));
+        sets[i] = thread_sets.items[id];
+    }
+    return sets;
 }

@@ -112,14 +112,14 @@ void service_names_count(struct service_names *names, const struct batch *batch,
 {
     names->now = now;
     sweep(names);
-    AUTO_FREE uint64_t *times = xcalloc(batch->owners.count + 1, sizeof(*times));
+    AUTO_FREE uint64_t *times = xcalloc(intern_count(&batch->threads), sizeof(*times));
     for (size_t i = 0; i < intern_count(&batch->samples); i++) {
-        const struct batch_sample *sample = intern_bytes(&batch->samples, i);
         const int64_t *values = batch->values.items[i].values;
-        times[sample->owner] += values[1] > 0 ? (uint64_t)values[1] : values[0] * TIME_OF_EVENT;
+        times[batch_sample(batch, i)->thread] +=
+            values[1] > 0 ? (uint64_t)values[1] : values[0] * TIME_OF_EVENT;
     }
-    for (size_t i = 0; i < batch->owners.count; i++) {
-        struct service *service = service_of(names, batch->owners.items[i].labels);
+    for (size_t i = 0; i < intern_count(&batch->threads); i++) {
+        struct service *service = service_of(names, batch_thread(batch, i)->labels);
         service->time += times[i];
         service->seen_at = now;
         if (!service->is_named && can_pay(service, *named_count(names, service))) {

@@ -21,19 +21,34 @@
 #define JIT_SLOT_SIZE (1ULL << 22)
 #define JIT_SLOTS (1ULL << 24)
 
+// Of the kernel's own functions that were met lately; then they start afresh.
+#define MAX_MET_NAMES 8192
+
 struct kernel_namer {
     enum symbols_level level;
     struct kernel_images *images; // NULL until the first address
+    struct intern met_names;      // unpacked, for memos
+    uint32_t version;             // of those
     struct module_watch *modules;
     pthread_mutex_t jit_mutex;
     struct kernel_jit *jit;
     uint64_t announced_start, announced_end; // bounds on all code that records told of
 };
 
+// One call of kernel_namer_locate().
+struct locating {
+    struct kernel_namer *namer;
+    struct profile *profile;
+    uint32_t core_mapping; // 0 until it is needed
+    VEC(uint32_t) twins;   // for each of `met_names`, a location that has it, or 0
+    bool has_listed_modules;
+};
+
 struct kernel_namer *kernel_namer_new(enum symbols_level level)
 {
     struct kernel_namer *namer = NEW(struct kernel_namer);
     namer->level = level;
+    namer->version = 1;
     namer->announced_start = UINT64_MAX;
     namer->modules = module_watch_new("");
     namer->jit = kernel_jit_new(level);
@@ -48,6 +63,7 @@ void kernel_namer_free(struct kernel_namer *namer)
     if (!namer)
         return;
     kernel_images_free(namer->images);
+    intern_free(&namer->met_names);
     module_watch_free(namer->modules);
     kernel_jit_free(namer->jit);
     pthread_mutex_destroy(&namer->jit_mutex);
@@ -121,9 +137,10 @@ static uint32_t find_mapping(struct profile *profile, const char *name, uint64_t
 static void name_location(struct profile *profile, uint32_t location, const char *name,
                           const char *symbol, const struct kernel_jit_line *source)
 {
+    string_id name_id = profile_add_string(profile, name);
     struct profile_function function = {
-        .name = profile_add_string(profile, name),
-        .system_name = profile_add_string(profile, symbol),
+        .name = name_id,
+        .system_name = symbol == name ? name_id : profile_add_string(profile, symbol),
         .filename = profile_add_string(profile, source ? source->file : NULL),
     };
     struct profile_line line = {.function = profile_add_function(profile, function)};
@@ -138,17 +155,45 @@ static void name_location(struct profile *profile, uint32_t location, const char
     profile_set_lines(profile, location, &line, 1);
 }
 
-static uint32_t locate_in_image(const struct kernel_namer *namer, struct profile *profile,
-                                const struct kernel_image *image, uint64_t address)
+static uint32_t locate_in_core(struct locating *call, const struct kernel_image *core,
+                               uint64_t address, struct name_memo *memo)
 {
-    char name[KALLSYMS_NAME_SIZE] = "[kernel.kallsyms]_stext";
-    uint64_t base = *image->module ? REBASED_MODULE : REBASED_KERNEL;
-    if (*image->module)
-        snprintf(name, sizeof(name), "[%s]", image->module);
-    uint32_t mapping =
-        find_mapping(profile, name, base, image->limit - image->start, &image->build_id);
-    uint32_t location = profile_add_location(profile, mapping, address - image->start + base);
-    if (namer->level != SYMBOLS_NONE && kallsyms_table_find(&image->functions, address, name))
+    struct kernel_namer *namer = call->namer;
+    struct profile *profile = call->profile;
+    if (!call->core_mapping)
+        call->core_mapping = find_mapping(profile, "[kernel.kallsyms]_stext", REBASED_KERNEL,
+                                          core->limit - core->start, &core->build_id);
+    uint32_t location =
+        profile_add_location(profile, call->core_mapping, address - core->start + REBASED_KERNEL);
+    if (memo->version != namer->version) {
+        char name[KALLSYMS_NAME_SIZE];
+        if (namer->level == SYMBOLS_NONE || !kallsyms_table_find(&core->functions, address, name))
+            return location;
+        *memo = (struct name_memo){.version = namer->version,
+                                   .name = intern_add(&namer->met_names, name, strlen(name))};
+    }
+    if (memo->name >= call->twins.count)
+        vec_pad_with_zeros(&call->twins, intern_count(&namer->met_names));
+    uint32_t *twin = &call->twins.items[memo->name];
+    if (*twin) {
+        profile_share_lines(profile, location, *twin);
+    } else {
+        const char *name = intern_bytes(&namer->met_names, memo->name);
+        name_location(profile, *twin = location, name, name, NULL);
+    }
+    return location;
+}
+
+static uint32_t locate_in_module(const struct kernel_namer *namer, struct profile *profile,
+                                 const struct kernel_image *module, uint64_t address)
+{
+    char name[KALLSYMS_NAME_SIZE];
+    snprintf(name, sizeof(name), "[%s]", module->module);
+    uint32_t mapping = find_mapping(profile, name, REBASED_MODULE, module->limit - module->start,
+                                    &module->build_id);
+    uint32_t location =
+        profile_add_location(profile, mapping, address - module->start + REBASED_MODULE);
+    if (namer->level != SYMBOLS_NONE && kallsyms_table_find(&module->functions, address, name))
         name_location(profile, location, name, name, NULL);
     return location;
 }
@@ -173,27 +218,28 @@ static uint32_t locate_in_jit(struct kernel_namer *namer, struct profile *profil
 }
 
 // Returns 0 for an address in no known code.
-static uint32_t locate(struct kernel_namer *namer, struct profile *profile, uint64_t address,
-                       bool *listed_modules)
+static uint32_t locate(struct locating *call, uint64_t address, struct name_memo *memo)
 {
+    struct kernel_namer *namer = call->namer;
+    struct profile *profile = call->profile;
     const struct kernel_image *core = kernel_images_core(namer->images), *module = NULL;
     if (!core)
         return 0;
     uint32_t instance, offset;
     if (module_pin_split(address, &instance, &offset)) {
-        if (!*listed_modules)
+        if (!call->has_listed_modules)
             kernel_images_list_modules(namer->images);
-        *listed_modules = true;
+        call->has_listed_modules = true;
         if (!(module = kernel_images_find_module(namer->images, instance)))
             return 0;
         address = module->start + offset;
     }
     // A module's listed size can reach over other code.
     if (address >= core->start && address < core->limit)
-        return locate_in_image(namer, profile, core, address);
+        return locate_in_core(call, core, address, memo);
     uint32_t location = locate_in_jit(namer, profile, address);
     if (!location && module && module->has_functions && address < module->limit)
-        return locate_in_image(namer, profile, module, address);
+        return locate_in_module(namer, profile, module, address);
     return location;
 }
 
@@ -204,7 +250,8 @@ static void expire_removed_code(struct kernel_namer *namer, const struct profile
 }
 
 void kernel_namer_locate(struct kernel_namer *namer, struct profile *profile,
-                         const uint64_t *addresses, uint32_t *locations, size_t count)
+                         const uint64_t *addresses, struct name_memo *memos, uint32_t *locations,
+                         size_t count)
 {
     if (count && !namer->images) {
         namer->images = kernel_images_new("", note_stray_symbol, namer);
@@ -213,16 +260,21 @@ void kernel_namer_locate(struct kernel_namer *namer, struct profile *profile,
                         "kernel.kptr_restrict to 1, and run as root or grant CAP_SYSLOG)");
     }
     expire_removed_code(namer, profile);
+    if (intern_count(&namer->met_names) > MAX_MET_NAMES) {
+        intern_free(&namer->met_names);
+        namer->version = namer->version % UINT32_MAX + 1;
+    }
 
     // Nothing is known to rebase an unknown address by, so all of them become one.
     uint32_t unknown = 0;
-    bool listed_modules = false;
+    struct locating call = {.namer = namer, .profile = profile};
     for (size_t i = 0; i < count; i++) {
-        locations[i] = locate(namer, profile, addresses[i], &listed_modules);
+        locations[i] = locate(&call, addresses[i], &memos[i]);
         if (!locations[i] && !unknown) {
             uint32_t mapping = find_mapping(profile, "[kernel]", REBASED_UNKNOWN, 1, NULL);
             unknown = profile_add_location(profile, mapping, REBASED_UNKNOWN);
         }
         locations[i] = locations[i] ?: unknown;
     }
+    vec_free(&call.twins);
 }

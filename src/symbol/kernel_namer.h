@@ -4,6 +4,7 @@
 
 #include "profile/profile.h"
 #include "symbol/level.h"
+#include "symbol/name_memo.h"
 
 struct kernel_namer;
 
@@ -14,7 +15,8 @@ void kernel_namer_free(struct kernel_namer *namer);
 // profile lacks. BPF programs that were gone before the profile's time are forgotten. For one
 // thread at a time.
 void kernel_namer_locate(struct kernel_namer *namer, struct profile *profile,
-                         const uint64_t *addresses, uint32_t *locations, size_t count);
+                         const uint64_t *addresses, struct name_memo *memos, uint32_t *locations,
+                         size_t count);
 
 // A PERF_RECORD_KSYMBOL.
 struct kernel_code_change {

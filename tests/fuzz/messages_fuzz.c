@@ -26,9 +26,11 @@ static void read_names(struct reader input)
     struct named_file *file = name_cache_use(&cache, 1);
     name_cache_add(&cache, file, input);
     REQUIRE(cache.range_count == file->ranges.count);
+    CLEANUP(name_copier_free) struct name_copier copier = {.file = file, .profile = profile};
     VEC_FOREACH (range, &file->ranges) {
         REQUIRE(named_file_find(file, range->start + range->size - 1) == range);
-        named_file_apply(file, range, profile, profile_add_location(profile, 0, range->start));
+        REQUIRE(name_copier_apply(&copier, range->start, &(struct name_memo){0},
+                                  profile_add_location(profile, 0, range->start)));
     }
 }
 

@@ -1,5 +1,6 @@
 #include "worker/client/name_cache.h"
 
+#include "base/text.h"
 #include "symbol/frame.h"
 
 struct cached_frame {
@@ -15,8 +16,14 @@ static void recount(struct name_cache *cache, struct named_file *file)
     cache->memory += file->memory;
 }
 
+static void renew_version(struct name_cache *cache, struct named_file *file)
+{
+    file->version = cache->last_version = cache->last_version % UINT32_MAX + 1;
+}
+
 void name_cache_clear(struct name_cache *cache, struct named_file *file)
 {
+    renew_version(cache, file);
     cache->range_count -= file->ranges.count;
     vec_free(&file->ranges);
     intern_free(&file->pool);
@@ -65,6 +72,7 @@ struct named_file *name_cache_use(struct name_cache *cache, uint64_t id)
     if (!file) {
         file = NEW(struct named_file);
         file->id = id;
+        renew_version(cache, file);
         u64map_put(&cache->files, id, file);
         recount(cache, file);
     }
@@ -94,6 +102,8 @@ static void insert(struct name_cache *cache, struct named_file *file, struct nam
     while (first &&
            file->ranges.items[first - 1].start + file->ranges.items[first - 1].size > range.start)
         first--;
+    if (first < end)
+        renew_version(cache, file);
     vec_splice(&file->ranges, first, end - first, &range, 1);
     cache->range_count += 1 - (end - first);
 }
@@ -101,7 +111,11 @@ static void insert(struct name_cache *cache, struct named_file *file, struct nam
 static uint32_t take_string(struct named_file *file, struct reader *input)
 {
     const char *text = reader_string(input);
-    return intern_add(&file->pool, text, strlen(text));
+    size_t size = strlen(text);
+    if (utf8_is_valid(text, size))
+        return intern_add(&file->pool, text, size);
+    AUTO_FREE char *repaired = utf8_repair(text, size);
+    return intern_add(&file->pool, repaired, strlen(repaired));
 }
 
 static bool take_answer(struct name_cache *cache, struct named_file *file, struct reader *input)
@@ -134,28 +148,63 @@ bool name_cache_add(struct name_cache *cache, struct named_file *file, struct re
     return is_sound;
 }
 
-static string_id copy_string(const struct named_file *file, uint32_t id, struct profile *profile)
+void name_copier_free(struct name_copier *copier)
 {
-    return profile_add_sized_string(profile, intern_bytes(&file->pool, id),
-                                    intern_size(&file->pool, id));
+    vec_free(&copier->copies);
 }
 
-void named_file_apply(const struct named_file *file, const struct named_range *range,
-                      struct profile *profile, uint32_t location)
+static string_id copy_string(struct name_copier *copier, uint32_t id)
 {
-    const struct cached_frame *frames = intern_bytes(&file->pool, range->chain);
-    size_t count = intern_size(&file->pool, range->chain) / sizeof(*frames);
+    const struct intern *pool = &copier->file->pool;
+    if (!intern_size(pool, id))
+        return 0;
+    uint32_t *copy = &copier->copies.items[id];
+    if (!*copy)
+        *copy = profile_copy_string(copier->profile, pool, id);
+    return *copy;
+}
+
+// The ids in a chain are small, so it has zero bytes and is never the same entry as a string.
+static void copy_chain(struct name_copier *copier, uint32_t chain, uint32_t location)
+{
+    struct profile *profile = copier->profile;
+    const struct cached_frame *frames = intern_bytes(&copier->file->pool, chain);
+    size_t count = intern_size(&copier->file->pool, chain) / sizeof(*frames);
+    if (!count)
+        return;
+    if (copier->copies.items[chain]) {
+        profile_share_lines(profile, location, copier->copies.items[chain]);
+        return;
+    }
     struct profile_line lines[MAX_INLINE_DEPTH];
     for (size_t i = 0; i < count; i++) {
         struct profile_function function = {.start_line = frames[i].numbers.start_line};
-        function.name = copy_string(file, frames[i].name, profile);
-        function.system_name = frames[i].system_name == frames[i].name
-                                   ? function.name
-                                   : copy_string(file, frames[i].system_name, profile);
-        function.filename = copy_string(file, frames[i].file, profile);
-        lines[i] = (struct profile_line){profile_add_function(profile, function),
-                                         frames[i].numbers.line, frames[i].numbers.column};
+        function.name = copy_string(copier, frames[i].name);
+        function.system_name = copy_string(copier, frames[i].system_name);
+        function.filename = copy_string(copier, frames[i].file);
+        lines[i] = (struct profile_line){.function = profile_add_function(profile, function),
+                                         .line = frames[i].numbers.line,
+                                         .column = frames[i].numbers.column};
     }
-    if (count)
-        profile_set_lines(profile, location, lines, count);
+    profile_set_lines(profile, location, lines, count);
+    copier->copies.items[chain] = location;
+}
+
+bool name_copier_apply(struct name_copier *copier, uint64_t offset, struct name_memo *memo,
+                       uint32_t location)
+{
+    const struct named_file *file = copier->file;
+    if (memo->version != file->version) {
+        const struct named_range *range = named_file_find(file, offset);
+        if (!range)
+            return false;
+        *memo = (struct name_memo){.version = file->version, .name = range->chain};
+    }
+    if (copier->version != file->version)
+        copier->copies.count = 0;
+    copier->version = file->version;
+    if (copier->copies.count < intern_count(&file->pool))
+        vec_pad_with_zeros(&copier->copies, intern_count(&file->pool));
+    copy_chain(copier, memo->name, location);
+    return true;
 }

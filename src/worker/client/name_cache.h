@@ -8,6 +8,7 @@
 #include "base/u64map.h"
 #include "object/elf_file.h"
 #include "profile/profile.h"
+#include "symbol/name_memo.h"
 #include "worker/protocol/names_protocol.h"
 
 struct named_range {
@@ -19,6 +20,7 @@ struct named_range {
 struct named_file {
     uint64_t id;
     uint64_t last_use;
+    uint32_t version; // for memos; it changes whenever an answer is taken back
     enum names_effort effort;
     struct backoff demotion; // how long a failure keeps the effort down
     bool was_read, has_lines, search_hung;
@@ -33,6 +35,7 @@ struct name_cache {
     struct u64map files;
     size_t budget, memory, range_count;
     uint64_t clock;
+    uint32_t last_version;
 };
 
 void name_cache_free(struct name_cache *cache);
@@ -44,6 +47,17 @@ void name_cache_clear(struct name_cache *cache, struct named_file *file);
 bool name_cache_add(struct name_cache *cache, struct named_file *file, struct reader answers);
 
 const struct named_range *named_file_find(const struct named_file *file, uint64_t offset);
-// Gives a location the lines of a range.
-void named_file_apply(const struct named_file *file, const struct named_range *range,
-                      struct profile *profile, uint32_t location);
+
+// Copies one file's names into one profile, each only once. Zero the rest at first.
+struct name_copier {
+    const struct named_file *file;
+    struct profile *profile;
+    uint32_t version;
+    VEC(uint32_t) copies; // for each entry of the pool: its string, a location that has it, or 0
+};
+
+void name_copier_free(struct name_copier *copier);
+// Gives a location the lines that are at an offset, and updates the memo. False if they are not
+// in the cache.
+bool name_copier_apply(struct name_copier *copier, uint64_t offset, struct name_memo *memo,
+                       uint32_t location);

@@ -33,6 +33,7 @@ struct job {
 struct wanted {
     uint64_t offset;
     uint32_t location;
+    struct name_memo *memo; // may be NULL
 };
 
 struct namer *namer_new(const struct namer_options *options)
@@ -153,16 +154,15 @@ static int by_offset(const void *a, const void *b)
     return COMPARE(((const struct wanted *)a)->offset, ((const struct wanted *)b)->offset);
 }
 
-static bool apply(const struct job *job, struct profile *profile, const struct wanted *wanted)
+static bool apply(struct name_copier *copier, const struct wanted *wanted)
 {
-    const struct named_range *range = named_file_find(job->cached, wanted->offset);
-    if (range)
-        named_file_apply(job->cached, range, profile, wanted->location);
-    return range;
+    return name_copier_apply(copier, wanted->offset, wanted->memo ?: &(struct name_memo){0},
+                             wanted->location);
 }
 
 void namer_name(struct namer *namer, struct profile *profile, uint32_t mapping_id,
-                const struct naming_file *file, const uint32_t *locations, size_t count)
+                const struct naming_file *file, const uint32_t *locations, struct name_memo *memos,
+                size_t count)
 {
     struct profile_mapping *mapping = profile_mapping(profile, mapping_id);
     struct job job = {namer, file, name_cache_use(&namer->cache, file->id), mapping, {0}};
@@ -190,12 +190,15 @@ void namer_name(struct namer *namer, struct profile *profile, uint32_t mapping_i
     if (namer->level != SYMBOLS_FULL && job.cached->effort == EFFORT_LINES)
         job.cached->effort = EFFORT_NAMES;
 
+    CLEANUP(name_copier_free) struct name_copier copier = {.file = job.cached, .profile = profile};
     AUTO_VEC(struct wanted) missing = {0};
     for (size_t i = 0; i < count; i++) {
         uint64_t address = profile_location(profile, locations[i])->address;
-        struct wanted wanted = {
-            address - mapping->start + (file->is_kernel ? 0 : mapping->file_offset), locations[i]};
-        if (!apply(&job, profile, &wanted) && wanted.offset < INT64_MAX)
+        struct wanted wanted = {.offset = address - mapping->start +
+                                          (file->is_kernel ? 0 : mapping->file_offset),
+                                .location = locations[i],
+                                .memo = memos ? &memos[i] : NULL};
+        if (!apply(&copier, &wanted) && wanted.offset < INT64_MAX)
             vec_push(&missing, wanted);
     }
     vec_sort(&missing, by_offset);
@@ -204,7 +207,7 @@ void namer_name(struct namer *namer, struct profile *profile, uint32_t mapping_i
             name_cache_clear(&namer->cache, job.cached);
         if (!ask(&job, missing.items + done, missing.count - done))
             break;
-        while (done < missing.count && apply(&job, profile, &missing.items[done]))
+        while (done < missing.count && apply(&copier, &missing.items[done]))
             done++;
     }
 

@@ -9,6 +9,7 @@
 #include "object/stamp.h"
 #include "profile/profile.h"
 #include "symbol/level.h"
+#include "symbol/name_memo.h"
 
 struct namer;
 
@@ -39,8 +40,10 @@ DEFINE_CLEANUP(struct namer *, namer_free)
 
 // Sets the lines of these locations, which all lie in `mapping`, and that mapping's flags. The path
 // and build ID are the mapping's. A location whose name is not known is left without lines.
+// `memos` is NULL, or has one for each location.
 void namer_name(struct namer *namer, struct profile *profile, uint32_t mapping,
-                const struct naming_file *file, const uint32_t *locations, size_t count);
+                const struct naming_file *file, const uint32_t *locations, struct name_memo *memos,
+                size_t count);
 
 // Has the worker tell what a file is. False if it is no ELF file.
 bool namer_identify(struct namer *namer, int fd, struct debug_contents *contents);

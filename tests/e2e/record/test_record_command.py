@@ -42,7 +42,7 @@ def test_the_profile_follows_the_interface(stacks, tmp_path):
     )
     assert "[kernel.kallsyms]_stext" in [mapping.file for mapping in profile.mappings]
     for sample in samples_in(profile, "system_call"):
-        assert sample.labels["pid"] > 0
+        assert sample.labels["tid"] == sample.labels["pid"] > 0
         expected = {"host": socket.gethostname(), "comm": "stacks", "thread_name": "stacks"}
         assert sample.labels.items() >= {**expected, "exe": str(stacks), "team": "a=b"}.items()
         assert sample.labels["service_name"]

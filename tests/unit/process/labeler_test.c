@@ -1,5 +1,9 @@
 #include "scratch.h"
 
+#include <poll.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
 #include "process/cgroup_path.h"
 #include "process/labeler.h"
 
@@ -100,12 +104,47 @@ static void any_path_gives_a_valid_name_without_a_hash(UNUSED void **state)
     }
 }
 
-static struct process_labels *describe(struct labeler *labeler, pid_t pid, const char *exe)
+// A labeler with the errands that it needs.
+struct office {
+    struct inbox *inbox;
+    struct errand_runner *errands;
+    struct labeler *labeler;
+    unsigned waits;
+};
+
+static struct office open_office(const char *root)
+{
+    struct office office = {.inbox = inbox_new(NULL)};
+    office.errands = errand_runner_new(office.inbox);
+    office.labeler = labeler_new_at(office.errands, root);
+    return office;
+}
+
+static void close_office(struct office *office)
+{
+    errand_runner_free(office->errands);
+    inbox_free(office->inbox);
+    labeler_free(office->labeler);
+}
+
+static struct description settle(struct office *office, struct label_subject subject)
+{
+    struct description found;
+    subject.time = subject.time ?: clock_monotonic();
+    while ((found = labeler_describe(office->labeler, &subject)).ticket) {
+        process_labels_unref(found.labels);
+        office->waits++;
+        uint64_t due = MIN(errand_runner_tend(office->errands), clock_monotonic() + SECOND);
+        poll(&(struct pollfd){inbox_fd(office->inbox), POLLIN, 0}, 1, clock_poll_timeout(due));
+        inbox_deliver(office->inbox, NULL, NULL);
+    }
+    return found;
+}
+
+static struct process_labels *describe(struct office *office, pid_t pid, const char *exe)
 {
     struct label_subject subject = {pid, .mount_namespace = 9, .exe = exe, .comm = "comm"};
-    struct process_labels *labels;
-    assert_int_equal(labeler_describe(labeler, &subject, &labels), 0);
-    return labels;
+    return settle(office, subject).labels;
 }
 
 static void assert_label(struct process_labels *labels, const char *key, const char *value)
@@ -134,11 +173,11 @@ static void each_runtime_names_its_containers(void **state)
                   "2:cpu,cpuacct:/docker/" ID "\n0::/system.slice/containerd.service\n");
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
         scratch_write(*state, cases[i][0], cases[i][1]);
-        struct labeler *labeler = labeler_new_at(*state);
-        assert_label(describe(labeler, 5, "/bin/x"), "service_name", cases[i][2]);
+        struct office office = open_office(*state);
+        assert_label(describe(&office, 5, "/bin/x"), "service_name", cases[i][2]);
         // This one has gone, but was in the same mount namespace.
-        assert_label(describe(labeler, 6, "/bin/x"), "container_id", ID);
-        labeler_free(labeler);
+        assert_label(describe(&office, 6, "/bin/x"), "container_id", ID);
+        close_office(&office);
     }
 }
 
@@ -153,41 +192,82 @@ static void an_unnamed_container_is_called_after_its_main_program(void **state)
         scratch_write(*state, file, "0::/docker/" ID "\n");
         assert_int_equal(symlink(programs[pid - 1], link), 0);
     }
-    struct labeler *labeler = labeler_new_at(*state);
-    assert_label(describe(labeler, 3, programs[2]), "service_name", "gzip");
+    struct office office = open_office(*state);
+    assert_label(describe(&office, 3, programs[2]), "service_name", "gzip");
     scratch_write(*state, "sys/fs/cgroup/docker/" ID "/cgroup.procs", "1\n2\n3\n");
-    assert_label(describe(labeler, 3, programs[2]), "service_name", "redis-server");
-    labeler_free(labeler);
+    assert_label(describe(&office, 3, programs[2]), "service_name", "redis-server");
+    close_office(&office);
 }
 
 static void a_program_is_named_without_its_hash(void **state)
 {
     scratch_write(*state, "proc/1/cgroup", "1:name=systemd:/user.slice/session-3.scope\n");
-    struct labeler *labeler = labeler_new_at(*state);
-    assert_label(describe(labeler, 1, "/t/tests-" ID " (deleted)"), "service_name", "tests");
-    assert_label(describe(labeler, 1, "/t/" ID), "service_name", "0123456789ab");
-    assert_label(describe(labeler, 1, "/usr/games/2048"), "service_name", "2048");
-    assert_label(describe(labeler, 1, ""), "service_name", "comm");
-    assert_label(describe(labeler, 1, "/t/\xff"), "service_name", "other");
-    labeler_free(labeler);
+    struct office office = open_office(*state);
+    assert_label(describe(&office, 1, "/t/tests-" ID " (deleted)"), "service_name", "tests");
+    assert_label(describe(&office, 1, "/t/" ID), "service_name", "0123456789ab");
+    assert_label(describe(&office, 1, "/usr/games/2048"), "service_name", "2048");
+    assert_label(describe(&office, 1, ""), "service_name", "comm");
+    assert_label(describe(&office, 1, "/t/\xff"), "service_name", "other");
+    close_office(&office);
 }
 
 static void processes_that_are_alike_share_their_labels(void **state)
 {
     scratch_write(*state, "proc/1/cgroup", "1:name=systemd:/system.slice/web.service\n");
     scratch_write(*state, "proc/2/cgroup", "1:name=systemd:/system.slice/web.service\n");
-    struct labeler *labeler = labeler_new_at(*state);
-    struct process_labels *first = describe(labeler, 1, "/bin/web");
+    struct office office = open_office(*state);
+    struct process_labels *first = describe(&office, 1, "/bin/web");
     for (int i = 0; i < 1000; i++) {
         AUTO_FREE char *exe = xasprintf("/bin/tool%d", i);
-        assert_label(describe(labeler, 2, exe), "exe", exe);
+        assert_label(describe(&office, 2, exe), "exe", exe);
     }
-    struct process_labels *second = describe(labeler, 2, "/bin/web");
+    struct process_labels *second = describe(&office, 2, "/bin/web");
     assert_ptr_equal(first, second);
     assert_true(first->is_unit);
-    labeler_free(labeler);
+    close_office(&office);
     assert_label(first, "service_name", "web");
     assert_label(second, "exe", "/bin/web");
+}
+
+static void a_known_cgroup_is_labelled_at_once(void **state)
+{
+    scratch_write(*state, "sys/fs/cgroup/cgroup.controllers", "");
+    scratch_write(*state, "sys/fs/cgroup/web.service/cgroup.procs", "");
+    scratch_write(*state, "proc/1/cgroup", "0::/web.service\n");
+    AUTO_FREE char *directory = xasprintf("%s/sys/fs/cgroup/web.service", (char *)*state);
+    struct stat status;
+    assert_int_equal(stat(directory, &status), 0);
+    struct office office = open_office(*state);
+    struct label_subject subject = {1, .cgroup_id = status.st_ino, .exe = "/bin/x", .comm = "x"};
+    assert_label(settle(&office, subject).labels, "service_name", "web");
+    office.waits = 0;
+    subject.pid = 2; // it has gone
+    assert_label(settle(&office, subject).labels, "service_name", "web");
+    assert_int_equal(office.waits, 0);
+    close_office(&office);
+}
+
+// Opening a FIFO that nobody writes to hangs, as a dead file system would.
+static void a_reading_that_hangs_holds_up_no_caller_and_is_not_final(void **state)
+{
+    scratch_write(*state, "proc/1/stat", "");
+    scratch_write(*state, "proc/2/cgroup", "1:name=systemd:/docker/" ID "\n");
+    scratch_write(*state, "sys/fs/cgroup/systemd/docker/" ID "/tasks", "");
+    scratch_write(*state, "proc/3/cgroup", "1:name=systemd:/web.service\n");
+    AUTO_FREE char *members =
+        xasprintf("%s/sys/fs/cgroup/systemd/docker/" ID "/cgroup.procs", (char *)*state);
+    assert_int_equal(mkfifo(members, 0600), 0);
+    struct office office = open_office(*state);
+    struct label_subject subject = {2, .exe = "/bin/x", .comm = "x"};
+    struct description first = labeler_describe(office.labeler, &subject);
+    assert_true(first.ticket && !first.is_final);
+    assert_label(first.labels, "service_name", "x");
+
+    struct description given_up = settle(&office, subject);
+    assert_false(given_up.is_final);
+    assert_label(given_up.labels, "container_id", ID);
+    assert_label(describe(&office, 3, "/bin/x"), "service_name", "web");
+    close_office(&office);
 }
 
 int main(void)
@@ -199,6 +279,8 @@ int main(void)
         scratch_test(an_unnamed_container_is_called_after_its_main_program),
         scratch_test(a_program_is_named_without_its_hash),
         scratch_test(processes_that_are_alike_share_their_labels),
+        scratch_test(a_known_cgroup_is_labelled_at_once),
+        scratch_test(a_reading_that_hangs_holds_up_no_caller_and_is_not_final),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

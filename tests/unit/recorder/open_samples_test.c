@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "owner.h"
+#include "batches.h"
 #include "recorder/open_samples.h"
 
 // That each thread has used when its wait begins.
@@ -11,9 +11,7 @@ static void open_at(struct open_samples *open, struct batch *batch, uint64_t id,
 {
     struct sample_record record = {
         .time = time, .weight = {.open_id = id, .open_weight = weight, .open_cpu_time = CPU_TIME}};
-    uint32_t frame = batch_add_frame(batch, REGION_KERNEL, id);
-    uint32_t owner = add_owner(batch, 1, "service", false);
-    open_samples_add(open, &record, batch_add_sample(batch, &record, owner, &frame, 1));
+    open_samples_add(open, &record, add_plain_sample(batch, &record, "service", false));
 }
 
 static void note(struct open_samples *open, struct batch *batch, enum note_kind kind, uint64_t id,
@@ -29,14 +27,18 @@ static int64_t time_of(const struct batch *batch, uint64_t tag)
         const struct batch_sample *sample = intern_bytes(&batch->samples, i);
         sum += sample->tag == tag ? batch->values.items[i].values[1] : 0;
     }
+    int64_t in_moments = 0;
+    VEC_FOREACH (moment, &batch->moments)
+        in_moments += batch_sample(batch, moment->sample)->tag == tag ? moment->value : 0;
+    assert_int_equal(in_moments, sum);
     return sum;
 }
 
 static void a_wait_is_split_between_batches_and_tags(UNUSED void **state)
 {
     CLEANUP(open_samples_free) struct open_samples open = {0};
-    CLEANUP(batch_freep) struct batch *first = batch_new(1);
-    CLEANUP(batch_freep) struct batch *second = batch_new(2);
+    CLEANUP(batch_freep) struct batch *first = batch_with_own_table(1);
+    CLEANUP(batch_freep) struct batch *second = batch_with_own_table(2);
     open_at(&open, first, 7, 100, 1);
     open_samples_carry(&open, first, second, 130, true);
     note(&open, second, NOTE_RETAG, 7, 150);
@@ -50,7 +52,7 @@ static void a_wait_is_split_between_batches_and_tags(UNUSED void **state)
 static void a_sweep_ends_the_weight_and_a_cancel_the_time(UNUSED void **state)
 {
     CLEANUP(open_samples_free) struct open_samples open = {0};
-    CLEANUP(batch_freep) struct batch *batch = batch_new(1);
+    CLEANUP(batch_freep) struct batch *batch = batch_with_own_table(1);
     open_at(&open, batch, 7, 100, 8);
     note(&open, batch, NOTE_CERTAIN, 0, 110);
     open_at(&open, batch, 8, 110, 1);
@@ -63,7 +65,7 @@ static void a_sweep_ends_the_weight_and_a_cancel_the_time(UNUSED void **state)
 static void a_wait_that_ended_unseen_lasts_until_its_thread_ran(UNUSED void **state)
 {
     CLEANUP(open_samples_free) struct open_samples open = {0};
-    CLEANUP(batch_freep) struct batch *batch = batch_new(1);
+    CLEANUP(batch_freep) struct batch *batch = batch_with_own_table(1);
     open_at(&open, batch, 7, 100, 1);
     note(&open, batch, NOTE_LATE_END, 7, 200 - (CPU_TIME + 30));
     assert_int_equal(time_of(batch, 0), 70);
@@ -77,8 +79,8 @@ static void a_wait_that_ended_unseen_lasts_until_its_thread_ran(UNUSED void **st
 static void a_call_has_no_time_until_it_returns(UNUSED void **state)
 {
     CLEANUP(open_samples_free) struct open_samples open = {0};
-    CLEANUP(batch_freep) struct batch *first = batch_new(1);
-    CLEANUP(batch_freep) struct batch *second = batch_new(2);
+    CLEANUP(batch_freep) struct batch *first = batch_with_own_table(1);
+    CLEANUP(batch_freep) struct batch *second = batch_with_own_table(2);
     open_at(&open, first, 7, 100, 1);
     open_samples_carry(&open, first, second, 130, false);
     note(&open, second, NOTE_END, 7, 150);

@@ -1,7 +1,7 @@
 #include "unit.h"
 
 #include "base/text.h"
-#include "owner.h"
+#include "batches.h"
 #include "recorder/service_names.h"
 
 #define BRIEF (50 * MILLISECOND)
@@ -12,9 +12,9 @@
 static bool spend(struct service_names *names, const char *name, bool is_unit, uint64_t time,
                   uint64_t now)
 {
-    CLEANUP(batch_freep) struct batch *batch = batch_new(1);
+    CLEANUP(batch_freep) struct batch *batch = batch_with_own_table(1);
     struct sample_record record = {.weight.values = {1, (int64_t)time}};
-    batch_add_sample(batch, &record, add_owner(batch, 1, name, is_unit), (uint32_t[]){0}, 1);
+    add_plain_sample(batch, &record, name, is_unit);
     service_names_count(names, batch, now);
     return text_equal(service_names_shown(names, name), name);
 }

@@ -188,7 +188,7 @@ static void the_running_kernel_is_named_and_rebased(UNUSED void **state)
     uint32_t ids[2];
     CLEANUP(profile_freep) struct profile *profile = profile_new();
     struct kernel_namer *namer = kernel_namer_new(SYMBOLS_FULL);
-    kernel_namer_locate(namer, profile, addresses, ids, 2);
+    kernel_namer_locate(namer, profile, addresses, (struct name_memo[2]){0}, ids, 2);
     kernel_namer_free(namer);
 
     const struct profile_location *known = profile_location(profile, ids[0]);

@@ -48,7 +48,7 @@ static const char *name_at(struct fixture *fixture, const void *code, uint32_t *
 {
     struct profile *profile = fixture->profile;
     uint32_t id = profile_add_location(profile, 1, (const char *)code - __executable_start);
-    namer_name(fixture->namer, profile, 1, &fixture->file, &id, 1);
+    namer_name(fixture->namer, profile, 1, &fixture->file, &id, NULL, 1);
     const struct profile_location *location = profile_location(profile, id);
     if (!location->line_count)
         return "";
