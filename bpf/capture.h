@@ -11,17 +11,24 @@
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
+// Several small functions here are not inlined, to keep their variables off the caller's stack.
+// Linux 6.1 allows 512 bytes for all nested calls.
+
+static __noinline bool is_in_exec(struct task_struct *task)
+{
+    return BPF_CORE_READ_BITFIELD_PROBED(task, in_execve);
+}
+
 // Returns the flags that describe the user side. During exec the saved registers point into the
 // wrong address space, and the kernel's workers for a process have none.
 static __always_inline __u32 plan_user_side(struct stack_copy *copy, struct task_struct *task,
-                                            const __u64 *registers, __u64 start_stack,
                                             bool is_other)
 {
     if (task->flags & PF_KTHREAD)
         return SAMPLE_KERNEL_THREAD;
-    __u64 sp = registers[REGISTER_SP];
-    if (task->flags & PF_EXITING || !start_stack || !sp ||
-        BPF_CORE_READ_BITFIELD_PROBED(task, in_execve))
+    const __u64 *registers = (void *)bpf_task_pt_regs(task);
+    __u64 sp = registers[REGISTER_SP], start_stack = task->mm->start_stack;
+    if (task->flags & PF_EXITING || !start_stack || !sp || is_in_exec(task))
         return 0;
     // Some kernels declare only the low bits, and the verifier goes by that.
     bool compat = mode_is_compat(*(const __u16 *)&registers[REGISTER_MODE]);
@@ -85,6 +92,9 @@ static __always_inline void copy_task_name(char *out, struct task_struct *task)
 static __noinline void describe_task(struct sample_record *record, struct task_struct *task,
                                      bool is_other)
 {
+    bpf_probe_read_kernel(record->registers, sizeof(record->registers),
+                          (void *)bpf_task_pt_regs(task));
+    record->start_stack = task->mm->start_stack;
     record->tid = task->pid == task->tgid ? record->pid : visible_id(task);
     record->mapping_generation = mapping_generation(task);
     record->cgroup_id =
@@ -102,8 +112,18 @@ static __noinline void describe_task(struct sample_record *record, struct task_s
     copy_task_name(record->comm, task->group_leader);
 }
 
-static __always_inline __u32 copy_kernel_stack(void *context, struct stack_copy *copy,
-                                               bool is_other)
+static __noinline void describe_copy(struct sample_record *record, const struct stack_copy *copy,
+                                     const struct sample_weight *weight)
+{
+    record->weight = *weight;
+    record->link_count = copy->link_count;
+    record->parts[0] = copy->parts[0];
+    record->parts[1] = copy->parts[1];
+    __builtin_memcpy(record->parked, copy->parked, sizeof(record->parked));
+    __builtin_memset(record->missing_chunks, 0, sizeof(record->missing_chunks));
+}
+
+static __noinline __u32 copy_kernel_stack(void *context, struct stack_copy *copy, bool is_other)
 {
     const __u32 size = MAX_KERNEL_FRAMES * sizeof(__u64);
     void *frames = bpf_dynptr_data(&copy->record, sizeof(struct sample_record), size);
@@ -126,11 +146,9 @@ static __always_inline void copy_title(struct sample_record *record, struct stac
 }
 
 // The path follows the environment, and is shorter than a page. Returns the flag for success.
-static __always_inline __u32 copy_stack_end(struct sample_record *record, struct stack_copy *copy,
-                                            struct task_struct *task, bool is_other)
+static __noinline __u32 copy_stack_end(struct sample_record *record, struct stack_copy *copy,
+                                       struct task_struct *task, bool is_other)
 {
-    if (!config.copies_stack_end || !(record->flags & SAMPLE_HAS_USER))
-        return 0;
     const __u32 size = sizeof(record->stack_end);
     __u64 end = (BPF_CORE_READ(task, mm, env_end) | (PAGE_SIZE - 1)) + 1;
     copy_title(record, copy, task, is_other, end);
@@ -149,21 +167,20 @@ static __always_inline bool capture_task(void *context, struct task_struct *task
                                          __u32 pid, __u64 now, bool in_kernel,
                                          const struct sample_weight *weight)
 {
-    const __u64 *registers = (void *)bpf_task_pt_regs(task);
     __u64 start_stack = task->mm->start_stack;
     __u32 heap =
         is_other ? gather_heap(task, true, pid, start_stack) : gather_own_heap(pid, start_stack);
     hide_from_verifier(&heap, sizeof(heap));
     struct stack_copy copy = {.other = is_other ? task : NULL, .missing_page = ~0ULL};
-    __u32 flags = plan_user_side(&copy, task, registers, start_stack, is_other);
+    __u32 flags = plan_user_side(&copy, task, is_other);
     hide_from_verifier(&flags, sizeof(flags));
     hide_from_verifier(copy.parts, sizeof(copy) - __builtin_offsetof(struct stack_copy, parts));
 
     __u32 chunks = copy.parts[0].chunks + copy.parts[1].chunks;
     copy.offset =
         sizeof(struct sample_record) + (in_kernel ? MAX_KERNEL_FRAMES * sizeof(__u64) : 0);
-    __u32 links_offset = copy.offset + chunks * STACK_CHUNK_SIZE;
-    __u32 heap_offset = links_offset + copy.link_count * sizeof(struct frame_link);
+    __u32 heap_offset =
+        copy.offset + chunks * STACK_CHUNK_SIZE + copy.link_count * sizeof(struct frame_link);
     bpf_ringbuf_reserve_dynptr(&samples, heap_offset + heap_size(heap), 0, &copy.record);
     struct sample_record *record = bpf_dynptr_data(&copy.record, 0, sizeof(*record));
     finish_heap(heap, &copy.record, record, heap_offset);
@@ -177,25 +194,16 @@ static __always_inline bool capture_task(void *context, struct task_struct *task
 
     record->time = now;
     record->source = config.source;
-    record->weight = *weight;
-    record->start_stack = start_stack;
     record->pid = pid;
     record->flags = flags | (in_kernel ? SAMPLE_IN_KERNEL : 0);
-    record->flags |= copy_stack_end(record, &copy, task, is_other);
+    if (config.copies_stack_end && flags & SAMPLE_HAS_USER)
+        record->flags |= copy_stack_end(record, &copy, task, is_other);
     record->kernel_depth = in_kernel ? copy_kernel_stack(context, &copy, is_other) : 0;
-    record->link_count = copy.link_count;
-    record->parts[0] = copy.parts[0];
-    record->parts[1] = copy.parts[1];
-    __builtin_memcpy(record->parked, copy.parked, sizeof(record->parked));
+    describe_copy(record, &copy, weight);
     describe_task(record, task, is_other);
-    bpf_probe_read_kernel(record->registers, sizeof(record->registers), registers);
-    __builtin_memset(record->missing_chunks, 0, sizeof(record->missing_chunks));
 
-    REPEAT_STEP(chunks, copy_chunk, &copy, is_other);
-    copy.offset = links_offset;
-    copy.frame = copy.first_link;
-    REPEAT_STEP(copy.link_count, write_link, &copy, is_other);
-    bpf_ringbuf_submit_dynptr(&copy.record, wake_flag(record->program, now));
+    write_stack(&copy, is_other);
+    submit_record(&copy.record);
     return true;
 }
 

@@ -65,12 +65,19 @@ static __always_inline struct call_key key_of(const struct hit *hit,
     return key;
 }
 
+// Not static, so that the verifier checks it once.
+__u64 weigh_call(__u64 kind);
+__noinline __u64 weigh_call(__u64 kind)
+{
+    struct thinning_state *own = own_thinning();
+    return own ? thin_overall(own, thin_by_kind(own, kind)) : 0;
+}
+
 static __always_inline void capture_call(struct hit *hit, const struct probe_action *action,
                                          __u64 frame, struct open_call *call)
 {
-    struct thinning_state *own = own_thinning();
     // The frame's address tells most callers apart.
-    __u64 count = own ? thin_overall(own, thin_by_kind(own, frame + action->site)) : 0;
+    __u64 count = weigh_call(frame + action->site);
     if (!count)
         return;
     struct sample_weight weight = {
@@ -124,33 +131,45 @@ static __always_inline bool end_call(const struct call_key *key, struct site_tot
     return true;
 }
 
+// The steps before a stack is captured. Returns whether to go on. Like begin_call() it is not
+// inlined, as capturing needs nearly all of the BPF stack.
+static __noinline bool settle_call(const struct hit *hit, const struct probe_action *action)
+{
+    struct call_key key = key_of(hit, action);
+    struct site_totals *totals = bpf_map_lookup_elem(&site_totals, &key.site);
+    __u32 steps = action->steps;
+    if (!totals || (steps & ACTION_END && !end_call(&key, totals)) ||
+        (steps & ACTION_UNLESS_OPEN && bpf_map_lookup_elem(&open_calls, &key)))
+        return false;
+    if (steps & ACTION_FORGET)
+        bpf_map_delete_elem(&open_calls, &key);
+    // The counters are atomic since a uprobe's program can be preempted.
+    if (steps & ACTION_COUNT)
+        __sync_fetch_and_add(&totals->calls, 1);
+    return true;
+}
+
+static __noinline void begin_call(const struct hit *hit, const struct probe_action *action,
+                                  struct open_call *call)
+{
+    struct call_key key = key_of(hit, action);
+    call->start = probe.times_calls ? bpf_ktime_get_ns() : 0;
+    bpf_map_update_elem(&open_calls, &key, call, BPF_ANY);
+}
+
 static long act(__u32 index, struct hit *hit)
 {
     __u32 position = hit->first_action + index;
     const struct probe_action *action = bpf_map_lookup_elem(&actions, &position);
     if (!action)
         return 1;
-    struct call_key key = key_of(hit, action);
-    struct site_totals *totals = bpf_map_lookup_elem(&site_totals, &key.site);
-    if (!totals)
-        return 1;
-
-    // The counters are atomic since a uprobe's program can be preempted.
     struct open_call call = {0};
-    __u32 steps = action->steps;
-    if ((steps & ACTION_END && !end_call(&key, totals)) ||
-        (steps & ACTION_UNLESS_OPEN && bpf_map_lookup_elem(&open_calls, &key)))
+    if (!settle_call(hit, action))
         return 0;
-    if (steps & ACTION_FORGET)
-        bpf_map_delete_elem(&open_calls, &key);
-    if (steps & ACTION_COUNT) {
-        __sync_fetch_and_add(&totals->calls, 1);
-        capture_call(hit, action, key.frame, &call);
-    }
-    if (steps & ACTION_BEGIN) {
-        call.start = probe.times_calls ? bpf_ktime_get_ns() : 0;
-        bpf_map_update_elem(&open_calls, &key, &call, BPF_ANY);
-    }
+    if (action->steps & ACTION_COUNT)
+        capture_call(hit, action, key_of(hit, action).frame, &call);
+    if (action->steps & ACTION_BEGIN)
+        begin_call(hit, action, &call);
     return 0;
 }
 

@@ -34,8 +34,8 @@ static __always_inline bool reaches(__u64 start, __u64 sp, __u64 top)
 }
 
 // Returns whether the plan covers the top of the stack.
-static __always_inline bool plan_stack_copy(struct stack_copy *copy, struct task_struct *task,
-                                            __u64 sp, __u64 start_stack, bool compat)
+static __noinline bool plan_stack_copy(struct stack_copy *copy, struct task_struct *task, __u64 sp,
+                                       __u64 start_stack, bool compat)
 {
     __u64 start = (sp - RED_ZONE_SIZE) & ~(__u64)(STACK_CHUNK_SIZE - 1);
     __u64 signal_stack = task->sas_ss_sp, signal_top = signal_stack + task->sas_ss_size;
@@ -162,3 +162,13 @@ DEFINE_STEP(write_link)
 
 #define REPEAT_STEP(count, step, copy, is_other)                                                   \
     bpf_loop(count, (is_other) ? step##_of_other : step##_of_current, copy, 0)
+
+// Carries the plan out, from `offset` on.
+static __always_inline void write_stack(struct stack_copy *copy, bool is_other)
+{
+    REPEAT_STEP(copy->parts[0].chunks + copy->parts[1].chunks, copy_chunk, copy, is_other);
+    copy->offset += (copy->parts[0].chunks + copy->parts[1].chunks) * STACK_CHUNK_SIZE;
+    copy->frame = copy->first_link;
+    if (copy->link_count)
+        REPEAT_STEP(copy->link_count, write_link, copy, is_other);
+}

@@ -104,12 +104,18 @@ static __always_inline bool is_familiar(__u64 key, __u64 now)
     return program && program->key == key && now < program->until;
 }
 
-// For submitting a record with this `program`.
-static __noinline __u64 wake_flag(__u64 program, __u64 now)
+static __always_inline __u64 wake_flag(const struct sample_record *record)
 {
-    if ((!program || is_familiar(program, now)) &&
+    __u64 now = record->time;
+    if ((!record->program || is_familiar(record->program, now)) &&
         (ring_bytes_used() < config.wake_threshold || now - last_wake < MIN_WAKE_INTERVAL_NS))
         return BPF_RB_NO_WAKEUP;
     last_wake = now;
     return BPF_RB_FORCE_WAKEUP;
+}
+
+static __noinline void submit_record(struct bpf_dynptr *reserved)
+{
+    const struct sample_record *record = bpf_dynptr_data(reserved, 0, sizeof(*record));
+    bpf_ringbuf_submit_dynptr(reserved, record ? wake_flag(record) : BPF_RB_NO_WAKEUP);
 }

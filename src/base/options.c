@@ -84,27 +84,34 @@ static int set_choice(const struct option_spec *option, int *field, const char *
     return error_set(error, EINVAL, "'%.80s' is not one of %s", text, all.data);
 }
 
+struct notation {
+    int (*parse)(const char *text, uint64_t *value, struct error *error);
+    struct short_text (*format)(uint64_t value);
+};
+
+static struct notation notation_of(enum option_kind kind)
+{
+    if (kind == OPTION_PERCENT)
+        return (struct notation){.parse = parse_percent, .format = format_percent};
+    if (kind == OPTION_SIZE)
+        return (struct notation){.parse = parse_size, .format = format_size};
+    return (struct notation){.parse = parse_duration, .format = format_duration};
+}
+
 static int set_quantity(const struct option_spec *option, uint64_t *field, const char *text,
                         struct error *error)
 {
-    static const struct {
-        int (*parse)(const char *text, uint64_t *value, struct error *error);
-        struct short_text (*format)(uint64_t value);
-    } units[] = {
-        [OPTION_DURATION] = {parse_duration, format_duration},
-        [OPTION_SIZE] = {parse_size, format_size},
-        [OPTION_PERCENT] = {parse_percent, format_percent},
-    };
     uint64_t value, max = option->max ? option->max : INT64_MAX;
     if (option->kind == OPTION_NUMBER)
         return parse_number(text, option->min, max, field, error);
-    int result = units[option->kind].parse(text, &value, error);
+    struct notation notation = notation_of(option->kind);
+    int result = notation.parse(text, &value, error);
     if (result < 0)
         return result;
     if (value < option->min || value > max) {
         uint64_t bound = value > max ? max : option->min;
         return error_set(error, EINVAL, "'%.80s' is out of range (use at %s %s)", text,
-                         value > max ? "most" : "least", units[option->kind].format(bound).text);
+                         value > max ? "most" : "least", notation.format(bound).text);
     }
     *field = value;
     return 0;
