@@ -39,6 +39,20 @@ static inline uint64_t clock_realtime(void)
     return clock_read(CLOCK_REALTIME);
 }
 
+// The CPU time that this thread has used.
+static inline uint64_t clock_thread_cpu(void)
+{
+    return clock_read(CLOCK_THREAD_CPUTIME_ID);
+}
+
+// The same since an earlier reading, which it renews.
+static inline uint64_t clock_thread_lap(uint64_t *reading)
+{
+    uint64_t before = *reading;
+    *reading = clock_thread_cpu();
+    return *reading - before;
+}
+
 // The time between the kernel's ticks, a jiffy.
 static inline uint64_t clock_tick(void)
 {

@@ -39,6 +39,7 @@ struct errand_runner {
     TAILQ_HEAD(, job) queue;
     VEC(struct courier *) couriers;
     uint64_t hired_at;
+    _Atomic uint64_t cpu_time;
 };
 
 enum prospect {
@@ -144,10 +145,12 @@ static void *serve(void *argument)
     struct courier *courier = argument;
     struct errand_runner *runner = courier->runner;
     pthread_mutex_lock(&runner->mutex);
+    uint64_t cpu_reading = 0;
     for (bool is_needed = true; runner->inbox;) {
         struct job *job = next_job(runner);
         if (job) {
             carry_out(courier, job);
+            runner->cpu_time += clock_thread_lap(&cpu_reading);
             is_needed = true;
         } else if (runner->couriers.count == 1) {
             pthread_cond_wait(&runner->has_work, &runner->mutex);
@@ -272,6 +275,11 @@ uint64_t errand_runner_tend(struct errand_runner *runner)
     pthread_cond_signal(&runner->has_work);
     uint64_t next_staffing = staff(runner, now);
     return MIN(next, next_staffing);
+}
+
+uint64_t errand_runner_cpu_time(const struct errand_runner *runner)
+{
+    return runner->cpu_time;
 }
 
 static void note_outcome(void *context, void *data)

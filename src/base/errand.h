@@ -31,6 +31,8 @@ uint64_t errand_start(struct errand_runner *runner, const struct errand *errand)
 // Gives up on errands that are overdue, and adds a thread if others wait behind slow ones. Returns
 // the monotonic time at which to call this again, or UINT64_MAX.
 uint64_t errand_runner_tend(struct errand_runner *runner);
+// What its threads have used.
+uint64_t errand_runner_cpu_time(const struct errand_runner *runner);
 
 // For callers that may wait. On false the data is gone, or will be.
 bool errand_run(struct errand_runner *runner, const struct errand *errand);

@@ -31,6 +31,7 @@ struct daemon {
     struct store *store;
     struct token token;
     struct daemon_status status;
+    uint64_t most_worker_time; // any thread may change it
 };
 
 // Takes the settings over. Either all of them come into force, or none.

@@ -57,6 +57,10 @@ static const struct metric shared_metrics[] = {
      "Times that news of mappings was lost, so that they were read anew."},
     {"files_set_aside_total", STAT(counts.files_set_aside),
      "Files given up because they crashed or hung a worker, or would not open in time."},
+    {"rule_misses_total", STAT(counts.rule_misses),
+     "Times that a worker had to be asked for unwind rules."},
+    {"rule_refusals_total", STAT(counts.rule_refusals),
+     "Times that a process got no unwind rules because it had used up its share of the workers."},
     {"sampled_cpus", STAT(cpus), "CPUs being sampled."},
     {"cached_processes", STAT(processes), "Processes whose mappings are in memory."},
     {"cached_files", STAT(files), "Executables and libraries that are known."},
@@ -159,7 +163,8 @@ static uint64_t cpu_time(pid_t pid)
     return clock_from_timespec(time);
 }
 
-static void write_cost(struct writer *writer, const struct recorder_stats *stats)
+static void write_cost(struct writer *writer, struct daemon *daemon,
+                       const struct recorder_stats *stats)
 {
     struct rusage ended;
     getrusage(RUSAGE_CHILDREN, &ended);
@@ -173,10 +178,26 @@ static void write_cost(struct writer *writer, const struct recorder_stats *stats
     }
     begin(writer, "cpu_seconds_total", "CPU time of profd itself.");
     labelled(writer, "process", "daemon", seconds(clock_read(CLOCK_PROCESS_CPUTIME_ID)));
-    labelled(writer, "process", "workers", seconds(worker_time));
+    labelled(writer, "process", "workers", seconds(daemon_most_worker_time(daemon, worker_time)));
     begin(writer, "resident_memory_bytes", "Resident memory; shared pages count in each process.");
     labelled(writer, "process", "daemon", resident_bytes(getpid()));
     labelled(writer, "process", "workers", worker_memory);
+}
+
+static void write_stages(struct writer *writer, const struct recorder_stats *stats,
+                         const struct daemon_status *status)
+{
+    uint64_t in_bpf = 0;
+    FOR_EACH_KIND (kind, ALL_KINDS)
+        in_bpf += stats->counts.of[kind].bpf_nanoseconds;
+    begin(writer, "stage_seconds_total", "CPU time by what it was spent on.");
+    labelled(writer, "stage", "bpf", seconds(in_bpf));
+    for (enum stage stage = 0; stage < STAGE_COUNT; stage++)
+        labelled(writer, "stage", stage_name(stage),
+                 seconds(stats->counts.stage_nanoseconds[stage]));
+    labelled(writer, "stage", "store", seconds(status->storing_time));
+    labelled(writer, "stage", "merge", seconds(status->merging_time));
+    labelled(writer, "stage", "upload", seconds(status->spool.cpu_time));
 }
 
 void route_metrics(const struct request *request, struct response *response)
@@ -200,5 +221,7 @@ void route_metrics(const struct request *request, struct response *response)
         write_recorder(&writer, &stats);
     write_store(&writer, &status.store);
     write_upload(&writer, &status);
-    write_cost(&writer, &stats);
+    write_cost(&writer, daemon, &stats);
+    if (is_recording)
+        write_stages(&writer, &stats, &status);
 }

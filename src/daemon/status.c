@@ -22,6 +22,12 @@ struct daemon_status daemon_status(struct daemon *daemon)
     return status;
 }
 
+uint64_t daemon_most_worker_time(struct daemon *daemon, uint64_t seen)
+{
+    LOCK_SCOPE(&daemon->mutex);
+    return daemon->most_worker_time = MAX(daemon->most_worker_time, seen);
+}
+
 struct feed *daemon_feed(struct daemon *daemon)
 {
     return daemon->feed;

@@ -77,8 +77,18 @@ static void note_write(struct daemon *daemon, bool failed)
     daemon->status.last_write_failed = failed;
 }
 
+// Returns the CPU time that it adds to the sum.
+static uint64_t count_time(struct daemon *daemon, uint64_t *sum, uint64_t cpu_before)
+{
+    uint64_t spent = clock_thread_cpu() - cpu_before;
+    LOCK_SCOPE(&daemon->mutex);
+    *sum += spent;
+    return spent;
+}
+
 void daemon_keep_profiles(struct daemon *daemon, struct profile *profiles[KIND_COUNT])
 {
+    uint64_t cpu_before = clock_thread_cpu();
     bool waits = upload_is_enabled(&daemon->settings->upload), has_any = false, failed = false;
     FOR_EACH_KIND (kind, ALL_KINDS) {
         if (!profiles[kind])
@@ -92,6 +102,7 @@ void daemon_keep_profiles(struct daemon *daemon, struct profile *profiles[KIND_C
     note_write(daemon, failed);
     daemon_prune(daemon);
     spool_wake(daemon->spool);
+    count_time(daemon, &daemon->status.storing_time, cpu_before);
 }
 
 static bool is_stopping(void *context)
@@ -104,11 +115,12 @@ void daemon_compact(struct daemon *daemon)
 {
     UNHURRIED_SCOPE;
     struct error error;
-    uint64_t cpu_before = clock_read(CLOCK_THREAD_CPUTIME_ID);
+    uint64_t cpu_before = clock_thread_cpu();
     int result =
         store_compact(daemon->store, clock_realtime(), upload_is_enabled(&daemon->settings->upload),
                       is_stopping, daemon, &error);
-    uint64_t pause = (clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu_before) * COMPACTION_PAUSE_FACTOR;
+    uint64_t pause =
+        count_time(daemon, &daemon->status.merging_time, cpu_before) * COMPACTION_PAUSE_FACTOR;
     if (result < 0 && !daemon->status.last_write_failed)
         log_message("cannot merge old profiles: %s", error.text);
     if (result <= 0) {

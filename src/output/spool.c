@@ -116,9 +116,10 @@ static uint64_t take_turn(struct spool *spool, bool hurried)
 }
 
 // False once the spool is to stop.
-static bool wait_for_turn(struct spool *spool, uint64_t until)
+static bool wait_for_turn(struct spool *spool, uint64_t until, uint64_t cpu_time)
 {
     LOCK_SCOPE(&spool->lock);
+    spool->stats.cpu_time = cpu_time;
     while (!spool->is_stopping && clock_monotonic() < MIN(until, spool->wake_at))
         condition_wait_until(&spool->changed, &spool->lock,
                              MIN(MIN(until, spool->wake_at), clock_monotonic() + DAY));
@@ -129,11 +130,10 @@ static bool wait_for_turn(struct spool *spool, uint64_t until)
 static void *run(void *argument)
 {
     struct spool *spool = argument;
-    uint64_t until = UINT64_MAX;
-    while (wait_for_turn(spool, until)) {
-        uint64_t before = clock_read(CLOCK_THREAD_CPUTIME_ID);
+    uint64_t until = UINT64_MAX, cpu_time = 0;
+    while (wait_for_turn(spool, until, cpu_time)) {
         until = take_turn(spool, false);
-        uint64_t spent = clock_read(CLOCK_THREAD_CPUTIME_ID) - before;
+        uint64_t spent = clock_thread_lap(&cpu_time);
         until = until ?: clock_monotonic() + spent * BACKLOG_PAUSE_FACTOR;
     }
     // The deadline was set along with `is_stopping`, and does not change again.
@@ -197,7 +197,8 @@ struct store *spool_find_store(struct spool *spool, const char *directory)
 void spool_wake(struct spool *spool)
 {
     LOCK_SCOPE(&spool->lock);
-    wake(spool, false);
+    if (spool->uploader || spool->is_reconfigured || spool->stores.count > 1)
+        wake(spool, false);
 }
 
 struct spool_stats spool_stats(struct spool *spool)

@@ -10,6 +10,7 @@ struct spool;
 struct spool_stats {
     uint64_t results[UPLOAD_RESULT_COUNT];
     uint64_t requests, sent_bytes;
+    uint64_t cpu_time;
     uint64_t last_delivery; // wall-clock time; 0 before the first
 };
 

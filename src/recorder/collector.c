@@ -372,6 +372,11 @@ void collector_stats(const struct collector *collector, struct recorder_stats *s
     const struct object_cache *objects = file_finder_objects(collector->files);
     *stats = (struct recorder_stats){.counts = collector->counts};
     stats->counts.files_set_aside = rules.files_set_aside + file_finder_timeouts(collector->files);
+    stats->counts.rule_misses = rules.misses;
+    stats->counts.rule_refusals = rules.refusals;
+    stats->counts.stage_nanoseconds[STAGE_RULES] = rules.worker_cpu_time;
+    stats->counts.stage_nanoseconds[STAGE_READ] =
+        errand_runner_cpu_time(collector->tracker.errands);
     stats->processes = process_table_count(collector->tracker.processes);
     stats->files = object_cache_count(objects);
     stats->open_files = object_cache_open_count(objects);

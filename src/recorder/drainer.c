@@ -257,8 +257,12 @@ const struct source *drainer_source(const struct drainer *drainer, enum profile_
 
 struct recorder_stats drainer_stats(struct drainer *drainer)
 {
+    clockid_t clock;
+    uint64_t cpu_time = pthread_getcpuclockid(drainer->thread, &clock) == 0 ? clock_read(clock) : 0;
     LOCK_SCOPE(&drainer->mutex);
-    return drainer->stats;
+    struct recorder_stats stats = drainer->stats;
+    stats.counts.stage_nanoseconds[STAGE_DRAIN] = cpu_time;
+    return stats;
 }
 
 void drainer_stop(struct drainer *drainer)

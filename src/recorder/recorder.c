@@ -26,6 +26,7 @@ struct recorder {
     struct drainer *drainer;
     pthread_t thread; // assembles the harvests that come between two profiles
     bool has_thread;
+    _Atomic uint64_t assembling_time; // CPU time, on whichever thread
 
     pthread_mutex_t assembling;
     struct assembler *assemblers[KIND_COUNT];
@@ -60,6 +61,7 @@ static void assemble(struct recorder *recorder, kind_set wanted, struct profile 
     const struct harvest *harvest = drainer_harvest(recorder->drainer);
     if (!harvest)
         return;
+    uint64_t cpu_before = clock_thread_cpu();
     kind_set full = 0;
     FOR_EACH_KIND (kind, recorder->kinds) {
         assembler_add(recorder->assemblers[kind], harvest->batches[kind], harvest->until);
@@ -69,6 +71,7 @@ static void assemble(struct recorder *recorder, kind_set wanted, struct profile 
     }
     drainer_set_full(recorder->drainer, full);
     drainer_release(recorder->drainer);
+    recorder->assembling_time += clock_thread_cpu() - cpu_before;
 }
 
 static void *keep_assembling(void *argument)
@@ -125,6 +128,8 @@ struct recorder_stats recorder_stats(struct recorder *recorder)
     struct recorder_stats stats = drainer_stats(recorder->drainer);
     stats.named_addresses = names.cached_addresses;
     stats.counts.files_set_aside += names.files_set_aside;
+    stats.counts.stage_nanoseconds[STAGE_ASSEMBLE] = recorder->assembling_time;
+    stats.counts.stage_nanoseconds[STAGE_NAMES] = names.worker_cpu_time;
     stats.workers[0] = names.worker;
     return stats;
 }

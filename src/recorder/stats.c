@@ -9,6 +9,15 @@ const char *loss_name(enum loss loss)
     return names[loss];
 }
 
+const char *stage_name(enum stage stage)
+{
+    static const char *const names[STAGE_COUNT] = {
+        [STAGE_DRAIN] = "drain",       [STAGE_READ] = "read",   [STAGE_RULES] = "rules",
+        [STAGE_ASSEMBLE] = "assemble", [STAGE_NAMES] = "names",
+    };
+    return names[stage];
+}
+
 uint64_t source_counts_lost(const struct source_counts *counts)
 {
     uint64_t lost = 0;

@@ -15,6 +15,18 @@ enum loss {
 // As in metric labels: "ring_full".
 const char *loss_name(enum loss loss);
 
+// Where a recorder spends CPU time, apart from BPF.
+enum stage {
+    STAGE_DRAIN,    // the drain thread: following mappings, walking stacks, counting them
+    STAGE_READ,     // errands: reading /proc and processes' memory, opening files
+    STAGE_RULES,    // the unwind workers
+    STAGE_ASSEMBLE, // batches into profiles
+    STAGE_NAMES,    // the names worker
+    STAGE_COUNT,
+};
+
+const char *stage_name(enum stage stage);
+
 // The one that names, then those that unwind.
 #define RECORDER_MAX_WORKERS 5
 
@@ -31,6 +43,8 @@ struct recorder_counts {
     struct source_counts of[KIND_COUNT];
     uint64_t sideband_overflows; // each makes profd read the mappings anew
     uint64_t files_set_aside;    // because they killed or hung a worker, or would not open in time
+    uint64_t rule_misses, rule_refusals;
+    uint64_t stage_nanoseconds[STAGE_COUNT];
 };
 
 struct recorder_stats {

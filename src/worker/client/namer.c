@@ -18,7 +18,7 @@ struct namer {
     struct debug_supply *supply;
     struct name_cache cache;
     struct buffer request, reply;
-    _Atomic uint64_t cached_ranges, files_set_aside;
+    _Atomic uint64_t cached_ranges, files_set_aside, worker_cpu_time;
 };
 
 // One call of namer_name().
@@ -67,8 +67,10 @@ void namer_set_deadline(struct namer *namer, uint64_t deadline)
 
 struct namer_stats namer_stats(const struct namer *namer)
 {
-    return (struct namer_stats){namer->cached_ranges, namer->files_set_aside,
-                                worker_pid(namer->worker)};
+    return (struct namer_stats){.cached_addresses = namer->cached_ranges,
+                                .files_set_aside = namer->files_set_aside,
+                                .worker_cpu_time = namer->worker_cpu_time,
+                                .worker = worker_pid(namer->worker)};
 }
 
 const char *namer_download(struct namer *namer, const struct build_id *id)
@@ -121,6 +123,7 @@ static bool ask(struct job *job, const struct wanted *wanted, size_t count)
     uint64_t timeout = request.effort == EFFORT_LINES ? LINES_TIMEOUT : NAMES_TIMEOUT;
     int result = debug_relay_call(namer->worker, namer->request.data, namer->request.size,
                                   &job->errand, &namer->reply, NAMES_MAX_REPLY_SIZE, timeout);
+    namer->worker_cpu_time += worker_take_cpu_time(namer->worker);
     if (result == 0) {
         struct reader reply = reader_of(namer->reply.data, namer->reply.size);
         enum names_status status = reader_u8(&reply);

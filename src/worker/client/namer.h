@@ -57,6 +57,7 @@ void namer_set_deadline(struct namer *namer, uint64_t deadline);
 struct namer_stats {
     uint64_t cached_addresses; // a whole function counts as one where there are no lines
     uint64_t files_set_aside;  // because they killed or hung the worker
+    uint64_t worker_cpu_time;
     pid_t worker;
 };
 // Any thread may ask.

@@ -115,6 +115,31 @@ def test_metrics_are_well_formed_and_count_what_happens(start, host, load):
     assert [name for name in re.findall(r"# TYPE (\w+)", page) if f"`{name}`" not in manual] == []
 
 
+def stage_seconds(metrics):
+    prefix = 'stage_seconds_total{stage="'
+    return {key[len(prefix) : -2]: value for key, value in metrics.items() if prefix in key}
+
+
+def test_the_stages_account_for_the_cost_and_outlast_a_reload(start, host, load):
+    daemon = start()
+    host.run(load, 0.3)
+    daemon.wait_for_intervals(2)
+    metrics = daemon.metrics()
+    stages = stage_seconds(metrics)
+    for stage in ("bpf", "drain", "read", "rules", "assemble", "names", "store"):
+        assert stages[stage] > 0, stage
+    assert metrics['rule_misses_total{profile="cpu"}'] > 0
+    in_workers = stages["rules"] + stages["names"]
+    assert in_workers <= metrics['cpu_seconds_total{process="workers"}']
+    in_daemon = sum(stages.values()) - in_workers - stages["bpf"]
+    assert in_daemon <= metrics['cpu_seconds_total{process="daemon"}']
+
+    assert daemon.reload(frequency=99)
+    later = stage_seconds(daemon.metrics())
+    assert [stage for stage in stages if later[stage] < stages[stage]] == []
+    daemon.stop()
+
+
 @pytest.mark.slow
 def test_promtool_accepts_the_metrics(start):
     promtool = unpacked_package("prometheus") / "usr/bin/promtool"

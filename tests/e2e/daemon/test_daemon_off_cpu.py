@@ -4,12 +4,19 @@ import subprocess
 
 import pytest
 
+from support.cost import BPF_MAP_TYPE_RINGBUF, bpf_objects
+from support.daemon import BEARER
 from support.pprof import decode_profile
+from support.procfs import read
 
 
 def off_cpu_profiles(daemon):
     files = daemon.host.path(daemon.settings["dir"]).glob("v1/**/off-cpu_*.pb.gz")
     return sorted((decode_profile(path.read_bytes()) for path in files), key=lambda p: p.time)
+
+
+def waits_in(profile):
+    return profile.total("off_cpu", lambda sample: "in_endless_wait" in sample.names)
 
 
 def start_sleepers(host, program, directory, threads):
@@ -31,7 +38,54 @@ def test_each_interval_has_its_part_of_a_wait(cgroup, start, host, compiled):
 
     assert len(off_cpu_profiles(daemon)) == len(profiles)
     for profile in profiles[1:3]:
-        waited = profile.total("off_cpu", lambda s: "in_endless_wait" in s.names)
-        assert waited == pytest.approx(2 * profile.duration, rel=0.01)
+        assert waits_in(profile) == pytest.approx(2 * profile.duration, rel=0.01)
         assert {sample.labels["cgroup"][-3:] for sample in profile.samples} == {"/in"}
     assert daemon.profiles()[0].sample_types[1] == ("cpu", "nanoseconds")
+
+
+def kernel_objects(daemon):
+    """How many BPF rings and perf rings the daemon has mapped."""
+    maps = read(f"/proc/{daemon.pid}/maps")
+    types = [fields["map_type"] for fields in bpf_objects(daemon.pid, "map_id")]
+    return types.count(BPF_MAP_TYPE_RINGBUF), maps.count("[perf_event]")
+
+
+@pytest.mark.sanitized
+def test_both_kinds_share_one_recorder_and_keep_their_samples_apart(start, host, load, compiled):
+    daemon = start(frequency=999)
+    alone = kernel_objects(daemon)
+    assert daemon.reload(off_cpu="true")
+    assert kernel_objects(daemon) == alone
+
+    host.spawn(compiled("known_waits.c"), "asleep", 2, stdout=subprocess.PIPE).stdout.readline()
+    host.run(load, 0.5)
+    daemon.wait_for(lambda: any(map(waits_in, off_cpu_profiles(daemon))))
+    metrics = daemon.metrics()
+    daemon.stop()
+
+    busy = daemon.samples("steady_work")
+    assert sum(sample.values[1] for sample in busy) == pytest.approx(0.5e9, rel=0.2)
+    assert all(sample.values[1] == sample.values[0] * (10**9 // 999) for sample in busy)
+    assert not any("state" in s.labels for profile in daemon.profiles() for s in profile.samples)
+    assert all("state" in s.labels for profile in off_cpu_profiles(daemon) for s in profile.samples)
+    assert metrics['samples_total{profile="off-cpu"}'] > 0
+    assert 'cached_files{profile="off-cpu"}' not in metrics
+
+
+@pytest.mark.sanitized
+def test_a_capture_of_cpu_time_takes_nothing_from_the_waits(cgroup, start, host, compiled):
+    start_sleepers(host, compiled("known_waits.c"), cgroup / "in", 2)
+    daemon = start(off_cpu="true", cgroup=cgroup / "in")
+    daemon.wait_for(lambda: len(off_cpu_profiles(daemon)) >= 2)
+    first = len(off_cpu_profiles(daemon))
+    captured = decode_profile(daemon.get("/debug/pprof/profile?seconds=1", BEARER).body)
+    daemon.wait_for_intervals(4)
+    profiles = off_cpu_profiles(daemon)[first:]
+    daemon.stop()
+
+    assert captured.sample_types[1] == ("cpu", "nanoseconds")
+    duration = sum(profile.duration for profile in profiles)
+    assert sum(map(waits_in, profiles)) == pytest.approx(2 * duration, rel=0.01)
+    assert duration == pytest.approx(
+        profiles[-1].time + profiles[-1].duration - profiles[0].time, rel=0.01
+    )
