@@ -42,7 +42,7 @@ static int read_gzipped(const char *path, struct buffer *pprof, struct error *er
     if (gzip_has_magic(file.data, file.size))
         buffer_append(pprof, file.data, file.size);
     else
-        gzip_compress(file.data, file.size, pprof);
+        gzip_compress(file.data, file.size, GZIP_COMPACT, pprof);
     return 0;
 }
 

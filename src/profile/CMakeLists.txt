@@ -1,2 +1,1 @@
-profd_layer(profile PACKAGES zlib)
-profd_protos(profd_profile profile.proto)
+profd_layer(profile PACKAGES libdeflate zlib)

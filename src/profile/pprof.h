@@ -11,10 +11,12 @@
 #define PPROF_MAX_ENTRIES (8 * MIB)
 #define PPROF_MAX_SAMPLE_TYPES 256
 
-// Streams the profile into a descriptor, gzipped.
+// Writes the profile to a descriptor, gzipped.
 int pprof_write(const struct profile *profile, int fd, struct error *error);
 // Appends the profile to `out`.
 void pprof_encode(const struct profile *profile, bool gzip, struct buffer *out);
+// The same with gzip, a little slower and smaller: for a file that is kept for long.
+void pprof_encode_compact(const struct profile *profile, struct buffer *out);
 
 // All take gzipped and plain input. The error's code is EFBIG past a limit, and EINVAL for damage.
 struct profile *pprof_decode(const void *bytes, size_t size, struct error *error);

@@ -1,5 +1,5 @@
-// Reads pprof straight from the wire. Field numbers are those of proto/profile.proto. Tables may
-// come in any order, so a first walk finds where each lies.
+// Reads pprof straight from the wire. Tables may come in any order, so a first walk finds where
+// each lies.
 #include <fcntl.h>
 #include <sys/stat.h>
 
@@ -8,26 +8,8 @@
 #include "base/units.h"
 #include "profile/gzip.h"
 #include "profile/pprof.h"
+#include "profile/pprof_fields.h"
 #include "profile/wire.h"
-
-enum profile_field {
-    SAMPLE_TYPE = 1,
-    SAMPLE,
-    MAPPING,
-    LOCATION,
-    FUNCTION,
-    STRING_TABLE,
-    DROP_FRAMES,
-    KEEP_FRAMES,
-    TIME_NANOS,
-    DURATION_NANOS,
-    PERIOD_TYPE,
-    PERIOD,
-    COMMENT,
-    DEFAULT_SAMPLE_TYPE,
-    DOC_URL,
-    PROFILE_FIELD_LIMIT,
-};
 
 // A Mapping has the most fields.
 #define MAX_FIELD 10
@@ -164,7 +146,7 @@ static void read_location(struct decoder *decoder, struct reader message)
     struct numbers in = {0};
     decoder->lines.count = 0;
     for (struct wire_field field; !decoder->damage && wire_next(&message, &field);) {
-        if (field.number == 4) {
+        if (field.number == LOCATION_LINE) {
             struct numbers line = read_numbers(decoder, field.bytes);
             uint32_t function = find_id(&decoder->functions, line.field[1]);
             require(decoder, function, "a line has no function");
@@ -179,7 +161,7 @@ static void read_location(struct decoder *decoder, struct reader message)
     uint32_t mapping = find_id(&decoder->mappings, in.field[2]);
     uint32_t location = profile_add_location(decoder->profile, mapping, in.field[3]);
     profile_set_lines(decoder->profile, location, decoder->lines.items, decoder->lines.count);
-    profile_location(decoder->profile, location)->is_folded = in.field[5];
+    profile_location(decoder->profile, location)->is_folded = in.field[LOCATION_IS_FOLDED];
     add_id(decoder, &decoder->locations, in.field[1], location);
 }
 
@@ -202,15 +184,15 @@ static void read_sample(struct decoder *decoder, struct reader message)
     struct profile *profile = decoder->profile;
     decoder->stack.count = decoder->values.count = decoder->labels.count = 0;
     for (struct wire_field field; !decoder->damage && wire_next(&message, &field);) {
-        while (field.number == 1 && reader_left(&field.bytes) && !decoder->damage) {
+        while (field.number == SAMPLE_LOCATIONS && reader_left(&field.bytes) && !decoder->damage) {
             uint32_t location = find_id(&decoder->locations, wire_varint(&field.bytes));
             require(decoder, location, "a sample has an unknown location");
             vec_push(&decoder->stack, location);
         }
-        while (field.number == 2 && reader_left(&field.bytes) &&
+        while (field.number == SAMPLE_VALUES && reader_left(&field.bytes) &&
                decoder->values.count <= profile->sample_types.count)
             vec_push(&decoder->values, wire_varint(&field.bytes));
-        if (field.number == 3)
+        if (field.number == SAMPLE_LABEL)
             read_label(decoder, field.bytes);
         require_whole(decoder, &field.bytes);
     }

@@ -1,28 +1,43 @@
-// Protobuf messages that follow one another read as one. So each entry is packed as a Profile of
-// its own, and only a chunk of the encoding is in memory at a time.
+// Writes pprof straight to the wire. The fields of each message are numbered from 1, in the order
+// in which they are put.
 #include "base/file.h"
 #include "profile/gzip.h"
 #include "profile/pprof.h"
-#include "proto/profile.pb-c.h"
+#include "profile/pprof_fields.h"
+#include "profile/wire.h"
 
+// Up to this size the encoding is compressed in one piece, which is over twice as fast. Past it,
+// only a chunk is in memory at a time.
+#define MAX_WHOLE_SIZE (8 * MIB)
 #define CHUNK_SIZE (32 * KIB)
+// Of a tag and a varint, which is also the most that goes before a message.
+#define MAX_FIELD_SIZE 11
+#define MAX_FIELDS_SIZE (16 * MAX_FIELD_SIZE)
 
 struct writer {
     const struct profile *profile;
-    struct buffer chunk;
-    struct gzip_writer *gzip; // NULL for plain output
+    struct buffer chunk; // only `used` bytes of it are written
+    size_t used, flush_size;
+    bool compresses;
+    enum gzip_effort effort;
+    struct gzip_writer *stream; // NULL until the encoding has grown too large
     struct buffer *out;
     int fd; // if not negative, `out` is drained into it
     int result;
 };
 
-static void flush(struct writer *writer, bool last)
+static void flush(struct writer *writer, bool is_last)
 {
-    if (writer->gzip)
-        gzip_writer_add(writer->gzip, writer->chunk.data, writer->chunk.size, last, writer->out);
-    else
-        buffer_append(writer->out, writer->chunk.data, writer->chunk.size);
-    buffer_truncate(&writer->chunk, 0);
+    if (!writer->compresses) {
+        buffer_append(writer->out, writer->chunk.data, writer->used);
+    } else if (is_last && !writer->stream) {
+        gzip_compress(writer->chunk.data, writer->used, writer->effort, writer->out);
+    } else {
+        writer->stream = writer->stream ?: gzip_writer_new();
+        gzip_writer_add(writer->stream, writer->chunk.data, writer->used, is_last, writer->out);
+    }
+    writer->used = 0;
+    writer->flush_size = CHUNK_SIZE;
     if (writer->fd < 0)
         return;
     if (writer->result == 0)
@@ -30,159 +45,153 @@ static void flush(struct writer *writer, bool last)
     buffer_truncate(writer->out, 0);
 }
 
-static void put(struct writer *writer, const Pprof__Profile *part)
+// Returns room for an entry of a few plain fields and `extra` bytes.
+static uint8_t *begin_entry(struct writer *writer, size_t extra)
 {
-    pprof__profile__pack(part,
-                         buffer_extend(&writer->chunk, pprof__profile__get_packed_size(part)));
-    if (writer->chunk.size >= CHUNK_SIZE)
+    size_t needed = writer->used + MAX_FIELDS_SIZE + extra;
+    if (needed > writer->chunk.size)
+        buffer_extend(&writer->chunk, needed - writer->chunk.size + CHUNK_SIZE);
+    return (uint8_t *)writer->chunk.data + writer->used;
+}
+
+static void end_entry(struct writer *writer, const uint8_t *end)
+{
+    writer->used = end - (uint8_t *)writer->chunk.data;
+    if (writer->used >= writer->flush_size)
         flush(writer, false);
 }
 
-#define PUT_ENTRY(writer, field, pointer)                                                          \
-    do {                                                                                           \
-        Pprof__Profile part = PPROF__PROFILE__INIT;                                                \
-        __typeof__(*part.field) entry = (pointer);                                                 \
-        part.n_##field = 1;                                                                        \
-        part.field = &entry;                                                                       \
-        put(writer, &part);                                                                        \
-    } while (0)
+// Puts the fields from 1 up, all of them numbers.
+#define PUT_NUMBERS(at, ...)                                                                       \
+    put_numbers(at, (uint64_t[]){__VA_ARGS__}, sizeof((uint64_t[]){__VA_ARGS__}) / sizeof(uint64_t))
 
-static Pprof__ValueType value_type_message(struct profile_value_type type)
+WIRE_INLINE uint8_t *put_numbers(uint8_t *at, const uint64_t *values, size_t count)
 {
-    Pprof__ValueType message = PPROF__VALUE_TYPE__INIT;
-    message.type = type.type;
-    message.unit = type.unit;
-    return message;
+#pragma GCC unroll 4
+    for (size_t i = 0; i < count; i++)
+        at = wire_put_number(at, i + 1, values[i]);
+    return at;
+}
+
+static void put_value_type(struct writer *writer, enum profile_field field,
+                           struct profile_value_type type)
+{
+    uint8_t *start = wire_begin(begin_entry(writer, 0), field);
+    end_entry(writer, wire_end(start, PUT_NUMBERS(start, type.type, type.unit)));
 }
 
 static void put_header(struct writer *writer)
 {
     const struct profile *profile = writer->profile;
-    VEC_FOREACH (type, &profile->sample_types) {
-        Pprof__ValueType message = value_type_message(*type);
-        PUT_ENTRY(writer, sample_type, &message);
+    VEC_FOREACH (type, &profile->sample_types)
+        put_value_type(writer, SAMPLE_TYPE, *type);
+    if (profile->period_type.type || profile->period_type.unit)
+        put_value_type(writer, PERIOD_TYPE, profile->period_type);
+    uint8_t *at = begin_entry(writer, profile->comments.count * MAX_FIELD_SIZE);
+    at = wire_put_number(at, DROP_FRAMES, profile->drop_frames);
+    at = wire_put_number(at, KEEP_FRAMES, profile->keep_frames);
+    at = wire_put_number(at, TIME_NANOS, profile->time_nanos);
+    at = wire_put_number(at, DURATION_NANOS, profile->duration_nanos);
+    at = wire_put_number(at, PERIOD, profile->period);
+    if (profile->comments.count) {
+        uint8_t *start = at = wire_begin(at, COMMENT);
+        VEC_FOREACH (comment, &profile->comments)
+            at = wire_put_varint(at, *comment);
+        at = wire_end(start, at);
     }
-    AUTO_VEC(int64_t) comments = {0};
-    VEC_FOREACH (comment, &profile->comments)
-        vec_push(&comments, *comment);
-    Pprof__ValueType period_type = value_type_message(profile->period_type);
-    Pprof__Profile header = PPROF__PROFILE__INIT;
-    header.drop_frames = profile->drop_frames;
-    header.keep_frames = profile->keep_frames;
-    header.time_nanos = profile->time_nanos;
-    header.duration_nanos = profile->duration_nanos;
-    header.period_type = period_type.type || period_type.unit ? &period_type : NULL;
-    header.period = profile->period;
-    header.n_comment = comments.count;
-    header.comment = comments.items;
-    header.default_sample_type = profile->default_sample_type;
-    header.doc_url = profile->doc_url;
-    put(writer, &header);
+    at = wire_put_number(at, DEFAULT_SAMPLE_TYPE, profile->default_sample_type);
+    end_entry(writer, wire_put_number(at, DOC_URL, profile->doc_url));
 }
 
-static void put_samples(struct writer *writer)
+static void put_sample(struct writer *writer, size_t index)
 {
     const struct profile *profile = writer->profile;
-    AUTO_VEC(uint64_t) ids = {0};
-    AUTO_VEC(Pprof__Label) labels = {0};
-    AUTO_VEC(Pprof__Label *) pointers = {0};
-    for (size_t index = 0; index < profile_sample_count(profile); index++) {
-        const struct profile_sample *sample = profile_sample(profile, index);
-        Pprof__Sample message = PPROF__SAMPLE__INIT;
-        const uint32_t *stack = profile_stack(profile, sample->stack, &message.n_location_id);
-        vec_reserve(&ids, message.n_location_id);
-        for (size_t i = 0; i < message.n_location_id; i++)
-            ids.items[i] = stack[i];
+    const struct profile_sample *sample = profile_sample(profile, index);
+    size_t depth, label_count, value_count = profile->sample_types.count;
+    const uint32_t *stack = profile_stack(profile, sample->stack, &depth);
+    const struct profile_label *labels = profile_labels(profile, sample->labels, &label_count);
+    const int64_t *values = profile_values(profile, index);
 
-        const struct profile_label *set = profile_labels(profile, sample->labels, &message.n_label);
-        vec_reserve(&labels, message.n_label);
-        vec_reserve(&pointers, message.n_label);
-        for (size_t i = 0; i < message.n_label; i++) {
-            Pprof__Label *label = pointers.items[i] = &labels.items[i];
-            pprof__label__init(label);
-            label->key = set[i].key;
-            label->str = set[i].text;
-            label->num = set[i].number;
-            label->num_unit = set[i].unit;
-        }
-        message.location_id = ids.items;
-        message.label = pointers.items;
-        message.n_value = profile->sample_types.count;
-        message.value = profile_values(profile, index);
-        PUT_ENTRY(writer, sample, &message);
+    size_t extra = (depth + value_count + 5 * label_count) * MAX_FIELD_SIZE;
+    uint8_t *start = wire_begin(begin_entry(writer, extra), SAMPLE), *at = start;
+    if (depth) {
+        uint8_t *list = at = wire_begin(at, SAMPLE_LOCATIONS);
+        for (size_t i = 0; i < depth; i++)
+            at = wire_put_varint(at, stack[i]);
+        at = wire_end(list, at);
     }
+    if (value_count) {
+        uint8_t *list = at = wire_begin(at, SAMPLE_VALUES);
+        for (size_t i = 0; i < value_count; i++)
+            at = wire_put_varint(at, values[i]);
+        at = wire_end(list, at);
+    }
+    for (const struct profile_label *label = labels; label < labels + label_count; label++) {
+        at = wire_begin(at, SAMPLE_LABEL);
+        at = wire_end(at, PUT_NUMBERS(at, label->key, label->text, label->number, label->unit));
+    }
+    end_entry(writer, wire_end(start, at));
 }
 
-static void put_mappings(struct writer *writer)
+static void put_mapping(struct writer *writer, uint32_t id)
 {
-    Pprof__Mapping message = PPROF__MAPPING__INIT;
-    VEC_FOREACH (mapping, &writer->profile->mappings) {
-        message.id++;
-        message.memory_start = mapping->start;
-        message.memory_limit = mapping->limit;
-        message.file_offset = mapping->file_offset;
-        message.filename = mapping->filename;
-        message.build_id = mapping->build_id;
-        message.has_functions = mapping->has_functions;
-        message.has_filenames = mapping->has_filenames;
-        message.has_line_numbers = mapping->has_line_numbers;
-        message.has_inline_frames = mapping->has_inline_frames;
-        PUT_ENTRY(writer, mapping, &message);
-    }
+    const struct profile_mapping *mapping = profile_mapping(writer->profile, id);
+    uint8_t *start = wire_begin(begin_entry(writer, 0), MAPPING);
+    uint8_t *end =
+        PUT_NUMBERS(start, id, mapping->start, mapping->limit, mapping->file_offset,
+                    mapping->filename, mapping->build_id, mapping->has_functions,
+                    mapping->has_filenames, mapping->has_line_numbers, mapping->has_inline_frames);
+    end_entry(writer, wire_end(start, end));
 }
 
-static void put_locations(struct writer *writer)
+static void put_location(struct writer *writer, uint32_t id)
 {
-    const struct profile *profile = writer->profile;
-    AUTO_VEC(Pprof__Line) lines = {0};
-    AUTO_VEC(Pprof__Line *) pointers = {0};
-    Pprof__Location message = PPROF__LOCATION__INIT;
-    VEC_FOREACH (location, &profile->locations) {
-        vec_reserve(&lines, location->line_count);
-        vec_reserve(&pointers, location->line_count);
-        for (size_t i = 0; i < location->line_count; i++) {
-            const struct profile_line *source = &profile->lines.items[location->first_line + i];
-            Pprof__Line *line = pointers.items[i] = &lines.items[i];
-            pprof__line__init(line);
-            line->function_id = source->function;
-            line->line = source->line;
-            line->column = source->column;
-        }
-        message.id++;
-        message.mapping_id = location->mapping;
-        message.address = location->address;
-        message.n_line = location->line_count;
-        message.line = pointers.items;
-        message.is_folded = location->is_folded;
-        PUT_ENTRY(writer, location, &message);
+    const struct profile_location *location = profile_location(writer->profile, id);
+    size_t extra = (size_t)location->line_count * 4 * MAX_FIELD_SIZE;
+    uint8_t *start = wire_begin(begin_entry(writer, extra), LOCATION);
+    uint8_t *at = PUT_NUMBERS(start, id, location->mapping, location->address);
+    for (size_t i = 0; i < location->line_count; i++) {
+        const struct profile_line *line = &writer->profile->lines.items[location->first_line + i];
+        at = wire_begin(at, LOCATION_LINE);
+        at = wire_end(at, PUT_NUMBERS(at, line->function, line->line, line->column));
     }
+    at = wire_put_number(at, LOCATION_IS_FOLDED, location->is_folded);
+    end_entry(writer, wire_end(start, at));
 }
 
-static void put_functions(struct writer *writer)
+static void put_function(struct writer *writer, uint32_t id)
 {
-    Pprof__Function message = PPROF__FUNCTION__INIT;
-    while (message.id++ < intern_count(&writer->profile->functions)) {
-        const struct profile_function *function = profile_function(writer->profile, message.id);
-        message.name = function->name;
-        message.system_name = function->system_name;
-        message.filename = function->filename;
-        message.start_line = function->start_line;
-        PUT_ENTRY(writer, function, &message);
-    }
+    const struct profile_function *function = profile_function(writer->profile, id);
+    uint8_t *start = wire_begin(begin_entry(writer, 0), FUNCTION);
+    uint8_t *end = PUT_NUMBERS(start, id, function->name, function->system_name, function->filename,
+                               function->start_line);
+    end_entry(writer, wire_end(start, end));
 }
 
-static int encode(const struct profile *profile, bool gzip, struct buffer *out, int fd)
+static void put_string(struct writer *writer, string_id id)
 {
-    CLEANUP(gzip_writer_freep) struct gzip_writer *compressor = gzip ? gzip_writer_new() : NULL;
-    struct writer writer = {.profile = profile, .gzip = compressor, .out = out, .fd = fd};
+    const char *text = profile_string(writer->profile, id);
+    size_t size = strlen(text);
+    end_entry(writer, wire_put_bytes(begin_entry(writer, size), STRING_TABLE, text, size));
+}
+
+static int encode(struct writer writer)
+{
+    const struct profile *profile = writer.profile;
+    writer.flush_size = writer.compresses ? MAX_WHOLE_SIZE : CHUNK_SIZE;
     put_header(&writer);
-    put_samples(&writer);
-    put_mappings(&writer);
-    put_locations(&writer);
-    put_functions(&writer);
-    for (size_t id = 0; id < intern_count(&profile->strings); id++)
-        PUT_ENTRY(&writer, string_table, (char *)profile_string(profile, id));
+    for (size_t index = 0; index < profile_sample_count(profile); index++)
+        put_sample(&writer, index);
+    for (uint32_t id = 1; id <= profile->mappings.count; id++)
+        put_mapping(&writer, id);
+    for (uint32_t id = 1; id <= profile->locations.count; id++)
+        put_location(&writer, id);
+    for (uint32_t id = 1; id <= intern_count(&profile->functions); id++)
+        put_function(&writer, id);
+    for (string_id id = 0; id < intern_count(&profile->strings); id++)
+        put_string(&writer, id);
     flush(&writer, true);
+    gzip_writer_free(writer.stream);
     buffer_free(&writer.chunk);
     return writer.result;
 }
@@ -190,11 +199,19 @@ static int encode(const struct profile *profile, bool gzip, struct buffer *out, 
 int pprof_write(const struct profile *profile, int fd, struct error *error)
 {
     AUTO_BUFFER pending = {0};
-    int result = encode(profile, true, &pending, fd);
+    int result = encode((struct writer){
+        .profile = profile, .compresses = true, .effort = GZIP_COMPACT, .out = &pending, .fd = fd});
     return result < 0 ? error_sys(error, -result, "cannot write the profile") : 0;
 }
 
 void pprof_encode(const struct profile *profile, bool gzip, struct buffer *out)
 {
-    encode(profile, gzip, out, -1);
+    encode((struct writer){
+        .profile = profile, .compresses = gzip, .effort = GZIP_QUICK, .out = out, .fd = -1});
+}
+
+void pprof_encode_compact(const struct profile *profile, struct buffer *out)
+{
+    encode((struct writer){
+        .profile = profile, .compresses = true, .effort = GZIP_COMPACT, .out = out, .fd = -1});
 }

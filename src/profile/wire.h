@@ -1,5 +1,7 @@
-// Walks a protobuf message in place, without the allocations of unpacking it.
+// Reads and writes protobuf messages in place, without the structs and allocations of a library.
 #pragma once
+
+#include <string.h>
 
 #include "base/reader.h"
 
@@ -59,4 +61,47 @@ WIRE_INLINE bool wire_next(struct reader *message, struct wire_field *field)
     message->position += size;
     field->bytes = reader_of(message->data + start, message->position - start);
     return true;
+}
+
+// Each of these writes at `at`, where the caller has made room, and returns the end. Field numbers
+// are below 16.
+WIRE_INLINE uint8_t *wire_put_varint(uint8_t *at, uint64_t value)
+{
+    for (; value >= 0x80; value >>= 7)
+        *at++ = value | 0x80;
+    *at++ = value;
+    return at;
+}
+
+// Zero is the default, and is left out.
+WIRE_INLINE uint8_t *wire_put_number(uint8_t *at, unsigned field, uint64_t value)
+{
+    if (!value)
+        return at;
+    *at++ = field << 3 | WIRE_VARINT;
+    return wire_put_varint(at, value);
+}
+
+WIRE_INLINE uint8_t *wire_put_bytes(uint8_t *at, unsigned field, const void *bytes, size_t size)
+{
+    *at++ = field << 3 | WIRE_BYTES;
+    return mempcpy(wire_put_varint(at, size), bytes, size);
+}
+
+// Begins a message or a packed list, with one byte for its length.
+WIRE_INLINE uint8_t *wire_begin(uint8_t *at, unsigned field)
+{
+    *at = field << 3 | WIRE_BYTES;
+    return at + 2;
+}
+
+// `start` is what wire_begin() returned. The contents move up if their length needs more room.
+WIRE_INLINE uint8_t *wire_end(uint8_t *start, uint8_t *end)
+{
+    size_t size = end - start, more = 0;
+    for (size_t rest = size >> 7; rest; rest >>= 7)
+        more++;
+    if (more)
+        memmove(start + more, start, size);
+    return wire_put_varint(start - 1, size) + size;
 }

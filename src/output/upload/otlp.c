@@ -101,7 +101,7 @@ static void encode(struct profile *batch, struct buffer *body)
         fill_series(&pool, batch, i, request.series[i]);
     AUTO_BUFFER plain = {0};
     message_append(&request.base, &plain);
-    gzip_compress(plain.data, plain.size, body);
+    gzip_compress(plain.data, plain.size, GZIP_QUICK, body);
 }
 
 static struct verdict judge(const struct http_response *response, struct buffer *reason)

@@ -28,6 +28,59 @@ static void a_profile_survives_the_round_trip(UNUSED void **state)
     assert_memory_equal(again.data, plain.data, plain.size);
 }
 
+// Lengths of one to three bytes, inside one another, and more than is compressed in one piece.
+static void deep_stacks_and_long_names_are_written_whole(UNUSED void **state)
+{
+    AUTO_PROFILE *profile = example_profile("/lib/a.so", 0x1000, "work", INT64_MIN);
+    AUTO_VEC(uint32_t) stack = {0};
+    AUTO_BUFFER name = {0};
+    while (stack.count < 17000) {
+        vec_push(&stack, 1);
+        if (stack.count % 16384 > 200 && stack.count % 16384 < 16300)
+            continue;
+        struct profile_sample sample = {profile_add_stack(profile, stack.items, stack.count), 0};
+        profile_add_sample(profile, sample, (int64_t[]){INT64_MAX, -1});
+    }
+    for (size_t size = 1; size <= 8 * MIB; size *= 2) {
+        memset(buffer_extend(&name, size), 'x', size);
+        profile_add_named_location(profile, name.data);
+    }
+    AUTO_BUFFER plain = {0};
+    AUTO_BUFFER compressed = {0};
+    AUTO_BUFFER unpacked = {0};
+    pprof_encode(profile, false, &plain);
+    pprof_encode_compact(profile, &compressed);
+    assert_int_equal(gzip_decompress(compressed.data, compressed.size, GIB, &unpacked, NULL), 0);
+    assert_int_equal(unpacked.size, plain.size);
+    assert_true(memcmp(unpacked.data, plain.data, plain.size) == 0);
+
+    AUTO_PROFILE *read = pprof_decode(plain.data, plain.size, NULL);
+    assert_non_null(read);
+    assert_int_equal(profile_sample_count(read), profile_sample_count(profile));
+    for (size_t i = 0, depth, expected; i < profile_sample_count(read); i++) {
+        profile_stack(read, profile_sample(read, i)->stack, &depth);
+        profile_stack(profile, profile_sample(profile, i)->stack, &expected);
+        assert_int_equal(depth, expected);
+        assert_memory_equal(profile_values(read, i), profile_values(profile, i),
+                            sizeof(int64_t[2]));
+    }
+    assert_true(intern_find(&read->strings, name.data, name.size) != INTERN_NONE);
+}
+
+static void a_false_size_in_the_trailer_is_damage(UNUSED void **state)
+{
+    AUTO_BUFFER packed = {0};
+    AUTO_BUFFER out = {0};
+    gzip_compress("profile", strlen("profile"), GZIP_QUICK, &packed);
+    assert_int_equal(gzip_decompress(packed.data, packed.size, 6, &out, NULL), -EFBIG);
+    for (int size = 0; size < 256; size++) {
+        buffer_truncate(&out, 0);
+        packed.data[packed.size - 4] = (char)size;
+        assert_int_equal(gzip_decompress(packed.data, packed.size, MIB, &out, NULL),
+                         size == strlen("profile") ? 0 : -EINVAL);
+    }
+}
+
 static void damage_is_refused_or_leaves_a_valid_profile(UNUSED void **state)
 {
     AUTO_PROFILE *profile = example_profile("/lib/a.so", 0x1000, "work", 1);
@@ -57,7 +110,7 @@ static void gzip_members_join_and_a_bomb_stops_at_the_limit(UNUSED void **state)
     AUTO_BUFFER bomb = {0};
     AUTO_BUFFER out = {0};
     for (int i = 0; i < 4; i++)
-        gzip_compress(zeros, MIB, &bomb);
+        gzip_compress(zeros, MIB, GZIP_QUICK, &bomb);
     assert_int_equal(gzip_decompress(bomb.data, bomb.size, MIB, &out, NULL), -EFBIG);
     assert_true(out.size < 2 * MIB);
     buffer_truncate(&out, 0);
@@ -70,6 +123,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_profile_survives_the_round_trip),
+        cmocka_unit_test(deep_stacks_and_long_names_are_written_whole),
+        cmocka_unit_test(a_false_size_in_the_trailer_is_damage),
         cmocka_unit_test(damage_is_refused_or_leaves_a_valid_profile),
         cmocka_unit_test(gzip_members_join_and_a_bomb_stops_at_the_limit),
     };
