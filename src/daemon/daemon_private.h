@@ -22,7 +22,7 @@ struct daemon {
     uint64_t next_interval, next_compaction;
     uint64_t watchdog_period, next_watchdog;
     struct error write_error;
-    bool said_backlog_expired, said_max_size, said_min_free, said_short_disk;
+    bool said_backlog_expired, said_folding, said_max_size, said_min_free, said_short_disk;
     int64_t clock_offset; // of real time from the time since boot; 0 before the first look
 
     // The loop's thread changes these under the mutex, and others read them under it.

@@ -120,6 +120,8 @@ static void write_store(struct writer *writer, const struct store_stats *store)
            store->unwritten_files);
     single(writer, "store_lost_total", "Profiles dropped from there.", store->lost);
     single(writer, "store_merged_total", "Files replaced by coarser ones.", store->merged);
+    single(writer, "store_folded_total", "Files written with less detail, to fit in max-size.",
+           store->folded);
     single(writer, "store_expired_total", "Files deleted by retention.", store->expired);
 }
 

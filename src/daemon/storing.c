@@ -111,14 +111,29 @@ static bool is_stopping(void *context)
     return daemon->stop_deadline;
 }
 
+// Merging comes first, as the room that it makes costs no stack.
+static int compact_or_fold(struct daemon *daemon, struct error *error)
+{
+    struct store_limits limits = daemon->settings->limits;
+    bool uploading = upload_is_enabled(&daemon->settings->upload);
+    uint64_t now = clock_realtime();
+    int result = store_compact(daemon->store, now, uploading, is_stopping, daemon, error);
+    if (result != 0)
+        return result;
+    result = store_fold(daemon->store, limits, now, uploading, is_stopping, daemon, error);
+    if (result > 0)
+        log_once(&daemon->said_folding,
+                 "the store nears max-size, %s, so its oldest profiles keep less detail",
+                 format_size(limits.max_size).text);
+    return result;
+}
+
 void daemon_compact(struct daemon *daemon)
 {
     UNHURRIED_SCOPE;
     struct error error;
     uint64_t cpu_before = clock_thread_cpu();
-    int result =
-        store_compact(daemon->store, clock_realtime(), upload_is_enabled(&daemon->settings->upload),
-                      is_stopping, daemon, &error);
+    int result = compact_or_fold(daemon, &error);
     uint64_t pause =
         count_time(daemon, &daemon->status.merging_time, cpu_before) * COMPACTION_PAUSE_FACTOR;
     if (result < 0 && !daemon->status.last_write_failed)

@@ -97,6 +97,7 @@ int store_unlink(struct store *store, const struct store_entry *entry)
     if (entry->place == STORE_WAITING)
         unlink_in(store, entry, STORE_PARTIAL);
     u64map_remove(&store->unmergeable, entry->first);
+    u64map_remove(&store->folded_to, entry->first);
     u64map_remove(&store->unmovable, entry->first);
     return 0;
 }
@@ -194,6 +195,7 @@ void store_free(struct store *store)
         buffer_free(&file->bytes);
     vec_free(&store->unwritten);
     u64map_free(&store->unmergeable);
+    u64map_free(&store->folded_to);
     u64map_free(&store->unmovable);
     free(store->directory);
     free(store);
@@ -209,6 +211,18 @@ static int write_file(const struct store *store, struct store_entry *entry,
     return result ?: store_folder_write(path, bytes, &entry->size, error);
 }
 
+struct store_entry *store_find_namesake(struct store *store, const struct store_entry *entry)
+{
+    store_entries *list = store_list_for(store, entry);
+    for (size_t i = COUNT_LEADING(at, list->count, list->items[at].first < entry->first);
+         i < list->count && list->items[i].first == entry->first; i++) {
+        if (store_entry_covers(entry, &list->items[i]) &&
+            store_entry_covers(&list->items[i], entry))
+            return &list->items[i];
+    }
+    return NULL;
+}
+
 int store_write(struct store *store, const struct store_entry *entry, const struct buffer *bytes,
                 struct error *error)
 {
@@ -219,7 +233,13 @@ int store_write(struct store *store, const struct store_entry *entry, const stru
     if (result < 0 || entry->place == STORE_PARTIAL)
         return result;
     LOCK_SCOPE(&store->mutex);
-    store_entries *list = store_is_profile(entry) ? &store->entries : &store->refused;
+    store_entries *list = store_list_for(store, entry);
+    // Listed twice, a file would cover itself, and be deleted.
+    struct store_entry *listed = store_find_namesake(store, entry);
+    if (listed && listed->place == entry->place) {
+        *listed = written;
+        return 0;
+    }
     size_t place = COUNT_LEADING(i, list->count, list->items[i].first < entry->first);
     vec_splice(list, place, 0, &written, 1);
     return 0;

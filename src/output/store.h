@@ -34,6 +34,7 @@ struct store_stats {
     uint64_t written, write_failures;
     uint64_t lost;            // profiles that left memory without having been written
     uint64_t merged;          // files that were replaced by coarser ones
+    uint64_t folded;          // files that were written with less detail than their parts had
     uint64_t expired;         // files that retention deleted
     uint64_t expired_waiting; // profiles that were deleted or lost before their upload
 };
@@ -53,7 +54,8 @@ DEFINE_CLEANUP(struct store *, store_free)
 int store_add(struct store *store, enum profile_kind kind, const struct profile *profile,
               bool wait_for_upload, struct error *error);
 // Deletes files until the limits hold: the oldest first, and while `uploading` those that wait
-// last. `now` is real time.
+// last. `now` is real time. What is over a new `max_size` stays as far as `store_fold` can mend
+// that.
 enum store_shortage store_prune(struct store *store, struct store_limits limits, uint64_t now,
                                 bool uploading);
 typedef bool store_interrupted(void *context);
@@ -62,6 +64,10 @@ typedef bool store_interrupted(void *context);
 // `interrupted` returns true; it may be NULL.
 int store_compact(struct store *store, uint64_t now, bool uploading, store_interrupted *interrupted,
                   void *context, struct error *error);
+// The same for a store that nears `max_size`: replaces its oldest large files by one with less
+// detail, so that retention need not delete any.
+int store_fold(struct store *store, struct store_limits limits, uint64_t now, bool uploading,
+               store_interrupted *interrupted, void *context, struct error *error);
 
 // ---- For any thread; these never wait for a write ----
 

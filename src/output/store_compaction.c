@@ -1,55 +1,32 @@
 #include "output/store_private.h"
 
-#include "base/clock.h"
 #include "base/log.h"
-#include "profile/merge.h"
+#include "output/store_step.h"
 #include "profile/pprof.h"
 
-// A merge that would need more memory is written in several parts.
-#define MAX_MERGE_MEMORY (12 * MIB)
-// About how much larger a profile is in memory than on disk.
-#define DECODED_SIZE_FACTOR 12
-
-// Coarsest first. Each length divides the hour, which readers rely on.
-static const struct step {
-    uint64_t length, age;
-    const char *const *dropped_labels;
-} steps[] = {
-    {HOUR, DAY, (const char *const[]){"pid", NULL}},
-    {10 * MINUTE, 6 * HOUR, NULL},
-    {MINUTE, HOUR, NULL},
-};
-
-static bool can_merge(const struct store *store, const struct store_entry *entry, bool uploading)
+bool store_may_replace(const struct store *store, const struct store_entry *entry, bool uploading)
 {
     return !(entry->place == STORE_WAITING && uploading) &&
-           entry->size * DECODED_SIZE_FACTOR <= MAX_MERGE_MEMORY / 2 &&
            !u64map_get(&store->unmergeable, entry->first);
 }
 
-static const struct step *step_due(const struct store_entry *entry, uint64_t age)
+static bool can_merge(const struct store *store, const struct store_entry *entry, bool uploading)
 {
-    uint64_t now = entry->start + entry->duration + age;
-    for (const struct step *step = steps; step < steps + ARRAY_SIZE(steps); step++) {
-        uint64_t end = (entry->start / step->length + 1) * step->length;
-        if (entry->step < step->length && now >= end + step->age)
-            return step;
-    }
-    return NULL;
+    return entry->size <= STORE_MAX_MERGED_FILE && store_may_replace(store, entry, uploading);
 }
 
 // The parts follow one another with no file of their kind between them, so that a range of serial
 // numbers says exactly what the merged file holds.
-static const struct step *find_parts(struct store *store, uint64_t now, bool uploading,
-                                     store_entries *parts)
+static const struct store_step *find_parts(struct store *store, uint64_t now, bool uploading,
+                                           store_entries *parts)
 {
     LOCK_SCOPE(&store->changing);
-    const struct step *step = NULL;
+    const struct store_step *step = NULL;
     struct store_ages ages = store_ages_of(store, now);
     VEC_FOREACH (entry, &store->entries) {
         if (!step) {
             uint64_t age = store_age(&ages, entry);
-            step = can_merge(store, entry, uploading) ? step_due(entry, age) : NULL;
+            step = can_merge(store, entry, uploading) ? store_step_due(entry, age) : NULL;
             if (step)
                 vec_push(parts, *entry);
         } else if (entry->kind == parts->items[0].kind) {
@@ -62,38 +39,45 @@ static const struct step *find_parts(struct store *store, uint64_t now, bool upl
     return step;
 }
 
-static struct store_entry entry_covering(const struct store_entry *parts, size_t count,
-                                         uint64_t step)
-{
-    struct store_entry whole = {
-        .kind = parts[0].kind, .start = UINT64_MAX, .first = parts[0].first, .step = step};
-    uint64_t end = 0;
-    for (size_t i = 0; i < count; i++) {
-        whole.start = MIN(whole.start, parts[i].start);
-        whole.last = MAX(whole.last, parts[i].last);
-        end = MAX(end, parts[i].start + parts[i].duration);
-    }
-    whole.duration = end - whole.start;
-    return whole;
-}
-
-static bool add_part(struct store *store, struct merger *merger, const struct store_entry *part)
+bool store_merge_part(struct store *store, struct merger *merger, const struct store_entry *part)
 {
     struct error error;
     AUTO_FREE char *path = store_entry_path(store->directory, part);
     CLEANUP(profile_freep) struct profile *profile = pprof_read_file(path, &error);
-    if (profile)
-        return merger_add(merger, profile, NULL) == 0;
-    if (error.code != ENOENT)
+    if (profile && merger_add(merger, profile, NULL) == 0)
+        return true;
+    if (!profile && error.code != ENOENT)
         log_message("%s (it stays as it is)", error.text);
+    LOCK_SCOPE(&store->changing);
+    u64map_put(&store->unmergeable, part->first, store);
     return false;
+}
+
+int store_replace(struct store *store, const store_entries *parts, uint64_t step,
+                  const struct buffer *bytes, struct error *error)
+{
+    struct store_entry whole = {.kind = parts->items[0].kind,
+                                .start = UINT64_MAX,
+                                .first = parts->items[0].first,
+                                .step = step};
+    uint64_t end = 0;
+    VEC_FOREACH (part, parts) {
+        whole.start = MIN(whole.start, part->start);
+        whole.last = MAX(whole.last, part->last);
+        end = MAX(end, part->start + part->duration);
+    }
+    whole.duration = end - whole.start;
+    int result = store_prepare(store, error) ?: store_write(store, &whole, bytes, error);
+    if (result == 0)
+        store_drop_covered(store);
+    return result;
 }
 
 int store_compact(struct store *store, uint64_t now, bool uploading, store_interrupted *interrupted,
                   void *context, struct error *error)
 {
     AUTO_FREE store_entries parts = {0};
-    const struct step *step = find_parts(store, now, uploading, &parts);
+    const struct store_step *step = find_parts(store, now, uploading, &parts);
     if (!step)
         return 0;
     struct merge_options options = {.dropped_labels = step->dropped_labels};
@@ -103,25 +87,17 @@ int store_compact(struct store *store, uint64_t now, bool uploading, store_inter
         const struct store_entry *part = &parts.items[count];
         if (interrupted && interrupted(context))
             return 0;
-        if (count && merger_memory(merger) + part->size * DECODED_SIZE_FACTOR > MAX_MERGE_MEMORY)
+        uint64_t memory = merger_memory(merger) + part->size * STORE_DECODED_SIZE_FACTOR;
+        if ((count && memory > STORE_MAX_MERGE_MEMORY) || !store_merge_part(store, merger, part))
             break;
-        if (!add_part(store, merger, part)) {
-            LOCK_SCOPE(&store->changing);
-            u64map_put(&store->unmergeable, part->first, store);
-            break;
-        }
     }
     if (!count)
         return 1;
+    parts.count = count;
 
     CLEANUP(profile_freep) struct profile *profile = merger_finish(merger);
-    struct store_entry whole = entry_covering(parts.items, count, step->length);
     AUTO_BUFFER bytes = {0};
     pprof_encode(profile, true, &bytes);
     LOCK_SCOPE(&store->changing);
-    int result = store_prepare(store, error) ?: store_write(store, &whole, &bytes, error);
-    if (result < 0)
-        return result;
-    store_drop_covered(store);
-    return 1;
+    return store_replace(store, &parts, step->length, &bytes, error) ?: 1;
 }

@@ -16,24 +16,6 @@ static void parcel_free(struct parcel *parcel)
     buffer_free(&parcel->rest);
 }
 
-static store_entries *list_for(struct store *store, const struct store_entry *entry)
-{
-    return store_is_profile(entry) ? &store->entries : &store->refused;
-}
-
-// The file of the same name, if the store has one.
-static struct store_entry *find_namesake(struct store *store, const struct store_entry *entry)
-{
-    store_entries *list = list_for(store, entry);
-    for (size_t i = COUNT_LEADING(at, list->count, list->items[at].first < entry->first);
-         i < list->count && list->items[i].first == entry->first; i++) {
-        if (store_entry_covers(entry, &list->items[i]) &&
-            store_entry_covers(&list->items[i], entry))
-            return &list->items[i];
-    }
-    return NULL;
-}
-
 static const struct store_entry *next_to_hand_over(const struct store *former)
 {
     VEC_FOREACH (entry, &former->entries) {
@@ -68,7 +50,7 @@ static int unpack(struct store *store, const struct parcel *parcel, struct error
     if (result < 0)
         return result;
     struct store_entry entry = parcel->entry;
-    bool is_there = find_namesake(store, &entry);
+    bool is_there = store_find_namesake(store, &entry);
     if (!is_there)
         entry.first = entry.last = store->next_serial++;
     struct store_entry rest = store_entry_in(entry, STORE_PARTIAL);
@@ -81,20 +63,20 @@ static void forget(struct store *former, const struct store_entry *entry, bool d
 {
     LOCK_SCOPE(&former->changing);
     store_drop_unwritten(former, store_find_unwritten(former, entry->first, entry->place));
-    const struct store_entry *listed = find_namesake(former, entry);
+    const struct store_entry *listed = store_find_namesake(former, entry);
     if (!listed)
         return;
     LOCK_SCOPE(&former->mutex);
     if (deletes)
         store_unlink(former, listed);
-    store_entries *list = list_for(former, entry);
+    store_entries *list = store_list_for(former, entry);
     vec_splice(list, listed - list->items, 1, NULL, 0);
 }
 
 static bool has_settled(struct store *former, const struct store_entry *entry)
 {
     LOCK_SCOPE(&former->mutex);
-    const struct store_entry *namesake = find_namesake(former, entry);
+    const struct store_entry *namesake = store_find_namesake(former, entry);
     return namesake && !store_waits(former, namesake);
 }
 

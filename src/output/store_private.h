@@ -4,6 +4,7 @@
 #include "base/thread.h"
 #include "base/u64map.h"
 #include "output/store.h"
+#include "profile/merge.h"
 
 struct unwritten_file {
     struct store_entry entry;
@@ -21,7 +22,10 @@ struct store {
     uint64_t last_scan;            // monotonic
     uint64_t refused_changed;      // the time of their folder when they were listed
     uint64_t size_before_shortage; // UINT64_MAX while the disk has min-free
+    uint64_t max_size;             // at the last pruning
+    uint64_t tolerated;            // over that, while folding catches up with a lower limit
     struct u64map unmergeable;     // a set of `first` serial numbers
+    struct u64map folded_to;       // from such a number to the size that its file was to have
 
     // These change under both mutexes, and can be read under either. This one never spans a sync.
     pthread_mutex_t mutex;
@@ -35,9 +39,11 @@ struct store {
 
 // Makes the folders, takes the lock and lists the files, as far as that is due.
 int store_prepare(struct store *store, struct error *error);
-// Writes and syncs the file, and adds it to its list.
+// Writes and syncs the file, and adds it to its list, in place of any that has the same name.
 int store_write(struct store *store, const struct store_entry *entry, const struct buffer *bytes,
                 struct error *error);
+// The file of the same name, in any folder of its list, or NULL.
+struct store_entry *store_find_namesake(struct store *store, const struct store_entry *entry);
 // Deletes the file, and leaves its list to the caller, who holds `mutex` too.
 int store_unlink(struct store *store, const struct store_entry *entry);
 // Deletes the files that a merged one covers.
@@ -47,6 +53,11 @@ void store_sync_place(const struct store *store, enum store_place place);
 static inline bool store_is_profile(const struct store_entry *entry)
 {
     return entry->place == STORE_SETTLED || entry->place == STORE_WAITING;
+}
+
+static inline store_entries *store_list_for(struct store *store, const struct store_entry *entry)
+{
+    return store_is_profile(entry) ? &store->entries : &store->refused;
 }
 
 static inline bool store_waits(const struct store *store, const struct store_entry *entry)
@@ -76,7 +87,35 @@ int store_load(struct store *store, struct store_entry entry, struct buffer *out
 // Moves the profiles out of waiting/ that could not be moved when they were settled.
 void store_retry_settling(struct store *store);
 
+// ---- store_compaction.c ----
+
+// A merge that would need more memory is written in several parts.
+#define STORE_MAX_MERGE_MEMORY (12 * MIB)
+// About how much larger a profile is in memory than on disk.
+#define STORE_DECODED_SIZE_FACTOR 12
+// A larger one leaves no room for another of its size.
+#define STORE_MAX_MERGED_FILE (STORE_MAX_MERGE_MEMORY / 2 / STORE_DECODED_SIZE_FACTOR)
+
+bool store_may_replace(const struct store *store, const struct store_entry *entry, bool uploading);
+// Call this one without `changing`. A file for which it fails may not be replaced from then on.
+bool store_merge_part(struct store *store, struct merger *merger, const struct store_entry *part);
+// Writes one file of this step that covers the parts, and deletes them.
+int store_replace(struct store *store, const store_entries *parts, uint64_t step,
+                  const struct buffer *bytes, struct error *error);
+
+// ---- store_folding.c ----
+
+// Folding keeps this part of max-size free, so that it makes room before retention has to.
+#define STORE_HEADROOM_PART 10
+
+// About how much disk space folding could still free.
+uint64_t store_foldable_size(const struct store *store, struct store_limits limits, uint64_t now,
+                             bool uploading);
+
 // ---- store_retention.c ----
+
+// The disk space that max-size limits.
+uint64_t store_size(const struct store *store);
 
 // A profile is as old as both the clock and the time recorded since then say. So no jump of the
 // clock makes it older, and neither does a time in which no daemon ran.

@@ -40,6 +40,11 @@ static uint64_t size_of(const store_entries *list)
     return size;
 }
 
+uint64_t store_size(const struct store *store)
+{
+    return size_of(&store->entries) + size_of(&store->refused);
+}
+
 static uint64_t free_space(const struct store *store)
 {
     // A file system without a size, such as ramfs, reports no blocks at all.
@@ -61,6 +66,21 @@ static uint64_t bytes_to_give_up(struct store *store, uint64_t size, uint64_t fr
     uint64_t kept = store->size_before_shortage = MIN(store->size_before_shortage, size);
     uint64_t spare = size - MIN(size, min_free / SMALL_HISTORY_PART), grown = size - kept;
     return min_free - free <= spare ? min_free - free : (grown - MIN(grown, free)) / 2;
+}
+
+// A store that finds itself over a new limit gets the time to fold what it would else delete.
+static uint64_t bytes_over_limit(struct store *store, uint64_t size, struct store_limits limits,
+                                 uint64_t now, bool uploading)
+{
+    uint64_t over = size - MIN(size, limits.max_size);
+    if (!over || limits.max_size != store->max_size)
+        store->tolerated = over ? over + limits.max_size / STORE_HEADROOM_PART : 0;
+    store->max_size = limits.max_size;
+    if (!store->tolerated)
+        return over;
+    uint64_t foldable = store_foldable_size(store, limits, now, uploading);
+    store->tolerated = foldable ? store->tolerated : 0;
+    return over - MIN(over, MIN(foldable, store->tolerated));
 }
 
 struct candidate {
@@ -147,8 +167,8 @@ enum store_shortage store_prune(struct store *store, struct store_limits limits,
                                 bool uploading)
 {
     LOCK_SCOPE(&store->changing);
-    uint64_t size = size_of(&store->entries) + size_of(&store->refused), free = free_space(store);
-    uint64_t over = size - MIN(size, limits.max_size);
+    uint64_t size = store_size(store), free = free_space(store);
+    uint64_t over = bytes_over_limit(store, size, limits, now, uploading);
     uint64_t for_disk = bytes_to_give_up(store, size, free, limits.min_free);
     struct pruning pruning = {.now = now,
                               .max_age = limits.max_age,

@@ -132,13 +132,17 @@ static uint32_t copy_location(struct merger *merger, uint32_t id)
     if (location->mapping) {
         const struct profile_mapping *theirs = profile_mapping(merger->source, location->mapping);
         key.mapping = translate(merger, &merger->mappings, location->mapping, copy_mapping);
-        if (key.address >= theirs->start && key.address < theirs->limit)
+        if (location->line_count && (merger->options.drops_addresses || !key.address))
+            key.address = 0;
+        else if (key.address >= theirs->start && key.address < theirs->limit)
             key.address += profile_mapping(merger->result, key.mapping)->start - theirs->start;
     }
     merger->lines.count = merger->key.count = 0;
     for (size_t i = 0; i < location->line_count; i++) {
         struct profile_line line = merger->source->lines.items[location->first_line + i];
         line.function = translate(merger, &merger->functions, line.function, copy_function);
+        if (merger->options.drops_addresses)
+            line.line = line.column = 0;
         vec_push(&merger->lines, line);
     }
     vec_append(&merger->key, &key, sizeof(key));

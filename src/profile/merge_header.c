@@ -73,14 +73,10 @@ static void add_comment(struct merge_header *header, struct profile *result, con
             return;
         }
     }
-    if (result->comments.count >= MAX_COMMENTS)
-        return;
-    string_id id = profile_add_string(result, comment);
-    VEC_FOREACH (known, &result->comments) {
-        if (*known == id)
-            return;
-    }
-    vec_push(&result->comments, id);
+    bool fits =
+        result->comments.count < MAX_COMMENTS || text_equal(comment, PROFILE_FOLDED_COMMENT);
+    if (fits && !profile_has_comment(result, comment))
+        vec_push(&result->comments, profile_add_string(result, comment));
 }
 
 void merge_header_add(struct merge_header *header, struct profile *result,

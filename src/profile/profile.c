@@ -78,6 +78,15 @@ void profile_add_comment(struct profile *profile, const char *format, ...)
     vec_push(&profile->comments, profile_add_string(profile, comment));
 }
 
+bool profile_has_comment(const struct profile *profile, const char *text)
+{
+    VEC_FOREACH (id, &profile->comments) {
+        if (text_equal(profile_string(profile, *id), text))
+            return true;
+    }
+    return false;
+}
+
 uint32_t profile_add_function(struct profile *profile, struct profile_function function)
 {
     return intern_add(&profile->functions, &function, sizeof(function)) + 1;

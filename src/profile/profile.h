@@ -9,11 +9,18 @@
 
 // The root frame of a stack that does not reach its thread's entry.
 #define PROFILE_TRUNCATED_FRAME "[truncated]"
+// The leaf frame of stacks that were cut back to a caller, as they were too light to keep.
+#define PROFILE_OTHER_FRAME "[other]"
+#define PROFILE_SERVICE_LABEL "service_name"
 // As in pprof, marks the negated samples of the base in a difference.
 #define PROFILE_BASE_LABEL "pprof::base"
 // Comments that go on with a number, which merging adds up.
 #define PROFILE_LOST_COMMENT "lost samples: "
 #define PROFILE_TRUNCATED_COMMENT "truncated samples: "
+// Of a stored profile that has given up detail, and of all that it is merged into.
+#define PROFILE_FOLDED_COMMENT                                                                     \
+    "to fit in max-size, old profiles lack lines and pids, and their rare stacks end "             \
+    "in " PROFILE_OTHER_FRAME
 
 // 6 MiB of them: more than four minutes of a busy CPU at 999 Hz.
 #define PROFILE_MAX_MOMENTS (256 * KIB)
@@ -101,6 +108,7 @@ string_id profile_add_sized_string(struct profile *profile, const char *bytes, s
 string_id profile_copy_string(struct profile *profile, const struct intern *strings, uint32_t id);
 void profile_add_sample_type(struct profile *profile, const char *type, const char *unit);
 void profile_add_comment(struct profile *profile, const char *format, ...) PRINTF_LIKE(2, 3);
+bool profile_has_comment(const struct profile *profile, const char *text);
 uint32_t profile_add_function(struct profile *profile, struct profile_function function);
 // These two always add, since only the caller knows what makes two of them the same.
 uint32_t profile_add_mapping(struct profile *profile, struct profile_mapping mapping);

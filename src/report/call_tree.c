@@ -179,7 +179,7 @@ static void copy_heavy_half(struct call_tree *to, const struct call_tree *from, 
     for (size_t i = 1; i < count; i++)
         is_caller[from->nodes.items[i].parent] = true;
 
-    uint32_t other = call_tree_marker(to, CALL_TREE_OTHER);
+    uint32_t other = call_tree_marker(to, PROFILE_OTHER_FRAME);
     AUTO_FREE uint32_t *moved = xcalloc(count, sizeof(*moved));
     for (size_t i = 1; i < count; i++) {
         const struct call_node *node = &from->nodes.items[i];

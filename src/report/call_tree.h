@@ -7,10 +7,8 @@
 #include "report/frame_kind.h"
 
 #define CALL_TREE_ROOT 0
-// Stands for the calls that were folded together to stay within the memory limit.
-#define CALL_TREE_OTHER "[other]"
 #define CALL_TREE_PRUNED_NOTE                                                                      \
-    "to fit in memory, the lightest calls are folded into " CALL_TREE_OTHER
+    "to fit in memory, the lightest calls are folded into " PROFILE_OTHER_FRAME
 // Eight times what profd records. A deeper stack loses its root end.
 #define CALL_TREE_MAX_DEPTH 16384
 
@@ -80,6 +78,7 @@ struct call_tree {
     struct call_side sides[SIDE_COUNT];
     bool has_base;
     bool is_pruned;
+    bool has_folded_input;    // a profile had PROFILE_FOLDED_COMMENT
     bool has_only_leaf_lines; // callers' lines multiply the paths, so they are the first to go
 
     struct intern strings;

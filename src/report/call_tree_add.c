@@ -231,6 +231,7 @@ int call_tree_add(struct call_tree *tree, const struct profile *profile, enum si
         return column;
     struct call_side *totals = &tree->sides[side];
     add_header(totals, profile);
+    tree->has_folded_input |= profile_has_comment(profile, PROFILE_FOLDED_COMMENT);
     tree->has_base |= side == SIDE_BASE;
 
     const struct call_tree_options *options = &tree->options;

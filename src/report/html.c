@@ -53,6 +53,7 @@ static void put_header(const struct call_tree *tree, const struct layout *layout
     fputs(",\"by\":", out);
     const char *by = layout->by->count ? layout->by->items[0] : "";
     json_put_string(utf8_is_valid(by, strlen(by)) ? by : "", out);
+    fprintf(out, ",\"folded\":%s", tree->has_folded_input ? "true" : "false");
     fprintf(out, ",\"pruned\":%s,\"labels\":[", tree->is_pruned ? "true" : "false");
     put_strings(&tree->label_keys, out);
     fputs("],\"shown\":", out);

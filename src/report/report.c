@@ -127,7 +127,10 @@ int report_write(struct report *report, int fd, struct error *error)
     call_tree_finish(report->tree);
     // The other formats have a heading that says it.
     enum report_format format = report->options.format;
-    if (report->tree->is_pruned && (format == REPORT_FOLDED || format == REPORT_SVG))
+    bool has_heading = format != REPORT_FOLDED && format != REPORT_SVG;
+    if (report->tree->has_folded_input && !has_heading)
+        log_message(PROFILE_FOLDED_COMMENT);
+    if (report->tree->is_pruned && !has_heading)
         log_message(CALL_TREE_PRUNED_NOTE);
     CLEANUP(fclosep) FILE *out = fdopen(dup(fd), "w");
     if (out)

@@ -25,6 +25,8 @@ static void print_heading(const struct outline *outline, FILE *out)
         AUTO_FREE char *text = word_side(tree, side, outline->rows.items[0].total.of[side]);
         print_line(text, out);
     }
+    if (tree->has_folded_input)
+        print_line(PROFILE_FOLDED_COMMENT, out);
     if (tree->is_pruned)
         print_line(CALL_TREE_PRUNED_NOTE, out);
 }

@@ -55,7 +55,7 @@ static struct bar *bar_for(struct timeline *timeline, uint64_t start, uint64_t e
 static uint32_t service_of(struct timeline *timeline, const struct profile *profile, size_t sample)
 {
     const struct profile_label *label =
-        profile_find_label(profile, profile_sample(profile, sample)->labels, "service_name");
+        profile_find_label(profile, profile_sample(profile, sample)->labels, PROFILE_SERVICE_LABEL);
     const char *name = profile_string(profile, label ? label->text : 0);
     if (intern_count(&timeline->services) < MAX_SERVICES)
         return intern_add(&timeline->services, name, strlen(name));

@@ -55,6 +55,8 @@ struct profile *call_tree_to_profile(const struct call_tree *tree)
     profile->duration_nanos = tree->sides[SIDE_SHOWN].duration;
     if (tree->sides[SIDE_SHOWN].lost)
         profile_add_comment(profile, PROFILE_LOST_COMMENT "%" PRIu64, tree->sides[SIDE_SHOWN].lost);
+    if (tree->has_folded_input)
+        profile_add_comment(profile, PROFILE_FOLDED_COMMENT);
 
     AUTO_FREE uint32_t *mappings = xcalloc(intern_count(&tree->strings), sizeof(*mappings));
     AUTO_FREE uint32_t *locations = xcalloc(intern_count(&tree->strings), sizeof(*locations));

@@ -10,7 +10,7 @@ scale    5,000 processes of 2,000 binaries, at the sample rate and max-cpu of 25
 off-cpu  the memory that an off-CPU profile adds, beside each workload
 short    whether 70 short Python scripts and five short JVMs have their frames
 caches   where memory levels off while 100,000 new programs come and go
-week     what a week of profiles takes on disk
+week     whether a week of profiles fits the default store, and with how much detail
 all      cost, peers, scale, off-cpu and short
 """
 
@@ -41,8 +41,12 @@ parser.add_argument("--warm-up", type=int, default=55, help="seconds before the 
 parser.add_argument("--seconds", type=int, default=60, help="of measurement; whole intervals")
 parser.add_argument("--slowdown", type=int, default=40, help="seconds to measure it for, or 0")
 parser.add_argument("--load", type=float, default=1, help="scale, short: a factor for the load")
-parser.add_argument("--nice", type=int, help="scale: the daemon's niceness, if not the unit's")
-parser.add_argument("--cpus", type=int, default=8, help="week: how many are busy")
+parser.add_argument(
+    "--nice", type=int, default=0, help="scale: the niceness that the daemon starts at"
+)
+parser.add_argument("--cpus", type=int, default=64, help="week: how many are busy")
+parser.add_argument("--hours", type=int, default=168, help="week: how many pass")
+parser.add_argument("--profiles", type=int, default=60, help="week: how many to record")
 parser.add_argument("--prepared", type=Path, help=argparse.SUPPRESS)
 options = parser.parse_args()
 if unknown := set(options.workloads) - set(WORKLOADS):

@@ -184,6 +184,8 @@ class Page {
     if (this.search) entries.push(["match", matchColour()]);
     const notes = [];
     if (this.view.isComparison) notes.push("Widths are both sides together.");
+    if (this.profile.data.folded)
+      notes.push("To fit in max-size, old profiles lack lines and pids, and their rare stacks end in [other].");
     if (this.profile.data.pruned) notes.push("The lightest calls are folded into [other].");
     byId("kinds").replaceChildren(
       ...entries.map(([name, colour]) => element("span", "", swatch(colour), name)),

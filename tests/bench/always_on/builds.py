@@ -20,8 +20,7 @@ class Build:
         return key in subprocess.check_output(check, text=True).split()
 
 
-THIS_BUILD = Build("profd", PROFD)
-BUILDS = [THIS_BUILD]
+BUILDS = [Build("profd", PROFD)]
 if baseline := os.environ.get(BASELINE_VARIABLE):
     BUILDS.append(Build("baseline", Path(baseline).resolve()))
 

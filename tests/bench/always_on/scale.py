@@ -1,18 +1,17 @@
 """The daemon under the processes, binaries and samples of a host with 256 CPUs."""
 
 import os
-import re
 import tempfile
 import time
 from pathlib import Path
 
-from always_on.builds import BUILDS, THIS_BUILD, comparison, report
+from always_on.builds import BUILDS, comparison, report
 from always_on.measure import describe, watch
 from always_on.prepared import distinct_binaries
 from always_on.profilers import FREQUENCY, Profd, total
 from support.cost import cpu_seconds
 from support.daemon import Host
-from support.profd import ROOT, wait_until
+from support.profd import wait_until
 
 PROCESSES, BINARIES, CPUS = 5000, 2000, 256
 DEFAULT_MAX_CPU_PERCENT = 1
@@ -23,27 +22,20 @@ START_ALL = """
     touch "$1/started"; wait"""
 
 
-def niceness_of_unit():
-    (unit,) = ROOT.glob("packaging/**/profd.service*")
-    return int(next(iter(re.findall(r"^Nice=(.+)", unit.read_text(), re.MULTILINE)), 0))
-
-
 def measure(build, host, directory, workload, options):
     times = CPUS * options.load / os.cpu_count()
     settings = {"frequency": round(FREQUENCY_MARGIN * FREQUENCY * times)}
     if build.has_key("max-cpu"):
         settings["max_cpu"] = f"{min(100, DEFAULT_MAX_CPU_PERCENT * times):.3g}%"
-    nice = options.nice
-    if nice is None:
-        nice = niceness_of_unit() if build is THIS_BUILD else 0
-    profd = Profd(host, directory, build, nice, **settings)
+    profd = Profd(host, directory, build, options.nice, **settings)
     time.sleep(options.warm_up)
     ((cost, first, last),) = watch([profd], lambda: cpu_seconds(workload), options.seconds)
     output = profd.output(first, last)
+    settings["nice"] = os.getpriority(os.PRIO_PROCESS, profd.pid)
     profd.daemon.kill()
     early = (f"{total(first, f'{what}_samples')} {what}" for what in ("lost", "thinned"))
     return cost, [
-        ", ".join(f"{key} {value}" for key, value in (settings | {"nice": nice}).items()),
+        ", ".join(f"{key} {value}" for key, value in settings.items()),
         cost,
         cost.for_each(output.samples),
         f"{output.samples / options.seconds:.0f} samples a second, "

@@ -1,63 +1,114 @@
-"""What a week of profiles takes on disk."""
+"""Whether a week of profiles fits the default store, and how much detail it keeps."""
 
-import os
 import shutil
+import statistics
+import subprocess
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 
+from always_on.prepared import prepared
+from always_on.profilers import FREQUENCY
 from always_on.workloads import Workload, prepare
 from support.cost import MIB
 from support.daemon import Daemon, Host
+from support.pprof import decode_profile
+from support.profd import PROFD, ROOT, profd
+
+INTERVAL_SECONDS = 10
+RECORDING = {"interval": "200ms", "frequency": 4000, "max_cpu": "100%"}
+LIBRARIES = ["-lprotobuf-c", "-lz", "-lxxhash", "-lm"]
+FOLDED_FRAME = "[other]"
 
 
-def record_an_hour(host, directory, cpus):
-    """360 profiles, each with as many samples as ten seconds of that many busy CPUs give."""
-    host.run("mount", "-t", "tmpfs", "tmp", "/tmp")
-    workloads = [Workload(name, host, prepare(), size=6) for name in ("services", "compile-c")]
-    with workloads[0].running(), workloads[1].running():
-        before = sum(workload.cpu_seconds() for workload in workloads)
-        time.sleep(5)
-        cpus_busy = (sum(workload.cpu_seconds() for workload in workloads) - before) / 5
-        daemon = Daemon(host, directory, interval="1s", frequency=round(190 * cpus / cpus_busy))
-        time.sleep(361)
-    samples = daemon.metrics()['samples_total{profile="cpu"}']
-    daemon.stop()
-    print(f"one hour, with the samples of {samples / 19 / 3610:.1f} busy CPUs:")
-    return daemon.files()[:360]
-
-
-def measure_week(cpus, directory):
+def profiles(directory, cpus, count):
+    """0.pb.gz and so on, each with the samples of one interval of that many busy CPUs."""
+    each = cpus * FREQUENCY * INTERVAL_SECONDS
     with Host() as host:
-        store = directory / "store/v1"
-        files = [store / path.name for path in record_an_hour(host, directory, cpus)]
-    originals = store.rename(directory / "originals")
-
-    total = 0
-    for step, age, hours in [("raw", 0, 1), ("1m", 3, 5), ("10m", 8, 18), ("1h", 26, 144)]:
-        shutil.rmtree(store, ignore_errors=True)
-        store.mkdir()
-        start = (time.time() // 3600 - age) * 3600
-        for index, file in enumerate(files):
-            when = time.strftime("%Y%m%dT%H%M%S", time.gmtime(start + 10 * index))
-            name = f"cpu_{when}.000Z_10000ms_{index + 1}-{index + 1}_raw.pb.gz"
-            os.link(originals / file.name, store / name)
-        # Profiles age only by the time that is recorded after them.
-        later = store / f"cpu_{time.strftime('%Y%m%dT%H%M%S', time.gmtime())}.000Z"
-        later = later.with_name(f"{later.name}_{age * 3600_000}ms_361-361_1h.pb.gz")
-        later.touch()
-        with Host() as host:
-            daemon = Daemon(host, directory, interval="1h", frequency=1)
-            while age and any(store.glob("*_raw.pb.gz")):
+        host.run("mount", "-t", "tmpfs", "tmp", "/tmp")
+        services, compiles = (Workload(n, host, prepare(), size=6) for n in ("services", "compile"))
+        with services.running(), compiles.running():
+            daemon = Daemon(host, directory, **RECORDING)
+            while daemon.metrics()['samples_total{profile="cpu"}'] < each * count:
                 time.sleep(1)
-            metrics = daemon.metrics()
-        size, cpu = metrics["store_bytes"] / MIB, metrics['cpu_seconds_total{process="daemon"}']
-        total += size * hours
-        count = metrics["store_files"] - 1
-        print(f"  {step:>3}: {count:.0f} files, {size:.1f} MiB, {cpu:.1f} s of CPU")
-    print(f"a week: {total:.0f} MiB (target 1024)")
+            daemon.stop()
+        parts, samples, made = [], 0, 0
+        for path in daemon.files():
+            parts.append(path)
+            samples += decode_profile(path.read_bytes()).total()
+            if made < count and samples >= each * (made + 1):
+                profd("report", "-o", directory / f"{made}.pb.gz", *parts)
+                parts, made = [], made + 1
+    shutil.rmtree(directory / "store")
+
+
+def build_store_week(directory):
+    layers = ("output", "profile", "base")
+    libraries = [PROFD.parent / f"src/{layer}/libprofd_{layer}.a" for layer in layers]
+    source, program = ROOT / "tests/bench/store_week.c", directory / "store_week"
+    command = ["gcc", "-O2", "-D_GNU_SOURCE", "-I", ROOT / "src", "-o", program, source]
+    subprocess.run([*command, *libraries, *LIBRARIES], check=True)
+    return program
+
+
+def merged(output, *inputs):
+    profd("report", "-o", output, *inputs, timeout=3600)
+    return decode_profile(output.read_bytes())
+
+
+def by_service(*inputs):
+    flags = "--format", "folded", "--type", "samples", "--by", "service_name"
+    totals = Counter()
+    for line in profd("report", *flags, *inputs, timeout=3600).stdout.splitlines():
+        stack, count = line.rsplit(" ", 1)
+        totals[stack.partition(";")[0]] += int(count)
+    return totals
+
+
+def total_shares(profile):
+    totals, whole = Counter(), profile.total()
+    for sample in profile.samples:
+        totals.update(dict.fromkeys({*sample.names} - {FOLDED_FRAME}, sample.values[0] / whole))
+    return totals
+
+
+def describe_detail(profile, original):
+    whole = profile.share(lambda sample: FOLDED_FRAME not in sample.names)
+    frames = [
+        sum(s.values[0] * len(s.frames) for s in p.samples) / p.total() for p in (profile, original)
+    ]
+    ours, theirs = total_shares(profile), total_shares(original)
+    gaps = [100 * (share - ours[name]) for name, share in theirs.most_common(100)]
+    return (
+        f"{len(profile.samples)} stacks; {whole:.1%} of the samples keep all their frames, and "
+        f"{frames[0] / frames[1]:.1%} of all frames stay; the 100 largest functions lose "
+        f"{statistics.mean(gaps):.2f} points of their total share, and at most {max(gaps):.2f}"
+    )
 
 
 def run(options):
+    """The recorded profiles come round again and again, so their number should divide the hour."""
+    recorded = prepared(profiles, [], options.cpus, options.profiles)
     with tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:
-        measure_week(options.cpus, Path(scratch))
+        directory, store = Path(scratch), Path(scratch, "store")
+        files = [Path(shutil.copy(path, directory)) for path in sorted(recorded.glob("*.pb.gz"))]
+        rounds = options.hours * 3600 / INTERVAL_SECONDS / len(files)
+        written = rounds * sum(path.stat().st_size for path in files) / MIB
+        print(
+            f"{options.hours} hours of {options.cpus} busy CPUs write {written:.0f} MiB", flush=True
+        )
+        subprocess.run([build_store_week(directory), store, str(options.hours), *files], check=True)
+
+        kept = sorted(store.glob("v1/*.pb.gz"))
+        for step in ("raw", "1m", "10m", "1h"):
+            sizes = [path.stat().st_size for path in kept if path.name.endswith(f"_{step}.pb.gz")]
+            print(f"  {step:>3}: {len(sizes)} files, {sum(sizes) / MIB:.0f} MiB")
+        expected = {service: count * rounds for service, count in by_service(*files).items()}
+        is_exact = by_service("--dir", store) == expected
+        print(f"the totals of {len(expected)} services are {'exact' if is_exact else 'WRONG'}")
+        oldest, original = (
+            decode_profile(kept[0].read_bytes()),
+            merged(directory / "all.pb.gz", *files),
+        )
+        print(f"the oldest file: {describe_detail(oldest, original)}")

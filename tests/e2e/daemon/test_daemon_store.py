@@ -1,7 +1,9 @@
 """What the store keeps, whatever the disk, the clock and other users do."""
 
 import os
+import random
 import shutil
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -9,7 +11,8 @@ import pytest
 
 from support.daemon import Daemon
 from support.disk import fill, free_space, small_disk
-from support.pprof import decode_profile
+from support.made_up import store_profile
+from support.pprof import decode_profile, read_profile
 from support.profd import profd
 from support.receiver import Receiver
 
@@ -61,9 +64,9 @@ def test_min_free_takes_what_it_can_win_and_the_backlog_last(start, host, disk):
         daemon.wait_for_intervals(3)
         daemon.stop()
         backlog = daemon.files()
-        kind, time, *_ = backlog[-1].name.split("_")
+        kind, moment, *_ = backlog[-1].name.split("_")
         for serial in range(1000, 1500):
-            name = f"{kind}_{time}_1ms_{serial}-{serial}_raw.pb.gz"
+            name = f"{kind}_{moment}_1ms_{serial}-{serial}_raw.pb.gz"
             host.path(disk / "v1" / name).write_bytes(bytes(PAGE))
         fill(host, disk, 2**20 - 100 * PAGE)
         daemon = start(interval="1h", **settings)
@@ -156,6 +159,48 @@ def test_a_store_of_format_1_opens_whole_and_its_backlog_is_delivered(host, tmp_
     assert sum(request.body in backlog for request in receiver.requests) == len(backlog) == 4
     assert all((store / "v1" / name).read_bytes() == data for name, data in files.items())
     check_reports()
+
+
+def by_service(store, until):
+    totals = Counter()
+    for stack, count in reported(
+        store, "samples", "--by", "service_name", "--until", until
+    ).items():
+        totals[stack.partition(";")[0]] += count
+    return totals
+
+
+@pytest.mark.sanitized
+def test_a_full_store_gives_up_rare_stacks_instead_of_profiles_and_reports_say_so(start, tmp_path):
+    store, rng = tmp_path / "store", random.Random(1)
+    first = int(time.time()) // 60 * 60 - 600
+    paths = []
+    for second in range(first, first + 120, 10):
+        samples = [(["main", "serve", "hot"], 5000, {"service_name": "shop", "pid": 7})]
+        for index in range(400):
+            stack = ["main", "serve", *(f"f{rng.randrange(100)}" for _ in range(30))]
+            samples.append((stack, 1, {"service_name": ("shop", "mail")[index % 2], "pid": 7}))
+        paths.append(store_profile(store, second, samples))
+    until = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(first + 120))
+    before = by_service(store, until)
+    size = sum(max(path.stat().st_size, 512 * path.stat().st_blocks) for path in paths)
+
+    daemon = start(max_size=f"{size * 4 // 5 // 1024}K", interval="1h")
+    daemon.wait_for_log("its oldest profiles keep less detail")
+    metrics = daemon.metrics()
+    assert (metrics["store_folded_total"], metrics["store_expired_total"]) == (1, 0)
+    daemon.stop()
+    assert by_service(store, until) == before
+    assert daemon.files()[1:7] == [daemon.host.path(path) for path in paths[6:]]
+
+    folded = read_profile(daemon.files()[0])
+    assert folded.total(where=lambda sample: sample.names == ["hot", "serve", "main"]) == 6 * 5000
+    assert folded.total(where=lambda sample: sample.names[0] == "[other]") > 1000
+    assert folded.total(where=lambda sample: "serve" in sample.names) > 0.99 * folded.total()
+    note = "rare stacks end in [other]"
+    assert note in profd("report", "--dir", store).stdout
+    assert note in profd("report", "--dir", store, "--format", "folded").stderr
+    assert note not in profd("report", *paths[6:]).stdout
 
 
 def made_by_another(path, mode):

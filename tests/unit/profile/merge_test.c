@@ -79,6 +79,23 @@ static void other_sample_types_are_refused(UNUSED void **state)
     assert_int_equal(profile_values(sum, 0)[0], 1);
 }
 
+static void only_a_named_location_can_lose_its_address(UNUSED void **state)
+{
+    CLEANUP(merger_freep)
+    struct merger *merger = merger_new(&(struct merge_options){.drops_addresses = true});
+    for (uint32_t line = 1; line <= 2; line++) {
+        AUTO_PROFILE *profile = example_profile("/a", 0x1000, "work", 1);
+        profile_location(profile, 1)->address += line;
+        profile->lines.items[0].line = line;
+        assert_int_equal(merger_add(merger, profile, NULL), 0);
+    }
+    AUTO_PROFILE *sum = merger_finish(merger);
+    assert_int_equal(profile_sample_count(sum), 1);
+    assert_int_equal(profile_location(sum, 1)->address, 0);
+    assert_int_equal(sum->lines.items[0].line, 0);
+    assert_int_equal(profile_location(sum, 2)->address, 0x1020);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -87,6 +104,7 @@ int main(void)
         cmocka_unit_test(counts_add_up_and_overlapping_time_counts_once),
         cmocka_unit_test(a_sample_that_is_left_out_leaves_no_trace),
         cmocka_unit_test(other_sample_types_are_refused),
+        cmocka_unit_test(only_a_named_location_can_lose_its_address),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,68 @@
+// Lets a store live through many hours at its default limits, as fast as it can be written.
+// Usage: store_week DIR HOURS PROFILE..., where the profiles stand for one interval each, in turn.
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "output/store.h"
+
+#define INTERVAL (10 * SECOND)
+
+static const struct store_limits LIMITS = {.max_size = GIB, .max_age = 7 * DAY};
+
+static void require(bool condition, const char *problem)
+{
+    if (!condition) {
+        fprintf(stderr, "%s\n", problem);
+        exit(1);
+    }
+}
+
+struct tally {
+    uint64_t most_bytes, deleted;
+};
+
+// As the daemon does once a minute.
+static void tend(const char *directory, uint64_t now, struct tally *tally)
+{
+    struct error error;
+    CLEANUP(store_freep) struct store *store = store_open(directory, &error);
+    require(store, error.text);
+    tally->most_bytes = MAX(tally->most_bytes, store_stats(store).bytes);
+    store_prune(store, LIMITS, now, false);
+    int result;
+    do
+        result = store_compact(store, now, false, NULL, NULL, &error)
+                     ?: store_fold(store, LIMITS, now, false, NULL, NULL, &error);
+    while (result > 0);
+    require(result == 0, error.text);
+    tally->deleted += store_stats(store).expired;
+}
+
+int main(int argc, char **argv)
+{
+    const char *directory = argv[1];
+    uint64_t length = strtoull(argv[2], NULL, 10) * HOUR;
+    struct tally tally = {0};
+    uint64_t now = clock_realtime() / HOUR * HOUR - length;
+    tend(directory, now, &tally);
+    for (uint64_t serial = 1; serial <= length / INTERVAL; serial++) {
+        struct store_entry entry = {
+            .kind = KIND_CPU, .start = now, .duration = INTERVAL, .first = serial, .last = serial};
+        AUTO_FREE char *path = store_entry_path(directory, &entry);
+        require(link(argv[3 + (serial - 1) % (argc - 3)], path) == 0, "cannot link a profile");
+        now += INTERVAL;
+        if (now % MINUTE == 0)
+            tend(directory, now, &tally);
+    }
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    printf("at most %" PRIu64 " MiB on disk, and %" PRIu64 " files deleted\n",
+           (uint64_t)(tally.most_bytes / MIB), tally.deleted);
+    printf("merging and folding: %.2f%% of one CPU, and at most %ld MiB of memory\n",
+           100.0 * (double)clock_read(CLOCK_PROCESS_CPUTIME_ID) / (double)length,
+           usage.ru_maxrss / 1024);
+    return 0;
+}
