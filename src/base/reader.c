@@ -16,7 +16,7 @@ static uint64_t read_leb(struct reader *reader, bool is_signed)
     return 0;
 }
 
-uint64_t reader_uleb(struct reader *reader)
+uint64_t reader_long_uleb(struct reader *reader)
 {
     return read_leb(reader, false);
 }

@@ -72,8 +72,16 @@ static inline uint64_t reader_u64(struct reader *reader)
     return reader_uint(reader, 8);
 }
 
+uint64_t reader_long_uleb(struct reader *reader);
+
 // Also a protobuf varint.
-uint64_t reader_uleb(struct reader *reader);
+static inline uint64_t reader_uleb(struct reader *reader)
+{
+    if (reader_left(reader) && reader->data[reader->position] < 0x80)
+        return reader->data[reader->position++];
+    return reader_long_uleb(reader);
+}
+
 int64_t reader_sleb(struct reader *reader);
 // A string whose NUL lies within bounds, or "".
 const char *reader_string(struct reader *reader);

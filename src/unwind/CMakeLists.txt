@@ -1,2 +1,2 @@
-profd_layer(unwind USES object process PACKAGES libdw)
+profd_layer(unwind USES object process HEADERS libdw)
 target_include_directories(profd_unwind PUBLIC ${PROJECT_SOURCE_DIR}/bpf)

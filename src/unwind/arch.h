@@ -33,6 +33,7 @@ struct arch {
     uint8_t register_count;
     uint8_t sp, fp, return_address;
     bool has_link_register;
+    uint8_t instruction_alignment;
     uint8_t system_call_size; // of the instruction
     uint64_t callee_saved;    // a bit for each register
     uint64_t address_mask;    // clears what a signed return address carries
@@ -40,10 +41,10 @@ struct arch {
     // From the kernel's struct pt_regs.
     enum user_entry (*load_registers)(const __u64 *saved, struct registers *registers);
     // Whether the code before the reader's position is a call instruction.
-    bool (*follows_call)(struct reader code);
-    // Whether the reader is at the end of the call that starts a thread, in a C library whose CFI
-    // does not say so. May be NULL.
-    bool (*starts_thread)(struct reader code);
+    bool (*follows_call)(const struct reader *code);
+    // The code that ends in the call which starts a thread, in a C library whose CFI does not say
+    // so. May be NULL.
+    const char *thread_start;
     // Leaves the draft alone unless the code itself shows the way to the caller.
     void (*rule_from_code)(const struct bare_code *code, struct rule_draft *draft);
 };

@@ -33,9 +33,9 @@ static enum user_entry load_registers(const __u64 *saved, struct registers *regi
     return call < 0 ? ENTERED_BY_INTERRUPT : ENTERED_BY_SYSTEM_CALL;
 }
 
-static bool follows_call(struct reader code)
+static bool follows_call(const struct reader *code)
 {
-    return arm64_is_call(arm64_instruction_at(&code, code.position - ARM64_INSTRUCTION_SIZE));
+    return arm64_is_call(arm64_instruction_at(code, code->position - ARM64_INSTRUCTION_SIZE));
 }
 
 static bool is_sigreturn(const struct reader *code, size_t position)
@@ -95,6 +95,7 @@ const struct arch arch_arm64 = {
     .fp = ARM64_FP,
     .return_address = ARM64_LR,
     .has_link_register = true,
+    .instruction_alignment = ARM64_INSTRUCTION_SIZE,
     .system_call_size = ARM64_INSTRUCTION_SIZE,
     .callee_saved = 0x7ffULL << ARM64_FIRST_CALLEE_SAVED,
     .address_mask = (1ULL << 48) - 1,

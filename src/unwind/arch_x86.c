@@ -72,8 +72,7 @@ static enum user_entry load_32(const __u64 *saved, struct registers *registers)
 // 0 outside the code.
 static uint8_t byte_at(const struct reader *code, size_t position)
 {
-    struct reader at = reader_at(code, position);
-    return reader_u8(&at);
+    return !code->failed && position < code->size ? code->data[position] : 0;
 }
 
 static bool has_bytes(const struct reader *code, size_t position, const char *bytes, size_t size)
@@ -96,13 +95,22 @@ static size_t indirect_length(const struct reader *code, size_t position, unsign
     return 2 + has_index + (mode == 1 ? 1 : mode == 2 || (mode == 0 && base == 5) ? 4 : 0);
 }
 
-static bool follows_call(struct reader code)
+static bool follows_call(const struct reader *code)
 {
+    // This runs for every row of CFI, and most have no FF byte before their end.
+    const uint64_t ones = 0x0101010101010101;
+    uint64_t before;
+    if (!code->failed && code->position >= sizeof(before)) {
+        memcpy(&before, code->data + code->position - sizeof(before), sizeof(before));
+        bool is_direct = (uint8_t)(before >> 24) == CALL;
+        if (is_direct || !((~before - ones) & before & ones << 7))
+            return is_direct;
+    }
     for (size_t length = 2; length <= 7; length++) {
-        if (indirect_length(&code, code.position - length, 2) == length)
+        if (indirect_length(code, code->position - length, 2) == length)
             return true;
     }
-    return byte_at(&code, code.position - 5) == CALL;
+    return byte_at(code, code->position - 5) == CALL;
 }
 
 static size_t skip_branch_target_mark(const struct reader *code, size_t position)
@@ -225,7 +233,8 @@ static void rule_from_code(const struct arch *arch, const struct bare_code *code
                            struct rule_draft *draft)
 {
     // A caller's address lies in the last byte of its call, which is no instruction.
-    bool may_be_in_call = follows_call(reader_at(&code->bytes, code->bytes.position + 1));
+    struct reader next = reader_at(&code->bytes, code->bytes.position + 1);
+    bool may_be_in_call = follows_call(&next);
     if (code->stubs_start != SIZE_MAX)
         rule_in_stub(arch, code, draft);
     else if (!may_be_in_call && only_returns(&code->bytes))
@@ -243,12 +252,6 @@ static void rule_in_sigreturn(struct rule_draft *draft)
     rule_draft_add(draft, REGISTER_CFA, STEP_SAVED, arch_x86_64.sp, stack_pointer);
     for (size_t i = 0; i < ARRAY_SIZE(in_context); i++)
         rule_draft_add(draft, in_context[i], STEP_SAVED, arch_x86_64.sp, first + 8 * i);
-}
-
-// musl's __clone: xor %ebp, %ebp; pop %rdi; call *%r9.
-static bool starts_thread_64(struct reader code)
-{
-    return HAS_BYTES(&code, code.position - 6, "\x31\xed\x5f\x41\xff\xd1");
 }
 
 static void rule_from_code_64(const struct bare_code *code, struct rule_draft *draft)
@@ -278,12 +281,14 @@ const struct arch arch_x86_64 = {
     .sp = 7,
     .fp = 6,
     .return_address = 16,
+    .instruction_alignment = 1,
     .system_call_size = 2,
     .callee_saved = 1 << 3 | 1 << 6 | 0xf << 12,
     .address_mask = UINT64_MAX,
     .load_registers = load_64,
     .follows_call = follows_call,
-    .starts_thread = starts_thread_64,
+    // musl's __clone: xor %ebp, %ebp; pop %rdi; call *%r9.
+    .thread_start = "\x31\xed\x5f\x41\xff\xd1",
     .rule_from_code = rule_from_code_64,
 };
 
@@ -294,6 +299,7 @@ const struct arch arch_i386 = {
     .sp = 4,
     .fp = 5,
     .return_address = 8,
+    .instruction_alignment = 1,
     .system_call_size = 2,
     .callee_saved = 1 << 3 | 7 << 5,
     .address_mask = UINT32_MAX,

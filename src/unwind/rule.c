@@ -1,13 +1,5 @@
 #include "unwind/rule.h"
 
-#include <string.h>
-
-size_t rule_size(const struct rule *rule)
-{
-    return sizeof(*rule) + rule->step_count * sizeof(struct rule_step) +
-           rule->operation_count * sizeof(struct rule_operation);
-}
-
 static bool step_is_valid(const struct rule *rule, const struct rule_step *step, bool is_cfa)
 {
     if (step->kind >= STEP_KIND_COUNT || (!is_cfa && step->target >= REGISTER_COUNT))
@@ -47,17 +39,4 @@ void rule_draft_add(struct rule_draft *draft, uint8_t target, enum step_kind kin
 {
     if (draft->rule.step_count < ARRAY_SIZE(draft->steps))
         draft->steps[draft->rule.step_count++] = (struct rule_step){target, kind, base, 0, offset};
-}
-
-size_t rule_draft_pack(const struct rule_draft *draft, struct packed_rule *packed)
-{
-    size_t step_bytes = draft->rule.step_count * sizeof(*draft->steps);
-    packed->start = draft->start;
-    packed->end = draft->end;
-    packed->ends_in_call = draft->ends_in_call;
-    packed->rule = draft->rule;
-    memcpy(packed->rest, draft->steps, step_bytes);
-    memcpy(packed->rest + step_bytes, draft->operations,
-           draft->rule.operation_count * sizeof(*draft->operations));
-    return offsetof(struct packed_rule, rule) + rule_size(&draft->rule);
 }

@@ -67,14 +67,22 @@ static inline const struct rule_operation *rule_operations(const struct rule *ru
     return (const struct rule_operation *)(rule_steps(rule) + rule->step_count);
 }
 
-size_t rule_size(const struct rule *rule);
+#define MAX_RULE_SIZE                                                                              \
+    (sizeof(struct rule) + (REGISTER_COUNT + 1) * sizeof(struct rule_step) +                       \
+     MAX_RULE_OPERATIONS * sizeof(struct rule_operation))
+
+static inline size_t rule_size(const struct rule *rule)
+{
+    return sizeof(*rule) + rule->step_count * sizeof(struct rule_step) +
+           rule->operation_count * sizeof(struct rule_operation);
+}
+
 // Whether these bytes, aligned to 8, are a rule that is safe to follow.
 bool rule_is_valid(const void *bytes, size_t size);
 
-// A rule in the making, and the file offsets that it holds for.
+// A rule in the making, and the range that it holds for.
 struct rule_draft {
     uint64_t start, end;
-    bool ends_in_call; // so `end` can be a return address
     struct rule rule;
     struct rule_step steps[REGISTER_COUNT + 1];
     struct rule_operation operations[MAX_RULE_OPERATIONS];
@@ -86,14 +94,3 @@ void rule_draft_add(struct rule_draft *draft, uint8_t target, enum step_kind kin
                     int32_t offset);
 // Makes it a rule of a kind that has no steps.
 void rule_draft_only(struct rule_draft *draft, enum rule_kind kind);
-
-// A draft in its flat form.
-struct packed_rule {
-    uint64_t start, end;
-    uint64_t ends_in_call;
-    struct rule rule;
-    char rest[sizeof(struct rule_draft)];
-};
-
-// Returns how many of the struct's bytes are in use.
-size_t rule_draft_pack(const struct rule_draft *draft, struct packed_rule *packed);

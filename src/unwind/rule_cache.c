@@ -1,30 +1,35 @@
 #include "unwind/rule_cache.h"
 
-#include "base/intern.h"
 #include "base/u64map.h"
+#include "unwind/rule_tables.h"
 
-// 2 MiB of ranges, at a scale of 1. An hour of clang++ needs about a third of that.
-#define MAX_RANGES (128 * KIB)
-// Real code has a few thousand distinct rules of under 100 bytes.
-#define MAX_RULE_BYTES (2 * MIB)
-#define MAX_RANGE_LENGTH (1U << 30)
+// g++ and clang++ together need about half of what a scale of 1 gives.
+#define BASE_BUDGET (6 * MIB)
+#define BUDGET_PER_SCALE (2 * MIB)
+// A search starts from an index, so that it reads one or two cache lines of rows.
+#define INDEX_STEP 512
+#define INDEX_SIZE (RULE_REGION_SIZE / INDEX_STEP)
 
-struct range {
-    uint64_t start;
-    uint32_t length : 31;
-    uint32_t may_end_in_call : 1;
-    uint32_t rule;
+struct table {
+    uint64_t last_used;
+    uint32_t row_count;
+    uint16_t index[INDEX_SIZE]; // the row that holds each multiple of the step
+    struct rule_row rows[];
 };
 
+// Each file has rules of its own, so that one with very many pushes out no other's.
 struct file_rules {
-    VEC(struct range) ranges; // sorted
-    uint64_t last_used;
+    struct u64map tables;
+    struct rule_set rules;
+    size_t overhead; // the memory of those two, as it was counted
 };
 
 struct rule_cache {
     struct u64map files;
-    struct intern rules;
-    size_t range_count, max_ranges;
+    // Most frames are in the same file as the one before.
+    uint64_t last_id;
+    struct file_rules *last_file;
+    size_t row_count, memory, budget;
     uint64_t clock;
     uint64_t evict_before;
 };
@@ -32,18 +37,49 @@ struct rule_cache {
 struct rule_cache *rule_cache_new(size_t scale)
 {
     struct rule_cache *cache = NEW(struct rule_cache);
-    cache->max_ranges = MAX_RANGES * scale;
+    cache->budget = BASE_BUDGET + BUDGET_PER_SCALE * scale;
     return cache;
 }
 
-static bool drop_if_old(void *value, void *context)
+static uint64_t key_of(uint64_t offset, size_t table_size)
+{
+    return offset / table_size * 2 + (table_size == RULE_PATCH_SIZE);
+}
+
+static size_t table_memory(size_t row_count)
+{
+    return sizeof(struct table) + row_count * sizeof(struct rule_row);
+}
+
+static void free_table(struct rule_cache *cache, struct table *table)
+{
+    if (!table)
+        return;
+    cache->row_count -= table->row_count;
+    cache->memory -= table_memory(table->row_count);
+    free(table);
+}
+
+static bool drop_old_table(void *table, void *context)
+{
+    struct rule_cache *cache = context;
+    if (((struct table *)table)->last_used >= cache->evict_before)
+        return false;
+    free_table(cache, table);
+    return true;
+}
+
+// Returns whether that left nothing of the file.
+static bool drop_old_tables(void *value, void *context)
 {
     struct rule_cache *cache = context;
     struct file_rules *file = value;
-    if (file->last_used >= cache->evict_before)
+    u64map_filter(&file->tables, drop_old_table, cache);
+    if (file->tables.count)
         return false;
-    cache->range_count -= file->ranges.count;
-    vec_free(&file->ranges);
+    cache->memory -= file->overhead;
+    u64map_free(&file->tables);
+    rule_set_free(&file->rules);
     free(file);
     return true;
 }
@@ -51,80 +87,167 @@ static bool drop_if_old(void *value, void *context)
 static void evict(struct rule_cache *cache, uint64_t before)
 {
     cache->evict_before = before;
-    u64map_filter(&cache->files, drop_if_old, cache);
+    u64map_filter(&cache->files, drop_old_tables, cache);
 }
 
 void rule_cache_free(struct rule_cache *cache)
 {
-    evict(cache, cache->clock + 1);
+    if (!cache)
+        return;
+    evict(cache, UINT64_MAX);
     u64map_free(&cache->files);
-    intern_free(&cache->rules);
     free(cache);
 }
 
-static void make_room(struct rule_cache *cache)
+static int compare_last_used(const void *a, const void *b)
 {
-    if (intern_memory(&cache->rules) > MAX_RULE_BYTES) {
-        evict(cache, cache->clock + 1);
-        intern_free(&cache->rules);
-    }
-    if (cache->range_count < cache->max_ranges)
-        return;
-    for (uint64_t age = cache->clock / 2; cache->range_count > cache->max_ranges * 3 / 4; age /= 2)
-        evict(cache, cache->clock + 1 - age);
+    return COMPARE((*(struct table *const *)a)->last_used, (*(struct table *const *)b)->last_used);
 }
 
-// The first range that starts above the offset.
-static size_t position_after(const struct file_rules *file, uint64_t offset)
+// A quarter at once, so that sorting is rare.
+static void evict_least_recent(struct rule_cache *cache)
 {
-    return COUNT_LEADING(i, file->ranges.count, file->ranges.items[i].start <= offset);
+    AUTO_VEC(struct table *) tables = {0};
+    U64MAP_FOREACH (file, &cache->files) {
+        U64MAP_FOREACH (slot, &((struct file_rules *)file->value)->tables)
+            vec_push(&tables, slot->value);
+    }
+    vec_sort(&tables, compare_last_used);
+    evict(cache, tables.count ? tables.items[tables.count / 4]->last_used + 1 : UINT64_MAX);
+}
+
+static struct file_rules *make_room_for(struct rule_cache *cache, uint64_t object_id)
+{
+    cache->last_file = NULL;
+    while (cache->memory > cache->budget)
+        evict_least_recent(cache);
+    struct file_rules *file = u64map_get(&cache->files, object_id);
+    if (file && file->rules.units.count <= MAX_RULE_UNITS / 2)
+        return file;
+    cache->evict_before = UINT64_MAX;
+    if (file)
+        drop_old_tables(file, cache);
+    file = NEW(struct file_rules);
+    u64map_put(&cache->files, object_id, file);
+    return file;
+}
+
+// Fills in, for each rule's number in `units`, its number in the set.
+static bool take_rules(struct rule_set *set, struct reader units, uint16_t *numbers)
+{
+    struct rule_unit aligned[howmany(MAX_RULE_SIZE, sizeof(struct rule_unit))];
+    const struct rule *rule = (const struct rule *)aligned;
+    while (reader_left(&units)) {
+        uint16_t *number = &numbers[units.position / sizeof(*aligned) + 1];
+        reader_copy(&units, aligned, sizeof(*aligned));
+        size_t count = rule_unit_count(rule);
+        if (count > ARRAY_SIZE(aligned) ||
+            !reader_copy(&units, aligned + 1, (count - 1) * sizeof(*aligned)) ||
+            !rule_is_valid(rule, rule_size(rule)))
+            return false;
+        *number = rule_set_add(set, rule, rule_operations(rule));
+    }
+    return true;
+}
+
+static struct table *read_table(const struct rule_table_head *head, struct reader *encoded,
+                                const uint16_t *numbers, size_t number_count)
+{
+    if ((head->size != RULE_REGION_SIZE && head->size != RULE_PATCH_SIZE) ||
+        head->start % head->size || head->row_count > MAX_TABLE_ROWS)
+        return NULL;
+    AUTO_FREE struct table *table = xcalloc(1, table_memory(head->row_count));
+    table->row_count = head->row_count;
+    if (!reader_copy(encoded, table->rows, head->row_count * sizeof(*table->rows)))
+        return NULL;
+    size_t end = 0, indexed = 0;
+    for (size_t i = 0; i < table->row_count; i++) {
+        struct rule_row *row = &table->rows[i];
+        if (row->last < end || row->last >= head->size || row->rule >= number_count)
+            return NULL;
+        row->rule = numbers[row->rule];
+        for (end = row->last + 1; indexed * INDEX_STEP < end; indexed++)
+            table->index[indexed] = i;
+    }
+    return end == head->size ? TAKE_PTR(table) : NULL;
+}
+
+static bool take_tables(struct rule_cache *cache, struct file_rules *file, struct reader encoded)
+{
+    uint64_t unit_count = reader_u64(&encoded);
+    if (unit_count > MAX_RULE_UNITS)
+        return false;
+    AUTO_FREE uint16_t *numbers = xcalloc(unit_count + 1, sizeof(*numbers));
+    struct reader units = reader_slice(&encoded, unit_count * sizeof(struct rule_unit));
+    if (!take_rules(&file->rules, units, numbers))
+        return false;
+    while (reader_left(&encoded)) {
+        struct rule_table_head head;
+        reader_copy(&encoded, &head, sizeof(head));
+        struct table *table = read_table(&head, &encoded, numbers, unit_count + 1);
+        if (!table)
+            return false;
+        table->last_used = ++cache->clock;
+        cache->row_count += table->row_count;
+        cache->memory += table_memory(table->row_count);
+        free_table(cache, u64map_put(&file->tables, key_of(head.start, head.size), table));
+    }
+    return !encoded.failed;
+}
+
+bool rule_cache_add(struct rule_cache *cache, uint64_t object_id, struct reader encoded)
+{
+    struct file_rules *file = make_room_for(cache, object_id);
+    bool is_sound = take_tables(cache, file, encoded);
+    cache->memory -= file->overhead;
+    file->overhead = sizeof(*file) + rule_set_memory(&file->rules) +
+                     file->tables.slot_count * sizeof(*file->tables.slots);
+    cache->memory += file->overhead;
+    return is_sound;
+}
+
+static inline const struct rule_row *find_row(struct rule_cache *cache, uint64_t offset,
+                                              size_t table_size)
+{
+    struct table *table = u64map_get(&cache->last_file->tables, key_of(offset, table_size));
+    if (!table)
+        return NULL;
+    table->last_used = ++cache->clock;
+    size_t position = offset % table_size;
+    const struct rule_row *row = &table->rows[table->index[position / INDEX_STEP]];
+    while (row->last < position)
+        row++;
+    return row->rule ? row : NULL;
 }
 
 struct cached_rule rule_cache_find(struct rule_cache *cache, uint64_t object_id, uint64_t offset)
 {
-    struct file_rules *file = u64map_get(&cache->files, object_id);
-    size_t after = file ? position_after(file, offset) : 0;
-    const struct range *range = after ? &file->ranges.items[after - 1] : NULL;
-    if (!range || offset - range->start >= range->length)
-        return (struct cached_rule){0};
-    file->last_used = ++cache->clock;
-    return (struct cached_rule){
-        .rule = intern_bytes(&cache->rules, range->rule),
-        .cannot_return_here = offset + 1 == range->start + range->length && !range->may_end_in_call,
-    };
-}
-
-void rule_cache_add(struct rule_cache *cache, uint64_t object_id, uint64_t offset,
-                    const struct packed_rule *packed)
-{
-    make_room(cache);
-    struct file_rules *file = u64map_get(&cache->files, object_id);
-    if (!file) {
-        file = NEW(struct file_rules);
-        u64map_put(&cache->files, object_id, file);
+    if (!cache->last_file || cache->last_id != object_id) {
+        cache->last_id = object_id;
+        cache->last_file = u64map_get(&cache->files, object_id);
+        if (!cache->last_file)
+            return (struct cached_rule){0};
     }
-    file->last_used = ++cache->clock;
-
-    // Ranges must not overlap, whatever a file says.
-    size_t after = position_after(file, offset);
-    uint64_t start = MAX(packed->start, offset - MIN(offset, MAX_RANGE_LENGTH / 2));
-    uint64_t end = packed->end - start > MAX_RANGE_LENGTH ? start + MAX_RANGE_LENGTH : packed->end;
-    if (after)
-        start =
-            MAX(start, file->ranges.items[after - 1].start + file->ranges.items[after - 1].length);
-    if (after < file->ranges.count)
-        end = MIN(end, file->ranges.items[after].start);
-    struct range range = {
-        .start = start,
-        .length = end - start,
-        .may_end_in_call = packed->ends_in_call || end != packed->end,
-        .rule = intern_add(&cache->rules, &packed->rule, rule_size(&packed->rule)),
+    size_t table_size = RULE_REGION_SIZE;
+    const struct rule_row *row = find_row(cache, offset, RULE_REGION_SIZE);
+    if (!row) {
+        table_size = RULE_PATCH_SIZE;
+        row = find_row(cache, offset, RULE_PATCH_SIZE);
+    }
+    if (!row)
+        return (struct cached_rule){0};
+    return (struct cached_rule){
+        .rule = rule_set_get(&cache->last_file->rules, row->rule),
+        .cannot_return_here = row->lacks_call && row->last == (offset & (table_size - 1)),
     };
-    vec_splice(&file->ranges, after, 0, &range, 1);
-    cache->range_count++;
 }
 
 size_t rule_cache_count(const struct rule_cache *cache)
 {
-    return cache->range_count;
+    return cache->row_count;
+}
+
+size_t rule_cache_memory(const struct rule_cache *cache)
+{
+    return cache->memory;
 }

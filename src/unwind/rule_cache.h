@@ -1,6 +1,8 @@
-// The rules that have been needed so far, by file and range of offsets. It belongs to one thread.
+// The tables of rules that have been needed so far, by object. They outlast its file and its
+// processes. The cache belongs to one thread.
 #pragma once
 
+#include "base/reader.h"
 #include "unwind/rule.h"
 
 struct rule_cache;
@@ -11,13 +13,15 @@ struct cached_rule {
     bool cannot_return_here; // the next offset is no return address
 };
 
-// `scale` multiplies its bound.
+// Its bound grows with `scale`, which is 1 for a small host.
 struct rule_cache *rule_cache_new(size_t scale);
 void rule_cache_free(struct rule_cache *cache);
 
 struct cached_rule rule_cache_find(struct rule_cache *cache, uint64_t object_id, uint64_t offset);
-// `offset` lies in the rule's range and has no rule yet. When the cache is full, the files that
-// have gone unused for longest make room.
-void rule_cache_add(struct rule_cache *cache, uint64_t object_id, uint64_t offset,
-                    const struct packed_rule *packed);
+// Checks and copies encoded tables (unwind/rule_tables.h), which are not trusted. False if they are
+// not sound. When the cache is full, the tables that have gone unused for longest make room first.
+bool rule_cache_add(struct rule_cache *cache, uint64_t object_id, struct reader encoded);
+
+// Of rows.
 size_t rule_cache_count(const struct rule_cache *cache);
+size_t rule_cache_memory(const struct rule_cache *cache);

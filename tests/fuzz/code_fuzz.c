@@ -15,10 +15,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         struct rule_draft draft = {.start = position, .end = position + 1};
         arch->rule_from_code(&code, &draft);
         REQUIRE(draft.start <= position && position < draft.end);
-        check_rule(&draft, arch, bytes);
-        arch->follows_call(code.bytes);
-        if (arch->starts_thread)
-            arch->starts_thread(code.bytes);
+        CLEANUP(rule_set_free) struct rule_set set = {0};
+        rule_set_add(&set, &draft.rule, draft.operations);
+        check_rules(&set, arch, bytes);
+        arch->follows_call(&code.bytes);
     }
     return 0;
 }

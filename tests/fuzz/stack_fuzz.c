@@ -6,21 +6,6 @@
 #define CODE_END 0x2000
 #define OBJECT_ID 1
 
-// Keeps the rules that pass the check which a worker's replies must pass.
-static void read_rules(struct reader *input, struct rule_cache *cache)
-{
-    for (int count = reader_u8(input); count > 0 && !input->failed; count--) {
-        struct packed_rule packed = {.start = reader_u16(input)};
-        packed.end = packed.start + reader_u16(input);
-        packed.ends_in_call = reader_u8(input);
-        size_t size = reader_u16(input) % sizeof(packed.rest);
-        reader_copy(input, (char *)&packed + offsetof(struct packed_rule, rule), size);
-        if (packed.start < packed.end && rule_is_valid(&packed.rule, size) &&
-            !rule_cache_find(cache, OBJECT_ID, packed.start).rule)
-            rule_cache_add(cache, OBJECT_ID, packed.start, &packed);
-    }
-}
-
 static struct cached_rule find_rule(void *cache, UNUSED struct mapping *mapping, uint64_t offset)
 {
     return rule_cache_find(cache, OBJECT_ID, offset);
@@ -53,7 +38,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     walk.context = rule_cache_new(1);
     walk.arch = architectures[reader_u8(&input) % ARRAY_SIZE(architectures)];
     walk.entry = reader_u8(&input) % (STARTING_BY_CLONE + 1);
-    read_rules(&input, walk.context);
+    rule_cache_add(walk.context, OBJECT_ID, reader_slice(&input, reader_u16(&input)));
 
     walk.registers.pc = reader_u64(&input);
     walk.registers.known = (1ULL << walk.arch->register_count) - 1;

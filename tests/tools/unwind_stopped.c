@@ -6,7 +6,7 @@
 
 #include "base/file.h"
 #include "process/file_finder.h"
-#include "unwind/rule_finder.h"
+#include "rules/rule_finder.h"
 #include "unwind/unwinder.h"
 
 struct session {
@@ -29,12 +29,12 @@ static struct cached_rule find_rule(void *context, struct mapping *mapping, uint
     if (!rule_cache_find(session->rules, object->id, offset).rule) {
         CLEANUP(rule_finder_freep)
         struct rule_finder *finder = rule_finder_new(elf_file_open(object->file->fd, NULL));
-        struct rule_draft draft;
-        struct packed_rule packed;
+        CLEANUP(rule_tables_free) struct rule_tables tables = {0};
+        AUTO_BUFFER encoded = {0};
         object->facts = rule_finder_facts(finder);
-        rule_finder_find(finder, offset, &draft);
-        rule_draft_pack(&draft, &packed);
-        rule_cache_add(session->rules, object->id, offset, &packed);
+        rule_finder_add_table(finder, offset, &tables);
+        rule_tables_encode(&tables, &encoded);
+        rule_cache_add(session->rules, object->id, reader_of(encoded.data, encoded.size));
     }
     return rule_cache_find(session->rules, object->id, offset);
 }

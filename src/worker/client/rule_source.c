@@ -98,6 +98,10 @@ void rule_source_free(struct rule_source *source)
 struct cached_rule rule_source_cached(struct rule_source *source, const struct object *object,
                                       uint64_t offset)
 {
+    // A file that is not ELF, such as a JIT's memfd, has no rule anywhere.
+    static const struct rule none = {.kind = RULE_NONE};
+    if (object->has_facts && !object->facts.machine)
+        return (struct cached_rule){.rule = &none};
     return rule_cache_find(source->cache, object->id, offset);
 }
 
@@ -356,6 +360,7 @@ struct rule_source_stats rule_source_stats(const struct rule_source *source)
     struct rule_source_stats stats = source->counts;
     stats.worker_cpu_time = unwind_pool_cpu_time(source->pool);
     stats.cached_rules = rule_cache_count(source->cache);
+    stats.cache_bytes = rule_cache_memory(source->cache);
     unwind_pool_pids(source->pool, stats.workers);
     return stats;
 }

@@ -61,7 +61,7 @@ struct rule_source_stats {
     uint64_t files_set_aside;
     uint64_t worker_cpu_time;
 
-    uint64_t cached_rules;
+    uint64_t cached_rules, cache_bytes;
     pid_t workers[FAIR_QUEUE_WORKERS]; // 0 where none runs
 };
 struct rule_source_stats rule_source_stats(const struct rule_source *source);

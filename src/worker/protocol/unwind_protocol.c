@@ -9,30 +9,15 @@ void unwind_request_encode(struct buffer *out, const struct unwind_request *requ
     buffer_append(out, symbol_groups, strlen(symbol_groups) + 1);
 }
 
-void unwind_reply_begin(struct buffer *reply, const struct object_facts *facts,
-                        const struct symbol_match *match)
+void unwind_reply_encode(struct buffer *reply, const struct object_facts *facts,
+                         const struct symbol_match *match, const struct rule_tables *tables)
 {
     uint64_t size = match ? symbol_match_size(match->name_count) : 0;
     buffer_append(reply, facts, sizeof(*facts));
     buffer_append(reply, &size, sizeof(size));
     if (match)
         buffer_append(reply, match, size);
-}
-
-void unwind_reply_add_rule(struct buffer *reply, uint64_t offset, const struct rule_draft *draft)
-{
-    struct packed_rule packed;
-    buffer_append(reply, &offset, sizeof(offset));
-    buffer_append(reply, &packed, rule_draft_pack(draft, &packed));
-}
-
-static bool read_rule(struct reader *reply, struct packed_rule *packed)
-{
-    if (!reader_copy(reply, packed, offsetof(struct packed_rule, rest)))
-        return false;
-    size_t size = rule_size(&packed->rule), rest = size - sizeof(packed->rule);
-    return rest <= sizeof(packed->rest) && reader_copy(reply, packed->rest, rest) &&
-           rule_is_valid(&packed->rule, size);
+    rule_tables_encode(tables, reply);
 }
 
 bool unwind_reply_take(struct reader reply, const char *symbol_groups, struct object *object,
@@ -46,14 +31,8 @@ bool unwind_reply_take(struct reader reply, const char *symbol_groups, struct ob
         symbols.size && symbol_groups ? symbol_match_check(symbols, symbol_groups) : NULL;
     if (symbols.failed || (symbols.size && !match))
         return false;
-    while (reader_left(&reply)) {
-        uint64_t offset = reader_u64(&reply);
-        struct packed_rule packed;
-        if (!read_rule(&reply, &packed) || offset < packed.start || offset >= packed.end)
-            return false;
-        if (!rule_cache_find(cache, object->id, offset).rule)
-            rule_cache_add(cache, object->id, offset, &packed);
-    }
+    if (!rule_cache_add(cache, object->id, reply))
+        return false;
     object->facts = facts;
     object->has_facts = true;
     if (symbol_groups && !object->was_examined) {

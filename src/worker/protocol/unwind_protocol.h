@@ -2,14 +2,15 @@
 //
 // A request is an `unwind_request`, its queries, and a string of symbol groups (object/lookup.h),
 // with the file's descriptor. A reply is the file's `object_facts`, the size of a `symbol_match` as
-// a word, that match unless the size is 0, and then rules. An empty reply means that the file has
-// changed, or cannot be read now.
+// a word, that match unless the size is 0, and then tables (unwind/rule_tables.h). An empty reply
+// means that the file has changed, or cannot be read now.
 #pragma once
 
 #include "base/buffer.h"
 #include "object/lookup.h"
 #include "object/object.h"
 #include "unwind/rule_cache.h"
+#include "unwind/rule_tables.h"
 
 #define MAX_RULE_QUERIES 64
 
@@ -24,15 +25,15 @@ struct rule_query {
     uint64_t is_guess; // so it is answered only if it can be the last byte of a call
 };
 
-#define MAX_UNWIND_REPLY_SIZE MIB
+// A full set of rules, the largest tables for every query, and the symbols.
+#define MAX_UNWIND_REPLY_SIZE (4 * MIB)
 
 void unwind_request_encode(struct buffer *out, const struct unwind_request *request,
                            const struct rule_query *queries, const char *symbol_groups);
 
 // `match` may be NULL.
-void unwind_reply_begin(struct buffer *reply, const struct object_facts *facts,
-                        const struct symbol_match *match);
-void unwind_reply_add_rule(struct buffer *reply, uint64_t offset, const struct rule_draft *draft);
+void unwind_reply_encode(struct buffer *reply, const struct object_facts *facts,
+                         const struct symbol_match *match, const struct rule_tables *tables);
 // Puts the facts into the object, and the rules into the cache. With the `symbol_groups` that were
 // asked for, the object counts as examined. False if the reply is not sound.
 bool unwind_reply_take(struct reader reply, const char *symbol_groups, struct object *object,

@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "object/lookup.h"
-#include "unwind/rule_finder.h"
+#include "rules/rule_finder.h"
 #include "worker/protocol/unwind_protocol.h"
 #include "worker/sandboxed/debug_request.h"
 #include "worker/sandboxed/serve.h"
@@ -66,16 +66,12 @@ static struct rule_finder *find_file(parsed_files *files, uint64_t object_id, in
     return finder;
 }
 
-static void put_rules(struct rule_finder *finder, struct reader queries, struct buffer *out)
+static void add_tables(struct rule_finder *finder, struct reader queries,
+                       struct rule_tables *tables)
 {
     for (struct rule_query query; reader_copy(&queries, &query, sizeof(query));) {
-        // A file that is not ELF, such as a JIT's memfd, has no rule anywhere.
-        struct rule_draft draft = {.end = UINT64_MAX, .ends_in_call = true};
-        if (query.is_guess && !(finder && rule_finder_is_call_end(finder, query.offset)))
-            continue;
-        if (finder)
-            rule_finder_find(finder, query.offset, &draft);
-        unwind_reply_add_rule(out, query.offset, &draft);
+        if (!query.is_guess || rule_finder_is_call_end(finder, query.offset))
+            rule_finder_add_table(finder, query.offset, tables);
     }
 }
 
@@ -104,8 +100,10 @@ static void answer(void *context, const struct buffer *message, int fd, struct b
     struct object_facts facts = finder ? rule_finder_facts(finder) : (struct object_facts){0};
     AUTO_FREE struct symbol_match *match =
         finder ? symbol_match_find(rule_finder_file(finder), reader_string(&input)) : NULL;
-    unwind_reply_begin(out, &facts, match);
-    put_rules(finder, queries, out);
+    CLEANUP(rule_tables_free) struct rule_tables tables = {0};
+    if (finder)
+        add_tables(finder, queries, &tables);
+    unwind_reply_encode(out, &facts, match, &tables);
     if (finder ? !file_stamp_holds(fd, &request.stamp) : error.code != ENOEXEC)
         buffer_truncate(out, 0);
 }

@@ -67,9 +67,18 @@ def test_a_worker_can_look_at_its_descriptors_but_at_no_path(results):
 
 
 @pytest.mark.parametrize("library", ["libc.so.6", "libsqlite3.so.0"])
+def test_rules_are_those_that_libdw_reads(library):
+    tool = ROOT / "build/tests/tools/compare_cfi"
+    equal, different = map(int, run(tool, next(sysroot().rglob(library))).split())
+    assert different == 0
+    assert equal > 10000
+
+
+@pytest.mark.parametrize("library", ["libc.so.6", "libsqlite3.so.0"])
 def test_tracing_code_agrees_with_the_compilers_cfi(compiled, library):
-    layers = [ROOT / f"build/src/{name}/libprofd_{name}.a" for name in ["unwind", "object", "base"]]
-    flags = [f"-I{ROOT}/src", *layers, "-ldw", "-lelf", "-lxxhash", "-Wl,--gc-sections"]
+    names = ["rules", "unwind", "object", "base"]
+    layers = [ROOT / f"build/src/{name}/libprofd_{name}.a" for name in names]
+    flags = [f"-I{ROOT}/src", *layers, "-lelf", "-lxxhash", "-Wl,--gc-sections"]
     output = run(compiled("arm64_trace_check.c", *flags), next(sysroot().rglob(library)))
     equal, different, untraced = map(int, output.split())
     assert different == 0

@@ -5,8 +5,8 @@
 #include <stdio.h>
 
 #include "object/elf_file.h"
+#include "rules/cfi.h"
 #include "unwind/arm64_trace.h"
-#include "unwind/cfi.h"
 
 // Where the return address lies, counted from the CFA; 0 if it is in the link register.
 static int64_t return_slot(const struct rule_draft *draft)
@@ -22,18 +22,28 @@ static int64_t return_slot(const struct rule_draft *draft)
     return 0;
 }
 
+static bool find_row(struct cfi *cfi, uint64_t address, struct rule_draft *draft)
+{
+    struct cfi_function function;
+    struct cfi_rows rows;
+    if (!cfi_find_function(cfi, address, &function))
+        return false;
+    cfi_rows_begin(&rows, &function);
+    cfi_rows_find(&rows, address, draft);
+    return true;
+}
+
 int main(int argc, char **argv)
 {
     struct elf_file *file = elf_file_open(open(argv[argc - 1], O_RDONLY), NULL);
-    Dwarf_CFI *cfi = dwarf_getcfi_elf(file->elf);
+    struct cfi *cfi = cfi_open_eh_frame(file, &arch_arm64);
     GElf_Shdr text;
     elf_file_find_section(file, ".text", &text);
     long equal = 0, different = 0, untraced = 0;
     for (uint64_t at = 0; at < text.sh_size; at += ARM64_INSTRUCTION_SIZE) {
         static struct rule_draft compiled, traced;
         struct reader code = reader_at(&file->image, text.sh_offset + at);
-        if (!cfi_find_rule(cfi, &arch_arm64, text.sh_addr + at, &compiled) ||
-            compiled.rule.kind != RULE_STEPS ||
+        if (!find_row(cfi, text.sh_addr + at, &compiled) || compiled.rule.kind != RULE_STEPS ||
             arm64_instruction_at(&code, code.position) == 0xd503201f) // padding is never run
             continue;
         if (!arm64_trace_to_return(&code, &traced)) {

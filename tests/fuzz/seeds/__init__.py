@@ -66,6 +66,7 @@ def cfi():
     yield built("gcc -O0 -fno-asynchronous-unwind-tables")
     yield built("gcc -O2 -s -Wl,--no-eh-frame-hdr")
     yield built(f"{ARM64} -O2 -s -mbranch-protection=standard")
+    yield built("gcc -s", ROOT / "tests/e2e/programs/odd_cfi.S")
 
 
 def code():
@@ -83,6 +84,16 @@ def go():
         yield copied(program, "--rename-section=.gopclntab=.merged")
 
 
+def rule_table(rules, row_size, size):
+    """As a worker encodes it: a row for each rule, and then a hole."""
+    units, rows = b"", b""
+    for index, rule in enumerate(rules):
+        rows += struct.pack("<HH", row_size * (index + 1) - 1, len(units) // 16 + 1)
+        units += rule + bytes(-len(rule) % 16)
+    head = struct.pack("<QII", 0, size, len(rules) + 1)
+    return struct.pack("<Q", len(units) // 16) + units + head + rows + struct.pack("<HH", size - 1, 0)
+
+
 def stack():
     """x86-64 frames of 16 bytes: one with offsets, one with an expression, and a root."""
     rsp, return_address, cfa, breg7, base = 7, 16, 0xFF, 0x77, 0x10000
@@ -94,15 +105,12 @@ def stack():
         + struct.pack("<Iiq", breg7, 0, 16),
         struct.pack("<4B4x", 2, 0, 0, 0),
     ]
-    table = b"".join(
-        struct.pack("<HHBH", 0x100 * index, 0x100, 1, len(rule)) + rule
-        for index, rule in enumerate(rules)
-    )
+    table = rule_table(rules, 0x100, 0x8000)
     for pc in (0x1010, 0x2010):
         registers = struct.pack("<34Q", pc, *[base] * 33)
         places = struct.pack("<x48x4Q", base, 2 * base, 2 * base, 0x1010)
         frames = struct.pack("<4Q", base + 16, 0x1110, 0, 0x1210)
-        yield bytes([0, 0, len(rules)]) + table + registers + places + frames
+        yield struct.pack("<2xH", len(table)) + table + registers + places + frames
 
 
 def config():
@@ -181,4 +189,5 @@ def messages():
         bytes(88),
         struct.pack("<4B4x4Bi4Bi", 3, 2, 0, 0, 255, 1, 7, 0, 8, 16, 0, 255, 0, -8),
     )
-    yield b"\4" + facts + b"".join(struct.pack("<4Q", at, at, at + 8, 0) + steps for at in (0, 16))
+    for size in (64, 0x8000):
+        yield b"\4" + facts + rule_table([steps, steps], 8, size)

@@ -2,7 +2,6 @@
 
 #include <dwarf.h>
 
-#include "unwind/rule_cache.h"
 #include "unwind/step.h"
 
 #define STACK 0x10000
@@ -74,6 +73,26 @@ static void an_i386_function_may_find_its_address_before_its_prologue(UNUSED voi
     }
 }
 
+static void a_call_is_known_by_each_of_its_encodings(UNUSED void **state)
+{
+    static const struct {
+        char code[9];
+        bool is_call;
+    } cases[] = {
+        {"\x90\x90\x90\xe8\1\2\3\4", true},         {"\x90\x90\x90\xe8\1\xff\xff\xff", true},
+        {"\x90\x90\x90\x90\x90\x90\xff\xd0", true}, {"\x90\x90\xff\x15\1\2\3\4", true},
+        {"\x90\xff\x94\x24\1\2\3\4", true},         {"\x90\x90\x90\x90\x90\x90\xff\xe0", false},
+        {"\x90\x90\x90\xe9\1\2\3\4", false},        {"\x90\x90\xe8\1\2\3\4\xc3", false},
+    };
+    // Also where the file starts just before it.
+    for (size_t i = 0; i < 2 * ARRAY_SIZE(cases); i++) {
+        size_t size = 8 - i % 2;
+        struct reader code = reader_of(cases[i / 2].code + i % 2, size);
+        reader_seek(&code, size);
+        assert_int_equal(arch_x86_64.follows_call(&code), cases[i / 2].is_call);
+    }
+}
+
 static void a_hole_in_the_stack_is_unknown_and_not_zero(UNUSED void **state)
 {
     static const uint8_t chunks[2 * STACK_CHUNK_SIZE] = {42};
@@ -101,23 +120,6 @@ static void an_expression_fails_on_what_it_cannot_know(UNUSED void **state)
     assert_int_equal(expression_evaluate(sum, 3, &frame, NULL, &value), STACK_BAD_RULE);
 }
 
-static void the_cache_stays_bounded_and_keeps_the_file_in_use(UNUSED void **state)
-{
-    struct rule_cache *cache = rule_cache_new(1);
-    struct packed_rule packed = {.start = 10, .end = 20, .rule.kind = RULE_ROOT};
-    rule_cache_add(cache, 1, 15, &packed);
-    for (uint64_t i = 0; i < 300000; i++) {
-        packed.start = i;
-        packed.end = i + 1;
-        rule_cache_add(cache, 2 + i / 1000, i, &packed);
-        assert_non_null(rule_cache_find(cache, 1, 10).rule);
-    }
-    assert_true(rule_cache_count(cache) <= 128 * KIB);
-    assert_true(rule_cache_find(cache, 1, 19).cannot_return_here);
-    assert_null(rule_cache_find(cache, 1, 20).rule);
-    rule_cache_free(cache);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -127,7 +129,7 @@ int main(void)
         cmocka_unit_test(an_i386_function_may_find_its_address_before_its_prologue),
         cmocka_unit_test(a_hole_in_the_stack_is_unknown_and_not_zero),
         cmocka_unit_test(an_expression_fails_on_what_it_cannot_know),
-        cmocka_unit_test(the_cache_stays_bounded_and_keeps_the_file_in_use),
+        cmocka_unit_test(a_call_is_known_by_each_of_its_encodings),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

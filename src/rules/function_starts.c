@@ -1,4 +1,4 @@
-#include "unwind/function_starts.h"
+#include "rules/function_starts.h"
 
 #include "object/symbols.h"
 
@@ -63,6 +63,8 @@ struct function_starts *function_starts_new(const struct elf_file *file)
 
 void function_starts_free(struct function_starts *starts)
 {
+    if (!starts)
+        return;
     vec_free(&starts->functions);
     free(starts);
 }

@@ -5,6 +5,7 @@
 #include "object/go_table.h"
 #include "unwind/arch.h"
 
-// False if the table has no rule for the address. The draft's range is in addresses too.
+// The draft's range is in addresses too. False if the table has no rule for the address; then it
+// has none up to the draft's end.
 bool go_find_rule(const struct go_table *table, const struct elf_file *file,
                   const struct arch *arch, uint64_t address, struct rule_draft *draft);

@@ -1,4 +1,4 @@
-#include "unwind/go_rules.h"
+#include "rules/go_rules.h"
 
 #include "base/text.h"
 
@@ -181,8 +181,10 @@ bool go_find_rule(const struct go_table *table, const struct elf_file *file,
     struct site site = {.arch = arch, .address = address};
     // The way back from a signal handler is found in its code, as in C.
     if (!go_table_find(table, address, &site.function) ||
-        text_after(site.function.name, "runtime.sigreturn"))
+        text_after(site.function.name, "runtime.sigreturn")) {
+        draft->end = site.function.end;
         return false;
+    }
     site.frame_size =
         go_table_frame_size(table, &site.function, address, &draft->start, &draft->end);
     if (site.frame_size < 0)

@@ -1,0 +1,146 @@
+#include "unwind/rule_cache.h"
+
+#include "unit.h"
+#include "unwind/rule_tables.h"
+
+static void add_row(struct rule_tables *tables, size_t end, int32_t frame_size, bool lacks_call)
+{
+    struct rule_draft draft;
+    rule_draft_begin(&draft, RULE_STEPS, 7, frame_size);
+    rule_tables_add_row(tables, end, frame_size ? &draft : NULL, lacks_call);
+}
+
+// Empties the tables.
+static bool hand_over(struct rule_tables *tables, struct rule_cache *cache, uint64_t object_id)
+{
+    AUTO_BUFFER encoded = {0};
+    rule_tables_encode(tables, &encoded);
+    rule_tables_free(tables);
+    return rule_cache_add(cache, object_id, reader_of(encoded.data, encoded.size));
+}
+
+// Each row has a frame size of its own, from `first` on.
+static void add_dense_region(struct rule_cache *cache, uint64_t object_id, uint64_t region,
+                             int32_t first)
+{
+    struct rule_tables tables = {0};
+    rule_tables_begin(&tables, region * RULE_REGION_SIZE, RULE_REGION_SIZE);
+    for (size_t i = 0; i < RULE_REGION_SIZE / 8; i++)
+        add_row(&tables, 8 * (i + 1), first + i, false);
+    assert_true(hand_over(&tables, cache, object_id));
+}
+
+// 0 if there is no rule.
+static int32_t frame_size_at(struct rule_cache *cache, uint64_t object_id, uint64_t offset)
+{
+    const struct rule *rule = rule_cache_find(cache, object_id, offset).rule;
+    return rule ? rule_steps(rule)[0].offset : 0;
+}
+
+static void a_patch_fills_a_hole_in_a_region(UNUSED void **state)
+{
+    struct rule_cache *cache = rule_cache_new(1);
+    struct rule_tables tables = {0};
+    const uint64_t start = 3 * RULE_REGION_SIZE;
+    rule_tables_begin(&tables, start, RULE_REGION_SIZE);
+    add_row(&tables, 10, 8, true);
+    add_row(&tables, 2000, 0, false);
+    add_row(&tables, RULE_REGION_SIZE, 16, false);
+    assert_true(hand_over(&tables, cache, 1));
+    assert_int_equal(frame_size_at(cache, 1, start + 10), 0);
+
+    rule_tables_begin(&tables, start, RULE_PATCH_SIZE);
+    add_row(&tables, 10, 8, true);
+    add_row(&tables, RULE_PATCH_SIZE, 24, true);
+    assert_true(hand_over(&tables, cache, 1));
+    const int expected[][3] = {{-1, 0, false},
+                               {0, 8, false},
+                               {9, 8, true},
+                               {10, 24, false},
+                               {63, 24, true},
+                               {64, 0, false},
+                               {1999, 0, false},
+                               {2000, 16, false},
+                               {RULE_REGION_SIZE - 1, 16, false},
+                               {RULE_REGION_SIZE, 0, false}};
+    for (size_t i = 0; i < ARRAY_SIZE(expected); i++) {
+        uint64_t offset = start + expected[i][0];
+        assert_int_equal(frame_size_at(cache, 1, offset), expected[i][1]);
+        assert_int_equal(rule_cache_find(cache, 1, offset).cannot_return_here, expected[i][2]);
+        assert_int_equal(frame_size_at(cache, 2, offset), 0);
+    }
+    rule_cache_free(cache);
+}
+
+static void tables_that_are_not_sound_are_refused(UNUSED void **state)
+{
+    enum {
+        NONE,
+        SHORT,
+        LONG,
+        BACKWARD,
+        NO_SUCH_RULE,
+        UNALIGNED,
+        ODD_SIZE,
+        BAD_STEP,
+        FAULTS
+    };
+    for (int fault = NONE; fault < FAULTS; fault++) {
+        struct rule_cache *cache = rule_cache_new(1);
+        struct rule_tables tables = {0};
+        rule_tables_begin(&tables, 0, RULE_PATCH_SIZE);
+        add_row(&tables, 10, 8, false);
+        add_row(&tables, 20, 16, false);
+        add_row(&tables, RULE_PATCH_SIZE, 8, false);
+        struct rule_row *rows = tables.rows.items;
+        rows[2].last += (fault == LONG) - (fault == SHORT);
+        rows[1].last = fault == BACKWARD ? rows[0].last : rows[1].last;
+        rows[1].rule += fault == NO_SUCH_RULE;
+        tables.heads.items->start += fault == UNALIGNED;
+        tables.heads.items->size *= 1 + (fault == ODD_SIZE);
+        if (fault == BAD_STEP)
+            ((struct rule_step *)rule_steps(rule_set_get(&tables.rules, 1)))->base = REGISTER_COUNT;
+        assert_int_equal(hand_over(&tables, cache, 1), fault == NONE);
+        assert_int_equal(frame_size_at(cache, 1, 0), fault == NONE ? 8 : 0);
+        rule_cache_free(cache);
+    }
+}
+
+static void the_cache_stays_bounded_and_keeps_the_region_in_use(UNUSED void **state)
+{
+    struct rule_cache *cache = rule_cache_new(1);
+    add_dense_region(cache, 1, 0, 1);
+    add_dense_region(cache, 1, 1, 1);
+    for (uint64_t i = 0; i < 600; i++) {
+        add_dense_region(cache, 2 + i / 4, i, 1);
+        assert_int_equal(frame_size_at(cache, 2 + i / 4, i * RULE_REGION_SIZE + 8), 2);
+        assert_int_equal(frame_size_at(cache, 1, 16), 3);
+        assert_true(rule_cache_memory(cache) <= 9 * MIB);
+    }
+    assert_int_equal(frame_size_at(cache, 1, RULE_REGION_SIZE), 0);
+    rule_cache_free(cache);
+}
+
+static void a_file_with_endless_rules_loses_only_its_own(UNUSED void **state)
+{
+    struct rule_cache *cache = rule_cache_new(1);
+    add_dense_region(cache, 1, 0, 1);
+    for (int32_t i = 0; i < 100; i++) {
+        add_dense_region(cache, 2, i, 1 + i * 10000);
+        assert_int_equal(frame_size_at(cache, 2, (i + 1) * RULE_REGION_SIZE - 1), i * 10000 + 4096);
+    }
+    assert_int_equal(frame_size_at(cache, 2, 0), 0);
+    assert_int_equal(frame_size_at(cache, 1, 0), 1);
+    rule_cache_free(cache);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_patch_fills_a_hole_in_a_region),
+        cmocka_unit_test(tables_that_are_not_sound_are_refused),
+        cmocka_unit_test(the_cache_stays_bounded_and_keeps_the_region_in_use),
+        cmocka_unit_test(a_file_with_endless_rules_loses_only_its_own),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
