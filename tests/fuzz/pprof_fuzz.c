@@ -1,7 +1,8 @@
-// Any bytes as a profile, through every format of report.
+// Any bytes as a profile, through every format of report, and then folded.
 #include <fcntl.h>
 
 #include "fuzz.h"
+#include "profile/fold.h"
 #include "profile/pprof.h"
 #include "report/report.h"
 
@@ -20,5 +21,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         report_add(report, profile, size % 3 ? SIDE_SHOWN : SIDE_BASE, NULL);
         report_write(report, sink, NULL);
     }
+    size_t samples = profile_sample_count(profile);
+    profile_fold(profile, size % (samples + 1));
+    if (profile_sample_count(profile) > samples)
+        abort();
     return 0;
 }

@@ -15,9 +15,11 @@ class Build:
     name: str
     program: Path
 
-    def has_key(self, key):
+    def ceiling(self, percent):
+        """The daemon's setting for that, unless the build is older than it."""
         check = [self.program, "run", "--config", os.devnull, "--check"]
-        return key in subprocess.check_output(check, text=True).split()
+        has_key = "max-cpu" in subprocess.check_output(check, text=True).split()
+        return {"max_cpu": f"{min(percent, 100):.3g}%"} if has_key else {}
 
 
 BUILDS = [Build("profd", PROFD)]

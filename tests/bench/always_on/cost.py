@@ -57,7 +57,10 @@ def measure(name, prepared, options):
         for peer in PEERS if in_guest else []:
             if peer.variable in os.environ:
                 profilers.append(peer(host, Path(scratch), profilers))
-        profilers[:0] = [Profd(host, Path(scratch), build) for build in BUILDS]
+        for place, build in enumerate(BUILDS):
+            # Emulation inflates the cost past max-cpu, and thinning would then flatter profd.
+            settings = build.ceiling(100) if in_guest else {}
+            profilers.insert(place, Profd(host, Path(scratch), build, **settings))
         with workload.running():
             time.sleep(options.warm_up)
             warming = [sum(profiler_seconds(profiler.pid)) for profiler in profilers]

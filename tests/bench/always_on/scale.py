@@ -25,8 +25,7 @@ START_ALL = """
 def measure(build, host, directory, workload, options):
     times = CPUS * options.load / os.cpu_count()
     settings = {"frequency": round(FREQUENCY_MARGIN * FREQUENCY * times)}
-    if build.has_key("max-cpu"):
-        settings["max_cpu"] = f"{min(100, DEFAULT_MAX_CPU_PERCENT * times):.3g}%"
+    settings |= build.ceiling(DEFAULT_MAX_CPU_PERCENT * times)
     profd = Profd(host, directory, build, options.nice, **settings)
     time.sleep(options.warm_up)
     ((cost, first, last),) = watch([profd], lambda: cpu_seconds(workload), options.seconds)
