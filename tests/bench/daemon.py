@@ -45,7 +45,7 @@ parser.add_argument(
     "--nice", type=int, default=0, help="scale: the niceness that the daemon starts at"
 )
 parser.add_argument("--cpus", type=int, default=64, help="week: how many are busy")
-parser.add_argument("--hours", type=int, default=168, help="week: how many pass")
+parser.add_argument("--hours", type=int, default=27, help="week: how many really pass")
 parser.add_argument("--profiles", type=int, default=60, help="week: how many to record")
 parser.add_argument("--prepared", type=Path, help=argparse.SUPPRESS)
 options = parser.parse_args()

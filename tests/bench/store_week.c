@@ -1,5 +1,6 @@
-// Lets a store live through many hours at its default limits, as fast as it can be written.
+// Lets a store live through a week at its default limits, as fast as it can be written.
 // Usage: store_week DIR HOURS PROFILE..., where the profiles stand for one interval each, in turn.
+// Only the last HOURS really pass. Before the very last, the oldest hour is copied to those before.
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/resource.h>
@@ -7,10 +8,12 @@
 
 #include "base/clock.h"
 #include "output/store.h"
+#include "output/store_read.h"
 
 #define INTERVAL (10 * SECOND)
+#define WEEK (7 * DAY)
 
-static const struct store_limits LIMITS = {.max_size = GIB, .max_age = 7 * DAY};
+static const struct store_limits LIMITS = {.max_size = GIB, .max_age = WEEK};
 
 static void require(bool condition, const char *problem)
 {
@@ -41,18 +44,42 @@ static void tend(const char *directory, uint64_t now, struct tally *tally)
     tally->deleted += store_stats(store).expired;
 }
 
+static void add_link(const char *directory, const char *file, struct store_entry entry)
+{
+    AUTO_FREE char *path = store_entry_path(directory, &entry);
+    require(link(file, path) == 0, "cannot link a profile");
+}
+
+static void copy_oldest_hour_back(const char *directory)
+{
+    AUTO_FREE store_entries entries = {0};
+    struct error error;
+    require(store_list(directory, (struct store_query){0}, &entries, &error) == 0, error.text);
+    struct store_entry hour = entries.items[0];
+    AUTO_FREE char *file = store_entry_path(directory, &hour);
+    require(hour.first == 1 || hour.duration == HOUR,
+            "the oldest hour is not one file yet, so more hours must pass");
+    while (hour.first > 1) {
+        hour.start -= HOUR;
+        hour.first -= HOUR / INTERVAL;
+        hour.last -= HOUR / INTERVAL;
+        add_link(directory, file, hour);
+    }
+}
+
 int main(int argc, char **argv)
 {
     const char *directory = argv[1];
-    uint64_t length = strtoull(argv[2], NULL, 10) * HOUR;
+    uint64_t length = MIN(strtoull(argv[2], NULL, 10) * HOUR, WEEK);
+    uint64_t end = clock_realtime() / HOUR * HOUR, now = end - length;
     struct tally tally = {0};
-    uint64_t now = clock_realtime() / HOUR * HOUR - length;
     tend(directory, now, &tally);
-    for (uint64_t serial = 1; serial <= length / INTERVAL; serial++) {
+    for (uint64_t serial = 1 + (WEEK - length) / INTERVAL; now < end; serial++) {
+        if (now == end - HOUR)
+            copy_oldest_hour_back(directory);
         struct store_entry entry = {
             .kind = KIND_CPU, .start = now, .duration = INTERVAL, .first = serial, .last = serial};
-        AUTO_FREE char *path = store_entry_path(directory, &entry);
-        require(link(argv[3 + (serial - 1) % (argc - 3)], path) == 0, "cannot link a profile");
+        add_link(directory, argv[3 + serial % (argc - 3)], entry);
         now += INTERVAL;
         if (now % MINUTE == 0)
             tend(directory, now, &tally);

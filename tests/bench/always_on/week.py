@@ -16,7 +16,7 @@ from support.daemon import Daemon, Host
 from support.pprof import decode_profile
 from support.profd import PROFD, ROOT, profd
 
-INTERVAL_SECONDS = 10
+INTERVAL_SECONDS, WEEK_SECONDS = 10, 7 * 24 * 3600
 RECORDING = {"interval": "200ms", "frequency": 4000, "max_cpu": "100%"}
 LIBRARIES = ["-lprotobuf-c", "-lz", "-lxxhash", "-lm"]
 FOLDED_FRAME = "[other]"
@@ -93,11 +93,9 @@ def run(options):
     with tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:
         directory, store = Path(scratch), Path(scratch, "store")
         files = [Path(shutil.copy(path, directory)) for path in sorted(recorded.glob("*.pb.gz"))]
-        rounds = options.hours * 3600 / INTERVAL_SECONDS / len(files)
+        rounds = WEEK_SECONDS / INTERVAL_SECONDS / len(files)
         written = rounds * sum(path.stat().st_size for path in files) / MIB
-        print(
-            f"{options.hours} hours of {options.cpus} busy CPUs write {written:.0f} MiB", flush=True
-        )
+        print(f"a week of {options.cpus} busy CPUs writes {written:.0f} MiB", flush=True)
         subprocess.run([build_store_week(directory), store, str(options.hours), *files], check=True)
 
         kept = sorted(store.glob("v1/*.pb.gz"))
