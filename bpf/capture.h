@@ -186,9 +186,7 @@ static __always_inline bool capture_task(void *context, struct task_struct *task
     finish_heap(heap, &copy.record, record, heap_offset);
     if (!record) {
         bpf_ringbuf_discard_dynptr(&copy.record, BPF_RB_NO_WAKEUP);
-        struct capture_counters *own = own_counters();
-        if (own)
-            own->ring_full++;
+        count_lost(1);
         return false;
     }
 

@@ -69,7 +69,8 @@ static __noinline __u32 take_turns(void)
 __u64 weigh_firing(__u64 periods);
 __noinline __u64 weigh_firing(__u64 periods)
 {
-    return periods * take_turns();
+    periods *= take_turns();
+    return periods ? periods * relieve_ring() : 0;
 }
 
 static __always_inline void capture_periods(const __u64 *context, __u32 pid, __u64 periods)
@@ -77,8 +78,10 @@ static __always_inline void capture_periods(const __u64 *context, __u32 pid, __u
     __u64 now = bpf_ktime_get_ns();
     periods = weigh_firing(periods);
     struct sample_weight weight = {.values = {periods, periods * period_nanoseconds}};
-    if (periods)
-        capture_sample((void *)context, pid, now, !mode_is_user(context[REGISTER_MODE]), &weight);
+    bool in_kernel = !mode_is_user(context[REGISTER_MODE]);
+    // A loss has been counted once, but is missing from the profile with all its weight.
+    if (periods && !capture_sample((void *)context, pid, now, in_kernel, &weight))
+        count_lost(weight.values[0] - 1);
     count_run_time(now);
 }
 

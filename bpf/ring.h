@@ -25,6 +25,13 @@ static __always_inline struct capture_counters *own_counters(void)
     return bpf_map_lookup_elem(&counters, &key);
 }
 
+static __noinline void count_lost(__u64 count)
+{
+    struct capture_counters *own = own_counters();
+    if (own)
+        own->ring_full += count;
+}
+
 // The programs time themselves, as the kernel's statistics would slow every BPF program on the
 // host.
 static __always_inline void count_run_time(__u64 start)

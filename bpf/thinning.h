@@ -107,9 +107,7 @@ static __always_inline __u64 thin_overall(struct thinning_state *state, struct t
     // The last of the ring is kept for the notes that end open samples.
     if (!ring_is_crowded(6))
         return weight * CROWDED_WEIGHT;
-    struct capture_counters *own = own_counters();
-    if (own)
-        own->ring_full++;
+    count_lost(1);
     return 0;
 }
 

@@ -53,7 +53,7 @@ static const struct option_spec options[] = {
     {"probe", 0, OPTION_LIST, FIELD(probes), "FILE:FUNC[:entry|:return]",
      .help = "calls of a function, instead of CPU time; FILE may be \"kernel\"",
      .check = probe_spec_check},
-    RECORDER_OPTIONS(FIELD(recorder), "99", "full"),
+    RECORDER_OPTIONS(FIELD(recorder), "99", "25%", "full"),
     UPLOAD_OPTIONS(FIELD(upload)),
     {0},
 };

@@ -27,6 +27,12 @@ static const char *const loss_causes[LOSS_COUNT] = {
     [LOSS_OVERLOAD] = "were lost to profd's memory limit (lower --frequency or --duration)",
 };
 
+static const char *const thinning_causes[THINNING_CAUSE_COUNT] = {
+    [THINNING_CEILING] = "to stay under --max-cpu",
+    [THINNING_MEMORY] = "as the profile neared its memory limit",
+    [THINNING_RING] = "as profd fell behind",
+};
+
 void record_show_progress(uint64_t samples, uint64_t elapsed, uint64_t duration)
 {
     fprintf(stderr, "\r\033[Kprofd: recording, %llus%s%s, %" PRIu64 " samples (Ctrl-C ends it)\r",
@@ -63,6 +69,11 @@ static void show_counts(const struct profile *profile, enum profile_kind kind,
     for (size_t i = 0; i < LOSS_COUNT; i++) {
         if (counts->losses[i])
             fprintf(stderr, "  %" PRIu64 " %s\n", counts->losses[i], loss_causes[i]);
+    }
+    for (size_t i = 0; i < THINNING_CAUSE_COUNT; i++) {
+        if (counts->thinned[i])
+            fprintf(stderr, "  %" PRIu64 " were thinned out %s; others count for them\n",
+                    counts->thinned[i], thinning_causes[i]);
     }
 }
 

@@ -36,7 +36,7 @@ static const struct option_spec options[] = {
      .help = "how far back the figures reach", .max = MAX_WINDOW},
     {"count", 'n', OPTION_NUMBER, FIELD(count), "N", .help = "end after this many updates",
      .min = 1},
-    RECORDER_OPTIONS(FIELD(recorder), "99", "names"),
+    RECORDER_OPTIONS(FIELD(recorder), "99", "25%", "names"),
     {0},
 };
 

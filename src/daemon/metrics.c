@@ -61,6 +61,8 @@ static const struct metric shared_metrics[] = {
      "Times that a worker had to be asked for unwind rules."},
     {"rule_refusals_total", STAT(counts.rule_refusals),
      "Times that a process got no unwind rules because it had used up its share of the workers."},
+    {"max_cpu_weight", STAT(ceiling_weight),
+     "One sample in this many is kept, so that profd stays under max-cpu."},
     {"sampled_cpus", STAT(cpus), "CPUs being sampled."},
     {"cached_processes", STAT(processes), "Processes whose mappings are in memory."},
     {"cached_files", STAT(files), "Executables and libraries that are known."},
@@ -97,6 +99,11 @@ static void write_recorder(struct writer *writer, const struct recorder_stats *s
     FOR_EACH_KIND (kind, stats->kinds) {
         for (int loss = 0; loss < LOSS_COUNT; loss++)
             with_reason(writer, kind, loss_name(loss), counts[kind].losses[loss]);
+    }
+    begin(writer, "thinned_samples_total", "Samples left out, for which others count.");
+    FOR_EACH_KIND (kind, stats->kinds) {
+        for (int cause = 0; cause < THINNING_CAUSE_COUNT; cause++)
+            with_reason(writer, kind, thinning_name(cause), counts[kind].thinned[cause]);
     }
     begin(writer, "truncated_samples_total", "Samples kept with a stack that is not whole.");
     FOR_EACH_KIND (kind, stats->kinds) {

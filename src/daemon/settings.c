@@ -42,7 +42,7 @@ const struct option_spec DAEMON_FLAGS[] = {
 
     {"interval", 0, OPTION_DURATION, FIELD(interval), "TIME", "10s", "one profile per interval",
      .min = 100 * MILLISECOND, .max = HOUR},
-    RECORDER_OPTIONS(FIELD(recorder), "19", "names"),
+    RECORDER_OPTIONS(FIELD(recorder), "19", "1%", "names"),
     {"cgroup", 0, OPTION_LIST, FIELD(recorder.cgroups), "DIR",
      .help = "profile only this cgroup v2 directory and all below it; repeatable",
      .check = check_not_empty},

@@ -3,7 +3,7 @@
 // Two mappings are one if they agree in build ID, file name and file offset, wherever they were
 // loaded; two locations are one if they agree in mapping, offset and lines. The result starts at
 // the earliest time, and lasts for as long as any source covers. Equal comments are kept once,
-// and those that read "lost samples: N" or "truncated samples: N" are added up.
+// and the counts of lost, truncated and thinned samples are added up.
 #pragma once
 
 #include "base/error.h"

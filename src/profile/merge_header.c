@@ -8,8 +8,8 @@
 // Sources that each bring a comment of their own must not bury the result in them.
 #define MAX_COMMENTS 64
 
-static const char *const COUNTERS[MERGE_COUNTER_COUNT] = {PROFILE_LOST_COMMENT,
-                                                          PROFILE_TRUNCATED_COMMENT};
+static const char *const COUNTERS[MERGE_COUNTER_COUNT] = {
+    PROFILE_LOST_COMMENT, PROFILE_TRUNCATED_COMMENT, PROFILE_THINNED_COMMENT};
 
 void merge_header_free(struct merge_header *header)
 {

@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "profile/profile.h"
 
-#define MERGE_COUNTER_COUNT 2
+#define MERGE_COUNTER_COUNT 3
 
 struct time_span {
     int64_t start, duration;

@@ -17,6 +17,7 @@
 // Comments that go on with a number, which merging adds up.
 #define PROFILE_LOST_COMMENT "lost samples: "
 #define PROFILE_TRUNCATED_COMMENT "truncated samples: "
+#define PROFILE_THINNED_COMMENT "thinned samples: "
 // Of a stored profile that has given up detail, and of all that it is merged into.
 #define PROFILE_FOLDED_COMMENT                                                                     \
     "to fit in max-size, old profiles lack lines and pids, and their rare stacks end "             \

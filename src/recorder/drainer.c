@@ -1,10 +1,14 @@
 #include "recorder/drainer.h"
 
 #include <assert.h>
+#include <unistd.h>
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/thread.h"
+#include "base/units.h"
 #include "recorder/collector.h"
+#include "recorder/governor.h"
 #include "recorder/sources.h"
 
 // A profile should hold the samples of its own time, but not be late for a few of them.
@@ -23,7 +27,7 @@ static const struct pace continuous_pace = {2 * SECOND, 15 * SECOND};
 struct requests {
     uint64_t cut_at; // when the outstanding cut was asked for, or 0
     uint64_t deadline;
-    kind_set full;
+    struct assembly_load load;
     bool stops, ends;
     bool is_harvest_out; // the last one has not been released
 };
@@ -38,8 +42,9 @@ struct drainer {
     // The drain thread's own.
     struct sampler *sampler;
     struct collector *collector;
+    struct governor governor;
     uint64_t next_harvest, stopped_at;
-    bool is_ripe;
+    bool is_ripe, said_ceiling;
 
     // Nobody does anything slow while holding this.
     pthread_mutex_t mutex;
@@ -60,13 +65,54 @@ static struct recorder_stats gather_stats(const struct drainer *drainer)
     FOR_EACH_KIND (kind, drainer->kinds) {
         struct source_counts *counts = &stats.counts.of[kind];
         counts->losses[LOSS_RING_FULL] = sampler.sources[kind].ring_full;
+        for (int cause = 0; cause < THINNING_CAUSE_COUNT; cause++)
+            counts->thinned[cause] = sampler.sources[kind].thinned[cause];
         counts->bpf_nanoseconds = sampler.sources[kind].nanoseconds;
     }
     stats.kinds = drainer->kinds;
     stats.cpus = sampler.cpus;
+    stats.ceiling_weight = drainer->governor.weight;
     stats.kernel_buffer_bytes = sampler.buffer_bytes;
     stats.last_drain = clock_monotonic();
     return stats;
+}
+
+// Page queries run in processes of their own, and are left out: viewing must not thin the profile.
+static struct governor_reading read_cost(const struct recorder_stats *stats, uint64_t naming_time)
+{
+    const uint64_t *stages = stats->counts.stage_nanoseconds;
+    uint64_t outside = stages[STAGE_RULES];
+    FOR_EACH_KIND (kind, stats->kinds)
+        outside += stats->counts.of[kind].bpf_nanoseconds;
+    return (struct governor_reading){
+        .time = stats->last_drain,
+        .cost = outside + naming_time + clock_read(CLOCK_PROCESS_CPUTIME_ID),
+        .sampling_cost = outside + stages[STAGE_READ] + clock_thread_cpu(),
+    };
+}
+
+static void govern(struct drainer *drainer, const struct assembly_load *load)
+{
+    // No other thread writes them.
+    const struct recorder_stats *stats = &drainer->stats;
+    if (stats->last_drain >= drainer->governor.last.time + GOVERNOR_PERIOD) {
+        struct governor_reading reading = read_cost(stats, load->naming_time);
+        governor_update(&drainer->governor, &reading);
+    }
+    if (drainer->governor.weight > 1)
+        log_once(&drainer->said_ceiling,
+                 "sampling would cost more than max-cpu, so some samples stand for several; "
+                 "totals stay right (raise max-cpu, or lower the frequency)");
+    FOR_EACH_KIND (kind, drainer->kinds)
+        *drainer->sources[kind]->order = governor_order(&drainer->governor, load->fullness[kind]);
+}
+
+static kind_set full_kinds(const struct assembly_load *load)
+{
+    kind_set full = 0;
+    FOR_EACH_KIND (kind, ALL_KINDS)
+        full |= load->fullness[kind] >= 1 ? KIND_BIT(kind) : 0;
+    return full;
 }
 
 static struct requests read_requests(struct drainer *drainer)
@@ -140,7 +186,7 @@ static uint64_t drain(struct drainer *drainer, const struct requests *requests)
     if (requests->stops && !drainer->stopped_at)
         stop_sampling(drainer);
     uint64_t now = clock_monotonic();
-    collector_drain(drainer->collector, drainer->sampler, requests->full);
+    collector_drain(drainer->collector, drainer->sampler, full_kinds(&requests->load));
     uint64_t next = clock_monotonic() + drainer->pace.drain_period;
     if (is_harvest_due(drainer, requests, now)) {
         put_out_harvest(drainer, requests->cut_at, now);
@@ -160,6 +206,7 @@ static void *keep_draining(void *argument)
         if (requests.ends)
             break;
         next = drain(drainer, &requests);
+        govern(drainer, &requests.load);
     }
     // Its suspended samples can be ended on this thread alone.
     collector_free(TAKE_PTR(drainer->collector));
@@ -198,6 +245,16 @@ static int open_sampler(struct drainer *drainer, const struct recorder_settings 
     return drainer->sampler ? 0 : -EIO;
 }
 
+// However low the ceiling, each CPU still gives a sample a second.
+static void start_governor(struct governor *governor, const struct recorder_settings *settings)
+{
+    double cpus = (double)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
+    struct governor_reading first = {.time = clock_monotonic(),
+                                     .cost = clock_read(CLOCK_PROCESS_CPUTIME_ID)};
+    governor_init(governor, cpus * (double)settings->max_cpu / (100 * ONE_PERCENT),
+                  settings->frequency, &first);
+}
+
 struct drainer *drainer_new(const struct recorder_settings *settings,
                             struct kernel_namer *kernel_namer, struct error *error)
 {
@@ -212,6 +269,7 @@ struct drainer *drainer_new(const struct recorder_settings *settings,
         .harvested = PTHREAD_COND_INITIALIZER,
         .requests.deadline = UINT64_MAX,
     };
+    start_governor(&drainer->governor, settings);
     if (drainer->collector && open_sampler(drainer, settings, error) == 0) {
         drainer->next_harvest = clock_monotonic() + drainer->pace.harvest_period;
         drainer->stats = gather_stats(drainer);
@@ -281,10 +339,10 @@ void drainer_set_deadline(struct drainer *drainer, uint64_t deadline)
     sampler_interrupt(drainer->sampler);
 }
 
-void drainer_set_full(struct drainer *drainer, kind_set full)
+void drainer_set_load(struct drainer *drainer, const struct assembly_load *load)
 {
     LOCK_SCOPE(&drainer->mutex);
-    drainer->requests.full = full;
+    drainer->requests.load = *load;
 }
 
 bool drainer_await_harvest(struct drainer *drainer)

@@ -18,6 +18,12 @@ struct harvest {
     bool is_cut;                       // it answers drainer_ask_for_cut()
 };
 
+// What only those who assemble the harvests know.
+struct assembly_load {
+    double fullness[KIND_COUNT]; // of each profile; at 1 it has no room left
+    uint64_t naming_time;        // the names worker's CPU time so far
+};
+
 // Sampling has begun when this returns. `kernel_namer` outlives the drainer.
 struct drainer *drainer_new(const struct recorder_settings *settings,
                             struct kernel_namer *kernel_namer, struct error *error);
@@ -33,8 +39,8 @@ struct recorder_stats drainer_stats(struct drainer *drainer);
 void drainer_stop(struct drainer *drainer);
 // From this monotonic time on, a cut does not wait for parked samples.
 void drainer_set_deadline(struct drainer *drainer, uint64_t deadline);
-// The samples of these kinds are shed from now on, as their profiles have no room for more.
-void drainer_set_full(struct drainer *drainer, kind_set full);
+// Samples are thinned, or at last shed, by this from now on.
+void drainer_set_load(struct drainer *drainer, const struct assembly_load *load);
 // Sleeps until there is a harvest that nobody has asked for (true), or drainer_dismiss() (false).
 bool drainer_await_harvest(struct drainer *drainer);
 void drainer_dismiss(struct drainer *drainer);

@@ -25,7 +25,7 @@ void governor_init(struct governor *governor, double ceiling, uint32_t max_weigh
 {
     assert(ceiling > 0 && max_weight > 0);
     *governor = (struct governor){
-        .ceiling = ceiling, .max_weight = max_weight, .last = *first, .order.weight = 1};
+        .ceiling = ceiling, .max_weight = max_weight, .last = *first, .weight = 1};
 }
 
 static uint64_t growth(uint64_t before, uint64_t after)
@@ -45,9 +45,8 @@ static void account(struct governor *governor, const struct governor_reading *re
     second_at(governor, present)->sampling_cost += sampling;
 
     double elapsed = (double)(reading->time - last->time);
-    governor->demand =
-        (governor->demand * DEMAND_TIME + (double)sampling * governor->order.weight) /
-        (DEMAND_TIME + elapsed);
+    governor->demand = (governor->demand * DEMAND_TIME + (double)sampling * governor->weight) /
+                       (DEMAND_TIME + elapsed);
     governor->last = *reading;
 }
 
@@ -65,8 +64,7 @@ static uint32_t weight_for_ceiling(struct governor *governor)
         rate = MIN(rate, (budget - spent) / (double)((GOVERNOR_SECONDS - back) * SECOND));
     }
     // Once thinning has begun it goes on as long as it is needed, or it would come in bursts.
-    bool is_thinning = governor->order.weight > 1 && governor->order.cause == THINNING_CEILING;
-    if (spent < budget * FREE_SHARE && !is_thinning)
+    if (spent < budget * FREE_SHARE && governor->weight == 1)
         return 1;
     double allowed = MAX(rate - other / minute, rate * MIN_SAMPLING_SHARE);
     if (governor->demand >= allowed * (governor->max_weight - 1))
@@ -82,16 +80,17 @@ static uint32_t weight_for_memory(double fullness)
     return 2U << (unsigned)MIN(steps, FULLNESS_STEPS - 1);
 }
 
-struct thinning_order governor_update(struct governor *governor,
-                                      const struct governor_reading *reading)
+void governor_update(struct governor *governor, const struct governor_reading *reading)
 {
     assert(reading->time >= governor->last.time);
     account(governor, reading);
-    uint32_t for_ceiling = weight_for_ceiling(governor);
-    uint32_t for_memory = weight_for_memory(reading->fullness);
-    governor->order = (struct thinning_order){
-        .weight = MAX(for_ceiling, for_memory),
-        .cause = for_memory > for_ceiling ? THINNING_MEMORY : THINNING_CEILING,
-    };
-    return governor->order;
+    governor->weight = weight_for_ceiling(governor);
+}
+
+struct thinning_order governor_order(const struct governor *governor, double fullness)
+{
+    uint32_t for_memory = weight_for_memory(fullness);
+    if (for_memory > governor->weight)
+        return (struct thinning_order){.weight = for_memory, .cause = THINNING_MEMORY};
+    return (struct thinning_order){.weight = governor->weight, .cause = THINNING_CEILING};
 }

@@ -14,7 +14,6 @@ struct governor_reading {
     uint64_t time;
     // CPU nanoseconds so far: all of profd's, and the part that is spent as samples come in.
     uint64_t cost, sampling_cost;
-    double fullness; // of the profile or the batch; at 1, samples are dropped
 };
 
 struct governor_second {
@@ -26,13 +25,14 @@ struct governor {
     uint32_t max_weight;
     struct governor_reading last;
     struct governor_second seconds[GOVERNOR_SECONDS]; // by their number
-    double demand; // the CPUs that sampling would take if nothing were left out
-    struct thinning_order order;
+    double demand;   // the CPUs that sampling would take if nothing were left out
+    uint32_t weight; // that the ceiling needs
 };
 
 // To keep under the ceiling, it never orders a weight above `max_weight`.
 void governor_init(struct governor *governor, double ceiling, uint32_t max_weight,
                    const struct governor_reading *first);
-// The caller puts the order into force.
-struct thinning_order governor_update(struct governor *governor,
-                                      const struct governor_reading *reading);
+void governor_update(struct governor *governor, const struct governor_reading *reading);
+// The order for a source, which the caller puts into force. At a `fullness` of 1, its profile or
+// batch has no room left.
+struct thinning_order governor_order(const struct governor *governor, double fullness);

@@ -11,12 +11,12 @@
 #include "recorder/drainer.h"
 #include "sample/host.h"
 
-// How large one profile may grow.
+// How large one profile may grow. Samples are thinned from half of that on.
 #define MAX_PROFILE_MEMORY GIB
-#define MAX_CONTINUOUS_PROFILE_MEMORY (32 * MIB)
+#define MAX_CONTINUOUS_PROFILE_MEMORY (48 * MIB)
 // On a host with many CPUs, it may be larger than that.
-#define PROFILE_MEMORY_PER_HERTZ (24 * KIB)
-#define MAX_SCALED_PROFILE_MEMORY (128 * MIB)
+#define PROFILE_MEMORY_PER_HERTZ (36 * KIB)
+#define MAX_SCALED_PROFILE_MEMORY (192 * MIB)
 
 struct recorder {
     kind_set kinds;
@@ -33,11 +33,11 @@ struct recorder {
     struct source_counts reported[KIND_COUNT]; // at the end of the last profile
 };
 
-static bool is_full(const struct recorder *recorder, enum profile_kind kind, uint64_t cpus)
+static double fullness(const struct recorder *recorder, enum profile_kind kind, uint64_t cpus)
 {
     size_t for_rate = recorder_source(recorder, kind)->rate * cpus * PROFILE_MEMORY_PER_HERTZ;
-    return assembler_memory(recorder->assemblers[kind]) >
-           MAX(recorder->max_profile_memory, MIN(for_rate, MAX_SCALED_PROFILE_MEMORY));
+    size_t limit = MAX(recorder->max_profile_memory, MIN(for_rate, MAX_SCALED_PROFILE_MEMORY));
+    return (double)assembler_memory(recorder->assemblers[kind]) / (double)limit;
 }
 
 static struct profile *finish_profile(struct recorder *recorder, enum profile_kind kind,
@@ -50,6 +50,9 @@ static struct profile *finish_profile(struct recorder *recorder, enum profile_ki
                         source_counts_lost(counts) - source_counts_lost(before));
     profile_add_comment(profile, "truncated samples: %" PRIu64,
                         source_counts_truncated(counts) - source_counts_truncated(before));
+    uint64_t thinned = source_counts_thinned(counts) - source_counts_thinned(before);
+    if (thinned)
+        profile_add_comment(profile, PROFILE_THINNED_COMMENT "%" PRIu64, thinned);
     *before = *counts;
     return profile;
 }
@@ -62,14 +65,15 @@ static void assemble(struct recorder *recorder, kind_set wanted, struct profile 
     if (!harvest)
         return;
     uint64_t cpu_before = clock_thread_cpu();
-    kind_set full = 0;
+    struct assembly_load load = {0};
     FOR_EACH_KIND (kind, recorder->kinds) {
         assembler_add(recorder->assemblers[kind], harvest->batches[kind], harvest->until);
         if (harvest->is_cut && wanted & KIND_BIT(kind))
             profiles[kind] = finish_profile(recorder, kind, &harvest->stats.counts.of[kind]);
-        full |= is_full(recorder, kind, harvest->stats.cpus) ? KIND_BIT(kind) : 0;
+        load.fullness[kind] = fullness(recorder, kind, harvest->stats.cpus);
     }
-    drainer_set_full(recorder->drainer, full);
+    load.naming_time = recorder->namer ? namer_stats(recorder->namer).worker_cpu_time : 0;
+    drainer_set_load(recorder->drainer, &load);
     drainer_release(recorder->drainer);
     recorder->assembling_time += clock_thread_cpu() - cpu_before;
 }

@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "base/options.h"
+#include "base/units.h"
 #include "process/maps_source.h"
 #include "profile/kind.h"
 #include "symbol/level.h"
@@ -28,6 +29,7 @@ struct recorder_settings {
     struct probe_target *probe; // for KIND_PROBE; it must outlive the recorder
 
     uint64_t frequency;
+    uint64_t max_cpu; // of all the host's CPUs, in parts of ONE_PERCENT
     enum symbols_level symbols;
     enum maps_source maps;
     string_list debug_dirs;
@@ -46,9 +48,12 @@ int recorder_check_label(const char *text, struct error *error);
 // The rows of an option table that fill a `struct recorder_settings` at `base`.
 // clang-format off
 #define RECORDER_FIELD(base, field) ((base) + offsetof(struct recorder_settings, field))
-#define RECORDER_OPTIONS(base, default_frequency, default_symbols) \
+#define RECORDER_OPTIONS(base, default_frequency, default_max_cpu, default_symbols) \
     {"frequency", 'F', OPTION_NUMBER, RECORDER_FIELD(base, frequency), "HZ", default_frequency, \
      "samples per second on each CPU", .min = 1, .max = RECORDER_MAX_FREQUENCY}, \
+    {"max-cpu", 0, OPTION_PERCENT, RECORDER_FIELD(base, max_cpu), "PERCENT", default_max_cpu, \
+     "the most that profd takes of all CPUs in a minute; past it, samples are thinned", \
+     .min = ONE_PERCENT / 1000, .max = 100 * ONE_PERCENT}, \
     {"symbols", 0, OPTION_CHOICE, RECORDER_FIELD(base, symbols), NULL, default_symbols, \
      "full adds source lines and inlined calls to the names", .choices = SYMBOLS_LEVEL_NAMES}, \
     {"maps", 0, OPTION_CHOICE, RECORDER_FIELD(base, maps), NULL, "auto", \

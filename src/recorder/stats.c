@@ -9,6 +9,16 @@ const char *loss_name(enum loss loss)
     return names[loss];
 }
 
+const char *thinning_name(enum thinning_cause cause)
+{
+    static const char *const names[THINNING_CAUSE_COUNT] = {
+        [THINNING_CEILING] = "max_cpu",
+        [THINNING_MEMORY] = "memory",
+        [THINNING_RING] = "behind",
+    };
+    return names[cause];
+}
+
 const char *stage_name(enum stage stage)
 {
     static const char *const names[STAGE_COUNT] = {
@@ -24,6 +34,14 @@ uint64_t source_counts_lost(const struct source_counts *counts)
     for (size_t i = 0; i < LOSS_COUNT; i++)
         lost += counts->losses[i];
     return lost;
+}
+
+uint64_t source_counts_thinned(const struct source_counts *counts)
+{
+    uint64_t thinned = 0;
+    for (size_t i = 0; i < THINNING_CAUSE_COUNT; i++)
+        thinned += counts->thinned[i];
+    return thinned;
 }
 
 uint64_t source_counts_truncated(const struct source_counts *counts)

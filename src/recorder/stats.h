@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "profile/kind.h"
+#include "sample_record.h"
 #include "unwind/ending.h"
 
 enum loss {
@@ -14,6 +15,7 @@ enum loss {
 
 // As in metric labels: "ring_full".
 const char *loss_name(enum loss loss);
+const char *thinning_name(enum thinning_cause cause);
 
 // Where a recorder spends CPU time, apart from BPF.
 enum stage {
@@ -35,7 +37,8 @@ struct source_counts {
     uint64_t samples;                     // kept
     uint64_t endings[STACK_ENDING_COUNT]; // of the kept samples
     uint64_t losses[LOSS_COUNT];
-    uint64_t bpf_nanoseconds; // timed by the BPF programs themselves
+    uint64_t thinned[THINNING_CAUSE_COUNT]; // left out, with others counting in their place
+    uint64_t bpf_nanoseconds;               // timed by the BPF programs themselves
 };
 
 // These only grow. All are uint64_t, so that recorder_counts_add() needs no list of them.
@@ -53,6 +56,7 @@ struct recorder_stats {
     // The present state.
     kind_set kinds;
     uint64_t cpus;
+    uint64_t ceiling_weight; // one sample in this many is kept for the sake of max-cpu
     uint64_t processes, files, open_files, unwind_rules, named_addresses;
     uint64_t kernel_buffer_bytes;        // BPF maps and perf rings
     uint64_t last_drain;                 // monotonic; a watchdog can tell that sampling goes on
@@ -60,5 +64,6 @@ struct recorder_stats {
 };
 
 uint64_t source_counts_lost(const struct source_counts *counts);
+uint64_t source_counts_thinned(const struct source_counts *counts);
 uint64_t source_counts_truncated(const struct source_counts *counts);
 void recorder_counts_add(struct recorder_counts *sum, const struct recorder_counts *more);

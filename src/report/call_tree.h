@@ -62,7 +62,7 @@ struct call_side {
     size_t profiles;
     int64_t start, end, duration;
     int64_t unfiltered_total;
-    uint64_t lost; // from the comments
+    uint64_t lost, thinned; // from the comments
 };
 
 // Finds an item of a vector by the two numbers that it starts with.

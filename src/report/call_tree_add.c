@@ -206,6 +206,14 @@ static int choose_column(struct call_tree *tree, const struct profile *profile, 
     return column;
 }
 
+// 0 unless the comment has this opening.
+static uint64_t count_in(const char *comment, const char *opening)
+{
+    const char *number = text_after(comment, opening);
+    uint64_t count;
+    return number && parse_number(number, 0, INT64_MAX, &count, NULL) == 0 ? count : 0;
+}
+
 static void add_header(struct call_side *side, const struct profile *profile)
 {
     side->profiles++;
@@ -216,10 +224,8 @@ static void add_header(struct call_side *side, const struct profile *profile)
         side->end = MAX(side->end, bounded_sum(start, MAX(profile->duration_nanos, 0)));
     }
     VEC_FOREACH (id, &profile->comments) {
-        const char *number = text_after(profile_string(profile, *id), PROFILE_LOST_COMMENT);
-        uint64_t count;
-        if (number && parse_number(number, 0, INT64_MAX, &count, NULL) == 0)
-            side->lost += count;
+        side->lost += count_in(profile_string(profile, *id), PROFILE_LOST_COMMENT);
+        side->thinned += count_in(profile_string(profile, *id), PROFILE_THINNED_COMMENT);
     }
 }
 

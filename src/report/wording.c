@@ -98,5 +98,7 @@ char *word_side(const struct call_tree *tree, enum side which, int64_t total)
         buffer_printf(&out, ", %zu profiles", side->profiles);
     if (side->lost)
         buffer_printf(&out, ", %" PRIu64 " samples lost", side->lost);
+    if (side->thinned)
+        buffer_printf(&out, ", %" PRIu64 " samples thinned out", side->thinned);
     return buffer_take(&out);
 }

@@ -158,6 +158,7 @@ static int attach(struct source *source, const struct cpu_list *cpus, struct err
     struct cpu_bpf *skeleton = cpu->skeleton;
     if (source_share_globals(skeleton->maps.bss, skeleton->bss, error) < 0)
         return -ENOMEM;
+    source->order = &skeleton->bss->thinning_order;
     follow_limit(cpu);
     plan_timers(&cpu->busy, skeleton->progs.sample_cpu, cpus, false);
     if (source->covers_idle_cpus)

@@ -105,6 +105,7 @@ static int attach(struct source *source, UNUSED const struct cpu_list *cpus, str
     struct off_cpu_bpf *skeleton = off_cpu->skeleton;
     if (source_share_globals(skeleton->maps.bss, skeleton->bss, error) < 0)
         return -ENOMEM;
+    source->order = &skeleton->bss->thinning_order;
     if (!(skeleton->links.wake_task = bpf_program__attach(skeleton->progs.wake_task)) ||
         !(skeleton->links.switch_tasks = bpf_program__attach(skeleton->progs.switch_tasks)) ||
         !(skeleton->links.sweep_tasks = bpf_program__attach(skeleton->progs.sweep_tasks)))

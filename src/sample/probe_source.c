@@ -121,6 +121,7 @@ static int attach(struct source *source, UNUSED const struct cpu_list *cpus, str
     if (source_share_globals(probe->skeleton->maps.bss, probe->skeleton->bss, error) < 0 ||
         breakpoints_attach(&probe->breakpoints, program, error) < 0)
         return -EIO;
+    source->order = &probe->skeleton->bss->thinning_order;
     VEC_FOREACH (breakpoint, &probe->breakpoints.list) {
         const struct placed_action *first = &probe->actions.items[(uint32_t)breakpoint->cookie];
         for (size_t i = 0; breakpoint->is_refused && i < breakpoint->cookie >> 32; i++)

@@ -16,17 +16,19 @@
 #include "sample/descendants.h"
 #include "sample/host.h"
 
-// The ring holds a few of the deepest stacks, or all that a quarter of a second brings.
+// The ring holds a few of the deepest stacks, or all that a quarter of a second brings. A daemon
+// keeps its ring for ever and makes do with half: 16 MiB for 256 CPUs.
 #define MIN_RING_SIZE (4 * MIB)
 #define MAX_RING_SIZE (256 * MIB)
 #define TYPICAL_SAMPLE_SIZE (16 * KIB)
 #define RING_SECONDS_DIVISOR 4
+#define CONTINUOUS_RING_SECONDS_DIVISOR 8
 // Small batches are still in the CPU's cache, and leave the rest of the ring for a stall.
 #define WAKE_FRACTION 8
 #define SIDEBAND_RING_SIZE (512 * KIB)
 #define SMALL_SIDEBAND_RING_SIZE (64 * KIB)
 // A daemon shares this much among the CPUs, within those two sizes.
-#define DAEMON_SIDEBAND_BUDGET (2 * MIB)
+#define DAEMON_SIDEBAND_BUDGET MIB
 // The longest that a sample may take from its timestamp to its place in the ring.
 #define DELIVERY_MARGIN (20 * MILLISECOND)
 #define HOTPLUG_PERIOD SECOND
@@ -230,10 +232,10 @@ struct sampler_stats sampler_stats(const struct sampler *sampler)
 {
     struct sampler_stats stats = {
         .cpus = sampler->cpu_count,
-        .buffer_bytes = sampler->ring_size + sideband_ring_bytes(sampler->sideband) +
-                        size_of_map(sampler, "heap_plans") +
-                        size_of_map(sampler, "heap_scratches") +
-                        (sampler->target_pids ? PID_LIMIT / 8 : 0),
+        .buffer_bytes =
+            sampler->ring_size + sideband_ring_bytes(sampler->sideband) +
+            size_of_map(sampler, "heap_plans") + size_of_map(sampler, "heap_scratches") +
+            size_of_map(sampler, "seen_programs") + (sampler->target_pids ? PID_LIMIT / 8 : 0),
     };
     AUTO_FREE struct capture_counters *each = xcalloc(sampler->possible_cpus, sizeof(*each));
     VEC_FOREACH (source, &sampler->sources) {
@@ -242,6 +244,8 @@ struct sampler_stats sampler_stats(const struct sampler *sampler)
         for (int cpu = 0; cpu < sampler->possible_cpus; cpu++) {
             sum->ring_full += each[cpu].ring_full;
             sum->nanoseconds += each[cpu].nanoseconds;
+            for (int cause = 0; cause < THINNING_CAUSE_COUNT; cause++)
+                sum->thinned[cause] += each[cpu].thinned[cause];
         }
     }
     return stats;
@@ -298,7 +302,8 @@ static int load_programs(struct sampler *sampler, const struct sampler_options *
     uint64_t rate = 0;
     VEC_FOREACH (source, &sampler->sources)
         rate += (*source)->rate;
-    size_t wanted = sampler->cpu_count * rate * TYPICAL_SAMPLE_SIZE / RING_SECONDS_DIVISOR;
+    size_t wanted = sampler->cpu_count * rate * TYPICAL_SAMPLE_SIZE /
+                    (options->continuous ? CONTINUOUS_RING_SECONDS_DIVISOR : RING_SECONDS_DIVISOR);
     for (sampler->ring_size = MIN_RING_SIZE; sampler->ring_size < MIN(wanted, MAX_RING_SIZE);)
         sampler->ring_size *= 2;
     struct capture_config config = {

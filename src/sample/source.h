@@ -36,7 +36,8 @@ struct source {
     const char *tag_key;    // NULL if the samples have no tags
     bool counts_unfinished; // whether an open sample's time counts even if it never ends
     bool covers_idle_cpus;  // the target is the whole host; set before `attach`
-    uint64_t next_tending;  // when a drain is due for `tend`'s sake, or 0
+    volatile struct thinning_order *order; // in the programs' variables; set by `attach`
+    uint64_t next_tending;                 // when a drain is due for `tend`'s sake, or 0
 };
 
 void source_free(struct source *source);

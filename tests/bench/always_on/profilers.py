@@ -68,7 +68,7 @@ class Profd(Profiler):
 
     def __init__(self, host, directory, build, nice=0, **settings):
         own, prefix = Path(tempfile.mkdtemp(dir=directory)), ["nice", "-n", nice]
-        settings = {"interval": "", "frequency": ""} | settings
+        settings = {"interval": "", "frequency": "", "max_cpu": None} | settings
         self.daemon = Daemon(host, own, prefix=prefix, program=build.program, **settings)
         self.name, self.pid = build.name, self.daemon.pid
 

@@ -38,6 +38,7 @@ def values(output, key):
 def test_defaults_are_those_promised(check):
     promised = {"frequency": "19", "interval": "10s", "symbols": "names", "listen": "off"}
     promised |= {"dir": "/var/lib/profd", "max-size": "1G", "max-age": "7d", "min-free": "256M"}
+    promised |= {"max-cpu": "1%"}
     output = check("")
     assert {key: values(output, key)[0] for key in promised} == promised
 
@@ -96,6 +97,9 @@ def test_a_mistake_names_file_line_and_cure(check, tmp_path):
         ("frequncy = 5", "unknown key 'frequncy' (did you mean frequency?)"),
         ("protocol = pyroscop", "did you mean pyroscope?"),
         ("interval = 1ms", "use at least 100ms"),
+        ("max-cpu = 1", "not a percentage (write 1%"),
+        ("max-cpu = 0%", "use at least 0.001%"),
+        ("max-cpu = 150%", "use at most 100%"),
         ("max-size = lots", "max-size: 'lots'"),
         ("max-size = 2000", "needs a unit"),
         ("max-age = 7", "needs a unit"),

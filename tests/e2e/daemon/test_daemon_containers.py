@@ -20,7 +20,7 @@ set -x
 # Each container runs the program under a name that tells which one it is.
 root() { mkdir -p "$1"/{usr/bin,etc,proc,sys,dev}; touch "$1/etc/os-release"; cp load "$1/$2"; }
 modprobe overlay
-"$PROFD" run --dir /var/lib/profd --interval 5s --frequency 49 --min-free 0 2>log &
+"$PROFD" run --dir /var/lib/profd --interval 5s --frequency 49 --max-cpu 100% --min-free 0 2>log &
 daemon=$!
 until grep -q started: log; do sleep 0.5; kill -0 $daemon; done
 run=(podman run --rm --network none)

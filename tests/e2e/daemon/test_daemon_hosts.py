@@ -17,7 +17,8 @@ pytestmark = pytest.mark.slow
 PRELUDE = r"""
 await() { for _ in $(seq 600); do eval "$1" && return; sleep 0.2; done; echo "never: $1"; false; }
 start() {
-    "$PROFD" run --dir "$1" --interval 1s --frequency 97 --min-free 0 "${@:2}" 2>"$1.log" &
+    "$PROFD" run --dir "$1" --interval 1s --frequency 97 --max-cpu 100% --min-free 0 \
+        "${@:2}" 2>"$1.log" &
     daemon=$! store=$1
     await "grep -q started: $1.log"
 }

@@ -65,7 +65,7 @@ def test_bash_completes_commands_flags_and_values(root, tmp_path):
     (tmp_path / "folder").mkdir()
     (tmp_path / "file").touch()
     assert complete("ru") == ["run"]
-    assert complete("run", "--max-") == ["--max-size", "--max-age"]
+    assert complete("run", "--max-") == ["--max-cpu", "--max-size", "--max-age"]
     assert complete("run", "--protocol", "p") == ["pyroscope", "parca"]
     assert complete("run", "--protocol", "=", "o") == ["otlp"]
     assert complete("run", "--dir", "f") == ["folder"]

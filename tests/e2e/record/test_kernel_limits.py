@@ -29,7 +29,8 @@ limit 500
 end
 limit 100000
 
-"$PROFD" run --dir /tmp/store --min-free 0 --frequency 499 --interval 1h 2>daemon.log &
+"$PROFD" run --dir /tmp/store --min-free 0 --frequency 499 --max-cpu 100% --interval 1h \
+    2>daemon.log &
 await started: daemon.log
 limit 250
 ./steady 5000

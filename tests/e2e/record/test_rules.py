@@ -17,7 +17,12 @@ BUILDS = {
     "debug-frame": ["-fno-asynchronous-unwind-tables", "-g"],
     "debug-frame-i386": ["-fno-asynchronous-unwind-tables", "-g", "-m32"],
     "debug-frame-compressed": ["-fno-asynchronous-unwind-tables", "-g", "-gz=zlib"],
-    "debug-frame-wide": ["-fno-asynchronous-unwind-tables", "-g", "-gdwarf64", "-fno-dwarf2-cfi-asm"],
+    "debug-frame-wide": [
+        "-fno-asynchronous-unwind-tables",
+        "-g",
+        "-gdwarf64",
+        "-fno-dwarf2-cfi-asm",
+    ],
 }
 
 

@@ -1,12 +1,8 @@
 """Samples add up to the CPU time that the kernel accounted, in the right shares."""
 
-import signal
-import subprocess
-
 import pytest
 
-from support.pprof import read_profile
-from support.recording import record, recording, samples_in
+from support.recording import record, samples_in
 
 # Prints the CPU time of its command, and of nothing else.
 TIMED = ["bash", "-c", 'TIMEFORMAT="%3U %3S"; { time "$@"; } 2> times', "bash"]
@@ -62,15 +58,3 @@ def test_very_many_distinct_stacks_are_all_counted(shares, tmp_path):
     profile, sampled, accounted = record_timed(tmp_path, shares, "random", 1500, frequency=1000)
     assert len(profile.samples) > 1000
     assert sampled == pytest.approx(accounted, rel=0.05)
-
-
-def test_samples_that_do_not_fit_are_counted_as_lost(stacks, spawn, tmp_path):
-    script = 'read -r go; exec "$0" deep 1000 300'
-    target = spawn("sh", "-c", script, stacks, stdin=subprocess.PIPE)
-    with recording(tmp_path / "lost.pb.gz", "-p", target.pid, "-F", 999) as process:
-        process.send_signal(signal.SIGSTOP)
-        target.communicate(b"\n")
-        process.send_signal(signal.SIGCONT)
-    profile = read_profile(tmp_path / "lost.pb.gz")
-    assert profile.counter("lost samples") > 500
-    assert profile.total() + profile.counter("lost samples") == pytest.approx(999, rel=0.05)

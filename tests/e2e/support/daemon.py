@@ -53,7 +53,7 @@ class Host:
 
 
 class Daemon:
-    """Settings go into its config file, with underscores for dashes."""
+    """Settings go into its config file, with underscores for dashes. None leaves one out."""
 
     def __init__(
         self, host, directory, *, prefix=(), program=PROFD, env=None, wait=True, **settings
@@ -66,6 +66,7 @@ class Daemon:
             "dir": directory / "store",
             "interval": "200ms",
             "frequency": 199,
+            "max_cpu": "100%",  # tests sample far more often than the default allows for
             "min_free": 0,
             "listen": "127.0.0.1:0",
             "listen_token_file": token_file,
@@ -83,7 +84,8 @@ class Daemon:
 
     def configure(self, **settings):
         self.settings |= settings
-        lines = (f"{key.replace('_', '-')} = {value}\n" for key, value in self.settings.items())
+        given = {key: value for key, value in self.settings.items() if value is not None}
+        lines = (f"{key.replace('_', '-')} = {value}\n" for key, value in given.items())
         self.config.write_text("".join(lines))
 
     @property

@@ -103,7 +103,7 @@ class Service:
     def start(self, **settings):
         """Starts it anew, with an empty store."""
         self.run("sh", "-c", f"systemctl stop profd; systemctl reset-failed; rm -rf {STORE}/*")
-        self.configure(**settings)
+        self.configure(**{"max_cpu": "100%"} | settings)
         self.run("journalctl", "--sync")
         self._settings, self._started_at = settings, time.time()
         assert self.systemctl("start"), self.log

@@ -91,7 +91,9 @@ def rule_table(rules, row_size, size):
         rows += struct.pack("<HH", row_size * (index + 1) - 1, len(units) // 16 + 1)
         units += rule + bytes(-len(rule) % 16)
     head = struct.pack("<QII", 0, size, len(rules) + 1)
-    return struct.pack("<Q", len(units) // 16) + units + head + rows + struct.pack("<HH", size - 1, 0)
+    return (
+        struct.pack("<Q", len(units) // 16) + units + head + rows + struct.pack("<HH", size - 1, 0)
+    )
 
 
 def stack():

@@ -34,7 +34,8 @@ static void run(struct host *host, uint64_t time, double demand, double other)
         host->reading.cost += sampling + (uint64_t)(other * CEILING * GOVERNOR_PERIOD);
         assert_true(host->steps < MAX_STEPS);
         host->costs[host->steps++] = host->reading.cost;
-        host->order = governor_update(&host->governor, &host->reading);
+        governor_update(&host->governor, &host->reading);
+        host->order = governor_order(&host->governor, 0);
         host->highest_weight = MAX(host->highest_weight, host->order.weight);
     }
 }
@@ -147,10 +148,9 @@ static void the_weight_doubles_as_memory_fills(UNUSED void **state)
     struct host host;
     start(&host);
     for (size_t i = 0; i < ARRAY_SIZE(steps); i++) {
-        host.reading.fullness = steps[i].fullness;
-        run(&host, GOVERNOR_PERIOD, 0.1, 0);
-        assert_int_equal(host.order.weight, steps[i].weight);
-        assert_true(host.order.weight == 1 || host.order.cause == THINNING_MEMORY);
+        struct thinning_order order = governor_order(&host.governor, steps[i].fullness);
+        assert_int_equal(order.weight, steps[i].weight);
+        assert_true(order.weight == 1 || order.cause == THINNING_MEMORY);
     }
 }
 

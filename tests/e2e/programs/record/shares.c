@@ -57,6 +57,28 @@ FRAME static void branch(unsigned path, int left)
         __asm__ volatile("");
 }
 
+static void wander(int left);
+
+FRAME static void wander_left(int left)
+{
+    wander(left);
+}
+
+FRAME static void wander_right(int left)
+{
+    wander(left);
+    __asm__ volatile("nop");
+}
+
+// A deep stack that is never the same twice.
+FRAME static void wander(int left)
+{
+    if (left)
+        (rand() & 1 ? wander_left : wander_right)(left - 1);
+    for (int turn = 0; !left && turn < 500000; turn++)
+        __asm__ volatile("");
+}
+
 FRAME int main(int argc, char **argv)
 {
     int milliseconds = atoi(argv[2]);
@@ -70,6 +92,9 @@ FRAME int main(int argc, char **argv)
             first_half(atoll(argv[argc - 1]));
             second_half(atoll(argv[argc - 1]));
         }
+    } else if (strcmp(argv[1], "wander") == 0) {
+        FOR_CPU_MS(milliseconds)
+        wander(1900);
     } else {
         FOR_CPU_MS(milliseconds)
         branch(rand(), 30);
