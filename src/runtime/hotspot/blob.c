@@ -1,7 +1,10 @@
 #include "runtime/hotspot/blob.h"
 
+#include <xxhash.h>
+
 #include "base/text.h"
 #include "base/u64map.h"
+#include "runtime/hotspot/code_patterns.h"
 #include "runtime/hotspot/compressed.h"
 
 // C1 and C2 give up on methods long before these.
@@ -9,6 +12,11 @@
 #define MAX_FRAME_WORDS (16 * KIB)
 #define MAX_SCOPE_DEPTH 256
 #define MAX_SCOPES (32 * KIB)
+
+// Tracing this much code takes about as long as a read.
+#define TRACED_BYTES_PER_WORK 256
+// Up to the start of its last instruction, and all of that if it is a jump.
+#define DEOPT_HANDLER_SIZE 17
 
 #define FREE_SEGMENT 0xff
 #define SEGMENT_MAP_WINDOW 1024
@@ -124,18 +132,26 @@ static bool read_points(struct blob *blob, const struct jvm_layout *layout, stru
     return !points.failed && !decoding.metadata.failed && !decoding.scopes.failed;
 }
 
-static void find_edges(struct blob *blob, struct reader code, uint64_t entry, uint64_t osr_entry)
+// Its stubs end with the handlers for deoptimization.
+static uint64_t code_end(const struct blob *blob)
 {
-    // Before the entry comes the check of the receiver's class.
-    vec_push(&blob->edges, (struct frame_edge){.end = entry - blob->code});
-    frame_edges_of_entry(&blob->edges, reader_at(&code, entry - blob->code), blob->frame_size);
-    if (osr_entry > entry && osr_entry - blob->code < blob->stubs)
-        frame_edges_of_entry(&blob->edges, reader_at(&code, osr_entry - blob->code),
-                             blob->frame_size);
-    if (blob->kind == BLOB_JAVA)
-        frame_edges_of_exits(&blob->edges, code, blob->frame_size);
-    else
-        frame_edges_of_jni_exits(&blob->edges, code);
+    uint64_t end = blob->stubs;
+    for (size_t i = 0; i < ARRAY_SIZE(blob->deopt_returns); i++) {
+        if (blob->deopt_returns[i] != UINT32_MAX)
+            end = MAX(end, blob->deopt_returns[i] + (uint64_t)DEOPT_HANDLER_SIZE);
+    }
+    return MIN(blob->code + end, blob->end);
+}
+
+// Code that cannot be traced gets one edge that leads nowhere.
+static void find_edges(struct blob *blob, struct remote *remote, struct reader code,
+                       const struct code_outline *outline)
+{
+    remote->work += code.size / TRACED_BYTES_PER_WORK;
+    if (code.failed || !frame_edges_add(&blob->edges, code, outline)) {
+        blob->edges.count = 0;
+        vec_push(&blob->edges, (struct frame_edge){.end = UINT32_MAX});
+    }
     vec_shrink(&blob->edges);
 }
 
@@ -170,12 +186,12 @@ static struct method_parts parts_outside(const struct blob *blob, const struct j
 }
 
 static bool read_method(struct blob *blob, const struct jvm_layout *layout, struct remote *remote,
-                        const struct reader *header, uint32_t known_id)
+                        const struct reader *header, uint64_t known)
 {
     bool is_new = layout->version > 21;
     struct method_parts parts = (is_new ? parts_outside : parts_within)(blob, layout, header);
     blob->method = FIELD(is_new ? NMETHOD_METHOD : COMPILED_METHOD);
-    blob->compile_id = FIELD(NMETHOD_ID);
+    blob->identity = (uint32_t)FIELD(NMETHOD_ID) + 1ULL;
     blob->is_doomed = (int8_t)FIELD(NMETHOD_STATE) > STATE_NOT_ENTRANT;
     blob->stubs = blob->start + FIELD(NMETHOD_STUBS) - blob->code;
     blob->original_pc_slot = FIELD(NMETHOD_ORIGINAL_PC);
@@ -183,18 +199,62 @@ static bool read_method(struct blob *blob, const struct jvm_layout *layout, stru
         bool exists = parts.deopt_returns[i] > blob->code && parts.deopt_returns[i] < blob->end;
         blob->deopt_returns[i] = exists ? parts.deopt_returns[i] - blob->code : UINT32_MAX;
     }
-    if (known_id && blob->compile_id == known_id)
+    if (blob->identity == known)
         return true;
     AUTO_FREE void *bytes = NULL;
-    struct reader code =
-        read_section(remote, (struct section){blob->code, blob->code + blob->stubs}, &bytes);
-    find_edges(blob, code, parts.entry, FIELD(NMETHOD_OSR_ENTRY));
-    return !code.failed &&
-           (blob->kind != BLOB_JAVA || read_points(blob, layout, remote, &parts, &code));
+    struct reader code = read_section(remote, (struct section){blob->code, code_end(blob)}, &bytes);
+    uint64_t entry = parts.entry - blob->code, osr_entry = FIELD(NMETHOD_OSR_ENTRY) - blob->code;
+    if (code.failed || entry >= code.size)
+        return false;
+    restore_method_entry((uint8_t *)bytes + entry, code.size - entry, blob->frame_size);
+    struct code_outline outline = {
+        .kind = blob->frame_size ? CODE_METHOD : CODE_ADAPTERS, // which link a method handle
+        .frame_size = blob->frame_size,
+        .entry = entry,
+        .osr_entry = osr_entry < blob->stubs ? osr_entry : 0,
+        .stubs = blob->stubs,
+    };
+    find_edges(blob, remote, code, &outline);
+    return blob->kind != BLOB_JAVA || read_points(blob, layout, remote, &parts, &code);
+}
+
+static enum code_kind kind_of_stub(const char *name, struct reader code)
+{
+    static const struct {
+        const char *part_of_name;
+        enum code_kind kind;
+    } kinds[] = {
+        {"vtable chunks", CODE_FRAMELESS},
+        {"InlineCacheBuffer", CODE_FRAMELESS},
+        {"signature handlers", CODE_FRAMELESS},
+        {"StubRoutines", CODE_ROUTINES},
+        {"MethodHandles adapters", CODE_HANDLE_ENTRIES},
+        {"adapters", CODE_ADAPTERS},
+        {"ExceptionBlob", CODE_EXCEPTION_STUB},
+        {"forward_exception", CODE_STUB_TAIL},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
+        if (strstr(name, kinds[i].part_of_name))
+            return kinds[i].kind;
+    }
+    // It pushes %rbx in place of the return address.
+    return text_equal(name, "SafepointBlob") && reader_u8(&code) == 0x53 ? CODE_POLL_STUB
+                                                                         : CODE_STUB;
+}
+
+static void read_stub(struct blob *blob, struct remote *remote, const char *name, uint64_t known)
+{
+    blob->name = xstrdup(name);
+    blob->identity = XXH3_64bits_withSeed(name, strlen(name), blob->end) | 1ULL << 63;
+    if (blob->identity == known)
+        return;
+    AUTO_FREE void *bytes = NULL;
+    struct reader code = read_section(remote, (struct section){blob->code, blob->end}, &bytes);
+    find_edges(blob, remote, code, &(struct code_outline){.kind = kind_of_stub(name, code)});
 }
 
 static bool read_blob(struct blob *blob, const struct jvm_layout *layout, struct remote *remote,
-                      const struct reader *header, uint32_t known_id)
+                      const struct reader *header, uint64_t known)
 {
     char name[MAX_BLOB_NAME_SIZE];
     uint64_t words = FIELD(BLOB_FRAME_WORDS);
@@ -205,18 +265,13 @@ static bool read_blob(struct blob *blob, const struct jvm_layout *layout, struct
                  : text_equal(name, "native nmethod") ? BLOB_NATIVE_WRAPPER
                                                       : BLOB_STUB;
     if (blob->kind != BLOB_STUB)
-        return read_method(blob, layout, remote, header, known_id);
-    blob->name = xstrdup(name);
-    if (blob->frame_size) {
-        AUTO_FREE void *bytes = NULL;
-        struct reader code = read_section(remote, (struct section){blob->code, blob->end}, &bytes);
-        frame_edges_of_stub(&blob->edges, code, blob->frame_size);
-    }
+        return read_method(blob, layout, remote, header, known);
+    read_stub(blob, remote, name, known);
     return *name;
 }
 
 struct blob *blob_read(const struct jvm_layout *layout, struct remote *remote,
-                       const struct code_heap *heap, uint64_t address, uint32_t known_id)
+                       const struct code_heap *heap, uint64_t address, uint64_t known)
 {
     uint8_t bytes[MAX_JVM_STRUCT_SIZE];
     uint64_t block_address = find_block(remote, heap, address);
@@ -231,7 +286,7 @@ struct blob *blob_read(const struct jvm_layout *layout, struct remote *remote,
         return NULL;
     struct blob *blob = NEW(struct blob);
     *blob = (struct blob){.start = start, .end = end};
-    if (read_blob(blob, layout, remote, &header, known_id))
+    if (read_blob(blob, layout, remote, &header, known))
         return blob;
     blob_free(blob);
     return NULL;
@@ -276,10 +331,5 @@ bool blob_is_deopt_return(const struct blob *blob, uint64_t address)
 
 const struct frame_edge *blob_edge_at(const struct blob *blob, uint64_t address)
 {
-    uint64_t offset = address - blob->code;
-    VEC_FOREACH (edge, &blob->edges) {
-        if (offset >= edge->start && offset < edge->end)
-            return edge;
-    }
-    return NULL;
+    return frame_edges_find(&blob->edges, address - blob->code);
 }

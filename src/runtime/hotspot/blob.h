@@ -28,12 +28,12 @@ struct debug_point {
 // Offsets count from `code`.
 struct blob {
     uint64_t start, end, code;
+    uint64_t identity; // among the blobs that could hold one address; never 0
     enum blob_kind kind;
     uint32_t frame_size; // with the return address; 0 if it is not fixed
     char *name;          // a stub's
 
     uint64_t method;
-    uint32_t compile_id;
     bool is_doomed;            // about to be freed
     uint32_t stubs;            // where the method's own code ends
     uint32_t deopt_returns[2]; // put in place of the return address of a deoptimized frame
@@ -47,10 +47,10 @@ struct blob {
     bool is_proven;
 };
 
-// The blob that holds an address, or NULL. If it has the compile id `known_id`, its tables are left
+// The blob that holds an address, or NULL. If it has the identity `known`, its tables are left
 // empty.
 struct blob *blob_read(const struct jvm_layout *layout, struct remote *remote,
-                       const struct code_heap *heap, uint64_t address, uint32_t known_id);
+                       const struct code_heap *heap, uint64_t address, uint64_t known);
 // Accepts NULL.
 void blob_free(struct blob *blob);
 size_t blob_memory(const struct blob *blob);
@@ -59,5 +59,5 @@ size_t blob_memory(const struct blob *blob);
 const struct debug_point *blob_point_from(const struct blob *blob, uint64_t address);
 bool blob_has_point_at(const struct blob *blob, uint64_t address);
 bool blob_is_deopt_return(const struct blob *blob, uint64_t address);
-// NULL where the whole frame is on the stack.
+// NULL where just a method's whole frame is on the stack, and in a stub where nothing is known.
 const struct frame_edge *blob_edge_at(const struct blob *blob, uint64_t address);

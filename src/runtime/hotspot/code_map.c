@@ -6,6 +6,7 @@
 // It has about 100 KiB in 280 pieces.
 #define MAX_INTERPRETER_SIZE MIB
 #define MIN_CODELET_SIZE 16
+#define CODE_ALIGNMENT 32
 #define MAX_SEGMENT_SHIFT 16
 #define LAST_CODELET "deoptimization entry points"
 
@@ -43,8 +44,23 @@ static enum codelet_kind kind_of(const char *description)
     return CODELET_BODY;
 }
 
-static bool read_interpreter(struct code_map *map, const struct jvm_layout *layout,
-                             struct remote *remote)
+// The codelet ends at the reader's position.
+static void add_edges(frame_edge_list *edges, struct reader interpreter, size_t start,
+                      enum codelet_kind kind)
+{
+    if ((kind != CODELET_ENTRY && kind != CODELET_OTHER_ENTRY && kind != CODELET_EXIT) ||
+        start >= interpreter.position)
+        return;
+    struct code_outline outline = {
+        .kind = kind == CODELET_EXIT ? CODE_INTERPRETER_EXIT : CODE_INTERPRETER_ENTRY,
+        .base = start,
+    };
+    frame_edges_add(edges, reader_of(interpreter.data + start, interpreter.position - start),
+                    &outline);
+}
+
+static bool read_interpreter(struct code_map *map, frame_edge_list *edges,
+                             const struct jvm_layout *layout, struct remote *remote)
 {
     uint64_t queue = jvm_fetch(layout, remote, 0, VM_INTERPRETER);
     map->interpreter = jvm_fetch(layout, remote, queue, QUEUE_BUFFER);
@@ -55,6 +71,7 @@ static bool read_interpreter(struct code_map *map, const struct jvm_layout *layo
     struct reader code = remote_read(remote, map->interpreter, bytes, map->interpreter_size);
     char description[64] = "";
     while (reader_left(&code)) {
+        uint64_t header_end = map->interpreter + code.position + layout->sizes[TYPE_CODELET];
         struct reader header = code;
         header = reader_slice(&header, reader_left(&code));
         uint64_t size = jvm_field(layout, &header, CODELET_SIZE);
@@ -63,6 +80,7 @@ static bool read_interpreter(struct code_map *map, const struct jvm_layout *layo
         enum codelet_kind kind =
             kind_of(remote_string(remote, jvm_field(layout, &header, CODELET_DESCRIPTION),
                                   description, sizeof(description)));
+        add_edges(edges, code, header_end + -header_end % CODE_ALIGNMENT - map->interpreter, kind);
         if (!map->codelet_count || map->codelets[map->codelet_count - 1].kind != kind) {
             if (map->codelet_count == MAX_CODELETS)
                 return false;
@@ -73,11 +91,13 @@ static bool read_interpreter(struct code_map *map, const struct jvm_layout *layo
     return text_equal(description, LAST_CODELET);
 }
 
-bool code_map_read(struct code_map *map, const struct jvm_layout *layout, struct remote *remote)
+bool code_map_read(struct code_map *map, frame_edge_list *edges, const struct jvm_layout *layout,
+                   struct remote *remote)
 {
     *map = (struct code_map){.call_stub_return = jvm_fetch(layout, remote, 0, VM_CALL_STUB_RETURN)};
+    edges->count = 0;
     return map->call_stub_return && read_heaps(map, layout, remote) &&
-           read_interpreter(map, layout, remote);
+           read_interpreter(map, edges, layout, remote);
 }
 
 const struct code_heap *code_map_heap(const struct code_map *map, uint64_t address)

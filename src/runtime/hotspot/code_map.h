@@ -2,6 +2,7 @@
 // interpreter and the stub through which native code calls Java.
 #pragma once
 
+#include "runtime/hotspot/frame_edges.h"
 #include "runtime/hotspot/layout.h"
 
 #define MAX_CODE_HEAPS 4
@@ -38,8 +39,10 @@ struct code_map {
     size_t codelet_count;
 };
 
-// Returns false until the JVM has generated all of it.
-bool code_map_read(struct code_map *map, const struct jvm_layout *layout, struct remote *remote);
+// Returns false until the JVM has generated all of it. The edges are those of the interpreter's
+// entries and exits, and count from its start.
+bool code_map_read(struct code_map *map, frame_edge_list *edges, const struct jvm_layout *layout,
+                   struct remote *remote);
 // NULL outside the code cache.
 const struct code_heap *code_map_heap(const struct code_map *map, uint64_t address);
 enum codelet_kind code_map_codelet(const struct code_map *map, uint64_t address);

@@ -1,165 +1,289 @@
 #include "runtime/hotspot/frame_edges.h"
 
-#define WORD 8
-#define MAX_EDGES 1024
-// Room for a comparison and a few moves.
-#define MAX_LOOP_TAIL_SIZE 24
+#include "base/intern.h"
+#include "runtime/hotspot/code_patterns.h"
 
-// Moves past an instruction that starts with these bytes and has `operand` more.
-static bool skip(struct reader *code, const char *bytes, size_t size, size_t operand)
+#define WORD 8
+// Each loop that pushes takes another pass, and real code has two in a row at most.
+#define MAX_PASSES 6
+// For one piece of code. The largest, the JVM's own routines, have about 2,000 of each.
+#define MAX_STATES 8192
+#define MAX_EDGES 16384
+
+struct trace {
+    struct reader code;
+    const struct code_outline *outline;
+    struct intern states; // struct machine
+    uint16_t *ids;        // by position: one more than the id of the state there, or 0
+    uint16_t *carried;    // the same from earlier passes, where a jump leads back
+    size_t after_call;    // the end of the last one, with any padding
+    bool needs_pass, is_full;
+};
+
+// The registers and stack of code that has a frame of this size, with the return address on top.
+static struct machine with_frame(int32_t size)
 {
-    struct reader at = *code;
-    const void *found = reader_bytes(&at, size + operand);
-    if (!found || memcmp(found, bytes, size) != 0)
-        return false;
-    *code = at;
+    struct machine machine = {
+        .registers[X86_SP] = {ORIGIN_CALLER_SP, -size},
+        .slots = {{{ORIGIN_CALLER_SP, -WORD}, {.origin = ORIGIN_RETURN_ADDRESS}}},
+    };
+    if (size > WORD)
+        machine.slots[1] =
+            (struct known_slot){{ORIGIN_CALLER_SP, -2 * WORD}, {.origin = ORIGIN_CALLER_FP}};
+    else
+        machine.registers[X86_BP].origin = ORIGIN_CALLER_FP;
+    return machine;
+}
+
+static struct machine at_entry(enum code_kind kind)
+{
+    const struct known_value pc = {.origin = ORIGIN_RETURN_ADDRESS};
+    const struct known_value fp = {.origin = ORIGIN_CALLER_FP}, sp = {.origin = ORIGIN_CALLER_SP};
+    // No instruction ends at position 0, and none that is reached otherwise at position 1.
+    const struct known_value here = {.origin = ORIGIN_STACK}, below = {.origin = ORIGIN_STACK + 1};
+    switch (kind) {
+    case CODE_EXCEPTION_STUB:
+        return (struct machine){.registers = {[X86_DX] = pc, [X86_SP] = sp, [X86_BP] = fp}};
+    case CODE_POLL_STUB:
+        return (struct machine){.registers = {[X86_SP] = sp, [X86_BP] = fp}};
+    case CODE_STUB_TAIL: {
+        struct machine machine = with_frame(2 * WORD);
+        machine.registers[X86_BP] = machine.registers[X86_SP];
+        machine.registers[X86_SP] = below;
+        return machine;
+    }
+    case CODE_INTERPRETER_ENTRY:
+    case CODE_HANDLE_ENTRIES:
+        return (struct machine){.registers = {[X86_SP] = here, [X86_BP] = fp, [X86_R13] = sp},
+                                .slots = {{here, pc}}};
+    case CODE_INTERPRETER_EXIT:
+        return (struct machine){
+            .registers = {[X86_SP] = below, [X86_BP] = here},
+            .slots = {{{ORIGIN_STACK, WORD}, pc}, {here, fp}, {{ORIGIN_STACK, -WORD}, sp}}};
+    default:
+        return with_frame(WORD);
+    }
+}
+
+static bool starts_with(const struct trace *trace, size_t position, const char *bytes)
+{
+    size_t size = strlen(bytes);
+    return trace->code.size - position >= size && trace->code.data[position] == (uint8_t)*bytes &&
+           memcmp(trace->code.data + position, bytes, size) == 0;
+}
+
+// Whether code that nothing before it leads to is entered from outside, and how.
+static bool is_entered(const struct trace *trace, size_t position, struct machine *machine)
+{
+    const struct code_outline *outline = trace->outline;
+    switch (outline->kind) {
+    case CODE_METHOD: {
+        // Calls of interpreted methods pass through a stub that loads the method into %rbx.
+        bool is_called = position <= outline->entry ||
+                         (position >= outline->stubs && starts_with(trace, position, "\x48\xbb"));
+        *machine = with_frame(is_called ? WORD : (int32_t)outline->frame_size);
+        return true;
+    }
+    case CODE_ROUTINES:
+        // `push %rbp` and `mov %rsp,%rbp`; the barrier at a method's entry pushes -1 first.
+        if (!starts_with(trace, position, "\x55\x48\x8b\xec") &&
+            !starts_with(trace, position, "\x6a\xff\x55\x48\x8b\xec"))
+            return false;
+        break;
+    case CODE_ADAPTERS:
+    case CODE_HANDLE_ENTRIES:
+    case CODE_INTERPRETER_EXIT:
+        break;
+    default:
+        if (position)
+            return false;
+    }
+    *machine = at_entry(outline->kind);
     return true;
 }
-#define SKIP(code, literal, operand) skip(code, literal, sizeof(literal) - 1, operand)
 
-static void add(frame_edge_list *edges, size_t start, size_t end, uint32_t depth, bool has_saved_fp)
+static const struct machine *state_of(const struct trace *trace, uint16_t id)
 {
-    if (start < end && edges->count < MAX_EDGES)
-        vec_push(edges, (struct frame_edge){start, end, depth, has_saved_fp});
+    return intern_bytes(&trace->states, id - 1);
 }
 
-static bool skip_fp_store(struct reader *code)
+static uint16_t keep_state(struct trace *trace, const struct machine *machine)
 {
-    return SKIP(code, "\x48\x89\x6c\x24", 1) || SKIP(code, "\x48\x89\xac\x24", 4);
+    trace->is_full |= intern_count(&trace->states) >= MAX_STATES;
+    return trace->is_full ? 1 : 1 + intern_add(&trace->states, machine, sizeof(*machine));
 }
 
-static bool skip_jump_by_register(struct reader *code)
+// Returns whether that is news.
+static bool reach(struct trace *trace, uint64_t position, uint16_t id)
 {
-    (void)SKIP(code, "\x41", 0);
-    return SKIP(code, "\xff", 0) && (reader_u8(code) & ~7) == 0xe0;
+    if (position >= trace->code.size || trace->ids[position] == id)
+        return false;
+    uint16_t old = trace->ids[position];
+    if (old) {
+        struct machine merged = *state_of(trace, old);
+        machine_merge(&merged, state_of(trace, id), position);
+        id = keep_state(trace, &merged);
+    }
+    trace->ids[position] = id;
+    return id != old;
 }
 
-// Either touches of the stack, `push %rbp` and `sub $N,%rsp`, or that `sub` and a store of %rbp.
-// When the method is retired, a jump overwrites five of the seven bytes of its first instruction.
-void frame_edges_of_entry(frame_edge_list *edges, struct reader code, uint32_t frame_size)
+// A call that does not return may be followed by any other part of the code.
+static bool is_other_part(const struct trace *trace, size_t position, uint16_t id)
 {
-    size_t entry = code.position;
-    if (SKIP(&code, "\x48\x81\xec", 4) || SKIP(&code, "\xe9", 6)) {
-        size_t store = code.position;
-        if (skip_fp_store(&code)) {
-            add(edges, entry, store, 0, false);
-            add(edges, store, code.position, frame_size - WORD, false);
-            return;
+    uint16_t other = position < trace->code.size ? trace->ids[position] : 0;
+    return other && other != id &&
+           memcmp(&state_of(trace, other)->registers[X86_SP],
+                  &state_of(trace, id)->registers[X86_SP], sizeof(struct known_value)) != 0;
+}
+
+// The stub for exceptions aligns a stack pointer that is aligned already, and keeps no copy of it.
+static bool is_idle_alignment(const struct trace *trace, size_t position)
+{
+    return trace->outline->kind == CODE_EXCEPTION_STUB &&
+           starts_with(trace, position, "\x48\x83\xe4\xf0"); // and $-16,%rsp
+}
+
+static void follow(struct trace *trace, size_t position, const struct x86_instruction *at)
+{
+    size_t next = position + at->size;
+    uint16_t id = trace->ids[position];
+    struct machine machine = *state_of(trace, id);
+    if (!is_idle_alignment(trace, position) && machine_run(&machine, at, next))
+        id = keep_state(trace, &machine);
+    uint64_t target = next + at->immediate;
+    // A method's stubs all lead elsewhere, and data follows them.
+    bool is_in_stubs = trace->outline->kind == CODE_METHOD && position >= trace->outline->stubs;
+    if (x86_is_direct_jump(at) && !is_in_stubs && reach(trace, target, id) && target < next) {
+        trace->carried[target] = trace->ids[target];
+        trace->needs_pass = true;
+    }
+    if (x86_is_call(at) || (x86_is_filler(at) && position == trace->after_call))
+        trace->after_call = next;
+    if (x86_may_go_on(at) && !(next == trace->after_call && is_other_part(trace, next, id)))
+        reach(trace, next, id);
+}
+
+static void begin_pass(struct trace *trace)
+{
+    const struct code_outline *outline = trace->outline;
+    trace->needs_pass = false;
+    trace->after_call = SIZE_MAX;
+    memset(trace->ids, 0, trace->code.size * sizeof(*trace->ids));
+    if (outline->kind == CODE_METHOD) {
+        struct machine called = at_entry(CODE_METHOD);
+        uint16_t id = keep_state(trace, &called);
+        reach(trace, outline->entry, id);
+        reach(trace, outline->osr_entry ?: outline->entry, id);
+    }
+}
+
+// What a patch has left of an instruction is no code, so the two count as one that does nothing.
+static bool decode(const struct trace *trace, size_t position, struct x86_instruction *at)
+{
+    struct reader code = reader_at(&trace->code, position);
+    if (starts_with(trace, position, "\x0f\xff")) { // a trap over the padding after a call
+        *at = (struct x86_instruction){.size = 8, .opcode = 0x90};
+        return true;
+    }
+    if (!x86_decode(code, at))
+        return false;
+    size_t size = at->opcode == 0xe9 ? patch_site_size(code) : 0;
+    if (size)
+        *at = (struct x86_instruction){.size = size, .opcode = 0xf8}; // clc
+    return true;
+}
+
+static void make_pass(struct trace *trace)
+{
+    begin_pass(trace);
+    for (size_t position = 0; position < trace->code.size && !trace->is_full;) {
+        struct machine machine;
+        struct x86_instruction at;
+        bool is_entry = !trace->ids[position] && is_entered(trace, position, &machine);
+        if (trace->carried[position])
+            reach(trace, position, trace->carried[position]);
+        if ((!is_entry && !trace->ids[position]) || !decode(trace, position, &at)) {
+            position++;
+            continue;
         }
-    }
-    while (SKIP(&code, "\x89\x84\x24", 4))
-        continue;
-    bool pushes = SKIP(&code, "\x55", 0);
-    size_t pushed = code.position;
-    add(edges, entry, pushed + !pushes, 0, false);
-    (void)SKIP(&code, "\x48\x8b\xec", 0);
-    if (pushes && (SKIP(&code, "\x48\x83\xec", 1) || SKIP(&code, "\x48\x81\xec", 4)))
-        add(edges, pushed, code.position, WORD, true);
-}
-
-// A return polls for a safepoint, or for an exception after JNI, and may branch to a slow path.
-static void add_return(frame_edge_list *edges, struct reader code)
-{
-    const size_t slow_path_size = 18; // up to its last instruction, a jump
-    size_t start = code.position;
-    if (SKIP(&code, "\x49\x3b\xa7", 4) || SKIP(&code, "\x49\x3b\x67", 1) ||
-        SKIP(&code, "\x49\x83\x7f", 2) || SKIP(&code, "\x49\x81\x7f", 5)) {
-        if (SKIP(&code, "\x0f\x87", 0)) {
-            int32_t distance = reader_u32(&code);
-            struct reader slow = reader_at(&code, code.position + distance);
-            size_t slow_start = slow.position;
-            if (SKIP(&slow, "\x49\xba", 8) || SKIP(&slow, "\x4c\x8d\x15", 4))
-                add(edges, slow_start, slow_start + slow_path_size, 0, false);
-        } else if (!SKIP(&code, "\x0f\x85", 4)) {
-            return;
-        }
-    }
-    // A stub that throws pops its return address into %rdx, and jumps to the handler.
-    (void)SKIP(&code, "\x5a", 0);
-    if (SKIP(&code, "\xc3", 0) || SKIP(&code, "\xe9", 4) || skip_jump_by_register(&code))
-        add(edges, start, code.position, 0, false);
-}
-
-// Calls `found` with the position after each occurrence.
-static void find_each(frame_edge_list *edges, struct reader code, const void *bytes, size_t size,
-                      void (*found)(frame_edge_list *edges, struct reader code))
-{
-    const uint8_t *match;
-    while (reader_left(&code) &&
-           (match = memmem(code.data + code.position, reader_left(&code), bytes, size))) {
-        reader_seek(&code, match - code.data + size);
-        found(edges, code);
+        if (is_entry && !x86_is_filler(&at))
+            reach(trace, position, keep_state(trace, &machine));
+        if (trace->ids[position])
+            follow(trace, position, &at);
+        position += at.size;
     }
 }
 
-static void add_pop_and_return(frame_edge_list *edges, struct reader code)
+static struct frame_edge edge_of(const struct machine *machine)
 {
-    add(edges, code.position - 1, code.position, WORD, true);
-    add_return(edges, code);
+    return (struct frame_edge){.pc = machine_find(machine, ORIGIN_RETURN_ADDRESS),
+                               .sp = machine_find(machine, ORIGIN_CALLER_SP),
+                               .fp = machine_find(machine, ORIGIN_CALLER_FP),
+                               .has_frame_pointer = machine_has_frame_pointer(machine)};
 }
 
-static void add_leave_and_return(frame_edge_list *edges, struct reader code)
+static bool lead_alike(const struct frame_edge *a, const struct frame_edge *b)
 {
-    add_return(edges, reader_at(&code, code.position - 1));
+    return memcmp(&a->pc, &b->pc, sizeof(a->pc)) == 0 &&
+           memcmp(&a->sp, &b->sp, sizeof(a->sp)) == 0 && memcmp(&a->fp, &b->fp, sizeof(a->fp)) == 0;
 }
 
-void frame_edges_of_exits(frame_edge_list *edges, struct reader code, uint32_t frame_size)
+static bool add_edges(const struct trace *trace, frame_edge_list *edges)
 {
-    // `add $N,%rsp` and `pop %rbp`
-    uint32_t size = frame_size - 2 * WORD;
-    const uint8_t near[] = {0x48, 0x83, 0xc4, size, 0x5d};
-    const uint8_t far[] = {0x48, 0x81, 0xc4, size, size >> 8, size >> 16, size >> 24, 0x5d};
-    if (size <= INT8_MAX)
-        find_each(edges, code, near, sizeof(near), add_pop_and_return);
-    else
-        find_each(edges, code, far, sizeof(far), add_pop_and_return);
-}
-
-void frame_edges_of_stub(frame_edge_list *edges, struct reader code, uint32_t frame_size)
-{
-    struct reader at = code;
-    if (frame_size <= 2 * WORD || !SKIP(&at, "\x48\x81\xec", 0) ||
-        reader_u32(&at) != frame_size - WORD || !skip_fp_store(&at))
-        return;
-    frame_edges_of_entry(edges, code, frame_size);
-    frame_edges_of_exits(edges, code, frame_size);
-}
-
-void frame_edges_of_jni_exits(frame_edge_list *edges, struct reader code)
-{
-    // `leave`, and the first byte of the check for an exception
-    find_each(edges, code, "\xc9\x49", 2, add_leave_and_return);
-}
-
-size_t loop_jump_after_poll(struct reader code)
-{
-    size_t poll = code.position;
-    // `test %eax,(REGISTER)`
-    if (!SKIP(&code, "\x85", 1) && !SKIP(&code, "\x41\x85", 1))
-        return 0;
-    for (size_t i = 0; i < MAX_LOOP_TAIL_SIZE; i++) {
-        struct reader at = reader_at(&code, code.position + i);
-        uint8_t first = reader_u8(&at);
-        int32_t distance = 0;
-        if (first >> 4 == 7 || first == 0xeb)
-            distance = (int32_t)(reader_u8(&at) ^ 0x80) - 0x80;
-        else if (first == 0xe9 || (first == 0x0f && reader_u8(&at) >> 4 == 8))
-            distance = reader_u32(&at);
-        if (!at.failed && distance < 0 && at.position + distance <= poll)
-            return code.position + i;
+    const struct code_outline *outline = trace->outline;
+    struct machine whole = with_frame((int32_t)outline->frame_size);
+    struct frame_edge usual = edge_of(&whole), edge = {0};
+    size_t last_position = 0;
+    bool is_open = false;
+    for (size_t position = 0, last_id = 0; position < trace->code.size; position++) {
+        uint16_t id = trace->ids[position];
+        if (!id)
+            continue;
+        if (id != last_id)
+            edge = edge_of(state_of(trace, id));
+        last_id = id;
+        edge.start = outline->base + position;
+        edge.end = edge.start + 1;
+        struct frame_edge *last = is_open ? &edges->items[edges->count - 1] : NULL;
+        is_open = outline->kind != CODE_METHOD || !lead_alike(&edge, &usual);
+        if (last && lead_alike(last, &edge) && last->has_frame_pointer == edge.has_frame_pointer &&
+            position - last_position <= MAX_INSTRUCTION_SIZE)
+            last->end = edge.end;
+        else if (edges->count == MAX_EDGES)
+            return false;
+        else if (is_open)
+            vec_push(edges, edge);
+        last_position = position;
     }
-    return 0;
+    return true;
 }
 
-uint64_t call_target_before(struct reader code, uint64_t return_address)
+bool frame_edges_add(frame_edge_list *edges, struct reader code, const struct code_outline *outline)
 {
-    // `movabs $TARGET,%r10` and `call *%r10`
-    struct reader at = reader_at(&code, code.size - LONGEST_CALL_SIZE);
-    if (SKIP(&at, "\x49\xba", 0)) {
-        uint64_t target = reader_u64(&at);
-        if (SKIP(&at, "\x41\xff\xd2", 0))
-            return target;
+    if (outline->kind == CODE_FRAMELESS) {
+        struct machine called = at_entry(outline->kind);
+        struct frame_edge edge = edge_of(&called);
+        edge.end = code.size;
+        vec_push(edges, edge);
+        return true;
     }
-    at = reader_at(&code, code.size - 5);
-    return SKIP(&at, "\xe8", 0) ? return_address + (int32_t)reader_u32(&at) : 0;
+    AUTO_FREE uint16_t *ids = xcalloc(2 * code.size + 1, sizeof(*ids));
+    struct trace trace = {.code = code,
+                          .outline = outline,
+                          .ids = ids,
+                          .carried = ids + code.size,
+                          .needs_pass = true};
+    for (size_t i = 0; i < MAX_PASSES && trace.needs_pass && !trace.is_full; i++)
+        make_pass(&trace);
+    bool is_done = !trace.needs_pass && !trace.is_full && add_edges(&trace, edges);
+    intern_free(&trace.states);
+    return is_done;
+}
+
+const struct frame_edge *frame_edges_find(const frame_edge_list *edges, uint64_t position)
+{
+    size_t before = COUNT_LEADING(i, edges->count, edges->items[i].end <= position);
+    return before < edges->count && edges->items[before].start <= position ? &edges->items[before]
+                                                                           : NULL;
 }

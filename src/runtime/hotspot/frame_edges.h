@@ -1,28 +1,44 @@
-// What HotSpot does not record of a compiled method, found in the x86-64 code that C1 and C2 emit:
-// above all the edges, at which its frame is not yet, or no longer, on the stack.
+// What HotSpot does not record of its x86-64 code: the way to the caller at each instruction. It is
+// worked out from the code, because unused words of a frame hold return addresses of earlier calls,
+// which no check can tell from the real one.
 #pragma once
 
-#include "base/reader.h"
 #include "base/vec.h"
+#include "runtime/x86/machine.h"
+
+// How a piece of code is entered.
+enum code_kind {
+    CODE_METHOD,            // by a call, and at its exception handlers with its whole frame
+    CODE_STUB,              // by a call of its start
+    CODE_FRAMELESS,         // by a call; it is filled bit by bit, with stubs that never push
+    CODE_ADAPTERS,          // by a call of any part that no other leads to
+    CODE_ROUTINES,          // by a call of any part that starts by setting the frame pointer
+    CODE_EXCEPTION_STUB,    // by a jump, with the return address in %rdx
+    CODE_POLL_STUB,         // from a signal handler, without a return address
+    CODE_STUB_TAIL,         // by a jump from a stub that has set the frame pointer
+    CODE_INTERPRETER_ENTRY, // by a call, with the caller's stack pointer in %r13
+    CODE_HANDLE_ENTRIES,    // the same, at any part that no other leads to
+    CODE_INTERPRETER_EXIT,  // at any such part, with an interpreted frame
+};
+
+struct code_outline {
+    enum code_kind kind;
+    uint32_t base; // added to the positions in the edges
+    // Of a method. The frame's size includes the return address.
+    uint32_t frame_size, entry, osr_entry, stubs;
+};
 
 struct frame_edge {
     uint32_t start, end; // in the code
-    uint32_t depth;      // bytes above the stack pointer that come before the return address
-    bool has_saved_fp;   // just below the return address
+    struct value_source pc, sp, fp;
+    bool has_frame_pointer;
 };
 
 typedef VEC(struct frame_edge) frame_edge_list;
 
-// Adds the prologue at the reader's position. The frame's size includes the return address.
-void frame_edges_of_entry(frame_edge_list *edges, struct reader code, uint32_t frame_size);
-// Both add every epilogue: of a Java method, and of the wrapper around a native one.
-void frame_edges_of_exits(frame_edge_list *edges, struct reader code, uint32_t frame_size);
-void frame_edges_of_jni_exits(frame_edge_list *edges, struct reader code);
-// Finds none unless C2 compiled the stub, and gave it room for local variables.
-void frame_edges_of_stub(frame_edge_list *edges, struct reader code, uint32_t frame_size);
-// If the reader is at a safepoint poll that a jump back follows, the jump's position; or else 0.
-size_t loop_jump_after_poll(struct reader code);
-// Where the call that ends at the reader's end leads, or 0. That end is at `return_address`.
-uint64_t call_target_before(struct reader code, uint64_t return_address);
-
-#define LONGEST_CALL_SIZE 13
+// Adds the edges in order. In a method, there are none where just the whole frame is on the stack.
+// Returns false if the code is too intricate.
+bool frame_edges_add(frame_edge_list *edges, struct reader code,
+                     const struct code_outline *outline);
+// NULL if there is none.
+const struct frame_edge *frame_edges_find(const frame_edge_list *edges, uint64_t position);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/u64map.h"
+#include "runtime/hotspot/code_patterns.h"
 #include "runtime/hotspot/history.h"
 
 // For one JVM. Past it, and whatever the size after this long, what was not used lately goes.
@@ -36,9 +37,10 @@ struct trip {
     struct jvm_facts facts;
     struct remote remote;
     uint64_t blob_address, return_address; // 0 unless wanted
-    uint32_t known_id;
+    uint64_t known_identity;
     VEC(struct wanted_method) methods;
 
+    frame_edge_list interpreter_edges; // from the trip that finds the JVM ready
     struct blob *blob;
     uint64_t call_target;
     struct jvm_counters counters;
@@ -53,6 +55,7 @@ struct blob_slot {
 struct jvm {
     struct trip *trip; // the last one, and the next; never NULL
     struct jvm_facts facts;
+    frame_edge_list interpreter_edges;
     struct jvm_history history;
     struct target *target;
     uint64_t time, tried_at, tidied_at;
@@ -80,13 +83,14 @@ static void make_trip(void *data)
             return;
         facts->status = JVM_STARTING;
     }
-    if (facts->status == JVM_STARTING && !code_map_read(&facts->map, layout, remote))
+    if (facts->status == JVM_STARTING &&
+        !code_map_read(&facts->map, &trip->interpreter_edges, layout, remote))
         return;
     facts->status = JVM_READY;
 
     const struct code_heap *heap = code_map_heap(&facts->map, trip->blob_address);
     if (heap && trip->blob_address)
-        trip->blob = blob_read(layout, remote, heap, trip->blob_address, trip->known_id);
+        trip->blob = blob_read(layout, remote, heap, trip->blob_address, trip->known_identity);
     if (trip->return_address) {
         uint8_t code[LONGEST_CALL_SIZE];
         trip->call_target = call_target_before(
@@ -116,6 +120,7 @@ static void free_trip(void *data)
     struct trip *trip = data;
     clear_trip(trip);
     vec_free(&trip->methods);
+    vec_free(&trip->interpreter_edges);
     free(trip);
 }
 
@@ -142,6 +147,11 @@ static bool travel(struct jvm *jvm)
     if (!target_run(jvm->target, make_trip, free_trip, trip)) {
         jvm->trip = NEW(struct trip);
         return false;
+    }
+    if (trip->facts.status == JVM_READY && jvm->facts.status != JVM_READY) {
+        vec_shrink(&trip->interpreter_edges);
+        jvm->interpreter_edges = trip->interpreter_edges;
+        trip->interpreter_edges = (frame_edge_list){0};
     }
     jvm->facts = trip->facts;
     jvm->saved_work -= trip->remote.work;
@@ -215,6 +225,7 @@ void jvm_free(struct jvm *jvm)
 {
     drop_unused_since(jvm, UINT64_MAX);
     vec_free(&jvm->blobs);
+    vec_free(&jvm->interpreter_edges);
     free(jvm->sites);
     u64map_free(&jvm->methods);
     u64map_free(&jvm->call_targets);
@@ -249,6 +260,11 @@ const struct code_map *jvm_code_map(const struct jvm *jvm)
     return &jvm->facts.map;
 }
 
+const struct frame_edge *jvm_interpreter_edge(const struct jvm *jvm, uint64_t address)
+{
+    return frame_edges_find(&jvm->interpreter_edges, address - jvm->facts.map.interpreter);
+}
+
 // The first blob that ends after an address.
 static size_t slot_after(const struct jvm *jvm, uint64_t address)
 {
@@ -271,7 +287,7 @@ static struct blob *load_blob(struct jvm *jvm, uint64_t address, struct blob *kn
                               bool may_be_stale)
 {
     jvm->trip->blob_address = address;
-    jvm->trip->known_id = known ? known->compile_id : 0;
+    jvm->trip->known_identity = known ? known->identity : 0;
     if (!travel(jvm))
         return NULL;
     struct blob *blob = TAKE_PTR(jvm->trip->blob);
@@ -282,8 +298,7 @@ static struct blob *load_blob(struct jvm *jvm, uint64_t address, struct blob *kn
         return NULL;
     }
     bool is_doomed = blob->is_doomed;
-    if (known && known->start == blob->start && known->end == blob->end &&
-        known->compile_id == blob->compile_id) {
+    if (known && known->identity == blob->identity) {
         blob_free(blob);
         blob = known;
     } else {
@@ -332,7 +347,7 @@ const struct return_site *jvm_return_site(struct jvm *jvm, uint64_t address)
     struct blob *blob = find_blob(jvm, address, true);
     const struct debug_point *point = blob ? blob_point_from(blob, address) : NULL;
     if (!point || blob->code + point->offset != address || !blob->frame_size ||
-        blob_edge_at(blob, address) || blob_is_deopt_return(blob, address))
+        blob_is_deopt_return(blob, address))
         return NULL;
     *site = (struct return_site){address, blob, point->scope, jvm->generation};
     return site;

@@ -16,6 +16,8 @@ enum jvm_status jvm_begin_sample(struct jvm *jvm, struct target *target, uint64_
 // 0 if unknown.
 uint32_t jvm_version(const struct jvm *jvm);
 const struct code_map *jvm_code_map(const struct jvm *jvm);
+// NULL outside the interpreter's entries and exits.
+const struct frame_edge *jvm_interpreter_edge(const struct jvm *jvm, uint64_t address);
 
 // The blob at an address, or NULL. It holds until the next call. Unless it `is_proven`, another may
 // have been there at the sample. An address that `may_be_stale` finds only compiled methods.

@@ -35,6 +35,7 @@ static const char *const wanted_types[JVM_TYPE_COUNT] = {
     [TYPE_POINT] = "PcDesc",
     [TYPE_BODY] = "ConstMethod",
     [TYPE_POOL] = "ConstantPool",
+    [TYPE_CODELET] = "InterpreterCodelet",
 };
 
 struct tables {

@@ -83,6 +83,7 @@ enum jvm_type {
     TYPE_POINT,
     TYPE_BODY,
     TYPE_POOL,
+    TYPE_CODELET,
     JVM_TYPE_COUNT,
 };
 

@@ -22,6 +22,44 @@ struct place place_above_interpreted(const struct java_stack *stack, uint64_t fp
     return caller;
 }
 
+// 0 if unknown.
+static uint64_t fetch(const struct java_stack *stack, struct place here, struct value_source source,
+                      const struct registers *registers)
+{
+    static const uint8_t dwarf_numbers[] = {0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15};
+    uint64_t value = 0;
+    if (source.base == X86_SP || source.base == X86_BP)
+        value = source.base == X86_SP ? here.sp : here.fp;
+    else if (source.base == BASE_IN_STACK)
+        value = stack_word(stack, here.sp + source.base_slot);
+    else if (registers)
+        registers_get(registers, dwarf_numbers[source.base], &value);
+    if (!source.kind || !value)
+        return 0;
+    value += source.offset;
+    return source.kind == SOURCE_MEMORY ? stack_word(stack, value) : value;
+}
+
+struct place place_by_edge(const struct java_stack *stack, struct place here,
+                           const struct frame_edge *edge, const struct registers *registers)
+{
+    struct place caller = {.pc = fetch(stack, here, edge->pc, registers),
+                           .sp = fetch(stack, here, edge->sp, registers),
+                           .fp = fetch(stack, here, edge->fp, registers)};
+    // These callers are found by their frame pointers, and restore their own stack pointers.
+    if (caller.sp < here.sp && (caller.pc == stack->map->call_stub_return ||
+                                code_map_codelet(stack->map, caller.pc) != CODELET_NONE))
+        caller.sp = here.sp + (edge->pc.kind == SOURCE_MEMORY ? WORD : 0);
+    return caller;
+}
+
+// A call that does not return may be followed by an edge that has nothing to do with it.
+const struct frame_edge *place_edge_of_caller(const struct blob *blob, struct place place)
+{
+    const struct frame_edge *edge = blob_edge_at(blob, place.pc);
+    return edge && !blob_has_point_at(blob, place.pc) ? edge : NULL;
+}
+
 bool place_has_interpreted_frame(const struct java_stack *stack, struct place place)
 {
     return place.fp - FIXED_FRAME_SIZE - place.sp < MAX_INTERPRETED_PART &&
@@ -62,8 +100,8 @@ bool place_leads_on(const struct java_stack *stack, struct place place)
             const struct blob *blob = jvm_blob(stack->jvm, place.pc, true);
             if (!blob || !blob->frame_size)
                 return i > 0;
-            const struct frame_edge *edge = blob_edge_at(blob, place.pc);
-            place = edge ? place_above(stack, place.sp + edge->depth, place.fp)
+            const struct frame_edge *edge = place_edge_of_caller(blob, place);
+            place = edge ? place_by_edge(stack, place, edge, NULL)
                          : place_above_saved_fp(stack, place.sp + blob->frame_size - WORD);
         }
         if (!place_is_return(stack, place))

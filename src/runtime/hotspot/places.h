@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/hotspot/jvm.h"
-#include "unwind/stack_memory.h"
+#include "unwind/step.h"
 
 #define WORD 8ULL
 
@@ -36,6 +36,11 @@ static inline uint64_t stack_word(const struct java_stack *stack, uint64_t addre
 struct place place_above(const struct java_stack *stack, uint64_t slot, uint64_t fp);
 struct place place_above_saved_fp(const struct java_stack *stack, uint64_t slot);
 struct place place_above_interpreted(const struct java_stack *stack, uint64_t fp);
+// `registers` has the others, and may be NULL. What cannot be found is 0.
+struct place place_by_edge(const struct java_stack *stack, struct place here,
+                           const struct frame_edge *edge, const struct registers *registers);
+// As blob_edge_at(), for a return address.
+const struct frame_edge *place_edge_of_caller(const struct blob *blob, struct place place);
 
 // Whether `fp` could be that of a complete interpreted frame.
 bool place_has_interpreted_frame(const struct java_stack *stack, struct place place);

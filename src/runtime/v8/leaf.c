@@ -1,6 +1,6 @@
 #include "runtime/v8/leaf.h"
 
-#include "runtime/v8/instruction.h"
+#include "runtime/x86/instruction.h"
 
 #define MAX_INSTRUCTIONS 300
 // A path that runs longer is likely a loop.
@@ -8,15 +8,7 @@
 #define MAX_OPEN_BRANCHES 16
 #define WORD 8
 
-enum {
-    CX = 1,
-    SP = 4,
-    BP = 5,
-    ROOT_REGISTER = 13
-};
-enum {
-    DIRECT = 3
-}; // the mode of a register operand
+#define ROOT_REGISTER X86_R13
 
 struct path {
     uint64_t pc;
@@ -32,8 +24,8 @@ struct search {
 
 static bool is_move(const struct x86_instruction *at, uint8_t to, uint8_t from)
 {
-    return at->mode == DIRECT && ((at->opcode == 0x8b && at->reg == to && at->rm == from) ||
-                                  (at->opcode == 0x89 && at->rm == to && at->reg == from));
+    return at->mode == X86_DIRECT && ((at->opcode == 0x8b && at->reg == to && at->rm == from) ||
+                                      (at->opcode == 0x89 && at->rm == to && at->reg == from));
 }
 
 static bool writes_sp(const struct x86_instruction *at)
@@ -42,8 +34,8 @@ static bool writes_sp(const struct x86_instruction *at)
     bool is_compare = at->opcode == 0x39 || at->opcode == 0x3b ||
                       ((at->opcode & 0xfd) == 0x81 && at->reg % 8 == 7);
     return at->has_operands && !is_compare &&
-           (to_reg ? at->reg == SP
-                   : at->mode == DIRECT && at->rm == SP && at->opcode > 0x80 &&
+           (to_reg ? at->reg == X86_SP
+                   : at->mode == X86_DIRECT && at->rm == X86_SP && at->opcode > 0x80 &&
                          at->opcode != 0x84 && at->opcode != 0x85);
 }
 
@@ -59,14 +51,14 @@ static bool decides(const struct search *search, const struct x86_instruction *a
                     const struct path *path, enum leaf_kind *kind)
 {
     uint8_t digit = at->opcode == 0xff ? at->reg % 8 : 0;
-    bool is_tail_call = digit == 4 && at->rm == (at->mode == DIRECT ? CX : ROOT_REGISTER);
-    if (is_move(at, BP, SP) || (at->opcode == 0x5d && at->rm == BP))
+    bool is_tail_call = digit == 4 && at->rm == (at->mode == X86_DIRECT ? X86_CX : ROOT_REGISTER);
+    if (is_move(at, X86_BP, X86_SP) || (at->opcode == 0x5d && at->rm == X86_BP))
         *kind = LEAF_BETWEEN;
     else if (at->opcode == 0xc2 || at->opcode == 0xc3 || is_tail_call)
         *kind = LEAF_FRAMELESS;
     else if (at->opcode == 0xe8)
         *kind = calls_for_prologue(search, path->pc) ? LEAF_FRAMELESS : LEAF_FRAMED;
-    else if (is_move(at, SP, BP) || at->opcode == 0xc9 || digit == 2)
+    else if (is_move(at, X86_SP, X86_BP) || at->opcode == 0xc9 || digit == 2)
         *kind = LEAF_FRAMED;
     else
         return digit == 4 || at->opcode == 0xcc;
@@ -105,7 +97,7 @@ static struct leaf follow(struct search *search, struct path path)
             bool holds = kind == LEAF_FRAMED || (knows_sp && path.sp >= 0);
             return (struct leaf){holds ? kind : LEAF_UNKNOWN, path.sp};
         }
-        has_pushed_fp = !at.map && at.opcode == 0x55 && at.rm == BP;
+        has_pushed_fp = !at.map && at.opcode == 0x55 && at.rm == X86_BP;
         knows_sp &= at.map || follow_sp(&at, &path);
         path.pc += at.size;
         bool branches = at.map <= 1 && at.opcode >> 4 == (at.map ? 8 : 7);

@@ -4,8 +4,8 @@
 
 #include "base/clock.h"
 #include "runtime/runtime.h"
-#include "runtime/v8/instruction.h"
 #include "runtime/v8/leaf.h"
+#include "runtime/x86/instruction.h"
 
 #define WORD sizeof(uint64_t)
 #define BLOCK_SIZE 1024

@@ -31,7 +31,7 @@ def build_programs(directory):
     )
     includes = [f"-I{home}/include", f"-I{home}/include/linux"]
     flags = ["-O2", "-shared", "-fPIC", *includes, "-o", library]
-    subprocess.run(["gcc", *flags, PROGRAMS / "known_calls_jni.c"], check=True)
+    subprocess.run(["gcc", *flags, *PROGRAMS.glob("*_jni.c")], check=True)
     return ["-cp", str(directory), f"-Dlibrary={library}"]
 
 
@@ -41,7 +41,7 @@ def await_pause(jvm):
     assert line == b"paused\n", (line + jvm.communicate(timeout=60)[0]).decode(errors="replace")
 
 
-def record_running(directory, java, *program):
+def record_running(directory, java, *program, frequency=999):
     """Records a program in a JVM that starts before profd and ends after it.
 
     Gives the profile and profd's messages.
@@ -50,7 +50,7 @@ def record_running(directory, java, *program):
     command = list(map(str, [*java, "demo.Paused", *program]))
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as jvm:
         await_pause(jvm)
-        with recording(path, "-p", jvm.pid, "-F", 999) as recorder:
+        with recording(path, "-p", jvm.pid, "-F", frequency) as recorder:
             jvm.stdin.write(b"\n")
             await_pause(jvm)
     return read_profile(path), recorder.messages

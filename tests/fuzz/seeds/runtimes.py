@@ -42,7 +42,7 @@ def hotspot():
         **{"BODY_OLD_FLAGS": 1, "BODY_FLAGS": 1, "VM_CALL_STUB_RETURN": 1},
     }
     near = {"POINT_PC": 0, "POINT_SCOPE": 2, "SYMBOL_LENGTH": 0, "SYMBOL_BYTES": 2}
-    layout, memory = bytes([1, 3, 199, 199]), bytearray(end)
+    layout, memory = bytes([1, 3, 199, 199, 15]), bytearray(end)
     for index, field in enumerate(fields):
         place = 2 * index + 2
         # A blob's fields count from the end of its block's header.

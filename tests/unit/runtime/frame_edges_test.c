@@ -1,41 +1,150 @@
 #include "unit.h"
 
+#include "runtime/hotspot/code_patterns.h"
 #include "runtime/hotspot/frame_edges.h"
 
-static const char throwing_stub[] = "\x48\x81\xec\x18\0\0\0" // sub $24, %rsp
-                                    "\x48\x89\x6c\x24\x10"   // mov %rbp, 16(%rsp)
-                                    "\x90"                   // the body
-                                    "\x48\x83\xc4\x10\x5d"   // add $16, %rsp; pop %rbp
-                                    "\x5a\x41\xff\xe2";      // pop %rdx; jmp *%r10
+#define NOWHERE ((struct value_source){0})
+#define IN(number) ((struct value_source){0, SOURCE_VALUE, number, 0})
+#define PLUS(number, offset) ((struct value_source){offset, SOURCE_VALUE, number, 0})
+#define AT(number, offset) ((struct value_source){offset, SOURCE_MEMORY, number, 0})
 
-static void a_stub_that_throws_has_no_frame_from_its_last_pops_on(UNUSED void **state)
+#define TRACE(code, ...)                                                                           \
+    trace(reader_of(code, sizeof(code) - 1), (struct code_outline){__VA_ARGS__})
+
+static frame_edge_list trace(struct reader code, struct code_outline outline)
 {
-    const struct frame_edge expected[] = {
-        {0, 7, 0, false}, {7, 12, 24, false}, {17, 18, 8, true}, {18, 22, 0, false}};
     frame_edge_list edges = {0};
-    frame_edges_of_stub(&edges, reader_of(throwing_stub, sizeof(throwing_stub)), 32);
-    assert_int_equal(edges.count, ARRAY_SIZE(expected));
-    for (size_t i = 0; i < ARRAY_SIZE(expected); i++) {
-        assert_int_equal(edges.items[i].start, expected[i].start);
-        assert_int_equal(edges.items[i].end, expected[i].end);
-        assert_int_equal(edges.items[i].depth, expected[i].depth);
-        assert_int_equal(edges.items[i].has_saved_fp, expected[i].has_saved_fp);
-    }
+    assert_true(frame_edges_add(&edges, code, &outline));
+    return edges;
+}
+
+static void expect(const frame_edge_list *edges, size_t position, struct value_source pc,
+                   struct value_source sp, struct value_source fp)
+{
+    const struct frame_edge *edge = frame_edges_find(edges, position);
+    assert_non_null(edge);
+    assert_memory_equal(&edge->pc, &pc, sizeof(pc));
+    assert_memory_equal(&edge->sp, &sp, sizeof(sp));
+    assert_memory_equal(&edge->fp, &fp, sizeof(fp));
+}
+
+static void the_stub_for_exceptions_holds_its_return_address_in_a_register(UNUSED void **state)
+{
+    static const char code[] = "\x52"             // 0: push %rdx
+                               "\x48\x83\xec\x08" // 1: sub $8,%rsp
+                               "\x48\x89\x2c\x24" // 5: mov %rbp,(%rsp)
+                               "\x48\x83\xe4\xf0" // 9: and $-16,%rsp
+                               "\xe8\0\1\0\0"     // 13: call
+                               "\x48\x8b\x2c\x24" // 18: mov (%rsp),%rbp
+                               "\x48\x83\xc4\x08" // 22: add $8,%rsp
+                               "\x5a"             // 26: pop %rdx
+                               "\x49\x8b\x57\x10" // 27: mov 16(%r15),%rdx
+                               "\x41\xff\xe0";    // 31: jmp *%r8
+    frame_edge_list edges = TRACE(code, .kind = CODE_EXCEPTION_STUB);
+    expect(&edges, 0, IN(X86_DX), IN(X86_SP), IN(X86_BP));
+    expect(&edges, 18, AT(X86_SP, 8), PLUS(X86_SP, 16), AT(X86_SP, 0));
+    expect(&edges, 27, IN(X86_DX), IN(X86_SP), IN(X86_BP));
+    expect(&edges, 31, NOWHERE, IN(X86_SP), IN(X86_BP));
     vec_free(&edges);
 }
 
-static void a_stub_whose_prologue_does_not_make_its_frame_has_no_edges(UNUSED void **state)
+static void a_loop_that_pushes_loses_only_the_depth_of_the_stack(UNUSED void **state)
 {
+    static const char code[] = "\x58"         // 0: pop %rax
+                               "\x6a\x00"     // 1: push $0
+                               "\xff\xca"     // 3: dec %edx
+                               "\x7f\xfa"     // 5: jg 1
+                               "\x50\x55"     // 7: push %rax; push %rbp
+                               "\x48\x8b\xec" // 9: mov %rsp,%rbp
+                               "\xff\xe3";    // 12: jmp *%rbx
+    frame_edge_list edges = TRACE(code, .kind = CODE_INTERPRETER_ENTRY);
+    expect(&edges, 3, IN(X86_AX), IN(X86_R13), IN(X86_BP));
+    expect(&edges, 9, AT(X86_SP, 8), IN(X86_R13), AT(X86_SP, 0));
+    assert_false(frame_edges_find(&edges, 9)->has_frame_pointer);
+    assert_true(frame_edges_find(&edges, 12)->has_frame_pointer);
+    vec_free(&edges);
+}
+
+static void a_routine_is_found_among_data_and_followed_while_it_aligns(UNUSED void **state)
+{
+    static const char code[] = "\x50\x50"                     // data
+                               "\x55\x48\x8b\xec"             // 2: push %rbp; mov %rsp,%rbp
+                               "\x48\x83\xe4\xc0"             // 6: and $-64,%rsp
+                               "\x62\xf1\xfe\x48\x6f\x6f\x01" // 10: vmovdqu64 64(%rdi),%zmm5
+                               "\xc9\xc3";                    // 17: leave; ret
+    frame_edge_list edges = TRACE(code, .kind = CODE_ROUTINES);
+    assert_null(frame_edges_find(&edges, 1));
+    expect(&edges, 17, AT(X86_BP, 8), PLUS(X86_BP, 16), AT(X86_BP, 0));
+    expect(&edges, 18, AT(X86_SP, 0), PLUS(X86_SP, 8), IN(X86_BP));
+    vec_free(&edges);
+}
+
+static void a_routine_may_keep_its_stack_pointer_in_its_frame(UNUSED void **state)
+{
+    static const char code[] = "\x55\x48\x8b\xec"     // 0: push %rbp; mov %rsp,%rbp
+                               "\x48\x83\xe4\xe0"     // 4: and $-32,%rsp
+                               "\x48\x89\x6c\x24\x40" // 8: mov %rbp,64(%rsp)
+                               "\x33\xed\xcc";        // 13: xor %ebp,%ebp
+    frame_edge_list edges = TRACE(code, .kind = CODE_ROUTINES);
+    expect(&edges, 15, (struct value_source){8, SOURCE_MEMORY, BASE_IN_STACK, 64},
+           (struct value_source){16, SOURCE_VALUE, BASE_IN_STACK, 64},
+           (struct value_source){0, SOURCE_MEMORY, BASE_IN_STACK, 64});
+    vec_free(&edges);
+}
+
+static void a_retired_method_has_edges_at_its_ends_and_where_it_pushes(UNUSED void **state)
+{
+    char code[] = "\xe9\0\1\0\0\0\0"     // 0: a jump over sub $24,%rsp
+                  "\x48\x89\x6c\x24\x10" // 7: mov %rbp,16(%rsp)
+                  "\x56\x5e"             // 12: push %rsi; pop %rsi
+                  "\x48\x83\xc4\x10\x5d" // 14: add $16,%rsp; pop %rbp
+                  "\x77\x06\xc3"         // 19: ja 27; ret
+                  "\xe8\0\1\0\0"         // 22: a handler, with a call that does not return
+                  "\xe9\0\1\0\0";        // 27: jmp
+    restore_method_entry((uint8_t *)code, sizeof(code), 32);
+    frame_edge_list edges = TRACE(code, .kind = CODE_METHOD, .frame_size = 32, .stubs = 32);
+    expect(&edges, 7, AT(X86_SP, 24), PLUS(X86_SP, 32), IN(X86_BP));
+    assert_null(frame_edges_find(&edges, 12));
+    expect(&edges, 13, AT(X86_SP, 32), PLUS(X86_SP, 40), AT(X86_SP, 24));
+    assert_null(frame_edges_find(&edges, 22));
+    expect(&edges, 27, AT(X86_SP, 0), PLUS(X86_SP, 8), IN(X86_BP));
+    vec_free(&edges);
+}
+
+static void what_is_left_of_an_instruction_that_awaits_patching_is_no_code(UNUSED void **state)
+{
+    static const char code[] = "\x55\x48\x83\xec\x10"   // 0: push %rbp; sub $16,%rsp
+                               "\xe9\x0d\0\0\0\x50\x50" // 5: jmp 23, and two bytes more
+                               "\x48\x83\xc4\x10\x5d"   // 12: add $16,%rsp; pop %rbp
+                               "\xc3\xb8\0\0\0\x07"     // 17: ret; the record
+                               "\xe8\0\1\0\0"           // 23: call
+                               "\xe9\xe4\xff\xff\xff";  // 28: jmp 5
+    frame_edge_list edges = TRACE(code, .kind = CODE_METHOD, .frame_size = 32, .stubs = 33);
+    expect(&edges, 17, AT(X86_SP, 0), PLUS(X86_SP, 8), IN(X86_BP));
+    assert_null(frame_edges_find(&edges, 28));
+    vec_free(&edges);
+}
+
+static void code_with_too_many_states_is_refused(UNUSED void **state)
+{
+    static uint8_t pushes[64 * KIB];
+    memset(pushes, 0x56, sizeof(pushes));
     frame_edge_list edges = {0};
-    frame_edges_of_stub(&edges, reader_of(throwing_stub, sizeof(throwing_stub)), 48);
+    assert_false(frame_edges_add(&edges, reader_of(pushes, sizeof(pushes)),
+                                 &(struct code_outline){.kind = CODE_STUB}));
     assert_int_equal(edges.count, 0);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_stub_that_throws_has_no_frame_from_its_last_pops_on),
-        cmocka_unit_test(a_stub_whose_prologue_does_not_make_its_frame_has_no_edges),
+        cmocka_unit_test(the_stub_for_exceptions_holds_its_return_address_in_a_register),
+        cmocka_unit_test(a_loop_that_pushes_loses_only_the_depth_of_the_stack),
+        cmocka_unit_test(a_routine_is_found_among_data_and_followed_while_it_aligns),
+        cmocka_unit_test(a_routine_may_keep_its_stack_pointer_in_its_frame),
+        cmocka_unit_test(a_retired_method_has_edges_at_its_ends_and_where_it_pushes),
+        cmocka_unit_test(what_is_left_of_an_instruction_that_awaits_patching_is_no_code),
+        cmocka_unit_test(code_with_too_many_states_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

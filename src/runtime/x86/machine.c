@@ -1,0 +1,300 @@
+#include "runtime/x86/machine.h"
+
+#include "base/macros.h"
+
+#define WORD 8
+#define BIT(number) (1U << (number))
+
+struct run {
+    struct machine *machine;
+    uint32_t position;
+    bool has_changed;
+};
+
+static const struct known_value unknown;
+
+static bool is_same(struct known_value a, struct known_value b)
+{
+    return a.origin == b.origin && a.offset == b.offset;
+}
+
+static struct known_value plus(struct known_value value, int64_t offset)
+{
+    if (value.origin < ORIGIN_CALLER_SP)
+        return offset ? unknown : value;
+    return (struct known_value){value.origin, (int32_t)(uint32_t)(value.offset + offset)};
+}
+
+static struct known_value load(const struct machine *machine, struct known_value address)
+{
+    for (size_t i = 0; i < MAX_KNOWN_SLOTS && machine->slots[i].value.origin; i++) {
+        if (is_same(machine->slots[i].address, address))
+            return machine->slots[i].value;
+    }
+    return unknown;
+}
+
+// Forgets the slots from one address up to another of the same origin.
+static void forget_slots(struct run *run, int32_t from, struct known_value end)
+{
+    struct known_slot *slots = run->machine->slots;
+    size_t kept = 0;
+    for (size_t i = 0; i < MAX_KNOWN_SLOTS && slots[i].value.origin; i++) {
+        struct known_slot slot = slots[i];
+        slots[i] = (struct known_slot){0};
+        if (slot.address.origin == end.origin && slot.address.offset >= from &&
+            slot.address.offset < end.offset)
+            run->has_changed = true;
+        else
+            slots[kept++] = slot;
+    }
+}
+
+static void set(struct run *run, unsigned number, struct known_value value)
+{
+    if (number == X86_SP) {
+        if (value.origin < ORIGIN_CALLER_SP)
+            value = (struct known_value){.origin = ORIGIN_STACK + run->position};
+        forget_slots(run, INT32_MIN, value);
+    }
+    run->has_changed |= !is_same(run->machine->registers[number], value);
+    run->machine->registers[number] = value;
+}
+
+// What is written over a return address is the new return address.
+static void store(struct run *run, struct known_value address, struct known_value value)
+{
+    struct machine *machine = run->machine;
+    if (address.origin < ORIGIN_CALLER_SP || load(machine, address).origin == ORIGIN_RETURN_ADDRESS)
+        return;
+    forget_slots(run, address.offset, plus(address, WORD));
+    for (size_t i = 0; value.origin && i < MAX_KNOWN_SLOTS; i++) {
+        if (machine->slots[i].value.origin)
+            continue;
+        machine->slots[i] = (struct known_slot){address, value};
+        run->has_changed = true;
+        // So that it makes no difference which paths use the register for something else.
+        if (value.origin == ORIGIN_CALLER_FP && is_same(machine->registers[X86_BP], value))
+            machine->registers[X86_BP] = unknown;
+        break;
+    }
+}
+
+static void push(struct run *run, struct known_value value)
+{
+    set(run, X86_SP, plus(run->machine->registers[X86_SP], -WORD));
+    store(run, run->machine->registers[X86_SP], value);
+}
+
+static struct known_value pop(struct run *run)
+{
+    struct known_value value = load(run->machine, run->machine->registers[X86_SP]);
+    set(run, X86_SP, plus(run->machine->registers[X86_SP], WORD));
+    return value;
+}
+
+static struct known_value address_of(const struct machine *machine,
+                                     const struct x86_instruction *at)
+{
+    return at->base == X86_NO_BASE ? unknown : plus(machine->registers[at->base], at->displacement);
+}
+
+static void move_to_operand(struct run *run, const struct x86_instruction *at)
+{
+    struct known_value value = run->machine->registers[at->reg];
+    if (at->mode == X86_DIRECT) {
+        set(run, at->rm, value);
+        return;
+    }
+    struct known_value address = address_of(run->machine, at);
+    // A stub that a signal led to fills in the return address that it lacks.
+    if (is_same(address, (struct known_value){ORIGIN_CALLER_SP, -WORD}) &&
+        !machine_find(run->machine, ORIGIN_RETURN_ADDRESS).kind)
+        value = (struct known_value){.origin = ORIGIN_RETURN_ADDRESS};
+    store(run, address, value);
+}
+
+// Returns whether it is one of the instructions that carry known values about.
+static bool move_values(struct run *run, const struct x86_instruction *at)
+{
+    const struct machine *machine = run->machine;
+    uint8_t opcode = at->opcode, digit = at->reg % 8;
+    bool is_direct = at->mode == X86_DIRECT;
+    if (opcode >> 3 == 0x50 >> 3) {
+        push(run, machine->registers[at->rm]);
+    } else if (opcode >> 3 == 0x58 >> 3 || (opcode == 0x8f && is_direct)) {
+        set(run, at->rm, pop(run));
+    } else if (opcode == 0x68 || opcode == 0x6a || opcode == 0x9c ||
+               (opcode == 0xff && digit == 6) || (opcode == 0xe8 && !at->immediate)) {
+        push(run, unknown);
+    } else if (opcode == 0x8f || opcode == 0x9d) {
+        pop(run);
+    } else if (opcode == 0xc9) {
+        set(run, X86_SP, machine->registers[X86_BP]);
+        set(run, X86_BP, pop(run));
+    } else if (at->is_wide && opcode == 0x89) {
+        move_to_operand(run, at);
+    } else if (at->is_wide && opcode == 0x8b) {
+        set(run, at->reg,
+            is_direct ? machine->registers[at->rm] : load(machine, address_of(machine, at)));
+    } else if (at->is_wide && opcode == 0x8d) {
+        set(run, at->reg, address_of(machine, at));
+    } else if (at->is_wide && is_direct && (opcode & 0xfd) == 0x81 && (digit == 0 || digit == 5)) {
+        set(run, at->rm, plus(machine->registers[at->rm], digit ? -at->immediate : at->immediate));
+    } else {
+        return false;
+    }
+    return true;
+}
+
+// The registers that the rest of the one-byte opcodes may write.
+static uint32_t written_by_plain(const struct x86_instruction *at)
+{
+    const uint32_t kept_by_calls = BIT(X86_BX) | BIT(X86_SP) | BIT(X86_BP) | 0xf000;
+    uint32_t reg = BIT(at->reg), rm = at->mode == X86_DIRECT ? BIT(at->rm) : 0;
+    uint8_t digit = at->reg % 8;
+    if (x86_is_call(at))
+        return ~kept_by_calls & 0xffff;
+    switch (at->opcode) {
+    case 0x00 ... 0x37:
+        return at->opcode & 4 ? BIT(X86_AX) : at->opcode & 2 ? reg : rm;
+    case 0x63 ... 0x6b:
+    case 0x8a ... 0x8d:
+        return reg;
+    case 0x80 ... 0x83:
+        return digit == 7 ? 0 : rm;
+    case 0x86 ... 0x87:
+        return reg | rm;
+    case 0x88 ... 0x89:
+    case 0xc0 ... 0xc1:
+    case 0xc6 ... 0xc7:
+    case 0xd0 ... 0xd3:
+        return rm;
+    case 0x90 ... 0x97:
+        return at->rm == X86_AX ? 0 : BIT(X86_AX) | BIT(at->rm);
+    case 0x98 ... 0xa7:
+    case 0xaa ... 0xaf:
+        return BIT(X86_AX) | BIT(X86_CX) | BIT(X86_DX) | BIT(X86_SI) | BIT(X86_DI);
+    case 0xb0 ... 0xbf:
+        return BIT(at->rm);
+    case 0xf6 ... 0xf7:
+        return digit < 2 ? 0 : digit < 4 ? rm : BIT(X86_AX) | BIT(X86_DX);
+    case 0xfe ... 0xff:
+        return digit < 2 ? rm : 0;
+    default:
+        return 0;
+    }
+}
+
+// Most of the longer opcodes write only vector registers, and none the stack pointer.
+static uint32_t written_by_extended(const struct x86_instruction *at)
+{
+    uint32_t reg = BIT(at->reg), rm = at->mode == X86_DIRECT ? BIT(at->rm) : 0;
+    switch (at->map << 8 | at->opcode) {
+    case 0x131: // rdtsc
+    case 0x1a2: // cpuid
+    case 0x360 ... 0x363:
+        return BIT(X86_AX) | BIT(X86_BX) | BIT(X86_CX) | BIT(X86_DX);
+    case 0x12c ... 0x12d:
+    case 0x140 ... 0x150:
+    case 0x1af:
+    case 0x1b6 ... 0x1b8:
+    case 0x1bc ... 0x1bf:
+    case 0x1c5:
+    case 0x1d7:
+    case 0x3f0:
+        return reg;
+    case 0x193: // also a move from a mask
+    case 0x1c0 ... 0x1c1:
+        return reg | rm;
+    case 0x17e:
+    case 0x190 ... 0x192:
+    case 0x194 ... 0x19f:
+    case 0x1a4 ... 0x1ad:
+    case 0x1b3:
+    case 0x1ba ... 0x1bb:
+    case 0x314 ... 0x317:
+        return rm;
+    case 0x1b0 ... 0x1b1:
+        return rm | BIT(X86_AX);
+    case 0x1c8 ... 0x1cf:
+        return BIT(at->rm);
+    case 0x2f0 ... 0x2f7:
+        return reg | BIT(at->third);
+    default:
+        return 0;
+    }
+}
+
+bool machine_run(struct machine *machine, const struct x86_instruction *at, uint32_t position)
+{
+    struct run run = {.machine = machine, .position = position};
+    if (!at->map && move_values(&run, at))
+        return run.has_changed;
+    uint32_t written = at->map ? written_by_extended(at) & ~BIT(X86_SP) : written_by_plain(at);
+    for (; written; written &= written - 1)
+        set(&run, __builtin_ctz(written), unknown);
+    return run.has_changed;
+}
+
+void machine_merge(struct machine *machine, const struct machine *other, uint32_t position)
+{
+    struct machine merged = {0};
+    for (size_t i = 0; i < X86_REGISTER_COUNT; i++) {
+        if (is_same(machine->registers[i], other->registers[i]))
+            merged.registers[i] = machine->registers[i];
+    }
+    if (!merged.registers[X86_SP].origin)
+        merged.registers[X86_SP].origin = ORIGIN_STACK + position;
+    for (size_t i = 0, kept = 0; i < MAX_KNOWN_SLOTS && machine->slots[i].value.origin; i++) {
+        if (is_same(machine->slots[i].value, load(other, machine->slots[i].address)))
+            merged.slots[kept++] = machine->slots[i];
+    }
+    *machine = merged;
+}
+
+// By way of a value that is at hand.
+static struct value_source find_from(const struct machine *machine, enum value_origin origin,
+                                     struct known_value known)
+{
+    if (known.origin == origin)
+        return (struct value_source){.offset = (int32_t) - (uint32_t)known.offset,
+                                     .kind = SOURCE_VALUE};
+    for (size_t i = 0; i < MAX_KNOWN_SLOTS && machine->slots[i].value.origin; i++) {
+        const struct known_slot *slot = &machine->slots[i];
+        if (slot->address.origin == known.origin &&
+            is_same(slot->value, (struct known_value){.origin = origin}))
+            return (struct value_source){.offset =
+                                             plus(slot->address, -(int64_t)known.offset).offset,
+                                         .kind = SOURCE_MEMORY};
+    }
+    return (struct value_source){0};
+}
+
+struct value_source machine_find(const struct machine *machine, enum value_origin origin)
+{
+    for (size_t i = 0; i < X86_REGISTER_COUNT; i++) {
+        uint8_t base = (X86_SP + i) % X86_REGISTER_COUNT;
+        struct value_source source = find_from(machine, origin, machine->registers[base]);
+        source.base = base;
+        if (source.kind)
+            return source;
+    }
+    // Code that aligns the stack and needs every register keeps the old stack pointer in a slot.
+    struct known_value sp = machine->registers[X86_SP];
+    for (size_t i = 0; i < MAX_KNOWN_SLOTS && machine->slots[i].value.origin; i++) {
+        const struct known_slot *slot = &machine->slots[i];
+        struct value_source source = find_from(machine, origin, slot->value);
+        int64_t distance = (int64_t)slot->address.offset - sp.offset;
+        source.base = BASE_IN_STACK;
+        source.base_slot = distance;
+        if (source.kind && slot->address.origin == sp.origin && source.base_slot == distance)
+            return source;
+    }
+    return (struct value_source){0};
+}
+
+bool machine_has_frame_pointer(const struct machine *machine)
+{
+    return load(machine, plus(machine->registers[X86_BP], WORD)).origin == ORIGIN_RETURN_ADDRESS;
+}
