@@ -12,8 +12,8 @@
 #define RECENT_SHARE 0.25
 // Below this, a file has room for little but its services' totals and their root frames.
 #define MIN_FOLDED_SIZE (32 * KIB)
-// About a second of work, for which the daemon's loop waits. A larger step takes several turns.
-#define MAX_INPUT_SIZE (16 * MIB)
+// A second or two of work, for which the daemon's loop waits. A larger step takes several turns.
+#define ENOUGH_INPUT (8 * MIB)
 // On most file systems.
 #define DISK_BLOCK_SIZE (4 * KIB)
 // Aiming a little low spares most files a second try.
@@ -84,8 +84,7 @@ static void list_parts(struct search *search, const struct store_entry *first)
         if (entry->kind != first->kind)
             continue;
         if (!store_may_replace(search->store, entry, search->uploading) || entry->step > step ||
-            entry->start / step != first->start / step ||
-            search->size + entry->size > MAX_INPUT_SIZE)
+            entry->start / step != first->start / step || search->size >= ENOUGH_INPUT)
             break;
         search->size += entry->size;
         search->listed[entry->kind] = entry->last + 1;

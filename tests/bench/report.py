@@ -15,12 +15,11 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 from support.browser import Browser  # noqa: E402
 from support.made_up import write_profile  # noqa: E402
 from support.names import GO_TOOLCHAINS, go_program
-from support.profd import PROFD, ROOT, profd  # noqa: E402
+from support.profd import PROFD, profd  # noqa: E402
 
 FILES = 8640
 SERVICES = 12
 GRAPH_NODES = 100_000
-LIBRARIES = ["-lprotobuf-c", "-lz", "-lxxhash", "-lm"]
 
 
 def walk(rng, service):
@@ -33,12 +32,7 @@ def walk(rng, service):
 
 
 def make_day(directory):
-    """Builds report_day.c against profd's own encoder, and runs it."""
-    libraries = [PROFD.parent / f"src/{layer}/libprofd_{layer}.a" for layer in ("profile", "base")]
-    source, program = ROOT / "tests/bench/report_day.c", directory / "report_day"
-    command = ["gcc", "-O2", "-D_GNU_SOURCE", "-I", ROOT / "src", "-o", program, source, *libraries]
-    subprocess.run([*command, *LIBRARIES], check=True)
-    subprocess.run([program, str(FILES)], cwd=directory, check=True)
+    subprocess.run([PROFD.parent / "tests/bench/report_day", str(FILES)], cwd=directory, check=True)
 
 
 def measure(*command, cwd):

@@ -14,11 +14,11 @@ from always_on.workloads import Workload, prepare
 from support.cost import MIB
 from support.daemon import Daemon, Host
 from support.pprof import decode_profile
-from support.profd import PROFD, ROOT, profd
+from support.profd import PROFD, profd
 
 INTERVAL_SECONDS, WEEK_SECONDS = 10, 7 * 24 * 3600
 RECORDING = {"interval": "200ms", "frequency": 4000, "max_cpu": "100%"}
-LIBRARIES = ["-lprotobuf-c", "-lz", "-lxxhash", "-lm"]
+STORE_WEEK = PROFD.parent / "tests/bench/store_week"
 FOLDED_FRAME = "[other]"
 
 
@@ -41,15 +41,6 @@ def profiles(directory, cpus, count):
                 profd("report", "-o", directory / f"{made}.pb.gz", *parts)
                 parts, made = [], made + 1
     shutil.rmtree(directory / "store")
-
-
-def build_store_week(directory):
-    layers = ("output", "profile", "base")
-    libraries = [PROFD.parent / f"src/{layer}/libprofd_{layer}.a" for layer in layers]
-    source, program = ROOT / "tests/bench/store_week.c", directory / "store_week"
-    command = ["gcc", "-O2", "-D_GNU_SOURCE", "-I", ROOT / "src", "-o", program, source]
-    subprocess.run([*command, *libraries, *LIBRARIES], check=True)
-    return program
 
 
 def merged(output, *inputs):
@@ -96,7 +87,7 @@ def run(options):
         rounds = WEEK_SECONDS / INTERVAL_SECONDS / len(files)
         written = rounds * sum(path.stat().st_size for path in files) / MIB
         print(f"a week of {options.cpus} busy CPUs writes {written:.0f} MiB", flush=True)
-        subprocess.run([build_store_week(directory), store, str(options.hours), *files], check=True)
+        subprocess.run([STORE_WEEK, store, str(options.hours), *files], check=True)
 
         kept = sorted(store.glob("v1/*.pb.gz"))
         for step in ("raw", "1m", "10m", "1h"):

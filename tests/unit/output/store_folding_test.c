@@ -14,7 +14,7 @@
 struct shape {
     enum profile_kind kind;
     uint64_t start, duration;
-    int stacks, services; // a thousand stacks take about 55 KiB
+    int stacks, services; // a thousand stacks take about 45 KiB
     bool waits;
 };
 
@@ -140,13 +140,14 @@ static void a_lower_limit_waits_for_folding_but_not_for_ever(void **state)
 
 static void a_step_of_any_size_becomes_one_small_file(void **state)
 {
-    // Together they take more memory than a merge may, and each is too large for one.
-    const int parts = 5, stacks = 20000;
+    // Each is too large to be merged, and together they are too much for one turn.
+    const int stacks = 20000;
+    int parts = 0;
     AUTO_STORE store = store_open(*state, NULL);
-    for (int i = 0; i < parts; i++)
-        add(store, (struct shape){.start = MIDNIGHT + i * MINUTE, MINUTE, stacks});
+    while (store_stats(store).bytes < 10 * MIB)
+        add(store, (struct shape){.start = MIDNIGHT + parts++ * MINUTE, MINUTE, stacks});
     add(store, (struct shape){.start = MIDNIGHT + HOUR, 2 * DAY, stacks});
-    assert_int_equal(fold_all(store, MIB, MIDNIGHT + 3 * DAY), 1);
+    assert_int_equal(fold_all(store, MIB, MIDNIGHT + 3 * DAY), 2);
     ASSERT_FILES(*state, "f-");
     assert_int_equal(contents_of(*state, KIND_CPU).of_first_service, (parts + 1) * stacks / 2);
     AUTO_FREE store_entries entries = {0};
