@@ -12,7 +12,7 @@ struct rule_finder {
     const struct arch *arch;
     struct cfi *eh_frame;
     // These are read when .eh_frame first fails.
-    bool has_tried_go, has_tried_debug_frame;
+    bool has_tried_go, has_tried_debug_frame, has_read_stubs;
     struct go_table *go;
     struct debug_source source;
     struct elf_file *separate;
@@ -150,13 +150,11 @@ static bool find_in_tables(struct rule_finder *finder, uint64_t address, struct 
 static void find_in_code(struct rule_finder *finder, uint64_t address, uint64_t offset,
                          struct rule_draft *draft)
 {
-    if (!finder->functions) {
-        finder->functions = function_starts_new(finder->file);
-        for (size_t i = 0; i < ARRAY_SIZE(stub_sections); i++) {
-            if (!elf_file_find_section(finder->file, stub_sections[i], &finder->stubs[i]))
-                finder->stubs[i].sh_size = 0;
-        }
+    for (size_t i = 0; !finder->has_read_stubs && i < ARRAY_SIZE(stub_sections); i++) {
+        if (!elf_file_find_section(finder->file, stub_sections[i], &finder->stubs[i]))
+            finder->stubs[i].sh_size = 0;
     }
+    finder->has_read_stubs = true;
     struct bare_code code = {.bytes = reader_at(&finder->file->image, offset),
                              .function_start = SIZE_MAX,
                              .stubs_start = SIZE_MAX};
@@ -164,8 +162,12 @@ static void find_in_code(struct rule_finder *finder, uint64_t address, uint64_t 
         if (offset - finder->stubs[i].sh_offset < finder->stubs[i].sh_size)
             code.stubs_start = finder->stubs[i].sh_offset;
     }
+    // Sorting a large file's symbols takes milliseconds.
+    if (!finder->functions && code.stubs_start == SIZE_MAX)
+        finder->functions = function_starts_new(finder->file);
     uint64_t start;
-    if (function_starts_find(finder->functions, address, &start) && address - start <= offset)
+    if (code.stubs_start == SIZE_MAX && function_starts_find(finder->functions, address, &start) &&
+        address - start <= offset)
         code.function_start = offset - (address - start);
     finder->arch->rule_from_code(&code, draft);
 }
@@ -185,10 +187,15 @@ static uint64_t find_thread_start(const struct rule_finder *finder, uint64_t off
     const char *pattern = finder->arch->thread_start;
     if (!pattern || offset >= image->size)
         return UINT64_MAX;
-    size_t length = strlen(pattern), from = offset - MIN(offset, length - 1);
-    const uint8_t *hit =
-        memmem(image->data + from, MIN(offset + size, image->size) - from, pattern, length);
-    return hit ? (uint64_t)(hit - image->data) + length - 1 : UINT64_MAX;
+    // memmem() would take a tenth of a region's time.
+    size_t before = strlen(pattern) - 1;
+    const uint8_t *end = image->data + MIN(offset + size, image->size);
+    for (const uint8_t *last = image->data + MIN(MAX(offset, before), image->size);
+         last < end && (last = memchr(last, pattern[before], end - last)); last++) {
+        if (*(last - 1) == (uint8_t)pattern[before - 1] && !memcmp(last - before, pattern, before))
+            return last - image->data;
+    }
+    return UINT64_MAX;
 }
 
 // Sets `end` to the offset up to which the rule holds.

@@ -23,6 +23,23 @@ bool rule_is_valid(const void *bytes, size_t size)
     return true;
 }
 
+uint16_t rule_saved_span(const struct rule *rule)
+{
+    const struct rule_step *steps = rule_steps(rule);
+    if (rule->kind != RULE_STEPS || steps[0].kind != STEP_VALUE || steps[0].base >= REGISTER_COUNT)
+        return 0;
+    int32_t lowest = 0;
+    for (size_t i = 1; i < rule->step_count; i++) {
+        if (steps[i].kind == STEP_LOST)
+            continue;
+        if (steps[i].kind != STEP_SAVED || steps[i].base != REGISTER_CFA ||
+            steps[i].offset > -(int32_t)sizeof(uint64_t) || steps[i].offset < -UINT16_MAX)
+            return 0;
+        lowest = MIN(lowest, steps[i].offset);
+    }
+    return -lowest;
+}
+
 void rule_draft_only(struct rule_draft *draft, enum rule_kind kind)
 {
     draft->rule = (struct rule){.kind = kind};

@@ -54,7 +54,10 @@ struct rule {
     uint8_t operation_count;
     uint8_t switches_stack;   // so the caller's frame may lie below
     uint8_t may_be_returning; // then it holds only if no return address is on top of the stack
-    uint8_t zero[3];
+    uint8_t zero;
+    // Not 0 in a plain rule, as nearly all are: the CFA is a register plus an offset, and the other
+    // registers are lost, or saved in whole words within this many bytes below it.
+    uint16_t saved_span;
 };
 
 static inline const struct rule_step *rule_steps(const struct rule *rule)
@@ -79,6 +82,8 @@ static inline size_t rule_size(const struct rule *rule)
 
 // Whether these bytes, aligned to 8, are a rule that is safe to follow.
 bool rule_is_valid(const void *bytes, size_t size);
+// What `saved_span` of a valid rule should be. Without it a rule is only slower to follow.
+uint16_t rule_saved_span(const struct rule *rule);
 
 // A rule in the making, and the range that it holds for.
 struct rule_draft {

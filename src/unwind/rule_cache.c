@@ -6,14 +6,13 @@
 // g++ and clang++ together need about half of what a scale of 1 gives.
 #define BASE_BUDGET (6 * MIB)
 #define BUDGET_PER_SCALE (2 * MIB)
-// A search starts from an index, so that it reads one or two cache lines of rows.
-#define INDEX_STEP 512
-#define INDEX_SIZE (RULE_REGION_SIZE / INDEX_STEP)
+// A search starts from an index, so that it reads a few rows in one cache line.
+#define INDEX_STEP 128
 
+// Its rows are followed by its index: the row that holds each multiple of the step.
 struct table {
     uint64_t last_used;
-    uint32_t row_count;
-    uint16_t index[INDEX_SIZE]; // the row that holds each multiple of the step
+    uint32_t row_count, memory;
     struct rule_row rows[];
 };
 
@@ -46,9 +45,9 @@ static uint64_t key_of(uint64_t offset, size_t table_size)
     return offset / table_size * 2 + (table_size == RULE_PATCH_SIZE);
 }
 
-static size_t table_memory(size_t row_count)
+static uint16_t *index_of(struct table *table)
 {
-    return sizeof(struct table) + row_count * sizeof(struct rule_row);
+    return (uint16_t *)(table->rows + table->row_count);
 }
 
 static void free_table(struct rule_cache *cache, struct table *table)
@@ -56,7 +55,7 @@ static void free_table(struct rule_cache *cache, struct table *table)
     if (!table)
         return;
     cache->row_count -= table->row_count;
-    cache->memory -= table_memory(table->row_count);
+    cache->memory -= table->memory;
     free(table);
 }
 
@@ -135,16 +134,21 @@ static struct file_rules *make_room_for(struct rule_cache *cache, uint64_t objec
 // Fills in, for each rule's number in `units`, its number in the set.
 static bool take_rules(struct rule_set *set, struct reader units, uint16_t *numbers)
 {
-    struct rule_unit aligned[howmany(MAX_RULE_SIZE, sizeof(struct rule_unit))];
-    const struct rule *rule = (const struct rule *)aligned;
+    union {
+        struct rule rule;
+        struct rule_unit units[howmany(MAX_RULE_SIZE, sizeof(struct rule_unit))];
+    } copy;
+    struct rule *rule = &copy.rule;
+    const size_t unit = sizeof(struct rule_unit);
     while (reader_left(&units)) {
-        uint16_t *number = &numbers[units.position / sizeof(*aligned) + 1];
-        reader_copy(&units, aligned, sizeof(*aligned));
+        uint16_t *number = &numbers[units.position / unit + 1];
+        reader_copy(&units, copy.units, unit);
         size_t count = rule_unit_count(rule);
-        if (count > ARRAY_SIZE(aligned) ||
-            !reader_copy(&units, aligned + 1, (count - 1) * sizeof(*aligned)) ||
+        if (count > ARRAY_SIZE(copy.units) ||
+            !reader_copy(&units, copy.units + 1, (count - 1) * unit) ||
             !rule_is_valid(rule, rule_size(rule)))
             return false;
+        rule->saved_span = rule_saved_span(rule);
         *number = rule_set_add(set, rule, rule_operations(rule));
     }
     return true;
@@ -156,7 +160,10 @@ static struct table *read_table(const struct rule_table_head *head, struct reade
     if ((head->size != RULE_REGION_SIZE && head->size != RULE_PATCH_SIZE) ||
         head->start % head->size || head->row_count > MAX_TABLE_ROWS)
         return NULL;
-    AUTO_FREE struct table *table = xcalloc(1, table_memory(head->row_count));
+    size_t memory = sizeof(struct table) + head->row_count * sizeof(struct rule_row) +
+                    howmany(head->size, INDEX_STEP) * sizeof(uint16_t);
+    AUTO_FREE struct table *table = xcalloc(1, memory);
+    table->memory = memory;
     table->row_count = head->row_count;
     if (!reader_copy(encoded, table->rows, head->row_count * sizeof(*table->rows)))
         return NULL;
@@ -167,7 +174,7 @@ static struct table *read_table(const struct rule_table_head *head, struct reade
             return NULL;
         row->rule = numbers[row->rule];
         for (end = row->last + 1; indexed * INDEX_STEP < end; indexed++)
-            table->index[indexed] = i;
+            index_of(table)[indexed] = i;
     }
     return end == head->size ? TAKE_PTR(table) : NULL;
 }
@@ -189,7 +196,7 @@ static bool take_tables(struct rule_cache *cache, struct file_rules *file, struc
             return false;
         table->last_used = ++cache->clock;
         cache->row_count += table->row_count;
-        cache->memory += table_memory(table->row_count);
+        cache->memory += table->memory;
         free_table(cache, u64map_put(&file->tables, key_of(head.start, head.size), table));
     }
     return !encoded.failed;
@@ -199,6 +206,9 @@ bool rule_cache_add(struct rule_cache *cache, uint64_t object_id, struct reader 
 {
     struct file_rules *file = make_room_for(cache, object_id);
     bool is_sound = take_tables(cache, file, encoded);
+    // Most files never need more than their first answer.
+    if (!file->overhead)
+        vec_shrink(&file->rules.units);
     cache->memory -= file->overhead;
     file->overhead = sizeof(*file) + rule_set_memory(&file->rules) +
                      file->tables.slot_count * sizeof(*file->tables.slots);
@@ -214,7 +224,7 @@ static inline const struct rule_row *find_row(struct rule_cache *cache, uint64_t
         return NULL;
     table->last_used = ++cache->clock;
     size_t position = offset % table_size;
-    const struct rule_row *row = &table->rows[table->index[position / INDEX_STEP]];
+    const struct rule_row *row = &table->rows[index_of(table)[position / INDEX_STEP]];
     while (row->last < position)
         row++;
     return row->rule ? row : NULL;

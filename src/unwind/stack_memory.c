@@ -2,12 +2,6 @@
 
 #include "base/vec.h"
 
-static bool is_missing(const struct stack_memory *memory, uint64_t position)
-{
-    uint64_t chunk = position / STACK_CHUNK_SIZE;
-    return memory->missing_chunks[chunk / 64] >> chunk % 64 & 1;
-}
-
 static enum stack_ending read_link(const struct stack_memory *memory, uint64_t address, size_t size,
                                    uint64_t *value)
 {
@@ -31,7 +25,8 @@ enum stack_ending stack_memory_read(const struct stack_memory *memory, uint64_t 
         before += length;
         if (offset >= length || length - offset < size)
             continue;
-        if (is_missing(memory, position) || is_missing(memory, position + size - 1))
+        if (stack_memory_is_missing(memory, position) ||
+            stack_memory_is_missing(memory, position + size - 1))
             return STACK_UNREADABLE;
         if (size == sizeof(*value))
             memcpy(value, memory->chunks + position, sizeof(*value));

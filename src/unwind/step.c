@@ -27,7 +27,8 @@ static enum stack_ending take_step(const struct rule *rule, const struct rule_st
     return STACK_WHOLE;
 }
 
-enum stack_ending rule_follow(const struct rule *rule, struct frame_state *state)
+__attribute__((noinline)) static enum stack_ending follow_any(const struct rule *rule,
+                                                              struct frame_state *state)
 {
     const struct arch *arch = state->arch;
     const struct rule_step *steps = rule_steps(rule);
@@ -66,5 +67,45 @@ enum stack_ending rule_follow(const struct rule *rule, struct frame_state *state
     // The call itself overwrote the caller's link register.
     if (arch->has_link_register && rule->kind != RULE_SIGNAL_STEPS)
         registers->known &= ~(1ULL << arch->return_address);
+    return STACK_WHOLE;
+}
+
+static bool restores(const struct rule_step *step, uint8_t target)
+{
+    return step->target == target && step->kind == STEP_SAVED;
+}
+
+// One check of the bounds serves all the steps of a plain rule, and then none can fail.
+enum stack_ending rule_follow(const struct rule *rule, struct frame_state *state)
+{
+    const struct arch *arch = state->arch;
+    const struct rule_step *steps = rule_steps(rule), *end = steps + rule->step_count;
+    struct registers *registers = &state->registers;
+    uint64_t cfa, span = rule->saved_span;
+    // CFI gives the return address last, and rules from elsewhere first.
+    if (!span || arch->word_size != sizeof(uint64_t) ||
+        !(restores(end - 1, arch->return_address) || restores(steps + 1, arch->return_address)) ||
+        !registers_get(registers, steps->base, &cfa))
+        return follow_any(rule, state);
+    cfa += steps->offset;
+    const uint8_t *saved = stack_memory_peek(state->memory, cfa - span, span);
+    if (!saved)
+        return follow_any(rule, state);
+
+    uint64_t known = registers->known & arch->callee_saved;
+    registers->values[arch->sp] = cfa;
+    for (const struct rule_step *step = steps + 1; step < end; step++) {
+        uint64_t bit = 1ULL << step->target;
+        if (step->kind == STEP_LOST) {
+            known &= ~bit;
+        } else {
+            known |= bit;
+            memcpy(&registers->values[step->target], saved + span + step->offset, sizeof(uint64_t));
+        }
+    }
+    registers->pc = registers->values[arch->return_address] & arch->address_mask;
+    if (arch->has_link_register)
+        known &= ~(1ULL << arch->return_address);
+    registers->known = known | 1ULL << arch->sp;
     return STACK_WHOLE;
 }

@@ -13,7 +13,7 @@ struct walk {
     struct mapping *last_mapping;
 };
 
-static struct mapping *find_code(struct walk *walk, uint64_t address)
+static inline struct mapping *find_code(struct walk *walk, uint64_t address)
 {
     struct mapping *mapping = walk->last_mapping;
     if (!mapping || address < mapping->start || address >= mapping->end)
@@ -23,8 +23,8 @@ static struct mapping *find_code(struct walk *walk, uint64_t address)
     return mapping;
 }
 
-static struct cached_rule find_rule(const struct walk *walk, const struct unwind_frame *frame,
-                                    uint64_t address)
+static inline struct cached_rule find_rule(const struct walk *walk,
+                                           const struct unwind_frame *frame, uint64_t address)
 {
     static const struct rule none = {.kind = RULE_NONE};
     if (frame->mapping->backing->kind == BACKING_ANONYMOUS || address < frame->mapping->start ||
@@ -138,8 +138,7 @@ static enum stack_ending step_to_caller(struct walk *walk, const struct rule *ru
 // Returns whether a runtime took the frame.
 static bool step_in_runtime(struct walk *walk, struct unwind_step *step)
 {
-    step->frame->stepper = NULL;
-    if (!walk->input->step || !walk->input->step(walk->input->step_context, step))
+    if (!walk->input->step(walk->input->step_context, step))
         return false;
     uint64_t sp = walk->state.registers.values[walk->state.arch->sp];
     if (step->ending == STACK_WHOLE && !step->is_root &&
@@ -159,12 +158,16 @@ static enum stack_ending walk_frames(struct walk *walk, struct user_stack *stack
         frame->mapping = find_code(walk, frame->address);
         if (!frame->mapping || frame->mapping->backing->kind == BACKING_UPROBES)
             return STACK_NO_MAPPING;
-        struct unwind_step step = {frame, &walk->state, walk->was_interrupted, false, STACK_WHOLE};
-        if (step_in_runtime(walk, &step)) {
-            stack->depth++;
-            if (step.is_root || step.ending != STACK_WHOLE)
-                return step.ending;
-            continue;
+        frame->stepper = NULL;
+        if (walk->input->step) {
+            struct unwind_step step = {
+                .frame = frame, .state = &walk->state, .was_interrupted = walk->was_interrupted};
+            if (step_in_runtime(walk, &step)) {
+                stack->depth++;
+                if (step.is_root || step.ending != STACK_WHOLE)
+                    return step.ending;
+                continue;
+            }
         }
         const struct rule *rule = !stack->depth ? rule_at_leaf(walk, frame)
                                   : walk->was_interrupted

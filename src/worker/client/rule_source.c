@@ -21,8 +21,9 @@
 #define SLOW_ANSWER (50 * MILLISECOND)
 #define CPU_SHARE 100
 #define MAX_CPU_DEBT (6 * SECOND * CPU_SHARE)
-// A question holds its file open, with up to two descriptors.
-#define DESCRIPTORS_PER_QUESTION 8
+// A question holds its file open, with up to two descriptors. This lets one account ask about as
+// many files as the object cache keeps open.
+#define DESCRIPTORS_PER_QUESTION 4
 #define MAX_QUESTIONS 16384
 // Of one account about one file. A second of clang++ at 999 Hz needs a dozen.
 #define MAX_QUESTIONS_IN_LINE 64

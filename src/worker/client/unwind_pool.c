@@ -39,10 +39,10 @@ static struct unwind_job *job_of(struct turn *turn)
 }
 
 // Of one file, or all for 0.
-static void cancel_waiting(struct unwind_pool *pool, uint64_t file)
+static void fail_waiting(struct unwind_pool *pool, uint64_t file, int result)
 {
     for (struct turn *turn; (turn = fair_queue_withdraw(&pool->queue, file));) {
-        job_of(turn)->result = -ECANCELED;
+        job_of(turn)->result = result;
         inbox_post(pool->inbox, &job_of(turn)->letter);
     }
 }
@@ -73,14 +73,15 @@ static void ring_free_seat(struct unwind_pool *pool)
     struct seat *seat = pool->seats;
     while (seat < pool->seats + FAIR_QUEUE_WORKERS && seat->is_busy)
         seat++;
-    if (seat == pool->seats + FAIR_QUEUE_WORKERS || seat->is_timing || !pool->queue.waiting.count)
+    if (seat == pool->seats + FAIR_QUEUE_WORKERS || seat->is_timing ||
+        !fair_queue_next(&pool->queue, clock_monotonic(), &(uint64_t){0}))
         return;
     if (seat->has_thread)
         pthread_cond_signal(&seat->bell);
     else
         seat->has_thread = thread_start(&seat->thread, "profd-rules", serve_seat, seat, NULL) == 0;
     if (!pool->seats[0].has_thread)
-        cancel_waiting(pool, 0);
+        fail_waiting(pool, 0, -ECHILD);
 }
 
 // The first seat starts at once. Another starts when all before it are stuck, or when they are busy
@@ -117,7 +118,7 @@ static void take_turn(struct seat *seat, struct turn *turn, uint64_t now)
     uint64_t file = turn->file;
     if (job->result < 0) {
         inbox_post(pool->inbox, &job->letter);
-        cancel_waiting(pool, file);
+        fail_waiting(pool, file, -ECANCELED);
         return;
     }
     // Whoever the letter wakes may run at once, and submit more.
@@ -179,7 +180,7 @@ void unwind_pool_free(struct unwind_pool *pool)
         return;
     pthread_mutex_lock(&pool->mutex);
     pool->is_closing = true;
-    cancel_waiting(pool, 0);
+    fail_waiting(pool, 0, -ECANCELED);
     for (struct seat *seat = pool->seats; seat < pool->seats + FAIR_QUEUE_WORKERS; seat++) {
         debug_supply_set_deadline(seat->supply, 0);
         pthread_cond_signal(&seat->bell);

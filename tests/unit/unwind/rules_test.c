@@ -106,6 +106,35 @@ static void a_hole_in_the_stack_is_unknown_and_not_zero(UNUSED void **state)
     assert_int_equal(stack_memory_read(&memory, STACK - 1, 8, &value), STACK_BEYOND_COPY);
 }
 
+static void a_plain_rule_gives_the_same_caller_the_quick_way(UNUSED void **state)
+{
+    static uint64_t words[3 * STACK_CHUNK_SIZE / 8];
+    for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+        words[i] = ~i;
+    struct stack_memory memory = {
+        .parts = {{STACK, 3}}, .chunks = (uint8_t *)words, .missing_chunks = (__u64[]){2}};
+    static const struct arch *const architectures[] = {&arch_x86_64, &arch_arm64, &arch_i386};
+    for (size_t i = 0; i < ARRAY_SIZE(architectures); i++) {
+        const struct arch *arch = architectures[i];
+        struct rule_draft slow, quick;
+        rule_draft_begin(&slow, RULE_STEPS, arch->sp, 48);
+        rule_draft_add(&slow, arch->fp, STEP_SAVED, REGISTER_CFA, -40);
+        rule_draft_add(&slow, __builtin_ctzll(arch->callee_saved), STEP_LOST, 0, 0);
+        rule_draft_add(&slow, arch->return_address, STEP_SAVED, REGISTER_CFA, -8);
+        quick = slow;
+        quick.rule.saved_span = rule_saved_span(&quick.rule);
+        assert_int_equal(quick.rule.saved_span, 40);
+        // Across both ends of the copy, and the hole in its middle.
+        for (uint64_t sp = STACK - 64; sp < STACK + sizeof(words); sp += 4) {
+            struct frame_state one = {arch, &memory, {.known = (1ULL << arch->register_count) - 1}};
+            one.registers.values[arch->sp] = sp;
+            struct frame_state other = one;
+            assert_int_equal(rule_follow(&quick.rule, &one), rule_follow(&slow.rule, &other));
+            assert_memory_equal(&one.registers, &other.registers, sizeof(one.registers));
+        }
+    }
+}
+
 static void an_expression_fails_on_what_it_cannot_know(UNUSED void **state)
 {
     struct stack_memory memory = {0};
@@ -128,6 +157,7 @@ int main(void)
         cmocka_unit_test(clearing_registers_is_part_of_the_return),
         cmocka_unit_test(an_i386_function_may_find_its_address_before_its_prologue),
         cmocka_unit_test(a_hole_in_the_stack_is_unknown_and_not_zero),
+        cmocka_unit_test(a_plain_rule_gives_the_same_caller_the_quick_way),
         cmocka_unit_test(an_expression_fails_on_what_it_cannot_know),
         cmocka_unit_test(a_call_is_known_by_each_of_its_encodings),
     };
