@@ -7,6 +7,7 @@
 #define RED_ZONE_SIZE 128
 // The smallest page; a larger one only costs more failed reads.
 #define PAGE_SIZE 4096
+#define CHUNKS_IN_A_PAGE (PAGE_SIZE / STACK_CHUNK_SIZE)
 #define MAX_STACK_SIZE (MAX_STACK_CHUNKS * STACK_CHUNK_SIZE)
 // A frame pointer that leaps further is taken for something else.
 #define MAX_LINK_DISTANCE (16 * 1024 * 1024)
@@ -20,7 +21,7 @@ struct stack_copy {
     __u64 frame; // the next frame record
     __u64 first_link;
     __u32 offset; // in the record, of what is being written
-    __u32 link_count;
+    __u16 link_count, next_chunk;
 };
 
 static __always_inline __u64 chunks_between(__u64 start, __u64 top)
@@ -87,20 +88,34 @@ static __always_inline bool read_stack(struct stack_copy *copy, bool is_other, v
            bpf_copy_from_user_task(out, size, (void *)address, copy->other, 0) == 0;
 }
 
-static __always_inline long copy_chunk(__u32 index, struct stack_copy *copy, bool is_other)
+static __always_inline bool copy_piece_of_stack(struct stack_copy *copy, bool is_other, __u32 index,
+                                                __u32 size, __u64 address)
 {
-    __u64 in_first = copy->parts[0].chunks;
+    void *out = bpf_dynptr_data(&copy->record, copy->offset + index * STACK_CHUNK_SIZE, size);
+    return out && read_stack(copy, is_other, out, size, address);
+}
+
+// Copies the next chunk, or the whole page that begins with it.
+static __always_inline long copy_chunk(__u32 step __attribute__((unused)), struct stack_copy *copy,
+                                       bool is_other)
+{
+    __u64 index = copy->next_chunk, in_first = copy->parts[0].chunks;
+    __u64 end = index < in_first ? in_first : in_first + copy->parts[1].chunks;
     __u64 address = index < in_first
-                        ? copy->parts[0].address + (__u64)index * STACK_CHUNK_SIZE
+                        ? copy->parts[0].address + index * STACK_CHUNK_SIZE
                         : copy->parts[1].address + (index - in_first) * STACK_CHUNK_SIZE;
-    void *chunk =
-        bpf_dynptr_data(&copy->record, copy->offset + index * STACK_CHUNK_SIZE, STACK_CHUNK_SIZE);
-    if (!chunk)
+    if (index >= end)
         return 1;
     // A failed read is a page fault, which is too dear to repeat for the same page.
-    if (address / PAGE_SIZE != copy->missing_page &&
-        read_stack(copy, is_other, chunk, STACK_CHUNK_SIZE, address))
-        return 0;
+    if (address / PAGE_SIZE != copy->missing_page) {
+        bool is_page = address % PAGE_SIZE == 0 && end - index >= CHUNKS_IN_A_PAGE;
+        if (is_page ? copy_piece_of_stack(copy, is_other, index, PAGE_SIZE, address)
+                    : copy_piece_of_stack(copy, is_other, index, STACK_CHUNK_SIZE, address)) {
+            copy->next_chunk += is_page ? CHUNKS_IN_A_PAGE : 1;
+            return 0;
+        }
+    }
+    copy->next_chunk++;
     copy->missing_page = address / PAGE_SIZE;
     __u32 position = __builtin_offsetof(struct sample_record, missing_chunks) + index / 64 * 8;
     __u64 *missing = bpf_dynptr_data(&copy->record, position, sizeof(*missing));
