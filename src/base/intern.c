@@ -22,39 +22,57 @@ static uint32_t hash_key(const void *bytes, size_t size)
     return XXH3_64bits_withSeed(bytes, size, (uintptr_t)intern_free);
 }
 
-static uint32_t *find_slot(const struct intern *table, const void *bytes, size_t size,
-                           uint32_t hash)
+static uint32_t id_in(const struct intern *table, uint32_t slot)
 {
+    return (slot & (table->slot_count - 1)) - 1;
+}
+
+static uint32_t slot_for(const struct intern *table, uint32_t id, uint32_t hash)
+{
+    return (hash & ~(table->slot_count - 1)) | (id + 1);
+}
+
+// The bits of the hash in a slot spare nearly every look at an entry that is another key's.
+static inline uint32_t *find_slot(const struct intern *table, const void *bytes, size_t size,
+                                  uint32_t hash)
+{
+    const size_t mask = table->slot_count - 1;
     for (size_t i = hash;; i++) {
-        uint32_t *slot = &table->slots[i & (table->slot_count - 1)];
+        uint32_t *slot = &table->slots[i & mask];
         if (!*slot)
             return slot;
-        const struct intern_entry *entry = &table->entries.items[*slot - 1];
-        if (entry->hash == hash && entry->size == size &&
-            (!size || memcmp(entry->bytes, bytes, size) == 0))
+        if ((*slot ^ hash) > mask)
+            continue;
+        const struct intern_entry *entry = &table->entries.items[id_in(table, *slot)];
+        if (entry->size == size && (!size || memcmp(entry->bytes, bytes, size) == 0))
             return slot;
     }
+}
+
+static bool has_room(const struct intern *table, size_t count)
+{
+    return count <= table->slot_count / 4 * 3;
 }
 
 void intern_reserve(struct intern *table, size_t count)
 {
-    if (count * 2 <= table->slot_count)
+    if (has_room(table, count))
         return;
     free(table->slots);
-    while (count * 2 > table->slot_count)
+    while (!has_room(table, count))
         table->slot_count = MAX(MIN_SLOTS, table->slot_count * 2);
     table->slots = xcalloc(table->slot_count, sizeof(*table->slots));
     for (size_t id = 0; id < table->entries.count; id++) {
-        size_t i = table->entries.items[id].hash;
+        size_t hash = table->entries.items[id].hash, i = hash;
         while (table->slots[i & (table->slot_count - 1)])
             i++;
-        table->slots[i & (table->slot_count - 1)] = id + 1;
+        table->slots[i & (table->slot_count - 1)] = slot_for(table, id, hash);
     }
 }
 
-static const void *store(struct intern *table, const void *bytes, size_t size)
+static const void *store(struct intern *table, const void *bytes, size_t size, bool is_text)
 {
-    size_t needed = roundup(size + 1, 8);
+    size_t needed = roundup(size + (is_text || !size), 8);
     if (needed > table->spare_size) {
         size_t usual = MIN(MAX(table->block_bytes, MIN_BLOCK_SIZE), MAX_BLOCK_SIZE);
         table->spare_size = MAX(needed, usual);
@@ -67,36 +85,37 @@ static const void *store(struct intern *table, const void *bytes, size_t size)
     table->spare_size -= needed;
     if (size)
         memcpy(copy, bytes, size);
-    copy[size] = '\0';
+    if (is_text)
+        copy[size] = '\0';
     return copy;
 }
 
-static inline uint32_t add_hashed(struct intern *table, const void *bytes, size_t size,
-                                  uint32_t hash)
+static inline uint32_t add_key(struct intern *table, const void *bytes, size_t size, bool is_text)
 {
-    intern_reserve(table, table->entries.count + 1);
-    uint32_t *slot = find_slot(table, bytes, size, hash);
+    if (!has_room(table, table->entries.count + 1))
+        intern_reserve(table, table->entries.count + 1);
+    uint32_t hash = hash_key(bytes, size), *slot = find_slot(table, bytes, size, hash);
     if (!*slot) {
-        vec_push(&table->entries, {store(table, bytes, size), size, hash});
-        *slot = table->entries.count;
+        *slot = slot_for(table, table->entries.count, hash);
+        vec_push(&table->entries, {store(table, bytes, size, is_text), size, hash});
     }
-    return *slot - 1;
+    return id_in(table, *slot);
 }
 
 uint32_t intern_add(struct intern *table, const void *bytes, size_t size)
 {
-    return add_hashed(table, bytes, size, hash_key(bytes, size));
+    return add_key(table, bytes, size, true);
 }
 
-uint32_t intern_copy(struct intern *table, const struct intern *other, uint32_t id)
+uint32_t intern_add_record(struct intern *table, const void *bytes, size_t size)
 {
-    struct intern_entry entry = other->entries.items[id];
-    return add_hashed(table, entry.bytes, entry.size, entry.hash);
+    return add_key(table, bytes, size, false);
 }
 
 uint32_t intern_find(const struct intern *table, const void *bytes, size_t size)
 {
-    return table->slots ? *find_slot(table, bytes, size, hash_key(bytes, size)) - 1 : INTERN_NONE;
+    return table->slots ? id_in(table, *find_slot(table, bytes, size, hash_key(bytes, size)))
+                        : INTERN_NONE;
 }
 
 // A lookup waits for memory three times: for the slot, the entry and the bytes. Asking for each a
@@ -111,12 +130,13 @@ void intern_find_all(const struct intern *table, const struct intern *other, uin
             uint32_t later = table->slots[keys[i + 2 * ahead].hash & mask];
             uint32_t next = table->slots[keys[i + ahead].hash & mask];
             if (later)
-                __builtin_prefetch(&entries[later - 1]);
+                __builtin_prefetch(&entries[id_in(table, later)]);
             if (next)
-                __builtin_prefetch(entries[next - 1].bytes);
+                __builtin_prefetch(entries[id_in(table, next)].bytes);
         }
-        ids[i] = table->slots ? *find_slot(table, keys[i].bytes, keys[i].size, keys[i].hash) - 1
-                              : INTERN_NONE;
+        ids[i] = table->slots
+                     ? id_in(table, *find_slot(table, keys[i].bytes, keys[i].size, keys[i].hash))
+                     : INTERN_NONE;
     }
 }
 

@@ -18,7 +18,7 @@ struct intern {
     char *spare;
     size_t spare_size;
     size_t block_bytes;
-    uint32_t *slots; // id + 1, or 0 when empty
+    uint32_t *slots; // 0 when empty; else id + 1, and in the spare bits those of the hash
     size_t slot_count;
 };
 
@@ -26,8 +26,8 @@ struct intern {
 void intern_free(struct intern *table);
 // A key is new if its id equals the count before the call.
 uint32_t intern_add(struct intern *table, const void *bytes, size_t size);
-// Adds a key of another table, without hashing it again.
-uint32_t intern_copy(struct intern *table, const struct intern *other, uint32_t id);
+// The same for a key that is no text, and so needs no NUL after it.
+uint32_t intern_add_record(struct intern *table, const void *bytes, size_t size);
 uint32_t intern_find(const struct intern *table, const void *bytes, size_t size);
 // Makes room for this many keys in all.
 void intern_reserve(struct intern *table, size_t count);
@@ -40,7 +40,8 @@ static inline size_t intern_count(const struct intern *table)
     return table->entries.count;
 }
 
-// The stored copy: aligned to 8, followed by a NUL, and in place until the table is freed.
+// The stored copy: aligned to 8, followed by a NUL unless it is a record, and in place until the
+// table is freed.
 static inline const void *intern_bytes(const struct intern *table, uint32_t id)
 {
     return table->entries.items[id].bytes;

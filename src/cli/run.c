@@ -104,6 +104,10 @@ static int run(UNUSED void *flags, const struct arguments *arguments, char **arg
     signal(SIGXFSZ, SIG_IGN);
     // Each of the endpoint's threads would otherwise keep a heap of its own.
     mallopt(M_ARENA_MAX, 2);
+    // A large table then grows without a copy and leaves no hole, and a usual interval's memory is
+    // kept for the next.
+    mallopt(M_MMAP_THRESHOLD, 512 * KIB);
+    mallopt(M_TRIM_THRESHOLD, 2 * MIB);
     if (run_daemon(settings, argv, &error) == 0)
         return EXIT_DONE;
     log_error(&error);

@@ -97,7 +97,7 @@ int store_compact(struct store *store, uint64_t now, bool uploading, store_inter
 
     CLEANUP(profile_freep) struct profile *profile = merger_finish(merger);
     AUTO_BUFFER bytes = {0};
-    pprof_encode(profile, true, &bytes);
+    pprof_encode_compact(profile, &bytes);
     LOCK_SCOPE(&store->changing);
     return store_replace(store, &parts, step->length, &bytes, error) ?: 1;
 }

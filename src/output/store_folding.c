@@ -161,7 +161,7 @@ static void encode_within(struct profile *profile, uint64_t size, struct buffer 
 {
     for (size_t before = SIZE_MAX;;) {
         buffer_truncate(out, 0);
-        pprof_encode(profile, true, out);
+        pprof_encode_compact(profile, out);
         size_t samples = profile_sample_count(profile);
         if (out->size <= size || samples >= before)
             break;

@@ -1,1 +1,1 @@
-profd_layer(profile PACKAGES libdeflate zlib)
+profd_layer(profile PACKAGES libdeflate)

@@ -6,9 +6,11 @@
 #include "profile/pprof_fields.h"
 #include "profile/wire.h"
 
-// Up to this size the encoding is compressed in one piece, which is over twice as fast. Past it,
-// only a chunk is in memory at a time.
-#define MAX_WHOLE_SIZE (8 * MIB)
+// Each so many bytes of the encoding become a gzip member, so only that much is in memory at a
+// time. gzip and Go read on into the next member but a few libraries do not, so a file that is
+// written for a user has just one for much longer.
+#define MEMBER_SIZE (4 * MIB)
+#define FILE_MEMBER_SIZE (64 * MIB)
 #define CHUNK_SIZE (32 * KIB)
 // Of a tag and a varint, which is also the most that goes before a message.
 #define MAX_FIELD_SIZE 11
@@ -20,24 +22,18 @@ struct writer {
     size_t used, flush_size;
     bool compresses;
     enum gzip_effort effort;
-    struct gzip_writer *stream; // NULL until the encoding has grown too large
     struct buffer *out;
     int fd; // if not negative, `out` is drained into it
     int result;
 };
 
-static void flush(struct writer *writer, bool is_last)
+static void flush(struct writer *writer)
 {
-    if (!writer->compresses) {
-        buffer_append(writer->out, writer->chunk.data, writer->used);
-    } else if (is_last && !writer->stream) {
+    if (writer->compresses)
         gzip_compress(writer->chunk.data, writer->used, writer->effort, writer->out);
-    } else {
-        writer->stream = writer->stream ?: gzip_writer_new();
-        gzip_writer_add(writer->stream, writer->chunk.data, writer->used, is_last, writer->out);
-    }
+    else
+        buffer_append(writer->out, writer->chunk.data, writer->used);
     writer->used = 0;
-    writer->flush_size = CHUNK_SIZE;
     if (writer->fd < 0)
         return;
     if (writer->result == 0)
@@ -58,7 +54,7 @@ static void end_entry(struct writer *writer, const uint8_t *end)
 {
     writer->used = end - (uint8_t *)writer->chunk.data;
     if (writer->used >= writer->flush_size)
-        flush(writer, false);
+        flush(writer);
 }
 
 // Puts the fields from 1 up, all of them numbers.
@@ -133,6 +129,24 @@ static void put_sample(struct writer *writer, size_t index)
     end_entry(writer, wire_end(start, at));
 }
 
+// Those of one label set go together. They have labels and callers in common, and gzip finds only
+// what is near.
+static void put_samples(struct writer *writer)
+{
+    const struct profile *profile = writer->profile;
+    size_t count = profile_sample_count(profile), sets = intern_count(&profile->label_sets);
+    AUTO_FREE uint32_t *places = xcalloc(sets + 1, sizeof(*places));
+    AUTO_FREE uint32_t *order = xcalloc(count, sizeof(*order));
+    for (size_t i = 0; i < count; i++)
+        places[profile_sample(profile, i)->labels + 1]++;
+    for (size_t set = 1; set < sets; set++)
+        places[set] += places[set - 1];
+    for (size_t i = 0; i < count; i++)
+        order[places[profile_sample(profile, i)->labels]++] = i;
+    for (size_t i = 0; i < count; i++)
+        put_sample(writer, order[i]);
+}
+
 static void put_mapping(struct writer *writer, uint32_t id)
 {
     const struct profile_mapping *mapping = profile_mapping(writer->profile, id);
@@ -178,10 +192,11 @@ static void put_string(struct writer *writer, string_id id)
 static int encode(struct writer writer)
 {
     const struct profile *profile = writer.profile;
-    writer.flush_size = writer.compresses ? MAX_WHOLE_SIZE : CHUNK_SIZE;
+    writer.flush_size = !writer.compresses ? CHUNK_SIZE
+                        : writer.fd < 0    ? MEMBER_SIZE
+                                           : FILE_MEMBER_SIZE;
     put_header(&writer);
-    for (size_t index = 0; index < profile_sample_count(profile); index++)
-        put_sample(&writer, index);
+    put_samples(&writer);
     for (uint32_t id = 1; id <= profile->mappings.count; id++)
         put_mapping(&writer, id);
     for (uint32_t id = 1; id <= profile->locations.count; id++)
@@ -190,8 +205,8 @@ static int encode(struct writer writer)
         put_function(&writer, id);
     for (string_id id = 0; id < intern_count(&profile->strings); id++)
         put_string(&writer, id);
-    flush(&writer, true);
-    gzip_writer_free(writer.stream);
+    if (writer.used)
+        flush(&writer);
     buffer_free(&writer.chunk);
     return writer.result;
 }

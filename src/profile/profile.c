@@ -57,11 +57,6 @@ string_id profile_add_string(struct profile *profile, const char *text)
     return text ? profile_add_sized_string(profile, text, strlen(text)) : 0;
 }
 
-string_id profile_copy_string(struct profile *profile, const struct intern *strings, uint32_t id)
-{
-    return intern_copy(&profile->strings, strings, id);
-}
-
 void profile_add_sample_type(struct profile *profile, const char *type, const char *unit)
 {
     vec_push(&profile->sample_types,
@@ -89,7 +84,7 @@ bool profile_has_comment(const struct profile *profile, const char *text)
 
 uint32_t profile_add_function(struct profile *profile, struct profile_function function)
 {
-    return intern_add(&profile->functions, &function, sizeof(function)) + 1;
+    return intern_add_record(&profile->functions, &function, sizeof(function)) + 1;
 }
 
 uint32_t profile_add_mapping(struct profile *profile, struct profile_mapping mapping)
@@ -129,20 +124,20 @@ uint32_t profile_add_named_location(struct profile *profile, const char *name)
 
 uint32_t profile_add_stack(struct profile *profile, const uint32_t *locations, size_t depth)
 {
-    return intern_add(&profile->stacks, locations, depth * sizeof(*locations));
+    return intern_add_record(&profile->stacks, locations, depth * sizeof(*locations));
 }
 
 uint32_t profile_add_label_set(struct profile *profile, const struct profile_label *labels,
                                size_t count)
 {
-    return intern_add(&profile->label_sets, labels, count * sizeof(*labels));
+    return intern_add_record(&profile->label_sets, labels, count * sizeof(*labels));
 }
 
 size_t profile_add_sample(struct profile *profile, struct profile_sample sample,
                           const int64_t *values)
 {
     size_t known = profile_sample_count(profile);
-    size_t index = intern_add(&profile->samples, &sample, sizeof(sample));
+    size_t index = intern_add_record(&profile->samples, &sample, sizeof(sample));
     if (index == known) {
         vec_append(&profile->values, values, profile->sample_types.count);
         return index;

@@ -105,8 +105,6 @@ size_t profile_memory(const struct profile *profile);
 // Text that is not valid UTF-8 is repaired. NULL counts as "".
 string_id profile_add_string(struct profile *profile, const char *text);
 string_id profile_add_sized_string(struct profile *profile, const char *bytes, size_t size);
-// The string is valid UTF-8.
-string_id profile_copy_string(struct profile *profile, const struct intern *strings, uint32_t id);
 void profile_add_sample_type(struct profile *profile, const char *type, const char *unit);
 void profile_add_comment(struct profile *profile, const char *format, ...) PRINTF_LIKE(2, 3);
 bool profile_has_comment(const struct profile *profile, const char *text);

@@ -78,7 +78,7 @@ uint32_t batch_add_region(struct batch *batch, struct mapping *mapping, pid_t pi
 static uint32_t add_thread(struct batch *batch, const struct batch_thread *thread)
 {
     size_t known = intern_count(&batch->threads);
-    uint32_t id = intern_add(&batch->threads, thread, sizeof(*thread));
+    uint32_t id = intern_add_record(&batch->threads, thread, sizeof(*thread));
     if (id == known)
         process_labels_ref(thread->labels);
     return id;
@@ -87,7 +87,7 @@ static uint32_t add_thread(struct batch *batch, const struct batch_thread *threa
 static uint32_t add_stack(struct batch *batch, const uint32_t *frames, size_t depth)
 {
     batch->location_count = batch->locations->count;
-    return intern_add(&batch->stacks, frames, depth * sizeof(*frames));
+    return intern_add_record(&batch->stacks, frames, depth * sizeof(*frames));
 }
 
 static void add_moment(struct batch *batch, uint32_t sample, uint64_t time, int64_t value)
@@ -100,7 +100,7 @@ static void add_moment(struct batch *batch, uint32_t sample, uint64_t time, int6
 
 uint32_t batch_intern_sample(struct batch *batch, const struct batch_sample *sample)
 {
-    uint32_t id = intern_add(&batch->samples, sample, sizeof(*sample));
+    uint32_t id = intern_add_record(&batch->samples, sample, sizeof(*sample));
     if (id == batch->values.count)
         vec_push(&batch->values, {{0}});
     return id;

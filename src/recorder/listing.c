@@ -2,10 +2,11 @@
 
 #include "recorder/process_notes.h"
 
-// Of the location table, which then starts afresh. For the daemon that is about 40,000 places at a
-// scale of 1; a recording's profile holds all its places anyway.
-#define CONTINUOUS_TABLE_MEMORY (3 * MIB / 2)
-#define RECORDING_TABLE_MEMORY (24 * MIB)
+// Of the location table, which then starts afresh with the next profile, or at twice this at once.
+// For the daemon that is about 22,000 places at a scale of 1; a recording's profile holds all its
+// places anyway.
+#define CONTINUOUS_TABLE_MEMORY (768 * KIB)
+#define RECORDING_TABLE_MEMORY (12 * MIB)
 #define MAX_FRAMES (MAX_KERNEL_FRAMES + MAX_USER_FRAMES + MAX_RUNTIME_FRAMES + 2)
 
 struct listing {
@@ -41,13 +42,23 @@ void listing_free(struct listing *listing)
     free(listing);
 }
 
-struct batch *listing_new_batch(struct listing *listing)
+static void replace_table_past(struct listing *listing, size_t memory)
 {
     struct location_table *old = listing->locations;
-    if (location_table_memory(old) > listing->max_table_memory) {
+    if (location_table_memory(old) > memory) {
         listing->locations = location_table_new(old->epoch % UINT32_MAX + 1);
         location_table_unref(old);
     }
+}
+
+void listing_begin_profile(struct listing *listing)
+{
+    replace_table_past(listing, listing->max_table_memory);
+}
+
+struct batch *listing_new_batch(struct listing *listing)
+{
+    replace_table_past(listing, 2 * listing->max_table_memory);
     return batch_new(listing->locations);
 }
 

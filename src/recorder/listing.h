@@ -25,6 +25,9 @@ void listing_free(struct listing *listing);
 
 // The batches of all sources share one location table, until it has grown too large.
 struct batch *listing_new_batch(struct listing *listing);
+// Says that the next batches begin a profile. That is the best time to replace the table, as a
+// profile that spans two has its places twice.
+void listing_begin_profile(struct listing *listing);
 
 // Brings the labels of a sample's process up to date. Returns 0, or a ticket after which they may
 // be better: call it again then. Unwind first: only an opened file shows whether it was deleted.

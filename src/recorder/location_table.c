@@ -7,7 +7,7 @@
 // The first location of every table.
 #define TRUNCATED_ID 0
 // With its share of the slots, its memo, and its id in a profile.
-#define LOCATION_MEMORY (sizeof(struct location) + sizeof(struct name_memo) + 4 * sizeof(uint32_t))
+#define LOCATION_MEMORY (sizeof(struct location) + sizeof(struct name_memo) + 3 * sizeof(uint32_t))
 
 struct location_table *location_table_new(uint32_t epoch)
 {
@@ -128,7 +128,7 @@ static uint32_t hash_location(const struct location_table *table, const struct l
 
 static void make_room(struct location_table *table, size_t extra)
 {
-    size_t needed = (table->count + extra) * 2;
+    size_t needed = (table->count + extra) * 3 / 2;
     if (needed <= table->slot_count)
         return;
     free(table->slots);
@@ -140,23 +140,29 @@ static void make_room(struct location_table *table, size_t extra)
         const struct location *location = location_table_get(table, id);
         if (location->region == REGION_RUNTIME)
             continue;
-        size_t i = hash_location(table, location) & mask;
+        uint32_t hash = hash_location(table, location);
+        size_t i = hash & mask;
         while (table->slots[i])
             i = (i + 1) & mask;
-        table->slots[i] = id + 1;
+        table->slots[i] = (hash & ~mask) | (id + 1);
     }
 }
 
-static uint32_t find_or_add(struct location_table *table, const struct location *wanted, size_t i)
+static uint32_t find_or_add(struct location_table *table, const struct location *wanted,
+                            uint32_t hash)
 {
-    for (; table->slots[i]; i = (i + 1) & (table->slot_count - 1)) {
-        const struct location *found = location_table_get(table, table->slots[i] - 1);
+    size_t mask = table->slot_count - 1, i = hash & mask;
+    for (; table->slots[i]; i = (i + 1) & mask) {
+        if ((table->slots[i] ^ hash) > mask)
+            continue;
+        uint32_t id = (table->slots[i] & mask) - 1;
+        const struct location *found = location_table_get(table, id);
         if (found->offset == wanted->offset && found->region == wanted->region)
-            return table->slots[i] - 1;
+            return id;
     }
     if (table->count == MAX_LOCATIONS)
         return TRUNCATED_ID;
-    table->slots[i] = table->count + 1;
+    table->slots[i] = (hash & ~mask) | (table->count + 1);
     return append(table, *wanted);
 }
 
@@ -167,8 +173,8 @@ void location_table_add_all(struct location_table *table, const struct location 
     make_room(table, count);
     size_t mask = table->slot_count - 1;
     for (size_t i = 0; i < count; i++) {
-        ids[i] = hash_location(table, &locations[i]) & mask;
-        __builtin_prefetch(&table->slots[ids[i]]);
+        ids[i] = hash_location(table, &locations[i]);
+        __builtin_prefetch(&table->slots[ids[i] & mask]);
     }
     for (size_t i = 0; i < count; i++)
         ids[i] = locations[i].region == REGION_RUNTIME ? locations[i].offset

@@ -48,7 +48,7 @@ struct location_table {
     uint32_t epoch; // for memos; never 0
     uint32_t count;
     _Atomic unsigned references;
-    uint32_t *slots; // id + 1, or 0 when empty
+    uint32_t *slots; // 0 when empty; else id + 1, and in the spare bits those of the hash
     size_t slot_count;
     struct intern regions; // struct region_key
     struct frame_table runtime_frames;

@@ -88,20 +88,6 @@ static uint32_t add_region(struct locator *locator, const struct batch_region *r
     return index;
 }
 
-static uint32_t add_user_location(struct locator *locator, const struct batch *batch, uint32_t id)
-{
-    const struct location *location = location_table_get(batch->locations, id);
-    uint32_t index = locator->region_indexes.items[batch_region_index(batch, location->region)];
-    struct known_region *region = &locator->regions.items[index];
-    const struct profile_mapping *mapping = profile_mapping(locator->profile, region->mapping);
-    uint32_t added =
-        profile_add_location(locator->profile, region->mapping,
-                             mapping->start + (location->offset - mapping->file_offset));
-    vec_push(&region->unnamed, added);
-    vec_push(&region->new_ids, id);
-    return added;
-}
-
 static uint32_t add_runtime_function(struct locator *locator, const struct runtime_line *line)
 {
     struct profile *profile = locator->profile;
@@ -128,19 +114,26 @@ static uint32_t add_runtime_location(struct locator *locator, const struct locat
     return added;
 }
 
+static struct known_region *known_region(struct locator *locator, size_t index_in_batch)
+{
+    return &locator->regions.items[locator->region_indexes.items[index_in_batch]];
+}
+
+// Returns INTERN_NONE for one that is added later, with the others of its region.
 static uint32_t add_location(struct locator *locator, const struct batch *batch, uint32_t id)
 {
     const struct location *location = location_table_get(batch->locations, id);
     switch (location->region) {
     case REGION_KERNEL:
         vec_push(&locator->in_kernel, id);
-        return INTERN_NONE; // until locate_in_kernel()
+        return INTERN_NONE;
     case REGION_RUNTIME:
         return add_runtime_location(locator, location);
     case REGION_TRUNCATED:
         return profile_add_named_location(locator->profile, PROFILE_TRUNCATED_FRAME);
     default:
-        return add_user_location(locator, batch, id);
+        vec_push(&known_region(locator, batch_region_index(batch, location->region))->new_ids, id);
+        return INTERN_NONE;
     }
 }
 
@@ -188,11 +181,26 @@ static void keep_those_without_lines(const struct profile *profile, id_list *loc
     locations->count = kept;
 }
 
-static void name_regions(struct locator *locator, const struct batch *batch)
+static void add_user_locations(struct locator *locator, const struct location_table *table,
+                               struct known_region *region)
+{
+    const struct profile_mapping *mapping = profile_mapping(locator->profile, region->mapping);
+    uint64_t bias = mapping->start - mapping->file_offset;
+    vec_reserve(&region->unnamed, region->new_ids.count);
+    VEC_FOREACH (id, &region->new_ids) {
+        uint64_t address = location_table_get(table, *id)->offset + bias;
+        locator->locations.items[*id] =
+            profile_add_location(locator->profile, region->mapping, address);
+        vec_push(&region->unnamed, locator->locations.items[*id]);
+    }
+}
+
+static void locate_in_regions(struct locator *locator, const struct batch *batch)
 {
     for (size_t i = 0; i < batch->regions.count; i++) {
         const struct batch_region *region = &batch->regions.items[i];
-        struct known_region *known = &locator->regions.items[locator->region_indexes.items[i]];
+        struct known_region *known = known_region(locator, i);
+        add_user_locations(locator, batch->locations, known);
         bool can_be_named = locator->namer && region->key.object_id;
         if (can_be_named && known->unnamed.count)
             name_region(locator, batch->locations, region, known);
@@ -240,7 +248,7 @@ const uint32_t *locator_add(struct locator *locator, const struct batch *batch)
                 locations[*id] = add_location(locator, batch, *id);
         }
     }
-    name_regions(locator, batch);
+    locate_in_regions(locator, batch);
     if (locator->in_kernel.count)
         locate_in_kernel(locator, table);
     return locations;

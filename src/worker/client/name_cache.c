@@ -11,7 +11,8 @@ struct cached_frame {
 static void recount(struct name_cache *cache, struct named_file *file)
 {
     cache->memory -= file->memory;
-    file->memory = sizeof(*file) + intern_memory(&file->pool) +
+    file->memory = sizeof(*file) + intern_memory(&file->pool) + file->plain_text.capacity +
+                   file->plain.capacity * sizeof(uint32_t) +
                    file->ranges.capacity * sizeof(struct named_range);
     cache->memory += file->memory;
 }
@@ -27,6 +28,8 @@ void name_cache_clear(struct name_cache *cache, struct named_file *file)
     cache->range_count -= file->ranges.count;
     vec_free(&file->ranges);
     intern_free(&file->pool);
+    vec_free(&file->plain);
+    buffer_free(&file->plain_text);
     recount(cache, file);
 }
 
@@ -108,35 +111,53 @@ static void insert(struct name_cache *cache, struct named_file *file, struct nam
     cache->range_count += 1 - (end - first);
 }
 
-static uint32_t take_string(struct named_file *file, struct reader *input)
+static uint32_t add_string(struct named_file *file, const char *text)
 {
-    const char *text = reader_string(input);
-    size_t size = strlen(text);
-    if (utf8_is_valid(text, size))
-        return intern_add(&file->pool, text, size);
-    AUTO_FREE char *repaired = utf8_repair(text, size);
-    return intern_add(&file->pool, repaired, strlen(repaired));
+    return intern_add(&file->pool, text, strlen(text));
+}
+
+static uint32_t add_plain(struct named_file *file, const char *name, const char *system_name)
+{
+    system_name = text_equal(name, system_name) ? "" : system_name;
+    vec_push(&file->plain, file->plain_text.size);
+    buffer_append(&file->plain_text, name, strlen(name) + 1);
+    buffer_append(&file->plain_text, system_name, strlen(system_name) + 1);
+    return file->plain.count * 2 - 1;
+}
+
+// Returns the number of the answer.
+static uint32_t take_frames(struct named_file *file, struct reader *input, size_t count)
+{
+    struct cached_frame frames[MAX_INLINE_DEPTH];
+    for (struct cached_frame *frame = frames; frame < frames + count; frame++) {
+        struct names_frame numbers = {0};
+        reader_copy(input, &numbers, sizeof(numbers));
+        const char *name = reader_string(input), *system_name = reader_string(input);
+        const char *path = reader_string(input);
+        if (count == 1 && *system_name && !*path &&
+            !(numbers.line | numbers.column | numbers.start_line))
+            return add_plain(file, name, system_name);
+        frame->name = add_string(file, name);
+        frame->system_name = add_string(file, system_name);
+        frame->file = add_string(file, path);
+        frame->numbers = numbers;
+        file->has_lines |= numbers.line != 0;
+    }
+    return intern_add(&file->pool, frames, count * sizeof(*frames)) * 2;
 }
 
 static bool take_answer(struct name_cache *cache, struct named_file *file, struct reader *input)
 {
     struct names_answer answer;
-    struct cached_frame frames[MAX_INLINE_DEPTH];
     if (!reader_copy(input, &answer, sizeof(answer)) || answer.frame_count > MAX_INLINE_DEPTH ||
         answer.start + answer.size <= answer.start)
         return false;
-    for (struct cached_frame *frame = frames; frame < frames + answer.frame_count; frame++) {
-        reader_copy(input, &frame->numbers, sizeof(frame->numbers));
-        frame->name = take_string(file, input);
-        frame->system_name = take_string(file, input);
-        frame->file = take_string(file, input);
-        file->has_lines |= frame->numbers.line != 0;
-    }
-    if (input->failed)
-        return false;
-    uint32_t chain = intern_add(&file->pool, frames, answer.frame_count * sizeof(*frames));
-    insert(cache, file, (struct named_range){answer.start, answer.size, chain});
-    return true;
+    struct named_range range = {.start = answer.start,
+                                .size = answer.size,
+                                .answer = take_frames(file, input, answer.frame_count)};
+    if (!input->failed)
+        insert(cache, file, range);
+    return !input->failed;
 }
 
 bool name_cache_add(struct name_cache *cache, struct named_file *file, struct reader answers)
@@ -156,38 +177,42 @@ void name_copier_free(struct name_copier *copier)
 static string_id copy_string(struct name_copier *copier, uint32_t id)
 {
     const struct intern *pool = &copier->file->pool;
-    if (!intern_size(pool, id))
-        return 0;
-    uint32_t *copy = &copier->copies.items[id];
-    if (!*copy)
-        *copy = profile_copy_string(copier->profile, pool, id);
+    uint32_t *copy = &copier->copies.items[(size_t)id * 2];
+    if (!*copy && intern_size(pool, id))
+        *copy = profile_add_sized_string(copier->profile, intern_bytes(pool, id),
+                                         intern_size(pool, id));
     return *copy;
 }
 
-// The ids in a chain are small, so it has zero bytes and is never the same entry as a string.
-static void copy_chain(struct name_copier *copier, uint32_t chain, uint32_t location)
+static void copy_chain(struct name_copier *copier, uint32_t id, uint32_t location)
 {
-    struct profile *profile = copier->profile;
-    const struct cached_frame *frames = intern_bytes(&copier->file->pool, chain);
-    size_t count = intern_size(&copier->file->pool, chain) / sizeof(*frames);
-    if (!count)
-        return;
-    if (copier->copies.items[chain]) {
-        profile_share_lines(profile, location, copier->copies.items[chain]);
-        return;
-    }
+    const struct cached_frame *frames = intern_bytes(&copier->file->pool, id);
+    size_t count = intern_size(&copier->file->pool, id) / sizeof(*frames);
     struct profile_line lines[MAX_INLINE_DEPTH];
     for (size_t i = 0; i < count; i++) {
         struct profile_function function = {.start_line = frames[i].numbers.start_line};
         function.name = copy_string(copier, frames[i].name);
         function.system_name = copy_string(copier, frames[i].system_name);
         function.filename = copy_string(copier, frames[i].file);
-        lines[i] = (struct profile_line){.function = profile_add_function(profile, function),
-                                         .line = frames[i].numbers.line,
-                                         .column = frames[i].numbers.column};
+        lines[i] =
+            (struct profile_line){.function = profile_add_function(copier->profile, function),
+                                  .line = frames[i].numbers.line,
+                                  .column = frames[i].numbers.column};
     }
-    profile_set_lines(profile, location, lines, count);
-    copier->copies.items[chain] = location;
+    if (count)
+        profile_set_lines(copier->profile, location, lines, count);
+}
+
+static void copy_plain(struct name_copier *copier, uint32_t index, uint32_t location)
+{
+    struct profile *profile = copier->profile;
+    const char *name = copier->file->plain_text.data + copier->file->plain.items[index];
+    size_t length = strlen(name);
+    const char *system_name = name + length + 1;
+    struct profile_function function = {.name = profile_add_sized_string(profile, name, length)};
+    function.system_name = *system_name ? profile_add_string(profile, system_name) : function.name;
+    struct profile_line line = {.function = profile_add_function(profile, function)};
+    profile_set_lines(profile, location, &line, 1);
 }
 
 bool name_copier_apply(struct name_copier *copier, uint64_t offset, struct name_memo *memo,
@@ -198,13 +223,23 @@ bool name_copier_apply(struct name_copier *copier, uint64_t offset, struct name_
         const struct named_range *range = named_file_find(file, offset);
         if (!range)
             return false;
-        *memo = (struct name_memo){.version = file->version, .name = range->chain};
+        *memo = (struct name_memo){.version = file->version, .name = range->answer};
     }
     if (copier->version != file->version)
         copier->copies.count = 0;
     copier->version = file->version;
-    if (copier->copies.count < intern_count(&file->pool))
-        vec_pad_with_zeros(&copier->copies, intern_count(&file->pool));
-    copy_chain(copier, memo->name, location);
+    size_t answers = 2 * MAX(intern_count(&file->pool), file->plain.count);
+    if (copier->copies.count < answers)
+        vec_pad_with_zeros(&copier->copies, answers);
+
+    uint32_t twin = copier->copies.items[memo->name];
+    if (twin)
+        profile_share_lines(copier->profile, location, twin);
+    else
+        (memo->name % 2 ? copy_plain : copy_chain)(copier, memo->name / 2, location);
+    // The empty chain is the same entry of the pool as "". No other can be a string, as its ids
+    // have zero bytes.
+    if (memo->name % 2 || intern_size(&file->pool, memo->name / 2))
+        copier->copies.items[memo->name] = location;
     return true;
 }

@@ -2,6 +2,7 @@
 // files that were used least recently.
 #pragma once
 
+#include "base/buffer.h"
 #include "base/intern.h"
 #include "base/pacing.h"
 #include "base/reader.h"
@@ -14,7 +15,7 @@
 struct named_range {
     uint64_t start;
     uint32_t size;
-    uint32_t chain; // in `pool`
+    uint32_t answer; // twice its id in `pool`, or one more than twice its index in `plain`
 };
 
 struct named_file {
@@ -28,6 +29,9 @@ struct named_file {
     bool must_reopen;               // since it was
     VEC(struct named_range) ranges; // sorted, without overlaps
     struct intern pool;             // strings, and chains of frames
+    // Most answers are one function without a line, and those take a quarter of the room here.
+    VEC(uint32_t) plain;      // where each begins in `plain_text`
+    struct buffer plain_text; // its name, then its system name or "" if that is the same
     size_t memory;
 };
 
@@ -53,7 +57,7 @@ struct name_copier {
     const struct named_file *file;
     struct profile *profile;
     uint32_t version;
-    VEC(uint32_t) copies; // for each entry of the pool: its string, a location that has it, or 0
+    VEC(uint32_t) copies; // numbered as answers: its string, a location that has it, or 0
 };
 
 void name_copier_free(struct name_copier *copier);

@@ -4,13 +4,16 @@
 #include "worker/client/name_cache.h"
 #include "worker/client/worker.h"
 
-// Room for about 20,000 functions, or as many addresses with their inlined calls, at a scale of 1.
+// Room for about 20,000 C++ functions, or as many addresses with their inlined calls, at a scale
+// of 1.
 #define CACHE_BUDGET (4 * MIB)
 // Gigabytes of DWARF take seconds to inflate and index; a symbol table takes milliseconds.
 #define LINES_TIMEOUT (20 * SECOND)
 #define NAMES_TIMEOUT (5 * SECOND)
 // A slow disk or a host short of memory looks like a hostile file, so each gets further chances.
 #define FIRST_RETRY_DELAY (2 * MINUTE)
+// All functions of so little code are named in less time than it takes to open its file again.
+#define SMALL_CODE_SIZE (32 * KIB)
 
 struct namer {
     enum symbols_level level;
@@ -98,6 +101,12 @@ static void fall_back(struct job *job, int cause)
                                                    outcomes[job->cached->effort]));
 }
 
+static bool is_worth_naming_whole(const struct job *job)
+{
+    return job->cached->effort == EFFORT_NAMES && !job->cached->ranges.count &&
+           !job->file->is_kernel && job->mapping->limit - job->mapping->start <= SMALL_CODE_SIZE;
+}
+
 // Has the worker answer for the first of these offsets, and more. False if it is no use to go on.
 static bool ask(struct job *job, const struct wanted *wanted, size_t count)
 {
@@ -110,6 +119,7 @@ static bool ask(struct job *job, const struct wanted *wanted, size_t count)
         .mapping_offset = job->mapping->file_offset,
         .mapping_size = job->mapping->limit - job->mapping->start,
         .effort = job->cached->effort,
+        .wants_all = is_worth_naming_whole(job),
         .is_kernel = job->file->is_kernel,
         .reopens = job->cached->must_reopen,
         .count = MIN(count, NAMES_MAX_OFFSETS),

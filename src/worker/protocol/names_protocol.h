@@ -30,7 +30,8 @@ struct names_request {
     struct file_stamp stamp;
     // The mapped part of the file. A debug file that stands in for its binary has no file offsets.
     uint64_t mapping_offset, mapping_size;
-    uint16_t effort;
+    uint8_t effort;
+    uint8_t wants_all; // the other functions of the mapped part too, as far as a reply holds them
     uint8_t is_kernel;
     uint8_t reopens; // because there is a new debug file
     uint32_t count;

@@ -146,6 +146,20 @@ static uint64_t put_answer(struct buffer *reply, const struct symbol_answer *fou
     return header.start + header.size;
 }
 
+// Answers for the functions from `start` that end by `end`, while `room` for more answers lasts.
+static void put_functions(struct symbolizer *symbolizer, uint64_t start, uint64_t end, size_t *room,
+                          struct buffer *reply)
+{
+    while (start < end && *room && reply->size < NAMES_FULL_REPLY_SIZE / 2) {
+        struct symbol_answer found = symbolizer_lookup(symbolizer, start);
+        if (found.count && found.offsets.end <= end) {
+            put_answer(reply, &found, start);
+            --*room;
+        }
+        start = MAX(found.offsets.end, start + 1);
+    }
+}
+
 static enum names_status name_offsets(struct state *state, struct reader *input, int fd,
                                       struct buffer *reply)
 {
@@ -155,14 +169,19 @@ static enum names_status name_offsets(struct state *state, struct reader *input,
     struct open_file *file = use_file(state, &request, fd);
     if (!file)
         return NAMES_NOT_ELF;
-    uint64_t covered = 0;
+    uint64_t covered = 0, mapping_end = request.mapping_offset + request.mapping_size;
+    size_t spare = request.wants_all ? NAMES_MAX_OFFSETS - request.count : 0;
     for (uint32_t i = 0; i < request.count && reply->size < NAMES_FULL_REPLY_SIZE; i++) {
         uint64_t offset = reader_u64(input);
         if (offset >= covered) {
+            put_functions(file->symbolizer, MAX(covered, request.mapping_offset),
+                          MIN(offset, mapping_end), &spare, reply);
             struct symbol_answer found = symbolizer_lookup(file->symbolizer, offset);
             covered = put_answer(reply, &found, offset);
         }
     }
+    put_functions(file->symbolizer, MAX(covered, request.mapping_offset), mapping_end, &spare,
+                  reply);
     symbolizer_release_pages(file->symbolizer);
     if (file_stamp_holds(fd, &request.stamp))
         return NAMES_DONE;

@@ -28,7 +28,7 @@ static void a_profile_survives_the_round_trip(UNUSED void **state)
     assert_memory_equal(again.data, plain.data, plain.size);
 }
 
-// Lengths of one to three bytes, inside one another, and more than is compressed in one piece.
+// Lengths of one to three bytes, inside one another, and several gzip members.
 static void deep_stacks_and_long_names_are_written_whole(UNUSED void **state)
 {
     AUTO_PROFILE *profile = example_profile("/lib/a.so", 0x1000, "work", INT64_MIN);

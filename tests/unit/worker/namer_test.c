@@ -159,6 +159,63 @@ static void cache_stays_within_its_budget_and_keeps_what_is_in_use(UNUSED void *
     name_cache_free(&cache);
 }
 
+static void the_functions_of_little_code_are_all_named_at_once(void **state)
+{
+    struct fixture *fixture = *state;
+    namer_free(fixture->namer);
+    fixture->namer = namer_new(&(struct namer_options){.level = SYMBOLS_NAMES});
+    uint64_t start = MIN((uintptr_t)set_up, (uintptr_t)tear_down) - (uintptr_t)__executable_start;
+    *profile_mapping(fixture->profile, 1) =
+        (struct profile_mapping){.start = start, .limit = start + 32 * KIB, .file_offset = start};
+    ASSERT_NAMED(fixture, set_up);
+    close(TAKE_FD(fixture->file.fd));
+    ASSERT_NAMED(fixture, tear_down);
+}
+
+static void add_answer(struct name_cache *cache, uint64_t start, const char *name, uint32_t line)
+{
+    AUTO_BUFFER reply = {0};
+    buffer_append(&reply, &(struct names_answer){start, .size = 10, .frame_count = 1},
+                  sizeof(struct names_answer));
+    buffer_append(&reply, &(struct names_frame){.line = line}, sizeof(struct names_frame));
+    buffer_printf(&reply, "%s%c_%s%c%c", name, 0, name, 0, 0);
+    assert_true(name_cache_add(cache, name_cache_use(cache, 1), reader_of(reply.data, reply.size)));
+}
+
+static const char *recall(struct name_copier *copier, uint64_t offset, struct name_memo *memo)
+{
+    struct profile *profile = copier->profile;
+    uint32_t id = profile_add_location(profile, 0, offset);
+    if (!name_copier_apply(copier, offset, memo, id))
+        return "";
+    uint32_t function = profile->lines.items[profile_location(profile, id)->first_line].function;
+    const char *name = profile_string(profile, profile_function(profile, function)->name);
+    assert_string_equal(
+        profile_string(profile, profile_function(profile, function)->system_name) + 1, name);
+    return name;
+}
+
+static void a_memo_never_gives_a_name_that_was_taken_back(UNUSED void **state)
+{
+    for (uint32_t line = 0; line < 2; line++) {
+        CLEANUP(name_cache_free) struct name_cache cache = {.budget = MIB};
+        CLEANUP(profile_freep) struct profile *profile = profile_new();
+        CLEANUP(name_copier_free)
+        struct name_copier copier = {.file = name_cache_use(&cache, 1), .profile = profile};
+        struct name_memo memo = {0};
+        add_answer(&cache, 100, "first", line);
+        assert_string_equal(recall(&copier, 105, &memo), "first");
+        add_answer(&cache, 50, "earlier", line);
+        assert_string_equal(recall(&copier, 105, &memo), "first");
+        name_cache_clear(&cache, name_cache_use(&cache, 1));
+        add_answer(&cache, 200, "elsewhere", line);
+        assert_string_equal(recall(&copier, 105, &memo), "");
+        assert_string_equal(recall(&copier, 205, &memo), "elsewhere");
+        add_answer(&cache, 203, "better", line);
+        assert_string_equal(recall(&copier, 205, &memo), "better");
+    }
+}
+
 int main(int argc, char **argv)
 {
     if (argc == 3)
@@ -169,6 +226,8 @@ int main(int argc, char **argv)
         WITH_NAMER(overwritten_file_gives_no_new_names),
         WITH_NAMER(file_that_kills_the_worker_falls_back_step_by_step),
         WITH_NAMER(deadline_ends_a_wait_and_leaves_the_cache),
+        WITH_NAMER(the_functions_of_little_code_are_all_named_at_once),
+        cmocka_unit_test(a_memo_never_gives_a_name_that_was_taken_back),
         cmocka_unit_test(cache_stays_within_its_budget_and_keeps_what_is_in_use),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
