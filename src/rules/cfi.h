@@ -1,5 +1,5 @@
 // Finds a function's entry in call frame information, .eh_frame or .debug_frame. libdw does that
-// too, but it gives one row at a time, at a hundred times the cost of a row here.
+// too, but it runs a function's instructions anew for each row, and cannot list rows.
 #pragma once
 
 #include "object/elf_file.h"

@@ -11,7 +11,7 @@ struct rule_unit {
     uint64_t words[2];
 };
 
-// So that a number takes 16 bits. All of libLLVM needs a tenth of that.
+// So that a number takes 16 bits. That is room for some 15,000 rules of one file.
 #define MAX_RULE_UNITS ((size_t)UINT16_MAX)
 
 // A zeroed one is empty.

@@ -13,7 +13,7 @@
 // Each table starts at a multiple of its size.
 #define RULE_REGION_SIZE (32 * KIB)
 #define RULE_PATCH_SIZE 64
-// Compiled C++ has about 1,300. Past this, the rest of a region is a hole.
+// Compiled C++ has about 700. Past this, the rest of a region is a hole.
 #define MAX_TABLE_ROWS 8192
 
 struct rule_table_head {

@@ -25,7 +25,7 @@
 // many files as the object cache keeps open.
 #define DESCRIPTORS_PER_QUESTION 4
 #define MAX_QUESTIONS 16384
-// Of one account about one file. A second of clang++ at 999 Hz needs a dozen.
+// Of one account about one file. Each has room for many places, and the line is searched.
 #define MAX_QUESTIONS_IN_LINE 64
 // Searching this much of a stack costs less than one round trip.
 #define MAX_SEARCHED_WORDS (8 * KIB)

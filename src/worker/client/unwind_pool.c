@@ -7,7 +7,7 @@
 
 // Indexing the CFI of the largest static programs takes under a second.
 #define ANSWER_TIMEOUT (3 * SECOND)
-// Starting a worker costs as much as a hundred answers, so a shorter wait is put up with.
+// Starting a worker costs as much as dozens of answers, so a shorter wait is put up with.
 #define PATIENCE (100 * MILLISECOND)
 #define SPARE_WORKER_LIFETIME (5 * SECOND)
 #define NEVER UINT64_MAX

@@ -13,6 +13,8 @@
 #define OPEN_FILE_LIFETIME (10 * SECOND)
 // Each fault maps 64 KiB around it.
 #define MAX_FAULTS_KEPT 64
+// On a slow disk, guesses must not make an answer late.
+#define GUESSING_TIME SECOND
 
 struct parsed_file {
     uint64_t object_id, opened_at;
@@ -66,15 +68,6 @@ static struct rule_finder *find_file(parsed_files *files, uint64_t object_id, in
     return finder;
 }
 
-static void add_tables(struct rule_finder *finder, struct reader queries,
-                       struct rule_tables *tables)
-{
-    for (struct rule_query query; reader_copy(&queries, &query, sizeof(query));) {
-        if (!query.is_guess || rule_finder_is_call_end(finder, query.offset))
-            rule_finder_add_table(finder, query.offset, tables);
-    }
-}
-
 static void limit_mapped_pages(struct unwind_state *state)
 {
     struct rusage usage;
@@ -86,10 +79,23 @@ static void limit_mapped_pages(struct unwind_state *state)
         elf_file_release_pages(rule_finder_file(file->finder));
 }
 
+static void add_tables(struct unwind_state *state, struct rule_finder *finder,
+                       struct reader queries, struct rule_tables *tables)
+{
+    uint64_t stop_guessing = clock_monotonic() + GUESSING_TIME;
+    for (struct rule_query query; reader_copy(&queries, &query, sizeof(query));) {
+        size_t table_count = tables->heads.count;
+        if (!query.is_guess ||
+            (clock_monotonic() < stop_guessing && rule_finder_is_call_end(finder, query.offset)))
+            rule_finder_add_table(finder, query.offset, tables);
+        if (tables->heads.count > table_count && reader_left(&queries))
+            limit_mapped_pages(state);
+    }
+}
+
 static void answer(void *context, const struct buffer *message, int fd, struct buffer *out)
 {
     struct unwind_state *state = context;
-    limit_mapped_pages(state);
     struct reader input = reader_of(message->data, message->size);
     struct unwind_request request;
     if (!reader_copy(&input, &request, sizeof(request)))
@@ -102,10 +108,11 @@ static void answer(void *context, const struct buffer *message, int fd, struct b
         finder ? symbol_match_find(rule_finder_file(finder), reader_string(&input)) : NULL;
     CLEANUP(rule_tables_free) struct rule_tables tables = {0};
     if (finder)
-        add_tables(finder, queries, &tables);
+        add_tables(state, finder, queries, &tables);
     unwind_reply_encode(out, &facts, match, &tables);
     if (finder ? !file_stamp_holds(fd, &request.stamp) : error.code != ENOEXEC)
         buffer_truncate(out, 0);
+    limit_mapped_pages(state);
 }
 
 const struct worker_kind unwind_worker = {

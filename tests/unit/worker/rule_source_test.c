@@ -239,6 +239,10 @@ static void a_stuck_worker_holds_up_only_its_file_which_is_then_set_aside(void *
     assert_null(cached(fixture, &stuck, LEAF));
     assert_int_equal(stuck.object->set_aside.failures, 1);
     assert_true(!request(fixture, &stuck, LEAF) || !object_is_set_aside(stuck.object));
+
+    // The spare worker ends, or this does not.
+    while (rule_source_stats(fixture->source).workers[1])
+        usleep(10 * MILLISECOND / MICROSECOND);
 }
 
 static void an_account_full_of_slow_files_does_not_hold_up_another(void **state)
