@@ -71,11 +71,11 @@ static void any_bytes_give_a_valid_rule_or_none(UNUSED void **state)
     uint64_t seed = 1;
     for (int round = 0; round < 20000; round++) {
         uint32_t code[8];
-        struct packed_rule packed;
         for (size_t i = 0; i < ARRAY_SIZE(code); i++)
             code[i] = i == 7 ? RET : next_random(&seed);
-        rule_draft_pack(RULE_AT(code, 1), &packed);
-        assert_true(rule_is_valid(&packed.rule, rule_size(&packed.rule)));
+        const struct rule *rule = &RULE_AT(code, 1)->rule;
+        assert_int_equal(rule->operation_count, 0);
+        assert_true(rule_is_valid(rule, rule_size(rule)));
     }
 }
 
