@@ -38,15 +38,21 @@ int file_read_all(int directory, const char *path, size_t limit, struct buffer *
     return fd < 0 ? -errno : fd_read_all(fd, limit, out);
 }
 
+int fd_read_number(int fd, long *out)
+{
+    char text[64], *end;
+    ssize_t size = TEMP_FAILURE_RETRY(pread(fd, text, sizeof(text) - 1, 0));
+    if (size < 0)
+        return -errno;
+    text[size] = '\0';
+    *out = strtol(text, &end, 10);
+    return end != text ? 0 : -EINVAL;
+}
+
 int file_read_number(const char *path, long *out)
 {
-    AUTO_BUFFER text = {0};
-    int result = file_read_all(AT_FDCWD, path, 64, &text);
-    if (result < 0)
-        return result;
-    char *end;
-    *out = strtol(text.data ? text.data : "", &end, 10);
-    return text.data && end != text.data ? 0 : -EINVAL;
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    return fd < 0 ? -errno : fd_read_number(fd, out);
 }
 
 uid_t fd_owner(int fd)

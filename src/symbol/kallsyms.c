@@ -7,10 +7,20 @@
 // it shares (a byte), and the rest of its name. A block starts afresh, so that it can be searched.
 #define BLOCK_ENTRIES 32
 
+// strtoull() would take as long as all the rest that is done with a line.
+static char *parse_address(char *text, uint64_t *address)
+{
+    uint64_t value = 0;
+    for (; (*text >= '0' && *text <= '9') || (*text >= 'a' && *text <= 'f'); text++)
+        value = value << 4 | ((*text & 0xf) + 9 * (*text >> 6));
+    *address = value;
+    return text;
+}
+
 bool kallsyms_parse_line(char *text, struct kallsyms_line *line)
 {
-    char *end;
-    *line = (struct kallsyms_line){.address = strtoull(text, &end, 16)};
+    *line = (struct kallsyms_line){0};
+    char *end = parse_address(text, &line->address);
     if (end == text || end[0] != ' ' || !end[1] || end[2] != ' ')
         return false;
     line->is_code = strchr("tTwW", end[1]);
@@ -34,6 +44,8 @@ void kallsyms_table_free(struct kallsyms_table *table)
 // The padding before a function has a symbol of its own, and holds that function's entry checks.
 static const char *without_padding_prefix(const char *name)
 {
+    if (name[0] != '_')
+        return name;
     return text_after(name, "__pfx_") ?: text_after(name, "__cfi_") ?: name;
 }
 
@@ -62,7 +74,7 @@ void kallsyms_table_add(struct kallsyms_table *table, uint64_t address, const ch
     head[head_size++] = shared;
 
     table->last_address = address;
-    text_copy(table->last_name, sizeof(table->last_name), name);
+    text_copy(table->last_name + shared, sizeof(table->last_name) - shared, name + shared);
     buffer_append(&table->entries, head, head_size);
     buffer_append(&table->entries, table->last_name + shared,
                   strlen(table->last_name + shared) + 1);

@@ -98,9 +98,9 @@ static void add_module_symbol(struct kernel_images *images, struct module_readin
 
 static void add_core_symbol(struct kernel_image *core, const struct kallsyms_line *line)
 {
-    if (text_equal(line->name, "_stext"))
+    if (line->name[0] == '_' && text_equal(line->name, "_stext"))
         core->start = line->address;
-    else if (text_equal(line->name, "_etext"))
+    else if (line->name[0] == '_' && text_equal(line->name, "_etext"))
         core->limit = line->address;
     else if (line->is_code && !core->limit)
         kallsyms_table_add(&core->functions, line->address, line->name);

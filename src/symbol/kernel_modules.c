@@ -1,5 +1,6 @@
 #include "symbol/kernel_modules.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <sys/stat.h>
 #include <xxhash.h>
@@ -22,7 +23,8 @@ struct watched_module {
 };
 
 struct module_watch {
-    char *root, *event_count_path;
+    char *root;
+    int event_count_file;               // or -1
     VEC(struct watched_module) modules; // by address
     long event_count;
     uint64_t listed_at, checked_at;
@@ -79,7 +81,7 @@ static void look(struct module_watch *watch)
 {
     long event_count = -1;
     watch->checked_at = clock_monotonic();
-    file_read_number(watch->event_count_path, &event_count);
+    fd_read_number(watch->event_count_file, &event_count);
     if (event_count >= 0 && event_count == watch->event_count &&
         watch->checked_at - watch->listed_at < MAX_LISTING_AGE)
         return;
@@ -100,7 +102,8 @@ struct module_watch *module_watch_new(const char *root)
 {
     struct module_watch *watch = NEW(struct module_watch);
     watch->root = xstrdup(root);
-    watch->event_count_path = xasprintf("%s/sys/kernel/uevent_seqnum", root);
+    AUTO_FREE char *path = xasprintf("%s/sys/kernel/uevent_seqnum", root);
+    watch->event_count_file = open(path, O_RDONLY | O_CLOEXEC);
     watch->event_count = -1;
     look(watch);
     return watch;
@@ -109,7 +112,7 @@ struct module_watch *module_watch_new(const char *root)
 void module_watch_free(struct module_watch *watch)
 {
     vec_free(&watch->modules);
-    free(watch->event_count_path);
+    closep(&watch->event_count_file);
     free(watch->root);
     free(watch);
 }
