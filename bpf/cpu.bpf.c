@@ -33,7 +33,7 @@ static __always_inline struct cpu_state *own_state(void)
 }
 
 // The periods for which the timer stood still before this firing.
-static __always_inline __u64 count_missed_periods(const void *context)
+static __always_inline __u64 count_missed_periods(const void *context, __u64 now)
 {
     struct perf_event *event = BPF_CORE_READ((struct bpf_perf_event_data_kern *)context, event);
     bool is_stopped = BPF_CORE_READ(event, hw.interrupts) == MAX_INTERRUPTS;
@@ -41,8 +41,7 @@ static __always_inline __u64 count_missed_periods(const void *context)
     if (!own || (!is_stopped && !own->stalled_since))
         return 0;
     has_stalled = true;
-    __u64 now = bpf_ktime_get_ns(), since = own->stalled_since;
-    __u64 due = since + BPF_CORE_READ(event, hw.sample_period);
+    __u64 since = own->stalled_since, due = since + BPF_CORE_READ(event, hw.sample_period);
     __u64 delay = since && now > due ? now - due : 0;
     // Much more than a tick means that the CPU was idle in between, and its busy part is unknown.
     __u64 owed = own->owed + (delay < tick_nanoseconds * 5 / 4 ? delay : tick_nanoseconds / 2);
@@ -73,27 +72,26 @@ __noinline __u64 weigh_firing(__u64 periods)
     return periods ? periods * relieve_ring() : 0;
 }
 
-static __always_inline void capture_periods(const __u64 *context, __u32 pid, __u64 periods)
+static __always_inline void capture_periods(const __u64 *context, __u32 pid, __u64 now, __u64 periods)
 {
-    __u64 now = bpf_ktime_get_ns();
     periods = weigh_firing(periods);
     struct sample_weight weight = {.values = {periods, periods * period_nanoseconds}};
     bool in_kernel = !mode_is_user(context[REGISTER_MODE]);
     // A loss has been counted once, but is missing from the profile with all its weight.
     if (periods && !capture_sample((void *)context, pid, now, in_kernel, &weight))
         count_lost(weight.values[0] - 1);
-    count_run_time(now);
 }
 
 // The context starts with the interrupted registers.
 SEC("perf_event")
 int sample_cpu(const __u64 *context)
 {
-    __u64 periods = stride + count_missed_periods(context);
+    __u64 now = bpf_ktime_get_ns(), periods = stride + count_missed_periods(context, now);
     hide_from_verifier(&periods, sizeof(periods));
     __u32 pid = current_target();
     if (pid)
-        capture_periods(context, pid, periods);
+        capture_periods(context, pid, now, periods);
+    count_run_time(now);
     return 0;
 }
 
@@ -105,7 +103,10 @@ int sample_idle_cpu(const __u64 *context)
     struct task_struct *task = bpf_get_current_task_btf();
     __u64 sp = context[REGISTER_SP];
     __u64 bottom = (__u64)BPF_CORE_READ(task, stack), top = bpf_task_pt_regs(task);
-    if (!task->pid && (sp < bottom || sp > top))
-        capture_periods(context, 0, idle_stride);
+    if (task->pid || (sp >= bottom && sp <= top))
+        return 0;
+    __u64 now = bpf_ktime_get_ns();
+    capture_periods(context, 0, now, idle_stride);
+    count_run_time(now);
     return 0;
 }

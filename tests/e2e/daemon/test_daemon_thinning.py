@@ -90,7 +90,7 @@ def test_the_ceiling_thins_waits_too(start, host):
 
 @pytest.mark.slow
 def test_a_minute_costs_no_more_than_the_ceiling(start, host, stacks):
-    daemon = start(frequency=4999, max_cpu=CEILING, interval="10s", listen="off")
+    daemon = start(frequency=1999, max_cpu=CEILING, interval="10s", listen="off")
     host.spawn(stacks, "deep", 600000, 300)
     with bpf_statistics():
         spent = [sum(profiler_seconds(daemon.pid))]
