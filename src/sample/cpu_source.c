@@ -1,5 +1,6 @@
 #include "sample/cpu_source.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <sys/ioctl.h>
 
@@ -33,6 +34,7 @@ struct cpu_source {
     struct source source;
     struct cpu_bpf *skeleton;
     struct timers busy, idle;
+    int limit_file; // or -1
     uint64_t stretch_end, next_limit_check;
     unsigned stretch_count;
 };
@@ -59,11 +61,10 @@ static void start_stretch(struct cpu_source *cpu, uint64_t now)
 
 // Near its limit the kernel stops a timer until the next tick, and tells nobody. It lowers the
 // limit by itself when another profiler's interrupts take too long.
-static uint64_t read_limit(void)
+static uint64_t read_limit(int file)
 {
     long limit;
-    int result = file_read_number("/proc/sys/kernel/perf_event_max_sample_rate", &limit);
-    return result < 0 ? UINT32_MAX : limit;
+    return fd_read_number(file, &limit) < 0 ? UINT32_MAX : limit;
 }
 
 static uint64_t highest_frequency(uint64_t limit)
@@ -83,7 +84,7 @@ static uint64_t usable_frequency(uint64_t limit)
 // Takes one sample in so many periods as the limit needs. Returns whether that has changed.
 static bool follow_limit(struct cpu_source *cpu)
 {
-    uint64_t usable = usable_frequency(read_limit());
+    uint64_t usable = usable_frequency(read_limit(cpu->limit_file));
     uint64_t frequency = cpu->source.rate, stride = howmany(frequency, usable);
     uint64_t before = cpu->skeleton->bss->stride;
     if (stride == before)
@@ -180,12 +181,13 @@ static void destroy(struct source *source)
 {
     detach(source);
     cpu_bpf__destroy(((struct cpu_source *)source)->skeleton);
+    closep(&((struct cpu_source *)source)->limit_file);
     free(source);
 }
 
-static int check_frequency(uint64_t frequency, struct error *error)
+static int check_frequency(uint64_t frequency, int limit_file, struct error *error)
 {
-    uint64_t highest = highest_frequency(read_limit());
+    uint64_t highest = highest_frequency(read_limit(limit_file));
     if (frequency <= highest)
         return 0;
     error_set(error, ERANGE, "the kernel would drop samples at %" PRIu64 " Hz", frequency);
@@ -198,8 +200,10 @@ struct source *cpu_source_new(uint64_t frequency, bool continuous, struct error 
 {
     static const struct source_operations operations = {
         .attach = attach, .tend = tend, .refresh = refresh, .detach = detach, .free = destroy};
+    AUTO_CLOSE int limit_file =
+        open("/proc/sys/kernel/perf_event_max_sample_rate", O_RDONLY | O_CLOEXEC);
     // A daemon that is restarted has nobody to ask for another frequency.
-    if (!continuous && check_frequency(frequency, error) < 0)
+    if (!continuous && check_frequency(frequency, limit_file, error) < 0)
         return NULL;
     struct cpu_bpf *skeleton = cpu_bpf__open();
     if (!skeleton) {
@@ -208,6 +212,7 @@ struct source *cpu_source_new(uint64_t frequency, bool continuous, struct error 
     }
     struct cpu_source *cpu = NEW(struct cpu_source);
     cpu->skeleton = skeleton;
+    cpu->limit_file = TAKE_FD(limit_file);
     cpu->source = (struct source){
         .operations = &operations,
         .programs = skeleton->obj,
