@@ -67,7 +67,7 @@ struct profile_sample {
     uint32_t labels; // in `label_sets`
 };
 
-// When, and in which thread, a sample got a part of its second value.
+// When, and in which thread, a sample got a part of its second value, as that was sampled.
 struct profile_moment {
     int64_t time; // from `time_nanos`
     int64_t value;

@@ -17,7 +17,8 @@ static void open_at(struct open_samples *open, struct batch *batch, uint64_t id,
 static void note(struct open_samples *open, struct batch *batch, enum note_kind kind, uint64_t id,
                  uint64_t time)
 {
-    open_samples_note(open, batch, &(struct sample_note){time, id, kind, .tag = 1});
+    open_samples_note(open, batch,
+                      &(struct sample_note){.time = time, .id = id, .kind = kind, .tag = 1});
 }
 
 static int64_t time_of(const struct batch *batch, uint64_t tag)
