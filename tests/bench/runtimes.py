@@ -143,7 +143,7 @@ def is_whole_and_named(sample):
 def many(directory):
     """The daemon, at a rate that meets each process many times, with one and then with 200 more."""
     with Host() as host:
-        daemon = Daemon(host, directory, interval="", frequency=199, max_cpu="100%")
+        daemon = Daemon(host, directory, interval="", frequency=199)
         sizes = []
         for count in (1, PYTHON_PROCESSES):
             for _ in range(count):

@@ -22,7 +22,7 @@ def run(_options):
         source = ROOT / "tests/e2e/programs/daemon_load.c"
         subprocess.run(["gcc", "-O2", "-o", load, source], check=True)
         frequency = SAMPLE_RATE // os.cpu_count()
-        daemon = Daemon(host, directory, interval="1s", frequency=frequency, max_cpu="100%")
+        daemon = Daemon(host, directory, interval="1s", frequency=frequency)
         for first in range(0, PROGRAM_COUNT, STEP):
             host.run("/usr/bin/python3", PROGRAMS / "new_programs.py", load, first, STEP)
             print(f"{first + STEP} programs: {take_reading(daemon)}", flush=True)

@@ -17,7 +17,7 @@ from support.pprof import decode_profile
 from support.profd import PROFD, profd
 
 INTERVAL_SECONDS, WEEK_SECONDS = 10, 7 * 24 * 3600
-RECORDING = {"interval": "200ms", "frequency": 4000, "max_cpu": "100%"}
+RECORDING = {"interval": "200ms", "frequency": 4000}
 STORE_WEEK = PROFD.parent / "tests/bench/store_week"
 FOLDED_FRAME = "[other]"
 
