@@ -13,15 +13,22 @@
 
 // A profile should hold the samples of its own time, but not be late for a few of them.
 #define MAX_CUT_DELAY (250 * MILLISECOND)
+// Drains come in bursts, and the statistics take a look at each CPU's counters.
+#define MIN_STATS_PERIOD (50 * MILLISECOND)
 
-// How often the ring is drained, and batches are put out, when nothing presses.
 struct pace {
+    // How often the ring is drained, and batches are put out, when nothing presses.
     uint64_t drain_period, harvest_period;
+    // The last cut has no later profile to leave its parked samples to, so it waits longer.
+    uint64_t max_last_cut_delay;
 };
 
-static const struct pace interactive_pace = {200 * MILLISECOND, 4 * SECOND};
-// Longer than the usual interval, whose cut then brings the only harvest.
-static const struct pace continuous_pace = {2 * SECOND, 15 * SECOND};
+// Its user can end the last wait with a signal.
+static const struct pace interactive_pace = {
+    .drain_period = 200 * MILLISECOND, .harvest_period = 4 * SECOND, .max_last_cut_delay = DAY};
+// The usual interval's cut brings the only harvest. A reload outlasts one parser that hangs.
+static const struct pace continuous_pace = {
+    .drain_period = 2 * SECOND, .harvest_period = 15 * SECOND, .max_last_cut_delay = 5 * SECOND};
 
 // What other threads want of the drain thread.
 struct requests {
@@ -130,11 +137,10 @@ static void stop_sampling(struct drainer *drainer)
     pthread_cond_broadcast(&drainer->answered);
 }
 
-// The last cut has no later profile to leave its parked samples to.
 static uint64_t latest_cut_time(const struct drainer *drainer, const struct requests *requests)
 {
-    return MIN(requests->deadline,
-               drainer->stopped_at ? UINT64_MAX : requests->cut_at + MAX_CUT_DELAY);
+    uint64_t delay = drainer->stopped_at ? drainer->pace.max_last_cut_delay : MAX_CUT_DELAY;
+    return MIN(requests->deadline, requests->cut_at + delay);
 }
 
 // `now` is when the last drain began.
@@ -162,13 +168,14 @@ static void put_out_harvest(struct drainer *drainer, bool is_cut, uint64_t now)
     drainer->next_harvest = now + drainer->pace.harvest_period;
     drainer->is_ripe = false;
 
-    LOCK_SCOPE(&drainer->mutex);
+    pthread_mutex_lock(&drainer->mutex);
     drainer->stats = harvest.stats;
     drainer->harvest = harvest;
     drainer->requests.is_harvest_out = true;
     if (is_cut)
         drainer->requests.cut_at = 0;
-    else
+    pthread_mutex_unlock(&drainer->mutex);
+    if (!is_cut)
         pthread_cond_signal(&drainer->harvested);
     pthread_cond_broadcast(&drainer->answered);
 }
@@ -192,7 +199,8 @@ static uint64_t drain(struct drainer *drainer, const struct requests *requests)
         put_out_harvest(drainer, requests->cut_at, now);
         return next;
     }
-    publish_stats(drainer);
+    if (now >= drainer->stats.last_drain + MIN_STATS_PERIOD)
+        publish_stats(drainer);
     bool waits_for_parked = requests->cut_at && !requests->is_harvest_out;
     return waits_for_parked ? MIN(next, latest_cut_time(drainer, requests)) : next;
 }
@@ -362,9 +370,10 @@ void drainer_dismiss(struct drainer *drainer)
 
 void drainer_ask_for_cut(struct drainer *drainer)
 {
-    LOCK_SCOPE(&drainer->mutex);
+    pthread_mutex_lock(&drainer->mutex);
     assert(!drainer->requests.cut_at);
     drainer->requests.cut_at = clock_monotonic();
+    pthread_mutex_unlock(&drainer->mutex);
     sampler_interrupt(drainer->sampler);
 }
 

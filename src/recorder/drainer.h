@@ -33,7 +33,7 @@ void drainer_free(struct drainer *drainer);
 
 // NULL if the kind is not recorded. It lasts as long as the drainer.
 const struct source *drainer_source(const struct drainer *drainer, enum profile_kind kind);
-// As of the last drain.
+// As of a recent drain, and no older than the last harvest.
 struct recorder_stats drainer_stats(struct drainer *drainer);
 // Returns when no more samples are taken.
 void drainer_stop(struct drainer *drainer);

@@ -31,6 +31,8 @@
 #define DAEMON_SIDEBAND_BUDGET MIB
 // The longest that a sample may take from its timestamp to its place in the ring.
 #define DELIVERY_MARGIN (20 * MILLISECOND)
+// Drains come in bursts, and each listed cgroup takes a path lookup.
+#define CGROUP_PERIOD (100 * MILLISECOND)
 #define HOTPLUG_PERIOD SECOND
 // A suspend takes CPUs offline without a device event.
 #define FULL_HOTPLUG_PERIOD (30 * SECOND)
@@ -55,9 +57,10 @@ struct sampler {
     int possible_cpus;
     long max_kernel_depth;
     int epoll, interruption;
+    int device_event_count; // the file, or -1
     bool stopped;
     bool said_hotplug_failure;
-    uint64_t next_hotplug, next_full_hotplug;
+    uint64_t next_cgroup_update, next_hotplug, next_full_hotplug;
     long device_events;
 
     const struct sampler_consumer *consumer; // during a drain
@@ -130,7 +133,7 @@ static bool may_have_hotplugged(struct sampler *sampler, uint64_t now)
         return false;
     sampler->next_hotplug = now + HOTPLUG_PERIOD;
     long before = sampler->device_events;
-    bool has_news = file_read_number("/sys/kernel/uevent_seqnum", &sampler->device_events) < 0 ||
+    bool has_news = fd_read_number(sampler->device_event_count, &sampler->device_events) < 0 ||
                     sampler->device_events != before;
     if (!has_news && now < sampler->next_full_hotplug)
         return false;
@@ -159,6 +162,7 @@ static void follow_hotplug(struct sampler *sampler)
 static void update_cgroups(struct sampler *sampler)
 {
     cgroup_filter_update(sampler->cgroups, bpf_map__fd(find_map(sampler, "cgroup_verdicts")));
+    sampler->next_cgroup_update = clock_monotonic() + CGROUP_PERIOD;
 }
 
 uint64_t sampler_drain(struct sampler *sampler, const struct sampler_consumer *consumer)
@@ -172,7 +176,8 @@ uint64_t sampler_drain(struct sampler *sampler, const struct sampler_consumer *c
     if (sampler->stopped)
         return settled;
 
-    update_cgroups(sampler);
+    if (now >= sampler->next_cgroup_update)
+        update_cgroups(sampler);
     VEC_FOREACH (source, &sampler->sources) {
         if ((*source)->operations->tend)
             (*source)->operations->tend(*source, clock_monotonic());
@@ -414,7 +419,10 @@ struct sampler *sampler_new(struct source *const *sources, size_t count,
 {
     assert(count > 0);
     struct sampler *sampler = NEW(struct sampler);
-    *sampler = (struct sampler){.epoll = -1, .interruption = -1};
+    *sampler = (struct sampler){.epoll = -1,
+                                .interruption = -1,
+                                .device_event_count =
+                                    open("/sys/kernel/uevent_seqnum", O_RDONLY | O_CLOEXEC)};
     for (size_t i = 0; i < count; i++) {
         assert(sources[i]->index < MAX_SOURCES && !sampler->by_index[sources[i]->index]);
         sampler->by_index[sources[i]->index] = sources[i];
@@ -444,5 +452,6 @@ void sampler_free(struct sampler *sampler)
         munmap(sampler->target_pids, PID_LIMIT / 8);
     closep(&sampler->epoll);
     closep(&sampler->interruption);
+    closep(&sampler->device_event_count);
     free(sampler);
 }
