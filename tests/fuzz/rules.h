@@ -6,7 +6,8 @@
 #include "unwind/rule_cache.h"
 #include "unwind/step.h"
 
-#define QUERIES_PER_FILE 32
+// Each that finds no CFI costs a rule for every byte of its patch.
+#define QUERIES_PER_FILE 6
 #define OBJECT_ID 1
 
 // Follows a rule once, over a stack of these bytes.
@@ -49,7 +50,7 @@ static inline void check_rules_of(struct elf_file *file)
     VEC_FOREACH (segment, &file->segments) {
         for (uint64_t into = 0;
              segment->p_flags & PF_X && into < segment->p_filesz && count < QUERIES_PER_FILE;
-             into += RULE_PATCH_SIZE - 1)
+             into += 1 + segment->p_filesz / 4)
             offsets[count++] = segment->p_offset + into;
     }
     for (size_t i = 0; i < count; i++)

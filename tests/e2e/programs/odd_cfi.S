@@ -3,6 +3,9 @@
 #define BEGIN(name) .type name, @function; name: .cfi_startproc
 #define END nop; .cfi_endproc
 
+#ifdef DEBUG_FRAME
+	.cfi_sections .debug_frame
+#endif
 	.text
 BEGIN(registers)
 	ROW(.cfi_def_cfa_offset 16)

@@ -66,7 +66,11 @@ def cfi():
     yield built("gcc -O0 -fno-asynchronous-unwind-tables")
     yield built("gcc -O2 -s -Wl,--no-eh-frame-hdr")
     yield built(f"{ARM64} -O2 -s -mbranch-protection=standard")
-    yield built("gcc -s", ROOT / "tests/e2e/programs/odd_cfi.S")
+    odd = ROOT / "tests/e2e/programs/odd_cfi.S"
+    yield built("gcc -s", odd)
+    with tempfile.NamedTemporaryFile() as section:
+        copied(built("gcc -DDEBUG_FRAME", odd), f"--dump-section=.debug_frame={section.name}")
+        yield Path(section.name).read_bytes()
 
 
 def code():
