@@ -1,6 +1,5 @@
 #include "base/errand.h"
 
-#include <poll.h>
 #include <sys/queue.h>
 
 #include "base/clock.h"
@@ -35,7 +34,7 @@ struct errand_runner {
     pthread_mutex_t mutex;
     pthread_cond_t has_work;
     struct inbox *inbox; // NULL once the owner has left
-    bool owns_inbox;
+    bool is_closed;
     TAILQ_HEAD(, job) queue;
     VEC(struct courier *) couriers;
     uint64_t hired_at;
@@ -209,25 +208,29 @@ struct errand_runner *errand_runner_new(struct inbox *inbox)
     struct errand_runner *runner = NEW(struct errand_runner);
     *runner = (struct errand_runner){.mutex = PTHREAD_MUTEX_INITIALIZER,
                                      .has_work = PTHREAD_COND_INITIALIZER,
-                                     .inbox = inbox ? inbox : inbox_new(NULL),
-                                     .owns_inbox = !inbox,
+                                     .inbox = inbox,
                                      .queue = TAILQ_HEAD_INITIALIZER(runner->queue)};
     return runner;
 }
 
-void errand_runner_free(struct errand_runner *runner)
+void errand_runner_close(struct errand_runner *runner)
 {
-    if (!runner)
-        return;
-    pthread_mutex_lock(&runner->mutex);
+    LOCK_SCOPE(&runner->mutex);
+    runner->is_closed = true;
     while (!TAILQ_EMPTY(&runner->queue))
         fail_queued(runner, TAILQ_FIRST(&runner->queue));
     VEC_FOREACH (courier, &runner->couriers) {
         if ((*courier)->job)
             give_up(runner, *courier);
     }
-    if (runner->owns_inbox)
-        inbox_free(runner->inbox);
+}
+
+void errand_runner_free(struct errand_runner *runner)
+{
+    if (!runner)
+        return;
+    errand_runner_close(runner);
+    pthread_mutex_lock(&runner->mutex);
     runner->inbox = NULL;
     pthread_cond_broadcast(&runner->has_work);
     unlock_and_leave(runner);
@@ -242,7 +245,7 @@ uint64_t errand_start(struct errand_runner *runner, const struct errand *errand)
     pthread_mutex_lock(&runner->mutex);
     bool is_first = TAILQ_EMPTY(&runner->queue);
     TAILQ_INSERT_TAIL(&runner->queue, job, queue);
-    if (prospect_of(runner, errand) == HOPELESS)
+    if (runner->is_closed || prospect_of(runner, errand) == HOPELESS)
         fail_queued(runner, job);
     else if (is_first)
         staff(runner, now);
@@ -280,24 +283,4 @@ uint64_t errand_runner_tend(struct errand_runner *runner)
 uint64_t errand_runner_cpu_time(const struct errand_runner *runner)
 {
     return runner->cpu_time;
-}
-
-static void note_outcome(void *context, void *data)
-{
-    *(int *)context = data ? 1 : -1;
-}
-
-bool errand_run(struct errand_runner *runner, const struct errand *errand)
-{
-    int outcome = 0;
-    struct errand awaited = *errand;
-    awaited.done = note_outcome;
-    awaited.context = &outcome;
-    errand_start(runner, &awaited);
-    while (!outcome) {
-        poll(&(struct pollfd){inbox_fd(runner->inbox), POLLIN, 0}, 1,
-             clock_poll_timeout(MIN(errand_runner_tend(runner), clock_monotonic() + SECOND)));
-        inbox_deliver(runner->inbox, NULL, NULL);
-    }
-    return outcome > 0;
 }

@@ -23,7 +23,9 @@ struct errand {
 };
 
 struct errand_runner *errand_runner_new(struct inbox *inbox);
-// Fails the errands that have not ended. Their letters are still to be opened.
+// Fails the errands that have not ended, and all later ones. Their letters are still to be opened.
+void errand_runner_close(struct errand_runner *runner);
+// Closes it too.
 void errand_runner_free(struct errand_runner *runner);
 
 // Returns the ticket of the letter, which always comes.
@@ -33,6 +35,3 @@ uint64_t errand_start(struct errand_runner *runner, const struct errand *errand)
 uint64_t errand_runner_tend(struct errand_runner *runner);
 // What its threads have used.
 uint64_t errand_runner_cpu_time(const struct errand_runner *runner);
-
-// For callers that may wait. On false the data is gone, or will be.
-bool errand_run(struct errand_runner *runner, const struct errand *errand);

@@ -53,6 +53,11 @@ int inbox_fd(const struct inbox *inbox)
     return inbox->bell;
 }
 
+bool inbox_has_letters(const struct inbox *inbox)
+{
+    return inbox->newest;
+}
+
 void inbox_deliver(struct inbox *inbox, void (*opened)(void *context, uint64_t ticket),
                    void *context)
 {

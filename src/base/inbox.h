@@ -24,6 +24,8 @@ uint64_t inbox_ticket(struct inbox *inbox);
 void inbox_post(struct inbox *inbox, struct letter *letter);
 // Readable while there are letters.
 int inbox_fd(const struct inbox *inbox);
+// Costs no system call.
+bool inbox_has_letters(const struct inbox *inbox);
 // Opens each letter that has come, oldest first, and then tells `opened`, which may be NULL.
 void inbox_deliver(struct inbox *inbox, void (*opened)(void *context, uint64_t ticket),
                    void *context);

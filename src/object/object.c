@@ -119,10 +119,11 @@ struct object *object_cache_add(struct object_cache *cache, const struct object_
     return object;
 }
 
-bool object_cache_wants_copy(const struct object_cache *cache, const struct file_stamp *stamp)
+bool object_cache_wants_copy(const struct object_cache *cache, const struct file_stamp *stamp,
+                             size_t pending)
 {
     return clock_realtime() - stamp->changed < FRESH_FILE_AGE && stamp->size <= MAX_COPY_SIZE &&
-           cache->copied_bytes + stamp->size <= MAX_COPIED_BYTES;
+           cache->copied_bytes + pending + stamp->size <= MAX_COPIED_BYTES;
 }
 
 static void evict_unused(struct object_cache *cache)

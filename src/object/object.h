@@ -49,7 +49,9 @@ struct object *object_cache_find(const struct object_cache *cache,
 struct object *object_cache_add(struct object_cache *cache, const struct object_identity *identity,
                                 struct open_file *file, uint64_t now);
 // Whether a file should be copied, because it is likely to be overwritten while it is needed.
-bool object_cache_wants_copy(const struct object_cache *cache, const struct file_stamp *stamp);
+// `pending` bytes are being copied already.
+bool object_cache_wants_copy(const struct object_cache *cache, const struct file_stamp *stamp,
+                             size_t pending);
 // Closes idle files, so that profd pins no deleted file or mount, and modified ones. Evicts past
 // the bound.
 void object_cache_sweep(struct object_cache *cache, uint64_t now);

@@ -6,6 +6,7 @@
 
 struct address_space {
     unsigned references;
+    uint64_t files_changed_at;
     // From the highest down, as mmap hands out addresses, so that a new one moves few others.
     VEC(struct mapping) mappings;
 };
@@ -52,7 +53,17 @@ void address_space_unref(struct address_space *space)
 
 size_t address_space_memory(const struct address_space *space)
 {
-    return space ? space->mappings.capacity * sizeof(struct mapping) / space->references : 0;
+    return space ? address_space_size(space) / space->references : 0;
+}
+
+size_t address_space_size(const struct address_space *space)
+{
+    return space ? space->mappings.capacity * sizeof(struct mapping) : 0;
+}
+
+uint64_t address_space_files_changed_at(const struct address_space *space)
+{
+    return space ? space->files_changed_at : 0;
 }
 
 static struct address_space *make_private(struct address_space *shared)
@@ -61,6 +72,7 @@ static struct address_space *make_private(struct address_space *shared)
         return shared;
     struct address_space *own = NEW(struct address_space);
     own->references = 1;
+    own->files_changed_at = address_space_files_changed_at(shared);
     if (shared && shared->mappings.count < MAX_MAPPINGS)
         vec_append(&own->mappings, shared->mappings.items, shared->mappings.count);
     VEC_FOREACH (mapping, &own->mappings)
@@ -90,6 +102,8 @@ void address_space_map(struct address_space **space, const struct maps_entry *en
     if (entry->start >= entry->end)
         return;
     struct address_space *own = *space = make_private(*space);
+    if (backing->kind == BACKING_FILE)
+        own->files_changed_at = time;
     const struct mapping *old = own->mappings.items;
     size_t first = position_of(own, entry->end - 1), last = first;
     while (last < own->mappings.count && old[last].end > entry->start)

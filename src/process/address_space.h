@@ -24,6 +24,10 @@ struct address_space *address_space_share(struct address_space *space);
 void address_space_unref(struct address_space *space);
 // One holder's share of it.
 size_t address_space_memory(const struct address_space *space);
+// What a change costs while it is shared, in bytes.
+size_t address_space_size(const struct address_space *space);
+// When a file was last mapped, which tells whether another has been since.
+uint64_t address_space_files_changed_at(const struct address_space *space);
 
 // Puts a mapping in place of whatever it overlaps, and takes a reference to the backing. Pointers
 // to mappings hold until the next call of this.

@@ -20,6 +20,7 @@ struct backing {
     // The version of the file that was last found here, so that the next process need not open it.
     struct object_identity latest;
     uint64_t confirmed_at; // when it was last seen to be current; 0 if there is none to share
+    bool is_unshared;      // the last opening was of no use to other processes
     bool is_linked;        // so a path that ends in " (deleted)" really does
 
     struct u64map *table;

@@ -1,5 +1,6 @@
 #include "process/file_finder.h"
 
+#include <assert.h>
 #include <fcntl.h>
 
 #include "base/clock.h"
@@ -7,7 +8,6 @@
 #include "process/mapped_file.h"
 #include "process/vdso.h"
 
-// Sampling waits for this once for each file system that hangs.
 #define OPEN_TIMEOUT SECOND
 #define RETRY_DELAY (5 * SECOND)
 #define NAMESPACE_SLOTS 256
@@ -18,10 +18,25 @@ struct file_finder {
     struct object_cache *objects;
     // For each mount namespace, a process through which a file was opened.
     pid_t members[NAMESPACE_SLOTS];
+    // By mapping, or by backing where the result is likely to serve other processes.
+    struct u64map requests;
+    size_t copying_bytes;
     uint64_t timeouts;
     bool said_timeout;
 };
 
+// The finder's side of an opening. It holds the space, so that the mapping stays where it is.
+struct request {
+    struct file_finder *finder;
+    struct process *process;
+    struct address_space *space;
+    struct mapping *mapping;
+    uint64_t key, ticket;
+    uint64_t sample_time, started_at;
+    struct object_identity identity; // once it is open
+};
+
+// The errand's side.
 struct opening {
     struct mapped_file_request request;
     enum backing_kind kind;
@@ -42,6 +57,10 @@ struct file_finder *file_finder_new(const struct process_table *processes,
 
 void file_finder_free(struct file_finder *finder)
 {
+    if (!finder)
+        return;
+    assert(!finder->requests.count);
+    u64map_free(&finder->requests);
     object_cache_free(finder->objects);
     free(finder);
 }
@@ -83,21 +102,6 @@ static void free_opening(void *data)
     free(data);
 }
 
-static bool run_in_time(struct file_finder *finder, void (*run)(void *), struct opening *opening,
-                        const struct backing *backing)
-{
-    struct errand errand = {.run = run,
-                            .discard = free_opening,
-                            .data = opening,
-                            .resource = backing->device,
-                            .timeout = OPEN_TIMEOUT};
-    if (errand_run(finder->errands, &errand))
-        return true;
-    finder->timeouts++;
-    log_once(&finder->said_timeout, "%s did not open in time; going on without it", backing->path);
-    return false;
-}
-
 static uint64_t wall_time_of(uint64_t monotonic)
 {
     uint64_t age = clock_monotonic() - monotonic;
@@ -127,36 +131,93 @@ static struct opening *plan_opening(const struct file_finder *finder, const stru
     return opening;
 }
 
-static struct object *open_anew(struct file_finder *finder, const struct process *process,
-                                const struct mapping *mapping, uint64_t now)
+static void start(struct request *request, struct opening *opening, void (*run)(void *),
+                  void (*done)(void *, void *))
 {
-    struct backing *backing = mapping->backing;
-    struct opening *opening = plan_opening(finder, process, mapping, now);
-    uint64_t started_at = clock_monotonic();
-    if (!run_in_time(finder, open_now, opening, backing))
-        return NULL;
-    if (!opening->file) {
-        free(opening);
-        return NULL;
-    }
-    struct object_identity identity = {opening->status.st_dev, opening->status.st_ino,
-                                       opening->file->stamp};
-    if (backing->kind == BACKING_VDSO)
-        identity.stamp = vdso_stamp(opening->file);
-    // Where stat gives other numbers than the mapping, those may name several files (btrfs).
-    bool is_unique = identity.device == backing->device && identity.inode == backing->inode;
-    backing->latest = identity;
-    backing->confirmed_at = is_unique ? started_at : 0;
-    backing->is_linked = opening->status.st_nlink > 0;
-    finder->members[process->mount_namespace % NAMESPACE_SLOTS] = process->pid;
+    request->ticket = errand_start(request->finder->errands,
+                                   &(struct errand){.run = run,
+                                                    .discard = free_opening,
+                                                    .data = opening,
+                                                    .done = done,
+                                                    .context = request,
+                                                    .resource = request->mapping->backing->device,
+                                                    .account = request->process->cgroup_id,
+                                                    .timeout = OPEN_TIMEOUT});
+}
 
-    const struct object *known = object_cache_find(finder->objects, &identity);
-    if (!(known && known->file) && object_cache_wants_copy(finder->objects, &identity.stamp) &&
-        !run_in_time(finder, copy_now, opening, backing))
-        return NULL;
-    struct object *object = object_cache_add(finder->objects, &identity, opening->file, now);
+static void settle(struct mapping *mapping, struct object *object, uint64_t now)
+{
+    if (object)
+        mapping_set_object(mapping, object);
+    else
+        mapping->retry_at = now + RETRY_DELAY;
+}
+
+// `opening` is NULL if it took too long.
+static void finish(struct request *request, struct opening *opening)
+{
+    struct file_finder *finder = request->finder;
+    struct mapping *mapping = request->mapping;
+    struct object *object = NULL;
+    if (!opening) {
+        finder->timeouts++;
+        log_once(&finder->said_timeout, "%s did not open in time; going on without it",
+                 mapping->backing->path);
+    } else if (opening->file) {
+        object = object_cache_add(finder->objects, &request->identity, opening->file,
+                                  request->started_at);
+    }
+    mapping->backing->is_unshared = !object || !mapping->backing->confirmed_at;
+    settle(mapping, object, request->sample_time);
+    // The process may have mapped more since, and so have a copy of this mapping.
+    struct mapping *copy = address_space_find(request->process->space, mapping->start);
+    if (copy && copy != mapping && copy->backing == mapping->backing &&
+        copy->mapped_at == mapping->mapped_at)
+        settle(copy, object, request->sample_time);
+    u64map_remove(&finder->requests, request->key);
+    address_space_unref(request->space);
+    process_unref(request->process);
+    free(request);
     free(opening);
-    return object;
+}
+
+static void take_copy(void *context, void *opening)
+{
+    struct request *request = context;
+    request->finder->copying_bytes -= request->identity.stamp.size;
+    finish(request, opening);
+}
+
+static void take_opened(void *context, void *data)
+{
+    struct request *request = context;
+    struct opening *opening = data;
+    if (!opening || !opening->file) {
+        finish(request, opening);
+        return;
+    }
+    struct file_finder *finder = request->finder;
+    struct backing *backing = request->mapping->backing;
+    struct object_identity *identity = &request->identity;
+    *identity = (struct object_identity){
+        .device = opening->status.st_dev,
+        .inode = opening->status.st_ino,
+        .stamp = backing->kind == BACKING_VDSO ? vdso_stamp(opening->file) : opening->file->stamp};
+    // Where stat gives other numbers than the mapping, those may name several files (btrfs).
+    bool is_unique = identity->device == backing->device && identity->inode == backing->inode;
+    backing->latest = *identity;
+    backing->confirmed_at = is_unique ? request->started_at : 0;
+    backing->is_linked = opening->status.st_nlink > 0;
+    finder->members[request->process->mount_namespace % NAMESPACE_SLOTS] = request->process->pid;
+
+    const struct object *known = object_cache_find(finder->objects, identity);
+    if ((known && known->file) ||
+        !object_cache_wants_copy(finder->objects, &identity->stamp, finder->copying_bytes)) {
+        finish(request, opening);
+        return;
+    }
+    finder->copying_bytes += identity->stamp.size;
+    start(request, opening, copy_now, take_copy);
 }
 
 // Asks only the kernel's cache, so it cannot hang.
@@ -185,21 +246,38 @@ static struct object *find_shared(const struct file_finder *finder, const struct
     return backing->confirmed_at >= mapping->mapped_at ? object : NULL;
 }
 
-struct object *file_finder_open(struct file_finder *finder, const struct process *process,
-                                struct mapping *mapping, uint64_t now)
+bool file_finder_is_settled(struct file_finder *finder, struct mapping *mapping, uint64_t now)
 {
     enum backing_kind kind = mapping->backing->kind;
     if ((!mapping->object || !mapping->object->file) && now >= mapping->retry_at &&
         (kind == BACKING_FILE || kind == BACKING_VDSO)) {
         struct object *found = find_shared(finder, mapping);
         if (!found)
-            found = open_anew(finder, process, mapping, now);
-        if (found)
-            mapping_set_object(mapping, found);
-        else
-            mapping->retry_at = now + RETRY_DELAY;
+            return false;
+        mapping_set_object(mapping, found);
     }
     if (mapping->object)
-        mapping->object->last_used = now;
-    return mapping->object;
+        mapping->object->last_used = MAX(mapping->object->last_used, now);
+    return true;
+}
+
+uint64_t file_finder_request(struct file_finder *finder, struct process *process,
+                             struct address_space *space, struct mapping *mapping, uint64_t now)
+{
+    struct backing *backing = mapping->backing;
+    uint64_t key = backing->is_unshared ? (uintptr_t)mapping : (uintptr_t)backing;
+    struct request *request = u64map_get(&finder->requests, key);
+    if (request)
+        return request->ticket;
+    request = NEW(struct request);
+    *request = (struct request){.finder = finder,
+                                .process = process_ref(process),
+                                .space = address_space_share(space),
+                                .mapping = mapping,
+                                .key = key,
+                                .sample_time = now,
+                                .started_at = clock_monotonic()};
+    u64map_put(&finder->requests, key, request);
+    start(request, plan_opening(finder, process, mapping, now), open_now, take_opened);
+    return request->ticket;
 }

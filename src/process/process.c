@@ -1,5 +1,6 @@
 #include "process/process.h"
 
+#include <assert.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -10,6 +11,8 @@
 #define MAX_MAPPING_MEMORY (32 * MIB)
 #define GROWTH_BETWEEN_COUNTS (4 * MIB)
 #define MANY_MAPPINGS 16384
+// In nanoseconds; about twenty times what the copy takes.
+#define DEBT_PER_COPIED_BYTE 5
 
 struct process_table {
     struct u64map processes;
@@ -26,27 +29,30 @@ struct process_table *process_table_new(void (*free_notes)(void *notes))
     return table;
 }
 
-static void drop_notes(const struct process_table *table, struct process *process)
+struct process *process_ref(struct process *process)
 {
-    if (process->notes)
-        table->free_notes(TAKE_PTR(process->notes));
+    process->references++;
+    return process;
 }
 
-void process_table_reset(struct process_table *table, struct process *process)
+void process_unref(struct process *process)
 {
-    drop_notes(table, process);
+    if (!process || --process->references)
+        return;
+    if (process->notes)
+        process->table->free_notes(process->notes);
     address_space_unref(process->space);
     backing_unref(process->exe);
-    *process =
-        (struct process){.pid = process->pid, .parent = process->parent, .thread = process->pid};
+    free(process);
 }
 
 void process_table_free(struct process_table *table)
 {
-    U64MAP_FOREACH (slot, &table->processes) {
-        process_table_reset(table, slot->value);
-        free(slot->value);
-    }
+    if (!table)
+        return;
+    U64MAP_FOREACH (slot, &table->processes)
+        process_unref(slot->value);
+    assert(!table->backings.count);
     u64map_free(&table->processes);
     u64map_free(&table->backings);
     free(table);
@@ -57,14 +63,27 @@ struct process *process_table_find(const struct process_table *table, pid_t pid)
     return u64map_get(&table->processes, pid);
 }
 
+struct process *process_table_replace(struct process_table *table, pid_t pid, uint64_t time)
+{
+    struct process *process = NEW(struct process);
+    *process = (struct process){
+        .pid = pid, .thread = pid, .began_at = time, .table = table, .references = 1};
+    struct process *old = u64map_put(&table->processes, pid, process);
+    if (old) {
+        process->parent = old->parent;
+        old->replaced_at = time;
+        process_unref(old);
+    }
+    return process;
+}
+
 struct process *process_table_get(struct process_table *table, pid_t pid)
 {
     struct process *process = process_table_find(table, pid);
     if (!process) {
-        process = NEW(struct process);
+        process = process_table_replace(table, pid, 0);
         // It may be a straggling sample of a process whose exit is long past.
-        *process = (struct process){.pid = pid, .thread = pid, .may_have_exited = true};
-        u64map_put(&table->processes, pid, process);
+        process->may_have_exited = true;
     }
     return process;
 }
@@ -76,10 +95,9 @@ size_t process_table_count(const struct process_table *table)
 
 void process_table_fork(struct process_table *table, pid_t pid, pid_t parent_pid, uint64_t time)
 {
-    struct process *child = process_table_get(table, pid);
-    process_table_reset(table, child);
+    struct process *child = process_table_replace(table, pid, time);
     child->parent = parent_pid;
-    child->forked_at = time;
+    child->was_forked = true;
     const struct process *parent = process_table_find(table, parent_pid);
     if (!parent || parent == child)
         return;
@@ -88,11 +106,9 @@ void process_table_fork(struct process_table *table, pid_t pid, pid_t parent_pid
     child->is_complete = parent->is_complete;
 }
 
-void process_table_exec(struct process_table *table, pid_t pid)
+void process_table_exec(struct process_table *table, pid_t pid, uint64_t time)
 {
-    struct process *process = process_table_get(table, pid);
-    process_table_reset(table, process);
-    process->is_complete = true;
+    process_table_replace(table, pid, time)->is_complete = true;
 }
 
 size_t process_table_mapping_memory(const struct process_table *table)
@@ -106,15 +122,16 @@ size_t process_table_mapping_memory(const struct process_table *table)
 }
 
 // They are read from /proc at its next sample.
-static void forget_mappings(struct process *process)
+static void forget_mappings(struct process *process, uint64_t time)
 {
+    process->forgotten_at = time;
     address_space_unref(TAKE_PTR(process->space));
     process->is_complete = false;
     process->next_reading = 0;
 }
 
 // The processes with the most mappings go first.
-static void keep_within_budget(struct process_table *table)
+static void keep_within_budget(struct process_table *table, uint64_t time)
 {
     if (table->growth < GROWTH_BETWEEN_COUNTS)
         return;
@@ -126,31 +143,33 @@ static void keep_within_budget(struct process_table *table)
             size_t count;
             address_space_mappings(process->space, &count);
             if (count >= many)
-                forget_mappings(process);
+                forget_mappings(process, time);
         }
     }
 }
 
-static void add_mapping(struct process_table *table, struct process *process,
+static void add_mapping(struct process_table *table, struct address_space **space,
                         const struct maps_entry *entry, struct backing *backing, uint64_t time)
 {
-    size_t before = address_space_memory(process->space);
+    size_t before = address_space_memory(*space);
     table->growth += backing->references == 1 ? backing_memory(backing) : 0;
-    address_space_map(&process->space, entry, backing, time);
-    table->growth += MAX(address_space_memory(process->space), before) - before;
+    address_space_map(space, entry, backing, time);
+    table->growth += MAX(address_space_memory(*space), before) - before;
 }
 
 void process_table_map(struct process_table *table, pid_t pid, const struct maps_entry *entry,
                        uint64_t time)
 {
-    keep_within_budget(table);
+    keep_within_budget(table, time);
     struct process *process = process_table_get(table, pid);
     struct backing *backing = backing_get(&table->backings, entry);
     // After an exec the kernel maps the program first.
     if (process->is_complete && !process->exe && backing->kind == BACKING_FILE)
         process->exe = backing_ref(backing);
-    process->file_changes += backing->kind == BACKING_FILE;
-    add_mapping(table, process, entry, backing, time);
+    size_t size = address_space_size(process->space);
+    if (address_space_memory(process->space) < size)
+        debt_add(&process->copying, size * DEBT_PER_COPIED_BYTE, time);
+    add_mapping(table, &process->space, entry, backing, time);
     backing_unref(backing);
 }
 
@@ -161,41 +180,49 @@ void process_table_exit(struct process_table *table, pid_t pid)
         process->may_have_exited = process->leader_has_exited = true;
 }
 
-void process_table_distrust(struct process_table *table)
+void process_table_distrust(struct process_table *table, uint64_t time)
 {
     U64MAP_FOREACH (slot, &table->processes) {
         struct process *process = slot->value;
-        forget_mappings(process);
+        forget_mappings(process, time);
         process->may_have_exited = true;
     }
 }
 
-static bool is_known(const struct process *process, const struct maps_entry *entry,
+static bool is_known(const struct address_space *space, const struct maps_entry *entry,
                      const struct backing *backing)
 {
-    const struct mapping *known = address_space_find(process->space, entry->start);
+    const struct mapping *known = address_space_find(space, entry->start);
     return known && known->backing == backing && known->start == entry->start &&
            known->end == entry->end &&
            (backing->kind != BACKING_FILE || known->offset == entry->offset);
 }
 
-void process_table_adopt(struct process_table *table, struct process *process,
-                         const struct snapshot *snapshot)
+void process_table_adopt_into(struct process_table *table, struct address_space **space,
+                              const struct snapshot *snapshot)
 {
-    keep_within_budget(table);
     for (size_t i = snapshot->mappings.count; i-- > 0;) {
         const struct maps_entry *entry = &snapshot->mappings.items[i];
         struct backing *backing = backing_get(&table->backings, entry);
-        if (!is_known(process, entry, backing))
-            add_mapping(table, process, entry, backing, snapshot->time);
-        // The program that was known may have been replaced while records were lost.
-        if (process->exe != backing && text_equal(entry->path, snapshot->exe)) {
-            backing_unref(process->exe);
-            process->exe = backing_ref(backing);
-        }
+        if (!is_known(*space, entry, backing))
+            add_mapping(table, space, entry, backing, snapshot->time);
         backing_unref(backing);
     }
-    process->file_changes++;
+}
+
+void process_table_adopt(struct process_table *table, struct process *process,
+                         const struct snapshot *snapshot)
+{
+    process_table_adopt_into(table, &process->space, snapshot);
+    // The program that was known may have been replaced while records were lost.
+    VEC_FOREACH (entry, &snapshot->mappings) {
+        if (text_equal(entry->path, snapshot->exe)) {
+            struct backing *exe = backing_get(&table->backings, entry);
+            backing_unref(process->exe);
+            process->exe = exe;
+            break;
+        }
+    }
     process->is_complete = true;
 }
 
@@ -204,8 +231,7 @@ static bool drop_if_gone(void *value, void *context)
     struct process_table *table = context;
     struct process *process = value;
     if (process->gone_at && process->gone_at < table->settled) {
-        process_table_reset(table, process);
-        free(process);
+        process_unref(process);
         return true;
     }
     if (process->may_have_exited && !process->gone_at) {
@@ -219,6 +245,7 @@ static bool drop_if_gone(void *value, void *context)
 
 void process_table_sweep(struct process_table *table, uint64_t settled)
 {
+    keep_within_budget(table, settled);
     table->settled = settled;
     u64map_filter(&table->processes, drop_if_gone, table);
 }

@@ -69,6 +69,7 @@ static void read_process(void *data)
     snapshot->exe = length > 0 ? xstrndup(target, length) : NULL;
     // Last, so that an exec in between shows.
     read_status(reading->thread, snapshot);
+    snapshot->finished_at = clock_monotonic();
 }
 
 static void discard(void *data)
@@ -76,14 +77,13 @@ static void discard(void *data)
     snapshot_free(data);
 }
 
-struct snapshot *snapshot_take(struct errand_runner *runner, pid_t thread, enum maps_source source)
+struct errand snapshot_errand(pid_t thread, enum maps_source source)
 {
     struct reading *reading = NEW(struct reading);
     *reading = (struct reading){.thread = thread, .source = source};
-    struct errand errand = {.run = read_process,
-                            .discard = discard,
-                            .data = reading,
-                            .resource = ~(uint64_t)thread,
-                            .timeout = READ_TIMEOUT};
-    return errand_run(runner, &errand) ? &reading->snapshot : NULL;
+    return (struct errand){.run = read_process,
+                           .discard = discard,
+                           .data = reading,
+                           .resource = ~(uint64_t)thread,
+                           .timeout = READ_TIMEOUT};
 }

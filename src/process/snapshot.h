@@ -9,12 +9,13 @@ struct snapshot {
     VEC(struct maps_entry) mappings; // the executable ones, from the lowest up
     char *exe;                       // may be NULL
     uint64_t start_stack;
-    uint64_t time;
+    uint64_t time, finished_at;
     pid_t parent;
     int error; // a negative errno if the process could not be read
 };
 
-// Reads through any live thread. Returns NULL if the process's lock is held for too long.
-struct snapshot *snapshot_take(struct errand_runner *runner, pid_t thread, enum maps_source source);
+// An errand that reads through any live thread, and whose data is the snapshot. It fails if the
+// process's lock is held for too long. The caller fills in `done`, `context` and `account`.
+struct errand snapshot_errand(pid_t thread, enum maps_source source);
 void snapshot_free(struct snapshot *snapshot);
 DEFINE_CLEANUP(struct snapshot *, snapshot_free)

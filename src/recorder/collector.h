@@ -1,11 +1,12 @@
-// Drains a sampler: normalizes, unwinds and counts its samples into a batch for each source. Once
+// Drains a stream: normalizes, unwinds and counts its samples into a batch for each source. Once
 // it has drained, a collector belongs to that thread.
 #pragma once
 
 #include "recorder/batch.h"
 #include "recorder/settings.h"
 #include "recorder/stats.h"
-#include "sample/sampler.h"
+#include "sample/source.h"
+#include "sample/stream.h"
 #include "symbol/kernel_namer.h"
 
 struct collector;
@@ -15,9 +16,11 @@ struct collector *collector_new(const struct recorder_settings *settings,
                                 struct kernel_namer *kernel_namer, struct error *error);
 void collector_free(struct collector *collector);
 
-// Always the same sampler. Samples of `shed_kinds` are only counted as lost.
-void collector_drain(struct collector *collector, struct sampler *sampler, kind_set shed_kinds);
-// Readable while a drain would let parked samples go on, or -1.
+// Never waits. The stream is always the same, and outlives the collector. Samples of `shed_kinds`
+// are only counted as lost. Returns when to drain again at the latest, or UINT64_MAX.
+uint64_t collector_drain(struct collector *collector, const struct sample_stream *stream,
+                         kind_set shed_kinds);
+// Readable while a drain would let parked samples go on.
 int collector_fd(const struct collector *collector);
 // Whether a sample that was taken before this monotonic time is not in its batch yet.
 bool collector_has_parked_before(const struct collector *collector, uint64_t time);

@@ -10,6 +10,7 @@
 #include "recorder/collector.h"
 #include "recorder/governor.h"
 #include "recorder/sources.h"
+#include "sample/sampler.h"
 
 // A profile should hold the samples of its own time, but not be late for a few of them.
 #define MAX_CUT_DELAY (250 * MILLISECOND)
@@ -193,8 +194,9 @@ static uint64_t drain(struct drainer *drainer, const struct requests *requests)
     if (requests->stops && !drainer->stopped_at)
         stop_sampling(drainer);
     uint64_t now = clock_monotonic();
-    collector_drain(drainer->collector, drainer->sampler, full_kinds(&requests->load));
-    uint64_t next = clock_monotonic() + drainer->pace.drain_period;
+    uint64_t next = collector_drain(drainer->collector, sampler_stream(drainer->sampler),
+                                    full_kinds(&requests->load));
+    next = MIN(next, clock_monotonic() + drainer->pace.drain_period);
     if (is_harvest_due(drainer, requests, now)) {
         put_out_harvest(drainer, requests->cut_at, now);
         return next;

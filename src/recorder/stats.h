@@ -45,6 +45,7 @@ struct source_counts {
 struct recorder_counts {
     struct source_counts of[KIND_COUNT];
     uint64_t sideband_overflows; // each makes profd read the mappings anew
+    uint64_t parked_samples;     // that had to wait for a rule, a file or memory
     uint64_t files_set_aside;    // because they killed or hung a worker, or would not open in time
     uint64_t rule_misses, rule_refusals;
     uint64_t stage_nanoseconds[STAGE_COUNT];
@@ -58,9 +59,10 @@ struct recorder_stats {
     uint64_t cpus;
     uint64_t ceiling_weight; // one sample in this many is kept for the sake of max-cpu
     uint64_t processes, files, open_files, unwind_rules, named_addresses;
-    uint64_t kernel_buffer_bytes;        // BPF maps and perf rings
-    uint64_t last_drain;                 // monotonic; a watchdog can tell that sampling goes on
-    pid_t workers[RECORDER_MAX_WORKERS]; // 0 where none runs
+    uint64_t waiting_samples, waiting_bytes; // parked now
+    uint64_t kernel_buffer_bytes;            // BPF maps and perf rings
+    uint64_t last_drain;                     // monotonic; a watchdog can tell that sampling goes on
+    pid_t workers[RECORDER_MAX_WORKERS];     // 0 where none runs
 };
 
 uint64_t source_counts_lost(const struct source_counts *counts);

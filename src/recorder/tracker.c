@@ -5,6 +5,15 @@
 
 #define RETRY_DELAY (100 * MILLISECOND)
 #define REREAD_DELAY (5 * SECOND)
+// Of one reading, in all the states of a process that its parked samples hold.
+#define MAX_ADOPTED_MAPPINGS (128 * KIB)
+
+struct reading {
+    struct tracker *tracker;
+    struct process *process; // held
+    struct process *subject; // held; it, or its parent
+    uint64_t time;           // of the sample that it is for
+};
 
 void tracker_apply(struct tracker *tracker, const struct change *change)
 {
@@ -19,7 +28,7 @@ void tracker_apply(struct tracker *tracker, const struct change *change)
         process_table_map(tracker->processes, change->pid, &entry, change->time);
         break;
     case CHANGE_EXEC:
-        process_table_exec(tracker->processes, change->pid);
+        process_table_exec(tracker->processes, change->pid, change->time);
         break;
     case CHANGE_FORK:
         process_table_fork(tracker->processes, change->pid, change->parent, change->time);
@@ -28,7 +37,7 @@ void tracker_apply(struct tracker *tracker, const struct change *change)
         process_table_exit(tracker->processes, change->pid);
         break;
     case CHANGE_LOST:
-        process_table_distrust(tracker->processes);
+        process_table_distrust(tracker->processes, change->time);
         break;
     case CHANGE_KERNEL_CODE:
         break;
@@ -45,67 +54,137 @@ static void strike_out(struct snapshot *snapshot, uint64_t start, uint64_t end)
         entries[before - 1].end = entries[before - 1].start;
 }
 
-// /proc shows the present, and a sample is from a moment before it.
+static void strike_out_since(struct snapshot *snapshot, const struct address_space *space,
+                             uint64_t time)
+{
+    size_t count;
+    const struct mapping *mappings = address_space_mappings(space, &count);
+    for (size_t i = 0; i < count; i++) {
+        if (mappings[i].mapped_at > time)
+            strike_out(snapshot, mappings[i].start, mappings[i].end);
+    }
+}
+
 static void undo_later_change(void *context, const struct change *change)
 {
     struct snapshot *snapshot = context;
     if (change->kind == CHANGE_MAP)
         strike_out(snapshot, change->start, change->end);
-    else if (change->kind == CHANGE_EXEC || change->kind == CHANGE_FORK)
+    else if ((change->kind == CHANGE_EXEC || change->kind == CHANGE_FORK) &&
+             change->time <= snapshot->finished_at)
         snapshot->error = -ESRCH;
 }
 
-// A snapshot of `pid` that holds for the process that was sampled, or NULL.
-static struct snapshot *read_as_of_sample(struct tracker *tracker, const struct process *sampled,
-                                          pid_t pid, pid_t thread)
+// /proc shows the present, and the sample is from before. Returns whether what is left holds for
+// it.
+static bool turn_back(const struct reading *reading, struct snapshot *snapshot)
 {
-    CLEANUP(snapshot_freep)
-    struct snapshot *snapshot = snapshot_take(tracker->errands, thread, tracker->source);
-    if (!snapshot)
-        return NULL;
+    struct tracker *tracker = reading->tracker;
+    const struct process *process = reading->process, *subject = reading->subject;
     if (snapshot->error == -EACCES)
         log_once(&tracker->said_denial,
                  "cannot read the mappings of process %d, so its stacks are cut (run as root, or "
                  "grant CAP_SYS_PTRACE)",
-                 pid);
-    sampler_peek(tracker->sampler, pid, undo_later_change, snapshot);
-    bool holds = !snapshot->error && snapshot->mappings.count &&
-                 snapshot->start_stack == sampled->start_stack;
-    return holds ? TAKE_PTR(snapshot) : NULL;
+                 subject->pid);
+    if (!subject->replaced_at)
+        tracker->stream->peek(tracker->stream->context, subject->pid, undo_later_change, snapshot);
+    if (snapshot->error || !snapshot->mappings.count ||
+        snapshot->start_stack != process->start_stack ||
+        (subject->replaced_at && subject->replaced_at <= snapshot->finished_at) ||
+        MAX(subject->forgotten_at, process->forgotten_at) > reading->time)
+        return false;
+    if (subject == process) {
+        strike_out_since(snapshot, process->space, reading->time);
+    } else {
+        strike_out_since(snapshot, subject->space, process->began_at);
+        // The child's own mappings are known, and take precedence.
+        strike_out_since(snapshot, process->space, 0);
+    }
+    return true;
+}
+
+static void adopt(struct tracker *tracker, struct process *process, const struct snapshot *snapshot)
+{
+    struct address_space *present = address_space_share(process->space);
+    process_table_adopt(tracker->processes, process, snapshot);
+    // Runs of samples share a space, before and after.
+    struct address_space *before = address_space_share(present);
+    struct address_space *after = address_space_share(process->space);
+    struct lane *lane = parking_lane_of(tracker->parking, process);
+    size_t adopted = 0;
+    for (struct parked *parked = lane ? lane->first : NULL; parked; parked = parked->next) {
+        if (parked->space != before) {
+            bool is_present = parked->space == present;
+            if (!is_present && (adopted += snapshot->mappings.count) > MAX_ADOPTED_MAPPINGS)
+                continue;
+            address_space_unref(before);
+            address_space_unref(after);
+            before = address_space_share(parked->space);
+            after = address_space_share(is_present ? process->space : before);
+            if (!is_present)
+                process_table_adopt_into(tracker->processes, &after, snapshot);
+        }
+        parking_set_space(tracker->parking, lane, parked, address_space_share(after));
+        parked->lacks_mappings = false;
+    }
+    address_space_unref(present);
+    address_space_unref(before);
+    address_space_unref(after);
+}
+
+static void take_snapshot(void *context, void *data);
+
+static void start_reading(struct tracker *tracker, struct process *process, struct process *subject,
+                          uint64_t time)
+{
+    struct reading *reading = NEW(struct reading);
+    *reading = (struct reading){.tracker = tracker,
+                                .process = process_ref(process),
+                                .subject = process_ref(subject),
+                                .time = time};
+    struct errand errand =
+        snapshot_errand(subject == process ? process->thread : subject->pid, tracker->source);
+    errand.done = take_snapshot;
+    errand.context = reading;
+    errand.account = process->cgroup_id;
+    process->reading = errand_start(tracker->errands, &errand);
 }
 
 // A child that was gone at once had its parent's mappings, but for those made since.
-static struct snapshot *read_parent(struct tracker *tracker, const struct process *child)
+static void read_parent(struct tracker *tracker, struct process *child, uint64_t time)
 {
-    struct snapshot *snapshot = read_as_of_sample(tracker, child, child->parent, child->parent);
-    const struct process *parent = process_table_find(tracker->processes, child->parent);
-    size_t count;
-    const struct mapping *mappings = address_space_mappings(parent ? parent->space : NULL, &count);
-    for (size_t i = 0; snapshot && i < count; i++) {
-        if (mappings[i].mapped_at > child->forked_at)
-            strike_out(snapshot, mappings[i].start, mappings[i].end);
-    }
-    // The child's own mappings are known, and take precedence.
-    mappings = address_space_mappings(child->space, &count);
-    for (size_t i = 0; snapshot && i < count; i++)
-        strike_out(snapshot, mappings[i].start, mappings[i].end);
-    return snapshot;
+    if (!child->was_forked || child->is_complete || !child->parent)
+        return;
+    struct process *parent = process_table_get(tracker->processes, child->parent);
+    if (parent->began_at < child->began_at && parent != child)
+        start_reading(tracker, child, parent, time);
 }
 
-static bool read_mappings(struct tracker *tracker, struct process *process, uint64_t time)
+static void take_snapshot(void *context, void *data)
 {
-    if (time < process->next_reading)
-        return false;
-    CLEANUP(snapshot_freep)
-    struct snapshot *snapshot = read_as_of_sample(tracker, process, process->pid, process->thread);
-    if (snapshot && !process->parent)
-        process->parent = snapshot->parent;
-    if (!snapshot && process->forked_at && !process->is_complete)
-        snapshot = read_parent(tracker, process);
-    process->next_reading = time + (process->is_complete ? REREAD_DELAY : RETRY_DELAY);
-    if (snapshot)
-        process_table_adopt(tracker->processes, process, snapshot);
-    return snapshot;
+    AUTO_FREE struct reading *reading = context;
+    CLEANUP(snapshot_freep) struct snapshot *snapshot = data;
+    struct process *process = reading->process;
+    bool is_own = reading->subject == process;
+    process->reading = 0;
+    if (snapshot && turn_back(reading, snapshot)) {
+        if (is_own && !process->parent)
+            process->parent = snapshot->parent;
+        adopt(reading->tracker, process, snapshot);
+    } else if (is_own) {
+        read_parent(reading->tracker, process, reading->time);
+    }
+    process_unref(reading->subject);
+    process_unref(process);
+}
+
+uint64_t tracker_read(struct tracker *tracker, struct process *process, uint64_t time)
+{
+    if (!process->reading && time >= MAX(process->next_reading, process->forgotten_at)) {
+        process->next_reading = time + (process->is_complete ? REREAD_DELAY : RETRY_DELAY);
+        start_reading(tracker, process, process, time);
+    }
+    return process->reading;
 }
 
 struct process *tracker_process_of(struct tracker *tracker, const struct sample_record *record)
@@ -114,16 +193,10 @@ struct process *tracker_process_of(struct tracker *tracker, const struct sample_
     if (!(record->flags & SAMPLE_HAS_USER))
         return process;
     if (process->start_stack && process->start_stack != record->start_stack)
-        process_table_reset(tracker->processes, process);
+        process = process_table_replace(tracker->processes, record->pid, record->time);
     process->start_stack = record->start_stack;
     process->thread = record->tid;
     process->mount_namespace = record->mount_namespace;
-    if (!process->is_complete)
-        read_mappings(tracker, process, record->time);
+    process->cgroup_id = record->cgroup_id;
     return process;
-}
-
-bool tracker_reread(struct tracker *tracker, struct process *process, uint64_t time)
-{
-    return process->is_complete && read_mappings(tracker, process, time);
 }

@@ -1,24 +1,25 @@
-// Keeps the table of processes true: applies the sideband's changes, and reads from /proc what the
-// sideband cannot tell. It belongs to one thread.
+// Keeps the table of processes true: applies the sideband's changes, and has /proc read for what
+// the sideband cannot tell. It belongs to one thread.
 #pragma once
 
-#include "process/process.h"
-#include "sample/sampler.h"
+#include "recorder/parking.h"
+#include "sample/stream.h"
 
 // The owner fills the first fields.
 struct tracker {
     struct process_table *processes;
+    struct parking *parking; // its samples gain the mappings that are read
     struct errand_runner *errands;
-    struct sampler *sampler;
     enum maps_source source;
+    const struct sample_stream *stream;
 
     bool said_denial;
 };
 
 void tracker_apply(struct tracker *tracker, const struct change *change);
-// The process that a sample was taken in, with its mappings of that moment as far as they can be
-// known.
+// The process that a sample was taken in.
 struct process *tracker_process_of(struct tracker *tracker, const struct sample_record *record);
-// Reads the mappings again, unless that was done lately, for code that moved by mremap and so
-// without a record. Returns whether it did.
-bool tracker_reread(struct tracker *tracker, struct process *process, uint64_t time);
+// Has the mappings read for a sample at `time` that lacks some: the process ran before profd did,
+// or moved code by mremap, of which there is no record. Returns a ticket, after which to ask again,
+// or 0 if they were read lately.
+uint64_t tracker_read(struct tracker *tracker, struct process *process, uint64_t time);

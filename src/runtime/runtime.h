@@ -37,6 +37,9 @@ struct runtime {
     // Ends with NULL. A file that defines the first one holds the runtime. A runtime without a list
     // is tried, without an image, on any process that runs code from anonymous memory.
     const char *const *symbols;
+    // It never calls target_read() or target_run(), so its samples can be walked straight from the
+    // ring.
+    bool never_reads;
 
     // Returns the state for one process, or NULL to leave it alone. The runtime may still be
     // starting, or the process gone. Exec and exit drop the state; a forked child gets its own.

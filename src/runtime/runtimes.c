@@ -18,8 +18,8 @@ struct runtimes {
     struct target target;
     void *states[RUNTIME_SLOTS];
     bool was_tried[RUNTIME_SLOTS];
-    bool has_steps;
-    uint64_t searched_file_changes;
+    bool has_steps, reads_memory, wants_fileless;
+    uint64_t searched_files;       // as address_space_files_changed_at() had it
     struct runtime_sample *sample; // in hand
 };
 
@@ -28,10 +28,10 @@ struct runtimes *runtimes_new(const struct runtime_host *host, const struct proc
     struct runtimes *runtimes = NEW(struct runtimes);
     runtimes->host = host;
     runtimes->target = (struct target){.process = process,
-                                       .errands = host->errands,
+                                       .host = &host->targets,
                                        .plans = host->plans,
                                        .jit_memory = host->jit_memory};
-    runtimes->searched_file_changes = UINT64_MAX;
+    runtimes->searched_files = UINT64_MAX;
     return runtimes;
 }
 
@@ -42,7 +42,8 @@ void runtimes_free(struct runtimes *runtimes)
             all_runtimes[i]->detach(runtimes->states[i]);
     }
     if (runtimes && runtimes->target.has_plan)
-        heap_plans_remove(runtimes->target.plans, runtimes->target.process->pid);
+        heap_plans_remove(runtimes->target.plans, runtimes->target.process->pid,
+                          runtimes->target.process->start_stack);
     free(runtimes);
 }
 
@@ -57,25 +58,37 @@ char *runtimes_symbol_groups(void)
     return buffer_take(&groups);
 }
 
+bool runtimes_read_memory(const struct runtimes *runtimes)
+{
+    return runtimes && runtimes->reads_memory;
+}
+
+static bool may_suspend(const struct runtimes *runtimes)
+{
+    return runtimes->host->targets.may_suspend(runtimes->host->targets.context);
+}
+
 // Returns whether the stack should be walked again.
 static bool attach(struct runtimes *runtimes, size_t runtime, const struct runtime_image *image)
 {
+    if (!all_runtimes[runtime]->never_reads && !may_suspend(runtimes))
+        return false;
     runtimes->was_tried[runtime] = true;
     runtimes->states[runtime] = all_runtimes[runtime]->attach(runtimes->sample, image);
     bool steps = runtimes->states[runtime] && all_runtimes[runtime]->step;
     runtimes->has_steps |= steps;
+    // One without a file reads only for JIT code, which consider_jit() sees first.
+    runtimes->reads_memory |=
+        image && runtimes->states[runtime] && !all_runtimes[runtime]->never_reads;
     return steps;
 }
 
 static bool consider_file(struct runtimes *runtimes, struct mapping *mapping)
 {
     const struct runtime_host *host = runtimes->host;
+    if (!mapping->object || !mapping->object->was_examined)
+        host->examine(host->targets.context, mapping);
     struct object *object = mapping->object;
-    if (!object || !object->was_examined) {
-        object = host->open(host->context, mapping);
-        if (object && !object->was_examined)
-            host->examine(host->context, mapping);
-    }
     struct symbol_match *file = object ? object->runtime : NULL;
     if (!file || runtimes->was_tried[file->group])
         return false;
@@ -90,9 +103,12 @@ static bool consider_file(struct runtimes *runtimes, struct mapping *mapping)
 static bool attach_fileless(struct runtimes *runtimes)
 {
     bool again = false;
+    runtimes->wants_fileless = false;
     for (size_t i = 0; all_runtimes[i]; i++) {
-        if (!all_runtimes[i]->symbols && !runtimes->was_tried[i])
+        if (!all_runtimes[i]->symbols && !runtimes->was_tried[i]) {
             again |= attach(runtimes, i, NULL);
+            runtimes->wants_fileless |= !runtimes->was_tried[i];
+        }
     }
     return again;
 }
@@ -100,19 +116,21 @@ static bool attach_fileless(struct runtimes *runtimes)
 // The walk cannot get from JIT code to the file of the JIT without its help.
 static bool consider_jit(struct runtimes *runtimes)
 {
-    const struct process *process = runtimes->target.process;
-    if (runtimes->searched_file_changes == process->file_changes)
+    const struct address_space *space = runtimes->sample->input->space;
+    runtimes->reads_memory = true;
+    if (runtimes->searched_files == address_space_files_changed_at(space) || !may_suspend(runtimes))
         return false;
-    runtimes->searched_file_changes = process->file_changes;
     bool again = false;
     size_t count, searched = 0;
-    struct mapping *mappings = address_space_mappings(process->space, &count);
+    struct mapping *mappings = address_space_mappings(space, &count);
     for (size_t i = 0; i < count && searched < MAX_SEARCHED_FILES; i++) {
         if (mappings[i].backing->kind == BACKING_FILE) {
             again |= consider_file(runtimes, &mappings[i]);
             searched++;
         }
     }
+    if (may_suspend(runtimes))
+        runtimes->searched_files = address_space_files_changed_at(space);
     return attach_fileless(runtimes) || again;
 }
 
@@ -130,7 +148,7 @@ static bool discover(struct runtimes *runtimes, const struct user_stack *stack)
             again |= consider_file(runtimes, mapping);
     }
     // JIT code will follow, and by then a short process may be gone.
-    if (again)
+    if (again || runtimes->wants_fileless)
         attach_fileless(runtimes);
     return again;
 }

@@ -10,12 +10,10 @@ extern const struct runtime *const all_runtimes[];
 char *runtimes_symbol_groups(void);
 
 struct runtime_host {
-    struct errand_runner *errands;
-    // The mapping's object, or NULL.
-    struct object *(*open)(void *context, struct mapping *mapping);
-    // Has the mapping's object examined for runtimes_symbol_groups(), if that can be done now.
+    struct target_host targets;
+    // Has the mapping's file opened and examined for runtimes_symbol_groups(), if that can be done
+    // now. It takes the context of `targets`.
     void (*examine)(void *context, struct mapping *mapping);
-    void *context;
     struct heap_plans *plans;
     size_t *jit_memory;
 };
@@ -26,6 +24,9 @@ struct runtimes;
 struct runtimes *runtimes_new(const struct runtime_host *host, const struct process *process);
 // Accepts NULL.
 void runtimes_free(struct runtimes *runtimes);
+
+// Whether its walks are likely to need suspending. Accepts NULL.
+bool runtimes_read_memory(const struct runtimes *runtimes);
 
 // As unwind_stack(), with the help of the runtimes, which it also discovers.
 void runtimes_unwind(struct runtimes *runtimes, const struct sample *sample,

@@ -16,21 +16,52 @@ struct reading {
     struct iovec ranges[]; // followed by room for their bytes; each is cut to what was read
 };
 
+struct call {
+    void (*discard)(void *data);
+    bool has_ended, has_succeeded, is_abandoned;
+};
+
+static void end_call(void *context, void *data)
+{
+    struct call *call = context;
+    call->has_ended = true;
+    call->has_succeeded = data;
+    if (!call->is_abandoned)
+        return;
+    if (data)
+        call->discard(data);
+    free(call);
+}
+
 bool target_run(struct target *target, void (*run)(void *data), void (*discard)(void *data),
                 void *data)
 {
-    if (target->resume_at && clock_monotonic() < target->resume_at) {
+    const struct target_host *host = target->host;
+    const struct process *process = target->process;
+    if (process->replaced_at || (target->resume_at && clock_monotonic() < target->resume_at) ||
+        !host->may_suspend(host->context)) {
         discard(data);
         return false;
     }
+    struct call *call = NEW(struct call);
+    call->discard = discard;
     struct errand errand = {.run = run,
                             .discard = discard,
                             .data = data,
-                            .resource = RESOURCE_BASE + target->process->pid,
+                            .done = end_call,
+                            .context = call,
+                            .resource = RESOURCE_BASE + process->pid,
+                            .account = process->cgroup_id,
                             .timeout = TIMEOUT};
-    bool is_done = errand_run(target->errands, &errand);
-    target->resume_at = is_done ? 0 : clock_monotonic() + PAUSE_AFTER_TIMEOUT;
-    return is_done;
+    host->suspend(host->context, errand_start(host->errands, &errand));
+    if (!call->has_ended) {
+        call->is_abandoned = true;
+        return false;
+    }
+    bool has_succeeded = call->has_succeeded;
+    free(call);
+    target->resume_at = has_succeeded ? 0 : clock_monotonic() + PAUSE_AFTER_TIMEOUT;
+    return has_succeeded;
 }
 
 static void read_now(void *data)
@@ -103,6 +134,8 @@ bool target_read(struct target *target, uint64_t address, void *out, size_t size
 
 void target_set_heap_plan(struct target *target, struct heap_plan *plan)
 {
+    if (target->process->replaced_at)
+        return;
     plan->start_stack = target->process->start_stack;
     heap_plans_set(target->plans, target->process->pid, plan);
     target->has_plan = true;

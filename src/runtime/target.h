@@ -9,9 +9,18 @@
 #define MAX_TARGET_READ (4 * MIB)
 #define MAX_TARGET_RANGES 256
 
+// How a walk is put aside while an errand runs.
+struct target_host {
+    struct errand_runner *errands;
+    bool (*may_suspend)(void *context);
+    // Returns when the ticket has come, or when the sample can wait no longer.
+    void (*suspend)(void *context, uint64_t ticket);
+    void *context;
+};
+
 struct target {
     const struct process *process;
-    struct errand_runner *errands;
+    const struct target_host *host;
     struct heap_plans *plans;
     size_t *jit_memory; // that the JIT maps of all processes take
     bool has_plan;
@@ -26,11 +35,12 @@ struct target_range {
 };
 
 // A call costs a round trip to another thread, tens of microseconds: ask for much at once, and keep
-// what is learned. Returns whether every range was read whole.
+// what is learned. Other processes' samples are walked meanwhile, so keep no pointer into what they
+// share. Returns whether every range was read whole.
 bool target_read_ranges(struct target *target, struct target_range *ranges, size_t count);
 bool target_read(struct target *target, uint64_t address, void *out, size_t size);
-// For other calls that the process could make hang. As errand_run(), whose resource and timeout it
-// chooses.
+// For other calls that the process could make hang. `run` and `discard` are those of an errand. On
+// false the data is gone, or will be.
 bool target_run(struct target *target, void (*run)(void *data), void (*discard)(void *data),
                 void *data);
 // From now on its samples carry heap bytes. The plan's `start_stack` is filled in.

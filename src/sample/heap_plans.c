@@ -12,7 +12,9 @@ void heap_plans_set(struct heap_plans *plans, pid_t pid, const struct heap_plan 
                  MAX_HEAP_PLANS);
 }
 
-void heap_plans_remove(const struct heap_plans *plans, pid_t pid)
+void heap_plans_remove(const struct heap_plans *plans, pid_t pid, uint64_t start_stack)
 {
-    bpf_map_delete_elem(plans->map, &pid);
+    struct heap_plan plan;
+    if (bpf_map_lookup_elem(plans->map, &pid, &plan) == 0 && plan.start_stack == start_stack)
+        bpf_map_delete_elem(plans->map, &pid);
 }

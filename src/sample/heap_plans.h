@@ -13,4 +13,5 @@ struct heap_plans {
 };
 
 void heap_plans_set(struct heap_plans *plans, pid_t pid, const struct heap_plan *plan);
-void heap_plans_remove(const struct heap_plans *plans, pid_t pid);
+// Unless the plan is that of a later program with the PID.
+void heap_plans_remove(const struct heap_plans *plans, pid_t pid, uint64_t start_stack);

@@ -63,7 +63,8 @@ struct sampler {
     uint64_t next_cgroup_update, next_hotplug, next_full_hotplug;
     long device_events;
 
-    const struct sampler_consumer *consumer; // during a drain
+    struct sample_stream stream;
+    const struct sample_consumer *consumer; // during a drain
     uint64_t drain_start;
 };
 
@@ -165,8 +166,9 @@ static void update_cgroups(struct sampler *sampler)
     sampler->next_cgroup_update = clock_monotonic() + CGROUP_PERIOD;
 }
 
-uint64_t sampler_drain(struct sampler *sampler, const struct sampler_consumer *consumer)
+static uint64_t drain(void *context, const struct sample_consumer *consumer)
 {
+    struct sampler *sampler = context;
     uint64_t now = clock_monotonic(), settled = sampler->stopped ? now : now - DELIVERY_MARGIN;
     sampler->consumer = consumer;
     sampler->drain_start = now;
@@ -187,21 +189,29 @@ uint64_t sampler_drain(struct sampler *sampler, const struct sampler_consumer *c
     return settled;
 }
 
-void sampler_peek(struct sampler *sampler, pid_t pid, change_visitor *visit, void *context)
+static void peek(void *context, pid_t pid, change_visitor *visit, void *visit_context)
 {
-    sideband_peek(sampler->sideband, pid, visit, context);
+    sideband_peek(((struct sampler *)context)->sideband, pid, visit, visit_context);
 }
 
-int sampler_open_heap_plans(const struct sampler *sampler)
+static void expect(void *context, pid_t pid)
 {
-    return fcntl(bpf_map__fd(find_map(sampler, "heap_plans")), F_DUPFD_CLOEXEC, 0);
-}
-
-void sampler_expect(struct sampler *sampler, pid_t pid)
-{
+    struct sampler *sampler = context;
     uint32_t slot = pid % SEEN_SLOTS;
     struct seen_process none = {0};
     bpf_map_update_elem(bpf_map__fd(find_map(sampler, "seen_programs")), &slot, &none, BPF_ANY);
+}
+
+const struct sample_stream *sampler_stream(struct sampler *sampler)
+{
+    if (!sampler->stream.context)
+        sampler->stream =
+            (struct sample_stream){.drain = drain,
+                                   .peek = peek,
+                                   .expect = expect,
+                                   .context = sampler,
+                                   .heap_plans = bpf_map__fd(find_map(sampler, "heap_plans"))};
+    return &sampler->stream;
 }
 
 static size_t size_of_map(const struct sampler *sampler, const char *name)

@@ -2,8 +2,8 @@
 // A sampler belongs to one thread, but for sampler_interrupt().
 #pragma once
 
-#include "sample/sideband.h"
 #include "sample/source.h"
+#include "sample/stream.h"
 
 struct sampler;
 
@@ -20,13 +20,6 @@ struct sampler_options {
     int also_watched;      // a wait ends while this descriptor is readable; -1 for none
 };
 
-struct sampler_consumer {
-    void (*sample)(void *context, const struct sample *sample);
-    change_visitor *change;
-    void *context;
-    void (*note)(void *context, const struct sample_note *note);
-};
-
 struct sampler_stats {
     struct capture_counters sources[MAX_SOURCES]; // by index, summed over the CPUs
     uint64_t cpus, buffer_bytes;
@@ -41,13 +34,6 @@ void sampler_free(struct sampler *sampler);
 void sampler_wait(struct sampler *sampler, uint64_t deadline);
 // Ends the present wait, or else the next.
 void sampler_interrupt(struct sampler *sampler);
-// Delivers what has happened so far. Returns a time before which nothing more will come.
-uint64_t sampler_drain(struct sampler *sampler, const struct sampler_consumer *consumer);
-// As sideband_peek(); for use while a sample is being consumed.
-void sampler_peek(struct sampler *sampler, pid_t pid, change_visitor *visit, void *context);
-// A descriptor to close, for struct heap_plans.
-int sampler_open_heap_plans(const struct sampler *sampler);
-// The process's next sample ends a wait, as its first one did.
-void sampler_expect(struct sampler *sampler, pid_t pid);
+const struct sample_stream *sampler_stream(struct sampler *sampler);
 void sampler_stop(struct sampler *sampler);
 struct sampler_stats sampler_stats(const struct sampler *sampler);

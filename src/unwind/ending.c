@@ -7,6 +7,7 @@ const char *stack_ending_name(enum stack_ending ending)
         [STACK_NO_FILE] = "no_file",       [STACK_NO_RULE] = "no_rule",
         [STACK_BAD_RULE] = "bad_rule",     [STACK_BEYOND_COPY] = "beyond_copy",
         [STACK_UNREADABLE] = "unreadable", [STACK_TOO_DEEP] = "too_deep",
+        [STACK_OVERDUE] = "overdue",
     };
     return names[ending];
 }

@@ -10,6 +10,7 @@ enum stack_ending {
     STACK_BEYOND_COPY, // the stack goes on past what was copied
     STACK_UNREADABLE,  // a page of the stack was not in memory
     STACK_TOO_DEEP,
+    STACK_OVERDUE, // the sample could wait no longer for a rule, a file or memory
     STACK_ENDING_COUNT,
 };
 

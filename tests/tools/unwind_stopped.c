@@ -3,6 +3,7 @@
 // how the stack ended, and its addresses.
 #include <fcntl.h>
 #include <inttypes.h>
+#include <poll.h>
 
 #include "base/file.h"
 #include "process/file_finder.h"
@@ -11,6 +12,7 @@
 
 struct session {
     struct process_table *processes;
+    struct inbox *inbox;
     struct errand_runner *errands;
     struct file_finder *files;
     struct rule_cache *rules;
@@ -20,10 +22,27 @@ struct session {
     struct user_stack stack;
 };
 
+static void await_letter(struct session *session)
+{
+    while (!inbox_has_letters(session->inbox))
+        poll(&(struct pollfd){.fd = inbox_fd(session->inbox), .events = POLLIN}, 1,
+             clock_poll_timeout(errand_runner_tend(session->errands)));
+    inbox_deliver(session->inbox, NULL, NULL);
+}
+
+static void keep_snapshot(void *place, void *snapshot)
+{
+    *(void **)place = snapshot;
+}
+
 static struct cached_rule find_rule(void *context, struct mapping *mapping, uint64_t offset)
 {
     struct session *session = context;
-    struct object *object = file_finder_open(session->files, session->process, mapping, 0);
+    while (!file_finder_is_settled(session->files, mapping, 0)) {
+        file_finder_request(session->files, session->process, session->process->space, mapping, 0);
+        await_letter(session);
+    }
+    struct object *object = mapping->object;
     if (!object)
         return (struct cached_rule){0};
     if (!rule_cache_find(session->rules, object->id, offset).rule) {
@@ -62,7 +81,12 @@ static void answer(struct session *session, char *line)
     input.entry = input.arch->load_registers(saved, &input.registers);
 
     CLEANUP(snapshot_freep)
-    struct snapshot *snapshot = snapshot_take(session->errands, pid, MAPS_AUTO);
+    struct snapshot *snapshot = NULL;
+    struct errand reading = snapshot_errand(pid, MAPS_AUTO);
+    reading.done = keep_snapshot;
+    reading.context = &snapshot;
+    errand_start(session->errands, &reading);
+    await_letter(session);
     session->process = process_table_get(session->processes, pid);
     process_table_adopt(session->processes, session->process, snapshot);
     input.space = session->process->space;
@@ -81,7 +105,8 @@ int main(void)
 {
     static struct session session;
     session.processes = process_table_new(free);
-    session.errands = errand_runner_new(NULL);
+    session.inbox = inbox_new(NULL);
+    session.errands = errand_runner_new(session.inbox);
     session.files = file_finder_new(session.processes, session.errands);
     session.rules = rule_cache_new(1);
     char line[1024];

@@ -36,7 +36,7 @@ struct jit {
     struct open_file *files[JIT_FORMAT_COUNT];
     struct listing listings[JIT_FORMAT_COUNT];
     uint64_t next_search, search_delay;
-    uint32_t file_changes; // at the last search
+    uint64_t searched_files; // at the last search
     bool said_full;
 };
 
@@ -47,10 +47,10 @@ struct update {
     bool is_full;
 };
 
-static const struct mapping *find_dump(const struct process *process)
+static const struct mapping *find_dump(const struct address_space *space)
 {
     size_t count;
-    const struct mapping *mappings = address_space_mappings(process->space, &count);
+    const struct mapping *mappings = address_space_mappings(space, &count);
     for (size_t i = 0; i < count; i++) {
         const struct backing *backing = mappings[i].backing;
         if (backing->kind == BACKING_FILE &&
@@ -71,11 +71,12 @@ static void start_over(struct listing *listing)
 
 static void search(struct jit *jit, const struct runtime_sample *sample)
 {
-    const struct process *process = sample->target->process;
+    const struct address_space *space = sample->input->space;
     uint64_t time = sample->sample->record->time;
-    bool may_have_dump = !jit->files[JIT_DUMP] && jit->file_changes != process->file_changes;
-    const struct mapping *dump = may_have_dump ? find_dump(process) : NULL;
-    jit->file_changes = process->file_changes;
+    bool may_have_dump =
+        !jit->files[JIT_DUMP] && jit->searched_files != address_space_files_changed_at(space);
+    const struct mapping *dump = may_have_dump ? find_dump(space) : NULL;
+    jit->searched_files = address_space_files_changed_at(space);
     struct listing *map = &jit->listings[JIT_PERF_MAP];
     if (!dump && ((jit->files[JIT_PERF_MAP] && !map->is_deleted) || time < jit->next_search))
         return;
@@ -205,7 +206,7 @@ static void *attach(const struct runtime_sample *sample, UNUSED const struct run
     struct jit *jit = NEW(struct jit);
     for (size_t i = 0; i < JIT_FORMAT_COUNT; i++)
         jit->listings[i].names.shared_memory = sample->target->jit_memory;
-    jit->file_changes = sample->target->process->file_changes - 1;
+    jit->searched_files = UINT64_MAX;
     search(jit, sample);
     return jit;
 }

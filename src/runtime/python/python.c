@@ -95,6 +95,7 @@ const struct runtime python_runtime = {
     .name = "Python",
     .supported = "CPython 3.9 to 3.14",
     .symbols = symbols,
+    .never_reads = true,
     .attach = attach,
     .detach = free,
     .step = step,

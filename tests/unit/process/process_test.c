@@ -32,7 +32,7 @@ static void long_paths_and_forks_cannot_fill_memory(void **state)
     struct process_table *table = *state;
     char path[4000] = "";
     memset(path, '/', sizeof(path) - 1);
-    process_table_exec(table, 1);
+    process_table_exec(table, 1, 0);
     map(table, 1, 0, "/modest");
     for (uint64_t i = 0; i < 20000; i++)
         map(table, 2, i, path);
@@ -51,10 +51,10 @@ static void long_paths_and_forks_cannot_fill_memory(void **state)
 static void a_program_whose_exec_was_missed_is_found_in_proc(void **state)
 {
     struct process_table *table = *state;
-    process_table_exec(table, 1);
+    process_table_exec(table, 1, 0);
     map(table, 1, 0, "/shell");
     process_table_fork(table, 2, 1, 1);
-    process_table_distrust(table);
+    process_table_distrust(table, 0);
 
     struct maps_entry entry = nth_mapping(1, "/server");
     struct snapshot snapshot = {.mappings = {&entry, 1, 1}, .exe = (char[]){"/server"}};

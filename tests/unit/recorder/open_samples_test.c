@@ -11,7 +11,8 @@ static void open_at(struct open_samples *open, struct batch *batch, uint64_t id,
 {
     struct sample_record record = {
         .time = time, .weight = {.open_id = id, .open_weight = weight, .open_cpu_time = CPU_TIME}};
-    open_samples_add(open, &record, add_plain_sample(batch, &record, "service", false));
+    open_samples_place(open_samples_expect(open, &record), batch,
+                       add_plain_sample(batch, &record, "service", false));
 }
 
 static void note(struct open_samples *open, struct batch *batch, enum note_kind kind, uint64_t id,

@@ -1,0 +1,171 @@
+#include "recorder/dispatcher.h"
+
+#include "recorder/process_notes.h"
+
+#define SAMPLES_IN_A_TURN 32
+#define MAX_EARLY_LOOKS 64
+// A process that maps code while its samples are parked has its mappings copied each time. Past
+// this debt for that, its samples do not wait.
+#define MAX_COPYING_DEBT (5 * SECOND)
+
+// A first sample in the dynamic loader tells nothing of the runtime that is about to start.
+static void await_program(const struct dispatcher *dispatcher, const struct unwound_sample *unwound)
+{
+    struct process *process = unwound->process;
+    struct process_notes *notes = process_notes_of(process);
+    const struct user_stack *stack = unwound->stack;
+    if (notes->early_looks == MAX_EARLY_LOOKS || !stack->depth)
+        return;
+    bool is_loading = unwound->sample->record->tid == (uint32_t)process->pid &&
+                      stack->ending == STACK_WHOLE &&
+                      stack->frames[stack->depth - 1].mapping->backing != process->exe;
+    if (!is_loading) {
+        notes->early_looks = MAX_EARLY_LOOKS;
+        return;
+    }
+    notes->early_looks++;
+    const struct sample_stream *stream = dispatcher->tracker->stream;
+    stream->expect(stream->context, process->pid);
+}
+
+// A sample on its way.
+struct attempt {
+    struct walk_request request;
+    struct open_sample *open;
+    bool lacks_mappings;
+    struct walk *walk; // while it is suspended
+    uint64_t ticket;   // to wait for; 0 if it only needs to be parked
+};
+
+// Each of these returns whether the sample is finished.
+static bool conclude(struct dispatcher *dispatcher, struct attempt *attempt, struct walk *walk)
+{
+    const struct walk_request *request = &attempt->request;
+    attempt->walk = walk->state == WALK_SUSPENDED ? walk : NULL;
+    attempt->ticket = walk->ticket;
+    if (attempt->walk)
+        return false;
+    bool is_finished = walk->state == WALK_DONE;
+    if (is_finished) {
+        attempt->ticket =
+            listing_prepare(dispatcher->listing, request->process, request->sample->record);
+        is_finished = !attempt->ticket || request->is_hurried;
+    }
+    if (is_finished) {
+        struct unwound_sample unwound = {.sample = request->sample,
+                                         .process = request->process,
+                                         .stack = &walk->stack,
+                                         .edits = &walk->edits};
+        await_program(dispatcher, &unwound);
+        tally_add(dispatcher->tally, &unwound, attempt->open);
+    }
+    walker_release(dispatcher->walker, walk);
+    return is_finished;
+}
+
+static bool try(struct dispatcher *dispatcher, struct attempt *attempt)
+{
+    struct walk_request *request = &attempt->request;
+    const struct sample_record *record = request->sample->record;
+    if (attempt->walk) {
+        walker_resume(dispatcher->walker, attempt->walk, request->is_hurried);
+        return conclude(dispatcher, attempt, attempt->walk);
+    }
+    bool lacks_mappings = attempt->lacks_mappings && record->flags & SAMPLE_HAS_USER;
+    if (lacks_mappings && !request->is_hurried &&
+        (attempt->ticket = tracker_read(dispatcher->tracker, request->process, record->time)))
+        return false;
+    bool is_excluded = exclusion_applies(&process_notes_of(request->process)->exclusion,
+                                         dispatcher->excluded_comms, request->process, record);
+    // Its executable is not known yet, and may be one to leave out.
+    bool is_in_doubt = lacks_mappings && request->is_hurried && dispatcher->excluded_comms->count;
+    if (is_excluded || is_in_doubt) {
+        tally_leave_out(dispatcher->tally, request->sample, attempt->open, !is_excluded);
+        return true;
+    }
+    request->locations = tally_locations(dispatcher->tally, request->sample);
+    return conclude(dispatcher, attempt, walker_begin(dispatcher->walker, request));
+}
+
+static struct attempt attempt_first(const struct lane *lane, bool is_hurried)
+{
+    const struct parked *parked = lane->first;
+    return (struct attempt){.request = {.sample = &parked->sample,
+                                        .process = lane->process,
+                                        .space = parked->space,
+                                        .is_hurried = is_hurried,
+                                        .is_parked = true},
+                            .open = parked->open,
+                            .lacks_mappings = parked->lacks_mappings,
+                            .walk = lane->walk};
+}
+
+// Returns how many samples it tried.
+static size_t take_turn(struct dispatcher *dispatcher, struct lane *lane)
+{
+    struct parking *parking = dispatcher->tracker->parking;
+    for (size_t tried = 1;; tried++) {
+        struct attempt attempt = attempt_first(lane, false);
+        bool is_finished = try(dispatcher, &attempt);
+        lane->walk = attempt.walk;
+        if (is_finished && !parking_remove(parking, lane))
+            return tried;
+        if (!is_finished || tried == SAMPLES_IN_A_TURN) {
+            parking_wait(parking, lane, is_finished ? 0 : attempt.ticket);
+            return tried;
+        }
+    }
+}
+
+static bool hurry(void *context, struct lane *lane)
+{
+    struct dispatcher *dispatcher = context;
+    struct parking *parking = dispatcher->tracker->parking;
+    struct attempt attempt = attempt_first(lane, true);
+    try(dispatcher, &attempt);
+    lane->walk = NULL;
+    // The next sample may not need what this one waited for.
+    parking_wait(parking, lane, 0);
+    return parking_remove(parking, lane);
+}
+
+void dispatcher_take(struct dispatcher *dispatcher, const struct sample *sample)
+{
+    struct parking *parking = dispatcher->tracker->parking;
+    struct process *process = tracker_process_of(dispatcher->tracker, sample->record);
+    struct lane *lane = parking_lane_of(parking, process);
+    bool is_hurried = debt_exceeds(&process->copying, MAX_COPYING_DEBT, sample->record->time);
+    while (is_hurried && lane)
+        lane = hurry(dispatcher, lane) ? lane : NULL;
+    struct attempt attempt = {.request = {.sample = sample,
+                                          .process = process,
+                                          .space = process->space,
+                                          .is_hurried = is_hurried},
+                              .open = tally_expect(dispatcher->tally, sample),
+                              .lacks_mappings = !process->is_complete};
+    if (!lane && try(dispatcher, &attempt))
+        return;
+
+    bool is_first = !lane;
+    lane = parking_add(parking, process, sample, clock_monotonic());
+    lane->last->open = attempt.open;
+    size_t count = parking_count(parking);
+    if (is_first && attempt.ticket)
+        parking_wait(parking, lane, attempt.ticket);
+    else if (is_first)
+        take_turn(dispatcher, lane);
+    dispatcher->parked_samples += parking_count(parking) == count;
+    parking_relieve(parking, hurry, dispatcher);
+}
+
+void dispatcher_attend(struct dispatcher *dispatcher, size_t limit)
+{
+    struct lane *lane;
+    for (size_t tried = 0; tried < limit && (lane = parking_next(dispatcher->tracker->parking));)
+        tried += take_turn(dispatcher, lane);
+}
+
+void dispatcher_give_up(struct dispatcher *dispatcher, uint64_t before)
+{
+    parking_expire(dispatcher->tracker->parking, before, hurry, dispatcher);
+}

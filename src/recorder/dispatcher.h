@@ -1,0 +1,24 @@
+// Sees each sample through to the tally. Most go straight from the ring. One that lacks something
+// is parked, with its process's later ones, and taken up again when that has come. It belongs to
+// the thread that drains.
+#pragma once
+
+#include "recorder/tally.h"
+#include "recorder/walker.h"
+
+// The owner fills in all but the counts, and frees what it points at.
+struct dispatcher {
+    struct tracker *tracker; // with the parking
+    struct walker *walker;
+    struct listing *listing;
+    struct tally *tally;
+    const string_list *excluded_comms;
+
+    uint64_t parked_samples;
+};
+
+void dispatcher_take(struct dispatcher *dispatcher, const struct sample *sample);
+// Goes on with the parked samples whose tickets have come, but with no more than `limit`.
+void dispatcher_attend(struct dispatcher *dispatcher, size_t limit);
+// Finishes the samples that were parked before a time, as far as they can be walked now.
+void dispatcher_give_up(struct dispatcher *dispatcher, uint64_t before);

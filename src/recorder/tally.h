@@ -1,0 +1,36 @@
+// What has come of the samples so far: a batch for each source, the samples that are still open,
+// and the counts of those kept, cut and lost. It belongs to the thread that drains.
+#pragma once
+
+#include "recorder/listing.h"
+#include "recorder/open_samples.h"
+#include "recorder/stats.h"
+#include "sample/source.h"
+
+struct tally;
+
+// `listing` outlives it.
+struct tally *tally_new(kind_set kinds, struct listing *listing);
+void tally_free(struct tally *tally);
+
+// From now on, samples of these kinds are only counted as lost.
+void tally_shed(struct tally *tally, kind_set kinds);
+// Counts the sample as lost if there is no room for it.
+bool tally_admits(struct tally *tally, const struct sample *sample);
+// The table that a sample's runtime frames go into.
+struct location_table *tally_locations(const struct tally *tally, const struct sample *sample);
+
+// Call this as soon as a sample comes, so that it misses no note. It returns NULL unless the sample
+// is open. Either of the next two takes the result.
+struct open_sample *tally_expect(struct tally *tally, const struct sample *sample);
+void tally_add(struct tally *tally, const struct unwound_sample *unwound, struct open_sample *open);
+void tally_leave_out(struct tally *tally, const struct sample *sample, struct open_sample *open,
+                     bool is_lost);
+void tally_note(struct tally *tally, const struct sample_note *note);
+
+// Whether a batch holds so much memory, or so many files, that it should be taken soon.
+bool tally_is_ripe(const struct tally *tally);
+// Samples that are still open count up to `until`, and go on in the next batch.
+struct batch *tally_take_batch(struct tally *tally, const struct source *source, uint64_t until);
+// Fills in each source's part.
+void tally_counts(const struct tally *tally, struct recorder_counts *counts);

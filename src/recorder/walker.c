@@ -1,0 +1,391 @@
+#include "recorder/walker.h"
+
+#include <assert.h>
+
+#include "base/fiber.h"
+#include "recorder/process_notes.h"
+
+// A suspended walk holds some tens of KiB. More processes than this wait for a fiber.
+#define MAX_FIBERS 128
+// Those that wait are woken when this many are free again, not for each one.
+#define FIBERS_WORTH_WAKING 16
+#define MAX_IDLE_FIBERS 4
+#define MAX_PREFETCH_SIZE (24 * KIB)
+#define CACHE_LINE_SIZE 64
+
+struct task {
+    struct walker *walker;
+    struct walk_request request; // on a fiber, it holds the space and the locations
+    struct fiber *fiber;         // NULL for the walker's own task
+    bool was_denied;             // something that it had no time to wait for
+    struct walk walk;
+};
+
+struct walker {
+    struct walker_parts parts;
+    struct runtime_host runtime_host;
+    size_t jit_memory;
+    struct task *own, *current;
+    VEC(struct task *) idle;
+    size_t busy_fibers;
+    struct letter *fibers_free; // to post when some are, if any process waits for one
+};
+
+static struct task *task_of(struct walk *walk)
+{
+    return (struct task *)((char *)walk - offsetof(struct task, walk));
+}
+
+static bool may_ask(const struct task *task)
+{
+    return !task->request.is_hurried && task->walk.state == WALK_DONE;
+}
+
+static void stop(struct task *task, uint64_t ticket)
+{
+    task->walk.state = WALK_STOPPED;
+    task->walk.ticket = ticket;
+}
+
+// Returns whether the ticket has come.
+static bool await(struct task *task, uint64_t ticket)
+{
+    if (!task->fiber) {
+        stop(task, ticket);
+        return false;
+    }
+    task->walk.state = WALK_SUSPENDED;
+    task->walk.ticket = ticket;
+    fiber_suspend(task->fiber);
+    task->walk.state = WALK_DONE;
+    return !task->request.is_hurried;
+}
+
+// Returns false if the mapping's object could be better than it is.
+static bool open_file(struct task *task, struct mapping *mapping)
+{
+    const struct walk_request *request = &task->request;
+    struct file_finder *files = task->walker->parts.files;
+    uint64_t time = request->sample->record->time;
+    while (!file_finder_is_settled(files, mapping, time)) {
+        if (!may_ask(task) || !await(task, file_finder_request(files, request->process,
+                                                               request->space, mapping, time)))
+            return false;
+    }
+    return true;
+}
+
+static struct rule_place place_of(const struct task *task, const struct mapping *mapping)
+{
+    const struct sample *sample = task->request.sample;
+    const struct open_file *file = mapping->object->file;
+    struct rule_place place = {.object = mapping->object,
+                               .path = mapping->backing->path,
+                               .pid = task->request.process->pid,
+                               .account = sample->record->cgroup_id ^
+                                          (uint64_t)(file ? file->owner : 0) << 32,
+                               .code_start = mapping->start,
+                               .code_size = mapping->end - mapping->start,
+                               .code_offset = mapping->offset};
+    if (!(sample->record->flags & SAMPLE_COMPAT)) {
+        place.words = (const void *)sample->stack;
+        place.word_count = sample->record->parts[0].chunks * STACK_CHUNK_SIZE / sizeof(uint64_t);
+        place.address_mask = arch_of_task(false)->address_mask;
+    }
+    return place;
+}
+
+static struct cached_rule seek_rule(struct task *task, struct mapping *mapping, uint64_t offset)
+{
+    struct rule_source *rules = task->walker->parts.rules;
+    for (;;) {
+        bool is_settled = open_file(task, mapping);
+        struct cached_rule found = {0};
+        if (mapping->object && task->walk.state == WALK_DONE)
+            found = rule_source_cached(rules, mapping->object, offset);
+        if (found.rule || (is_settled && !mapping->object))
+            return found;
+        if (!may_ask(task)) {
+            task->was_denied = true;
+            return found;
+        }
+        struct rule_place place = place_of(task, mapping);
+        uint64_t ticket = rule_source_request(rules, &place, offset);
+        if (!ticket)
+            return found;
+        await(task, ticket);
+    }
+}
+
+static struct cached_rule find_rule(void *context, struct mapping *mapping, uint64_t offset)
+{
+    struct task *task = context;
+    struct object *object = mapping->object;
+    if (object && object->file) {
+        struct cached_rule found = rule_source_cached(task->walker->parts.rules, object, offset);
+        object->last_used = MAX(object->last_used, task->request.sample->record->time);
+        if (found.rule)
+            return found;
+    }
+    return seek_rule(task, mapping, offset);
+}
+
+// ---- What runtimes may ask for ----
+
+static void examine(void *context, struct mapping *mapping)
+{
+    struct task *task = ((struct walker *)context)->current;
+    while (open_file(task, mapping) && mapping->object && !mapping->object->was_examined &&
+           may_ask(task)) {
+        struct rule_place place = place_of(task, mapping);
+        uint64_t ticket = rule_source_examine(task->walker->parts.rules, &place);
+        if (!ticket)
+            return;
+        await(task, ticket);
+    }
+    task->was_denied |= !may_ask(task) && !(mapping->object && mapping->object->was_examined);
+}
+
+static bool may_suspend(void *context)
+{
+    struct task *task = ((struct walker *)context)->current;
+    if (!may_ask(task))
+        task->was_denied = true;
+    else if (!task->fiber)
+        stop(task, 0);
+    return may_ask(task);
+}
+
+static void suspend(void *context, uint64_t ticket)
+{
+    struct task *task = ((struct walker *)context)->current;
+    assert(task->fiber);
+    if (!await(task, ticket))
+        task->was_denied = true;
+}
+
+// ---- One walk ----
+
+// A 32-bit vdso can be read only from a live process, which may be gone by its first sample there.
+static void open_vdso(struct task *task)
+{
+    size_t count;
+    struct mapping *mappings = address_space_mappings(task->request.space, &count);
+    for (size_t i = 0; i < count; i++) {
+        if (mappings[i].backing->kind == BACKING_VDSO)
+            open_file(task, &mappings[i]);
+    }
+}
+
+// Most likely another CPU wrote the copy, and the walk would wait for it one frame at a time.
+static void prefetch_stack(const struct sample *sample)
+{
+    size_t size = MIN(sample->record->parts[0].chunks * STACK_CHUNK_SIZE, MAX_PREFETCH_SIZE);
+    for (size_t i = 0; i < size; i += CACHE_LINE_SIZE)
+        __builtin_prefetch(sample->stack + i, 0, 2);
+}
+
+static void read_mappings(struct task *task)
+{
+    const struct walk_request *request = &task->request;
+    uint64_t time = request->sample->record->time;
+    if (!may_ask(task)) {
+        task->was_denied |= !request->process->is_complete || request->process->reading;
+        return;
+    }
+    uint64_t ticket = tracker_read(task->walker->parts.tracker, request->process, time);
+    if (ticket)
+        stop(task, ticket);
+}
+
+static void unwind_with_runtimes(struct task *task, const struct unwind_input *input)
+{
+    const struct walk_request *request = &task->request;
+    struct walk *walk = &task->walk;
+    struct process_notes *notes = process_notes_of(request->process);
+    if (!notes->runtimes && request->sample->record->flags & SAMPLE_COMPAT)
+        open_vdso(task);
+    if (walk->state != WALK_DONE)
+        return;
+    if (!notes->runtimes)
+        notes->runtimes = runtimes_new(&task->walker->runtime_host, request->process);
+    runtimes_unwind(notes->runtimes, request->sample, input, &walk->stack);
+    if (walk->stack.ending == STACK_NO_MAPPING)
+        read_mappings(task);
+    if (walk->state == WALK_DONE)
+        runtimes_rewrite(notes->runtimes, request->sample, input, &walk->stack, &walk->edits);
+}
+
+static void unwind_user_side(struct task *task)
+{
+    const struct sample *sample = task->request.sample;
+    const struct sample_record *record = sample->record;
+    struct unwind_input input = {
+        .arch = arch_of_task(record->flags & SAMPLE_COMPAT),
+        .memory = {.parts = {record->parts[0], record->parts[1]},
+                   .parked = {record->parked[0], record->parked[1]},
+                   .chunks = sample->stack,
+                   .missing_chunks = record->missing_chunks,
+                   .links = sample->links,
+                   .link_count = record->link_count},
+        .start_stack = record->start_stack,
+        .space = task->request.space,
+        .find_rule = find_rule,
+        .context = task,
+    };
+    if (!input.arch) {
+        task->walk.stack.ending = STACK_NO_RULE;
+        return;
+    }
+    prefetch_stack(sample);
+    input.entry = input.arch->load_registers(record->registers, &input.registers);
+    unwind_with_runtimes(task, &input);
+}
+
+static void run(void *argument)
+{
+    struct task *task = argument;
+    const struct sample *sample = task->request.sample;
+    struct walk *walk = &task->walk;
+    task->was_denied = false;
+    walk->state = WALK_DONE;
+    walk->edits.table = location_table_runtime_frames(task->request.locations);
+    walk->edits.list.count = 0;
+    walk->edits.is_cut = false;
+    walk->stack.depth = 0;
+    walk->stack.ending = STACK_WHOLE;
+    if (sample->record->flags & SAMPLE_HAS_USER)
+        unwind_user_side(task);
+    if (task->was_denied)
+        walk->stack.ending = STACK_OVERDUE;
+    if (walk->stack.ending == STACK_WHOLE && walk->edits.is_cut)
+        walk->stack.ending = STACK_BEYOND_COPY;
+    if (walk->stack.ending == STACK_WHOLE && sample->is_kernel_stack_cut)
+        walk->stack.ending = STACK_TOO_DEEP;
+}
+
+// ---- Tasks ----
+
+static struct task *task_new(struct walker *walker, struct fiber *fiber)
+{
+    // Not zeroed, as little of the room for frames is ever touched.
+    struct task *task = xreallocarray(NULL, 1, sizeof(*task));
+    task->walker = walker;
+    task->fiber = fiber;
+    task->walk.edits = (struct stack_edits){0};
+    return task;
+}
+
+static void task_free(struct task *task)
+{
+    fiber_free(task->fiber);
+    vec_free(&task->walk.edits.list);
+    free(task);
+}
+
+static void free_letter(struct letter *letter)
+{
+    free(letter);
+}
+
+static struct task *take_fiber(struct walker *walker)
+{
+    if (walker->idle.count)
+        return walker->idle.items[--walker->idle.count];
+    struct fiber *fiber = walker->busy_fibers < MAX_FIBERS ? fiber_new() : NULL;
+    return fiber ? task_new(walker, fiber) : NULL;
+}
+
+static struct walk *wait_for_fiber(struct walker *walker)
+{
+    if (!walker->fibers_free) {
+        walker->fibers_free = NEW(struct letter);
+        *walker->fibers_free =
+            (struct letter){.ticket = inbox_ticket(walker->parts.inbox), .open = free_letter};
+    }
+    stop(walker->own, walker->fibers_free->ticket);
+    return &walker->own->walk;
+}
+
+static struct walk *begin_on_fiber(struct walker *walker, const struct walk_request *request)
+{
+    struct task *task = take_fiber(walker);
+    if (!task)
+        return wait_for_fiber(walker);
+    walker->busy_fibers++;
+    walker->current = task;
+    task->request = *request;
+    address_space_share(request->space);
+    location_table_ref(request->locations);
+    fiber_run(task->fiber, run, task);
+    return &task->walk;
+}
+
+struct walk *walker_begin(struct walker *walker, const struct walk_request *request)
+{
+    struct task *task = walker->own;
+    if (!request->is_hurried && request->sample->record->flags & SAMPLE_HAS_USER &&
+        runtimes_read_memory(process_notes_of(request->process)->runtimes)) {
+        stop(task, 0);
+    } else {
+        walker->current = task;
+        task->request = *request;
+        run(task);
+    }
+    bool needs_fiber = task->walk.state == WALK_STOPPED && !task->walk.ticket;
+    return needs_fiber && request->is_parked ? begin_on_fiber(walker, request) : &task->walk;
+}
+
+void walker_resume(struct walker *walker, struct walk *walk, bool is_hurried)
+{
+    struct task *task = walker->current = task_of(walk);
+    assert(walk->state == WALK_SUSPENDED);
+    task->request.is_hurried = is_hurried;
+    fiber_resume(task->fiber);
+}
+
+void walker_release(struct walker *walker, struct walk *walk)
+{
+    struct task *task = task_of(walk);
+    assert(walk->state != WALK_SUSPENDED);
+    if (!task->fiber)
+        return;
+    address_space_unref(task->request.space);
+    location_table_unref(task->request.locations);
+    if (walker->idle.count < MAX_IDLE_FIBERS)
+        vec_push(&walker->idle, task);
+    else
+        task_free(task);
+    if (--walker->busy_fibers <= MAX_FIBERS - FIBERS_WORTH_WAKING && walker->fibers_free)
+        inbox_post(walker->parts.inbox, TAKE_PTR(walker->fibers_free));
+}
+
+struct walker *walker_new(const struct walker_parts *parts)
+{
+    struct walker *walker = NEW(struct walker);
+    walker->parts = *parts;
+    walker->runtime_host = (struct runtime_host){
+        .examine = examine,
+        .targets = {.errands = parts->tracker->errands,
+                    .may_suspend = may_suspend,
+                    .suspend = suspend,
+                    .context = walker},
+        .plans = parts->plans,
+        .jit_memory = &walker->jit_memory,
+    };
+    walker->own = task_new(walker, NULL);
+    return walker;
+}
+
+void walker_free(struct walker *walker)
+{
+    if (!walker)
+        return;
+    assert(!walker->busy_fibers);
+    task_free(walker->own);
+    VEC_FOREACH (task, &walker->idle)
+        task_free(*task);
+    vec_free(&walker->idle);
+    free(walker->fibers_free);
+    free(walker);
+}

@@ -1,0 +1,23 @@
+// Samples and sideband records in time order, as the layers above take them. A sampler is such a
+// stream, and so is a test's replay of one.
+#pragma once
+
+#include "sample/sideband.h"
+
+struct sample_consumer {
+    void (*sample)(void *context, const struct sample *sample);
+    change_visitor *change;
+    void (*note)(void *context, const struct sample_note *note);
+    void *context;
+};
+
+struct sample_stream {
+    // Delivers what has happened so far. Returns a time before which nothing more will come.
+    uint64_t (*drain)(void *context, const struct sample_consumer *consumer);
+    // Visits a process's changes that have happened, but have not been delivered.
+    void (*peek)(void *context, pid_t pid, change_visitor *visit, void *visit_context);
+    // The process's next sample is wanted at once, as its first one was.
+    void (*expect)(void *context, pid_t pid);
+    void *context;
+    int heap_plans; // the descriptor of that map, which the stream owns, or -1
+};
