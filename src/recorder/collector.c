@@ -75,7 +75,7 @@ struct collector *collector_new(const struct recorder_settings *settings,
                                                     .rules = rules,
                                                     .plans = &collector->heap_plans}),
         .listing = listing,
-        .tally = tally_new(settings->kinds, listing),
+        .tally = tally_new(settings, listing),
         .excluded_comms = &collector->excluded_comms,
     };
     return collector;
@@ -194,6 +194,11 @@ bool collector_batch_is_ripe(const struct collector *collector)
 {
     return tally_is_ripe(collector->dispatcher.tally) ||
            kernel_namer_take_urgency(collector->kernel_namer);
+}
+
+void collector_end_profile(struct collector *collector)
+{
+    listing_begin_profile(collector->dispatcher.listing);
 }
 
 struct batch *collector_take_batch(struct collector *collector, const struct source *source,

@@ -28,6 +28,8 @@ bool collector_has_parked_before(const struct collector *collector, uint64_t tim
 void collector_give_up_parked(struct collector *collector);
 // Whether a batch holds so much memory, or so many files, that it should be taken soon.
 bool collector_batch_is_ripe(const struct collector *collector);
+// Says that the batches which are taken next end their profiles.
+void collector_end_profile(struct collector *collector);
 // Samples that are still open count up to `until`, and go on in the next batch.
 struct batch *collector_take_batch(struct collector *collector, const struct source *source,
                                    uint64_t until);

@@ -162,6 +162,8 @@ static void put_out_harvest(struct drainer *drainer, bool is_cut, uint64_t now)
     struct harvest harvest = {.until = drainer->stopped_at ?: now, .is_cut = is_cut};
     if (is_cut && drainer->stopped_at)
         collector_give_up_parked(drainer->collector);
+    if (is_cut)
+        collector_end_profile(drainer->collector);
     FOR_EACH_KIND (kind, drainer->kinds)
         harvest.batches[kind] =
             collector_take_batch(drainer->collector, drainer->sources[kind], harvest.until);

@@ -1,7 +1,13 @@
 #include "recorder/tally.h"
 
+#include <sys/resource.h>
+
+// These grow with the host's sample rate, since naming has a cost for each region of each batch.
 #define RIPE_BATCH_MEMORY MIB
-#define RIPE_BATCH_REGIONS 128
+#define RIPE_BATCH_REGIONS 256
+// Two batches of each source may hold two descriptors for each region.
+#define DESCRIPTORS_PER_RIPE_REGION 16
+#define MIN_RIPE_BATCH_REGIONS 128
 // A batch grows past ripe only while naming is stuck. Each region may hold a descriptor.
 #define MAX_BATCH_MEMORY (16 * MIB)
 #define MAX_BATCH_REGIONS 4096
@@ -17,15 +23,24 @@ struct column {
 struct tally {
     struct listing *listing;
     kind_set kinds, shed_kinds;
+    size_t ripe_memory, ripe_regions;
     struct column columns[KIND_COUNT];
 };
 
-struct tally *tally_new(kind_set kinds, struct listing *listing)
+struct tally *tally_new(const struct recorder_settings *settings, struct listing *listing)
 {
+    size_t scale = recorder_cache_scale(settings);
+    struct rlimit descriptors = {0};
+    getrlimit(RLIMIT_NOFILE, &descriptors);
+    size_t affordable =
+        MAX(descriptors.rlim_cur / DESCRIPTORS_PER_RIPE_REGION, MIN_RIPE_BATCH_REGIONS);
     struct tally *tally = NEW(struct tally);
     tally->listing = listing;
-    tally->kinds = kinds;
-    FOR_EACH_KIND (kind, kinds)
+    tally->kinds = settings->kinds;
+    tally->ripe_memory = MIN(RIPE_BATCH_MEMORY * scale, MAX_BATCH_MEMORY / 4);
+    tally->ripe_regions =
+        MIN(MIN(RIPE_BATCH_REGIONS * scale, MAX_BATCH_REGIONS * 2 / 3), affordable);
+    FOR_EACH_KIND (kind, tally->kinds)
         tally->columns[kind].batch = listing_new_batch(listing);
     return tally;
 }
@@ -97,8 +112,8 @@ bool tally_is_ripe(const struct tally *tally)
 {
     FOR_EACH_KIND (kind, tally->kinds) {
         const struct column *column = &tally->columns[kind];
-        if (batch_memory(column->batch) > RIPE_BATCH_MEMORY + column->carried_memory ||
-            column->batch->regions.count > RIPE_BATCH_REGIONS + column->carried_regions)
+        if (batch_memory(column->batch) > tally->ripe_memory + column->carried_memory ||
+            column->batch->regions.count > tally->ripe_regions + column->carried_regions)
             return true;
     }
     return false;

@@ -10,7 +10,7 @@
 struct tally;
 
 // `listing` outlives it.
-struct tally *tally_new(kind_set kinds, struct listing *listing);
+struct tally *tally_new(const struct recorder_settings *settings, struct listing *listing);
 void tally_free(struct tally *tally);
 
 // From now on, samples of these kinds are only counted as lost.
