@@ -4,11 +4,18 @@
 #include "runtime/hotspot/code_patterns.h"
 
 #define WORD 8
-// Each loop that pushes takes another pass, and real code has two in a row at most.
-#define MAX_PASSES 6
+// Most code takes one. The search for a substring, with its loops between pushes, takes three.
+#define MAX_PASSES 16
 // For one piece of code. The largest, the JVM's own routines, have about 2,000 of each.
 #define MAX_STATES 8192
 #define MAX_EDGES 16384
+
+// What was assumed of code in a method that nothing before it leads to.
+enum assumption {
+    ASSUMED_NOTHING,
+    ASSUMED_HANDLER,
+    AWAITS_JUMP, // it is no handler, as a jump back to it has shown
+};
 
 struct trace {
     struct reader code;
@@ -16,8 +23,9 @@ struct trace {
     struct intern states; // struct machine
     uint16_t *ids;        // by position: one more than the id of the state there, or 0
     uint16_t *carried;    // the same from earlier passes, where a jump leads back
+    uint8_t *assumptions; // by position
     size_t after_call;    // the end of the last one, with any padding
-    bool needs_pass, is_full;
+    bool needs_pass, is_misled, is_full;
 };
 
 // The registers and stack of code that has a frame of this size, with the return address on top.
@@ -113,17 +121,37 @@ static uint16_t keep_state(struct trace *trace, const struct machine *machine)
     return trace->is_full ? 1 : 1 + intern_add(&trace->states, machine, sizeof(*machine));
 }
 
+// How far below the caller's the stack pointer is; INT64_MAX if that varies; -1 if the way is lost.
+static int64_t depth_of(const struct machine *machine)
+{
+    struct known_value sp = machine->registers[X86_SP];
+    if (sp.origin == ORIGIN_CALLER_SP)
+        return -(int64_t)sp.offset;
+    return machine_find(machine, ORIGIN_CALLER_SP).kind ? INT64_MAX : -1;
+}
+
+static uint16_t join(struct trace *trace, size_t position, uint16_t one, uint16_t other)
+{
+    struct machine merged = *state_of(trace, one);
+    machine_merge(&merged, state_of(trace, other), position);
+    // A method's paths agree on the depth, or keep a copy of the stack pointer. Otherwise one began
+    // in dead code, which was taken for a handler though it lies between a push and a pop.
+    if (trace->outline->kind == CODE_METHOD && depth_of(&merged) < 0) {
+        int64_t a = depth_of(state_of(trace, one)), b = depth_of(state_of(trace, other));
+        if (a != b && MIN(a, b) >= 0)
+            return a > b ? one : other;
+    }
+    return keep_state(trace, &merged);
+}
+
 // Returns whether that is news.
 static bool reach(struct trace *trace, uint64_t position, uint16_t id)
 {
     if (position >= trace->code.size || trace->ids[position] == id)
         return false;
     uint16_t old = trace->ids[position];
-    if (old) {
-        struct machine merged = *state_of(trace, old);
-        machine_merge(&merged, state_of(trace, id), position);
-        id = keep_state(trace, &merged);
-    }
+    if (old)
+        id = join(trace, position, old, id);
     trace->ids[position] = id;
     return id != old;
 }
@@ -135,6 +163,18 @@ static bool is_other_part(const struct trace *trace, size_t position, uint16_t i
     return other && other != id &&
            memcmp(&state_of(trace, other)->registers[X86_SP],
                   &state_of(trace, id)->registers[X86_SP], sizeof(struct known_value)) != 0;
+}
+
+static void jump_back(struct trace *trace, size_t target, uint16_t id)
+{
+    if (trace->assumptions[target] == ASSUMED_HANDLER &&
+        depth_of(state_of(trace, id)) > trace->outline->frame_size) {
+        trace->assumptions[target] = AWAITS_JUMP;
+        trace->needs_pass = trace->is_misled = true;
+    } else if (reach(trace, target, id)) {
+        trace->carried[target] = trace->ids[target];
+        trace->needs_pass = true;
+    }
 }
 
 // The stub for exceptions aligns a stack pointer that is aligned already, and keeps no copy of it.
@@ -154,10 +194,10 @@ static void follow(struct trace *trace, size_t position, const struct x86_instru
     uint64_t target = next + at->immediate;
     // A method's stubs all lead elsewhere, and data follows them.
     bool is_in_stubs = trace->outline->kind == CODE_METHOD && position >= trace->outline->stubs;
-    if (x86_is_direct_jump(at) && !is_in_stubs && reach(trace, target, id) && target < next) {
-        trace->carried[target] = trace->ids[target];
-        trace->needs_pass = true;
-    }
+    if (x86_is_direct_jump(at) && !is_in_stubs && target < next)
+        jump_back(trace, target, id);
+    else if (x86_is_direct_jump(at) && !is_in_stubs)
+        reach(trace, target, id);
     if (x86_is_call(at) || (x86_is_filler(at) && position == trace->after_call))
         trace->after_call = next;
     if (x86_may_go_on(at) && !(next == trace->after_call && is_other_part(trace, next, id)))
@@ -167,7 +207,9 @@ static void follow(struct trace *trace, size_t position, const struct x86_instru
 static void begin_pass(struct trace *trace)
 {
     const struct code_outline *outline = trace->outline;
-    trace->needs_pass = false;
+    if (trace->is_misled)
+        memset(trace->carried, 0, trace->code.size * sizeof(*trace->carried));
+    trace->needs_pass = trace->is_misled = false;
     trace->after_call = SIZE_MAX;
     memset(trace->ids, 0, trace->code.size * sizeof(*trace->ids));
     if (outline->kind == CODE_METHOD) {
@@ -197,20 +239,26 @@ static bool decode(const struct trace *trace, size_t position, struct x86_instru
 static void make_pass(struct trace *trace)
 {
     begin_pass(trace);
+    bool awaits_jump = false; // the present run of instructions does
     for (size_t position = 0; position < trace->code.size && !trace->is_full;) {
         struct machine machine;
         struct x86_instruction at;
-        bool is_entry = !trace->ids[position] && is_entered(trace, position, &machine);
+        awaits_jump |= trace->assumptions[position] == AWAITS_JUMP;
+        bool is_entry = !trace->ids[position] && !awaits_jump && is_entered(trace, position, &machine);
         if (trace->carried[position])
             reach(trace, position, trace->carried[position]);
-        if ((!is_entry && !trace->ids[position]) || !decode(trace, position, &at)) {
+        if ((!is_entry && !trace->ids[position] && !awaits_jump) || !decode(trace, position, &at)) {
             position++;
             continue;
         }
-        if (is_entry && !x86_is_filler(&at))
+        if (is_entry && !x86_is_filler(&at)) {
             reach(trace, position, keep_state(trace, &machine));
+            if (trace->outline->kind == CODE_METHOD && position > trace->outline->entry)
+                trace->assumptions[position] = ASSUMED_HANDLER;
+        }
         if (trace->ids[position])
             follow(trace, position, &at);
+        awaits_jump &= x86_may_go_on(&at);
         position += at.size;
     }
 }
@@ -268,10 +316,11 @@ bool frame_edges_add(frame_edge_list *edges, struct reader code, const struct co
         vec_push(edges, edge);
         return true;
     }
+    AUTO_FREE uint8_t *assumptions = xcalloc(code.size + 1, 1);
     AUTO_FREE uint16_t *ids = xcalloc(2 * code.size + 1, sizeof(*ids));
     struct trace trace = {.code = code,
                           .outline = outline,
-                          .ids = ids,
+                          .ids = ids, .assumptions = assumptions,
                           .carried = ids + code.size,
                           .needs_pass = true};
     for (size_t i = 0; i < MAX_PASSES && trace.needs_pass && !trace.is_full; i++)

@@ -125,6 +125,42 @@ static void what_is_left_of_an_instruction_that_awaits_patching_is_no_code(UNUSE
     vec_free(&edges);
 }
 
+static void dead_code_between_a_push_and_its_pop_changes_nothing(UNUSED void **state)
+{
+    static const char code[] = "\x55\x48\x83\xec\x10" // 0: push %rbp; sub $16,%rsp
+                               "\x51\xeb\x02"         // 5: push %rcx; jmp 10
+                               "\x2b\xc1"             // 8: sub %ecx,%eax
+                               "\x59\xcc";            // 10: pop %rcx
+    frame_edge_list edges = TRACE(code, .kind = CODE_METHOD, .frame_size = 32, .stubs = 12);
+    expect(&edges, 10, AT(X86_SP, 32), PLUS(X86_SP, 40), AT(X86_SP, 24));
+    assert_null(frame_edges_find(&edges, 11));
+    vec_free(&edges);
+}
+
+static void paths_may_differ_in_depth_while_they_keep_the_stack_pointer(UNUSED void **state)
+{
+    static const char code[] = "\x55\x48\x83\xec\x10" // 0: push %rbp; sub $16,%rsp
+                               "\x48\x8b\xcc\x74\x04" // 5: mov %rsp,%rcx; je 14
+                               "\x48\x83\xec\x10"     // 10: sub $16,%rsp
+                               "\x51\x5c\xcc";        // 14: push %rcx; pop %rsp
+    frame_edge_list edges = TRACE(code, .kind = CODE_METHOD, .frame_size = 32, .stubs = 17);
+    expect(&edges, 14, AT(X86_CX, 24), PLUS(X86_CX, 32), AT(X86_CX, 16));
+    assert_null(frame_edges_find(&edges, 16));
+    vec_free(&edges);
+}
+
+static void code_that_only_a_jump_back_leads_to_is_no_handler(UNUSED void **state)
+{
+    static const char code[] = "\x55\x48\x83\xec\x10" // 0: push %rbp; sub $16,%rsp
+                               "\x51\xeb\x04"         // 5: push %rcx; jmp 12
+                               "\x2b\xc1\x2b\xc1"     // 8: sub %ecx,%eax; twice
+                               "\x74\xfa\x59\xcc";    // 12: je 8; pop %rcx
+    frame_edge_list edges = TRACE(code, .kind = CODE_METHOD, .frame_size = 32, .stubs = 16);
+    expect(&edges, 10, AT(X86_SP, 32), PLUS(X86_SP, 40), AT(X86_SP, 24));
+    assert_null(frame_edges_find(&edges, 15));
+    vec_free(&edges);
+}
+
 static void code_with_too_many_states_is_refused(UNUSED void **state)
 {
     static uint8_t pushes[64 * KIB];
@@ -144,6 +180,9 @@ int main(void)
         cmocka_unit_test(a_routine_may_keep_its_stack_pointer_in_its_frame),
         cmocka_unit_test(a_retired_method_has_edges_at_its_ends_and_where_it_pushes),
         cmocka_unit_test(what_is_left_of_an_instruction_that_awaits_patching_is_no_code),
+        cmocka_unit_test(dead_code_between_a_push_and_its_pop_changes_nothing),
+        cmocka_unit_test(paths_may_differ_in_depth_while_they_keep_the_stack_pointer),
+        cmocka_unit_test(code_that_only_a_jump_back_leads_to_is_no_handler),
         cmocka_unit_test(code_with_too_many_states_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

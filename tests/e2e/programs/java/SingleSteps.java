@@ -46,6 +46,7 @@ public final class SingleSteps {
     static final Object[] FROM = {"a", FAILURE}, TO = new java.io.Serializable[2];
     static final long[] NUMBERS = new long[4];
     static final int[] COUNTS = {};
+    static String text = "needle in a haystack", word = "hay";
     static Object kept;
     static int sink;
 
@@ -105,6 +106,7 @@ public final class SingleSteps {
         kept = new int[1][sink & 1][1];
         TO[0] = FROM[sink & 1];
         sink += (int) Math.log(sink);
+        sink += text.indexOf(word) + text.compareTo(word);
         slowNative();
     }
 
