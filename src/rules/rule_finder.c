@@ -2,7 +2,6 @@
 
 #include "object/debug_sections.h"
 #include "rules/cfi.h"
-#include "rules/function_starts.h"
 #include "rules/go_rules.h"
 
 static const char *const stub_sections[] = {".plt", ".plt.sec", ".plt.got", ".iplt"};
@@ -18,7 +17,7 @@ struct rule_finder {
     struct elf_file *separate;
     struct debug_sections sections;
     struct cfi *debug_frame;
-    struct function_starts *functions;
+    struct function_starts functions;
     GElf_Shdr stubs[ARRAY_SIZE(stub_sections)];
 };
 
@@ -40,7 +39,7 @@ void rule_finder_free(struct rule_finder *finder)
 {
     if (!finder)
         return;
-    function_starts_free(finder->functions);
+    function_starts_free(&finder->functions);
     cfi_free(finder->eh_frame);
     cfi_free(finder->debug_frame);
     debug_sections_free(&finder->sections);
@@ -48,6 +47,24 @@ void rule_finder_free(struct rule_finder *finder)
     go_table_freep(&finder->go);
     elf_file_free(finder->file);
     free(finder);
+}
+
+struct rule_notes rule_finder_take_notes(struct rule_finder *finder)
+{
+    struct rule_notes notes = {
+        .functions = finder->functions,
+        .has_only_eh_frame = finder->has_tried_debug_frame && !finder->go && !finder->debug_frame,
+    };
+    finder->functions = (struct function_starts){0};
+    return notes;
+}
+
+void rule_finder_use_notes(struct rule_finder *finder, struct rule_notes notes)
+{
+    function_starts_free(&finder->functions);
+    finder->functions = notes.functions;
+    if (notes.has_only_eh_frame)
+        finder->has_tried_go = finder->has_tried_debug_frame = true;
 }
 
 const struct elf_file *rule_finder_file(const struct rule_finder *finder)
@@ -162,11 +179,9 @@ static void find_in_code(struct rule_finder *finder, uint64_t address, uint64_t 
         if (offset - finder->stubs[i].sh_offset < finder->stubs[i].sh_size)
             code.stubs_start = finder->stubs[i].sh_offset;
     }
-    // Sorting a large file's symbols takes milliseconds.
-    if (!finder->functions && code.stubs_start == SIZE_MAX)
-        finder->functions = function_starts_new(finder->file);
     uint64_t start;
-    if (code.stubs_start == SIZE_MAX && function_starts_find(finder->functions, address, &start) &&
+    if (code.stubs_start == SIZE_MAX &&
+        function_starts_find(&finder->functions, finder->file, address, &start) &&
         address - start <= offset)
         code.function_start = offset - (address - start);
     finder->arch->rule_from_code(&code, draft);

@@ -4,6 +4,7 @@
 
 #include "object/debug_file.h"
 #include "object/object.h"
+#include "rules/function_starts.h"
 #include "unwind/rule_tables.h"
 
 struct rule_finder;
@@ -14,6 +15,14 @@ struct rule_finder *rule_finder_new(struct elf_file *file);
 void rule_finder_set_debug_source(struct rule_finder *finder, struct debug_source source);
 void rule_finder_free(struct rule_finder *finder);
 DEFINE_CLEANUP(struct rule_finder *, rule_finder_free)
+
+// What took long to learn of a file's code without CFI, for the next finder of the same file.
+struct rule_notes {
+    struct function_starts functions; // its holder's to free
+    bool has_only_eh_frame;
+};
+struct rule_notes rule_finder_take_notes(struct rule_finder *finder);
+void rule_finder_use_notes(struct rule_finder *finder, struct rule_notes notes);
 
 const struct elf_file *rule_finder_file(const struct rule_finder *finder);
 struct object_facts rule_finder_facts(const struct rule_finder *finder);
