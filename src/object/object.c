@@ -23,6 +23,8 @@
 // Files that were sampled this lately are checked for changes, once those have come to rest.
 #define WATCH_TIME (2 * SECOND)
 #define REST_TIME (200 * MILLISECOND)
+// Each check is a system call, so past this many for a sweep the files take turns.
+#define CHECKS_PER_SWEEP 256
 
 // An edit-build-run loop overwrites its program in place, before the last samples have been named.
 #define FRESH_FILE_AGE (5 * MINUTE)
@@ -34,6 +36,7 @@ struct object_cache {
     VEC(struct object *) open;
     uint64_t last_id;
     size_t max_open, copied_bytes;
+    size_t sweeps, watched; // in the last sweep
 };
 
 static uint64_t hash_identity(const struct object_identity *identity)
@@ -157,10 +160,16 @@ static bool was_modified(const struct object *object)
 
 void object_cache_sweep(struct object_cache *cache, uint64_t now)
 {
+    size_t turns = 1 + cache->watched / CHECKS_PER_SWEEP;
+    cache->watched = 0;
+    cache->sweeps++;
     for (size_t i = cache->open.count; i-- > 0;) {
         const struct object *object = cache->open.items[i];
+        bool is_watched = object->last_used + WATCH_TIME > now;
+        bool is_due = object->ask_again_at || (object->id + cache->sweeps) % turns == 0;
+        cache->watched += is_watched;
         if (object->last_used + (object->users ? IDLE_CLOSE_DELAY : UNUSED_CLOSE_DELAY) < now ||
-            (object->last_used + WATCH_TIME > now && was_modified(object)))
+            (is_watched && is_due && was_modified(object)))
             close_object(cache, i);
     }
     if (cache->objects.count > MAX_UNUSED_OBJECTS)

@@ -1,6 +1,10 @@
 #include "object/object.h"
 
+#include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "unit.h"
 
@@ -36,10 +40,31 @@ static void the_limit_of_descriptors_decides_how_many_files_stay_open(UNUSED voi
     assert_in_range(fill_under_limit(4096), 385, 512);
 }
 
+static void each_of_many_busy_files_is_closed_once_it_is_modified(UNUSED void **state)
+{
+    struct object_cache *cache = object_cache_new();
+    int fd = memfd_create("program", MFD_CLOEXEC);
+    for (uint64_t number = 0; number < 300; number++)
+        object_cache_add(cache, &(struct object_identity){.inode = number},
+                         open_file_new(fcntl(fd, F_DUPFD_CLOEXEC, 0)), SECOND);
+    object_cache_sweep(cache, SECOND);
+    assert_int_equal(object_cache_open_count(cache), 300);
+
+    assert_int_equal(futimens(fd, (struct timespec[2]){{.tv_sec = 1}, {.tv_sec = 1}}), 0);
+    usleep(250 * MILLISECOND / MICROSECOND); // for the change to come to rest
+    object_cache_sweep(cache, SECOND);
+    assert_int_equal(object_cache_open_count(cache), 150);
+    object_cache_sweep(cache, SECOND);
+    assert_int_equal(object_cache_open_count(cache), 0);
+    close(fd);
+    object_cache_free(cache);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_limit_of_descriptors_decides_how_many_files_stay_open),
+        cmocka_unit_test(each_of_many_busy_files_is_closed_once_it_is_modified),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
