@@ -1,4 +1,5 @@
-// Puts the current task's registers and stacks into the ring. Every source of samples calls this.
+// Puts the current task's registers and stacks into the ring. Every source of samples calls this,
+// having defined CAPTURE_SECTION as the section of the program that does.
 #pragma once
 
 #include "go_stack.h"
@@ -105,6 +106,8 @@ static __noinline void describe_task(struct sample_record *record, struct task_s
     bool may_be_first = is_new || !(has_user || record->flags & SAMPLE_KERNEL_THREAD);
     __u64 elder = !is_other && config.has_cgroup_v1 && may_be_first ? find_cgroup_elder() : 0;
     record->program = is_new ? program_key(task, elder) : 0;
+    record->executable = is_new ? executable_key(task) : 0;
+    record->program_shape = program_shape(task);
     record->cgroup_elder = elder;
     record->cgroup_set = elder >> 32;
     record->mount_namespace = task->nsproxy->mnt_ns->ns.inum;
@@ -163,14 +166,11 @@ static __always_inline void hide_from_verifier(void *numbers, __u32 size)
     bpf_probe_read_kernel(numbers, size, numbers);
 }
 
+// `heap` is a slot from gather_own_heap() or gather_other_heap(), and stays the caller's.
 static __always_inline bool capture_task(void *context, struct task_struct *task, bool is_other,
                                          __u32 pid, __u64 now, bool in_kernel,
-                                         const struct sample_weight *weight)
+                                         const struct sample_weight *weight, __u32 heap)
 {
-    __u64 start_stack = task->mm->start_stack;
-    __u32 heap =
-        is_other ? gather_heap(task, true, pid, start_stack) : gather_own_heap(pid, start_stack);
-    hide_from_verifier(&heap, sizeof(heap));
     struct stack_copy copy = {.other = is_other ? task : NULL, .missing_page = ~0ULL};
     __u32 flags = plan_user_side(&copy, task, is_other);
     hide_from_verifier(&flags, sizeof(flags));
@@ -183,13 +183,13 @@ static __always_inline bool capture_task(void *context, struct task_struct *task
         copy.offset + chunks * STACK_CHUNK_SIZE + copy.link_count * sizeof(struct frame_link);
     bpf_ringbuf_reserve_dynptr(&samples, heap_offset + heap_size(heap), 0, &copy.record);
     struct sample_record *record = bpf_dynptr_data(&copy.record, 0, sizeof(*record));
-    finish_heap(heap, &copy.record, record, heap_offset);
     if (!record) {
         bpf_ringbuf_discard_dynptr(&copy.record, BPF_RB_NO_WAKEUP);
         count_lost(1);
         return false;
     }
 
+    write_heap(heap, &copy.record, record, heap_offset);
     record->time = now;
     record->source = config.source;
     record->pid = pid;
@@ -205,16 +205,44 @@ static __always_inline bool capture_task(void *context, struct task_struct *task
     return true;
 }
 
-// `pid` is from current_target(). Returns false, and counts the loss, if the ring is full.
+struct capture {
+    __u64 time;
+    __u32 pid; // from current_target()
+    __u32 heap;
+    bool in_kernel;
+};
+
+// Apart, as the heap cannot be gathered below a frame as large as this one.
+static __noinline bool capture_own_stacks(void *context, const struct capture *capture,
+                                          const struct sample_weight *weight)
+{
+    return capture_task(context, bpf_get_current_task_btf(), false, capture->pid, capture->time,
+                        capture->in_kernel, weight, capture->heap);
+}
+
+// Returns false, and counts the loss, if the ring is full. Its limits are those of
+// gather_own_heap().
 static __always_inline bool capture_sample(void *context, __u32 pid, __u64 now, bool in_kernel,
                                            const struct sample_weight *weight)
 {
-    return capture_task(context, bpf_get_current_task_btf(), false, pid, now, in_kernel, weight);
+    struct capture capture = {
+        .time = now, .pid = pid, .heap = gather_own_heap(context, pid), .in_kernel = in_kernel};
+    hide_from_verifier(&capture.heap, sizeof(capture.heap));
+    bool is_kept = capture_own_stacks(context, &capture, weight);
+    release_heap(capture.heap);
+    return is_kept;
 }
 
-// The same for a task that is off the CPU, from a program that may sleep.
-static __always_inline bool capture_other_task(struct task_struct *task, __u32 pid, __u64 now,
-                                               const struct sample_weight *weight)
+// The same for a task that is off the CPU, from a program that may sleep. `kind` is that of the
+// plan, or HEAP_NONE without one, and must be a constant.
+static __always_inline bool capture_other_task(struct task_struct *task, __u32 pid,
+                                               const struct sample_weight *weight,
+                                               const struct heap_plan *plan, enum heap_kind kind)
 {
-    return capture_task(NULL, task, true, pid, now, true, weight);
+    __u64 now = bpf_ktime_get_ns();
+    __u32 heap = kind != HEAP_NONE && plan ? gather_other_heap(task, plan, kind) : NO_PLAN;
+    hide_from_verifier(&heap, sizeof(heap));
+    bool is_kept = capture_task(NULL, task, true, pid, now, true, weight, heap);
+    release_heap(heap);
+    return is_kept;
 }

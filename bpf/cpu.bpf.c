@@ -1,4 +1,5 @@
 // Samples whatever a CPU is running when its cpu-clock event fires.
+#define CAPTURE_SECTION "perf_event"
 #include "capture.h"
 #include "relief.h"
 
@@ -72,7 +73,8 @@ __noinline __u64 weigh_firing(__u64 periods)
     return periods ? periods * relieve_ring() : 0;
 }
 
-static __always_inline void capture_periods(const __u64 *context, __u32 pid, __u64 now, __u64 periods)
+static __always_inline void capture_periods(const __u64 *context, __u32 pid, __u64 now,
+                                            __u64 periods)
 {
     periods = weigh_firing(periods);
     struct sample_weight weight = {.values = {periods, periods * period_nanoseconds}};
@@ -83,7 +85,7 @@ static __always_inline void capture_periods(const __u64 *context, __u32 pid, __u
 }
 
 // The context starts with the interrupted registers.
-SEC("perf_event")
+SEC(CAPTURE_SECTION)
 int sample_cpu(const __u64 *context)
 {
     __u64 now = bpf_ktime_get_ns(), periods = stride + count_missed_periods(context, now);
@@ -97,7 +99,7 @@ int sample_cpu(const __u64 *context)
 
 // The work that interrupts bring to an idle CPU, such as taking in packets. It is done in the name
 // of the idle task, whose PID is 0, but on another stack than that task's own.
-SEC("perf_event")
+SEC(CAPTURE_SECTION)
 int sample_idle_cpu(const __u64 *context)
 {
     struct task_struct *task = bpf_get_current_task_btf();

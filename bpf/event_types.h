@@ -19,6 +19,7 @@ struct off_cpu_shared {
     __u8 must_start_over; // the next sweep drops all open waits, and captures them anew
     // About the present sweep.
     __u8 has_sweep_begun, is_starting_over, is_sweep_cut_short;
+    __u32 kinds_left;       // a bit for each enum heap_kind whose threads it has passed over
     __u64 first_sweep_time; // 0 once the waits from before the recording have all been found
 };
 

@@ -14,7 +14,7 @@
 // The start of the runtime's `g`.
 struct goroutine {
     __u64 stack_low, stack_high;
-    __u64 guards[2], panic, defer;
+    __u64 unused[4]; // they serve as variables, since the BPF stack is short
     __u64 m;
     __u64 parked_sp, parked_pc;
 };
@@ -42,11 +42,12 @@ static __always_inline struct stack_part go_stack_part(__u64 from, __u64 top)
 static __always_inline void plan_goroutine(struct stack_copy *copy, struct goroutine *g, __u64 m,
                                            bool is_parked, bool is_other)
 {
-    __u64 current[2];
     copy->parts[1].chunks = 0;
-    if (!read_go_record(copy, is_other, current, sizeof(current), m + GO_M_CURRENT_OFFSET) ||
-        !((read_go_record(copy, is_other, g, sizeof(*g), current[0]) && g->m == m) ||
-          (read_go_record(copy, is_other, g, sizeof(*g), current[1]) && g->m == m)) ||
+    if (!read_go_record(copy, is_other, g->unused, 2 * sizeof(__u64), m + GO_M_CURRENT_OFFSET))
+        return;
+    __u64 newer = g->unused[0], older = g->unused[1];
+    if (!((read_go_record(copy, is_other, g, sizeof(*g), newer) && g->m == m) ||
+          (read_go_record(copy, is_other, g, sizeof(*g), older) && g->m == m)) ||
         g->stack_low >= g->stack_high)
         return;
     __u64 from = g->stack_high - GO_STACK_CHUNKS * STACK_CHUNK_SIZE;
@@ -61,20 +62,21 @@ static __always_inline void plan_goroutine(struct stack_copy *copy, struct gorou
 static __noinline bool plan_go_stack(struct stack_copy *copy, __u64 thread, __u64 sp,
                                      bool covers_top, bool is_other)
 {
-    __u64 running, system, systems_m;
     struct goroutine g;
-    if (!read_go_record(copy, is_other, &running, sizeof(running), thread - 8) ||
-        !read_go_record(copy, is_other, &g, sizeof(g), running) || g.stack_low >= g.stack_high ||
-        !read_go_record(copy, is_other, &system, sizeof(system), g.m) ||
-        !read_go_record(copy, is_other, &systems_m, sizeof(systems_m),
-                        system + __builtin_offsetof(struct goroutine, m)) ||
-        systems_m != g.m)
+    if (!read_go_record(copy, is_other, g.unused, sizeof(__u64), thread - 8))
+        return covers_top;
+    __u64 running = g.unused[0], *system = &g.unused[0], *systems_m = &g.unused[1];
+    if (!read_go_record(copy, is_other, &g, sizeof(g), running) || g.stack_low >= g.stack_high ||
+        !read_go_record(copy, is_other, system, sizeof(*system), g.m) ||
+        !read_go_record(copy, is_other, systems_m, sizeof(*systems_m),
+                        *system + __builtin_offsetof(struct goroutine, m)) ||
+        *systems_m != g.m)
         return covers_top;
 
     __u64 start = copy->parts[0].address;
     bool is_on_own_stack = stack_holds(&g, sp), has_cgo = thread - g.m >= GO_M_HEAD_SIZE;
     // With cgo the system stack is the C thread's, whose bounds Go only estimates.
-    if (is_on_own_stack && (running != system || !has_cgo)) {
+    if (is_on_own_stack && (running != *system || !has_cgo)) {
         covers_top = g.stack_high - start < GO_STACK_CHUNKS * STACK_CHUNK_SIZE;
         copy->parts[0].chunks =
             covers_top ? chunks_between(start, g.stack_high + RED_ZONE_SIZE) : STACK_WINDOW_CHUNKS;
@@ -82,8 +84,8 @@ static __noinline bool plan_go_stack(struct stack_copy *copy, __u64 thread, __u6
         copy->parts[0].chunks = STACK_WINDOW_CHUNKS / 4;
     }
     // Only a signal stack has a second part so far.
-    bool is_elsewhere = running == system || !is_on_own_stack || copy->parts[1].chunks;
+    bool is_elsewhere = running == *system || !is_on_own_stack || copy->parts[1].chunks;
     if (is_elsewhere && copy->parts[0].chunks <= MAX_STACK_CHUNKS - GO_STACK_CHUNKS)
-        plan_goroutine(copy, &g, g.m, running == system, is_other);
+        plan_goroutine(copy, &g, g.m, running == *system, is_other);
     return covers_top;
 }

@@ -1,8 +1,9 @@
-// Gathers the heap frames of a process for which userspace has left a plan.
+// Gathers the heap frames of a process for which userspace has left a plan. Each runtime's walker
+// is a program of its own, so that none adds to the verifier's work on another, or on a source.
 #pragma once
 
+#include "plan_search.h"
 #include "python.h"
-#include "target.h"
 
 // A slot is taken only if its CPU's own was preempted, or there are more CPUs than slots.
 #define SCRATCH_TRIES 3
@@ -11,47 +12,35 @@
 #define NO_SCRATCH (~1U)
 
 struct {
-    __uint(type, BPF_MAP_TYPE_HASH);
-    __uint(max_entries, MAX_HEAP_PLANS);
-    __type(key, __u32);
-    __type(value, struct heap_plan);
-} heap_plans SEC(".maps");
-
-struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
     __uint(max_entries, 1);
     __type(key, __u32);
     __type(value, struct heap_scratch);
 } heap_scratches SEC(".maps");
 
-// A forked child need not wait until it is recognized itself.
-static __always_inline struct heap_plan *find_plan(struct task_struct *task, __u32 pid,
-                                                   __u64 start_stack)
-{
-    struct heap_plan *plan = bpf_map_lookup_elem(&heap_plans, &pid);
-    struct task_struct *parent = task->real_parent;
-    if (!plan && BPF_CORE_READ(parent, mm, start_stack) == start_stack) {
-        pid = visible_pid(parent);
-        plan = bpf_map_lookup_elem(&heap_plans, &pid);
-    }
-    return plan && plan->start_stack == start_stack ? plan : NULL;
-}
-
 // NULL unless the slot is a real one.
 static __always_inline struct heap_scratch *scratch_in(__u32 slot)
 {
-    return bpf_map_lookup_elem(&heap_scratches, &slot);
+    return slot < NO_SCRATCH ? bpf_map_lookup_elem(&heap_scratches, &slot) : NULL;
 }
 
-static __noinline __u32 take_scratch(struct task_struct *task, __u32 pid, __u64 start_stack)
+// A program stays on its CPU. It may be interrupted, but only by another source.
+static __always_inline __u32 slot_to_try(__u32 attempt)
 {
-    struct heap_plan *plan = find_plan(task, pid, start_stack);
-    if (!plan)
-        return NO_PLAN;
+    return (bpf_get_smp_processor_id() + attempt) % config.heap_scratch_count;
+}
+
+static __always_inline __u64 own_mark(void)
+{
+    return bpf_get_current_pid_tgid() << 32 | (config.source + 1);
+}
+
+static __noinline __u32 take_scratch(struct task_struct *task, const struct heap_plan *plan)
+{
     for (__u32 i = 0; i < SCRATCH_TRIES; i++) {
-        __u32 slot = (bpf_get_smp_processor_id() + i) % config.heap_scratch_count;
+        __u32 slot = slot_to_try(i);
         struct heap_scratch *scratch = scratch_in(slot);
-        if (!scratch || __sync_lock_test_and_set(&scratch->is_taken, 1))
+        if (!scratch || __sync_val_compare_and_swap(&scratch->owner, 0, own_mark()))
             continue;
         scratch->plan = *plan;
         scratch->used = scratch->failed_reads = 0;
@@ -63,22 +52,73 @@ static __noinline __u32 take_scratch(struct task_struct *task, __u32 pid, __u64 
     return NO_SCRATCH;
 }
 
-// Returns the slot to give to finish_heap().
-static __always_inline __u32 gather_heap(struct task_struct *task, bool is_other, __u32 pid,
-                                         __u64 start_stack)
+// A tail call has no arguments.
+static __noinline struct heap_scratch *own_scratch(void)
 {
-    __u32 slot = take_scratch(task, pid, start_stack);
-    struct heap_walk walk = {scratch_in(slot), is_other ? task : NULL};
-    if (walk.scratch && walk.scratch->plan.kind == HEAP_PYTHON)
-        copy_python_frames(&walk, is_other);
+    for (__u32 i = 0; i < SCRATCH_TRIES; i++) {
+        struct heap_scratch *scratch = scratch_in(slot_to_try(i));
+        if (scratch && scratch->owner == own_mark())
+            return scratch;
+    }
+    return NULL;
+}
+
+// A walker must be of the same type as the program that calls it, whose source names the section.
+#define DEFINE_WALKER(kind, name)                                                                  \
+    SEC(CAPTURE_SECTION)                                                                           \
+    int walk_##name(void *context __attribute__((unused)))                                         \
+    {                                                                                              \
+        struct heap_walk walk = {.scratch = own_scratch()};                                        \
+        if (walk.scratch && find_bias(&walk, bpf_get_current_task_btf(), false))                   \
+            copy_##name##_frames(&walk, false);                                                    \
+        return 0;                                                                                  \
+    }
+HEAP_WALKERS(DEFINE_WALKER)
+
+#define POINT_AT_WALKER(kind, name) [kind] = (void *)&walk_##name,
+struct {
+    __uint(type, BPF_MAP_TYPE_PROG_ARRAY);
+    __uint(max_entries, HEAP_KIND_COUNT);
+    __uint(key_size, sizeof(__u32));
+    __array(values, int(void *));
+} heap_walkers SEC(".maps") = {.values = {HEAP_WALKERS(POINT_AT_WALKER)}};
+
+// The walker takes the place of this function alone, and returns to its caller.
+static __noinline int call_walker(void *context, __u32 kind)
+{
+    bpf_tail_call(context, &heap_walkers, kind);
+    return 0;
+}
+
+// Returns a slot, which must be given to release_heap(). The kernel allows this only where the
+// callers have less than 256 bytes on the BPF stack, and not in a callback.
+static __noinline __u32 gather_own_heap(void *context, __u32 pid)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    const struct heap_plan *plan = may_have_plan(task) ? find_plan(task, pid) : NULL;
+    if (!plan)
+        return NO_PLAN;
+    __u32 slot = take_scratch(task, plan);
+    if (slot != NO_SCRATCH)
+        call_walker(context, plan->kind);
     return slot;
 }
 
-// Not static, so that the verifier checks it once, and not once for each path that leads to it.
-int gather_own_heap(__u32 pid, __u64 start_stack);
-__noinline int gather_own_heap(__u32 pid, __u64 start_stack)
+#define WALK_IF_OF_KIND(its_kind, name)                                                            \
+    if (kind == (its_kind))                                                                        \
+        copy_##name##_frames(&walk, true);
+
+// The same for a program that may sleep. It can make no tail calls, so it needs a copy for each
+// kind, which must be a constant.
+static __always_inline __u32 gather_other_heap(struct task_struct *task,
+                                               const struct heap_plan *plan, enum heap_kind kind)
 {
-    return gather_heap(bpf_get_current_task_btf(), false, pid, start_stack);
+    __u32 slot = take_scratch(task, plan);
+    struct heap_walk walk = {.scratch = scratch_in(slot), .other = task};
+    if (walk.scratch && find_bias(&walk, task, true)) {
+        HEAP_WALKERS(WALK_IF_OF_KIND)
+    }
+    return slot;
 }
 
 static __always_inline __u32 heap_size(__u32 slot)
@@ -87,18 +127,20 @@ static __always_inline __u32 heap_size(__u32 slot)
     return scratch ? scratch->used : 0;
 }
 
-// Moves the bytes into the record, if one was reserved, and frees the slot.
-static __always_inline void finish_heap(__u32 slot, struct bpf_dynptr *ring,
-                                        struct sample_record *record, __u32 offset)
+static __noinline void write_heap(__u32 slot, struct bpf_dynptr *ring, struct sample_record *record,
+                                  __u32 offset)
 {
     struct heap_scratch *scratch = scratch_in(slot);
-    if (record) {
-        record->heap_kind = scratch ? scratch->plan.kind : slot == NO_PLAN ? HEAP_NONE : HEAP_LOST;
-        record->heap_size = scratch ? scratch->used : 0;
-    }
-    if (!scratch)
-        return;
-    if (record)
+    record->heap_kind = scratch ? scratch->plan.kind : slot == NO_PLAN ? HEAP_NONE : HEAP_LOST;
+    record->heap_size = scratch ? scratch->used : 0;
+    record->heap_plan = scratch ? scratch->plan.id : 0;
+    if (scratch)
         bpf_dynptr_write(ring, offset, scratch->bytes, at_most(scratch->used, MAX_HEAP_BYTES), 0);
-    __sync_lock_test_and_set(&scratch->is_taken, 0);
+}
+
+static __noinline void release_heap(__u32 slot)
+{
+    struct heap_scratch *scratch = scratch_in(slot);
+    if (scratch)
+        __sync_lock_test_and_set(&scratch->owner, 0);
 }

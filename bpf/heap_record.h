@@ -8,11 +8,19 @@
 #define MAX_HEAP_BYTES (63 * 1024)
 // The processes that can have a plan at one time.
 #define MAX_HEAP_PLANS 4096
+// The same for executables. A host has a few interpreters, and a copy in each container image.
+#define MAX_PROGRAM_PLANS 256
+// Enough that few programs share one with an interpreter.
+#define PROGRAM_SHAPES 4096
+
+// ROW(kind, name), where the header NAME.h has copy_NAME_frames()
+#define HEAP_WALKERS(ROW) ROW(HEAP_PYTHON, python)
+#define HEAP_WALKER_KIND(kind, name) kind,
 
 enum heap_kind {
     HEAP_NONE,
     HEAP_LOST, // there was no room to gather them in
-    HEAP_PYTHON,
+    HEAP_WALKERS(HEAP_WALKER_KIND) HEAP_KIND_COUNT
 };
 
 // The start of a frame object or a code object that is read at once; all fields must lie in it.
@@ -42,14 +50,28 @@ struct python_layout {
 };
 
 struct python_plan {
-    __u64 runtime; // the address of _PyRuntime
+    __u64 runtime; // the address of _PyRuntime, as linked
     struct python_layout layout;
 };
 
-// What to copy from one process. It also serves the children that it forks.
+// How to find what must be added to an address as linked in the runtime's file.
+enum heap_anchor {
+    ANCHOR_GIVEN,      // `address` is that number
+    ANCHOR_CODE_START, // the file is the executable, whose code is linked at `address`
+    ANCHOR_IMPORT,     // the executable holds a pointer to a function that is linked at `address`
+};
+
+// A bit for the shape of each executable that has a plan, or whose processes have.
+struct planned_shapes {
+    __u64 bits[PROGRAM_SHAPES / 64];
+};
+
+// What to copy from one process and the children that it forks, or from all that run an executable.
 struct heap_plan {
-    __u64 start_stack; // so that it does not outlive an exec
-    __u64 kind;
+    __u64 start_stack; // so that a process's plan does not outlive an exec
+    __u64 address;
+    __u32 id; // a hash of what follows, by which a sample tells which plan it was copied with
+    __u16 kind, anchor;
     union {
         struct python_plan python;
     };

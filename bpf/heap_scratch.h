@@ -9,6 +9,8 @@
 #define KNOWN_SET_SIZE 4
 // Each is a page fault, often within an interrupt, and the process chooses the addresses.
 #define MAX_FAILED_READS 16
+// A program that only starts a runtime in a library has less data than this.
+#define MAX_LAUNCHER_DATA 2048
 #define FILE_KIND_BITS 0170000
 #define REGULAR_FILE 0100000
 #define FUSE_MAGIC 0x65735546
@@ -22,10 +24,11 @@ struct known_object {
 
 // The state of a walk lives here too, where the verifier does not follow its values.
 struct heap_scratch {
-    __u64 is_taken;
+    __u64 owner; // 0 while it is free
     __u32 used;
     __u32 round; // counts the samples
     struct heap_plan plan;
+    __u64 bias; // to add to the plan's addresses
     __u64 thread_pointer;
     __u32 tid;
     __u32 failed_reads;
@@ -62,17 +65,28 @@ static __always_inline bool is_prompt_memory(struct task_struct *task, __u64 add
                      !has_user_server(BPF_CORE_READ(file, f_inode, i_sb)));
 }
 
-static __always_inline bool read_heap(const struct heap_walk *walk, bool is_other, void *out,
-                                      __u64 size, __u64 address)
+static __always_inline bool may_read_heap(const struct heap_walk *walk, bool is_other,
+                                          __u64 address)
 {
-    if (walk->scratch->failed_reads >= MAX_FAILED_READS ||
-        (is_other && !is_prompt_memory(walk->other, address)))
-        return false;
+    return walk->scratch->failed_reads < MAX_FAILED_READS &&
+           (!is_other || is_prompt_memory(walk->other, address));
+}
+
+static __always_inline bool copy_from_heap(const struct heap_walk *walk, bool is_other, void *out,
+                                           __u64 size, __u64 address)
+{
     long error = is_other ? bpf_copy_from_user_task(out, size, (void *)address, walk->other, 0)
                           : bpf_probe_read_user(out, size, (void *)address);
     if (error)
         walk->scratch->failed_reads++;
     return !error;
+}
+
+static __always_inline bool read_heap(const struct heap_walk *walk, bool is_other, void *out,
+                                      __u64 size, __u64 address)
+{
+    return may_read_heap(walk, is_other, address) &&
+           copy_from_heap(walk, is_other, out, size, address);
 }
 
 // 0 if it cannot be read.
@@ -113,6 +127,42 @@ static __always_inline void copy_piece(const struct heap_walk *walk, bool is_oth
         return;
     *piece = (struct heap_piece){scratch->used, size};
     scratch->used += (size + 7) & ~7;
+}
+
+static long try_import(__u32 index, struct heap_walk *walk)
+{
+    struct heap_scratch *scratch = walk->scratch;
+    __u64 word = *(__u64 *)scratch_at(scratch, index * sizeof(word));
+    __u64 bias = word - scratch->plan.address;
+    // Its other pointers are to itself.
+    if (bias % PAGE_SIZE || word < scratch->plan.address ||
+        word - scratch->words[0] < scratch->words[1])
+        return 0;
+    scratch->bias = bias;
+    return 1;
+}
+
+// Returns whether the runtime's file was found. A guess that is wrong leads to no thread's frames.
+static __always_inline bool find_bias(struct heap_walk *walk, struct task_struct *task,
+                                      bool is_other)
+{
+    struct heap_scratch *scratch = walk->scratch;
+    const struct heap_plan *plan = &scratch->plan;
+    struct mm_struct *memory = task->mm;
+    if (plan->anchor != ANCHOR_IMPORT) {
+        scratch->bias =
+            plan->anchor == ANCHOR_GIVEN ? plan->address : memory->start_code - plan->address;
+        return true;
+    }
+    __u64 size = at_most(memory->end_data - memory->start_data, MAX_LAUNCHER_DATA);
+    __u64 start = memory->start_data & ~7ULL;
+    scratch->bias = 0;
+    scratch->words[0] = memory->start_code;
+    scratch->words[1] = memory->end_data - memory->start_code;
+    if (may_read_heap(walk, is_other, start) &&
+        copy_from_heap(walk, is_other, scratch->bytes, at_most(size, MAX_LAUNCHER_DATA), start))
+        bpf_loop(size / sizeof(__u64), try_import, walk, 0);
+    return scratch->bias;
 }
 
 #define DEFINE_HEAP_STEP(step)                                                                     \

@@ -46,6 +46,7 @@ struct seqcount {
 };
 
 struct mm_struct {
+    unsigned long start_code, end_code, start_data, end_data;
     unsigned long start_stack, arg_start, env_end;
     unsigned long exec_vm;
     struct file *exe_file;

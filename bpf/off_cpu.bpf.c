@@ -1,5 +1,6 @@
 // Time off the CPU. A wait is captured as an open sample when it begins, and notes say when its
 // thread is woken and when it runs again. A sweep over all threads finds the waits that were not.
+#define CAPTURE_SECTION "tp_btf/sched_switch"
 #include "thinning.h"
 
 #define TASK_INTERRUPTIBLE 0x1
@@ -82,7 +83,7 @@ static __always_inline __u64 user_stack_pointer(void)
 }
 
 // This runs for every context switch on the host, so one that is not kept reads no clock.
-SEC("tp_btf/sched_switch")
+SEC(CAPTURE_SECTION)
 int switch_tasks(const __u64 *arguments)
 {
     struct task_struct *previous = (void *)arguments[1], *next = (void *)arguments[2];
@@ -127,7 +128,7 @@ static __always_inline bool is_on_cpu(struct task_struct *task)
     return BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu);
 }
 
-static __always_inline void sweep_task(struct task_struct *task)
+static __always_inline void sweep_task(struct task_struct *task, enum heap_kind kind)
 {
     __u32 thread = task->pid;
     __u64 *word = open_word(thread), switches = task->nvcsw + task->nivcsw;
@@ -138,6 +139,12 @@ static __always_inline void sweep_task(struct task_struct *task)
     __u32 pid = target_of(task);
     if (!pid)
         return;
+    const struct heap_plan *plan = may_have_plan(task) ? find_plan(task, pid) : NULL;
+    __u32 its_kind = plan ? plan->kind : HEAP_NONE;
+    if (its_kind != kind) {
+        shared.kinds_left |= 1U << its_kind % 32;
+        return;
+    }
     if (ring_is_crowded(4)) {
         shared.is_sweep_cut_short = true;
         return;
@@ -150,7 +157,7 @@ static __always_inline void sweep_task(struct task_struct *task)
                                    .open_cpu_time = task->se.sum_exec_runtime};
     hide_from_verifier(&weight, sizeof(weight));
     // The sample goes into the ring before the bit lets any note about it follow.
-    if (!capture_other_task(task, pid, bpf_ktime_get_ns(), &weight))
+    if (!capture_other_task(task, pid, &weight, plan, kind))
         return;
     __sync_fetch_and_or(word, open_bit(thread));
     // If the thread has run meanwhile, the copy of its stack may be torn.
@@ -177,6 +184,18 @@ int sweep_tasks(struct bpf_iter__task *context)
             shared.must_start_over = true;
     }
     if (task)
-        sweep_task(task);
+        sweep_task(task, HEAP_NONE);
     return 0;
 }
+
+// These follow, for the threads that it has left.
+#define DEFINE_SWEEP(kind, name)                                                                   \
+    SEC("iter.s/task")                                                                             \
+    int sweep_##name(struct bpf_iter__task *context)                                               \
+    {                                                                                              \
+        struct task_struct *task = context->task;                                                  \
+        if (task)                                                                                  \
+            sweep_task(task, kind);                                                                \
+        return 0;                                                                                  \
+    }
+HEAP_WALKERS(DEFINE_SWEEP)

@@ -1,4 +1,5 @@
 // Counts and times the calls at probe sites, and captures the stacks of some of them.
+#define CAPTURE_SECTION "kprobe"
 #include "thinning.h"
 
 // Where Go keeps the top of a goroutine's stack.
@@ -51,6 +52,8 @@ struct hit {
     void *context;
     __u64 sp, fp, goroutine, go_stack_top;
     __u32 pid, first_action;
+    __u32 held_count; // the weight of the call whose capture awaits the heap frames
+    __u32 heap;
 };
 
 static __always_inline struct call_key key_of(const struct hit *hit,
@@ -74,12 +77,8 @@ __noinline __u64 weigh_call(__u64 kind)
 }
 
 static __always_inline void capture_call(struct hit *hit, const struct probe_action *action,
-                                         __u64 frame, struct open_call *call)
+                                         __u64 count, struct open_call *call)
 {
-    // The frame's address tells most callers apart.
-    __u64 count = weigh_call(frame + action->site);
-    if (!count)
-        return;
     struct sample_weight weight = {
         .values = {count}, .tag = action->site, .leaf_shift = action->leaf_shift};
     if (probe.times_calls) {
@@ -87,7 +86,8 @@ static __always_inline void capture_call(struct hit *hit, const struct probe_act
         weight.open_id = __sync_fetch_and_add(&last_sample_id, 1) + 1;
     }
     __u64 now = bpf_ktime_get_ns();
-    if (capture_sample(hit->context, hit->pid, now, probe.in_kernel, &weight)) {
+    if (capture_task(hit->context, bpf_get_current_task_btf(), false, hit->pid, now,
+                     probe.in_kernel, &weight, hit->heap)) {
         call->sample_time = now;
         call->sample_id = weight.open_id;
     }
@@ -157,24 +157,56 @@ static __noinline void begin_call(const struct hit *hit, const struct probe_acti
     bpf_map_update_elem(&open_calls, &key, call, BPF_ANY);
 }
 
-static long act(__u32 index, struct hit *hit)
+static __noinline __u32 weigh_action(const struct hit *hit, const struct probe_action *action)
+{
+    if (!(action->steps & ACTION_COUNT))
+        return 0;
+    // The frame's address tells most callers apart.
+    return at_most(weigh_call(key_of(hit, action).frame + action->site), ~0U);
+}
+
+// Heap frames cannot be gathered in a callback, so the loop pauses at the first stack to capture.
+static __always_inline long act(__u32 index, struct hit *hit, bool has_heap)
 {
     __u32 position = hit->first_action + index;
     const struct probe_action *action = bpf_map_lookup_elem(&actions, &position);
     if (!action)
         return 1;
+    if (!has_heap || index) {
+        if (!settle_call(hit, action))
+            return 0;
+        hit->held_count = weigh_action(hit, action);
+    }
+    if (hit->held_count && !has_heap)
+        return 1;
     struct open_call call = {0};
-    if (!settle_call(hit, action))
-        return 0;
-    if (action->steps & ACTION_COUNT)
-        capture_call(hit, action, key_of(hit, action).frame, &call);
+    if (has_heap && hit->held_count)
+        capture_call(hit, action, hit->held_count, &call);
     if (action->steps & ACTION_BEGIN)
         begin_call(hit, action, &call);
     return 0;
 }
 
+static long act_until_capture(__u32 index, struct hit *hit)
+{
+    return act(index, hit, false);
+}
+
+static long act_with_heap(__u32 index, struct hit *hit)
+{
+    return act(index, hit, true);
+}
+
+static __noinline void gather_heap_of(struct hit *hit)
+{
+    __u64 now = bpf_ktime_get_ns();
+    hit->heap = gather_own_heap(hit->context, hit->pid);
+    hide_from_verifier(&hit->sp, sizeof(*hit) - __builtin_offsetof(struct hit, sp));
+    count_run_time(now);
+}
+
 // The context is the registers. The cookie says which actions belong to the address.
-SEC("kprobe")
+SEC(CAPTURE_SECTION)
 int hit_probe(const __u64 *registers)
 {
     struct hit hit = {.context = (void *)registers, .pid = current_target()};
@@ -190,6 +222,12 @@ int hit_probe(const __u64 *registers)
         bpf_probe_read_user(&hit.go_stack_top, sizeof(hit.go_stack_top),
                             (void *)hit.goroutine + GO_STACK_TOP_OFFSET);
     }
-    bpf_loop(cookie >> 32, act, &hit, 0);
+    __u32 count = cookie >> 32, done = bpf_loop(count, act_until_capture, &hit, 0) - 1;
+    if (!hit.held_count)
+        return 0;
+    hit.first_action += done;
+    gather_heap_of(&hit);
+    bpf_loop(count - done, act_with_heap, &hit, 0);
+    release_heap(hit.heap);
     return 0;
 }

@@ -54,8 +54,8 @@ static __always_inline long begin_search(const struct heap_walk *walk, bool is_o
 {
     struct heap_scratch *scratch = walk->scratch;
     const struct python_plan *plan = &scratch->plan.python;
-    scratch->interpreter = scratch->newest_interpreter =
-        heap_word(walk, is_other, plan->runtime + plan->layout.runtime_interpreters);
+    scratch->interpreter = scratch->newest_interpreter = heap_word(
+        walk, is_other, scratch->bias + plan->runtime + plan->layout.runtime_interpreters);
     scratch->thread = scratch->frame = 0;
     scratch->used = sizeof(struct python_stack);
     *python_stack_of(scratch) = (struct python_stack){0};

@@ -99,7 +99,8 @@ struct sample_record {
     // In a process's first sample, and after it has mapped more code, the key under which its
     // program can be made familiar; else 0.
     __u64 program;
-    __u32 pid, tid; // in profd's PID namespace
+    __u64 executable; // with `program`: the key under which it can be given a plan
+    __u32 pid, tid;   // in profd's PID namespace
     // If two samples of a process have the same, and not 0, nothing was mapped between them.
     __u32 mapping_generation;
     __u32 mount_namespace;
@@ -110,7 +111,10 @@ struct sample_record {
     __u16 source; // its index
     __u16 kernel_depth;
     __u32 link_count;
-    __u32 heap_kind, heap_size; // see heap_record.h
+    // See heap_record.h.
+    __u32 heap_plan;
+    __u16 heap_kind, heap_size;
+    __u16 program_shape;
     _Alignas(__u64) char comm[TASK_NAME_SIZE], thread_name[TASK_NAME_SIZE];
     char stack_end[FILE_NAME_SIZE + STACK_END_SIZE];
     char title[TITLE_SIZE]; // holds the start of the arguments; comes with `stack_end`

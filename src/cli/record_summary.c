@@ -66,6 +66,9 @@ static void show_counts(const struct profile *profile, enum profile_kind kind,
     }
     if (stats->counts.sideband_overflows && counts->endings[STACK_NO_MAPPING])
         fputs("  (profd fell behind the kernel's records of new mappings)\n", stderr);
+    if (counts->without_runtime_frames)
+        fprintf(stderr, "  %" PRIu64 " lack frames of an interpreter or names of JIT code\n",
+                counts->without_runtime_frames);
     for (size_t i = 0; i < LOSS_COUNT; i++) {
         if (counts->losses[i])
             fprintf(stderr, "  %" PRIu64 " %s\n", counts->losses[i], loss_causes[i]);

@@ -48,6 +48,8 @@ struct metric {
 
 static const struct metric kind_metrics[] = {
     {"samples_total", OF_KIND(samples), "Samples kept."},
+    {"missing_runtime_frames_total", OF_KIND(without_runtime_frames),
+     "Samples kept that lack frames of an interpreter or names of JIT code."},
     {"bpf_seconds_total", OF_KIND(bpf_nanoseconds), "Run time of the BPF programs."},
 };
 

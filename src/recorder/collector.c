@@ -58,7 +58,7 @@ struct collector *collector_new(const struct recorder_settings *settings,
                     .errands = errand_runner_new(options.inbox),
                     .source = settings->maps},
         .rules = rules,
-        .heap_plans.map = -1,
+        .heap_plans.maps = NO_HEAP_PLAN_MAPS,
         .kernel_namer = kernel_namer,
         .awaits_exec = settings->is_command_held,
     };
@@ -164,7 +164,7 @@ uint64_t collector_drain(struct collector *collector, const struct sample_stream
         .sample = take_sample, .change = take_change, .note = take_note, .context = collector};
     collector->drained_at = clock_monotonic();
     collector->tracker.stream = stream;
-    collector->heap_plans.map = stream->heap_plans;
+    collector->heap_plans.maps = stream->heap_plans;
     tally_shed(collector->dispatcher.tally, shed_kinds);
     uint64_t settled = stream->drain(stream->context, &consumer);
     open_letters(collector);

@@ -28,6 +28,16 @@ static void await_program(const struct dispatcher *dispatcher, const struct unwo
     stream->expect(stream->context, process->pid);
 }
 
+// Generated code can be read only while its process lives.
+static void await_young_code(const struct dispatcher *dispatcher,
+                             const struct unwound_sample *unwound)
+{
+    const struct sample_stream *stream = dispatcher->tracker->stream;
+    if (runtimes_want_next_sample(process_notes_of(unwound->process)->runtimes,
+                                  unwound->sample->record->time))
+        stream->expect(stream->context, unwound->process->pid);
+}
+
 // A sample on its way.
 struct attempt {
     struct walk_request request;
@@ -57,6 +67,7 @@ static bool conclude(struct dispatcher *dispatcher, struct attempt *attempt, str
                                          .stack = &walk->stack,
                                          .edits = &walk->edits};
         await_program(dispatcher, &unwound);
+        await_young_code(dispatcher, &unwound);
         tally_add(dispatcher->tally, &unwound, attempt->open);
     }
     walker_release(dispatcher->walker, walk);

@@ -90,6 +90,7 @@ void tally_add(struct tally *tally, const struct unwound_sample *unwound, struct
     if (open)
         open_samples_place(open, column->batch, id);
     column->counts.samples++;
+    column->counts.without_runtime_frames += unwound->edits->lacks_frames;
     column->counts.endings[unwound->stack->ending]++;
 }
 

@@ -251,7 +251,7 @@ static void run(void *argument)
     walk->state = WALK_DONE;
     walk->edits.table = location_table_runtime_frames(task->request.locations);
     walk->edits.list.count = 0;
-    walk->edits.is_cut = false;
+    walk->edits.is_cut = walk->edits.lacks_frames = false;
     walk->stack.depth = 0;
     walk->stack.ending = STACK_WHOLE;
     if (sample->record->flags & SAMPLE_HAS_USER)

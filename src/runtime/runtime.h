@@ -13,6 +13,7 @@
 struct runtime_image {
     const struct found_symbol *symbols; // one for each of the runtime's names
     uint64_t bias;
+    uint64_t code_start;           // as linked
     const struct mapping *mapping; // of its code
     bool *said_notice;             // for log_once(), so that a file is complained of once
 };
@@ -45,6 +46,8 @@ struct runtime {
     // starting, or the process gone. Exec and exit drop the state; a forked child gets its own.
     void *(*attach)(const struct runtime_sample *sample, const struct runtime_image *image);
     void (*detach)(void *state);
+    // With `never_reads`: whether its samples must reach profd while the process lives.
+    bool (*needs_process)(const void *state);
     // Offered each frame before its file's CFI; returns false for code that is not its own. A stack
     // may be walked more than once. May be NULL.
     bool (*step)(void *state, const struct runtime_sample *sample, struct unwind_step *step);

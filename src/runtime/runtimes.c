@@ -1,6 +1,7 @@
 #include "runtime/runtimes.h"
 
 #include "base/buffer.h"
+#include "base/clock.h"
 
 #define RUNTIMES(ROW) ROW(python) ROW(hotspot) ROW(v8) ROW(jit)
 
@@ -13,13 +14,20 @@ const struct runtime *const all_runtimes[] = {RUNTIMES(POINT_AT) NULL};
 // When a process runs JIT code, this many of its files are searched for the JIT.
 #define MAX_SEARCHED_FILES 256
 
+// A young process may well end before the next drain, and its code is all new. Later the last drain
+// has read most of what its last samples need, and they are a small share.
+#define YOUTH (10 * SECOND)
+#define MAX_PROMPT_SAMPLES 128
+
 struct runtimes {
     const struct runtime_host *host;
     struct target target;
     void *states[RUNTIME_SLOTS];
     bool was_tried[RUNTIME_SLOTS];
     bool has_steps, reads_memory, wants_fileless;
-    uint64_t searched_files;       // as address_space_files_changed_at() had it
+    uint64_t searched_files; // as address_space_files_changed_at() had it
+    uint64_t young_until;
+    uint32_t prompt_samples;
     struct runtime_sample *sample; // in hand
 };
 
@@ -41,9 +49,6 @@ void runtimes_free(struct runtimes *runtimes)
         if (runtimes->states[i])
             all_runtimes[i]->detach(runtimes->states[i]);
     }
-    if (runtimes && runtimes->target.has_plan)
-        heap_plans_remove(runtimes->target.plans, runtimes->target.process->pid,
-                          runtimes->target.process->start_stack);
     free(runtimes);
 }
 
@@ -61,6 +66,26 @@ char *runtimes_symbol_groups(void)
 bool runtimes_read_memory(const struct runtimes *runtimes)
 {
     return runtimes && runtimes->reads_memory;
+}
+
+bool runtimes_need_live_process(const struct runtimes *runtimes)
+{
+    for (size_t i = 0; runtimes && all_runtimes[i]; i++) {
+        const struct runtime *runtime = all_runtimes[i];
+        if (runtimes->states[i] && runtime->needs_process &&
+            runtime->needs_process(runtimes->states[i]))
+            return true;
+    }
+    return runtimes_read_memory(runtimes);
+}
+
+bool runtimes_want_next_sample(struct runtimes *runtimes, uint64_t time)
+{
+    if (!runtimes_read_memory(runtimes) || runtimes->prompt_samples == MAX_PROMPT_SAMPLES)
+        return false;
+    if (!runtimes->prompt_samples++)
+        runtimes->young_until = time + YOUTH;
+    return time < runtimes->young_until;
 }
 
 static bool may_suspend(const struct runtimes *runtimes)
@@ -93,8 +118,10 @@ static bool consider_file(struct runtimes *runtimes, struct mapping *mapping)
     if (!file || runtimes->was_tried[file->group])
         return false;
     const struct symbol_lookup *lookup = &file->lookup;
-    struct runtime_image image = {
-        .symbols = lookup->symbols, .mapping = mapping, .said_notice = &file->said_notice};
+    struct runtime_image image = {.symbols = lookup->symbols,
+                                  .code_start = lookup->segments[0].address,
+                                  .mapping = mapping,
+                                  .said_notice = &file->said_notice};
     return symbol_lookup_bias(lookup, mapping->start, mapping->offset,
                               mapping->end - mapping->start, &image.bias) &&
            attach(runtimes, file->group, &image);
@@ -148,7 +175,7 @@ static bool discover(struct runtimes *runtimes, const struct user_stack *stack)
             again |= consider_file(runtimes, mapping);
     }
     // JIT code will follow, and by then a short process may be gone.
-    if (again || runtimes->wants_fileless)
+    if ((again && runtimes->reads_memory) || runtimes->wants_fileless)
         attach_fileless(runtimes);
     return again;
 }
@@ -180,6 +207,15 @@ void runtimes_unwind(struct runtimes *runtimes, const struct sample *sample,
     runtimes->sample = NULL;
 }
 
+static bool has_unnamed_code(const struct user_stack *stack, const struct stack_edits *edits)
+{
+    for (size_t i = 0; i < stack->depth; i++) {
+        if (mapping_is_generated(stack->frames[i].mapping) && !stack_edits_has_replaced(edits, i))
+            return true;
+    }
+    return false;
+}
+
 void runtimes_rewrite(struct runtimes *runtimes, const struct sample *sample,
                       const struct unwind_input *input, const struct user_stack *stack,
                       struct stack_edits *edits)
@@ -189,4 +225,5 @@ void runtimes_rewrite(struct runtimes *runtimes, const struct sample *sample,
         if (runtimes->states[i] && all_runtimes[i]->rewrite)
             all_runtimes[i]->rewrite(runtimes->states[i], &in_hand, edits);
     }
+    edits->lacks_frames |= runtimes->reads_memory && has_unnamed_code(stack, edits);
 }

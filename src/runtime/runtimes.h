@@ -27,6 +27,10 @@ void runtimes_free(struct runtimes *runtimes);
 
 // Whether its walks are likely to need suspending. Accepts NULL.
 bool runtimes_read_memory(const struct runtimes *runtimes);
+// Whether a process like this one must be sampled and drained before it ends. Accepts NULL.
+bool runtimes_need_live_process(const struct runtimes *runtimes);
+// Comes after each sample. Returns whether the next should be drained at once. Accepts NULL.
+bool runtimes_want_next_sample(struct runtimes *runtimes, uint64_t time);
 
 // As unwind_stack(), with the help of the runtimes, which it also discovers.
 void runtimes_unwind(struct runtimes *runtimes, const struct sample *sample,

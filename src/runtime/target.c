@@ -131,12 +131,3 @@ bool target_read(struct target *target, uint64_t address, void *out, size_t size
 {
     return target_read_ranges(target, &(struct target_range){address, size, out, 0}, 1);
 }
-
-void target_set_heap_plan(struct target *target, struct heap_plan *plan)
-{
-    if (target->process->replaced_at)
-        return;
-    plan->start_stack = target->process->start_stack;
-    heap_plans_set(target->plans, target->process->pid, plan);
-    target->has_plan = true;
-}

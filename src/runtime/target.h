@@ -23,7 +23,6 @@ struct target {
     const struct target_host *host;
     struct heap_plans *plans;
     size_t *jit_memory; // that the JIT maps of all processes take
-    bool has_plan;
     uint64_t resume_at; // after a call that hung, the next ones fail until this monotonic time
 };
 
@@ -43,5 +42,3 @@ bool target_read(struct target *target, uint64_t address, void *out, size_t size
 // false the data is gone, or will be.
 bool target_run(struct target *target, void (*run)(void *data), void (*discard)(void *data),
                 void *data);
-// From now on its samples carry heap bytes. The plan's `start_stack` is filled in.
-void target_set_heap_plan(struct target *target, struct heap_plan *plan);

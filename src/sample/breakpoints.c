@@ -63,12 +63,17 @@ static bool has_multi_attach(void)
     return program >= 0 && link_many(program, "/", &(struct breakpoint){0}, 1) == -EBADF;
 }
 
-int breakpoints_prepare(struct breakpoints *breakpoints, struct bpf_program *program,
+int breakpoints_prepare(struct breakpoints *breakpoints, struct bpf_object *programs,
                         struct error *error)
 {
     breakpoints->is_multi = breakpoints->file >= 0 && has_multi_attach();
-    if (breakpoints->is_multi)
-        bpf_program__set_expected_attach_type(program, ATTACH_UPROBE_MULTI);
+    struct bpf_program *program;
+    bpf_object__for_each_program(program, programs)
+    {
+        // The targets of its tail calls must be declared alike.
+        if (breakpoints->is_multi && bpf_program__type(program) == BPF_PROG_TYPE_KPROBE)
+            bpf_program__set_expected_attach_type(program, ATTACH_UPROBE_MULTI);
+    }
     return breakpoints_check(breakpoints->file < 0, error);
 }
 

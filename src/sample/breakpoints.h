@@ -21,7 +21,7 @@ struct breakpoints {
 };
 
 // Before the program is loaded: finds out what the kernel offers, and fits the program to it.
-int breakpoints_prepare(struct breakpoints *breakpoints, struct bpf_program *program,
+int breakpoints_prepare(struct breakpoints *breakpoints, struct bpf_object *programs,
                         struct error *error);
 // An instruction that the kernel will not probe is marked, and is no error.
 int breakpoints_attach(struct breakpoints *breakpoints, int program, struct error *error);

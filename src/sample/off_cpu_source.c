@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "heap_record.h"
 #include "sample/thinning.h"
 
 #include "off_cpu.skel.h"
@@ -31,6 +32,21 @@ struct off_cpu_source {
     uint64_t next_sweep;
 };
 
+static int iterate(const struct bpf_link *link)
+{
+    AUTO_CLOSE int iterator = bpf_iter_create(bpf_link__fd(link));
+    // The program writes nothing, so a read returns when it has seen all threads, or a million.
+    ssize_t result = -1;
+    while (iterator >= 0 && (result = read(iterator, &(char){0}, 1)) < 0 &&
+           (errno == EAGAIN || errno == EINTR))
+        continue;
+    return result < 0 ? -errno : 0;
+}
+
+#define SWEEP_IF_LEFT(kind, name)                                                                  \
+    if (result == 0 && shared->kinds_left & 1U << (kind))                                          \
+        result = iterate(off_cpu->skeleton->links.sweep_##name);
+
 static int sweep(struct off_cpu_source *off_cpu, struct error *error)
 {
     volatile struct off_cpu_shared *shared = &off_cpu->skeleton->bss->shared;
@@ -38,14 +54,11 @@ static int sweep(struct off_cpu_source *off_cpu, struct error *error)
     shared->is_starting_over = shared->must_start_over;
     shared->has_skipped = shared->must_start_over = false;
     shared->has_sweep_begun = shared->is_sweep_cut_short = false;
-    AUTO_CLOSE int iterator = bpf_iter_create(bpf_link__fd(off_cpu->skeleton->links.sweep_tasks));
-    // The program writes nothing, so a read returns when it has seen all threads, or a million.
-    ssize_t result = -1;
-    while (iterator >= 0 && (result = read(iterator, &(char){0}, 1)) < 0 &&
-           (errno == EAGAIN || errno == EINTR))
-        continue;
+    shared->kinds_left = 0;
+    int result = iterate(off_cpu->skeleton->links.sweep_tasks);
+    HEAP_WALKERS(SWEEP_IF_LEFT)
     if (result < 0)
-        return error_sys(error, errno, "cannot look for threads that are asleep");
+        return error_sys(error, -result, "cannot look for threads that are asleep");
 
     uint64_t cost = clock_read(CLOCK_THREAD_CPUTIME_ID) - started;
     uint64_t period = off_cpu->continuous
@@ -99,6 +112,9 @@ static void adjust(const struct source *source, struct sample *sample)
     }
 }
 
+#define ATTACH(name) (skeleton->links.name = bpf_program__attach(skeleton->progs.name))
+#define OR_NO_SWEEP(kind, name) || !ATTACH(sweep_##name)
+
 static int attach(struct source *source, UNUSED const struct cpu_list *cpus, struct error *error)
 {
     struct off_cpu_source *off_cpu = (struct off_cpu_source *)source;
@@ -106,9 +122,8 @@ static int attach(struct source *source, UNUSED const struct cpu_list *cpus, str
     if (source_share_globals(skeleton->maps.bss, skeleton->bss, error) < 0)
         return -ENOMEM;
     source->order = &skeleton->bss->thinning_order;
-    if (!(skeleton->links.wake_task = bpf_program__attach(skeleton->progs.wake_task)) ||
-        !(skeleton->links.switch_tasks = bpf_program__attach(skeleton->progs.switch_tasks)) ||
-        !(skeleton->links.sweep_tasks = bpf_program__attach(skeleton->progs.sweep_tasks)))
+    if (!ATTACH(wake_task) || !ATTACH(switch_tasks) ||
+        !ATTACH(sweep_tasks) HEAP_WALKERS(OR_NO_SWEEP))
         return error_sys(error, errno, "cannot attach to the scheduler");
     if (!off_cpu->finds_earlier_waits)
         return 0;

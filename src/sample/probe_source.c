@@ -181,7 +181,7 @@ static int prepare(struct probe_source *probe, enum probe_mode mode, struct erro
     skeleton->rodata_thinning->thinning = thinning_config(SECOND, KIND_LIMIT, TOTAL_LIMIT);
     bpf_map__set_max_entries(skeleton->maps.actions, probe->actions.count);
     bpf_map__set_max_entries(skeleton->maps.site_totals, probe->sites->list.count);
-    return breakpoints_prepare(&probe->breakpoints, skeleton->progs.hit_probe, error);
+    return breakpoints_prepare(&probe->breakpoints, skeleton->obj, error);
 }
 
 struct source *probe_source_new(struct probe_sites *sites, int file, enum probe_mode mode,

@@ -42,7 +42,7 @@
 // The first source's programs create these maps, and those of the others use the same.
 static const char *const shared_maps[] = {"samples",           "seen_programs", "heap_plans",
                                           "familiar_programs", "target_pids",   "heap_scratches",
-                                          "cgroup_verdicts"};
+                                          "cgroup_verdicts",   "program_plans", "planned_shapes"};
 
 struct sampler {
     VEC(struct source *) sources;
@@ -205,12 +205,14 @@ static void expect(void *context, pid_t pid)
 const struct sample_stream *sampler_stream(struct sampler *sampler)
 {
     if (!sampler->stream.context)
-        sampler->stream =
-            (struct sample_stream){.drain = drain,
-                                   .peek = peek,
-                                   .expect = expect,
-                                   .context = sampler,
-                                   .heap_plans = bpf_map__fd(find_map(sampler, "heap_plans"))};
+        sampler->stream = (struct sample_stream){
+            .drain = drain,
+            .peek = peek,
+            .expect = expect,
+            .context = sampler,
+            .heap_plans = {.processes = bpf_map__fd(find_map(sampler, "heap_plans")),
+                           .programs = bpf_map__fd(find_map(sampler, "program_plans")),
+                           .shapes = bpf_map__fd(find_map(sampler, "planned_shapes"))}};
     return &sampler->stream;
 }
 
@@ -247,10 +249,11 @@ struct sampler_stats sampler_stats(const struct sampler *sampler)
 {
     struct sampler_stats stats = {
         .cpus = sampler->cpu_count,
-        .buffer_bytes =
-            sampler->ring_size + sideband_ring_bytes(sampler->sideband) +
-            size_of_map(sampler, "heap_plans") + size_of_map(sampler, "heap_scratches") +
-            size_of_map(sampler, "seen_programs") + (sampler->target_pids ? PID_LIMIT / 8 : 0),
+        .buffer_bytes = sampler->ring_size + sideband_ring_bytes(sampler->sideband) +
+                        size_of_map(sampler, "heap_plans") + size_of_map(sampler, "program_plans") +
+                        size_of_map(sampler, "heap_scratches") +
+                        size_of_map(sampler, "seen_programs") +
+                        (sampler->target_pids ? PID_LIMIT / 8 : 0),
     };
     AUTO_FREE struct capture_counters *each = xcalloc(sampler->possible_cpus, sizeof(*each));
     VEC_FOREACH (source, &sampler->sources) {

@@ -2,6 +2,7 @@
 // stream, and so is a test's replay of one.
 #pragma once
 
+#include "sample/heap_plans.h"
 #include "sample/sideband.h"
 
 struct sample_consumer {
@@ -19,5 +20,5 @@ struct sample_stream {
     // The process's next sample is wanted at once, as its first one was.
     void (*expect)(void *context, pid_t pid);
     void *context;
-    int heap_plans; // the descriptor of that map, which the stream owns, or -1
+    struct heap_plan_maps heap_plans;
 };

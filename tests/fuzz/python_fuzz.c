@@ -41,7 +41,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct frame_table table;
     frame_table_init(&table, 1);
     struct stack_edits edits = {.table = &table};
-    python_rewrite(&python, &sample, &edits);
+    python_merge(&python, &sample, &edits);
     VEC_FOREACH (edit, &edits.list)
         REQUIRE(edit->position + edit->replaces <= stack.depth);
     vec_free(&edits.list);

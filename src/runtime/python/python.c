@@ -11,6 +11,7 @@ enum symbol {
     NEW_IN_3_9,
     NEW_IN_3_10,
     TRACES_REFERENCES, // a build whose objects have a longer header
+    MAIN,              // what a program calls that only starts the interpreter in a library
     SYMBOL_COUNT,
 };
 
@@ -21,6 +22,7 @@ static const char *const symbols[SYMBOL_COUNT + 1] = {
     [NEW_IN_3_9] = "PyCMethod_New",
     [NEW_IN_3_10] = "Py_NewRef",
     [TRACES_REFERENCES] = "_Py_ForgetReference",
+    [MAIN] = "Py_BytesMain",
 };
 
 static struct reader bytes_of(const struct found_symbol *symbol)
@@ -51,6 +53,7 @@ static bool find_layout(const struct runtime_image *image, struct python *python
                                    : xstrdup("a Python older than 3.9");
     log_once(image->said_notice, "%s is %s, so its stacks have only native frames",
              image->mapping->backing->path, what);
+    python->minor = 0;
     return false;
 }
 
@@ -61,12 +64,54 @@ static void *attach(const struct runtime_sample *sample, const struct runtime_im
         .eval_start = runtime_image_address(image, EVAL),
         .eval_size = image->symbols[EVAL].size,
     };
-    if (!find_layout(image, &python))
-        return NULL;
-    struct heap_plan plan = {.kind = HEAP_PYTHON,
-                             .python = {runtime_image_address(image, RUNTIME), python.layout}};
-    target_set_heap_plan(sample->target, &plan);
+    if (find_layout(image, &python)) {
+        struct heap_plan plan;
+        memset(&plan, 0, sizeof(plan));
+        plan.kind = HEAP_PYTHON;
+        plan.python.runtime = image->symbols[RUNTIME].address;
+        plan.python.layout = python.layout;
+        bool is_executable = image->mapping->backing == sample->target->process->exe;
+        plan.anchor = is_executable ? ANCHOR_CODE_START : ANCHOR_IMPORT;
+        plan.address = is_executable ? image->code_start : image->symbols[MAIN].address;
+        process_plan_init(&python.plan, sample->target->plans, &plan, image->bias);
+    }
     return xmemdup(&python, sizeof(python));
+}
+
+static void detach(void *state)
+{
+    struct python *python = state;
+    process_plan_withdraw(&python->plan);
+    free(python);
+}
+
+static bool needs_process(const void *state)
+{
+    const struct python *python = state;
+    return python->plan.needs_process;
+}
+
+static bool has_loop(const struct python *python, const struct user_stack *stack)
+{
+    for (size_t i = 0; i < stack->depth; i++) {
+        if (stack->frames[i].address - python->eval_start < python->eval_size)
+            return true;
+    }
+    return false;
+}
+
+static void rewrite(void *state, const struct runtime_sample *sample, struct stack_edits *edits)
+{
+    struct python *python = state;
+    const struct sample_record *record = sample->sample->record;
+    size_t before = edits->list.count;
+    edits->is_cut |= record->heap_kind == HEAP_LOST;
+    if (python->minor && process_plan_fits(&python->plan, record))
+        python_merge(python, sample, edits);
+    bool lacks_frames = edits->list.count == before && has_loop(python, sample->stack);
+    edits->lacks_frames |= lacks_frames;
+    if (python->minor && !sample->target->process->replaced_at)
+        process_plan_follow(&python->plan, record, lacks_frames);
 }
 
 // Under `-X perf`, a few generated instructions call each evaluation loop. They push one word,
@@ -97,7 +142,8 @@ const struct runtime python_runtime = {
     .symbols = symbols,
     .never_reads = true,
     .attach = attach,
-    .detach = free,
+    .detach = detach,
+    .needs_process = needs_process,
     .step = step,
-    .rewrite = python_rewrite,
+    .rewrite = rewrite,
 };

@@ -8,7 +8,8 @@
 #define MAX_EVAL_CALLERS 16
 
 struct python {
-    unsigned minor;
+    unsigned minor; // 0 for a build that is not known
+    struct process_plan plan;
     struct python_layout layout;
     uint64_t object_id;             // of the file that holds the interpreter
     uint64_t eval_start, eval_size; // _PyEval_EvalFrameDefault
@@ -17,4 +18,5 @@ struct python {
 };
 
 // Puts the frames that came with the sample in place of the evaluation loops that run them.
-void python_rewrite(void *state, const struct runtime_sample *sample, struct stack_edits *edits);
+void python_merge(struct python *python, const struct runtime_sample *sample,
+                  struct stack_edits *edits);

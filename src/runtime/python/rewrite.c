@@ -215,17 +215,17 @@ static void place_by_counting(struct merge *merge)
         place_group(merge, NOWHERE);
 }
 
-void python_rewrite(void *state, const struct runtime_sample *sample, struct stack_edits *edits)
+void python_merge(struct python *python, const struct runtime_sample *sample,
+                  struct stack_edits *edits)
 {
     const struct sample_record *record = sample->sample->record;
-    struct merge merge = {.python = state,
+    struct merge merge = {.python = python,
                           .sample = sample,
                           .stack = sample->stack,
                           .edits = edits,
                           .heap = reader_of(sample->sample->heap, record->heap_size)};
     const struct python_stack *captured = reader_bytes(&merge.heap, sizeof(*captured));
-    edits->is_cut |= record->heap_kind == HEAP_LOST;
-    if (record->heap_kind != HEAP_PYTHON || !captured || !captured->depth)
+    if (!captured || !captured->depth)
         return;
     merge.left = MIN(captured->depth, record->heap_size / sizeof(struct python_frame));
     edits->is_cut |= !captured->is_whole;
@@ -236,7 +236,7 @@ void python_rewrite(void *state, const struct runtime_sample *sample, struct sta
     else
         place_by_counting(&merge);
     for (size_t i = 0; merge.python->minor >= 12 && i < merge.stack->depth; i++) {
-        if (merge.stack->frames[i].stepper == state)
+        if (merge.stack->frames[i].stepper == python)
             stack_edits_remove(edits, i);
     }
 }

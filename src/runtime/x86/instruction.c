@@ -24,7 +24,7 @@ static const char one_byte[] = "mmmmbz!!mmmmbz!!"
                                "BBw.!!BZ!.!!.!!!"
                                "mmmm!!!!mmmmmmmm"
                                "!!!!!!!!zz!b!!!!"
-                               "p!pp!.tt..!!..mm";
+                               "p!pp..tt..!!..mm";
 static const char two_byte[] = "!!!!!.!!!!!.!m!!"
                                "mmmmmmmmmmmmmmmm"
                                "!!!!!!!!mmmmmmmm"
