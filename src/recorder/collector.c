@@ -157,11 +157,19 @@ static void sweep(struct collector *collector, uint64_t settled)
     collector->next_sweep = settled + SWEEP_PERIOD * 9 / 10;
 }
 
+static uint64_t oldest_waiting(void *context)
+{
+    return parking_oldest(((struct collector *)context)->tracker.parking);
+}
+
 uint64_t collector_drain(struct collector *collector, const struct sample_stream *stream,
                          kind_set shed_kinds)
 {
-    struct sample_consumer consumer = {
-        .sample = take_sample, .change = take_change, .note = take_note, .context = collector};
+    struct sample_consumer consumer = {.sample = take_sample,
+                                       .change = take_change,
+                                       .note = take_note,
+                                       .oldest_waiting = oldest_waiting,
+                                       .context = collector};
     collector->drained_at = clock_monotonic();
     collector->tracker.stream = stream;
     collector->heap_plans.maps = stream->heap_plans;

@@ -29,6 +29,7 @@ struct off_cpu_source {
     struct off_cpu_bpf *skeleton;
     bool continuous, finds_earlier_waits, said_failure;
     bool may_lack_heap_frames; // the waits that the first sweep found
+    uint64_t delivered_by;     // when the consumer had them all, or 0
     uint64_t next_sweep;
 };
 
@@ -71,8 +72,9 @@ static int sweep(struct off_cpu_source *off_cpu, struct error *error)
     return 0;
 }
 
-// The first sweep is what makes interpreters known, so it has none of their frames. One more sweep
-// settles the waits that it found, and the next captures them anew.
+// The first sweep is what makes interpreters known, so it has none of their frames. Once its
+// samples have been walked, one more sweep settles the waits that it found, and the next captures
+// them anew.
 static void repeat_for_interpreters(struct off_cpu_source *off_cpu)
 {
     off_cpu->may_lack_heap_frames = false;
@@ -81,12 +83,15 @@ static void repeat_for_interpreters(struct off_cpu_source *off_cpu)
         off_cpu->skeleton->bss->shared.must_start_over = true;
 }
 
-static void tend(struct source *source, uint64_t now)
+static void tend(struct source *source, uint64_t now, uint64_t oldest_waiting)
 {
     struct off_cpu_source *off_cpu = (struct off_cpu_source *)source;
     const volatile struct off_cpu_shared *shared = &off_cpu->skeleton->bss->shared;
     struct error error;
-    if (off_cpu->may_lack_heap_frames && !shared->is_sweep_cut_short)
+    if (!off_cpu->delivered_by && !shared->is_sweep_cut_short)
+        off_cpu->delivered_by = now;
+    if (off_cpu->may_lack_heap_frames && off_cpu->delivered_by &&
+        oldest_waiting > off_cpu->delivered_by)
         repeat_for_interpreters(off_cpu);
     bool is_due = shared->is_sweep_cut_short || shared->must_start_over ||
                   (shared->has_skipped && now >= off_cpu->next_sweep);
@@ -94,6 +99,8 @@ static void tend(struct source *source, uint64_t now)
         log_once(&off_cpu->said_failure, "%s", error.text);
     if (shared->is_sweep_cut_short)
         source->next_tending = now;
+    else if (off_cpu->may_lack_heap_frames)
+        source->next_tending = now + SWEEP_PERIOD;
     else
         source->next_tending = is_due || shared->has_skipped ? off_cpu->next_sweep : 0;
 }

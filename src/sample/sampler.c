@@ -182,7 +182,8 @@ static uint64_t drain(void *context, const struct sample_consumer *consumer)
         update_cgroups(sampler);
     VEC_FOREACH (source, &sampler->sources) {
         if ((*source)->operations->tend)
-            (*source)->operations->tend(*source, clock_monotonic());
+            (*source)->operations->tend(*source, clock_monotonic(),
+                                        consumer->oldest_waiting(consumer->context));
     }
     if (may_have_hotplugged(sampler, now))
         follow_hotplug(sampler);

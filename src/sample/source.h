@@ -13,8 +13,8 @@ struct source;
 
 struct source_operations {
     int (*attach)(struct source *source, const struct cpu_list *cpus, struct error *error);
-    // Called after each drain; may be NULL.
-    void (*tend)(struct source *source, uint64_t now);
+    // Called after each drain, with what the consumer says of its oldest sample; may be NULL.
+    void (*tend)(struct source *source, uint64_t now, uint64_t oldest_waiting);
     // Follows CPU hotplug; may be NULL.
     int (*refresh)(struct source *source, struct error *error);
     // Amends a sample before it is delivered; may be NULL.

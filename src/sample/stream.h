@@ -9,6 +9,8 @@ struct sample_consumer {
     void (*sample)(void *context, const struct sample *sample);
     change_visitor *change;
     void (*note)(void *context, const struct sample_note *note);
+    // When the oldest sample came that it has not finished with, or UINT64_MAX.
+    uint64_t (*oldest_waiting)(void *context);
     void *context;
 };
 
