@@ -89,3 +89,37 @@ def test_a_capture_of_cpu_time_takes_nothing_from_the_waits(cgroup, start, host,
     assert duration == pytest.approx(
         profiles[-1].time + profiles[-1].duration - profiles[0].time, rel=0.01
     )
+
+
+WORKS_AND_WAITS = """
+import time
+def work():
+    end = time.process_time() + 0.004
+    while time.process_time() < end:
+        sum(range(500))
+def rest():
+    time.sleep(0.004)
+while True:
+    work()
+    rest()
+"""
+
+
+@pytest.mark.sanitized
+def test_one_interpreter_has_its_own_frames_in_both_kinds(start, host):
+    """The two kinds' samples alternate, so what is remembered for one must not serve the other."""
+
+    def sleeps():
+        samples = [s for profile in off_cpu_profiles(daemon) for s in profile.samples]
+        return [s for s in samples if "clock_nanosleep" in s.names and "<module>" in s.names]
+
+    daemon = start(off_cpu="true")
+    host.spawn("/usr/bin/python3", "-Ic", WORKS_AND_WAITS)
+    daemon.wait_for(lambda: len(sleeps()) >= 5 and len(daemon.samples("work")) >= 5)
+    daemon.stop()
+
+    for samples, function in (sleeps(), "rest"), (daemon.samples("work"), "work"):
+        for sample in samples:
+            own = [name for name in sample.names if name in ("work", "rest", "<module>")]
+            assert own == [function, "<module>"]
+            assert sample.labels["comm"] == "python3"
