@@ -20,6 +20,7 @@ static const char *const ending_causes[STACK_ENDING_COUNT] = {
     [STACK_BEYOND_COPY] = "went on past the part of the stack that is copied",
     [STACK_UNREADABLE] = "had a stack page that was not in memory",
     [STACK_TOO_DEEP] = "had too many frames",
+    [STACK_OVERDUE] = "waited too long for unwind rules, a file or the process's memory",
 };
 
 static const char *const loss_causes[LOSS_COUNT] = {

@@ -162,6 +162,18 @@ static uint64_t oldest_waiting(void *context)
     return parking_oldest(((struct collector *)context)->tracker.parking);
 }
 
+static void attend(struct collector *collector)
+{
+    open_letters(collector);
+    dispatcher_attend(&collector->dispatcher, PARKED_AFTER_A_DRAIN);
+}
+
+static uint64_t next_due(struct collector *collector)
+{
+    uint64_t next = errand_runner_tend(collector->tracker.errands);
+    return parking_has_ready(collector->tracker.parking) ? collector->drained_at : next;
+}
+
 uint64_t collector_drain(struct collector *collector, const struct sample_stream *stream,
                          kind_set shed_kinds)
 {
@@ -175,12 +187,16 @@ uint64_t collector_drain(struct collector *collector, const struct sample_stream
     collector->heap_plans.maps = stream->heap_plans;
     tally_shed(collector->dispatcher.tally, shed_kinds);
     uint64_t settled = stream->drain(stream->context, &consumer);
-    open_letters(collector);
-    dispatcher_attend(&collector->dispatcher, PARKED_AFTER_A_DRAIN);
+    attend(collector);
     if (settled >= collector->next_sweep)
         sweep(collector, settled);
-    uint64_t next = errand_runner_tend(collector->tracker.errands);
-    return parking_has_ready(collector->tracker.parking) ? collector->drained_at : next;
+    return next_due(collector);
+}
+
+uint64_t collector_resume(struct collector *collector)
+{
+    attend(collector);
+    return next_due(collector);
 }
 
 int collector_fd(const struct collector *collector)

@@ -20,6 +20,8 @@ void collector_free(struct collector *collector);
 // are only counted as lost. Returns when to drain again at the latest, or UINT64_MAX.
 uint64_t collector_drain(struct collector *collector, const struct sample_stream *stream,
                          kind_set shed_kinds);
+// As a drain, but it only lets parked samples go on, and takes nothing from the stream.
+uint64_t collector_resume(struct collector *collector);
 // Readable while a drain would let parked samples go on.
 int collector_fd(const struct collector *collector);
 // Whether a sample that was taken before this monotonic time is not in its batch yet.

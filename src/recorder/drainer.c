@@ -14,6 +14,8 @@
 
 // A profile should hold the samples of its own time, but not be late for a few of them.
 #define MAX_CUT_DELAY (250 * MILLISECOND)
+// A drain looks at the rings of all CPUs, which is not worth doing for each of a run of answers.
+#define MIN_DRAIN_GAP (10 * MILLISECOND)
 // Drains come in bursts, and the statistics take a look at each CPU's counters.
 #define MIN_STATS_PERIOD (50 * MILLISECOND)
 
@@ -51,7 +53,7 @@ struct drainer {
     struct sampler *sampler;
     struct collector *collector;
     struct governor governor;
-    uint64_t next_harvest, stopped_at;
+    uint64_t drained_at, next_harvest, stopped_at;
     bool is_ripe, said_ceiling;
 
     // Nobody does anything slow while holding this.
@@ -195,7 +197,7 @@ static uint64_t drain(struct drainer *drainer, const struct requests *requests)
 {
     if (requests->stops && !drainer->stopped_at)
         stop_sampling(drainer);
-    uint64_t now = clock_monotonic();
+    uint64_t now = drainer->drained_at = clock_monotonic();
     uint64_t next = collector_drain(drainer->collector, sampler_stream(drainer->sampler),
                                     full_kinds(&requests->load));
     next = MIN(next, clock_monotonic() + drainer->pace.drain_period);
@@ -213,12 +215,18 @@ static void *keep_draining(void *argument)
 {
     struct drainer *drainer = argument;
     for (uint64_t next = clock_monotonic() + drainer->pace.drain_period;;) {
-        sampler_wait(drainer->sampler, next);
+        bool has_news = sampler_wait(drainer->sampler, next);
         struct requests requests = read_requests(drainer);
         if (requests.ends)
             break;
-        next = drain(drainer, &requests);
-        govern(drainer, &requests.load);
+        if (has_news || requests.cut_at ||
+            clock_monotonic() >= drainer->drained_at + MIN_DRAIN_GAP) {
+            next = drain(drainer, &requests);
+            govern(drainer, &requests.load);
+        } else {
+            uint64_t due = collector_resume(drainer->collector);
+            next = MIN(next, due);
+        }
     }
     // Its suspended samples can be ended on this thread alone.
     collector_free(TAKE_PTR(drainer->collector));

@@ -38,6 +38,8 @@
 #define FULL_HOTPLUG_PERIOD (30 * SECOND)
 // A slot in which heap frames are gathered is held for microseconds, so at a low rate few will do.
 #define MAX_CONTINUOUS_HEAP_SCRATCHES 16
+// Marks that descriptor's events; all others have 0.
+#define ALSO_WATCHED 1
 
 // The first source's programs create these maps, and those of the others use the same.
 static const char *const shared_maps[] = {"samples",           "seen_programs", "heap_plans",
@@ -223,14 +225,16 @@ static size_t size_of_map(const struct sampler *sampler, const char *name)
     return (size_t)bpf_map__max_entries(map) * bpf_map__value_size(map);
 }
 
-void sampler_wait(struct sampler *sampler, uint64_t deadline)
+bool sampler_wait(struct sampler *sampler, uint64_t deadline)
 {
     struct epoll_event events[16];
     VEC_FOREACH (source, &sampler->sources) {
         if ((*source)->next_tending && !sampler->stopped)
             deadline = MIN(deadline, (*source)->next_tending);
     }
-    epoll_wait(sampler->epoll, events, ARRAY_SIZE(events), clock_poll_timeout(deadline));
+    int count =
+        epoll_wait(sampler->epoll, events, ARRAY_SIZE(events), clock_poll_timeout(deadline));
+    return count != 1 || events[0].data.u32 != ALSO_WATCHED;
 }
 
 void sampler_interrupt(struct sampler *sampler)
@@ -382,7 +386,7 @@ static int open_rings(struct sampler *sampler, const struct sampler_options *opt
         epoll_ctl(sampler->epoll, EPOLL_CTL_ADD, sampler->interruption, &on_edge) < 0 ||
         (options->also_watched >= 0 &&
          epoll_ctl(sampler->epoll, EPOLL_CTL_ADD, options->also_watched,
-                   &(struct epoll_event){.events = EPOLLIN}) < 0))
+                   &(struct epoll_event){.events = EPOLLIN, .data.u32 = ALSO_WATCHED}) < 0))
         return error_sys(error, errno, "cannot open the ring of samples");
 
     size_t ring_size = SIDEBAND_RING_SIZE;

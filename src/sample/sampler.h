@@ -31,7 +31,8 @@ struct sampler *sampler_new(struct source *const *sources, size_t count,
 void sampler_free(struct sampler *sampler);
 
 // Sleeps until there is reason to drain, or the monotonic deadline.
-void sampler_wait(struct sampler *sampler, uint64_t deadline);
+// False if only `also_watched` ended the wait.
+bool sampler_wait(struct sampler *sampler, uint64_t deadline);
 // Ends the present wait, or else the next.
 void sampler_interrupt(struct sampler *sampler);
 const struct sample_stream *sampler_stream(struct sampler *sampler);
