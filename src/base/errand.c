@@ -225,6 +225,11 @@ void errand_runner_close(struct errand_runner *runner)
     }
 }
 
+bool errand_runner_is_closed(const struct errand_runner *runner)
+{
+    return runner->is_closed;
+}
+
 void errand_runner_free(struct errand_runner *runner)
 {
     if (!runner)

@@ -25,6 +25,7 @@ struct errand {
 struct errand_runner *errand_runner_new(struct inbox *inbox);
 // Fails the errands that have not ended, and all later ones. Their letters are still to be opened.
 void errand_runner_close(struct errand_runner *runner);
+bool errand_runner_is_closed(const struct errand_runner *runner);
 // Closes it too.
 void errand_runner_free(struct errand_runner *runner);
 

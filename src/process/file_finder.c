@@ -159,11 +159,11 @@ static void finish(struct request *request, struct opening *opening)
     struct file_finder *finder = request->finder;
     struct mapping *mapping = request->mapping;
     struct object *object = NULL;
-    if (!opening) {
+    if (!opening && !errand_runner_is_closed(finder->errands)) {
         finder->timeouts++;
         log_once(&finder->said_timeout, "%s did not open in time; going on without it",
                  mapping->backing->path);
-    } else if (opening->file) {
+    } else if (opening && opening->file) {
         object = object_cache_add(finder->objects, &request->identity, opening->file,
                                   request->started_at);
     }

@@ -1,6 +1,11 @@
-# Programs that the end-to-end tests run.
+# Programs that the end-to-end tests and the benchmarks run.
 add_executable(unwind_stopped unwind_stopped.c)
 target_link_libraries(unwind_stopped PRIVATE profd_rules)
 
 add_executable(compare_cfi compare_cfi.c)
 target_link_libraries(compare_cfi PRIVATE profd_rules PkgConfig::libdw)
+
+add_executable(replay replay.c)
+target_include_directories(replay PRIVATE ../unit)
+target_link_libraries(replay PRIVATE profd_recorder profd_worker_sandboxed)
+add_test(NAME replay COMMAND replay)

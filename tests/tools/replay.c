@@ -1,0 +1,63 @@
+// Replays a captured child through the collector, for a count of instructions that repeats:
+//   valgrind --tool=callgrind --toggle-collect=drain_warm build/tests/tools/replay
+#include <dlfcn.h>
+#include <spawn.h>
+#include <stdio.h>
+
+#include "recorder/replay.h"
+#include "worker/sandboxed/kinds.h"
+
+#define PROCESSES 100
+#define SAMPLES 10000
+
+// Workers are started from /proc/self/exe, which under valgrind is valgrind until it is resolved.
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
+int posix_spawn(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,
+                const posix_spawnattr_t *attributes, char *const arguments[],
+                char *const environment[])
+{
+    __typeof__(posix_spawn) *spawn = dlsym(RTLD_NEXT, "posix_spawn");
+    AUTO_FREE char *resolved = realpath(path, NULL);
+    return spawn(pid, resolved, actions, attributes, arguments, environment);
+}
+
+static void add_samples(struct replay *replay)
+{
+    for (size_t i = 0; i < SAMPLES; i++)
+        replay_sample(replay, FIRST_REPLAYED_PID + (pid_t)(i % PROCESSES), i / PROCESSES);
+}
+
+__attribute__((noinline, used)) static void drain_warm(struct replay *replay)
+{
+    replay_drain(replay);
+    __asm__ volatile("" ::: "memory");
+}
+
+int main(int argc, char **argv)
+{
+    if (argc == 2)
+        be_captured();
+    if (argc == 3)
+        _exit(worker_serve_kind(worker_kind_find(argv[2]), &(struct error){0}) < 0);
+    struct capture *capture = capture_new();
+    struct replay *replay =
+        replay_new(capture, &(struct recorder_settings){.kinds = KIND_BIT(KIND_CPU)});
+    for (pid_t i = 0; i < PROCESSES; i++)
+        replay_exec(replay, FIRST_REPLAYED_PID + i, NULL);
+    for (size_t i = 0; i < CAPTURED_STACKS * (size_t)PROCESSES; i++)
+        replay_sample(replay, FIRST_REPLAYED_PID + (pid_t)(i % PROCESSES), i / PROCESSES);
+    replay_settle(replay);
+    batch_free(replay_take_batch(replay, KIND_CPU));
+
+    struct recorder_stats before, after;
+    collector_stats(replay->collector, &before);
+    add_samples(replay);
+    drain_warm(replay);
+    collector_stats(replay->collector, &after);
+    uint64_t whole = after.counts.of[KIND_CPU].endings[STACK_WHOLE] -
+                     before.counts.of[KIND_CPU].endings[STACK_WHOLE];
+    printf("%zu of %d samples were whole\n", (size_t)whole, SAMPLES);
+    replay_free(replay);
+    capture_free(capture);
+    return whole != SAMPLES;
+}
