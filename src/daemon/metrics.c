@@ -56,7 +56,7 @@ static const struct metric kind_metrics[] = {
 // What all kinds share is counted once, with the CPU profile, which a daemon always has.
 static const struct metric shared_metrics[] = {
     {"sideband_overflows_total", STAT(counts.sideband_overflows),
-     "Times that news of mappings was lost, so that they were read anew."},
+     "Times that news of mappings was lost."},
     {"files_set_aside_total", STAT(counts.files_set_aside),
      "Files given up because they crashed or hung a worker, or would not open in time."},
     {"rule_misses_total", STAT(counts.rule_misses),

@@ -122,10 +122,15 @@ struct object *object_cache_add(struct object_cache *cache, const struct object_
     return object;
 }
 
+bool file_stamp_is_fresh(const struct file_stamp *stamp)
+{
+    return clock_realtime() - stamp->changed < FRESH_FILE_AGE;
+}
+
 bool object_cache_wants_copy(const struct object_cache *cache, const struct file_stamp *stamp,
                              size_t pending)
 {
-    return clock_realtime() - stamp->changed < FRESH_FILE_AGE && stamp->size <= MAX_COPY_SIZE &&
+    return file_stamp_is_fresh(stamp) && stamp->size <= MAX_COPY_SIZE &&
            cache->copied_bytes + pending + stamp->size <= MAX_COPIED_BYTES;
 }
 

@@ -48,6 +48,8 @@ struct object *object_cache_find(const struct object_cache *cache,
 // Finds or adds the object, and gives it the file unless it has one. Takes the reference.
 struct object *object_cache_add(struct object_cache *cache, const struct object_identity *identity,
                                 struct open_file *file, uint64_t now);
+// Whether it was changed so lately that it may well be changed again, or deleted.
+bool file_stamp_is_fresh(const struct file_stamp *stamp);
 // Whether a file should be copied, because it is likely to be overwritten while it is needed.
 // `pending` bytes are being copied already.
 bool object_cache_wants_copy(const struct object_cache *cache, const struct file_stamp *stamp,

@@ -13,13 +13,16 @@
 #define MANY_MAPPINGS 16384
 // In nanoseconds; about twenty times what the copy takes.
 #define DEBT_PER_COPIED_BYTE 5
+// Longer than a sample stays parked.
+#define DOUBT_TIME (15 * SECOND)
 
 struct process_table {
     struct u64map processes;
     struct u64map backings;
     void (*free_notes)(void *notes);
-    size_t growth;    // of the mappings' memory, since it was last counted
-    uint64_t settled; // during a sweep
+    size_t growth;                // of the mappings' memory, since it was last counted
+    uint64_t settled;             // during a sweep
+    uint64_t lost_at, lost_until; // the last loss of changes
 };
 
 struct process_table *process_table_new(void (*free_notes)(void *notes))
@@ -42,6 +45,7 @@ void process_unref(struct process *process)
     if (process->notes)
         process->table->free_notes(process->notes);
     address_space_unref(process->space);
+    address_space_unref(process->doubted);
     backing_unref(process->exe);
     free(process);
 }
@@ -66,8 +70,12 @@ struct process *process_table_find(const struct process_table *table, pid_t pid)
 struct process *process_table_replace(struct process_table *table, pid_t pid, uint64_t time)
 {
     struct process *process = NEW(struct process);
-    *process = (struct process){
-        .pid = pid, .thread = pid, .began_at = time, .table = table, .references = 1};
+    *process = (struct process){.pid = pid,
+                                .thread = pid,
+                                .began_at = time,
+                                .checked_at = time,
+                                .table = table,
+                                .references = 1};
     struct process *old = u64map_put(&table->processes, pid, process);
     if (old) {
         process->parent = old->parent;
@@ -101,8 +109,12 @@ void process_table_fork(struct process_table *table, pid_t pid, pid_t parent_pid
     const struct process *parent = process_table_find(table, parent_pid);
     if (!parent || parent == child)
         return;
-    child->space = address_space_share(parent->space);
     child->exe = parent->exe ? backing_ref(parent->exe) : NULL;
+    // A child that is born during a loss is checked by itself.
+    if (time < parent->doubted_until ||
+        (parent->checked_at < table->lost_until && time >= table->lost_until))
+        return;
+    child->space = address_space_share(parent->space);
     child->is_complete = parent->is_complete;
 }
 
@@ -171,6 +183,9 @@ void process_table_map(struct process_table *table, pid_t pid, const struct maps
         debt_add(&process->copying, size * DEBT_PER_COPIED_BYTE, time);
     add_mapping(table, &process->space, entry, backing, time);
     backing_unref(backing);
+    // A change that was missed may have come after it.
+    if (time < table->lost_until)
+        process->checked_at = process->generation = 0;
 }
 
 void process_table_exit(struct process_table *table, pid_t pid)
@@ -187,6 +202,50 @@ void process_table_distrust(struct process_table *table, uint64_t time)
         forget_mappings(process, time);
         process->may_have_exited = true;
     }
+}
+
+void process_table_note_loss(struct process_table *table, uint64_t time, uint64_t until)
+{
+    table->lost_at = time;
+    table->lost_until = MAX(table->lost_until, until);
+    U64MAP_FOREACH (slot, &table->processes)
+        ((struct process *)slot->value)->may_have_exited = true;
+}
+
+bool process_table_lost_between(const struct process_table *table, uint64_t from, uint64_t to)
+{
+    return table->lost_at > from && table->lost_at <= to;
+}
+
+void process_check(struct process *process, uint32_t generation, uint64_t time)
+{
+    uint64_t lost_until = process->table->lost_until;
+    bool is_unchanged = generation && generation == process->generation;
+    process->generation = generation;
+    if (process->checked_at >= lost_until)
+        return;
+    if (is_unchanged) {
+        process->checked_at = time;
+        return;
+    }
+    if (process->is_complete) {
+        address_space_unref(process->doubted);
+        process->doubted = address_space_share(process->space);
+    }
+    // /proc shows how the loss ended, but not when each change was made.
+    if (time < lost_until)
+        process->doubted_until = lost_until;
+    process->checked_at = lost_until;
+    forget_mappings(process, time);
+}
+
+bool process_always_had(const struct process *process, const struct mapping *mapping,
+                        uint64_t address)
+{
+    const struct mapping *before = address_space_find(process->doubted, address);
+    return before && before->backing == mapping->backing &&
+           (mapping->backing->kind != BACKING_FILE ||
+            mapping_offset_of(before, address) == mapping_offset_of(mapping, address));
 }
 
 static bool is_known(const struct address_space *space, const struct maps_entry *entry,
@@ -234,6 +293,8 @@ static bool drop_if_gone(void *value, void *context)
         process_unref(process);
         return true;
     }
+    if (process->doubted && process->checked_at + DOUBT_TIME < table->settled)
+        address_space_unref(TAKE_PTR(process->doubted));
     if (process->may_have_exited && !process->gone_at) {
         if (getpgid(process->pid) < 0 && errno == ESRCH)
             process->gone_at = clock_monotonic();

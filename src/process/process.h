@@ -24,6 +24,13 @@ struct process {
     uint64_t reading;      // the ticket of a reading of /proc that is under way, or 0
     uint64_t next_reading; // at the earliest
     struct debt copying;   // of mappings that changed while they were shared
+
+    // See process_table_note_loss().
+    uint32_t generation;           // of its last sample, or 0
+    uint64_t checked_at;           // no loss that ended by then has made its mappings wrong
+    uint64_t doubted_until;        // before this, only what agrees with `doubted` is certain
+    struct address_space *doubted; // its mappings from before a loss
+
     struct process_table *table;
     unsigned references;
 
@@ -52,8 +59,18 @@ void process_table_exec(struct process_table *table, pid_t pid, uint64_t time);
 void process_table_map(struct process_table *table, pid_t pid, const struct maps_entry *entry,
                        uint64_t time);
 void process_table_exit(struct process_table *table, pid_t pid);
-// Some changes were missed, so no mapping can be trusted until it has been read again.
+// Changes were missed at some unknown time, so all mappings are dropped.
 void process_table_distrust(struct process_table *table, uint64_t time);
+// Changes were missed from `time`, which is the present, until `until`. No mapping is dropped yet:
+// each process is checked at its next sample.
+void process_table_note_loss(struct process_table *table, uint64_t time, uint64_t until);
+// Whether a loss began after `from`, and by `to`.
+bool process_table_lost_between(const struct process_table *table, uint64_t from, uint64_t to);
+// For each sample. After a loss, it drops the mappings unless `generation` proves them unchanged.
+void process_check(struct process *process, uint32_t generation, uint64_t time);
+// For a sample from before `doubted_until`: whether a mapping was there before the loss too.
+bool process_always_had(const struct process *process, const struct mapping *mapping,
+                        uint64_t address);
 // Puts an unknown program in the place of the one that has the PID, and returns it.
 struct process *process_table_replace(struct process_table *table, pid_t pid, uint64_t time);
 

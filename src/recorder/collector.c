@@ -225,6 +225,11 @@ void collector_end_profile(struct collector *collector)
     listing_begin_profile(collector->dispatcher.listing);
 }
 
+double collector_fullness(const struct collector *collector, enum profile_kind kind)
+{
+    return tally_fullness(collector->dispatcher.tally, kind);
+}
+
 struct batch *collector_take_batch(struct collector *collector, const struct source *source,
                                    uint64_t until)
 {

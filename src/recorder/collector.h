@@ -32,6 +32,8 @@ void collector_give_up_parked(struct collector *collector);
 bool collector_batch_is_ripe(const struct collector *collector);
 // Says that the batches which are taken next end their profiles.
 void collector_end_profile(struct collector *collector);
+// As tally_fullness().
+double collector_fullness(const struct collector *collector, enum profile_kind kind);
 // Samples that are still open count up to `until`, and go on in the next batch.
 struct batch *collector_take_batch(struct collector *collector, const struct source *source,
                                    uint64_t until);

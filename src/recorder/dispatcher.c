@@ -68,6 +68,7 @@ static bool conclude(struct dispatcher *dispatcher, struct attempt *attempt, str
                                          .edits = &walk->edits};
         await_program(dispatcher, &unwound);
         await_young_code(dispatcher, &unwound);
+        familiarity_learn(&dispatcher->familiarity, dispatcher->tracker->stream, &unwound);
         tally_add(dispatcher->tally, &unwound, attempt->open);
     }
     walker_release(dispatcher->walker, walk);

@@ -3,10 +3,11 @@
 // the thread that drains.
 #pragma once
 
+#include "recorder/familiarity.h"
 #include "recorder/tally.h"
 #include "recorder/walker.h"
 
-// The owner fills in all but the counts, and frees what it points at.
+// The owner fills in all but the last two, and frees what it points at.
 struct dispatcher {
     struct tracker *tracker; // with the parking
     struct walker *walker;
@@ -15,6 +16,7 @@ struct dispatcher {
     const string_list *excluded_comms;
 
     uint64_t parked_samples;
+    struct familiarity familiarity;
 };
 
 void dispatcher_take(struct dispatcher *dispatcher, const struct sample *sample);

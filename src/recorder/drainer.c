@@ -113,8 +113,11 @@ static void govern(struct drainer *drainer, const struct assembly_load *load)
         log_once(&drainer->said_ceiling,
                  "sampling would cost more than max-cpu, so some samples stand for several; "
                  "totals stay right (raise max-cpu, or lower the frequency)");
-    FOR_EACH_KIND (kind, drainer->kinds)
-        *drainer->sources[kind]->order = governor_order(&drainer->governor, load->fullness[kind]);
+    FOR_EACH_KIND (kind, drainer->kinds) {
+        double of_batch = collector_fullness(drainer->collector, kind);
+        *drainer->sources[kind]->order =
+            governor_order(&drainer->governor, MAX(load->fullness[kind], of_batch));
+    }
 }
 
 static kind_set full_kinds(const struct assembly_load *load)

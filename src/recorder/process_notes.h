@@ -10,6 +10,7 @@ struct process_notes {
     struct process_labels *labels; // NULL until it is first counted
     struct exclusion exclusion;
     unsigned early_looks;      // samples in which it was still being loaded
+    uint64_t program;          // the last that its records gave; 0 once it is unfamiliar
     struct runtimes *runtimes; // NULL until a stack of it is walked
 
     // What the labels were made from.

@@ -45,7 +45,7 @@ struct source_counts {
 // These only grow. All are uint64_t, so that recorder_counts_add() needs no list of them.
 struct recorder_counts {
     struct source_counts of[KIND_COUNT];
-    uint64_t sideband_overflows; // each makes profd read the mappings anew
+    uint64_t sideband_overflows; // each puts in doubt the mappings that changed about then
     uint64_t parked_samples;     // that had to wait for a rule, a file or memory
     uint64_t files_set_aside;    // because they killed or hung a worker, or would not open in time
     uint64_t rule_misses, rule_refusals;

@@ -61,6 +61,13 @@ void tally_shed(struct tally *tally, kind_set kinds)
     tally->shed_kinds = kinds;
 }
 
+double tally_fullness(const struct tally *tally, enum profile_kind kind)
+{
+    const struct column *column = &tally->columns[kind];
+    size_t carried = MIN(column->carried_memory, MAX_BATCH_MEMORY - 1);
+    return (double)(batch_memory(column->batch) - carried) / (double)(MAX_BATCH_MEMORY - carried);
+}
+
 bool tally_admits(struct tally *tally, const struct sample *sample)
 {
     struct column *column = &tally->columns[sample->source];

@@ -15,6 +15,8 @@ void tally_free(struct tally *tally);
 
 // From now on, samples of these kinds are only counted as lost.
 void tally_shed(struct tally *tally, kind_set kinds);
+// How much of the room for new stacks a kind's batch has used; at 1, samples are shed.
+double tally_fullness(const struct tally *tally, enum profile_kind kind);
 // Counts the sample as lost if there is no room for it.
 bool tally_admits(struct tally *tally, const struct sample *sample);
 // The table that a sample's runtime frames go into.

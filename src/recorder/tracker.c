@@ -37,7 +37,10 @@ void tracker_apply(struct tracker *tracker, const struct change *change)
         process_table_exit(tracker->processes, change->pid);
         break;
     case CHANGE_LOST:
-        process_table_distrust(tracker->processes, change->time);
+        if (change->lost_until)
+            process_table_note_loss(tracker->processes, change->time, change->lost_until);
+        else
+            process_table_distrust(tracker->processes, change->time);
         break;
     case CHANGE_KERNEL_CODE:
         break;
@@ -91,7 +94,8 @@ static bool turn_back(const struct reading *reading, struct snapshot *snapshot)
     if (snapshot->error || !snapshot->mappings.count ||
         snapshot->start_stack != process->start_stack ||
         (subject->replaced_at && subject->replaced_at <= snapshot->finished_at) ||
-        MAX(subject->forgotten_at, process->forgotten_at) > reading->time)
+        MAX(subject->forgotten_at, process->forgotten_at) > reading->time ||
+        process_table_lost_between(tracker->processes, reading->time, snapshot->finished_at))
         return false;
     if (subject == process) {
         strike_out_since(snapshot, process->space, reading->time);
@@ -153,7 +157,8 @@ static void start_reading(struct tracker *tracker, struct process *process, stru
 // A child that was gone at once had its parent's mappings, but for those made since.
 static void read_parent(struct tracker *tracker, struct process *child, uint64_t time)
 {
-    if (!child->was_forked || child->is_complete || !child->parent)
+    // Once it has been forgotten, what it has mapped by itself is not known.
+    if (!child->was_forked || child->is_complete || child->forgotten_at || !child->parent)
         return;
     struct process *parent = process_table_get(tracker->processes, child->parent);
     if (parent->began_at < child->began_at && parent != child)
@@ -194,6 +199,7 @@ struct process *tracker_process_of(struct tracker *tracker, const struct sample_
         return process;
     if (process->start_stack && process->start_stack != record->start_stack)
         process = process_table_replace(tracker->processes, record->pid, record->time);
+    process_check(process, record->mapping_generation, record->time);
     process->start_stack = record->start_stack;
     process->thread = record->tid;
     process->mount_namespace = record->mount_namespace;

@@ -198,6 +198,17 @@ static void read_mappings(struct task *task)
         stop(task, ticket);
 }
 
+// For a sample from a time in which records of mappings were lost.
+static void cut_at_doubt(struct user_stack *stack, const struct process *process)
+{
+    for (size_t i = 0; i < stack->depth; i++) {
+        if (!process_always_had(process, stack->frames[i].mapping, stack->frames[i].address)) {
+            stack->depth = i;
+            stack->ending = STACK_NO_MAPPING;
+        }
+    }
+}
+
 static void unwind_with_runtimes(struct task *task, const struct unwind_input *input)
 {
     const struct walk_request *request = &task->request;
@@ -212,6 +223,8 @@ static void unwind_with_runtimes(struct task *task, const struct unwind_input *i
     runtimes_unwind(notes->runtimes, request->sample, input, &walk->stack);
     if (walk->stack.ending == STACK_NO_MAPPING)
         read_mappings(task);
+    if (request->sample->record->time < request->process->doubted_until)
+        cut_at_doubt(&walk->stack, request->process);
     if (walk->state == WALK_DONE)
         runtimes_rewrite(notes->runtimes, request->sample, input, &walk->stack, &walk->edits);
 }

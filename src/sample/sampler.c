@@ -205,6 +205,14 @@ static void expect(void *context, pid_t pid)
     bpf_map_update_elem(bpf_map__fd(find_map(sampler, "seen_programs")), &slot, &none, BPF_ANY);
 }
 
+static void excuse(void *context, uint64_t program, uint64_t until)
+{
+    uint32_t slot = familiar_slot(program);
+    struct familiar_program entry = {.key = program, .until = until};
+    bpf_map_update_elem(bpf_map__fd(find_map(context, "familiar_programs")), &slot, &entry,
+                        BPF_ANY);
+}
+
 const struct sample_stream *sampler_stream(struct sampler *sampler)
 {
     if (!sampler->stream.context)
@@ -212,6 +220,7 @@ const struct sample_stream *sampler_stream(struct sampler *sampler)
             .drain = drain,
             .peek = peek,
             .expect = expect,
+            .excuse = excuse,
             .context = sampler,
             .heap_plans = {.processes = bpf_map__fd(find_map(sampler, "heap_plans")),
                            .programs = bpf_map__fd(find_map(sampler, "program_plans")),

@@ -21,6 +21,8 @@ struct sample_stream {
     void (*peek)(void *context, pid_t pid, change_visitor *visit, void *visit_context);
     // The process's next sample is wanted at once, as its first one was.
     void (*expect)(void *context, pid_t pid);
+    // Until this time, the first samples of a record's `program` can wait. May be NULL.
+    void (*excuse)(void *context, uint64_t program, uint64_t until);
     void *context;
     struct heap_plan_maps heap_plans;
 };

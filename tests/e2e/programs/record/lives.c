@@ -70,13 +70,43 @@ FRAME static void truncated_plugin(void)
 }
 
 // The sideband cannot keep up with this, and munmap and mremap leave no record at all.
-FRAME static void many_mappings(void)
+FRAME static void flood(void)
 {
     for (int i = 0; i < 50000; i++)
         mmap(NULL, 4096, i % 2 ? PROT_EXEC : PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1,
              0);
+}
+
+FRAME static void many_mappings(void)
+{
+    flood();
     for (int i = 0; i < 50; i++)
         in_child();
+}
+
+// Each line of input is the path of a plugin, which runs for 100 ms in place of the one before.
+// The answer is its address.
+FRAME static void on_request(void)
+{
+    void *plugin = NULL;
+    for (char path[4096]; scanf("%4095s", path) == 1;) {
+        if (plugin)
+            dlclose(plugin);
+        plugin = dlopen(path, RTLD_NOW);
+        void (*run)(int) = (void (*)(int))dlsym(plugin, "run");
+        run(100);
+        printf("%p\n", (void *)run);
+        fflush(stdout);
+    }
+}
+
+// Takes its plugin with it.
+FRAME static void late_plugin(void)
+{
+    for (int i = 0; i < 5; i++)
+        in_child();
+    ((void (*)(int))dlsym(dlopen(arguments[0], RTLD_NOW), "run"))(200);
+    unlink(arguments[0]);
 }
 
 FRAME static void *in_thread(void *unused)
@@ -106,7 +136,10 @@ FRAME int main(int argc, char **argv)
     PATTERN(plugins);
     PATTERN(from_memfd);
     PATTERN(truncated_plugin);
+    PATTERN(flood);
     PATTERN(many_mappings);
+    PATTERN(on_request);
+    PATTERN(late_plugin);
     PATTERN(burst);
     return argc < 2;
 }
