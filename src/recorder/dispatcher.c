@@ -141,8 +141,9 @@ static bool hurry(void *context, struct lane *lane)
     return parking_remove(parking, lane);
 }
 
-void dispatcher_take(struct dispatcher *dispatcher, const struct sample *sample)
+void dispatcher_take(struct dispatcher *dispatcher, const struct sample *taken)
 {
+    struct sample pinned = listing_pin(dispatcher->listing, taken), *sample = &pinned;
     struct parking *parking = dispatcher->tracker->parking;
     struct process *process = tracker_process_of(dispatcher->tracker, sample->record);
     struct lane *lane = parking_lane_of(parking, process);

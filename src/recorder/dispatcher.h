@@ -19,7 +19,7 @@ struct dispatcher {
     struct familiarity familiarity;
 };
 
-void dispatcher_take(struct dispatcher *dispatcher, const struct sample *sample);
+void dispatcher_take(struct dispatcher *dispatcher, const struct sample *taken);
 // Goes on with the parked samples whose tickets have come, but with no more than `limit`.
 void dispatcher_attend(struct dispatcher *dispatcher, size_t limit);
 // Finishes the samples that were parked before a time, as far as they can be walked now.

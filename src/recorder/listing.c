@@ -16,6 +16,7 @@ struct listing {
     size_t max_table_memory;
 
     // The sample in hand.
+    __u64 pinned[MAX_KERNEL_FRAMES];
     struct location frames[MAX_FRAMES];
     uint32_t ids[MAX_FRAMES];
 };
@@ -62,17 +63,16 @@ struct batch *listing_new_batch(struct listing *listing)
     return batch_new(listing->locations);
 }
 
-static struct location *list_kernel_frames(struct listing *listing, const struct sample *sample,
-                                           struct location *out)
+struct sample listing_pin(struct listing *listing, const struct sample *sample)
 {
     const struct sample_record *record = sample->record;
     for (size_t i = 0; i < sample->kernel_depth; i++) {
         uint64_t address = sample->kernel_frames[i] + (i ? -1 : record->weight.leaf_shift);
-        *out++ = (struct location){
-            .offset = kernel_namer_pin(listing->kernel_namer, address, record->time),
-            .region = REGION_KERNEL};
+        listing->pinned[i] = kernel_namer_pin(listing->kernel_namer, address, record->time);
     }
-    return out;
+    struct sample pinned = *sample;
+    pinned.kernel_frames = listing->pinned;
+    return pinned;
 }
 
 static struct location *list_edit(struct batch *batch, const struct stack_edits *edits,
@@ -133,7 +133,9 @@ uint32_t listing_add(struct listing *listing, struct batch *batch,
     const struct sample *sample = unwound->sample;
     const struct sample_record *record = sample->record;
     const struct location cut = {.region = REGION_TRUNCATED};
-    struct location *out = list_kernel_frames(listing, sample, listing->frames);
+    struct location *out = listing->frames;
+    for (size_t i = 0; i < sample->kernel_depth; i++)
+        *out++ = (struct location){.offset = sample->kernel_frames[i], .region = REGION_KERNEL};
     if (sample->is_kernel_stack_cut && unwound->stack->depth)
         *out++ = cut;
     out = list_user_frames(batch, unwound, out == listing->frames ? record->weight.leaf_shift : 0,

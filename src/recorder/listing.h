@@ -29,6 +29,9 @@ struct batch *listing_new_batch(struct listing *listing);
 // profile that spans two has its places twice.
 void listing_begin_profile(struct listing *listing);
 
+// Ties the kernel frames to the code that is there now, so call it as soon as a sample comes. The
+// result stands for the sample in the calls below; its frames hold until the next call of this.
+struct sample listing_pin(struct listing *listing, const struct sample *sample);
 // Brings the labels of a sample's process up to date. Returns 0, or a ticket after which they may
 // be better: call it again then. Unwind first: only an opened file shows whether it was deleted.
 uint64_t listing_prepare(struct listing *listing, struct process *process,

@@ -207,6 +207,25 @@ static void a_parked_sample_keeps_its_mappings_through_mmap_and_exec(UNUSED void
     assert_true_stack(batch, 1, 1, second);
 }
 
+static void a_parked_sample_keeps_the_kernel_code_of_its_moment(UNUSED void **state)
+{
+    const uint64_t start = 0xffffffffc0001000;
+    const char *symbols[] = {"bpf_trampoline_1", "bpf_trampoline_2"};
+    replay_exec(replay, PID, NULL);
+    for (size_t i = 0; i < ARRAY_SIZE(symbols); i++) {
+        struct change code = {
+            .kind = CHANGE_KERNEL_CODE, .start = start, .end = start + 64, .path = symbols[i]};
+        replay_change(replay, code);
+        replay_sample(replay, PID, 0);
+        replay->events.items[replay->events.count - 1].kernel_frame = start + 8;
+        code.is_removed = true;
+        replay_change(replay, code);
+    }
+    replay_settle(replay);
+    CLEANUP(batch_freep) struct batch *batch = replay_take_batch(replay, KIND_CPU);
+    assert_int_equal(batch->values.count, ARRAY_SIZE(symbols));
+}
+
 static void add_note(enum note_kind kind, uint64_t time)
 {
     vec_push(&replay->events,
@@ -365,6 +384,7 @@ int main(int argc, char **argv)
         replay_test(a_reading_does_not_give_a_sample_what_was_mapped_after_it),
         replay_test(nor_if_the_record_of_that_is_still_on_its_way),
         replay_test(a_parked_sample_keeps_its_mappings_through_mmap_and_exec),
+        replay_test(a_parked_sample_keeps_the_kernel_code_of_its_moment),
         replay_test(waits_that_end_while_they_are_parked_keep_their_times),
         replay_test(a_stalled_parser_costs_a_large_host_only_the_stacks_of_its_process),
         replay_test(past_the_budget_only_the_largest_lane_has_its_stacks_cut),

@@ -18,6 +18,7 @@ struct replayed {
     } kind;
     const struct captured_stack *stack;
     struct sample_record record;
+    __u64 kernel_frame; // 0 for none
     struct change change;
     struct sample_note note;
 };
@@ -38,9 +39,12 @@ static inline uint64_t replay_deliver(void *context, const struct sample_consume
     while (replay->delivered + replay->held_back < replay->events.count) {
         const struct replayed *event = &replay->events.items[replay->delivered++];
         if (event->kind == REPLAYED_SAMPLE)
-            consumer->sample(consumer->context, &(struct sample){.record = &event->record,
-                                                                 .source = event->record.source,
-                                                                 .stack = event->stack->chunks});
+            consumer->sample(consumer->context,
+                             &(struct sample){.record = &event->record,
+                                              .source = event->record.source,
+                                              .kernel_frames = &event->kernel_frame,
+                                              .kernel_depth = event->kernel_frame != 0,
+                                              .stack = event->stack->chunks});
         else if (event->kind == REPLAYED_CHANGE)
             consumer->change(consumer->context, &event->change);
         else
@@ -75,7 +79,7 @@ static inline struct replay *replay_new(const struct capture *capture,
                                          .peek = replay_peek,
                                          .expect = replay_expect,
                                          .context = replay,
-                                         .heap_plans = -1}};
+                                         .heap_plans = NO_HEAP_PLAN_MAPS}};
     replay->collector = collector_new(settings, replay->kernel_namer, NULL);
     return replay;
 }
