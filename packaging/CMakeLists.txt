@@ -20,7 +20,8 @@ install(FILES profd.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/co
         RENAME profd)
 install(FILES profd.conf DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs TYPE DOC)
-install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/CHANGELOG.md TYPE DOC OPTIONAL)
+install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/CHANGELOG.md
+    ${PROJECT_SOURCE_DIR}/CONTRIBUTING.md TYPE DOC OPTIONAL)
 
 # profd reads /etc whatever its prefix, but only an installation for the whole system writes there,
 # and never over the operator's file.
