@@ -23,6 +23,8 @@ struct trace {
     struct intern states; // struct machine
     uint16_t *ids;        // by position: one more than the id of the state there, or 0
     uint16_t *carried;    // the same from earlier passes, where a jump leads back
+    struct machine running; // a copy of one state, which most instructions leave as it is
+    uint16_t running_id;
     uint8_t *assumptions; // by position
     size_t after_call;    // the end of the last one, with any padding
     bool needs_pass, is_misled, is_full;
@@ -145,7 +147,7 @@ static uint16_t join(struct trace *trace, size_t position, uint16_t one, uint16_
 }
 
 // Returns whether that is news.
-static bool reach(struct trace *trace, uint64_t position, uint16_t id)
+static inline bool reach(struct trace *trace, uint64_t position, uint16_t id)
 {
     if (position >= trace->code.size || trace->ids[position] == id)
         return false;
@@ -188,9 +190,11 @@ static void follow(struct trace *trace, size_t position, const struct x86_instru
 {
     size_t next = position + at->size;
     uint16_t id = trace->ids[position];
-    struct machine machine = *state_of(trace, id);
-    if (!is_idle_alignment(trace, position) && machine_run(&machine, at, next))
-        id = keep_state(trace, &machine);
+    if (id != trace->running_id)
+        trace->running = *state_of(trace, id);
+    if (!is_idle_alignment(trace, position) && machine_run(&trace->running, at, next))
+        id = keep_state(trace, &trace->running);
+    trace->running_id = id;
     uint64_t target = next + at->immediate;
     // A method's stubs all lead elsewhere, and data follows them.
     bool is_in_stubs = trace->outline->kind == CODE_METHOD && position >= trace->outline->stubs;
@@ -223,7 +227,8 @@ static void begin_pass(struct trace *trace)
 // What a patch has left of an instruction is no code, so the two count as one that does nothing.
 static bool decode(const struct trace *trace, size_t position, struct x86_instruction *at)
 {
-    struct reader code = reader_at(&trace->code, position);
+    struct reader code = trace->code;
+    code.position = position;
     if (starts_with(trace, position, "\x0f\xff")) { // a trap over the padding after a call
         *at = (struct x86_instruction){.size = 8, .opcode = 0x90};
         return true;
@@ -287,6 +292,8 @@ static bool add_edges(const struct trace *trace, frame_edge_list *edges)
     for (size_t position = 0, last_id = 0; position < trace->code.size; position++) {
         uint16_t id = trace->ids[position];
         if (!id)
+            continue;
+        if (id == last_id && !is_open)
             continue;
         if (id != last_id)
             edge = edge_of(state_of(trace, id));

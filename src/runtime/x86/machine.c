@@ -38,19 +38,18 @@ static struct known_value load(const struct machine *machine, struct known_value
 static void forget_slots(struct run *run, int32_t from, struct known_value end)
 {
     struct known_slot *slots = run->machine->slots;
-    size_t kept = 0;
-    for (size_t i = 0; i < MAX_KNOWN_SLOTS && slots[i].value.origin; i++) {
-        struct known_slot slot = slots[i];
-        slots[i] = (struct known_slot){0};
-        if (slot.address.origin == end.origin && slot.address.offset >= from &&
-            slot.address.offset < end.offset)
-            run->has_changed = true;
-        else
-            slots[kept++] = slot;
+    size_t kept = 0, count = 0;
+    for (; count < MAX_KNOWN_SLOTS && slots[count].value.origin; count++) {
+        struct known_value address = slots[count].address;
+        if (address.origin != end.origin || address.offset < from || address.offset >= end.offset)
+            slots[kept++] = slots[count];
     }
+    run->has_changed |= kept < count;
+    while (kept < count)
+        slots[kept++] = (struct known_slot){0};
 }
 
-static void set(struct run *run, unsigned number, struct known_value value)
+static inline void set(struct run *run, unsigned number, struct known_value value)
 {
     if (number == X86_SP) {
         if (value.origin < ORIGIN_CALLER_SP)
