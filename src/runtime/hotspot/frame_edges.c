@@ -20,9 +20,9 @@ enum assumption {
 struct trace {
     struct reader code;
     const struct code_outline *outline;
-    struct intern states; // struct machine
-    uint16_t *ids;        // by position: one more than the id of the state there, or 0
-    uint16_t *carried;    // the same from earlier passes, where a jump leads back
+    struct intern states;   // struct machine
+    uint16_t *ids;          // by position: one more than the id of the state there, or 0
+    uint16_t *carried;      // the same from earlier passes, where a jump leads back
     struct machine running; // a copy of one state, which most instructions leave as it is
     uint16_t running_id;
     uint8_t *assumptions; // by position
@@ -96,7 +96,7 @@ static bool is_entered(const struct trace *trace, size_t position, struct machin
     }
     case CODE_ROUTINES:
         // `push %rbp` and `mov %rsp,%rbp`; the barrier at a method's entry pushes -1 first.
-        if (!starts_with(trace, position, "\x55\x48\x8b\xec") &&
+        if (position && !starts_with(trace, position, "\x55\x48\x8b\xec") &&
             !starts_with(trace, position, "\x6a\xff\x55\x48\x8b\xec"))
             return false;
         break;
@@ -249,7 +249,8 @@ static void make_pass(struct trace *trace)
         struct machine machine;
         struct x86_instruction at;
         awaits_jump |= trace->assumptions[position] == AWAITS_JUMP;
-        bool is_entry = !trace->ids[position] && !awaits_jump && is_entered(trace, position, &machine);
+        bool is_entry =
+            !trace->ids[position] && !awaits_jump && is_entered(trace, position, &machine);
         if (trace->carried[position])
             reach(trace, position, trace->carried[position]);
         if ((!is_entry && !trace->ids[position] && !awaits_jump) || !decode(trace, position, &at)) {
@@ -327,7 +328,8 @@ bool frame_edges_add(frame_edge_list *edges, struct reader code, const struct co
     AUTO_FREE uint16_t *ids = xcalloc(2 * code.size + 1, sizeof(*ids));
     struct trace trace = {.code = code,
                           .outline = outline,
-                          .ids = ids, .assumptions = assumptions,
+                          .ids = ids,
+                          .assumptions = assumptions,
                           .carried = ids + code.size,
                           .needs_pass = true};
     for (size_t i = 0; i < MAX_PASSES && trace.needs_pass && !trace.is_full; i++)

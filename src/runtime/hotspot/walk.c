@@ -13,8 +13,9 @@ enum {
 };
 
 // The stub that calls Java has no blob of its own. These are its extent around its return address.
-#define CALL_STUB_BEFORE 256
-#define CALL_STUB_AFTER 128
+#define CALL_STUB "call_stub"
+#define CALL_STUB_BEFORE 138
+#define CALL_STUB_AFTER 112
 
 // One step. Its functions return whether they found the caller.
 struct stride {
@@ -69,6 +70,12 @@ static bool take_return(struct stride *stride, struct place caller)
     return blob && blob->kind == BLOB_STUB && blob->frame_size && is_upcall_stub(blob->name);
 }
 
+static bool is_native(const struct stride *stride, uint64_t address)
+{
+    const struct mapping *mapping = address_space_find(stride->input->space, address);
+    return mapping && !mapping_is_generated(mapping);
+}
+
 // The code says where the caller is, so this checks only that it is one at all. Stubs call each
 // other, and the JVM and JNI libraries call some of them.
 static bool take_edge(struct stride *stride, const struct frame_edge *edge)
@@ -77,10 +84,7 @@ static bool take_edge(struct stride *stride, const struct frame_edge *edge)
     stride->caller = caller;
     if (caller.sp < stride->here.sp)
         return false;
-    if (code_map_heap(stride->stack.map, caller.pc))
-        return true;
-    const struct mapping *mapping = address_space_find(stride->input->space, caller.pc);
-    return mapping && !mapping_is_generated(mapping);
+    return code_map_heap(stride->stack.map, caller.pc) || is_native(stride, caller.pc);
 }
 
 static bool has_own_frame(const struct stride *stride, enum codelet_kind codelet,
@@ -181,26 +185,6 @@ static bool leave_compiled(struct stride *stride, const struct blob *blob)
     return (edge || blob->frame_size) && (is_proven ? take_return : try_return)(stride, caller);
 }
 
-static bool leave_call_stub(struct stride *stride)
-{
-    const struct java_stack *stack = &stride->stack;
-    struct place here = stride->here;
-    const struct place tries[] = {
-        place_above_saved_fp(stack, here.fp + WORD),
-        place_above(stack, here.sp, here.fp),
-        place_above_saved_fp(stack, here.sp + WORD),
-    };
-    if (here.pc == stack->map->call_stub_return)
-        stride->walk->native_caller = tries[0].pc;
-    name_stub(stride, "call_stub");
-    for (size_t i = 0; i < ARRAY_SIZE(tries); i++) {
-        stride->caller = tries[i];
-        if (tries[i].pc && tries[i].pc == stride->walk->native_caller)
-            return true;
-    }
-    return false;
-}
-
 // Whether the instruction before `caller` calls into this very blob.
 static bool try_call_of(struct stride *stride, uint64_t start, uint64_t end, struct place caller)
 {
@@ -222,7 +206,8 @@ static bool leave_routine(struct stride *stride, uint64_t start, uint64_t end)
 static bool leave_stub(struct stride *stride, const struct blob *blob)
 {
     const struct frame_edge *edge = blob_edge_at(blob, stride->here.pc);
-    name_stub(stride, blob->name);
+    uint64_t place = stride->here.pc + CALL_STUB_BEFORE - stride->stack.map->call_stub_return;
+    name_stub(stride, place < CALL_STUB_BEFORE + CALL_STUB_AFTER ? CALL_STUB : blob->name);
     if (edge) {
         bool is_proven = blob->is_proven;
         return take_edge(stride, edge) &&
@@ -254,10 +239,11 @@ static bool leave(struct stride *stride)
     enum codelet_kind codelet = code_map_codelet(map, pc);
     if (codelet != CODELET_NONE)
         return leave_interpreter(stride, codelet);
-    if (pc + CALL_STUB_BEFORE - map->call_stub_return < CALL_STUB_BEFORE + CALL_STUB_AFTER &&
-        leave_call_stub(stride))
-        return true;
-    stride->walk->stub[0] = '\0';
+    if (pc == map->call_stub_return) {
+        name_stub(stride, CALL_STUB);
+        stride->caller = place_above_saved_fp(&stride->stack, stride->here.fp + WORD);
+        return is_native(stride, stride->caller.pc);
+    }
     bool follows_java = !stride->was_interrupted && stride->walk->java_caller == pc;
     if (follows_java && leave_return_site(stride))
         return true;

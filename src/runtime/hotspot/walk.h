@@ -21,7 +21,6 @@ struct java_walk {
     activation_list activations;   // each step adds its frame's, innermost first
     char stub[MAX_BLOB_NAME_SIZE]; // the name of the last step's frame, if it has no activations
     uint64_t java_caller;          // where the last step led, if it was from a method
-    uint64_t native_caller;        // the one place from which the JVM calls Java, once it is seen
 };
 
 // The frame must lie in the code cache.

@@ -67,13 +67,13 @@ static void a_loop_that_pushes_loses_only_the_depth_of_the_stack(UNUSED void **s
 
 static void a_routine_is_found_among_data_and_followed_while_it_aligns(UNUSED void **state)
 {
-    static const char code[] = "\x50\x50"                     // data
+    static const char code[] = "\xc3\x50"                     // ret, and data
                                "\x55\x48\x8b\xec"             // 2: push %rbp; mov %rsp,%rbp
                                "\x48\x83\xe4\xc0"             // 6: and $-64,%rsp
                                "\x62\xf1\xfe\x48\x6f\x6f\x01" // 10: vmovdqu64 64(%rdi),%zmm5
                                "\xc9\xc3";                    // 17: leave; ret
     frame_edge_list edges = TRACE(code, .kind = CODE_ROUTINES);
-    assert_null(frame_edges_find(&edges, 1));
+    expect(&edges, 2, AT(X86_SP, 0), PLUS(X86_SP, 8), IN(X86_BP));
     expect(&edges, 17, AT(X86_BP, 8), PLUS(X86_BP, 16), AT(X86_BP, 0));
     expect(&edges, 18, AT(X86_SP, 0), PLUS(X86_SP, 8), IN(X86_BP));
     vec_free(&edges);

@@ -54,6 +54,8 @@ public final class SingleSteps {
 
     static native void noteCaller();
 
+    static native void raiseInC(Throwable failure);
+
     static void decoy() {
         noteCaller();
     }
@@ -77,6 +79,11 @@ public final class SingleSteps {
     static void exceptions() {
         try {
             lockedPass();
+        } catch (Failure e) {
+            sink++;
+        }
+        try {
+            raiseInC(FAILURE);
         } catch (Failure e) {
             sink++;
         }

@@ -89,6 +89,11 @@ JNIEXPORT void Java_demo_SingleSteps_noteCaller(JNIEnv *jni, jclass class)
     decoy = (*(uintptr_t **)__builtin_frame_address(0))[1];
 }
 
+JNIEXPORT void Java_demo_SingleSteps_raiseInC(JNIEnv *jni, jclass class, jthrowable failure)
+{
+    (*jni)->Throw(jni, failure);
+}
+
 JNIEXPORT void Java_demo_SingleSteps_setStepping(JNIEnv *jni, jclass class, jboolean is_on)
 {
     static char signal_stack[64 * 1024];
