@@ -96,7 +96,9 @@ static bool is_entered(const struct trace *trace, size_t position, struct machin
     }
     case CODE_ROUTINES:
         // `push %rbp` and `mov %rsp,%rbp`; the barrier at a method's entry pushes -1 first.
-        if (position && !starts_with(trace, position, "\x55\x48\x8b\xec") &&
+        // The one that forwards exceptions comes first, and starts with `mov (%rsp),%rdi`.
+        if ((position || !starts_with(trace, 0, "\x48\x8b\x3c\x24")) &&
+            !starts_with(trace, position, "\x55\x48\x8b\xec") &&
             !starts_with(trace, position, "\x6a\xff\x55\x48\x8b\xec"))
             return false;
         break;

@@ -12,7 +12,7 @@ enum code_kind {
     CODE_STUB,              // by a call of its start
     CODE_FRAMELESS,         // by a call; it is filled bit by bit, with stubs that never push
     CODE_ADAPTERS,          // by a call of any part that no other leads to
-    CODE_ROUTINES,          // by a call of its start, or of a part that sets the frame pointer
+    CODE_ROUTINES,          // by a call of any part that starts like a routine
     CODE_EXCEPTION_STUB,    // by a jump, with the return address in %rdx
     CODE_POLL_STUB,         // from a signal handler, without a return address
     CODE_STUB_TAIL,         // by a jump from a stub that has set the frame pointer
