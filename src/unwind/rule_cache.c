@@ -9,11 +9,26 @@
 // A search starts from an index, so that it reads a few rows in one cache line.
 #define INDEX_STEP 128
 
-// Its rows are followed by its index: the row that holds each multiple of the step.
+// A daemon finds its memory cold at each wake-up, where a search costs three cache misses. The
+// answers of late take one, and most frames are among them.
+#define RECENT_BITS 12
+#define RECENT_COUNT (1U << RECENT_BITS)
+#define RECENT_OFFSET_BITS 32
+#define RECENT_ID_BITS 27
+// An answer from there does not mark its table as used, so they are forgotten this many times while
+// the cache fills.
+#define FORGETTINGS 16
+
 struct table {
     uint64_t last_used;
     uint32_t row_count, memory;
-    struct rule_row rows[];
+    uint16_t index[]; // the row that holds each multiple of the step; the rows follow
+};
+
+struct recent {
+    uint64_t tag : RECENT_ID_BITS + RECENT_OFFSET_BITS - RECENT_BITS;
+    uint64_t cannot_return_here : 1;
+    uint64_t rule : 16;
 };
 
 // Each file has rules of its own, so that one with very many pushes out no other's.
@@ -31,6 +46,8 @@ struct rule_cache {
     size_t row_count, memory, budget;
     uint64_t clock;
     uint64_t evict_before;
+    size_t forget_at; // of memory
+    struct recent recent[RECENT_COUNT];
 };
 
 struct rule_cache *rule_cache_new(size_t scale)
@@ -45,9 +62,14 @@ static uint64_t key_of(uint64_t offset, size_t table_size)
     return offset / table_size * 2 + (table_size == RULE_PATCH_SIZE);
 }
 
-static uint16_t *index_of(struct table *table)
+static size_t index_length(size_t table_size)
 {
-    return (uint16_t *)(table->rows + table->row_count);
+    return howmany(table_size, INDEX_STEP);
+}
+
+static struct rule_row *rows_of(struct table *table, size_t table_size)
+{
+    return (struct rule_row *)(table->index + index_length(table_size));
 }
 
 static void free_table(struct rule_cache *cache, struct table *table)
@@ -76,6 +98,7 @@ static bool drop_old_tables(void *value, void *context)
     u64map_filter(&file->tables, drop_old_table, cache);
     if (file->tables.count)
         return false;
+    cache->forget_at = 0; // the numbers of its rules are void
     cache->memory -= file->overhead;
     u64map_free(&file->tables);
     rule_set_free(&file->rules);
@@ -86,6 +109,7 @@ static bool drop_old_tables(void *value, void *context)
 static void evict(struct rule_cache *cache, uint64_t before)
 {
     cache->evict_before = before;
+    cache->forget_at = 0;
     u64map_filter(&cache->files, drop_old_tables, cache);
 }
 
@@ -161,20 +185,21 @@ static struct table *read_table(const struct rule_table_head *head, struct reade
         head->start % head->size || head->row_count > MAX_TABLE_ROWS)
         return NULL;
     size_t memory = sizeof(struct table) + head->row_count * sizeof(struct rule_row) +
-                    howmany(head->size, INDEX_STEP) * sizeof(uint16_t);
+                    index_length(head->size) * sizeof(uint16_t);
     AUTO_FREE struct table *table = xcalloc(1, memory);
     table->memory = memory;
     table->row_count = head->row_count;
-    if (!reader_copy(encoded, table->rows, head->row_count * sizeof(*table->rows)))
+    struct rule_row *rows = rows_of(table, head->size);
+    if (!reader_copy(encoded, rows, head->row_count * sizeof(*rows)))
         return NULL;
     size_t end = 0, indexed = 0;
     for (size_t i = 0; i < table->row_count; i++) {
-        struct rule_row *row = &table->rows[i];
+        struct rule_row *row = &rows[i];
         if (row->last < end || row->last >= head->size || row->rule >= number_count)
             return NULL;
         row->rule = numbers[row->rule];
         for (end = row->last + 1; indexed * INDEX_STEP < end; indexed++)
-            index_of(table)[indexed] = i;
+            table->index[indexed] = i;
     }
     return end == head->size ? TAKE_PTR(table) : NULL;
 }
@@ -213,6 +238,10 @@ bool rule_cache_add(struct rule_cache *cache, uint64_t object_id, struct reader 
     file->overhead = sizeof(*file) + rule_set_memory(&file->rules) +
                      file->tables.slot_count * sizeof(*file->tables.slots);
     cache->memory += file->overhead;
+    if (cache->memory >= cache->forget_at) {
+        memset(cache->recent, 0, sizeof(cache->recent));
+        cache->forget_at = cache->memory + cache->budget / FORGETTINGS;
+    }
     return is_sound;
 }
 
@@ -224,10 +253,24 @@ static inline const struct rule_row *find_row(struct rule_cache *cache, uint64_t
         return NULL;
     table->last_used = ++cache->clock;
     size_t position = offset % table_size;
-    const struct rule_row *row = &table->rows[index_of(table)[position / INDEX_STEP]];
+    const struct rule_row *row = &rows_of(table, table_size)[table->index[position / INDEX_STEP]];
     while (row->last < position)
         row++;
     return row->rule ? row : NULL;
+}
+
+static struct recent search_tables(struct rule_cache *cache, uint64_t offset)
+{
+    size_t position = offset % RULE_REGION_SIZE;
+    const struct rule_row *row = find_row(cache, offset, RULE_REGION_SIZE);
+    if (!row) {
+        position = offset % RULE_PATCH_SIZE;
+        row = find_row(cache, offset, RULE_PATCH_SIZE);
+    }
+    if (!row)
+        return (struct recent){0};
+    return (struct recent){.cannot_return_here = row->lacks_call && row->last == position,
+                           .rule = row->rule};
 }
 
 struct cached_rule rule_cache_find(struct rule_cache *cache, uint64_t object_id, uint64_t offset)
@@ -238,18 +281,21 @@ struct cached_rule rule_cache_find(struct rule_cache *cache, uint64_t object_id,
         if (!cache->last_file)
             return (struct cached_rule){0};
     }
-    size_t table_size = RULE_REGION_SIZE;
-    const struct rule_row *row = find_row(cache, offset, RULE_REGION_SIZE);
-    if (!row) {
-        table_size = RULE_PATCH_SIZE;
-        row = find_row(cache, offset, RULE_PATCH_SIZE);
+    // The slot and the tag together tell the object and the offset, if those fit.
+    bool fits = !(offset >> RECENT_OFFSET_BITS | object_id >> RECENT_ID_BITS);
+    uint64_t tag = (object_id << RECENT_OFFSET_BITS | offset) >> RECENT_BITS;
+    uint64_t spread = tag * 0x9e3779b97f4a7c15ULL >> (64 - RECENT_BITS);
+    struct recent *slot = &cache->recent[(offset ^ spread) % RECENT_COUNT], found = *slot;
+    if (!fits || found.tag != tag || !found.rule) {
+        found = search_tables(cache, offset);
+        if (!found.rule)
+            return (struct cached_rule){0};
+        found.tag = tag;
+        if (fits)
+            *slot = found;
     }
-    if (!row)
-        return (struct cached_rule){0};
-    return (struct cached_rule){
-        .rule = rule_set_get(&cache->last_file->rules, row->rule),
-        .cannot_return_here = row->lacks_call && row->last == (offset & (table_size - 1)),
-    };
+    return (struct cached_rule){.rule = rule_set_get(&cache->last_file->rules, found.rule),
+                                .cannot_return_here = found.cannot_return_here};
 }
 
 size_t rule_cache_count(const struct rule_cache *cache)

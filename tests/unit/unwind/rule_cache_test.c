@@ -106,6 +106,25 @@ static void tables_that_are_not_sound_are_refused(UNUSED void **state)
     }
 }
 
+static void an_answer_is_never_that_of_another_file_or_offset(UNUSED void **state)
+{
+    struct rule_cache *cache = rule_cache_new(1);
+    static const uint64_t ids[] = {1, 2, 1 + (1ULL << 27), 1 + (1ULL << 32)};
+    static const uint64_t regions[] = {0, 1, 4 * GIB / RULE_REGION_SIZE};
+    for (int round = 0; round < 3; round++) {
+        for (size_t i = 0; i < ARRAY_SIZE(ids) * ARRAY_SIZE(regions); i++) {
+            uint64_t id = ids[i % ARRAY_SIZE(ids)], region = regions[i / ARRAY_SIZE(ids)];
+            int32_t first = 1 + i * 10000;
+            if (!round)
+                add_dense_region(cache, id, region, first);
+            for (size_t at = 0; at < 2 * RULE_REGION_SIZE; at++)
+                assert_int_equal(frame_size_at(cache, id, region * RULE_REGION_SIZE + at / 2),
+                                 first + at / 16);
+        }
+    }
+    rule_cache_free(cache);
+}
+
 static void the_cache_stays_bounded_and_keeps_the_region_in_use(UNUSED void **state)
 {
     struct rule_cache *cache = rule_cache_new(1);
@@ -127,6 +146,7 @@ static void a_file_with_endless_rules_loses_only_its_own(UNUSED void **state)
     add_dense_region(cache, 1, 0, 1);
     for (int32_t i = 0; i < 100; i++) {
         add_dense_region(cache, 2, i, 1 + i * 10000);
+        assert_in_range(frame_size_at(cache, 2, 0), 0, 1);
         assert_int_equal(frame_size_at(cache, 2, (i + 1) * RULE_REGION_SIZE - 1), i * 10000 + 4096);
     }
     assert_int_equal(frame_size_at(cache, 2, 0), 0);
@@ -139,6 +159,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_patch_fills_a_hole_in_a_region),
         cmocka_unit_test(tables_that_are_not_sound_are_refused),
+        cmocka_unit_test(an_answer_is_never_that_of_another_file_or_offset),
         cmocka_unit_test(the_cache_stays_bounded_and_keeps_the_region_in_use),
         cmocka_unit_test(a_file_with_endless_rules_loses_only_its_own),
     };
