@@ -34,11 +34,12 @@ def test_intervals_end_while_samples_are_parked(start, host, load):
 
 @pytest.mark.sanitized
 def test_parked_samples_are_in_the_last_profile(cgroup, start, host, load):
-    # With no other process sampled, it is this one that meets the stopped worker.
+    # With nothing else sampled, it is the load that meets the stopped worker.
     daemon = start_stalled(start, cgroup=cgroup)
     # Paused, it first asks the worker as it stops, and its time is up before the worker's.
     os.kill(daemon.pid, signal.SIGSTOP)
-    host.run("sh", "-c", 'echo $$ >"$0/cgroup.procs" && exec "$@"', cgroup, load, 0.15)
+    # After an exec without a fork, the shell's CPU time would count towards the load's.
+    host.run("sh", "-c", 'echo $$ >"$0/cgroup.procs" && "$@" && :', cgroup, load, 0.15)
     # nsenter stops when its child does.
     daemon.wait_for(lambda: ") T " in read(f"/proc/{daemon.process.pid}/stat"))
     daemon.process.send_signal(signal.SIGCONT)
