@@ -60,12 +60,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     frame_edge_list edges = {0};
     if (code_map_read(&map, &edges, &layout, &remote))
         code_map_codelet(&map, map.interpreter + 1);
-    edges.count = 0;
-    frame_edges_add(&edges, memory,
-                    &(struct code_outline){.kind = data[0] % (CODE_INTERPRETER_EXIT + 1),
-                                           .frame_size = layout.sizes[TYPE_BLOCK]});
-    for (size_t i = 1; i < edges.count; i++)
-        REQUIRE(edges.items[i - 1].end <= edges.items[i].start);
     vec_free(&edges);
     jvm_counters_read(&(struct jvm_counters){0}, &(struct counter_places){0}, &layout, &remote);
 

@@ -1,11 +1,32 @@
 // Any bytes as the machine code that V8 or HotSpot has generated.
 #include "fuzz.h"
+#include "runtime/hotspot/code_patterns.h"
 #include "runtime/hotspot/frame_edges.h"
 #include "runtime/v8/leaf.h"
 
 static struct reader code_at(void *code, uint64_t address)
 {
     return reader_at(code, address);
+}
+
+static void check_source(struct value_source source)
+{
+    REQUIRE(source.kind <= SOURCE_MEMORY && source.base <= BASE_IN_STACK);
+}
+
+static void trace(struct reader code, const struct code_outline *outline)
+{
+    frame_edge_list edges = {0};
+    frame_edges_add(&edges, code, outline);
+    uint32_t end = 0;
+    VEC_FOREACH (edge, &edges) {
+        REQUIRE(end <= edge->start && edge->end <= code.size);
+        check_source(edge->pc);
+        check_source(edge->sp);
+        check_source(edge->fp);
+        end = edge->end;
+    }
+    vec_free(&edges);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -15,11 +36,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct reader code = reader_slice(&input, reader_left(&input));
     leaf_examine(position, code_at, &code);
 
-    frame_edge_list edges = {0};
-    frame_edges_of_entry(&edges, reader_at(&code, position), frame_size);
-    frame_edges_of_exits(&edges, code, frame_size);
-    frame_edges_of_jni_exits(&edges, code);
-    vec_free(&edges);
+    struct code_outline outline = {
+        .frame_size = frame_size, .entry = position, .stubs = code.size - code.size / 4};
+    for (; outline.kind < CODE_KIND_COUNT; outline.kind++)
+        trace(code, &outline);
     REQUIRE(loop_jump_after_poll(reader_at(&code, position)) <= code.size);
     call_target_before(code, position);
     return 0;

@@ -19,6 +19,7 @@ enum code_kind {
     CODE_INTERPRETER_ENTRY, // by a call, with the caller's stack pointer in %r13
     CODE_HANDLE_ENTRIES,    // the same, at any part that no other leads to
     CODE_INTERPRETER_EXIT,  // at any such part, with an interpreted frame
+    CODE_KIND_COUNT,
 };
 
 struct code_outline {
