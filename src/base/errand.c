@@ -9,7 +9,9 @@
 // A stuck errand is a thread that the kernel holds, so there are only so many.
 #define MAX_COURIERS 64
 #define COURIERS_PER_ACCOUNT 16
-#define COURIERS_PER_RESOURCE 4
+#define COURIERS_PER_RESOURCE 8
+// Of those, so that one account's slow processes cannot keep a file system from all the others.
+#define COURIERS_PER_SHARE 4
 // An errand takes tens of microseconds, so one thread serves until another has waited this long.
 #define PATIENCE (20 * MILLISECOND)
 #define IDLE_LIFE (10 * SECOND)
@@ -50,7 +52,7 @@ enum prospect {
 static enum prospect prospect_of(const struct errand_runner *runner, const struct errand *errand)
 {
     // Each counts those that are busy, and those that are stuck.
-    size_t on_resource[2] = {0}, for_account[2] = {0}, stuck = 0;
+    size_t on_resource[2] = {0}, for_account[2] = {0}, in_share = 0, stuck = 0;
     VEC_FOREACH (each, &runner->couriers) {
         const struct courier *courier = *each;
         if (!courier->is_busy)
@@ -63,14 +65,15 @@ static enum prospect prospect_of(const struct errand_runner *runner, const struc
         on_resource[1] += same_resource && is_stuck;
         for_account[0] += same_account;
         for_account[1] += same_account && is_stuck;
+        in_share += same_resource && same_account;
         stuck += is_stuck;
     }
     if (on_resource[1] >= COURIERS_PER_RESOURCE || for_account[1] >= COURIERS_PER_ACCOUNT ||
         stuck >= MAX_COURIERS)
         return HOPELESS;
-    return on_resource[0] >= COURIERS_PER_RESOURCE || for_account[0] >= COURIERS_PER_ACCOUNT
-               ? MUST_WAIT
-               : MAY_RUN;
+    bool has_room = on_resource[0] < COURIERS_PER_RESOURCE &&
+                    for_account[0] < COURIERS_PER_ACCOUNT && in_share < COURIERS_PER_SHARE;
+    return has_room ? MAY_RUN : MUST_WAIT;
 }
 
 static void open_letter(struct letter *letter)

@@ -17,7 +17,7 @@ struct errand {
     void *context;
     uint64_t resource; // what could hang
     // For whom it is run. While an errand is stuck, that account's others for the same resource
-    // fail at once, and no account can take all the threads.
+    // fail at once, and no account can take all the threads, or all of a resource's.
     uint64_t account;
     uint64_t timeout; // from when it starts to run
 };

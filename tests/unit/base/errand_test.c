@@ -142,7 +142,19 @@ static void one_resource_cannot_take_every_thread(UNUSED void **state)
     assert_int_equal(try_quick(2, 1), SUCCEEDED);
     while (sem_trywait(&discarded) == 0)
         continue;
-    release(4);
+    release(8);
+}
+
+static void one_account_cannot_keep_a_resource_from_others(UNUSED void **state)
+{
+    enum outcome slow[20];
+    for (size_t i = 0; i < ARRAY_SIZE(slow); i++)
+        start(hang, 1, 1, MINUTE, &slow[i]);
+    assert_int_equal(try_quick(1, 2), SUCCEEDED);
+    for (size_t i = 0; i < ARRAY_SIZE(slow); i++)
+        sem_post(&released);
+    for (size_t i = 0; i < ARRAY_SIZE(slow); i++)
+        assert_int_equal(await(&slow[i]), SUCCEEDED);
 }
 
 static void freeing_a_runner_fails_what_is_under_way(UNUSED void **state)
@@ -165,6 +177,7 @@ int main(void)
         TEST(a_stuck_errand_fails_only_its_accounts_others_for_that_resource),
         TEST(one_account_cannot_take_every_thread),
         TEST(one_resource_cannot_take_every_thread),
+        TEST(one_account_cannot_keep_a_resource_from_others),
         TEST(freeing_a_runner_fails_what_is_under_way),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
