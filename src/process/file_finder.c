@@ -143,6 +143,7 @@ static void start(struct request *request, struct opening *opening, void (*run)(
                                                     .resource = request->mapping->backing->device,
                                                     .account = request->process->cgroup_id,
                                                     .timeout = OPEN_TIMEOUT});
+    request->process->opening = request->ticket;
 }
 
 static void settle(struct mapping *mapping, struct object *object, uint64_t now)
@@ -175,6 +176,7 @@ static void finish(struct request *request, struct opening *opening)
         copy->mapped_at == mapping->mapped_at)
         settle(copy, object, request->sample_time);
     u64map_remove(&finder->requests, request->key);
+    request->process->opening = 0;
     address_space_unref(request->space);
     process_unref(request->process);
     free(request);
@@ -269,6 +271,9 @@ uint64_t file_finder_request(struct file_finder *finder, struct process *process
     struct request *request = u64map_get(&finder->requests, key);
     if (request)
         return request->ticket;
+    // Each request holds a state of its mappings, and outlasts a sample that could not wait for it.
+    if (process->opening)
+        return process->opening;
     request = NEW(struct request);
     *request = (struct request){.finder = finder,
                                 .process = process_ref(process),

@@ -22,6 +22,7 @@ struct process {
     uint64_t gone_at;
     uint64_t forgotten_at; // when its mappings were last dropped
     uint64_t reading;      // the ticket of a reading of /proc that is under way, or 0
+    uint64_t opening;      // the same for one of its files
     uint64_t next_reading; // at the earliest
     struct debt copying;   // of mappings that changed while they were shared
 
