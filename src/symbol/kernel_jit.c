@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/thread.h"
 #include "symbol/bpf_info.h"
 
 // Removed functions beyond these are forgotten early, the oldest first.
@@ -123,37 +124,49 @@ static void describe(struct kernel_jit_function *function, const struct bpf_info
     }
 }
 
-// Names and lines take the program's BTF, so a listing leaves them until a sample needs them.
-static void read_program(struct kernel_jit *jit, uint32_t id, bool with_names)
+static void add_program(struct kernel_jit *jit, const struct bpf_info *info, bool with_names)
 {
-    unsigned parts = BPF_INFO_RANGES;
-    if (with_names)
-        parts |= BPF_INFO_FUNCTIONS | (jit->level == SYMBOLS_FULL ? BPF_INFO_LINES : 0);
-    CLEANUP(bpf_info_free) struct bpf_info info;
-    if (bpf_info_read(id, parts, &info, NULL) < 0 || !info.jited_ksyms || !info.jited_func_lens)
-        return;
-
-    for (uint32_t i = 0; i < MIN(info.fields.nr_jited_ksyms, info.fields.nr_jited_func_lens); i++) {
-        AUTO_FREE char *symbol = with_names ? bpf_info_symbol(&info, i) : NULL;
+    uint32_t count = MIN(info->fields.nr_jited_ksyms, info->fields.nr_jited_func_lens);
+    for (uint32_t i = 0; info->jited_ksyms && info->jited_func_lens && i < count; i++) {
+        AUTO_FREE char *symbol = with_names ? bpf_info_symbol(info, i) : NULL;
         struct kernel_jit_function *function =
-            present_function(jit, info.jited_ksyms[i], info.jited_func_lens[i], symbol);
-        function->program = id;
+            present_function(jit, info->jited_ksyms[i], info->jited_func_lens[i], symbol);
+        function->program = info->fields.id;
         if (with_names && !function->name) {
             function->symbol = function->symbol ?: TAKE_PTR(symbol);
-            describe(function, &info, i);
+            describe(function, info, i);
         }
     }
 }
 
-static void list_programs(struct kernel_jit *jit)
+static void read_program(struct kernel_jit *jit, uint32_t id)
 {
+    unsigned parts =
+        BPF_INFO_RANGES | BPF_INFO_FUNCTIONS | (jit->level == SYMBOLS_FULL ? BPF_INFO_LINES : 0);
+    CLEANUP(bpf_info_free) struct bpf_info info;
+    if (bpf_info_read(id, parts, &info, NULL) == 0)
+        add_program(jit, &info, true);
+}
+
+// Names and lines take the program's BTF, so a listing leaves them until a sample needs them.
+void kernel_jit_list(struct kernel_jit *jit, pthread_mutex_t *mutex)
+{
+    if (jit->is_listed)
+        return;
+    jit->is_listed = true;
+    pthread_mutex_unlock(mutex);
     struct error error;
-    for (uint32_t id = 0; bpf_info_next_id(&id, &error) == 0;)
-        read_program(jit, id, false);
+    for (uint32_t id = 0; bpf_info_next_id(&id, &error) == 0;) {
+        CLEANUP(bpf_info_free) struct bpf_info info;
+        if (bpf_info_read(id, BPF_INFO_RANGES, &info, NULL) == 0) {
+            LOCK_SCOPE(mutex);
+            add_program(jit, &info, false);
+        }
+    }
     if (error.code != ENOENT)
         log_once(&jit->said_cannot_list, "BPF programs that were loaded earlier have no names: %s",
                  error.text);
-    jit->is_listed = true;
+    pthread_mutex_lock(mutex);
 }
 
 void kernel_jit_invalidate(struct kernel_jit *jit)
@@ -189,7 +202,7 @@ void kernel_jit_note(struct kernel_jit *jit, uint64_t start, uint64_t size, cons
     }
     function->serial = jit->last_serial = jit->last_serial % MAX_SERIAL + 1;
     while (bpf_info_next_id(&jit->newest_program, NULL) == 0)
-        read_program(jit, jit->newest_program, true);
+        read_program(jit, jit->newest_program);
 }
 
 void kernel_jit_add_earlier(struct kernel_jit *jit, uint64_t start, uint64_t size,
@@ -227,11 +240,9 @@ static struct kernel_jit_function *find_only(struct kernel_jit *jit, uint64_t ad
 const struct kernel_jit_function *kernel_jit_find(struct kernel_jit *jit, uint64_t address,
                                                   uint32_t *offset)
 {
-    if (!jit->is_listed)
-        list_programs(jit);
     struct kernel_jit_function *function = find_only(jit, address);
     if (function && function->program && !function->name && !function->removed) {
-        read_program(jit, function->program, true);
+        read_program(jit, function->program);
         function = find_only(jit, address);
     }
     if (!function || !function->symbol)

@@ -2,6 +2,8 @@
 // it is gone, since samples are named later than they are taken. The caller does the locking.
 #pragma once
 
+#include <pthread.h>
+
 #include "base/vec.h"
 #include "symbol/level.h"
 
@@ -34,6 +36,9 @@ void kernel_jit_note(struct kernel_jit *jit, uint64_t start, uint64_t size, cons
 // Adds code that is no BPF program and was there before the records began.
 void kernel_jit_add_earlier(struct kernel_jit *jit, uint64_t start, uint64_t size,
                             const char *symbol);
+// Adds the programs that no record told of, unless that has been done. There can be thousands, so
+// the caller's `mutex` is let go while they are read.
+void kernel_jit_list(struct kernel_jit *jit, pthread_mutex_t *mutex);
 // Records were lost, so the programs must be listed again.
 void kernel_jit_invalidate(struct kernel_jit *jit);
 // Forgets the code that was removed before this time.

@@ -60,8 +60,6 @@ void kernel_namer_free(struct kernel_namer *namer)
 {
     if (!namer)
         return;
-    if (!namer)
-        return;
     kernel_images_free(namer->images);
     intern_free(&namer->met_names);
     module_watch_free(namer->modules);
@@ -202,6 +200,7 @@ static uint32_t locate_in_jit(struct kernel_namer *namer, struct profile *profil
 {
     uint32_t offset;
     LOCK_SCOPE(&namer->jit_mutex);
+    kernel_jit_list(namer->jit, &namer->jit_mutex);
     const struct kernel_jit_function *function = kernel_jit_find(namer->jit, address, &offset);
     if (!function)
         return 0;
