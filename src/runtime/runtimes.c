@@ -23,6 +23,7 @@ struct runtimes {
     const struct runtime_host *host;
     struct target target;
     void *states[RUNTIME_SLOTS];
+    struct object *files[RUNTIME_SLOTS]; // held, as a state may point at what was found in its own
     bool was_tried[RUNTIME_SLOTS];
     bool has_steps, reads_memory, wants_fileless;
     uint64_t searched_files; // as address_space_files_changed_at() had it
@@ -48,6 +49,8 @@ void runtimes_free(struct runtimes *runtimes)
     for (size_t i = 0; runtimes && all_runtimes[i]; i++) {
         if (runtimes->states[i])
             all_runtimes[i]->detach(runtimes->states[i]);
+        if (runtimes->files[i])
+            runtimes->files[i]->users--;
     }
     free(runtimes);
 }
@@ -99,6 +102,10 @@ static bool attach(struct runtimes *runtimes, size_t runtime, const struct runti
     if (!all_runtimes[runtime]->never_reads && !may_suspend(runtimes))
         return false;
     runtimes->was_tried[runtime] = true;
+    if (image) {
+        runtimes->files[runtime] = image->mapping->object;
+        runtimes->files[runtime]->users++;
+    }
     runtimes->states[runtime] = all_runtimes[runtime]->attach(runtimes->sample, image);
     bool steps = runtimes->states[runtime] && all_runtimes[runtime]->step;
     runtimes->has_steps |= steps;
