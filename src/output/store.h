@@ -64,8 +64,8 @@ typedef bool store_interrupted(void *context);
 // `interrupted` returns true; it may be NULL.
 int store_compact(struct store *store, uint64_t now, bool uploading, store_interrupted *interrupted,
                   void *context, struct error *error);
-// The same for a store that nears `max_size`: replaces its oldest large files by one with less
-// detail, so that retention need not delete any.
+// The same for a store that nears `max_size` or `min_free`: replaces its oldest large files by one
+// with less detail, so that retention need not delete any.
 int store_fold(struct store *store, struct store_limits limits, uint64_t now, bool uploading,
                store_interrupted *interrupted, void *context, struct error *error);
 

@@ -1,4 +1,4 @@
-// Keeps a store within max-size by giving up detail instead of time: the oldest files first, each
+// Keeps a store within its limits by giving up detail instead of time: the oldest files first, each
 // step's worth of them in one small file. That needs no state, as a step that is small is done.
 #include "output/store_private.h"
 
@@ -34,6 +34,8 @@ static uint64_t size_to_fold_to(const struct store *store, struct store_limits l
 {
     uint64_t files = MAX(count_kinds(store), 1) * store_steps_within(limits.max_age);
     uint64_t size = (uint64_t)(FOLDED_SHARE * (double)limits.max_size) / files;
+    // In whole blocks, so that it does not move with every change in the free space.
+    size -= size % DISK_BLOCK_SIZE;
     return MAX(MIN(size, STORE_MAX_MERGED_FILE), MIN_FOLDED_SIZE);
 }
 
@@ -126,6 +128,7 @@ static bool find_oldest(struct store *store, struct store_limits limits, uint64_
                         bool uploading, struct search *search)
 {
     LOCK_SCOPE(&store->changing);
+    limits.max_size = store_capacity(store, limits);
     if (store_size(store) <= limits.max_size - limits.max_size / STORE_HEADROOM_PART)
         return false;
     *search = search_start(store, limits, now, uploading);
@@ -196,7 +199,7 @@ int store_fold(struct store *store, struct store_limits limits, uint64_t now, bo
     if (!profile_has_comment(profile, PROFILE_FOLDED_COMMENT))
         profile_add_comment(profile, PROFILE_FOLDED_COMMENT);
     AUTO_BUFFER bytes = {0};
-    encode_within(profile, found.goal - found.goal % DISK_BLOCK_SIZE, &bytes);
+    encode_within(profile, found.goal, &bytes);
 
     LOCK_SCOPE(&store->changing);
     int result = store_replace(store, &found.parts, found.step, &bytes, error);

@@ -105,7 +105,7 @@ int store_replace(struct store *store, const store_entries *parts, uint64_t step
 
 // ---- store_folding.c ----
 
-// Folding keeps this part of max-size free, so that it makes room before retention has to.
+// Folding keeps this part of the capacity free, so that it makes room before retention has to.
 #define STORE_HEADROOM_PART 10
 
 // About how much disk space folding could still free.
@@ -116,6 +116,8 @@ uint64_t store_foldable_size(const struct store *store, struct store_limits limi
 
 // The disk space that max-size limits.
 uint64_t store_size(const struct store *store);
+// The size past which retention deletes, for max-size or for a min-free that it can restore.
+uint64_t store_capacity(const struct store *store, struct store_limits limits);
 
 // A profile is as old as both the clock and the time recorded since then say. So no jump of the
 // clock makes it older, and neither does a time in which no daemon ran.

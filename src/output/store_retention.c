@@ -68,6 +68,14 @@ static uint64_t bytes_to_give_up(struct store *store, uint64_t size, uint64_t fr
     return min_free - free <= spare ? min_free - free : (grown - MIN(grown, free)) / 2;
 }
 
+uint64_t store_capacity(const struct store *store, struct store_limits limits)
+{
+    uint64_t room = store_size(store) + MIN(free_space(store), INT64_MAX);
+    room -= MIN(room, limits.min_free);
+    bool is_in_reach = room && room >= limits.min_free / SMALL_HISTORY_PART;
+    return is_in_reach ? MIN(room, limits.max_size) : limits.max_size;
+}
+
 // A store that finds itself over a new limit gets the time to fold what it would else delete.
 static uint64_t bytes_over_limit(struct store *store, uint64_t size, struct store_limits limits,
                                  uint64_t now, bool uploading)

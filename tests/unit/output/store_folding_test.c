@@ -1,5 +1,8 @@
 #include "scratch.h"
 
+#include <sched.h>
+#include <sys/mount.h>
+
 #include "base/clock.h"
 #include "output/store.h"
 #include "output/store_read.h"
@@ -117,6 +120,33 @@ static void the_oldest_hours_lose_detail_and_none_is_deleted(void **state)
     }
 }
 
+static void a_small_disk_costs_detail_before_it_costs_hours(void **state)
+{
+    if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0) {
+        print_message("mounting a small disk needs root\n");
+        skip();
+    }
+    assert_int_equal(mount("tmpfs", *state, "tmpfs", 0, "size=3m,mode=700"), 0);
+    struct store_limits limits = {.max_size = GIB, .max_age = 7 * DAY, .min_free = MIB};
+    const int hours = 20, stacks = 3000;
+    AUTO_STORE store = store_open(*state, NULL);
+    uint64_t now = MIDNIGHT;
+    while (now < MIDNIGHT + hours * HOUR) {
+        add(store, (struct shape){.start = now, HOUR, stacks});
+        now += HOUR;
+        store_prune(store, limits, now, true);
+        while (store_fold(store, limits, now, true, NULL, NULL, NULL) > 0)
+            continue;
+    }
+    struct contents contents = contents_of(*state, KIND_CPU);
+    limits.min_free = 100 * MIB;
+    int folds_in_vain = store_fold(store, limits, now, true, NULL, NULL, NULL);
+    assert_int_equal(umount2(*state, MNT_DETACH), 0);
+    assert_int_equal(contents.total, hours * stacks);
+    assert_int_equal(contents.files[0], 'f');
+    assert_int_equal(folds_in_vain, 0);
+}
+
 static void a_lower_limit_waits_for_folding_but_not_for_ever(void **state)
 {
     AUTO_STORE store = store_open(*state, NULL);
@@ -210,6 +240,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         scratch_test(the_oldest_hours_lose_detail_and_none_is_deleted),
+        scratch_test(a_small_disk_costs_detail_before_it_costs_hours),
         scratch_test(a_lower_limit_waits_for_folding_but_not_for_ever),
         scratch_test(a_step_of_any_size_becomes_one_small_file),
         scratch_test(a_file_that_keeps_its_name_is_replaced_and_folded_only_once),
