@@ -44,7 +44,8 @@ struct collector *collector_new(const struct recorder_settings *settings,
     struct rule_source_options options = {.inbox = inbox_new(error),
                                           .debug_dirs = &settings->debug_dirs,
                                           .symbol_groups = symbol_groups,
-                                          .scale = recorder_cache_scale(settings)};
+                                          .scale = recorder_cache_scale(settings),
+                                          .cpu_ceiling = recorder_cpu_ceiling(settings)};
     struct rule_source *rules = options.inbox ? rule_source_new(&options, error) : NULL;
     if (!rules) {
         inbox_free(options.inbox);

@@ -1,7 +1,6 @@
 #include "recorder/drainer.h"
 
 #include <assert.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -271,11 +270,9 @@ static int open_sampler(struct drainer *drainer, const struct recorder_settings 
 // However low the ceiling, each CPU still gives a sample a second.
 static void start_governor(struct governor *governor, const struct recorder_settings *settings)
 {
-    double cpus = (double)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
     struct governor_reading first = {.time = clock_monotonic(),
                                      .cost = clock_read(CLOCK_PROCESS_CPUTIME_ID)};
-    governor_init(governor, cpus * (double)settings->max_cpu / (100 * ONE_PERCENT),
-                  settings->frequency, &first);
+    governor_init(governor, recorder_cpu_ceiling(settings), settings->frequency, &first);
 }
 
 struct drainer *drainer_new(const struct recorder_settings *settings,

@@ -19,6 +19,12 @@ size_t recorder_cache_scale(const struct recorder_settings *settings)
     return settings->continuous ? MIN(howmany(rate, SAMPLES_A_SECOND_PER_SCALE), MAX_SCALE) : 1;
 }
 
+double recorder_cpu_ceiling(const struct recorder_settings *settings)
+{
+    double cpus = (double)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
+    return cpus * (double)settings->max_cpu / (100 * ONE_PERCENT);
+}
+
 int recorder_check_label(const char *text, struct error *error)
 {
     static const char letters[] =

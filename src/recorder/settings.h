@@ -42,6 +42,8 @@ struct recorder_settings {
 
 // The factor for the bounds of caches: a daemon that takes more samples meets more code.
 size_t recorder_cache_scale(const struct recorder_settings *settings);
+// max-cpu, in CPUs.
+double recorder_cpu_ceiling(const struct recorder_settings *settings);
 
 int recorder_check_label(const char *text, struct error *error);
 

@@ -147,3 +147,12 @@ struct turn *fair_queue_withdraw(struct fair_queue *queue, uint64_t file)
     }
     return NULL;
 }
+
+struct turn *fair_queue_withdraw_account(struct fair_queue *queue, uint64_t account)
+{
+    const struct queue_account *found = u64map_get(&queue->accounts, account);
+    struct turn *turn = found ? found->first : NULL;
+    if (turn)
+        take_out(queue, turn);
+    return turn;
+}

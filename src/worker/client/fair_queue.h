@@ -33,3 +33,5 @@ void fair_queue_start(struct fair_queue *queue, struct turn *turn, uint64_t now)
 void fair_queue_finish(struct fair_queue *queue, struct turn *turn, uint64_t now);
 // Takes out a waiting turn of this file, or of any if `file` is 0. NULL if there is none.
 struct turn *fair_queue_withdraw(struct fair_queue *queue, uint64_t file);
+// The same for an account.
+struct turn *fair_queue_withdraw_account(struct fair_queue *queue, uint64_t account);

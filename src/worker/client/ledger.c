@@ -3,6 +3,9 @@
 #include "base/alloc.h"
 #include "base/pacing.h"
 
+// A sweep takes time in proportion to the number of debtors.
+#define SWEEP_PERIOD SECOND
+
 void ledger_free(struct ledger *ledger)
 {
     U64MAP_FOREACH (slot, &ledger->debts)
@@ -20,7 +23,10 @@ static bool drop_if_paid(void *debt, void *now)
 
 void ledger_add(struct ledger *ledger, uint64_t key, uint64_t amount, uint64_t now)
 {
-    u64map_filter(&ledger->debts, drop_if_paid, &now);
+    if (now >= ledger->next_sweep) {
+        u64map_filter(&ledger->debts, drop_if_paid, &now);
+        ledger->next_sweep = now + SWEEP_PERIOD;
+    }
     struct debt *debt = u64map_get(&ledger->debts, key);
     if (!debt) {
         debt = NEW(struct debt);

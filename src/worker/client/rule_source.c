@@ -15,12 +15,14 @@
 #define MAX_NOTICES 10
 // A slow disk or a host short of memory looks like a hostile file, so each gets further chances.
 #define FIRST_RETRY_DELAY SECOND
-// Users can make slow files without end, and what those cost counts against profd's ceiling. After
-// a first six seconds, the slow answers for one account may take a hundredth of a CPU. So may those
-// about the files of one user other than root, who may be able to make accounts without end too.
+// Users can make questions without end, and what those cost counts against profd's ceiling. After a
+// first six seconds, the answers for one account may take a quarter of that, and its slow answers a
+// hundredth of a CPU. So may those about the files of one user other than root, who may be able to
+// make accounts without end too.
+#define DEFAULT_CPU_CREDIT (6 * SECOND)
+#define SHARE_OF_CEILING 0.25
 #define SLOW_ANSWER (50 * MILLISECOND)
-#define CPU_SHARE 100
-#define MAX_CPU_DEBT (6 * SECOND * CPU_SHARE)
+#define SLOW_CPU_SHARE 0.01
 // A question holds its file open, with up to two descriptors. This lets one account ask about as
 // many files as the object cache keeps open.
 #define DESCRIPTORS_PER_QUESTION 4
@@ -42,6 +44,12 @@ struct question {
     VEC(struct rule_query) queries;
 };
 
+struct allowance {
+    double share; // of a CPU
+    uint64_t credit;
+    struct ledger accounts, owners;
+};
+
 struct rule_source {
     struct inbox *inbox;
     struct unwind_pool *pool;
@@ -50,9 +58,31 @@ struct rule_source {
     struct u64map questions;   // the oldest about each object
     struct u64map open_counts; // of each account's questions
     size_t open_count, max_open;
-    struct ledger account_cpu, owner_cpu, search_pauses;
+    struct allowance all_answers, slow_answers;
+    struct ledger search_pauses;
     struct rule_source_stats counts;
 };
+
+static void allowance_free(struct allowance *allowance)
+{
+    ledger_free(&allowance->accounts);
+    ledger_free(&allowance->owners);
+}
+
+static void spend(struct allowance *allowance, const struct unwind_job *job, uint64_t now)
+{
+    uint64_t debt = (uint64_t)((double)job->cpu_time / allowance->share);
+    ledger_add(&allowance->accounts, job->turn.account, debt, now);
+    if (job->file->owner)
+        ledger_add(&allowance->owners, job->file->owner, debt, now);
+}
+
+static bool is_spent(const struct allowance *allowance, uint64_t account, uid_t owner, uint64_t now)
+{
+    uint64_t limit = (uint64_t)((double)allowance->credit / allowance->share);
+    return ledger_exceeds(&allowance->accounts, account, limit, now) ||
+           ledger_exceeds(&allowance->owners, owner, limit, now);
+}
 
 struct rule_source *rule_source_new(const struct rule_source_options *options, struct error *error)
 {
@@ -61,6 +91,7 @@ struct rule_source *rule_source_new(const struct rule_source_options *options, s
         return NULL;
     struct rlimit limit = {0};
     getrlimit(RLIMIT_NOFILE, &limit);
+    uint64_t credit = options->cpu_credit ?: DEFAULT_CPU_CREDIT;
     struct rule_source *source = NEW(struct rule_source);
     *source = (struct rule_source){
         .inbox = options->inbox,
@@ -68,6 +99,9 @@ struct rule_source *rule_source_new(const struct rule_source_options *options, s
         .cache = rule_cache_new(options->scale),
         .symbol_groups = xstrdup(options->symbol_groups ?: ""),
         .max_open = MIN(limit.rlim_cur / DESCRIPTORS_PER_QUESTION, MAX_QUESTIONS),
+        .all_answers = {.share = MAX(options->cpu_ceiling * SHARE_OF_CEILING, SLOW_CPU_SHARE),
+                        .credit = credit},
+        .slow_answers = {.share = SLOW_CPU_SHARE, .credit = credit},
     };
     return source;
 }
@@ -88,8 +122,8 @@ void rule_source_free(struct rule_source *source)
     U64MAP_FOREACH (slot, &source->open_counts)
         free(slot->value);
     u64map_free(&source->open_counts);
-    ledger_free(&source->account_cpu);
-    ledger_free(&source->owner_cpu);
+    allowance_free(&source->all_answers);
+    allowance_free(&source->slow_answers);
     ledger_free(&source->search_pauses);
     rule_cache_free(source->cache);
     free(source->symbol_groups);
@@ -114,8 +148,8 @@ static bool is_resting(const struct object *object, uint64_t now)
 static bool is_in_debt(const struct rule_source *source, uint64_t account, uid_t owner,
                        uint64_t now)
 {
-    return ledger_exceeds(&source->account_cpu, account, MAX_CPU_DEBT, now) ||
-           ledger_exceeds(&source->owner_cpu, owner, MAX_CPU_DEBT, now);
+    return is_spent(&source->all_answers, account, owner, now) ||
+           is_spent(&source->slow_answers, account, owner, now);
 }
 
 // Sends what is still unknown to the pool. With nothing left, the letter comes at once.
@@ -157,11 +191,12 @@ static void charge(struct rule_source *source, const struct unwind_job *job, uin
     uint64_t account = job->turn.account;
     if (job->search_has_hung && !ledger_exceeds(&source->search_pauses, account, 0, now))
         ledger_add(&source->search_pauses, account, SEARCH_PAUSE, now);
-    if (job->cpu_time <= SLOW_ANSWER)
-        return;
-    ledger_add(&source->account_cpu, account, job->cpu_time * CPU_SHARE, now);
-    if (job->file->owner)
-        ledger_add(&source->owner_cpu, job->file->owner, job->cpu_time * CPU_SHARE, now);
+    spend(&source->all_answers, job, now);
+    if (job->cpu_time > SLOW_ANSWER)
+        spend(&source->slow_answers, job, now);
+    // It may have queued thousands of questions before the first was charged.
+    if (is_in_debt(source, account, job->file->owner, now))
+        unwind_pool_cancel(source->pool, account);
 }
 
 static bool take_reply(struct rule_source *source, const struct question *question)

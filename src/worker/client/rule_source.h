@@ -17,6 +17,8 @@ struct rule_source_options {
     const string_list *debug_dirs; // may be NULL
     const char *symbol_groups;     // as for symbol_match_find(); may be NULL
     size_t scale;                  // as for rule_cache_new()
+    double cpu_ceiling;            // profd's, in CPUs; an account gets a part of it
+    uint64_t cpu_credit;           // what it may spend beyond that part; 0 for the default
 };
 
 // The code that something is wanted for.

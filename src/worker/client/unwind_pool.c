@@ -38,13 +38,17 @@ static struct unwind_job *job_of(struct turn *turn)
     return (struct unwind_job *)((char *)turn - offsetof(struct unwind_job, turn));
 }
 
+static void fail(struct unwind_pool *pool, struct turn *turn, int result)
+{
+    job_of(turn)->result = result;
+    inbox_post(pool->inbox, &job_of(turn)->letter);
+}
+
 // Of one file, or all for 0.
 static void fail_waiting(struct unwind_pool *pool, uint64_t file, int result)
 {
-    for (struct turn *turn; (turn = fair_queue_withdraw(&pool->queue, file));) {
-        job_of(turn)->result = result;
-        inbox_post(pool->inbox, &job_of(turn)->letter);
-    }
+    for (struct turn *turn; (turn = fair_queue_withdraw(&pool->queue, file));)
+        fail(pool, turn, result);
 }
 
 static void ask_worker(struct seat *seat, struct unwind_job *job)
@@ -203,6 +207,13 @@ void unwind_pool_submit(struct unwind_pool *pool, struct unwind_job *job)
     LOCK_SCOPE(&pool->mutex);
     fair_queue_add(&pool->queue, &job->turn, clock_monotonic());
     ring_free_seat(pool);
+}
+
+void unwind_pool_cancel(struct unwind_pool *pool, uint64_t account)
+{
+    LOCK_SCOPE(&pool->mutex);
+    for (struct turn *turn; (turn = fair_queue_withdraw_account(&pool->queue, account));)
+        fail(pool, turn, -ECANCELED);
 }
 
 void unwind_pool_pids(const struct unwind_pool *pool, pid_t pids[FAIR_QUEUE_WORKERS])

@@ -33,6 +33,8 @@ struct unwind_pool *unwind_pool_new(const string_list *debug_dirs, struct inbox 
 void unwind_pool_free(struct unwind_pool *pool);
 
 void unwind_pool_submit(struct unwind_pool *pool, struct unwind_job *job);
+// Posts the letters of the account's jobs that have not begun.
+void unwind_pool_cancel(struct unwind_pool *pool, uint64_t account);
 
 // 0 where none runs.
 void unwind_pool_pids(const struct unwind_pool *pool, pid_t pids[FAIR_QUEUE_WORKERS]);

@@ -282,6 +282,55 @@ static void an_account_that_asks_too_much_is_refused_and_others_are_not(void **s
     assert_non_null(cached(fixture, &modest, LEAF));
 }
 
+// Its accounts are in debt after their first answer.
+static void take_away_credit(struct fixture *fixture)
+{
+    rule_source_free(fixture->source);
+    struct rule_source_options options = {.inbox = fixture->inbox, .scale = 1, .cpu_credit = 1};
+    fixture->source = rule_source_new(&options, NULL);
+    assert_non_null(fixture->source);
+}
+
+// Each needs a patch of its own. Returns how many were answered before the first refusal.
+static size_t ask_cheap_questions(struct fixture *fixture, const struct rule_place *place)
+{
+    size_t count = 0;
+    for (uint64_t ticket; count < MAX_TICKETS / 2; count++) {
+        if (!(ticket = request(fixture, place, GIB + count * KIB)))
+            break;
+        await(fixture, ticket);
+    }
+    return count;
+}
+
+static void cheap_answers_use_up_the_share_of_their_account_alone(void **state)
+{
+    struct fixture *fixture = *state;
+    take_away_credit(fixture);
+    struct rule_place greedy = copy_of_self(fixture, ORDINARY, 1), modest = greedy;
+    modest.account = 2;
+    greedy.object->file->owner = 0;
+    assert_in_range(ask_cheap_questions(fixture, &greedy), 1, MAX_TICKETS / 2 - 1);
+    assert_int_equal(rule_source_stats(fixture->source).refusals, 1);
+    await(fixture, request(fixture, &modest, LEAF));
+    assert_non_null(cached(fixture, &modest, LEAF));
+}
+
+static void an_account_in_debt_loses_the_questions_that_it_has_queued(void **state)
+{
+    struct fixture *fixture = *state;
+    take_away_credit(fixture);
+    struct rule_place places[2 * FAIR_QUEUE_WORKERS];
+    for (size_t i = 0; i < ARRAY_SIZE(places); i++)
+        places[i] = copy_of_self(fixture, i ? STALLING : ORDINARY, 1);
+    uint64_t last = 0;
+    for (size_t i = 0; i < ARRAY_SIZE(places); i++)
+        last = request(fixture, &places[i], LEAF);
+    await(fixture, last);
+    const struct object *untried = places[ARRAY_SIZE(places) - 1].object;
+    assert_false(untried->has_facts || untried->set_aside.failures);
+}
+
 #define source_test(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(int argc, char **argv)
@@ -297,6 +346,8 @@ int main(int argc, char **argv)
         source_test(a_stuck_worker_holds_up_only_its_file_which_is_then_set_aside),
         source_test(an_account_full_of_slow_files_does_not_hold_up_another),
         source_test(an_account_that_asks_too_much_is_refused_and_others_are_not),
+        source_test(cheap_answers_use_up_the_share_of_their_account_alone),
+        source_test(an_account_in_debt_loses_the_questions_that_it_has_queued),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
