@@ -6,6 +6,8 @@
 #define WORD 8
 // Most code takes one. The search for a substring, with its loops between pushes, takes three.
 #define MAX_PASSES 16
+// In all passes, which then take a tenth of a second. Few methods have a twentieth of it.
+#define MAX_TRACED_BYTES (2 * MIB)
 // For one piece of code. The largest, the JVM's own routines, have about 2,000 of each.
 #define MAX_STATES 8192
 #define MAX_EDGES 16384
@@ -334,7 +336,8 @@ bool frame_edges_add(frame_edge_list *edges, struct reader code, const struct co
                           .assumptions = assumptions,
                           .carried = ids + code.size,
                           .needs_pass = true};
-    for (size_t i = 0; i < MAX_PASSES && trace.needs_pass && !trace.is_full; i++)
+    size_t passes = MIN(MAX_PASSES, MAX_TRACED_BYTES / (code.size + 1));
+    for (size_t i = 0; i < passes && trace.needs_pass && !trace.is_full; i++)
         make_pass(&trace);
     bool is_done = !trace.needs_pass && !trace.is_full && add_edges(&trace, edges);
     intern_free(&trace.states);
