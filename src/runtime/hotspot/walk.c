@@ -67,7 +67,7 @@ static bool take_return(struct stride *stride, struct place caller)
     const struct blob *blob = code_map_codelet(stride->stack.map, caller.pc) == CODELET_NONE
                                   ? jvm_blob(stride->stack.jvm, caller.pc, false)
                                   : NULL;
-    return blob && blob->kind == BLOB_STUB && blob->frame_size && is_upcall_stub(blob->name);
+    return blob && blob->kind == BLOB_STUB && is_upcall_stub(blob->name);
 }
 
 static bool is_native(const struct stride *stride, uint64_t address)

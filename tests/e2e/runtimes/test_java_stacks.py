@@ -1,11 +1,12 @@
 """Known call chains, in each way that HotSpot runs a method."""
 
 import re
+import subprocess
 
 import pytest
 
-from support.java import PROGRAMS, record_running
-from support.recording import from_frame, samples_in, user_names
+from support.java import PROGRAMS, java_home, record_running
+from support.recording import from_frame, record, samples_in, user_names
 
 SOURCE = (PROGRAMS / "KnownCalls.java").read_text().splitlines()
 JOBS = "chain shares deep jni copy dispatch recover indirect unicode allocate".split()
@@ -158,3 +159,14 @@ def test_stubs_and_the_jvm_itself_lead_back_to_java(profile):
 
 def test_names_beyond_ascii_become_utf8(profile):
     assert share_in(profile, "unicode", lambda s: "demo.KnownCalls.größe𝛑" in s.names) > 0.75
+
+
+@pytest.mark.slow
+def test_java_and_c_call_each_other_through_the_foreign_function_interface(tmp_path):
+    tools = java_home(25) / "bin"
+    subprocess.run([tools / "javac", "-d", tmp_path, PROGRAMS / "newer/Foreign.java"], check=True)
+    java = [tools / "java", "--enable-native-access=ALL-UNNAMED", "-cp", tmp_path]
+    samples = samples_in(record(tmp_path, *java, "Foreign"), "Foreign.compare")
+    whole = [sample for sample in samples if not sample.truncated]
+    assert sum(s.values[0] for s in whole) >= 0.9 * sum(s.values[0] for s in samples)
+    assert all({"upcall_stub", "Foreign.sort"} <= set(sample.names) for sample in whole)
