@@ -123,9 +123,9 @@ static int compact_or_fold(struct daemon *daemon, struct error *error)
     result = store_fold(daemon->store, limits, now, uploading, is_stopping, daemon, error);
     if (result > 0)
         log_once(&daemon->said_folding,
-                 "the store nears max-size, %s, or the disk min-free, %s, so the oldest profiles "
-                 "keep less detail",
-                 format_size(limits.max_size).text, format_size(limits.min_free).text);
+                 "the store nears max-size, %s, or the room that min-free leaves, so its oldest "
+                 "profiles keep less detail",
+                 format_size(limits.max_size).text);
     return result;
 }
 
