@@ -16,6 +16,9 @@ ON_ONE_CPU = ["taskset", "-c", 0]
 # Whatever the number of CPUs, this is 1% of one.
 CEILING_IN_CPUS = 0.01
 CEILING = f"{100 * CEILING_IN_CPUS / os.cpu_count():.4f}%"
+needs_fast_timer = pytest.mark.skipif(
+    "PROFD_IN_GUEST" in os.environ, reason="an emulated timer misses firings at 4,999 Hz"
+)
 
 
 @pytest.fixture(scope="module")
@@ -54,6 +57,7 @@ def stopped(daemon):
     daemon.process.send_signal(signal.SIGCONT)  # nsenter stops with its child
 
 
+@needs_fast_timer
 def test_past_the_ceiling_samples_are_thinned_and_totals_stay_right(start, host, stacks, shares):
     daemon = start(frequency=4999, max_cpu=CEILING, interval="1h", cpus=0)
     while not thinned(daemon, "max_cpu"):
@@ -102,6 +106,7 @@ def test_a_minute_costs_no_more_than_the_ceiling(start, host, stacks):
     assert minutes[-1] > 60 * CEILING_IN_CPUS / 2
 
 
+@needs_fast_timer
 def test_a_ring_that_fills_up_thins_samples_in_place_of_losing_them(start, host, shares):
     daemon = start(frequency=4999, interval="1h", cpus=0)
     with stopped(daemon):
