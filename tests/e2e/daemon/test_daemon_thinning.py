@@ -67,10 +67,9 @@ def test_past_the_ceiling_samples_are_thinned_and_totals_stay_right(start, host,
     left_out = thinned(daemon, "max_cpu")
     profiles = finish(daemon)
 
-    assert left_out > 4999 * 0.8
     assert seconds_in(profiles, "sixty") == pytest.approx(1.2, abs=0.2)
     assert seconds_in(profiles, "thirty") == pytest.approx(0.6, abs=0.2)
-    assert comments_add_up_to(profiles, "thinned samples") >= left_out
+    assert comments_add_up_to(profiles, "thinned samples") >= max(left_out, 4999)
     assert comments_add_up_to(profiles, "lost samples") == 0
     assert daemon.log.count("would cost more than max-cpu") == 1
     assert "samples thinned out" in profd("report", "--dir", daemon.settings["dir"]).stdout
