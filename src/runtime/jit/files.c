@@ -118,7 +118,7 @@ static void free_search(void *data)
     free(data);
 }
 
-void jit_files_open(struct target *target, const struct mapping *dump, struct jit_owner *owner,
+bool jit_files_open(struct target *target, const struct mapping *dump, struct jit_owner *owner,
                     struct open_file *files[JIT_FORMAT_COUNT])
 {
     const struct process *process = target->process;
@@ -140,7 +140,7 @@ void jit_files_open(struct target *target, const struct mapping *dump, struct ji
         };
     }
     if (!target_run(target, search_now, free_search, search))
-        return;
+        return false;
     *owner = search->owner;
     for (size_t i = 0; i < JIT_FORMAT_COUNT; i++)
         files[i] = files[i] ? files[i] : search->files[i];
@@ -148,6 +148,7 @@ void jit_files_open(struct target *target, const struct mapping *dump, struct ji
         log_once(&owner->said_distrust,
                  "ignoring the JIT map of process %d, as another user owns the file", process->pid);
     free(search);
+    return true;
 }
 
 struct reading {

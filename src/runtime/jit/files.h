@@ -20,8 +20,8 @@ struct jit_owner {
 };
 
 // Fills those of `files` that are NULL, if the process's user owns such a file. `dump` is the
-// mapping by which a JIT announces its jitdump, or NULL.
-void jit_files_open(struct target *target, const struct mapping *dump, struct jit_owner *owner,
+// mapping by which a JIT announces its jitdump, or NULL. Returns false if it cannot look now.
+bool jit_files_open(struct target *target, const struct mapping *dump, struct jit_owner *owner,
                     struct open_file *files[JIT_FORMAT_COUNT]);
 // Replaces `out` with up to `size` bytes. Returns false if the file cannot be read now.
 bool jit_file_read(struct target *target, struct open_file *file, uint64_t offset, size_t size,

@@ -82,7 +82,8 @@ static void search(struct jit *jit, const struct runtime_sample *sample)
         return;
     // A map that was deleted serves until another takes its place.
     struct open_file *deleted = map->is_deleted ? TAKE_PTR(jit->files[JIT_PERF_MAP]) : NULL;
-    jit_files_open(sample->target, dump, &jit->owner, jit->files);
+    if (!jit_files_open(sample->target, dump, &jit->owner, jit->files) && dump)
+        jit->searched_files = UINT64_MAX;
     if (!jit->files[JIT_PERF_MAP]) {
         jit->files[JIT_PERF_MAP] = deleted;
     } else if (deleted) {
