@@ -158,9 +158,11 @@ static void sweep(struct collector *collector, uint64_t settled)
     collector->next_sweep = settled + SWEEP_PERIOD * 9 / 10;
 }
 
-static uint64_t oldest_waiting(void *context)
+static struct backlog backlog(void *context)
 {
-    return parking_oldest(((struct collector *)context)->tracker.parking);
+    const struct parking *parking = ((struct collector *)context)->tracker.parking;
+    return (struct backlog){.oldest = parking_oldest(parking),
+                            .is_crowded = parking_is_half_full(parking)};
 }
 
 static void attend(struct collector *collector)
@@ -181,7 +183,7 @@ uint64_t collector_drain(struct collector *collector, const struct sample_stream
     struct sample_consumer consumer = {.sample = take_sample,
                                        .change = take_change,
                                        .note = take_note,
-                                       .oldest_waiting = oldest_waiting,
+                                       .backlog = backlog,
                                        .context = collector};
     collector->drained_at = clock_monotonic();
     collector->tracker.stream = stream;

@@ -211,6 +211,11 @@ size_t parking_memory(const struct parking *parking)
     return parking->memory;
 }
 
+bool parking_is_half_full(const struct parking *parking)
+{
+    return parking->memory > parking->budget / 2;
+}
+
 uint64_t parking_oldest(const struct parking *parking)
 {
     uint64_t oldest = UINT64_MAX;

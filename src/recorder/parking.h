@@ -67,5 +67,6 @@ void parking_expire(struct parking *parking, uint64_t before, parking_remover *r
 
 size_t parking_count(const struct parking *parking);
 size_t parking_memory(const struct parking *parking);
+bool parking_is_half_full(const struct parking *parking);
 // When the oldest sample was taken, or UINT64_MAX.
 uint64_t parking_oldest(const struct parking *parking);

@@ -103,7 +103,7 @@ static bool follow_limit(struct cpu_source *cpu)
     return true;
 }
 
-static void tend(struct source *source, uint64_t now, UNUSED uint64_t oldest_waiting)
+static void tend(struct source *source, uint64_t now, UNUSED struct backlog backlog)
 {
     struct cpu_source *cpu = (struct cpu_source *)source;
     if (now >= cpu->next_limit_check) {

@@ -21,6 +21,9 @@
 #define CONTINUOUS_SWEEP_PERIOD (250 * MILLISECOND)
 #define CONTINUOUS_SWEEP_COST_FACTOR 1000
 #define MAX_SWEEP_PERIOD (5 * SECOND)
+// A wait keeps the stack that it is found with, so a sweep pauses while the consumer is crowded.
+// That could be one process's doing, and last for ever.
+#define MAX_SWEEP_PAUSE (2 * SECOND)
 // The tracing machinery's frames lie on top of the scheduler's.
 #define MAX_TRACING_FRAMES 8
 
@@ -30,7 +33,7 @@ struct off_cpu_source {
     bool continuous, finds_earlier_waits, said_failure;
     bool may_lack_heap_frames; // the waits that the first sweep found
     uint64_t delivered_by;     // when the consumer had them all, or 0
-    uint64_t next_sweep;
+    uint64_t swept_at, next_sweep;
 };
 
 static int iterate(const struct bpf_link *link)
@@ -65,7 +68,8 @@ static int sweep(struct off_cpu_source *off_cpu, struct error *error)
     uint64_t period = off_cpu->continuous
                           ? MAX(CONTINUOUS_SWEEP_PERIOD, cost * CONTINUOUS_SWEEP_COST_FACTOR)
                           : MAX(SWEEP_PERIOD, cost * SWEEP_COST_FACTOR);
-    off_cpu->next_sweep = clock_monotonic() + MIN(period, MAX_SWEEP_PERIOD);
+    off_cpu->swept_at = clock_monotonic();
+    off_cpu->next_sweep = off_cpu->swept_at + MIN(period, MAX_SWEEP_PERIOD);
     // Later sweeps find waits that thinning has already counted.
     if (!shared->is_sweep_cut_short)
         shared->first_sweep_time = 0;
@@ -83,15 +87,20 @@ static void repeat_for_interpreters(struct off_cpu_source *off_cpu)
         off_cpu->skeleton->bss->shared.must_start_over = true;
 }
 
-static void tend(struct source *source, uint64_t now, uint64_t oldest_waiting)
+static void tend(struct source *source, uint64_t now, struct backlog backlog)
 {
     struct off_cpu_source *off_cpu = (struct off_cpu_source *)source;
     const volatile struct off_cpu_shared *shared = &off_cpu->skeleton->bss->shared;
     struct error error;
+    if (shared->is_sweep_cut_short && backlog.is_crowded &&
+        now < off_cpu->swept_at + MAX_SWEEP_PAUSE) {
+        source->next_tending = now + SWEEP_PERIOD;
+        return;
+    }
     if (!off_cpu->delivered_by && !shared->is_sweep_cut_short)
         off_cpu->delivered_by = now;
     if (off_cpu->may_lack_heap_frames && off_cpu->delivered_by &&
-        oldest_waiting > off_cpu->delivered_by)
+        backlog.oldest > off_cpu->delivered_by)
         repeat_for_interpreters(off_cpu);
     bool is_due = shared->is_sweep_cut_short || shared->must_start_over ||
                   (shared->has_skipped && now >= off_cpu->next_sweep);

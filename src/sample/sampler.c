@@ -185,7 +185,7 @@ static uint64_t drain(void *context, const struct sample_consumer *consumer)
     VEC_FOREACH (source, &sampler->sources) {
         if ((*source)->operations->tend)
             (*source)->operations->tend(*source, clock_monotonic(),
-                                        consumer->oldest_waiting(consumer->context));
+                                        consumer->backlog(consumer->context));
     }
     if (may_have_hotplugged(sampler, now))
         follow_hotplug(sampler);

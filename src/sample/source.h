@@ -11,10 +11,16 @@
 
 struct source;
 
+// The samples that the consumer has not finished with.
+struct backlog {
+    uint64_t oldest; // when it came, or UINT64_MAX
+    bool is_crowded; // many more would have their stacks cut
+};
+
 struct source_operations {
     int (*attach)(struct source *source, const struct cpu_list *cpus, struct error *error);
-    // Called after each drain, with what the consumer says of its oldest sample; may be NULL.
-    void (*tend)(struct source *source, uint64_t now, uint64_t oldest_waiting);
+    // Called after each drain; may be NULL.
+    void (*tend)(struct source *source, uint64_t now, struct backlog backlog);
     // Follows CPU hotplug; may be NULL.
     int (*refresh)(struct source *source, struct error *error);
     // Amends a sample before it is delivered; may be NULL.

@@ -4,13 +4,13 @@
 
 #include "sample/heap_plans.h"
 #include "sample/sideband.h"
+#include "sample/source.h"
 
 struct sample_consumer {
     void (*sample)(void *context, const struct sample *sample);
     change_visitor *change;
     void (*note)(void *context, const struct sample_note *note);
-    // When the oldest sample came that it has not finished with, or UINT64_MAX.
-    uint64_t (*oldest_waiting)(void *context);
+    struct backlog (*backlog)(void *context);
     void *context;
 };
 

@@ -19,10 +19,10 @@ def waits_in(profile):
     return profile.total("off_cpu", lambda sample: "in_endless_wait" in sample.names)
 
 
-def start_sleepers(host, program, directory, threads):
+def start_sleepers(host, program, directory, threads, scene="asleep"):
     directory.mkdir()
     join = ["sh", "-c", 'echo $$ >"$0/cgroup.procs" && exec "$@"', directory]
-    host.spawn(*join, program, "asleep", threads, stdout=subprocess.PIPE).stdout.readline()
+    host.spawn(*join, program, scene, threads, stdout=subprocess.PIPE).stdout.readline()
 
 
 @pytest.mark.sanitized
@@ -41,6 +41,18 @@ def test_each_interval_has_its_part_of_a_wait(cgroup, start, host, compiled):
         assert waits_in(profile) == pytest.approx(2 * profile.duration, rel=0.01)
         assert {sample.labels["cgroup"][-3:] for sample in profile.samples} == {"/in"}
     assert daemon.profiles()[0].sample_types[1] == ("cpu", "nanoseconds")
+
+
+def test_more_sleepers_than_can_be_parked_have_whole_stacks(cgroup, start, host, compiled):
+    def has_all(profile):
+        return waits_in(profile) > 999.5 * profile.duration
+
+    start_sleepers(host, compiled("known_waits.c"), cgroup / "in", 1000, "deep")
+    daemon = start(off_cpu="true", cgroup=cgroup / "in")
+    daemon.wait_for(lambda: any(map(has_all, off_cpu_profiles(daemon))))
+    daemon.stop()
+    for profile in off_cpu_profiles(daemon):
+        assert not any(sample.truncated for sample in profile.samples)
 
 
 def kernel_objects(daemon):

@@ -91,6 +91,15 @@ APART void *in_endless_wait(void *unused)
     return unused;
 }
 
+APART void *below_large_frame(void *unused)
+{
+    char frame[32 * 1024] = {0};
+    __asm__ volatile("" : : "r"(frame) : "memory");
+    in_endless_wait(unused);
+    __asm__ volatile("" : : "r"(frame) : "memory");
+    return unused;
+}
+
 static pthread_t start(void *(*run)(void *))
 {
     pthread_t thread;
@@ -157,9 +166,9 @@ int main(int count, char **arguments)
         threads[started++] = start(report_in_ping);
         threads[started++] = start(report_in_pong);
         threads[started++] = start(report_in_short_sleeps);
-    } else if (strcmp(arguments[1], "asleep") == 0) {
+    } else if (strcmp(arguments[1], "asleep") == 0 || strcmp(arguments[1], "deep") == 0) {
         for (long i = 0; i < rounds; i++)
-            start(in_endless_wait);
+            start(arguments[1][0] == 'd' ? below_large_frame : in_endless_wait);
         puts("ready");
         fflush(stdout);
         pause();
