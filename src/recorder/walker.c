@@ -5,9 +5,11 @@
 #include "base/fiber.h"
 #include "recorder/process_notes.h"
 
-// A suspended walk holds some tens of KiB. More processes than this wait for a fiber.
+// A suspended walk holds some tens of KiB. A cgroup may take half of those that the others leave,
+// and its further processes wait.
 #define MAX_FIBERS 128
-// Those that wait are woken when this many are free again, not for each one.
+#define CGROUP_SLOTS 1021
+// Those that wait are woken when this many have been given back, not for each one.
 #define FIBERS_WORTH_WAKING 16
 #define MAX_IDLE_FIBERS 4
 #define MAX_PREFETCH_SIZE (24 * KIB)
@@ -28,7 +30,9 @@ struct walker {
     struct task *own, *current;
     VEC(struct task *) idle;
     size_t busy_fibers;
+    uint8_t fibers_by_cgroup[CGROUP_SLOTS];
     struct letter *fibers_free; // to post when some are, if any process waits for one
+    size_t fibers_given_back;   // since it began to wait
 };
 
 static struct task *task_of(struct walk *walk)
@@ -301,17 +305,25 @@ static void free_letter(struct letter *letter)
     free(letter);
 }
 
-static struct task *take_fiber(struct walker *walker)
+static uint8_t *fibers_of_cgroup(struct walker *walker, const struct walk_request *request)
 {
+    return &walker->fibers_by_cgroup[request->sample->record->cgroup_id % CGROUP_SLOTS];
+}
+
+static struct task *take_fiber(struct walker *walker, const struct walk_request *request)
+{
+    if (walker->busy_fibers + *fibers_of_cgroup(walker, request) >= MAX_FIBERS)
+        return NULL;
     if (walker->idle.count)
         return walker->idle.items[--walker->idle.count];
-    struct fiber *fiber = walker->busy_fibers < MAX_FIBERS ? fiber_new() : NULL;
+    struct fiber *fiber = fiber_new();
     return fiber ? task_new(walker, fiber) : NULL;
 }
 
 static struct walk *wait_for_fiber(struct walker *walker)
 {
     if (!walker->fibers_free) {
+        walker->fibers_given_back = 0;
         walker->fibers_free = NEW(struct letter);
         *walker->fibers_free =
             (struct letter){.ticket = inbox_ticket(walker->parts.inbox), .open = free_letter};
@@ -322,10 +334,11 @@ static struct walk *wait_for_fiber(struct walker *walker)
 
 static struct walk *begin_on_fiber(struct walker *walker, const struct walk_request *request)
 {
-    struct task *task = take_fiber(walker);
+    struct task *task = take_fiber(walker, request);
     if (!task)
         return wait_for_fiber(walker);
     walker->busy_fibers++;
+    ++*fibers_of_cgroup(walker, request);
     walker->current = task;
     task->request = *request;
     address_space_share(request->space);
@@ -363,13 +376,16 @@ void walker_release(struct walker *walker, struct walk *walk)
     assert(walk->state != WALK_SUSPENDED);
     if (!task->fiber)
         return;
+    walker->busy_fibers--;
+    --*fibers_of_cgroup(walker, &task->request);
     address_space_unref(task->request.space);
     location_table_unref(task->request.locations);
     if (walker->idle.count < MAX_IDLE_FIBERS)
         vec_push(&walker->idle, task);
     else
         task_free(task);
-    if (--walker->busy_fibers <= MAX_FIBERS - FIBERS_WORTH_WAKING && walker->fibers_free)
+    if (walker->fibers_free &&
+        (++walker->fibers_given_back == FIBERS_WORTH_WAKING || !walker->busy_fibers))
         inbox_post(walker->parts.inbox, TAKE_PTR(walker->fibers_free));
 }
 

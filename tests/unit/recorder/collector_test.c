@@ -335,16 +335,19 @@ static void a_process_cannot_have_its_mappings_copied_without_end(UNUSED void **
 }
 
 // Makes the innermost frame, which is in the C library, JIT code.
+static struct sample_record *start_jit(pid_t pid, const struct maps_entry *program)
+{
+    replay_exec(replay, pid, program);
+    struct registers registers;
+    arch_of_task(false)->load_registers(capture->stacks[0].record.registers, &registers);
+    replay_map(replay, pid, mapping_at(registers.pc), &(struct maps_entry){.path = ""});
+    return replay_sample(replay, pid, 0);
+}
+
 static void start_jits(int count)
 {
-    for (int number = 0; number < count; number++) {
-        replay_exec(replay, PID + number, NULL);
-        struct registers registers;
-        arch_of_task(false)->load_registers(capture->stacks[0].record.registers, &registers);
-        replay_map(replay, PID + number, mapping_at(registers.pc),
-                   &(struct maps_entry){.path = ""});
-        replay_sample(replay, PID + number, 0);
-    }
+    for (int number = 0; number < count; number++)
+        start_jit(PID + number, NULL);
 }
 
 static void more_processes_than_fibers_take_turns(UNUSED void **state)
@@ -353,6 +356,20 @@ static void more_processes_than_fibers_take_turns(UNUSED void **state)
     replay_settle(replay);
     assert_int_equal(stats().counts.of[KIND_CPU].samples, 500);
     assert_int_equal(ended(STACK_OVERDUE), 0);
+}
+
+static void one_cgroup_cannot_take_every_fiber(UNUSED void **state)
+{
+    const struct maps_entry *stalling = copy_program(STALLING);
+    for (int number = 1; number <= 200; number++)
+        start_jit(PID + number, stalling);
+    replay_drain(replay);
+    start_jit(PID, NULL)->cgroup_id = 1;
+    for (replay_drain(replay); !stats().counts.of[KIND_CPU].samples;)
+        replay_go_on(replay);
+    assert_int_equal(stats().waiting_samples, 200);
+    CLEANUP(batch_freep) struct batch *batch = replay_take_batch(replay, KIND_CPU);
+    assert_int_equal(batch_thread(batch, 0)->pid, PID);
 }
 
 static void suspended_walks_can_be_given_up(UNUSED void **state)
@@ -390,6 +407,7 @@ int main(int argc, char **argv)
         replay_test(past_the_budget_only_the_largest_lane_has_its_stacks_cut),
         replay_test(a_process_cannot_have_its_mappings_copied_without_end),
         replay_test(more_processes_than_fibers_take_turns),
+        replay_test(one_cgroup_cannot_take_every_fiber),
         replay_test(suspended_walks_can_be_given_up),
     };
     capture = capture_new();
