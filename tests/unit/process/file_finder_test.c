@@ -29,6 +29,7 @@ static void a_process_has_one_file_opened_at_a_time(UNUSED void **state)
     assert_int_equal(tickets[1], tickets[0]);
     assert_true(tickets[2] > tickets[0]);
 
+    inbox_deliver(inbox, NULL, NULL);
     errand_runner_free(errands);
     inbox_free(inbox);
     process_table_free(table);
