@@ -28,7 +28,7 @@ struct courier {
     struct errand_runner *runner;
     bool is_busy;
     struct job *job; // NULL while it is busy means that it is stuck, and was given up
-    uint64_t resource, account, deadline;
+    uint64_t resource, account, member, deadline;
 };
 
 // The last of its owner and its couriers to leave frees it.
@@ -52,27 +52,28 @@ enum prospect {
 static enum prospect prospect_of(const struct errand_runner *runner, const struct errand *errand)
 {
     // Each counts those that are busy, and those that are stuck.
-    size_t on_resource[2] = {0}, for_account[2] = {0}, in_share = 0, stuck = 0;
+    size_t on_resource[2] = {0}, for_account[2] = {0}, in_share[2] = {0}, stuck = 0;
     VEC_FOREACH (each, &runner->couriers) {
         const struct courier *courier = *each;
         if (!courier->is_busy)
             continue;
         bool is_stuck = !courier->job, same_resource = courier->resource == errand->resource,
              same_account = courier->account == errand->account;
-        if (is_stuck && same_resource && same_account)
+        if (is_stuck && same_resource && same_account && courier->member == errand->member)
             return HOPELESS;
         on_resource[0] += same_resource;
         on_resource[1] += same_resource && is_stuck;
         for_account[0] += same_account;
         for_account[1] += same_account && is_stuck;
-        in_share += same_resource && same_account;
+        in_share[0] += same_resource && same_account;
+        in_share[1] += same_resource && same_account && is_stuck;
         stuck += is_stuck;
     }
     if (on_resource[1] >= COURIERS_PER_RESOURCE || for_account[1] >= COURIERS_PER_ACCOUNT ||
-        stuck >= MAX_COURIERS)
+        in_share[1] >= COURIERS_PER_SHARE || stuck >= MAX_COURIERS)
         return HOPELESS;
     bool has_room = on_resource[0] < COURIERS_PER_RESOURCE &&
-                    for_account[0] < COURIERS_PER_ACCOUNT && in_share < COURIERS_PER_SHARE;
+                    for_account[0] < COURIERS_PER_ACCOUNT && in_share[0] < COURIERS_PER_SHARE;
     return has_room ? MAY_RUN : MUST_WAIT;
 }
 
@@ -117,6 +118,7 @@ static void carry_out(struct courier *courier, struct job *job)
                                 .job = job,
                                 .resource = errand.resource,
                                 .account = errand.account,
+                                .member = errand.member,
                                 .deadline = clock_monotonic() + errand.timeout};
     pthread_mutex_unlock(&runner->mutex);
     errand.run(errand.data);

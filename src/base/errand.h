@@ -16,9 +16,10 @@ struct errand {
     void (*done)(void *context, void *data);
     void *context;
     uint64_t resource; // what could hang
-    // For whom it is run. While an errand is stuck, that account's others for the same resource
-    // fail at once, and no account can take all the threads, or all of a resource's.
+    // For whom it is run. No account can take all the threads, or all of a resource's.
     uint64_t account;
+    // One of the account's. While its errand is stuck, its others for that resource fail at once.
+    uint64_t member;
     uint64_t timeout; // from when it starts to run
 };
 

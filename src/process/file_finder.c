@@ -142,6 +142,7 @@ static void start(struct request *request, struct opening *opening, void (*run)(
                                                     .context = request,
                                                     .resource = request->mapping->backing->device,
                                                     .account = request->process->cgroup_id,
+                                                    .member = request->process->pid,
                                                     .timeout = OPEN_TIMEOUT});
     request->process->opening = request->ticket;
 }

@@ -290,6 +290,8 @@ static bool drop_if_gone(void *value, void *context)
     struct process_table *table = context;
     struct process *process = value;
     if (process->gone_at && process->gone_at < table->settled) {
+        // Parked samples may still hold it, and must not read whoever gets the PID next.
+        process->replaced_at = process->gone_at;
         process_unref(process);
         return true;
     }

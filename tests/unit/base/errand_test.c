@@ -16,6 +16,7 @@ enum outcome {
 
 static struct inbox *inbox;
 static struct errand_runner *runner;
+static uint64_t member;
 static sem_t hanging, released, discarded;
 
 static void do_nothing(UNUSED void *data)
@@ -51,6 +52,7 @@ static void start(void (*run)(void *), uint64_t resource, uint64_t account, uint
                                           .context = outcome,
                                           .resource = resource,
                                           .account = account,
+                                          .member = member,
                                           .timeout = timeout});
 }
 
@@ -88,6 +90,7 @@ static void release(int count)
 
 static int set_up(UNUSED void **state)
 {
+    member = 0;
     inbox = inbox_new(NULL);
     runner = errand_runner_new(inbox);
     return sem_init(&hanging, 0, 0) | sem_init(&released, 0, 0) | sem_init(&discarded, 0, 0);
@@ -110,7 +113,7 @@ static void a_slow_errand_holds_up_no_other(UNUSED void **state)
     assert_int_equal(await(&slow), SUCCEEDED);
 }
 
-static void a_stuck_errand_fails_only_its_accounts_others_for_that_resource(UNUSED void **state)
+static void a_stuck_errand_fails_only_its_members_others_for_that_resource(UNUSED void **state)
 {
     get_stuck(1, 1);
     assert_int_equal(try_quick(1, 1), FAILED);
@@ -120,6 +123,17 @@ static void a_stuck_errand_fails_only_its_accounts_others_for_that_resource(UNUS
     release(1);
     while (try_quick(1, 1) == FAILED)
         usleep(1000);
+}
+
+static void one_stuck_member_does_not_fail_its_account_but_four_do(UNUSED void **state)
+{
+    for (member = 0; member < 4; member++) {
+        assert_int_equal(try_quick(1, 1), SUCCEEDED);
+        get_stuck(1, 1);
+    }
+    assert_int_equal(try_quick(1, 1), FAILED);
+    sem_wait(&discarded);
+    release(4);
 }
 
 static void one_account_cannot_take_every_thread(UNUSED void **state)
@@ -174,7 +188,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(a_slow_errand_holds_up_no_other),
-        TEST(a_stuck_errand_fails_only_its_accounts_others_for_that_resource),
+        TEST(a_stuck_errand_fails_only_its_members_others_for_that_resource),
+        TEST(one_stuck_member_does_not_fail_its_account_but_four_do),
         TEST(one_account_cannot_take_every_thread),
         TEST(one_resource_cannot_take_every_thread),
         TEST(one_account_cannot_keep_a_resource_from_others),
