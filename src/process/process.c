@@ -231,6 +231,7 @@ void process_check(struct process *process, uint32_t generation, uint64_t time)
     if (process->is_complete) {
         address_space_unref(process->doubted);
         process->doubted = address_space_share(process->space);
+        process->doubted_since = process->doubted_until;
     }
     // /proc shows how the loss ended, but not when each change was made.
     if (time < lost_until)
@@ -240,10 +241,10 @@ void process_check(struct process *process, uint32_t generation, uint64_t time)
 }
 
 bool process_always_had(const struct process *process, const struct mapping *mapping,
-                        uint64_t address)
+                        uint64_t address, uint64_t time)
 {
     const struct mapping *before = address_space_find(process->doubted, address);
-    return before && before->backing == mapping->backing &&
+    return before && time >= process->doubted_since && before->backing == mapping->backing &&
            (mapping->backing->kind != BACKING_FILE ||
             mapping_offset_of(before, address) == mapping_offset_of(mapping, address));
 }

@@ -31,6 +31,7 @@ struct process {
     uint64_t checked_at;           // no loss that ended by then has made its mappings wrong
     uint64_t doubted_until;        // before this, only what agrees with `doubted` is certain
     struct address_space *doubted; // its mappings from before a loss
+    uint64_t doubted_since;        // for an earlier loss, those are gone
 
     struct process_table *table;
     unsigned references;
@@ -71,7 +72,7 @@ bool process_table_lost_between(const struct process_table *table, uint64_t from
 void process_check(struct process *process, uint32_t generation, uint64_t time);
 // For a sample from before `doubted_until`: whether a mapping was there before the loss too.
 bool process_always_had(const struct process *process, const struct mapping *mapping,
-                        uint64_t address);
+                        uint64_t address, uint64_t time);
 // Puts an unknown program in the place of the one that has the PID, and returns it.
 struct process *process_table_replace(struct process_table *table, pid_t pid, uint64_t time);
 

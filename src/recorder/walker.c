@@ -203,10 +203,11 @@ static void read_mappings(struct task *task)
 }
 
 // For a sample from a time in which records of mappings were lost.
-static void cut_at_doubt(struct user_stack *stack, const struct process *process)
+static void cut_at_doubt(struct user_stack *stack, const struct process *process, uint64_t time)
 {
     for (size_t i = 0; i < stack->depth; i++) {
-        if (!process_always_had(process, stack->frames[i].mapping, stack->frames[i].address)) {
+        if (!process_always_had(process, stack->frames[i].mapping, stack->frames[i].address,
+                                time)) {
             stack->depth = i;
             stack->ending = STACK_NO_MAPPING;
         }
@@ -228,7 +229,7 @@ static void unwind_with_runtimes(struct task *task, const struct unwind_input *i
     if (walk->stack.ending == STACK_NO_MAPPING)
         read_mappings(task);
     if (request->sample->record->time < request->process->doubted_until)
-        cut_at_doubt(&walk->stack, request->process);
+        cut_at_doubt(&walk->stack, request->process, request->sample->record->time);
     if (walk->state == WALK_DONE)
         runtimes_rewrite(notes->runtimes, request->sample, input, &walk->stack, &walk->edits);
 }

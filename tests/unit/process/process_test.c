@@ -106,10 +106,17 @@ static void during_a_loss_only_what_was_there_before_and_after_is_certain(void *
     process_table_adopt(*state, process, &(struct snapshot){.mappings = {entries, 3, 3}});
     for (size_t i = 0; i < ARRAY_SIZE(entries); i++) {
         const struct mapping *found = address_space_find(process->space, entries[i].start);
-        assert_int_equal(process_always_had(process, found, entries[i].start), i == 2);
+        assert_int_equal(process_always_had(process, found, entries[i].start, 15), i == 2);
     }
     process_check(process, 9, 25);
     assert_true(process->is_complete);
+
+    // A sample of the first loss may still be parked during the next.
+    process_table_note_loss(*state, 30, 40);
+    process_check(process, 10, 35);
+    const struct mapping *replacement = address_space_find(process->doubted, entries[1].start);
+    assert_false(process_always_had(process, replacement, entries[1].start, 15));
+    assert_true(process_always_had(process, replacement, entries[1].start, 35));
 }
 
 static void a_change_that_is_seen_during_a_loss_may_not_be_the_last(void **state)
