@@ -190,9 +190,10 @@ def test_a_huge_name_in_many_files_takes_bounded_room(tmp_path):
 
 def test_real_programs_and_modules(tmp_path):
     for module in "ab":
-        (tmp_path / f"{module}.py").write_text("def parse():\n    for _ in range(4000000): pass\n")
+        (tmp_path / f"{module}.py").write_text("def parse():\n    for _ in range(400000): pass\n")
     script = f"{build(tmp_path / 'web')}; {build(tmp_path / 'db')}; "
-    script += "/usr/bin/python3 -Bc 'import a, b; a.parse(); b.parse()'"
+    # They take turns, as a new interpreter's frames begin only once profd has read its file.
+    script += "/usr/bin/python3 -Bc 'import a, b; [(a.parse(), b.parse()) for _ in range(40)]'"
     summary = profd("record", "-F", 999, "--", "sh", "-c", script, cwd=tmp_path).stderr
     assert "  parse [web]\n" in summary and "  parse [db]\n" in summary
     titles = our_top(tmp_path / "profd.pb.gz").keys()
