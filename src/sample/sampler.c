@@ -23,8 +23,8 @@
 #define TYPICAL_SAMPLE_SIZE (16 * KIB)
 #define RING_SECONDS_DIVISOR 4
 #define CONTINUOUS_RING_SECONDS_DIVISOR 8
-// Small batches are still in the CPU's cache, and leave the rest of the ring for a stall.
-#define WAKE_FRACTION 8
+// A ring of this many times the wanted size takes seconds to fill.
+#define ROOMY_RING_FACTOR 16
 #define SIDEBAND_RING_SIZE (512 * KIB)
 #define SMALL_SIDEBAND_RING_SIZE (64 * KIB)
 // A daemon shares this much among the CPUs, within those two sizes.
@@ -328,6 +328,14 @@ static int load_source(struct sampler *sampler, struct source *source, struct ca
     return result < 0 ? host_explain_load_failure(-result, error) : 0;
 }
 
+// Small batches are still in the CPU's cache, and leave the rest of the ring for a stall. Where
+// samples come slowly neither counts, and each wake-up finds profd's memory cold. Thinning begins
+// at half of the ring.
+static size_t wake_threshold(size_t ring_size, size_t wanted_size)
+{
+    return ring_size / 8 * (ring_size >= ROOMY_RING_FACTOR * wanted_size ? 3 : 1);
+}
+
 static int load_programs(struct sampler *sampler, const struct sampler_options *options,
                          struct error *error)
 {
@@ -340,7 +348,7 @@ static int load_programs(struct sampler *sampler, const struct sampler_options *
         sampler->ring_size *= 2;
     struct capture_config config = {
         .started_at = clock_monotonic(),
-        .wake_threshold = sampler->ring_size / WAKE_FRACTION,
+        .wake_threshold = wake_threshold(sampler->ring_size, wanted),
         .heap_scratch_count = MIN(sampler->cpu_count + 1,
                                   options->continuous ? MAX_CONTINUOUS_HEAP_SCRATCHES : UINT32_MAX),
         .only_target_pids = options->pid_count > 0,
