@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
-#include <sys/stat.h>
+#include <sys/syscall.h>
 
 #define MIN_READ_SIZE (4 * KIB)
 
@@ -59,4 +59,9 @@ uid_t fd_owner(int fd)
 {
     struct stat status;
     return fstat(fd, &status) == 0 ? status.st_uid : (uid_t)-1;
+}
+
+int fd_status(int fd, struct stat *status)
+{
+    return syscall(SYS_fstat, fd, status);
 }

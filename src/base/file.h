@@ -3,6 +3,7 @@
 
 #include <dirent.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/buffer.h"
@@ -27,3 +28,5 @@ int file_read_number(const char *path, long *out);
 int fd_read_number(int fd, long *out);
 // The user that a file belongs to, or -1, which is no user.
 uid_t fd_owner(int fd);
+// As fstat(), but by the plain system call. The C library's costs a signal in a worker's sandbox.
+int fd_status(int fd, struct stat *status);

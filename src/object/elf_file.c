@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/text.h"
 
 // The kernel itself refuses program headers past 64 KiB.
@@ -113,7 +114,7 @@ void elf_file_release_pages(const struct elf_file *file)
 struct elf_file *elf_file_open(int fd, struct error *error)
 {
     struct stat status;
-    if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode) || status.st_size < EI_NIDENT) {
+    if (fd_status(fd, &status) < 0 || !S_ISREG(status.st_mode) || status.st_size < EI_NIDENT) {
         error_set(error, ENOEXEC, "not an ELF file");
         return NULL;
     }

@@ -6,6 +6,7 @@
 #include <xxhash.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 
 #define FINGERPRINT_PART_SIZE (4 * KIB)
 
@@ -37,7 +38,7 @@ int file_stamp_take(int fd, struct file_stamp *stamp)
 bool file_stamp_holds(int fd, const struct file_stamp *stamp)
 {
     struct stat status;
-    if (fstat(fd, &status) < 0 || (uint64_t)status.st_size != stamp->size)
+    if (fd_status(fd, &status) < 0 || (uint64_t)status.st_size != stamp->size)
         return false;
     return clock_from_timespec(status.st_ctim) == stamp->changed ||
            (clock_from_timespec(status.st_mtim) == stamp->modified &&
