@@ -1,7 +1,6 @@
 // Samples whatever a CPU is running when its cpu-clock event fires.
 #define CAPTURE_SECTION "perf_event"
 #include "capture.h"
-#include "prefetch.h"
 #include "relief.h"
 
 // In `interrupts`, it says that the kernel has stopped the event's timer until the next tick.
@@ -89,12 +88,7 @@ static __always_inline void capture_periods(const __u64 *context, __u32 pid, __u
 SEC(CAPTURE_SECTION)
 int sample_cpu(const __u64 *context)
 {
-    __u64 now = bpf_ktime_get_ns();
-    TOUCH(stride);
-    TOUCH(period_nanoseconds);
-    if (!config.only_target_pids)
-        prefetch_for_sample();
-    __u64 periods = stride + count_missed_periods(context, now);
+    __u64 now = bpf_ktime_get_ns(), periods = stride + count_missed_periods(context, now);
     hide_from_verifier(&periods, sizeof(periods));
     __u32 pid = current_target();
     if (pid)

@@ -151,15 +151,6 @@ struct bpf_perf_event_data_kern {
     struct perf_event *event;
 };
 
-struct bpf_ringbuf {
-    __u64 mask;
-    unsigned long consumer_pos, producer_pos;
-};
-
-struct bpf_ringbuf_map {
-    struct bpf_ringbuf *rb;
-};
-
 struct bpf_iter__task {
     struct task_struct *task;
 };
