@@ -47,7 +47,7 @@ def memory_shared(ours, baseline):
 
 def measure(name, prepared, options):
     in_guest = "PROFD_IN_GUEST" in os.environ
-    with tempfile.TemporaryDirectory(dir="." if in_guest else "/var/tmp") as scratch, (
+    with tempfile.TemporaryDirectory(dir=Path.cwd() if in_guest else "/var/tmp") as scratch, (
         WholeGuest() if in_guest else Host()
     ) as host:  # fmt: skip
         if not in_guest:
