@@ -128,7 +128,8 @@ def run_in_guest(
     directory, images = Path(directory).resolve(), guest_images.kernel(kernel, arch)
     root_kind = "disk" if root.is_file() else "host" if root == Path("/") else "directory"
     qemu, console = MACHINES[arch]
-    with contextlib.ExitStack() as stack:
+    # One guest keeps two CPUs busy, and more would starve each other.
+    with guest_images.locked("running"), contextlib.ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="profd-guest-")))
         control = scratch / "control"
         control.mkdir()

@@ -21,12 +21,19 @@ def _run(*command, **options):
     return result.stdout
 
 
-def _cached(name, build):
-    """Calls build(directory) unless the cache has its finished work."""
+@contextlib.contextmanager
+def locked(name):
+    """Waits until no other test process is in a block of this name."""
     CACHE.mkdir(parents=True, exist_ok=True)
-    finished, unfinished = CACHE / name, CACHE / f"{name}.unfinished"
     with open(CACHE / f"{name}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def _cached(name, build):
+    """Calls build(directory) unless the cache has its finished work."""
+    finished, unfinished = CACHE / name, CACHE / f"{name}.unfinished"
+    with locked(name):
         if not finished.exists():
             shutil.rmtree(unfinished, ignore_errors=True)
             unfinished.mkdir()
