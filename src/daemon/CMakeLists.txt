@@ -5,4 +5,5 @@ profd_layer(daemon PACKAGES libsystemd HEADERS libmicrohttpd USES
     recorder
     report
     sample
+    symbol
 )

@@ -16,6 +16,7 @@
 #include "base/text.h"
 #include "process/maps.h"
 #include "sample/cgroup_filter.h"
+#include "symbol/kernel_namer.h"
 
 struct need {
     const char *name;
@@ -87,7 +88,7 @@ static int try_map_files(pid_t stranger)
     return errno_of(fd);
 }
 
-static int try_kallsyms(UNUSED pid_t stranger)
+static int read_kernel_address(void)
 {
     CLEANUP(fclosep) FILE *file = fopen("/proc/kallsyms", "re");
     if (!file)
@@ -98,6 +99,14 @@ static int try_kallsyms(UNUSED pid_t stranger)
             return 0;
     }
     return EACCES; // every address reads 0
+}
+
+static int try_kallsyms(UNUSED pid_t stranger)
+{
+    int code = read_kernel_address();
+    if (code)
+        kernel_namer_skip_warning();
+    return code;
 }
 
 #define ALLOW "allow it in the seccomp filter"

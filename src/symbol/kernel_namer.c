@@ -1,5 +1,6 @@
 #include "symbol/kernel_namer.h"
 
+#include <stdatomic.h>
 #include <stdio.h>
 #include <unistd.h>
 #include <xxhash.h>
@@ -34,6 +35,13 @@ struct kernel_namer {
     struct kernel_jit *jit;
     uint64_t announced_start, announced_end; // bounds on all code that records told of
 };
+
+static atomic_bool has_warned;
+
+void kernel_namer_skip_warning(void)
+{
+    has_warned = true;
+}
 
 // One call of kernel_namer_locate().
 struct locating {
@@ -254,7 +262,7 @@ void kernel_namer_locate(struct kernel_namer *namer, struct profile *profile,
 {
     if (count && !namer->images) {
         namer->images = kernel_images_new("", note_stray_symbol, namer);
-        if (!kernel_images_core(namer->images))
+        if (!kernel_images_core(namer->images) && !atomic_exchange(&has_warned, true))
             log_message("kernel frames have no names: /proc/kallsyms hides its addresses (set "
                         "kernel.kptr_restrict to 1, and run as root or grant CAP_SYSLOG)");
     }

@@ -8,6 +8,9 @@
 
 struct kernel_namer;
 
+// The first namer that finds kallsyms closed to it says so, unless the caller has and calls this.
+void kernel_namer_skip_warning(void);
+
 struct kernel_namer *kernel_namer_new(enum symbols_level level);
 void kernel_namer_free(struct kernel_namer *namer);
 
