@@ -21,6 +21,8 @@ include(cmake/Layers.cmake)
 include(cmake/Protobuf.cmake)
 
 add_compile_definitions(_GNU_SOURCE PROFD_VERSION="${PROJECT_VERSION}")
+# The Debian package has its assertions, so no build that is tested may lack them.
+add_compile_options(-UNDEBUG)
 add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
                     -fstack-protector-strong -ffunction-sections -fdata-sections)
 if(PROFD_WERROR)

@@ -41,6 +41,7 @@ static bool check_sampling(struct error *finding)
                                          .pid_count = 1,
                                          .kinds = KIND_BIT(KIND_CPU),
                                          .frequency = 1,
+                                         .max_cpu = 100 * ONE_PERCENT,
                                          .symbols = SYMBOLS_NONE};
     CLEANUP(recorder_freep) struct recorder *recorder = recorder_new(&settings, finding);
     return recorder &&
