@@ -10,6 +10,9 @@
 
 // Of those that no process maps.
 #define MAX_UNUSED_OBJECTS 4096
+// Most files that are run just after they were written come from a build, and never run again.
+#define FRESH_EVICTION_DELAY (2 * MINUTE)
+#define EVICTION_PERIOD (10 * SECOND)
 // With those that a batch of samples holds, this stays under the usual limit of 1024 descriptors.
 #define MIN_OPEN_FILES 384
 // A higher limit is used, as opening a file anew costs more than all else about a sample. A file
@@ -34,7 +37,7 @@
 struct object_cache {
     struct u64map objects; // by the hash of the identity
     VEC(struct object *) open;
-    uint64_t last_id;
+    uint64_t last_id, next_eviction;
     size_t max_open, copied_bytes;
     size_t sweeps, watched; // in the last sweep
 };
@@ -117,6 +120,7 @@ struct object *object_cache_add(struct object_cache *cache, const struct object_
     if (cache->open.count >= cache->max_open)
         close_least_recent(cache);
     object->file = file;
+    object->was_fresh = file_stamp_is_fresh(&identity->stamp);
     cache->copied_bytes += file->is_copy ? file->stamp.size : 0;
     vec_push(&cache->open, object);
     return object;
@@ -134,7 +138,7 @@ bool object_cache_wants_copy(const struct object_cache *cache, const struct file
            cache->copied_bytes + pending + stamp->size <= MAX_COPIED_BYTES;
 }
 
-static void evict_unused(struct object_cache *cache)
+static void evict_unused(struct object_cache *cache, uint64_t now, object_ids *evicted)
 {
     AUTO_VEC(struct object *) unused = {0};
     U64MAP_FOREACH (slot, &cache->objects) {
@@ -142,11 +146,17 @@ static void evict_unused(struct object_cache *cache)
         if (!object->users && !object->file)
             vec_push(&unused, object);
     }
-    if (unused.count <= MAX_UNUSED_OBJECTS)
-        return;
-    vec_sort(&unused, compare_last_used);
-    for (size_t i = 0; i < unused.count - MAX_UNUSED_OBJECTS / 2; i++)
-        free_object(u64map_remove(&cache->objects, hash_identity(&unused.items[i]->identity)));
+    size_t excess = unused.count > MAX_UNUSED_OBJECTS ? unused.count - MAX_UNUSED_OBJECTS / 2 : 0;
+    if (excess)
+        vec_sort(&unused, compare_last_used);
+    for (size_t i = 0; i < unused.count; i++) {
+        struct object *object = unused.items[i];
+        if (i < excess || (object->was_fresh && object->last_used + FRESH_EVICTION_DELAY < now)) {
+            vec_push(evicted, object->id);
+            free_object(u64map_remove(&cache->objects, hash_identity(&object->identity)));
+        }
+    }
+    cache->next_eviction = now + EVICTION_PERIOD;
 }
 
 // The workers refuse such a file, if only `touch` was run on it; opened anew, it is another object.
@@ -163,7 +173,7 @@ static bool was_modified(const struct object *object)
     return modified != object->file->stamp.modified && clock_realtime() - changed > REST_TIME;
 }
 
-void object_cache_sweep(struct object_cache *cache, uint64_t now)
+void object_cache_sweep(struct object_cache *cache, uint64_t now, object_ids *evicted)
 {
     size_t turns = 1 + cache->watched / CHECKS_PER_SWEEP;
     cache->watched = 0;
@@ -177,8 +187,8 @@ void object_cache_sweep(struct object_cache *cache, uint64_t now)
             (is_watched && is_due && was_modified(object)))
             close_object(cache, i);
     }
-    if (cache->objects.count > MAX_UNUSED_OBJECTS)
-        evict_unused(cache);
+    if (cache->objects.count > MAX_UNUSED_OBJECTS || now >= cache->next_eviction)
+        evict_unused(cache, now, evicted);
 }
 
 size_t object_cache_count(const struct object_cache *cache)

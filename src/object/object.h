@@ -25,6 +25,7 @@ struct object {
     struct open_file *file; // NULL while closed
     struct object_facts facts;
     bool has_facts;
+    bool was_fresh;               // when it was last opened
     bool was_examined;            // for a language runtime
     struct symbol_match *runtime; // what was found then, or NULL; it is freed with the object
     uint64_t ask_again_at;        // after a worker found it changed, or none could be started
@@ -39,6 +40,7 @@ static inline bool object_is_set_aside(const struct object *object)
 }
 
 struct object_cache;
+typedef VEC(uint64_t) object_ids;
 
 struct object_cache *object_cache_new(void);
 void object_cache_free(struct object_cache *cache);
@@ -54,8 +56,8 @@ bool file_stamp_is_fresh(const struct file_stamp *stamp);
 // `pending` bytes are being copied already.
 bool object_cache_wants_copy(const struct object_cache *cache, const struct file_stamp *stamp,
                              size_t pending);
-// Closes idle files, so that profd pins no deleted file or mount, and modified ones. Evicts past
-// the bound.
-void object_cache_sweep(struct object_cache *cache, uint64_t now);
+// Closes idle files, so that profd pins no deleted file or mount, and modified ones. Evicts fresh
+// files that are no longer run, and others past the bound. Their ids are added to `evicted`.
+void object_cache_sweep(struct object_cache *cache, uint64_t now, object_ids *evicted);
 size_t object_cache_count(const struct object_cache *cache);
 size_t object_cache_open_count(const struct object_cache *cache);

@@ -152,7 +152,11 @@ static void take_change(void *context, const struct change *change)
 static void sweep(struct collector *collector, uint64_t settled)
 {
     process_table_sweep(collector->tracker.processes, settled);
-    object_cache_sweep(file_finder_objects(collector->files), settled);
+    object_ids evicted = {0};
+    object_cache_sweep(file_finder_objects(collector->files), settled, &evicted);
+    for (size_t i = 0; i < evicted.count; i++)
+        rule_source_forget(collector->rules, evicted.items[i]);
+    vec_free(&evicted);
     if (settled > MAX_PARKED_TIME)
         dispatcher_give_up(&collector->dispatcher, settled - MAX_PARKED_TIME);
     collector->next_sweep = settled + SWEEP_PERIOD * 9 / 10;

@@ -139,6 +139,15 @@ static void evict_least_recent(struct rule_cache *cache)
     evict(cache, tables.count ? tables.items[tables.count / 4]->last_used + 1 : UINT64_MAX);
 }
 
+void rule_cache_forget(struct rule_cache *cache, uint64_t object_id)
+{
+    struct file_rules *file = u64map_remove(&cache->files, object_id);
+    cache->last_file = NULL;
+    cache->evict_before = UINT64_MAX;
+    if (file)
+        drop_old_tables(file, cache);
+}
+
 static struct file_rules *make_room_for(struct rule_cache *cache, uint64_t object_id)
 {
     cache->last_file = NULL;
@@ -147,9 +156,7 @@ static struct file_rules *make_room_for(struct rule_cache *cache, uint64_t objec
     struct file_rules *file = u64map_get(&cache->files, object_id);
     if (file && file->rules.units.count <= MAX_RULE_UNITS / 2)
         return file;
-    cache->evict_before = UINT64_MAX;
-    if (file)
-        drop_old_tables(file, cache);
+    rule_cache_forget(cache, object_id);
     file = NEW(struct file_rules);
     u64map_put(&cache->files, object_id, file);
     return file;

@@ -7,7 +7,7 @@
 
 struct rule_cache;
 
-// The rule holds until the next call of rule_cache_add().
+// The rule holds until the cache is next changed.
 struct cached_rule {
     const struct rule *rule; // NULL if there is none
     bool cannot_return_here; // the next offset is no return address
@@ -21,6 +21,7 @@ struct cached_rule rule_cache_find(struct rule_cache *cache, uint64_t object_id,
 // Checks and copies encoded tables (unwind/rule_tables.h), which are not trusted. False if they are
 // not sound. When the cache is full, the tables that have gone unused for longest make room first.
 bool rule_cache_add(struct rule_cache *cache, uint64_t object_id, struct reader encoded);
+void rule_cache_forget(struct rule_cache *cache, uint64_t object_id);
 
 // Of rows.
 size_t rule_cache_count(const struct rule_cache *cache);

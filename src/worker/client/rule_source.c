@@ -130,6 +130,11 @@ void rule_source_free(struct rule_source *source)
     free(source);
 }
 
+void rule_source_forget(struct rule_source *source, uint64_t object_id)
+{
+    rule_cache_forget(source->cache, object_id);
+}
+
 struct cached_rule rule_source_cached(struct rule_source *source, const struct object *object,
                                       uint64_t offset)
 {

@@ -39,7 +39,9 @@ struct rule_source *rule_source_new(const struct rule_source_options *options, s
 // The letters of open tickets are still posted, but then touch nothing.
 void rule_source_free(struct rule_source *source);
 
-// The rule holds until the next letter is opened.
+// For an object that is gone.
+void rule_source_forget(struct rule_source *source, uint64_t object_id);
+// The rule holds until the next letter is opened, or an object forgotten.
 struct cached_rule rule_source_cached(struct rule_source *source, const struct object *object,
                                       uint64_t offset);
 

@@ -154,6 +154,21 @@ static void a_file_with_endless_rules_loses_only_its_own(UNUSED void **state)
     rule_cache_free(cache);
 }
 
+static void a_forgotten_file_leaves_nothing_behind(UNUSED void **state)
+{
+    struct rule_cache *cache = rule_cache_new(1);
+    add_dense_region(cache, 1, 0, 8);
+    size_t memory = rule_cache_memory(cache);
+    add_dense_region(cache, 2, 0, 16);
+    assert_int_equal(frame_size_at(cache, 2, 0), 16);
+    rule_cache_forget(cache, 2);
+    rule_cache_forget(cache, 3);
+    assert_int_equal(frame_size_at(cache, 2, 0), 0);
+    assert_int_equal(frame_size_at(cache, 1, 0), 8);
+    assert_int_equal(rule_cache_memory(cache), memory);
+    rule_cache_free(cache);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -162,6 +177,7 @@ int main(void)
         cmocka_unit_test(an_answer_is_never_that_of_another_file_or_offset),
         cmocka_unit_test(the_cache_stays_bounded_and_keeps_the_region_in_use),
         cmocka_unit_test(a_file_with_endless_rules_loses_only_its_own),
+        cmocka_unit_test(a_forgotten_file_leaves_nothing_behind),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
