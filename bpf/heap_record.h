@@ -70,6 +70,8 @@ struct planned_shapes {
 struct heap_plan {
     __u64 start_stack; // so that a process's plan does not outlive an exec
     __u64 address;
+    // For ANCHOR_IMPORT, a pointer in the runtime's own data, as linked, which confirms a guess.
+    __u64 witness_at, witness_to;
     __u32 id; // a hash of what follows, by which a sample tells which plan it was copied with
     __u16 kind, anchor;
     union {

@@ -129,17 +129,30 @@ static __always_inline void copy_piece(const struct heap_walk *walk, bool is_oth
     scratch->used += (size + 7) & ~7;
 }
 
-static long try_import(__u32 index, struct heap_walk *walk)
+// Other pointers may have the same offset in their page, so the search ends only at a witness.
+// Without one the last guess stands, as an executable may have moved the witness into itself.
+static __always_inline long try_import(const struct heap_walk *walk, bool is_other, __u32 index)
 {
     struct heap_scratch *scratch = walk->scratch;
     __u64 word = *(__u64 *)scratch_at(scratch, index * sizeof(word));
     __u64 bias = word - scratch->plan.address;
     // Its other pointers are to itself.
     if (bias % PAGE_SIZE || word < scratch->plan.address ||
-        word - scratch->words[0] < scratch->words[1])
+        word - scratch->words[1] < scratch->words[2])
         return 0;
     scratch->bias = bias;
-    return 1;
+    return heap_word(walk, is_other, bias + scratch->plan.witness_at) ==
+           bias + scratch->plan.witness_to;
+}
+
+static long try_import_of_current(__u32 index, struct heap_walk *walk)
+{
+    return try_import(walk, false, index);
+}
+
+static long try_import_of_other(__u32 index, struct heap_walk *walk)
+{
+    return try_import(walk, true, index);
 }
 
 // Returns whether the runtime's file was found. A guess that is wrong leads to no thread's frames.
@@ -157,11 +170,12 @@ static __always_inline bool find_bias(struct heap_walk *walk, struct task_struct
     __u64 size = at_most(memory->end_data - memory->start_data, MAX_LAUNCHER_DATA);
     __u64 start = memory->start_data & ~7ULL;
     scratch->bias = 0;
-    scratch->words[0] = memory->start_code;
-    scratch->words[1] = memory->end_data - memory->start_code;
+    scratch->words[1] = memory->start_code;
+    scratch->words[2] = memory->end_data - memory->start_code;
     if (may_read_heap(walk, is_other, start) &&
         copy_from_heap(walk, is_other, scratch->bytes, at_most(size, MAX_LAUNCHER_DATA), start))
-        bpf_loop(size / sizeof(__u64), try_import, walk, 0);
+        bpf_loop(size / sizeof(__u64), is_other ? try_import_of_other : try_import_of_current, walk,
+                 0);
     return scratch->bias;
 }
 

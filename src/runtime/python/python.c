@@ -12,6 +12,7 @@ enum symbol {
     NEW_IN_3_10,
     TRACES_REFERENCES, // a build whose objects have a longer header
     MAIN,              // what a program calls that only starts the interpreter in a library
+    TYPE_OF_TYPES,     // which is its own type, so it points to itself
     SYMBOL_COUNT,
 };
 
@@ -23,6 +24,7 @@ static const char *const symbols[SYMBOL_COUNT + 1] = {
     [NEW_IN_3_10] = "Py_NewRef",
     [TRACES_REFERENCES] = "_Py_ForgetReference",
     [MAIN] = "Py_BytesMain",
+    [TYPE_OF_TYPES] = "PyType_Type",
 };
 
 static struct reader bytes_of(const struct found_symbol *symbol)
@@ -73,6 +75,9 @@ static void *attach(const struct runtime_sample *sample, const struct runtime_im
         bool is_executable = image->mapping->backing == sample->target->process->exe;
         plan.anchor = is_executable ? ANCHOR_CODE_START : ANCHOR_IMPORT;
         plan.address = is_executable ? image->code_start : image->symbols[MAIN].address;
+        // In every build, an object's type comes just before its length.
+        plan.witness_to = image->symbols[TYPE_OF_TYPES].address;
+        plan.witness_at = plan.witness_to + python.layout.object_length - sizeof(uint64_t);
         process_plan_init(&python.plan, sample->target->plans, &plan, image->bias);
     }
     return xmemdup(&python, sizeof(python));

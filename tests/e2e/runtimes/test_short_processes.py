@@ -26,12 +26,19 @@ def paused(daemon):
     daemon.wait_for_intervals(2)
 
 
+LAUNCHERS = {"shared": [], "shared_with_lookalikes": ["-DLOOKALIKES"]}
+
+
 @pytest.fixture(
-    params=["debian", "shared", *(pytest.param(v, marks=pytest.mark.slow) for v in ("3.9", "3.14"))]
+    params=[
+        "debian",
+        *LAUNCHERS,
+        *(pytest.param(v, marks=pytest.mark.slow) for v in ("3.9", "3.14")),
+    ]
 )
 def python(request, compiled):
-    if request.param == "shared":
-        return compiled("runtimes/python_launcher.c", "-lpython3.11")
+    if request.param in LAUNCHERS:
+        return compiled("runtimes/python_launcher.c", "-lpython3.11", *LAUNCHERS[request.param])
     return python_program(request.param)
 
 
