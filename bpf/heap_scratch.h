@@ -29,6 +29,7 @@ struct heap_scratch {
     __u32 round; // counts the samples
     struct heap_plan plan;
     __u64 bias; // to add to the plan's addresses
+    __u64 tried_imports;
     __u64 thread_pointer;
     __u32 tid;
     __u32 failed_reads;
@@ -129,12 +130,22 @@ static __always_inline void copy_piece(const struct heap_walk *walk, bool is_oth
     scratch->used += (size + 7) & ~7;
 }
 
+#define DEFINE_HEAP_STEP(step)                                                                     \
+    static long step##_of_current(__u32 index __attribute__((unused)), struct heap_walk *walk)     \
+    {                                                                                              \
+        return step(walk, false);                                                                  \
+    }                                                                                              \
+    static long step##_of_other(__u32 index __attribute__((unused)), struct heap_walk *walk)       \
+    {                                                                                              \
+        return step(walk, true);                                                                   \
+    }
+
 // Other pointers may have the same offset in their page, so the search ends only at a witness.
 // Without one the last guess stands, as an executable may have moved the witness into itself.
-static __always_inline long try_import(const struct heap_walk *walk, bool is_other, __u32 index)
+static __always_inline long try_import(const struct heap_walk *walk, bool is_other)
 {
     struct heap_scratch *scratch = walk->scratch;
-    __u64 word = *(__u64 *)scratch_at(scratch, index * sizeof(word));
+    __u64 word = *(__u64 *)scratch_at(scratch, scratch->tried_imports++ * sizeof(word));
     __u64 bias = word - scratch->plan.address;
     // Its other pointers are to itself.
     if (bias % PAGE_SIZE || word < scratch->plan.address ||
@@ -145,15 +156,7 @@ static __always_inline long try_import(const struct heap_walk *walk, bool is_oth
            bias + scratch->plan.witness_to;
 }
 
-static long try_import_of_current(__u32 index, struct heap_walk *walk)
-{
-    return try_import(walk, false, index);
-}
-
-static long try_import_of_other(__u32 index, struct heap_walk *walk)
-{
-    return try_import(walk, true, index);
-}
+DEFINE_HEAP_STEP(try_import)
 
 // Returns whether the runtime's file was found. A guess that is wrong leads to no thread's frames.
 static __always_inline bool find_bias(struct heap_walk *walk, struct task_struct *task,
@@ -169,22 +172,11 @@ static __always_inline bool find_bias(struct heap_walk *walk, struct task_struct
     }
     __u64 size = at_most(memory->end_data - memory->start_data, MAX_LAUNCHER_DATA);
     __u64 start = memory->start_data & ~7ULL;
-    scratch->bias = 0;
+    scratch->bias = scratch->tried_imports = 0;
     scratch->words[1] = memory->start_code;
     scratch->words[2] = memory->end_data - memory->start_code;
     if (may_read_heap(walk, is_other, start) &&
         copy_from_heap(walk, is_other, scratch->bytes, at_most(size, MAX_LAUNCHER_DATA), start))
-        bpf_loop(size / sizeof(__u64), is_other ? try_import_of_other : try_import_of_current, walk,
-                 0);
+        REPEAT_STEP(size / sizeof(__u64), try_import, walk, is_other);
     return scratch->bias;
 }
-
-#define DEFINE_HEAP_STEP(step)                                                                     \
-    static long step##_of_current(__u32 index __attribute__((unused)), struct heap_walk *walk)     \
-    {                                                                                              \
-        return step(walk, false);                                                                  \
-    }                                                                                              \
-    static long step##_of_other(__u32 index __attribute__((unused)), struct heap_walk *walk)       \
-    {                                                                                              \
-        return step(walk, true);                                                                   \
-    }
