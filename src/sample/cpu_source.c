@@ -49,10 +49,14 @@ static void detune(const struct timers *timers, unsigned stretch_count, uint64_t
     }
 }
 
-static void start_stretch(struct cpu_source *cpu, uint64_t now)
+static uint64_t draw_stretch_length(const struct cpu_source *cpu)
 {
     uint64_t shortest = MAX(MIN_STRETCH_SAMPLES * cpu->busy.period, MIN_STRETCH);
-    uint64_t length = shortest + random_u64() % shortest;
+    return shortest + random_u64() % shortest;
+}
+
+static void start_stretch(struct cpu_source *cpu, uint64_t now, uint64_t length)
+{
     cpu->stretch_end = now + length;
     cpu->stretch_count++;
     detune(&cpu->busy, cpu->stretch_count, length);
@@ -112,7 +116,7 @@ static void tend(struct source *source, uint64_t now, UNUSED struct backlog back
             cpu->stretch_end = now;
     }
     if (now >= cpu->stretch_end)
-        start_stretch(cpu, now);
+        start_stretch(cpu, now, draw_stretch_length(cpu));
 }
 
 static int attach_program(void *owner, struct cpu_event *event, struct error *error)
@@ -164,10 +168,13 @@ static int attach(struct source *source, const struct cpu_list *cpus, struct err
     plan_timers(&cpu->busy, skeleton->progs.sample_cpu, cpus, false);
     if (source->covers_idle_cpus)
         plan_timers(&cpu->idle, skeleton->progs.sample_idle_cpu, cpus, true);
-    // A short recording keeps the exact period.
-    cpu->stretch_end = clock_monotonic() + MIN_STRETCH + random_u64() % MIN_STRETCH;
+    int status = refresh(source, error);
+    if (status < 0)
+        return status;
     cpu->stretch_count = random_u64();
-    return refresh(source, error);
+    // After half a stretch, the count of samples strays as far below the true one as above it.
+    start_stretch(cpu, clock_monotonic(), draw_stretch_length(cpu) / 2);
+    return 0;
 }
 
 static void detach(struct source *source)

@@ -32,9 +32,12 @@ def test_functions_get_their_shares_and_the_total_is_the_kernels(shares, tmp_pat
     assert profile.total("cpu") == profile.total("samples") * profile.period
 
 
-def test_work_that_repeats_at_the_sampling_period_is_not_biased(shares, tmp_path):
-    profile = record(tmp_path, shares, "periodic", 3000, 2000000, frequency=500)
-    assert profile.share(lambda s: "first_half" in s.names) == pytest.approx(0.5, abs=0.12)
+@pytest.mark.parametrize(("milliseconds", "error"), [(300, 0.25), (3000, 0.12)])
+def test_work_that_repeats_at_the_sampling_period_is_not_biased(
+    shares, tmp_path, milliseconds, error
+):
+    profile = record(tmp_path, shares, "periodic", milliseconds, 2000000, frequency=500)
+    assert profile.share(lambda s: "first_half" in s.names) == pytest.approx(0.5, abs=error)
 
 
 def test_short_processes_are_seen_at_a_low_frequency(lives, named, tmp_path):
