@@ -32,12 +32,14 @@ def test_functions_get_their_shares_and_the_total_is_the_kernels(shares, tmp_pat
     assert profile.total("cpu") == profile.total("samples") * profile.period
 
 
-@pytest.mark.parametrize(("milliseconds", "error"), [(300, 0.25), (3000, 0.12)])
+@pytest.mark.parametrize(("milliseconds", "error"), [(300, 0.25), (3000, 0.06)])
 def test_work_that_repeats_at_the_sampling_period_is_not_biased(
     shares, tmp_path, milliseconds, error
 ):
-    profile = record(tmp_path, shares, "periodic", milliseconds, 2000000, frequency=500)
-    assert profile.share(lambda s: "first_half" in s.names) == pytest.approx(0.5, abs=error)
+    command = f"{shares} periodic {milliseconds} 2000000 > share"
+    profile = record(tmp_path, "sh", "-c", command, cwd=tmp_path, frequency=500)
+    share = float((tmp_path / "share").read_text())
+    assert profile.share(lambda s: "first_half" in s.names) == pytest.approx(share, abs=error)
 
 
 def test_short_processes_are_seen_at_a_low_frequency(lives, named, tmp_path):

@@ -1,5 +1,7 @@
 // Divides CPU time between functions in known shares. Usage: shares PATTERN MILLISECONDS
 // [PERIOD_NS]
+#include <stdio.h>
+
 #include "burn.h"
 
 FRAME static void sixty(int unit)
@@ -34,6 +36,21 @@ FRAME static void second_half(long long period_ns)
 {
     while (phase_now(period_ns) >= period_ns / 2)
         continue;
+}
+
+// Returns the first half's share of the CPU time. On a busy host it is under a half, as a task
+// tends to be preempted where a period begins.
+static double repeat_halves(int milliseconds, long long period_ns)
+{
+    long long in_first = 0;
+    FOR_CPU_MS(milliseconds)
+    {
+        long long start = now_us(CLOCK_THREAD_CPUTIME_ID);
+        first_half(period_ns);
+        in_first += now_us(CLOCK_THREAD_CPUTIME_ID) - start;
+        second_half(period_ns);
+    }
+    return (double)in_first / (1000.0 * milliseconds);
 }
 
 static void branch(unsigned path, int left);
@@ -87,11 +104,7 @@ FRAME int main(int argc, char **argv)
         thirty(milliseconds / 10);
         ten(milliseconds / 10);
     } else if (strcmp(argv[1], "periodic") == 0) {
-        FOR_CPU_MS(milliseconds)
-        {
-            first_half(atoll(argv[argc - 1]));
-            second_half(atoll(argv[argc - 1]));
-        }
+        printf("%f\n", repeat_halves(milliseconds, atoll(argv[argc - 1])));
     } else if (strcmp(argv[1], "wander") == 0) {
         FOR_CPU_MS(milliseconds)
         wander(1900);
