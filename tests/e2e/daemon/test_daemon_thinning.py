@@ -5,6 +5,7 @@ import re
 import signal
 import time
 from contextlib import contextmanager
+from subprocess import PIPE
 
 import pytest
 
@@ -117,10 +118,15 @@ def test_a_ring_that_fills_up_thins_samples_in_place_of_losing_them(start, host,
 
 
 def test_samples_that_do_not_fit_are_lost_with_all_their_weight(start, host, stacks):
-    daemon = start(frequency=1999, interval="1h", cpus=0)
     # Four such stacks fill the ring so far that one sample in 8 is tried, and does not fit.
+    # A sample on the way down would leave less room, and far fewer tries to judge by.
+    process = host.spawn(
+        *ON_ONE_CPU, stacks, "deep_on_request", 1500, 3300, stdin=PIPE, stdout=PIPE
+    )
+    process.stdout.readline()
+    daemon = start(frequency=1999, interval="1h", cpus=0)
     with stopped(daemon):
-        host.run(*ON_ONE_CPU, stacks, "deep", 1500, 3300)
+        process.communicate()
     profiles = finish(daemon)
     assert comments_add_up_to(profiles, "lost samples") == pytest.approx(3000, rel=0.25)
 

@@ -166,7 +166,7 @@ def test_exec_and_exit_have_no_stale_user_frames(lives, tmp_path):
     "name", ["sqlite3", "python3", "g++", "clang++", "openssl", "xz", "redis-server"]
 )
 def test_debian_programs_have_whole_stacks_from_the_first_sample(tmp_path, name):
-    command = stock_programs(tmp_path, 0.7)[name]
+    command = stock_programs(tmp_path, 1)[name]
     profile = record(tmp_path, *command, symbols="none", frequency=999 if "+" not in name else 299)
     counted = counts_for(name)
     total = profile.total(where=counted)

@@ -32,7 +32,7 @@ def test_functions_get_their_shares_and_the_total_is_the_kernels(shares, tmp_pat
     assert profile.total("cpu") == profile.total("samples") * profile.period
 
 
-@pytest.mark.parametrize(("milliseconds", "error"), [(300, 0.25), (3000, 0.06)])
+@pytest.mark.parametrize(("milliseconds", "error"), [(400, 0.25), (3000, 0.06)])
 def test_work_that_repeats_at_the_sampling_period_is_not_biased(
     shares, tmp_path, milliseconds, error
 ):

@@ -79,6 +79,8 @@ FRAME static void on_signal_stack(void)
     interrupted(SA_ONSTACK);
 }
 
+static void (*at_bottom)(void) = leaf;
+
 FRAME static void recurse(int left)
 {
     volatile char padding[232];
@@ -86,13 +88,26 @@ FRAME static void recurse(int left)
     if (left > 1)
         recurse(left - 1);
     else
-        leaf();
+        at_bottom();
     sink = padding[0];
 }
 
 FRAME static void deep(void)
 {
     recurse(depth);
+}
+
+FRAME static void leaf_after_input(void)
+{
+    if (write(STDOUT_FILENO, "\n", 1) == 1 && read(STDIN_FILENO, &(char){0}, 1) == 0)
+        leaf();
+}
+
+// Prints a line when it is at its depth, and works once its input has ended.
+FRAME static void deep_on_request(void)
+{
+    at_bottom = leaf_after_input;
+    deep();
 }
 
 FRAME static void *in_thread(void *unused)
@@ -147,6 +162,7 @@ FRAME int main(int argc, char **argv)
     SHAPE(on_signal);
     SHAPE(on_signal_stack);
     SHAPE(deep);
+    SHAPE(deep_on_request);
     SHAPE(deep_thread);
     SHAPE(without_main_thread);
     SHAPE(large_frame);
