@@ -17,9 +17,9 @@ KERNEL = "[kernel.kallsyms]_stext"
 # Starting profd takes seconds here, so one recording of the whole guest holds several workloads.
 SCRIPT = """
 trap 'cat *.log' ERR
-grep -w '_stext\\|vfs_statx\\|overlay' /proc/kallsyms >kallsyms
-cat /sys/module/overlay/notes/.note.gnu.build-id >overlay.note
 modprobe loop
+grep -w '_stext\\|vfs_statx\\|loop' /proc/kallsyms >kallsyms
+cat /sys/module/loop/notes/.note.gnu.build-id >loop.note
 truncate -s 1G /tmp/disk
 losetup /dev/loop0 /tmp/disk
 
@@ -29,7 +29,7 @@ exec 3<messages
 grep -qm1 recording <&3
 ./tour 0.2
 ./run_bpf busy.bpf 0.5
-timeout 0.4 dd if=/dev/loop0 of=/dev/null bs=1M iflag=direct || true
+dd if=/dev/loop0 of=/dev/null bs=1M count=200 iflag=direct
 kill $!
 cat <&3 >all.log
 wait $!
@@ -119,13 +119,12 @@ def test_kernel_addresses_do_not_give_away_kaslr(results, whole_guest):
 
 
 def test_modules_have_names_and_build_ids(results, whole_guest):
-    # The tour looks at /etc, which is an overlay in the guest.
-    frames = frames_in(whole_guest, "[overlay]")
+    frames = frames_in(whole_guest, "[loop]")
     rows = map(str.split, (results / "kallsyms").read_text().splitlines())
     assert frames
-    assert {frame.name for frame in frames} <= {row[2] for row in rows if row[3:] == ["[overlay]"]}
+    assert {frame.name for frame in frames} <= {row[2] for row in rows if row[3:] == ["[loop]"]}
     assert frames[0].mapping.start == 0xFFFFFFFFC0000000
-    assert frames[0].mapping.build_id == (results / "overlay.note").read_bytes()[16:].hex()
+    assert frames[0].mapping.build_id == (results / "loop.note").read_bytes()[16:].hex()
 
 
 def test_bpf_programs_have_names_and_lines(whole_guest):

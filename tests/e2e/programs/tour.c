@@ -49,7 +49,8 @@ KEEP static void in_recursion(void)
 
 KEEP static void tiny(void)
 {
-    BARRIER();
+    // A lone return would sometimes get no sample.
+    __asm__ volatile("nop; nop; nop; nop");
 }
 
 KEEP static void short_call(void)
