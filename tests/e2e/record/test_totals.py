@@ -4,18 +4,19 @@ import pytest
 
 from support.recording import record, samples_in
 
-# Prints the CPU time of its command, and of nothing else.
-TIMED = ["bash", "-c", 'TIMEFORMAT="%3U %3S"; { time "$@"; } 2> times', "bash"]
+# Prints its own PID and the CPU time of its command, and of nothing else.
+TIMED = ["bash", "-c", 'TIMEFORMAT="$$ %3U %3S"; { time "$@"; } 2> times', "bash"]
 
 
 def record_timed(tmp_path, *command, **options):
     """The profile, the CPU seconds that it and its losses stand for, and the kernel's count."""
     profile = record(tmp_path, *TIMED, *command, cwd=tmp_path, **options)
-    samples = profile.total() + profile.counter("lost samples")
+    shell, user, system = map(float, (tmp_path / "times").read_text().split())
+    samples = profile.total(where=lambda sample: sample.labels["pid"] != shell)
     return (
         profile,
-        samples * profile.period / 1e9,
-        sum(map(float, (tmp_path / "times").read_text().split())),
+        (samples + profile.counter("lost samples")) * profile.period / 1e9,
+        user + system,
     )
 
 
@@ -25,7 +26,7 @@ def shares(compiled):
 
 
 def test_functions_get_their_shares_and_the_total_is_the_kernels(shares, tmp_path):
-    profile, sampled, accounted = record_timed(tmp_path, shares, "split", 1000, frequency=1999)
+    profile, sampled, accounted = record_timed(tmp_path, shares, "split", 2000, frequency=1999)
     for function, share in [("sixty", 0.6), ("thirty", 0.3), ("ten", 0.1)]:
         assert profile.share(lambda s, f=function: f in s.names) == pytest.approx(share, abs=0.03)
     assert sampled == pytest.approx(accounted, rel=0.05)
@@ -60,6 +61,6 @@ def test_a_burst_of_threads_is_all_counted(lives, tmp_path):
 
 
 def test_very_many_distinct_stacks_are_all_counted(shares, tmp_path):
-    profile, sampled, accounted = record_timed(tmp_path, shares, "random", 1500, frequency=1000)
+    profile, sampled, accounted = record_timed(tmp_path, shares, "random", 3000, frequency=1000)
     assert len(profile.samples) > 1000
     assert sampled == pytest.approx(accounted, rel=0.05)
