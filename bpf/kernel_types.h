@@ -113,8 +113,21 @@ struct css_set {
     struct cgroup *dfl_cgrp;
 };
 
+struct rq {
+    __u64 clock;
+};
+
+struct cfs_rq {
+    struct rq *rq;
+};
+
 struct sched_entity {
     __u64 sum_exec_runtime;
+    struct cfs_rq *cfs_rq;
+};
+
+struct sched_info {
+    unsigned long long run_delay, last_queued;
 };
 
 struct task_struct {
@@ -122,6 +135,7 @@ struct task_struct {
     void *stack;
     int on_cpu;
     struct sched_entity se;
+    struct sched_info sched_info;
     unsigned long nvcsw, nivcsw;
     __u64 start_time, self_exec_id;
     struct css_set *cgroups;

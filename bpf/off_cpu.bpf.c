@@ -31,6 +31,17 @@ static __always_inline __u64 open_bit(__u32 thread)
     return 1ULL << thread % 64;
 }
 
+// All the time that a thread has waited for a CPU, or 0 if the kernel does not count it. A wait is
+// added to `run_delay` only after the switch's tracepoint.
+static __always_inline __u64 queue_time_of(struct task_struct *task)
+{
+    if (!bpf_core_field_exists(task->sched_info.run_delay) ||
+        !bpf_core_field_exists(task->se.cfs_rq))
+        return 0;
+    __u64 since = task->sched_info.last_queued, now = since ? task->se.cfs_rq->rq->clock : 0;
+    return task->sched_info.run_delay + (now > since ? now - since : 0);
+}
+
 static __always_inline void close_wait(struct task_struct *task, enum note_kind kind)
 {
     __u32 thread = task->pid;
@@ -39,7 +50,7 @@ static __always_inline void close_wait(struct task_struct *task, enum note_kind 
         return;
     __sync_fetch_and_and(word, ~open_bit(thread));
     __u64 cpu_time = kind == NOTE_LATE_END ? task->se.sum_exec_runtime : 0;
-    if (!send_note(kind, thread, bpf_ktime_get_ns() - cpu_time))
+    if (!send_wait_note(kind, thread, bpf_ktime_get_ns() - cpu_time, queue_time_of(task)))
         shared.must_start_over = true;
 }
 
@@ -64,7 +75,8 @@ static __always_inline void open_wait(void *context, struct task_struct *task, _
                                    .tag = state,
                                    .open_id = thread,
                                    .open_weight = count,
-                                   .open_cpu_time = task->se.sum_exec_runtime};
+                                   .open_cpu_time = task->se.sum_exec_runtime,
+                                   .open_queue_time = queue_time_of(task)};
     if (!shared.scheduler_end) {
         shared.scheduler_start = (__u64)&__sched_text_start;
         shared.scheduler_end = (__u64)&__sched_text_end;
@@ -154,7 +166,8 @@ static __always_inline void sweep_task(struct task_struct *task, enum heap_kind 
                                    .open_id = thread,
                                    .open_weight = 1,
                                    .open_since = shared.first_sweep_time,
-                                   .open_cpu_time = task->se.sum_exec_runtime};
+                                   .open_cpu_time = task->se.sum_exec_runtime,
+                                   .open_queue_time = queue_time_of(task)};
     hide_from_verifier(&weight, sizeof(weight));
     // The sample goes into the ring before the bit lets any note about it follow.
     if (!capture_other_task(task, pid, &weight, plan, kind))

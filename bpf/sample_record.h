@@ -56,7 +56,7 @@ struct sample_weight {
     // With an id, the sample stays open: its second value grows by `open_weight` each nanosecond,
     // from `open_since` or else from its own time, until a note ends it.
     __u64 open_id, open_weight, open_since;
-    __u64 open_cpu_time; // that its thread had used by then
+    __u64 open_cpu_time, open_queue_time; // its thread's totals by then
 };
 
 enum note_kind {
@@ -74,6 +74,9 @@ enum note_kind {
 // News of an open sample. Its size tells it from a sample in the ring.
 struct sample_note {
     __u64 time, id;
+    // At an end, the thread's total on run queues. What it has grown by belongs to `tag`, even if
+    // no note has changed the tag.
+    __u64 queue_time;
     __u16 source, kind;
     __u32 tag;
 };

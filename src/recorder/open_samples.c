@@ -10,7 +10,7 @@ struct open_sample {
     uint64_t id;
     uint32_t sample;
     int64_t weight;
-    uint64_t since, cpu_time;
+    uint64_t since, cpu_time, queue_time;
     bool is_expected; // not in a batch yet
     bool is_over;     // and no longer in the map
     VEC(struct sample_note) kept_notes;
@@ -47,6 +47,7 @@ struct open_sample *open_samples_expect(struct open_samples *open,
                                   .weight = (int64_t)weight->open_weight,
                                   .since = weight->open_since ? weight->open_since : record->time,
                                   .cpu_time = weight->open_cpu_time,
+                                  .queue_time = weight->open_queue_time,
                                   .is_expected = true};
     retire(u64map_put(&open->by_id, added->id, added));
     return added;
@@ -67,21 +68,33 @@ static void accrue(struct open_sample *open, struct batch *batch, uint64_t until
     open->since = until;
 }
 
+static void retag(struct open_sample *open, struct batch *batch, uint64_t tag)
+{
+    struct batch_sample sample = *batch_sample(batch, open->sample);
+    sample.tag = tag;
+    open->sample = batch_intern_sample(batch, &sample);
+}
+
 static void apply(struct open_sample *open, struct batch *batch, const struct sample_note *note)
 {
     if (open->is_expected) {
         vec_push(&open->kept_notes, *note);
         return;
     }
-    if (note->kind != NOTE_CANCEL)
-        accrue(open, batch, note->time + (note->kind == NOTE_LATE_END ? open->cpu_time : 0));
-    if (note->kind == NOTE_CERTAIN) {
-        open->weight = 1;
-    } else if (note->kind == NOTE_RETAG) {
-        struct batch_sample sample = *batch_sample(batch, open->sample);
-        sample.tag = note->tag;
-        open->sample = batch_intern_sample(batch, &sample);
+    if (note->kind == NOTE_CANCEL)
+        return;
+    uint64_t time = note->time + (note->kind == NOTE_LATE_END ? open->cpu_time : 0);
+    // The kernel may have skipped the program that reports the wake-up.
+    if (note->queue_time > open->queue_time &&
+        batch_sample(batch, open->sample)->tag != note->tag) {
+        accrue(open, batch, time - MIN(time, note->queue_time - open->queue_time));
+        retag(open, batch, note->tag);
     }
+    accrue(open, batch, time);
+    if (note->kind == NOTE_CERTAIN)
+        open->weight = 1;
+    else if (note->kind == NOTE_RETAG)
+        retag(open, batch, note->tag);
 }
 
 void open_samples_place(struct open_sample *expected, struct batch *batch, uint32_t sample)

@@ -3,14 +3,18 @@
 #include "batches.h"
 #include "recorder/open_samples.h"
 
-// That each thread has used when its wait begins.
+// Each thread's totals when its wait begins.
 #define CPU_TIME 40
+#define QUEUE_TIME 500
 
 static void open_at(struct open_samples *open, struct batch *batch, uint64_t id, uint64_t time,
                     uint64_t weight)
 {
-    struct sample_record record = {
-        .time = time, .weight = {.open_id = id, .open_weight = weight, .open_cpu_time = CPU_TIME}};
+    struct sample_record record = {.time = time,
+                                   .weight = {.open_id = id,
+                                              .open_weight = weight,
+                                              .open_cpu_time = CPU_TIME,
+                                              .open_queue_time = QUEUE_TIME}};
     open_samples_place(open_samples_expect(open, &record), batch,
                        add_plain_sample(batch, &record, "service", false));
 }
@@ -78,6 +82,34 @@ static void a_wait_that_ended_unseen_lasts_until_its_thread_ran(UNUSED void **st
     assert_int_equal(open.by_id.count, 0);
 }
 
+static void the_time_on_a_run_queue_stands_in_for_an_unseen_wake_up(UNUSED void **state)
+{
+    const struct {
+        enum note_kind kind;
+        uint64_t time, woken_at, queued;
+        int64_t runnable;
+    } cases[] = {
+        {NOTE_END, 200, 0, 30, 30},   {NOTE_LATE_END, 200 - CPU_TIME, 0, 30, 30},
+        {NOTE_END, 200, 0, 0, 0},     {NOTE_END, 200, 0, 9000, 100},
+        {NOTE_END, 200, 180, 15, 20},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        CLEANUP(open_samples_free) struct open_samples open = {0};
+        CLEANUP(batch_freep) struct batch *batch = batch_with_own_table(1);
+        open_at(&open, batch, 7, 100, 1);
+        if (cases[i].woken_at)
+            note(&open, batch, NOTE_RETAG, 7, cases[i].woken_at);
+        struct sample_note end = {.time = cases[i].time,
+                                  .id = 7,
+                                  .queue_time = QUEUE_TIME + cases[i].queued,
+                                  .kind = cases[i].kind,
+                                  .tag = 1};
+        open_samples_note(&open, batch, &end);
+        assert_int_equal(time_of(batch, 1), cases[i].runnable);
+        assert_int_equal(time_of(batch, 0), 100 - cases[i].runnable);
+    }
+}
+
 static void a_call_has_no_time_until_it_returns(UNUSED void **state)
 {
     CLEANUP(open_samples_free) struct open_samples open = {0};
@@ -96,6 +128,7 @@ int main(void)
         cmocka_unit_test(a_wait_is_split_between_batches_and_tags),
         cmocka_unit_test(a_sweep_ends_the_weight_and_a_cancel_the_time),
         cmocka_unit_test(a_wait_that_ended_unseen_lasts_until_its_thread_ran),
+        cmocka_unit_test(the_time_on_a_run_queue_stands_in_for_an_unseen_wake_up),
         cmocka_unit_test(a_call_has_no_time_until_it_returns),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
