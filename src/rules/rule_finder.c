@@ -3,12 +3,14 @@
 #include "object/debug_sections.h"
 #include "rules/cfi.h"
 #include "rules/go_rules.h"
+#include "rules/roots.h"
 
 static const char *const stub_sections[] = {".plt", ".plt.sec", ".plt.got", ".iplt"};
 
 struct rule_finder {
     struct elf_file *file;
     const struct arch *arch;
+    struct roots roots;
     struct cfi *eh_frame;
     // These are read when .eh_frame first fails.
     bool has_tried_go, has_tried_debug_frame, has_read_stubs;
@@ -26,6 +28,7 @@ struct rule_finder *rule_finder_new(struct elf_file *file)
     struct rule_finder *finder = NEW(struct rule_finder);
     finder->file = file;
     finder->arch = arch_of_machine(file->header.e_machine);
+    finder->roots = roots_of(file);
     finder->eh_frame = finder->arch ? cfi_open_eh_frame(file, finder->arch) : NULL;
     return finder;
 }
@@ -194,41 +197,23 @@ bool rule_finder_is_call_end(const struct rule_finder *finder, uint64_t offset)
     return finder->arch && offset < code.size && finder->arch->follows_call(&code);
 }
 
-// The first offset from `offset` on, and less than `size` after it, that is the last byte of the
-// call which starts a thread; or UINT64_MAX.
-static uint64_t find_thread_start(const struct rule_finder *finder, uint64_t offset, size_t size)
-{
-    const struct reader *image = &finder->file->image;
-    const char *pattern = finder->arch->thread_start;
-    if (!pattern || offset >= image->size)
-        return UINT64_MAX;
-    // memmem() would take a tenth of a region's time.
-    size_t before = strlen(pattern) - 1;
-    const uint8_t *end = image->data + MIN(offset + size, image->size);
-    for (const uint8_t *last = image->data + MIN(MAX(offset, before), image->size);
-         last < end && (last = memchr(last, pattern[before], end - last)); last++) {
-        if (*(last - 1) == (uint8_t)pattern[before - 1] && !memcmp(last - before, pattern, before))
-            return last - image->data;
-    }
-    return UINT64_MAX;
-}
-
 // Sets `end` to the offset up to which the rule holds.
 static void find_rule(struct rule_finder *finder, uint64_t offset, struct rule_draft *draft)
 {
     uint64_t address, size = 1;
     rule_draft_only(draft, RULE_NONE);
     if (finder->arch && elf_file_address_of(finder->file, offset, &address)) {
-        uint64_t thread_start = find_thread_start(finder, offset, RULE_PATCH_SIZE);
+        struct root root = roots_find(&finder->roots, offset, offset + RULE_PATCH_SIZE);
         // Where instructions are aligned, all of one's bytes have the same rule.
         size_t into = offset % finder->arch->instruction_alignment;
-        if (thread_start == offset) {
+        if (root.start == offset) {
             rule_draft_only(draft, RULE_ROOT);
+            size = root.end - offset;
         } else if (find_in_tables(finder, address, draft)) {
-            size = MIN(draft->end - address, thread_start - offset);
+            size = MIN(draft->end - address, root.start - offset);
         } else {
             find_in_code(finder, address - into, offset - into, draft);
-            size = finder->arch->instruction_alignment - into;
+            size = MIN(finder->arch->instruction_alignment - into, root.start - offset);
         }
     }
     draft->end = offset + MAX(size, 1);
@@ -286,15 +271,15 @@ static void add_region(struct rule_finder *finder, uint64_t start, struct rule_t
         if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X) ||
             segment->p_vaddr > UINT64_MAX - file_size)
             continue;
-        // The byte that starts a thread is left to a patch.
+        // Roots are left to patches.
         while (from < to) {
-            uint64_t stop = MIN(find_thread_start(finder, from, to - from), to);
+            struct root root = roots_find(&finder->roots, from, to);
             if (from > done)
                 rule_tables_add_row(tables, from - start, NULL, false);
             add_rows(finder, segment->p_vaddr - segment->p_offset + start, from - start,
-                     stop - start, tables);
-            done = stop;
-            from = stop + 1;
+                     root.start - start, tables);
+            done = root.start;
+            from = root.end;
         }
     }
     if (done - start < RULE_REGION_SIZE)

@@ -42,9 +42,6 @@ struct arch {
     enum user_entry (*load_registers)(const __u64 *saved, struct registers *registers);
     // Whether the code before the reader's position is a call instruction.
     bool (*follows_call)(const struct reader *code);
-    // The code that ends in the call which starts a thread, in a C library whose CFI does not say
-    // so. May be NULL.
-    const char *thread_start;
     // Leaves the draft alone unless the code itself shows the way to the caller.
     void (*rule_from_code)(const struct bare_code *code, struct rule_draft *draft);
 };

@@ -287,8 +287,6 @@ const struct arch arch_x86_64 = {
     .address_mask = UINT64_MAX,
     .load_registers = load_64,
     .follows_call = follows_call,
-    // musl's __clone: xor %ebp, %ebp; pop %rdi; call *%r9.
-    .thread_start = "\x31\xed\x5f\x41\xff\xd1",
     .rule_from_code = rule_from_code_64,
 };
 

@@ -94,15 +94,24 @@ static const struct rule *rule_at_leaf(const struct walk *walk, struct unwind_fr
 // start of a function, and the byte before it is another's.
 static const struct rule *rule_at_caller(const struct walk *walk, struct unwind_frame *frame)
 {
-    static const struct rule dead_end = {.kind = RULE_BAD};
+    static const struct rule dead_end = {.kind = RULE_BAD}, root = {.kind = RULE_ROOT};
     struct cached_rule found = find_rule(walk, frame, frame->address);
-    if (!found.rule || found.rule->kind == RULE_ROOT ||
-        (found.rule->kind != RULE_SIGNAL_STEPS && !found.cannot_return_here))
+    if (!found.rule || (found.rule->kind != RULE_SIGNAL_STEPS && !found.cannot_return_here))
         return found.rule;
-    if (frame->address + 1 < frame->mapping->end)
-        frame->address++;
-    const struct rule *rule = find_rule(walk, frame, frame->address).rule;
+    bool is_root = found.rule->kind == RULE_ROOT;
+    uint64_t next = MIN(frame->address + 1, frame->mapping->end - 1);
+    const struct rule *rule = find_rule(walk, frame, next).rule;
+    if (is_root && !(rule && rule->kind == RULE_ROOT))
+        return &root;
+    frame->address = next;
     return rule && (rule->kind == RULE_SIGNAL_STEPS || rule->kind == RULE_ROOT) ? rule : &dead_end;
+}
+
+// Some fibers, such as Ruby's, start with zeros for a return address and a frame pointer.
+static bool has_no_caller(const struct frame_state *state)
+{
+    uint64_t fp;
+    return !state->registers.pc && registers_get(&state->registers, state->arch->fp, &fp) && !fp;
 }
 
 static bool may_have_left_frame(struct walk *walk, uint64_t sp)
@@ -177,7 +186,7 @@ static enum stack_ending walk_frames(struct walk *walk, struct user_stack *stack
         if (rule && rule->kind == RULE_ROOT)
             return STACK_WHOLE;
         enum stack_ending ending = step_to_caller(walk, rule);
-        if (ending != STACK_WHOLE)
+        if (ending != STACK_WHOLE || (!walk->was_interrupted && has_no_caller(&walk->state)))
             return ending;
     }
     return STACK_TOO_DEEP;
