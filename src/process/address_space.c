@@ -139,6 +139,19 @@ struct mapping *address_space_find(const struct address_space *space, uint64_t a
     return address < mapping->end ? mapping : NULL;
 }
 
+bool address_space_has_other_file(const struct address_space *space, uint64_t start, uint64_t end,
+                                  const struct backing *backing)
+{
+    size_t count;
+    const struct mapping *mappings = address_space_mappings(space, &count);
+    for (size_t i = space ? position_of(space, end - 1) : 0; i < count && mappings[i].end > start;
+         i++) {
+        if (mappings[i].backing->kind == BACKING_FILE && mappings[i].backing != backing)
+            return true;
+    }
+    return false;
+}
+
 struct mapping *address_space_mappings(const struct address_space *space, size_t *count)
 {
     *count = space ? space->mappings.count : 0;

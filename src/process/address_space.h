@@ -34,6 +34,9 @@ uint64_t address_space_files_changed_at(const struct address_space *space);
 void address_space_map(struct address_space **space, const struct maps_entry *entry,
                        struct backing *backing, uint64_t time);
 struct mapping *address_space_find(const struct address_space *space, uint64_t address);
+// Whether some of the range is a mapping of another file than `backing`.
+bool address_space_has_other_file(const struct address_space *space, uint64_t start, uint64_t end,
+                                  const struct backing *backing);
 // All of them, from the highest down.
 struct mapping *address_space_mappings(const struct address_space *space, size_t *count);
 

@@ -6,7 +6,7 @@
 
 #define DELETED_MARK " (deleted)"
 
-static enum backing_kind kind_of(const struct maps_entry *entry)
+enum backing_kind backing_kind_of(const struct maps_entry *entry)
 {
     if (!entry->inode)
         return text_equal(entry->path, "[vdso]")      ? BACKING_VDSO
@@ -21,9 +21,14 @@ static enum backing_kind kind_of(const struct maps_entry *entry)
     return BACKING_FILE;
 }
 
+bool backing_is_nameless(const struct maps_entry *entry)
+{
+    return backing_kind_of(entry) == BACKING_ANONYMOUS || text_ends_with(entry->path, DELETED_MARK);
+}
+
 struct backing *backing_get(struct u64map *table, const struct maps_entry *entry)
 {
-    enum backing_kind kind = kind_of(entry);
+    enum backing_kind kind = backing_kind_of(entry);
     const char *path = kind == BACKING_ANONYMOUS ? "[jit]" : entry->path;
     uint64_t numbers[] = {kind, kind == BACKING_FILE ? entry->device : 0,
                           kind == BACKING_FILE ? entry->inode : 0};

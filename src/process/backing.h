@@ -29,6 +29,10 @@ struct backing {
     char path[];
 };
 
+enum backing_kind backing_kind_of(const struct maps_entry *entry);
+// Anonymous memory, a memfd or a deleted file: where programs put the code that they write.
+bool backing_is_nameless(const struct maps_entry *entry);
+
 // A new reference to the backing of a mapping. A zeroed map is an empty table.
 struct backing *backing_get(struct u64map *table, const struct maps_entry *entry);
 struct backing *backing_ref(struct backing *backing);

@@ -91,13 +91,42 @@ static int locate_under_root(pid_t process, const char *path)
     return root < 0 ? -1 : root_locate(root, path, 0);
 }
 
+static int locate_mapping(pid_t thread, const struct maps_entry *mapping)
+{
+    char link[80];
+    snprintf(link, sizeof(link), "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, thread, mapping->start,
+             mapping->end);
+    return open(link, O_PATH | O_CLOEXEC);
+}
+
+static bool find_sibling(void *context, const struct maps_entry *entry)
+{
+    struct maps_entry *mapping = context;
+    if (entry->device != mapping->device || entry->inode != mapping->inode)
+        return true;
+    mapping->start = entry->start;
+    mapping->end = entry->end;
+    return false;
+}
+
+// For a deleted file whose mapping has been split, merged or moved.
+static int open_through_rest(const struct mapped_file_request *request, struct stat *status)
+{
+    char link[32];
+    snprintf(link, sizeof(link), "/proc/%d/exe", request->thread);
+    int fd = verify(open(link, O_PATH | O_CLOEXEC), THROUGH_MAPPING, request, status);
+    if (fd != -ESTALE)
+        return fd;
+    struct maps_entry sibling = request->mapping;
+    AUTO_CLOSE int maps = maps_open(request->thread);
+    maps_read(maps, MAPS_AUTO, false, find_sibling, &sibling);
+    return verify(locate_mapping(request->thread, &sibling), THROUGH_MAPPING, request, status);
+}
+
 int mapped_file_open(const struct mapped_file_request *request, struct stat *status)
 {
     const struct maps_entry *mapping = &request->mapping;
-    char link[80];
-    snprintf(link, sizeof(link), "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, request->thread,
-             mapping->start, mapping->end);
-    int fd = verify(open(link, O_PATH | O_CLOEXEC), THROUGH_MAPPING, request, status);
+    int fd = verify(locate_mapping(request->thread, mapping), THROUGH_MAPPING, request, status);
     if (fd < 0)
         fd = verify(locate_under_root(request->thread, mapping->path), THROUGH_ITS_ROOT, request,
                     status);
@@ -109,5 +138,8 @@ int mapped_file_open(const struct mapped_file_request *request, struct stat *sta
     if (fd < 0)
         fd = verify(locate_under_root(ROOT_OF_SELF, mapping->path), THROUGH_ANOTHER_ROOT, request,
                     status);
-    return fd;
+    if (fd >= 0)
+        return fd;
+    int last_resort = open_through_rest(request, status);
+    return last_resort < 0 ? fd : last_resort;
 }

@@ -17,6 +17,7 @@ struct query {
     uint64_t name, build_id;
 };
 #define QUERY_IOCTL _IOWR('f', 17, struct query)
+#define QUERY_WRITABLE 0x02
 
 int maps_open(pid_t id)
 {
@@ -54,6 +55,7 @@ bool maps_parse_line(char *line, struct maps_entry *entry)
     if (!read_field(&line, 16, '-', &entry->start) || !read_field(&line, 16, ' ', &entry->end) ||
         strnlen(line, 5) < 5)
         return false;
+    entry->is_writable = line[1] == 'w';
     entry->is_executable = line[2] == 'x';
     line += 5;
     if (!read_field(&line, 16, ' ', &entry->offset) || !read_field(&line, 16, ':', &major) ||
@@ -118,6 +120,7 @@ int maps_query(int fd, uint64_t address, unsigned flags, struct maps_answer *ans
         .inode = query.inode,
         .device = makedev(query.major, query.minor),
         .is_executable = query.permissions & MAPS_ONLY_EXECUTABLE,
+        .is_writable = query.permissions & QUERY_WRITABLE,
         .path = query.name_size ? answer->path : "",
     };
     return 0;

@@ -14,7 +14,7 @@
 struct maps_entry {
     uint64_t start, end, offset, inode;
     dev_t device;
-    bool is_executable;
+    bool is_executable, is_writable;
     const char *path; // a label, not a way to the file; "" for anonymous memory
 };
 

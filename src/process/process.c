@@ -15,6 +15,12 @@
 #define DEBT_PER_COPIED_BYTE 5
 // Longer than a sample stays parked.
 #define DOUBT_TIME (15 * SECOND)
+// mremap leaves no record, but the making of the copy does. So a process's first mappings of
+// nameless code are hints of a move, and a JIT's many later ones are not.
+#define FIRST_MOVE_HINTS 3
+// Once a file's code has been covered, the copy may still be filled or protected.
+#define HINTS_AFTER_COVERING 8
+#define FIRST_FILLING_DELAY (4 * MILLISECOND)
 
 struct process_table {
     struct u64map processes;
@@ -74,6 +80,7 @@ struct process *process_table_replace(struct process_table *table, pid_t pid, ui
                                 .thread = pid,
                                 .began_at = time,
                                 .checked_at = time,
+                                .move_hints = FIRST_MOVE_HINTS,
                                 .table = table,
                                 .references = 1};
     struct process *old = u64map_put(&table->processes, pid, process);
@@ -116,6 +123,9 @@ void process_table_fork(struct process_table *table, pid_t pid, pid_t parent_pid
         return;
     child->space = address_space_share(parent->space);
     child->is_complete = parent->is_complete;
+    child->moves_code = parent->moves_code;
+    if (parent->moves_code && (parent->moved_at > parent->read_for || parent->reading))
+        child->moved_at = time;
 }
 
 void process_table_exec(struct process_table *table, pid_t pid, uint64_t time)
@@ -169,6 +179,31 @@ static void add_mapping(struct process_table *table, struct address_space **spac
     table->growth += MAX(address_space_memory(*space), before) - before;
 }
 
+static void hint_at_move(struct process *process, uint64_t time)
+{
+    if (process->move_hints) {
+        process->move_hints--;
+        process->moved_at = time;
+    }
+}
+
+static void watch_for_move(struct process *process, const struct maps_entry *entry,
+                           const struct backing *backing, uint64_t time)
+{
+    // A file with a name, as on hugetlbfs, is suspect only in the place of the program. One library
+    // often takes the place of another.
+    if (!backing_is_nameless(entry)) {
+        const struct mapping *old = address_space_find(process->space, entry->start);
+        if (!old || old->backing != process->exe || backing == process->exe)
+            return;
+    }
+    if (address_space_has_other_file(process->space, entry->start, entry->end, backing)) {
+        process->moves_code = true;
+        process->move_hints = HINTS_AFTER_COVERING;
+    }
+    hint_at_move(process, time);
+}
+
 void process_table_map(struct process_table *table, pid_t pid, const struct maps_entry *entry,
                        uint64_t time)
 {
@@ -178,6 +213,7 @@ void process_table_map(struct process_table *table, pid_t pid, const struct maps
     // After an exec the kernel maps the program first.
     if (process->is_complete && !process->exe && backing->kind == BACKING_FILE)
         process->exe = backing_ref(backing);
+    watch_for_move(process, entry, backing, time);
     size_t size = address_space_size(process->space);
     if (address_space_memory(process->space) < size)
         debt_add(&process->copying, size * DEBT_PER_COPIED_BYTE, time);
@@ -284,6 +320,11 @@ void process_table_adopt(struct process_table *table, struct process *process,
         }
     }
     process->is_complete = true;
+    process->moves_code |= snapshot->has_moved_code;
+    if (snapshot->may_be_moving && process->moved_at <= process->read_for) {
+        uint64_t delay = FIRST_FILLING_DELAY << (HINTS_AFTER_COVERING - process->move_hints);
+        hint_at_move(process, snapshot->finished_at + delay);
+    }
 }
 
 static bool drop_if_gone(void *value, void *context)

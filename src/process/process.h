@@ -26,6 +26,13 @@ struct process {
     uint64_t next_reading; // at the earliest
     struct debt copying;   // of mappings that changed while they were shared
 
+    // Only a reading of /proc tells moved code from a JIT's.
+    uint64_t moved_at;  // when it may last have moved some, or 0
+    uint64_t read_for;  // the time of the sample for which it was last read
+    unsigned move_hints; // how many more hints of a move are followed up
+    bool moves_code;    // it has put memory in the place of a file's code
+    struct debt rereading;
+
     // See process_table_note_loss().
     uint32_t generation;           // of its last sample, or 0
     uint64_t checked_at;           // no loss that ended by then has made its mappings wrong

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "process/moved_code.h"
 
 // Long enough for the text of 50,000 mappings on a host that starves profd of CPU.
 #define READ_TIMEOUT (2 * SECOND)
@@ -11,6 +12,8 @@
 #define MAX_PATH_BYTES (16 * MIB)
 // In /proc/PID/stat, counted from the field after the name.
 #define PARENT_FIELD 1
+#define START_CODE_FIELD 23
+#define END_CODE_FIELD 24
 #define START_STACK_FIELD 25
 
 struct reading {
@@ -49,6 +52,10 @@ static void read_status(pid_t thread, struct snapshot *snapshot)
     for (int i = 0; field && (field = strchr(field + 1, ' ')); i++) {
         if (i == PARENT_FIELD)
             snapshot->parent = strtol(field, NULL, 10);
+        else if (i == START_CODE_FIELD)
+            snapshot->start_code = strtoull(field, NULL, 10);
+        else if (i == END_CODE_FIELD)
+            snapshot->end_code = strtoull(field, NULL, 10);
         else if (i == START_STACK_FIELD)
             snapshot->start_stack = strtoull(field, NULL, 10);
     }
@@ -70,6 +77,7 @@ static void read_process(void *data)
     // Last, so that an exec in between shows.
     read_status(reading->thread, snapshot);
     snapshot->finished_at = clock_monotonic();
+    moved_code_restore(snapshot, reading->thread, fd, reading->source);
 }
 
 static void discard(void *data)

@@ -1,14 +1,19 @@
-// What /proc says about a process that was running before profd could follow it.
+// What /proc says about a process: one that ran before profd did, or one that has moved code.
 #pragma once
 
 #include "base/errand.h"
 #include "base/vec.h"
 #include "process/maps.h"
 
+typedef VEC(struct maps_entry) maps_entries;
+
 struct snapshot {
-    VEC(struct maps_entry) mappings; // the executable ones, from the lowest up
-    char *exe;                       // may be NULL
+    maps_entries mappings; // the executable ones, from the lowest up
+    char *exe;             // may be NULL
     uint64_t start_stack;
+    uint64_t start_code, end_code; // where the program was loaded
+    bool has_moved_code;           // which is listed as its file; see moved_code.h
+    bool may_be_moving;            // some writable memory may yet become such code
     uint64_t time, finished_at;
     pid_t parent;
     int error; // a negative errno if the process could not be read

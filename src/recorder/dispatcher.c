@@ -43,6 +43,7 @@ struct attempt {
     struct walk_request request;
     struct open_sample *open;
     bool lacks_mappings;
+    uint64_t moved_at;
     struct walk *walk; // while it is suspended
     uint64_t ticket;   // to wait for; 0 if it only needs to be parked
 };
@@ -95,6 +96,10 @@ static bool try(struct dispatcher *dispatcher, struct attempt *attempt)
         tally_leave_out(dispatcher->tally, request->sample, attempt->open, !is_excluded);
         return true;
     }
+    if (record->flags & SAMPLE_HAS_USER && !request->is_hurried &&
+        (attempt->ticket = tracker_follow_move(dispatcher->tracker, request->process,
+                                               attempt->moved_at, record->time)))
+        return false;
     request->locations = tally_locations(dispatcher->tally, request->sample);
     return conclude(dispatcher, attempt, walker_begin(dispatcher->walker, request));
 }
@@ -109,6 +114,7 @@ static struct attempt attempt_first(const struct lane *lane, bool is_hurried)
                                         .is_parked = true},
                             .open = parked->open,
                             .lacks_mappings = parked->lacks_mappings,
+                            .moved_at = parked->moved_at,
                             .walk = lane->walk};
 }
 
@@ -155,7 +161,8 @@ void dispatcher_take(struct dispatcher *dispatcher, const struct sample *taken)
                                           .space = process->space,
                                           .is_hurried = is_hurried},
                               .open = tally_expect(dispatcher->tally, sample),
-                              .lacks_mappings = !process->is_complete};
+                              .lacks_mappings = !process->is_complete,
+                              .moved_at = process->moved_at};
     if (!lane && try(dispatcher, &attempt))
         return;
 

@@ -48,7 +48,7 @@ void familiarity_learn(struct familiarity *familiarity, const struct sample_stre
         return;
     enum stack_ending ending = unwound->stack->ending;
     if (ending == STACK_NO_FILE || ending == STACK_NO_MAPPING ||
-        runtimes_need_live_process(notes->runtimes) ||
+        runtimes_need_live_process(notes->runtimes) || unwound->process->moves_code ||
         (record->program && has_fresh_file(unwound->process->space))) {
         judge(familiarity, stream, notes->program, false, record->time);
         notes->program = 0;

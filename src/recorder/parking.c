@@ -94,6 +94,7 @@ struct lane *parking_add(struct parking *parking, struct process *process,
     struct parked *parked = copy_of(sample), *previous = lane->last;
     parked->space = address_space_share(process->space);
     parked->lacks_mappings = !process->is_complete;
+    parked->moved_at = process->moved_at;
     parked->parked_at = now;
     // The last sample to hold a space pays for it.
     parked->space_size = address_space_size(parked->space);

@@ -5,6 +5,9 @@
 
 #define RETRY_DELAY (100 * MILLISECOND)
 #define REREAD_DELAY (5 * SECOND)
+// A process that keeps covering its files is read once a second, after these first times.
+#define MOVE_READING_DEBT SECOND
+#define MAX_MOVE_READING_DEBT (16 * MOVE_READING_DEBT)
 // Of one reading, in all the states of a process that its parked samples hold.
 #define MAX_ADOPTED_MAPPINGS (128 * KIB)
 
@@ -151,6 +154,7 @@ static void start_reading(struct tracker *tracker, struct process *process, stru
     errand.done = take_snapshot;
     errand.context = reading;
     errand.account = process->cgroup_id;
+    process->read_for = time;
     process->reading = errand_start(tracker->errands, &errand);
 }
 
@@ -187,6 +191,19 @@ uint64_t tracker_read(struct tracker *tracker, struct process *process, uint64_t
 {
     if (!process->reading && time >= MAX(process->next_reading, process->forgotten_at)) {
         process->next_reading = time + (process->is_complete ? REREAD_DELAY : RETRY_DELAY);
+        start_reading(tracker, process, process, time);
+    }
+    return process->reading;
+}
+
+uint64_t tracker_follow_move(struct tracker *tracker, struct process *process, uint64_t moved_at,
+                             uint64_t time)
+{
+    if (!moved_at || moved_at > time)
+        return 0;
+    if (!process->reading && moved_at > process->read_for && time >= process->forgotten_at &&
+        !debt_exceeds(&process->rereading, MAX_MOVE_READING_DEBT, time)) {
+        debt_add(&process->rereading, MOVE_READING_DEBT, time);
         start_reading(tracker, process, process, time);
     }
     return process->reading;

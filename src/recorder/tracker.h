@@ -23,3 +23,7 @@ struct process *tracker_process_of(struct tracker *tracker, const struct sample_
 // or moved code by mremap, of which there is no record. Returns a ticket, after which to ask again,
 // or 0 if they were read lately.
 uint64_t tracker_read(struct tracker *tracker, struct process *process, uint64_t time);
+// The same for a sample at which the process's `moved_at` was as given. Returns 0 if the mappings
+// have been read since.
+uint64_t tracker_follow_move(struct tracker *tracker, struct process *process, uint64_t moved_at,
+                             uint64_t time);
