@@ -159,7 +159,8 @@ static int open_debug_file(void *context, struct debug_query *query)
     AUTO_FREE char *path = NULL;
     struct stat status;
     int fd = debug_search_next(&file->place, query, &path);
-    if (fd >= 0 && fstat(fd, &status) == 0)
+    // A .dwo is read at once, and does not stay mapped.
+    if (fd >= 0 && query->kind != DEBUG_SPLIT && fstat(fd, &status) == 0)
         vec_push(&file->sources, {.path = xstrdup(path), .status = status});
     return fd;
 }

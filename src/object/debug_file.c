@@ -5,8 +5,6 @@
 #include "base/file.h"
 #include "base/text.h"
 
-// A source offers a few places for each debug directory.
-#define MAX_CANDIDATES 64
 // Without a build ID the whole file has to be read, at about 1 GiB a second.
 #define MAX_CHECKSUMMED_SIZE (2 * GIB)
 
@@ -59,7 +57,7 @@ static bool has_names(const struct elf_file *file)
 static struct elf_file *search(struct debug_query *query, const struct elf_file *file,
                                uint32_t checksum, const struct debug_source *source)
 {
-    for (int i = 0; source->open && i < MAX_CANDIDATES; i++) {
+    for (int i = 0; source->open && i < MAX_DEBUG_CANDIDATES; i++) {
         AUTO_CLOSE int fd = source->open(source->context, query);
         if (fd < 0)
             break;

@@ -5,10 +5,14 @@
 #include "object/elf_file.h"
 
 #define MAX_DEBUG_LINK_SIZE 512
+// A source offers a few places for each debug directory.
+#define MAX_DEBUG_CANDIDATES 64
 
 enum debug_kind {
     DEBUG_SEPARATE,   // `link` is the file name in .gnu_debuglink, or ""
     DEBUG_SUPPLEMENT, // `link` is the path of dwz's common file
+    DEBUG_PACKAGE,    // the binary's .dwp
+    DEBUG_SPLIT,      // `link` is the path of a .dwo, which may be relative to `build_directory`
     DEBUG_BINARY,     // the program itself, for a profile that was recorded elsewhere
 };
 
@@ -18,13 +22,14 @@ struct debug_query {
     uint32_t cursor; // 0 at first; the source moves it past the candidate that it returns
     struct build_id build_id;
     char link[MAX_DEBUG_LINK_SIZE];
+    char build_directory[MAX_DEBUG_LINK_SIZE];
 };
 
 enum debug_notice {
     NOTICE_MISMATCH, // about the candidate that was returned last
     NOTICE_COMPRESSION,
     NOTICE_TOO_LARGE,
-    NOTICE_SPLIT_DWARF,
+    NOTICE_NO_SPLIT_UNIT,
     NOTICE_NO_SUPPLEMENT,
     NOTICE_DAMAGED_DWARF,
     NOTICE_KINDS,

@@ -44,6 +44,19 @@ static bool reserve(struct debug_sections *sections, uint64_t size, enum debug_n
     return true;
 }
 
+bool debug_section_point_at(Elf_Scn *section, struct reader bytes)
+{
+    // Which of the two libdw asks for depends on its version.
+    Elf_Data *forms[] = {elf_getdata(section, NULL), elf_rawdata(section, NULL)};
+    for (size_t i = 0; i < ARRAY_SIZE(forms); i++) {
+        if (!forms[i])
+            return false;
+        forms[i]->d_buf = (void *)bytes.data;
+        forms[i]->d_size = bytes.size;
+    }
+    return true;
+}
+
 static bool replace(struct debug_sections *sections, struct elf_file *file, Elf_Scn *section,
                     GElf_Shdr *header, enum debug_notice *problem)
 {
@@ -64,17 +77,15 @@ static bool replace(struct debug_sections *sections, struct elf_file *file, Elf_
     vec_push(&sections->inflated, bytes);
     header->sh_flags &= ~SHF_COMPRESSED;
     header->sh_addralign = 1;
-    Elf_Data *data = gelf_update_shdr(section, header) ? elf_getdata(section, NULL) : NULL;
-    if (!data || !inflate(method, &packed, bytes, size))
+    if (!gelf_update_shdr(section, header) || !inflate(method, &packed, bytes, size) ||
+        !debug_section_point_at(section, reader_of(bytes, size)))
         return fail(problem, NOTICE_DAMAGED_DWARF);
     ((char *)bytes)[size] = '\0';
-    data->d_buf = bytes;
-    data->d_size = size;
     elf_file_release_pages(file);
     return true;
 }
 
-// In the format of ".zdebug_" sections, which are left to libdw.
+// In the format of ".zdebug_" sections, which are left to libelf.
 static uint64_t old_inflated_size(const struct elf_file *file, const GElf_Shdr *header)
 {
     struct reader bytes = elf_file_section_bytes(file, header);
@@ -82,18 +93,28 @@ static uint64_t old_inflated_size(const struct elf_file *file, const GElf_Shdr *
     return __builtin_bswap64(reader_u64(&bytes));
 }
 
+// What follows ".debug_" or ".zdebug_" in the section's name, or NULL.
+static const char *suffix_of(const struct elf_file *file, Elf_Scn *section, GElf_Shdr *header,
+                             bool *is_old)
+{
+    size_t names;
+    const char *name = elf_getshdrstrndx(file->elf, &names) == 0 && gelf_getshdr(section, header)
+                           ? elf_strptr(file->elf, names, header->sh_name)
+                           : NULL;
+    if (!name || header->sh_type == SHT_NOBITS)
+        return NULL;
+    *is_old = text_after(name, ".zdebug_");
+    return text_after(name, *is_old ? ".zdebug_" : ".debug_");
+}
+
 bool debug_sections_prepare(struct debug_sections *sections, struct elf_file *file,
                             const char *const *needed, enum debug_notice *problem)
 {
-    size_t names = 0;
-    elf_getshdrstrndx(file->elf, &names);
     for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
         GElf_Shdr header;
-        const char *name =
-            gelf_getshdr(section, &header) ? elf_strptr(file->elf, names, header.sh_name) : NULL;
-        const char *old_suffix = name ? text_after(name, ".zdebug_") : NULL;
-        const char *suffix = name && !old_suffix ? text_after(name, ".debug_") : old_suffix;
-        if (!suffix || header.sh_type == SHT_NOBITS)
+        bool is_old;
+        const char *suffix = suffix_of(file, section, &header, &is_old);
+        if (!suffix)
             continue;
         // A section that lies outside the file would make libdw give up on all.
         if (!is_among(suffix, needed) || elf_file_section_bytes(file, &header).failed) {
@@ -102,8 +123,10 @@ bool debug_sections_prepare(struct debug_sections *sections, struct elf_file *fi
         } else if (header.sh_flags & SHF_COMPRESSED) {
             if (!replace(sections, file, section, &header, problem))
                 return false;
-        } else if (old_suffix && !reserve(sections, old_inflated_size(file, &header), problem)) {
-            return false;
+        } else if (is_old) {
+            if (!reserve(sections, old_inflated_size(file, &header), problem))
+                return false;
+            elf_compress_gnu(section, 0, 0);
         }
     }
     return true;
@@ -117,31 +140,38 @@ void debug_sections_free(struct debug_sections *sections)
     free(sections->copied_info);
 }
 
-static Elf_Data *data_of(const struct elf_file *file, const char *suffix)
+bool debug_section_next(const struct elf_file *file, const char *suffix, Elf_Scn **section,
+                        struct reader *bytes)
 {
-    AUTO_FREE char *name = xasprintf(".debug_%s", suffix);
-    AUTO_FREE char *old_name = xasprintf(".zdebug_%s", suffix);
     GElf_Shdr header;
-    Elf_Scn *section = elf_file_find_section(file, name, &header);
-    section = section ? section : elf_file_find_section(file, old_name, &header);
-    Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
-    return data && data->d_buf ? data : NULL;
+    bool is_old;
+    while ((*section = elf_nextscn(file->elf, *section)) &&
+           !text_equal(suffix_of(file, *section, &header, &is_old), suffix))
+        continue;
+    Elf_Data *data = elf_getdata(*section, NULL);
+    *bytes = data && data->d_buf ? reader_of(data->d_buf, data->d_size) : (struct reader){0};
+    return *section;
+}
+
+struct reader debug_section_bytes(const struct elf_file *file, const char *suffix)
+{
+    struct reader bytes;
+    debug_section_next(file, suffix, &(Elf_Scn *){NULL}, &bytes);
+    return bytes;
 }
 
 void debug_sections_patch_info(struct debug_sections *sections, const struct elf_file *file,
                                uint64_t offset, uint32_t value)
 {
-    Elf_Data *data = data_of(file, "info");
-    if (!data || offset > data->d_size || data->d_size - offset < sizeof(value))
+    Elf_Scn *section = NULL;
+    struct reader info;
+    debug_section_next(file, "info", &section, &info);
+    if (offset > info.size || info.size - offset < sizeof(value))
         return;
-    if (!sections->copied_info && reserve(sections, data->d_size, &(enum debug_notice){0}))
-        data->d_buf = sections->copied_info = xmemdup(data->d_buf, data->d_size);
+    if (!sections->copied_info && reserve(sections, info.size, &(enum debug_notice){0})) {
+        sections->copied_info = xmemdup(info.data, info.size);
+        debug_section_point_at(section, reader_of(sections->copied_info, info.size));
+    }
     if (sections->copied_info)
-        memcpy((char *)data->d_buf + offset, &value, sizeof(value));
-}
-
-struct reader debug_section_bytes(const struct elf_file *file, const char *suffix)
-{
-    Elf_Data *data = data_of(file, suffix);
-    return data ? reader_of(data->d_buf, data->d_size) : (struct reader){0};
+        memcpy((char *)sections->copied_info + offset, &value, sizeof(value));
 }

@@ -22,5 +22,10 @@ void debug_sections_free(struct debug_sections *sections);
 void debug_sections_patch_info(struct debug_sections *sections, const struct elf_file *file,
                                uint64_t offset, uint32_t value);
 
-// The contents of ".debug_SUFFIX" once libdw has begun; empty if there is none.
+// The contents of ".debug_SUFFIX" once it is prepared; empty if there is none.
 struct reader debug_section_bytes(const struct elf_file *file, const char *suffix);
+// The same for each section of that name in turn. `*section` is NULL at first.
+bool debug_section_next(const struct elf_file *file, const char *suffix, Elf_Scn **section,
+                        struct reader *bytes);
+// Makes libdw find these bytes in the section, which may be NULL. They must outlive its use.
+bool debug_section_point_at(Elf_Scn *section, struct reader bytes);

@@ -90,6 +90,92 @@ static void add_in_root(candidate_list *list, enum realm realm, const struct clu
         add(list, realm, xasprintf("%s/.debug/%s", clues->directory, clues->link));
 }
 
+// Passes over a path that has been listed before, and frees it.
+static void add_once(candidate_list *list, enum realm realm, char *path)
+{
+    VEC_FOREACH (candidate, list) {
+        if (candidate->realm == realm && text_equal(candidate->path, path)) {
+            free(path);
+            return;
+        }
+    }
+    add(list, realm, path);
+}
+
+// By the path that the build gave the file, and then by its name alone. The binary's owner wrote
+// that path, so it must not lead out of a folder that is trusted.
+static void add_split_below(candidate_list *list, enum realm realm, const char *top,
+                            const char *path)
+{
+    if (realm != REALM_CHOSEN || !strstr(path, "../"))
+        add_once(list, realm, xasprintf("%s/%s", top, path + (*path == '/')));
+    add_once(list, realm, xasprintf("%s/%s", top, text_basename(path)));
+}
+
+// `built` is where the compiler wrote the file, or NULL.
+static void add_split_in_root(candidate_list *list, enum realm realm, const struct clues *clues,
+                              const char *built, const char *path)
+{
+    if (built)
+        add(list, realm, xstrdup(built));
+    if (clues->directory) {
+        AUTO_FREE char *installed = xasprintf(SYSTEM_DIRECTORY "%s", clues->directory);
+        add_split_below(list, realm, clues->directory, path);
+        add_split_below(list, realm, installed, path);
+    }
+}
+
+// These files have no build ID, and are known by their names.
+static void list_split_candidates(candidate_list *list, const struct debug_place *place,
+                                  const struct debug_query *query, const struct clues *clues)
+{
+    bool is_package = query->kind == DEBUG_PACKAGE;
+    if (is_package ? !clues->name : !clues->link)
+        return;
+    AUTO_FREE char *path = is_package ? xasprintf("%s.dwp", clues->name) : xstrdup(query->link);
+    AUTO_FREE char *built = NULL;
+    if (*path == '/')
+        built = xstrdup(path);
+    else if (*query->build_directory == '/')
+        built = xasprintf("%s/%s", query->build_directory, path);
+
+    if (place->debug_path) {
+        AUTO_FREE char *beside =
+            xasprintf("%.*s.", (int)(text_basename(place->debug_path) - place->debug_path),
+                      place->debug_path);
+        if (is_package)
+            add(list, REALM_CHOSEN, xasprintf("%s.dwp", place->debug_path));
+        add_split_below(list, REALM_CHOSEN, beside, path);
+    }
+    for (size_t i = 0; place->directories && i < place->directories->count; i++) {
+        const char *top = place->directories->items[i];
+        AUTO_FREE char *mirror = xasprintf("%s%s", top, clues->directory ?: "");
+        add_split_below(list, REALM_CHOSEN, top, path);
+        add_split_below(list, REALM_CHOSEN, mirror, path);
+    }
+    add_split_in_root(list, REALM_HOST, clues, built, path);
+    if (place->pid || place->root > 0)
+        add_split_in_root(list, REALM_PROCESS, clues, built, path);
+}
+
+static void list_whole_candidates(candidate_list *list, const struct debug_place *place,
+                                  const struct debug_query *query, const struct clues *clues)
+{
+    if (place->debug_path && query->kind == DEBUG_SEPARATE)
+        add(list, REALM_CHOSEN, xstrdup(place->debug_path));
+    for (size_t i = 0; place->directories && i < place->directories->count; i++) {
+        const char *top = place->directories->items[i];
+        add_below(list, REALM_CHOSEN, top, clues, query->kind);
+        if (query->kind == DEBUG_SUPPLEMENT && strstr(query->link, "/.dwz/") &&
+            !strstr(strstr(query->link, "/.dwz/"), "/../"))
+            add(list, REALM_CHOSEN, xasprintf("%s%s", top, strstr(query->link, "/.dwz/")));
+    }
+    // The host goes first: a container must not be the one to name a library that it shares.
+    add_in_root(list, REALM_HOST, clues, query);
+    if (place->pid || place->root > 0)
+        add_in_root(list, REALM_PROCESS, clues, query);
+}
+
 static void list_candidates(candidate_list *list, const struct debug_place *place,
                             const struct debug_query *query)
 {
@@ -106,19 +192,10 @@ static void list_candidates(candidate_list *list, const struct debug_place *plac
     if (clues.name && *place->path == '/' && !strstr(place->path, "/../"))
         clues.directory = xstrndup(place->path, clues.name - 1 - place->path);
 
-    if (place->debug_path && query->kind == DEBUG_SEPARATE)
-        add(list, REALM_CHOSEN, xstrdup(place->debug_path));
-    for (size_t i = 0; place->directories && i < place->directories->count; i++) {
-        const char *top = place->directories->items[i];
-        add_below(list, REALM_CHOSEN, top, &clues, query->kind);
-        if (query->kind == DEBUG_SUPPLEMENT && strstr(query->link, "/.dwz/") &&
-            !strstr(strstr(query->link, "/.dwz/"), "/../"))
-            add(list, REALM_CHOSEN, xasprintf("%s%s", top, strstr(query->link, "/.dwz/")));
-    }
-    // The host goes first: a container must not be the one to name a library that it shares.
-    add_in_root(list, REALM_HOST, &clues, query);
-    if (place->pid || place->root > 0)
-        add_in_root(list, REALM_PROCESS, &clues, query);
+    if (query->kind == DEBUG_PACKAGE || query->kind == DEBUG_SPLIT)
+        list_split_candidates(list, place, query, &clues);
+    else
+        list_whole_candidates(list, place, query, &clues);
     free(clues.by_id);
     free(clues.cached);
     free(clues.directory);

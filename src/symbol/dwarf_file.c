@@ -5,7 +5,7 @@
 
 #include "base/u64map.h"
 #include "object/debug_sections.h"
-#include "symbol/dwarf_unit.h"
+#include "symbol/split_search.h"
 
 struct unit_slot {
     Dwarf_Off header;
@@ -19,6 +19,8 @@ struct dwarf_file {
     struct elf_file *supplement_file;
     struct debug_sections storage;
     struct line_sections sections;
+    struct reader addresses, ranges; // for split units
+    struct split_search split;
     VEC(struct unit_slot) units;
     struct ranges listed; // the units in .debug_aranges, which clang does not write
     struct ranges others; // read when an address is in none of those
@@ -131,13 +133,15 @@ struct dwarf_file *dwarf_file_open(struct elf_file *file, const struct debug_sou
     if (!debug_contents_of(file).has_dwarf)
         return NULL;
     CLEANUP(dwarf_file_freep) struct dwarf_file *dwarf = NEW(struct dwarf_file);
-    dwarf->source = source;
+    dwarf->source = dwarf->split.source = source;
     dwarf->dwarf = begin(dwarf, file);
     if (!dwarf->dwarf || !attach_supplement(dwarf, file))
         return NULL;
     dwarf->sections = (struct line_sections){
         debug_section_bytes(file, "line"), debug_section_bytes(file, "line_str"),
         debug_section_bytes(file, "str"), first_code_address(file)};
+    dwarf->addresses = debug_section_bytes(file, "addr");
+    dwarf->ranges = debug_section_bytes(file, "ranges");
     read_listed_units(dwarf, debug_section_bytes(file, "aranges"));
     mend_unit_lengths(dwarf, file);
     return TAKE_PTR(dwarf);
@@ -152,6 +156,7 @@ void dwarf_file_free(struct dwarf_file *dwarf)
     vec_free(&dwarf->units);
     ranges_free(&dwarf->listed);
     ranges_free(&dwarf->others);
+    split_search_free(&dwarf->split);
     dwarf_end(dwarf->dwarf);
     dwarf_end(dwarf->supplement);
     elf_file_freep(&dwarf->supplement_file);
@@ -163,6 +168,7 @@ void dwarf_file_release_pages(const struct dwarf_file *dwarf)
 {
     if (dwarf->supplement_file)
         elf_file_release_pages(dwarf->supplement_file);
+    split_search_release_pages(&dwarf->split);
 }
 
 // Behind a unit with a wrong length, libdw would read an entry as a part of that unit.
@@ -199,15 +205,30 @@ static void read_other_units(struct dwarf_file *dwarf)
     ranges_sort(&dwarf->others);
 }
 
+static struct dwarf_unit *read_split_unit(struct dwarf_file *dwarf, Dwarf_Die *root)
+{
+    struct skeleton skeleton = {.root = *root,
+                                .addresses = dwarf->addresses,
+                                .ranges = dwarf->ranges,
+                                .lines = &dwarf->sections};
+    struct dwarf_unit *unit = split_search_read_unit(&dwarf->split, &skeleton);
+    if (unit)
+        return unit;
+    // clang can leave the inlined calls in the skeleton. Without them, the lines of an inlined
+    // function would pass for its caller's.
+    if (dwarf_haschildren(root) > 0)
+        return dwarf_unit_read(dwarf->dwarf, root, &dwarf->sections);
+    notice(dwarf, dwarf->split.problem);
+    return NULL;
+}
+
 static const struct dwarf_unit *decode(struct dwarf_file *dwarf, struct unit_slot *unit)
 {
     Dwarf_Die root;
-    if (!unit->was_tried && find_root(dwarf, unit->header, &root)) {
-        if (dwarf_hasattr(&root, DW_AT_dwo_name) || dwarf_hasattr(&root, DW_AT_GNU_dwo_name))
-            notice(dwarf, NOTICE_SPLIT_DWARF);
-        else
-            unit->decoded = dwarf_unit_read(dwarf->dwarf, &root, &dwarf->sections);
-    }
+    if (!unit->was_tried && find_root(dwarf, unit->header, &root))
+        unit->decoded = split_is_skeleton(&root)
+                            ? read_split_unit(dwarf, &root)
+                            : dwarf_unit_read(dwarf->dwarf, &root, &dwarf->sections);
     unit->was_tried = true;
     return unit->decoded;
 }

@@ -4,11 +4,23 @@
 #include <elfutils/libdw.h>
 
 #include "symbol/line_table.h"
+#include "symbol/split_ranges.h"
 
 struct dwarf_unit;
 
+// The half of a unit that lies outside the binary.
+struct split_unit {
+    Dwarf *dwarf;
+    Dwarf_Die root;
+    struct split_tables tables;
+};
+
 struct dwarf_unit *dwarf_unit_read(Dwarf *dwarf, Dwarf_Die *root,
                                    const struct line_sections *sections);
+// Copies what it needs of the split half, whose file can then be closed: a program may have
+// thousands of those, and the next build overwrites them.
+struct dwarf_unit *dwarf_unit_read_split(Dwarf_Die *skeleton, struct split_unit *split,
+                                         const struct line_sections *sections);
 void dwarf_unit_free(struct dwarf_unit *unit);
 
 // Appends the frames at an address, innermost first, with no `name` and perhaps no `system_name`.

@@ -1,8 +1,15 @@
-// Any bytes as an ELF file: symbols, PLT, DWARF and Go's table.
+// Any bytes as an ELF file: symbols, PLT, DWARF and Go's table. They are its .dwp or .dwo too.
 #include "fuzz.h"
 #include "symbol/symbolizer.h"
 
 #define LOOKUPS_PER_SEGMENT 64
+
+static int open_input(void *context, struct debug_query *query)
+{
+    const struct reader *input = context;
+    bool is_split = query->kind == DEBUG_PACKAGE || query->kind == DEBUG_SPLIT;
+    return is_split && !query->cursor++ ? fuzz_file(input->data, input->size) : -1;
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -10,9 +17,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     CLEANUP(elf_file_freep) struct elf_file *file = fuzz_elf(data, size, &copy);
     if (!file)
         return 0;
-    CLEANUP(symbolizer_freep)
-    struct symbolizer *symbolizer =
-        symbolizer_open(file, &(struct symbolizer_options){.level = SYMBOLS_FULL});
+    struct reader input = reader_of(data, size);
+    struct symbolizer_options options = {.level = SYMBOLS_FULL,
+                                         .debug = {.open = open_input, .context = &input}};
+    CLEANUP(symbolizer_freep) struct symbolizer *symbolizer = symbolizer_open(file, &options);
     VEC_FOREACH (segment, &file->segments) {
         for (uint64_t i = 0; segment->p_flags & PF_X && i < LOOKUPS_PER_SEGMENT; i++) {
             uint64_t offset =

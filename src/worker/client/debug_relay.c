@@ -6,9 +6,6 @@
 #include "worker/client/debug_finder.h"
 #include "worker/protocol/debug_protocol.h"
 
-// More than any honest worker sends for one request.
-#define MAX_MESSAGES 512
-
 static int serve(int channel, const struct buffer *message, const struct debug_source *source)
 {
     struct reader input = reader_of(message->data, message->size);
@@ -20,8 +17,9 @@ static int serve(int channel, const struct buffer *message, const struct debug_s
         return 0;
     }
     struct debug_query query;
-    if (!reader_copy(&input, &query, sizeof(query)) || query.kind > DEBUG_SUPPLEMENT ||
-        query.build_id.size > MAX_BUILD_ID_SIZE || !memchr(query.link, 0, sizeof(query.link)))
+    if (!reader_copy(&input, &query, sizeof(query)) || query.kind >= DEBUG_BINARY ||
+        query.build_id.size > MAX_BUILD_ID_SIZE || !memchr(query.link, 0, sizeof(query.link)) ||
+        !memchr(query.build_directory, 0, sizeof(query.build_directory)))
         return -EPROTO;
     int fd = source->open(source->context, &query);
     int result =
@@ -53,14 +51,14 @@ int debug_relay_call(struct worker *worker, const void *request, size_t size,
     int result = MIN(channel, 0);
     for (int count = 0; result == 0; count++) {
         uint64_t start = clock_monotonic();
-        result = receive(channel, reply, MAX(max_reply_size, KIB), timeout,
+        result = receive(channel, reply, MAX(max_reply_size, RELAY_MAX_MESSAGE_SIZE), timeout,
                          debug_supply_deadline(errand->supply));
         struct reader message = reader_of(reply->data, reply->size);
         if (result < 0 || reader_u64(&message) < RELAY_NOTICE)
             break;
         uint64_t spent = clock_monotonic() - start;
         timeout -= MIN(timeout, spent);
-        result = count < MAX_MESSAGES ? serve(channel, reply, &source) : -EPROTO;
+        result = count < RELAY_MAX_MESSAGES ? serve(channel, reply, &source) : -EPROTO;
     }
     free(TAKE_PTR(errand->candidate));
     if (result < 0)

@@ -71,7 +71,8 @@ static void take_notice(void *context, enum debug_notice notice)
     static const char *const causes[NOTICE_KINDS] = {
         [NOTICE_COMPRESSION] = "is compressed in an unknown way (use zlib or zstd)",
         [NOTICE_TOO_LARGE] = "inflates to more than 1 GiB (store it uncompressed)",
-        [NOTICE_SPLIT_DWARF] = "is split into .dwo or .dwp files (build without -gsplit-dwarf)",
+        [NOTICE_NO_SPLIT_UNIT] = "needs a .dwo or .dwp file that is missing or from another build "
+                                 "(name its folder with --debug-dir)",
         [NOTICE_NO_SUPPLEMENT] =
             "needs a dwz file that is missing (name its folder with --debug-dir)",
         [NOTICE_DAMAGED_DWARF] = "is damaged",
@@ -114,7 +115,7 @@ static int open_download(struct debug_errand *errand, struct debug_query *query)
     const char *path;
     query->cursor = AFTER_DOWNLOAD;
     if (await(errand->supply, &query->build_id, &path) != DOWNLOAD_DONE) {
-        if (errand->supply->debuginfod)
+        if (errand->supply->debuginfod && query->build_id.size)
             errand->awaited = query->build_id;
         return -1;
     }

@@ -2,6 +2,7 @@
 #include <malloc.h>
 
 #include "symbol/symbolizer.h"
+#include "worker/protocol/debug_protocol.h"
 #include "worker/protocol/names_protocol.h"
 #include "worker/sandboxed/debug_request.h"
 #include "worker/sandboxed/serve.h"
@@ -14,6 +15,8 @@
 // Past these, files other than the current one are closed.
 #define NAMES_HEAP_BUDGET (4 * MIB)
 #define LINES_HEAP_BUDGET (16 * MIB)
+// Each offset may lie in a unit with a file of its own. Past this many searches a reply ends early.
+#define MAX_SEARCHES (RELAY_MAX_MESSAGES / 4)
 
 struct open_file {
     uint64_t id;
@@ -25,6 +28,7 @@ struct open_file {
 
 struct state {
     VEC(struct open_file) files; // the least recently used first
+    size_t searches;             // for debug files, during this request
 };
 
 static void *start(void)
@@ -90,6 +94,12 @@ static void count_offsets_from_text(struct elf_file *file)
                  {.p_type = PT_LOAD, .p_vaddr = text.sh_addr, .p_filesz = text.sh_size});
 }
 
+static int open_debug_file(void *context, struct debug_query *query)
+{
+    ((struct state *)context)->searches++;
+    return debug_request_source().open(NULL, query);
+}
+
 static struct open_file *use_file(struct state *state, const struct names_request *request, int fd)
 {
     struct open_file file = {.id = request->file, .effort = request->effort};
@@ -117,7 +127,8 @@ static struct open_file *use_file(struct state *state, const struct names_reques
             .keep_mangled = file.effort == EFFORT_BARE,
         };
         if (file.effort != EFFORT_BARE)
-            options.debug = debug_request_source();
+            options.debug = (struct debug_source){
+                .open = open_debug_file, .notice = debug_request_source().notice, .context = state};
         file.symbolizer = symbolizer_open(file.elf, &options);
     }
     vec_push(&state->files, file);
@@ -169,9 +180,12 @@ static enum names_status name_offsets(struct state *state, struct reader *input,
     struct open_file *file = use_file(state, &request, fd);
     if (!file)
         return NAMES_NOT_ELF;
+    state->searches = 0;
     uint64_t covered = 0, mapping_end = request.mapping_offset + request.mapping_size;
     size_t spare = request.wants_all ? NAMES_MAX_OFFSETS - request.count : 0;
-    for (uint32_t i = 0; i < request.count && reply->size < NAMES_FULL_REPLY_SIZE; i++) {
+    for (uint32_t i = 0;
+         i < request.count && reply->size < NAMES_FULL_REPLY_SIZE && state->searches < MAX_SEARCHES;
+         i++) {
         uint64_t offset = reader_u64(input);
         if (offset >= covered) {
             put_functions(file->symbolizer, MAX(covered, request.mapping_offset),

@@ -42,6 +42,17 @@ def test_example_links_with_the_shared_library(prefix, tmp_path):
     check_example(tmp_path / "example", prefix)
 
 
+@pytest.mark.parametrize("is_packed", [False, True])
+def test_lines_come_from_split_dwarf(prefix, tmp_path, is_packed):
+    flags = ["-O2", "-gdwarf-4", "-gsplit-dwarf", *pkg_config(prefix, "--cflags", "--libs")]
+    run("gcc", EXAMPLE, *flags, "-o", "example", cwd=tmp_path)
+    (split,) = tmp_path.glob("*.dwo")
+    if is_packed:
+        run("dwp", "-o", tmp_path / "example.dwp", split)
+        split.unlink()
+    check_example(tmp_path / "example", prefix)
+
+
 def test_example_links_wholly_statically(prefix, tmp_path):
     flags = pkg_config(prefix, "--static", "--cflags", "--libs")
     run("gcc", "-static", "-g", EXAMPLE, *flags, "-o", tmp_path / "example")

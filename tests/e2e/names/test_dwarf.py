@@ -97,13 +97,6 @@ def test_rust_equals_llvm(tmp_path, flags):
     assert names & {"tally::Tally<K>::add", "<tally::Tally<alloc::string::String>>::add"}
 
 
-def test_split_dwarf_falls_back_with_one_notice(compiled):
-    program = Binary(compiled("inlined.c", "-g", "-gsplit-dwarf"))
-    chains, messages = symbolize(program.profile(program.addresses_of("physical")))
-    assert {(f.name, f.line) for chain in chains for f in chain} == {("physical", 0)}
-    assert messages.count(".dwp") == 1
-
-
 @pytest.mark.sanitized
 @pytest.mark.parametrize("section", [".debug_info", ".debug_line", ".debug_aranges"])
 def test_unit_with_an_absurd_length_costs_at_most_lines(compiled, tmp_path, section):

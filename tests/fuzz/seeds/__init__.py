@@ -44,6 +44,21 @@ def programs_with_dwarf():
     return [built(f"{compiler} -O2") for compiler in compilers]
 
 
+def with_split_dwarf(compiler, is_packed):
+    """A program that also has the sections of its .dwo or .dwp."""
+    with tempfile.TemporaryDirectory() as directory:
+        run = functools.partial(subprocess.run, check=True, cwd=directory, capture_output=True)
+        run([*compiler.split(), "-O2", "-fPIC", "-gsplit-dwarf", "-c", HERE / "program.c"])
+        split = "program.dwp" if is_packed else "program.dwo"
+        if is_packed:
+            run(["llvm-dwp", "-o", split, "program.dwo"])
+        added = []
+        for name in re.findall(r"\.debug_\S+", run(["objdump", "-h", split], text=True).stdout):
+            run(["llvm-objcopy", f"--dump-section={name}={name}", split, "copy"])
+            added.append(f"--add-section={name}={directory}/{name}")
+        return copied(built(compiler, f"{directory}/program.o"), *added)
+
+
 def maps():
     yield Path("/proc/self/maps").read_bytes()[:2000]
     yield (
@@ -142,6 +157,9 @@ def pprof():
 
 def symbolizer():
     yield from programs_with_dwarf()
+    for compiler in ("gcc -gdwarf-4", "clang -gdwarf-5"):
+        yield with_split_dwarf(compiler, is_packed=False)
+        yield with_split_dwarf(compiler, is_packed=True)
     yield from stripped_programs()
     yield from go()
 
