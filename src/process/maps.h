@@ -15,6 +15,7 @@ struct maps_entry {
     uint64_t start, end, offset, inode;
     dev_t device;
     bool is_executable, is_writable;
+    bool is_moved;    // not the kernel's entry, but one for a copy of the file; see moved_code.h
     const char *path; // a label, not a way to the file; "" for anonymous memory
 };
 

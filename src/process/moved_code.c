@@ -21,8 +21,11 @@
 #define MAX_LEADING_SIZE (256 * MIB)
 // Fewer equal bytes than this could be chance.
 #define MIN_TELLING_SIZE 32
-// For one process. A gigabyte of code can be compared in it, and the snapshot is still in time.
+// For one process. The snapshot is then still in time.
 #define MAX_SEARCH_TIME SECOND
+// Enough for some hundred MiB on a busy host.
+#define MAX_FILLING_TIME (MAX_SEARCH_TIME / 2)
+#define FILLING_POLL_PERIOD (2 * MILLISECOND)
 // A program moves a few segments, and each page with a breakpoint splits one.
 #define MAX_SUSPECTS 64
 #define MAX_RUNS 256
@@ -162,6 +165,14 @@ static bool is_blank(const uint8_t *page)
     return !*page && memcmp(page, page + 1, PAGE - 1) == 0;
 }
 
+// Node.js maps blank memory over its code and then fills it, with its callers still on the stack.
+static void await_filling(struct search *search, const struct maps_entry *entry)
+{
+    while (entry->is_writable && clock_monotonic() < search->snapshot->time + MAX_FILLING_TIME &&
+           read_memory(search, entry->end - PAGE, PAGE) && is_blank(search->memory))
+        nanosleep(&(struct timespec){.tv_nsec = FILLING_POLL_PERIOD}, NULL);
+}
+
 // Some programs copy only the segment's own bytes, and leave the ends of its pages zero.
 static bool is_copy_of(const uint8_t *page, const uint8_t *original, bool follows_copy)
 {
@@ -262,6 +273,7 @@ static void restore(struct snapshot *snapshot, const struct suspect *suspect,
     struct maps_entry copy = snapshot->mappings.items[suspect->index], file = suspect->file;
     file.start = match->origin;
     file.offset = 0;
+    file.is_moved = true;
     maps_entries pieces = {0};
     uint64_t done = copy.start;
     VEC_FOREACH (run, &match->runs) {
@@ -273,7 +285,7 @@ static void restore(struct snapshot *snapshot, const struct suspect *suspect,
     vec_splice(&snapshot->mappings, suspect->index, 1, pieces.items, pieces.count);
     vec_free(&pieces);
     free((char *)copy.path);
-    snapshot->has_moved_code = true;
+    snapshot->restored_at = clock_monotonic();
 }
 
 // From the last down, so that the indexes hold. An entry may be suspected of two files.
@@ -285,6 +297,7 @@ static void try_suspects(struct search *search)
         size_t index = suspects[end - 1].index;
         first = end > 1 && suspects[end - 2].index == index ? end - 2 : end - 1;
         struct maps_entry entry = snapshot->mappings.items[index];
+        await_filling(search, &entry);
         uint64_t matched = 0;
         for (size_t i = first; i < end && !matched; i++) {
             struct match match = find_best_match(search, &suspects[i]);
@@ -295,7 +308,6 @@ static void try_suspects(struct search *search)
                 restore(snapshot, &suspects[i], &match);
             vec_free(&match.runs);
         }
-        snapshot->may_be_moving |= entry.is_writable && matched < entry.end - entry.start;
     }
 }
 

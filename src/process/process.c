@@ -17,10 +17,7 @@
 #define DOUBT_TIME (15 * SECOND)
 // mremap leaves no record, but the making of the copy does. So a process's first mappings of
 // nameless code are hints of a move, and a JIT's many later ones are not.
-#define FIRST_MOVE_HINTS 3
-// Once a file's code has been covered, the copy may still be filled or protected.
-#define HINTS_AFTER_COVERING 8
-#define FIRST_FILLING_DELAY (4 * MILLISECOND)
+#define MOVE_HINTS 3
 
 struct process_table {
     struct u64map processes;
@@ -80,7 +77,7 @@ struct process *process_table_replace(struct process_table *table, pid_t pid, ui
                                 .thread = pid,
                                 .began_at = time,
                                 .checked_at = time,
-                                .move_hints = FIRST_MOVE_HINTS,
+                                .move_hints = MOVE_HINTS,
                                 .table = table,
                                 .references = 1};
     struct process *old = u64map_put(&table->processes, pid, process);
@@ -179,14 +176,6 @@ static void add_mapping(struct process_table *table, struct address_space **spac
     table->growth += MAX(address_space_memory(*space), before) - before;
 }
 
-static void hint_at_move(struct process *process, uint64_t time)
-{
-    if (process->move_hints) {
-        process->move_hints--;
-        process->moved_at = time;
-    }
-}
-
 static void watch_for_move(struct process *process, const struct maps_entry *entry,
                            const struct backing *backing, uint64_t time)
 {
@@ -199,9 +188,12 @@ static void watch_for_move(struct process *process, const struct maps_entry *ent
     }
     if (address_space_has_other_file(process->space, entry->start, entry->end, backing)) {
         process->moves_code = true;
-        process->move_hints = HINTS_AFTER_COVERING;
+        process->move_hints = MOVE_HINTS;
     }
-    hint_at_move(process, time);
+    if (process->move_hints) {
+        process->move_hints--;
+        process->moved_at = time;
+    }
 }
 
 void process_table_map(struct process_table *table, pid_t pid, const struct maps_entry *entry,
@@ -320,11 +312,7 @@ void process_table_adopt(struct process_table *table, struct process *process,
         }
     }
     process->is_complete = true;
-    process->moves_code |= snapshot->has_moved_code;
-    if (snapshot->may_be_moving && process->moved_at <= process->read_for) {
-        uint64_t delay = FIRST_FILLING_DELAY << (HINTS_AFTER_COVERING - process->move_hints);
-        hint_at_move(process, snapshot->finished_at + delay);
-    }
+    process->moves_code |= snapshot->restored_at != 0;
 }
 
 static bool drop_if_gone(void *value, void *context)

@@ -12,9 +12,8 @@ struct snapshot {
     char *exe;             // may be NULL
     uint64_t start_stack;
     uint64_t start_code, end_code; // where the program was loaded
-    bool has_moved_code;           // which is listed as its file; see moved_code.h
-    bool may_be_moving;            // some writable memory may yet become such code
     uint64_t time, finished_at;
+    uint64_t restored_at; // when moved code was last seen to match its file; 0 if there is none
     pid_t parent;
     int error; // a negative errno if the process could not be read
 };

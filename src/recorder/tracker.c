@@ -18,14 +18,19 @@ struct reading {
     uint64_t time;           // of the sample that it is for
 };
 
-void tracker_apply(struct tracker *tracker, const struct change *change)
+static struct maps_entry entry_of(const struct change *change)
 {
-    struct maps_entry entry = {.start = change->start,
+    return (struct maps_entry){.start = change->start,
                                .end = change->end,
                                .offset = change->offset,
                                .inode = change->inode,
                                .device = change->device,
                                .path = change->path};
+}
+
+void tracker_apply(struct tracker *tracker, const struct change *change)
+{
+    struct maps_entry entry = entry_of(change);
     switch (change->kind) {
     case CHANGE_MAP:
         process_table_map(tracker->processes, change->pid, &entry, change->time);
@@ -50,14 +55,19 @@ void tracker_apply(struct tracker *tracker, const struct change *change)
     }
 }
 
-// Empties the entries that overlap a range. Their starts stay in order.
-static void strike_out(struct snapshot *snapshot, uint64_t start, uint64_t end)
+// Empties the entries that overlap a range which changed at `time`. Their starts stay in order.
+static void strike_out(struct snapshot *snapshot, uint64_t start, uint64_t end, uint64_t time,
+                       enum backing_kind kind)
 {
+    // Moved code was its file's all through the move.
+    bool is_step_of_move = kind == BACKING_ANONYMOUS && time < snapshot->restored_at;
     struct maps_entry *entries = snapshot->mappings.items;
     size_t before = COUNT_LEADING(i, snapshot->mappings.count, entries[i].start < end);
     for (; before > 0 && (entries[before - 1].end > start || entries[before - 1].start >= start);
-         before--)
-        entries[before - 1].end = entries[before - 1].start;
+         before--) {
+        if (!is_step_of_move || !entries[before - 1].is_moved)
+            entries[before - 1].end = entries[before - 1].start;
+    }
 }
 
 static void strike_out_since(struct snapshot *snapshot, const struct address_space *space,
@@ -67,15 +77,17 @@ static void strike_out_since(struct snapshot *snapshot, const struct address_spa
     const struct mapping *mappings = address_space_mappings(space, &count);
     for (size_t i = 0; i < count; i++) {
         if (mappings[i].mapped_at > time)
-            strike_out(snapshot, mappings[i].start, mappings[i].end);
+            strike_out(snapshot, mappings[i].start, mappings[i].end, mappings[i].mapped_at,
+ mappings[i].backing->kind);
     }
 }
 
 static void undo_later_change(void *context, const struct change *change)
 {
     struct snapshot *snapshot = context;
+    struct maps_entry entry = entry_of(change);
     if (change->kind == CHANGE_MAP)
-        strike_out(snapshot, change->start, change->end);
+        strike_out(snapshot, change->start, change->end, change->time, backing_kind_of(&entry));
     else if ((change->kind == CHANGE_EXEC || change->kind == CHANGE_FORK) &&
              change->time <= snapshot->finished_at)
         snapshot->error = -ESRCH;
@@ -199,7 +211,7 @@ uint64_t tracker_read(struct tracker *tracker, struct process *process, uint64_t
 uint64_t tracker_follow_move(struct tracker *tracker, struct process *process, uint64_t moved_at,
                              uint64_t time)
 {
-    if (!moved_at || moved_at > time)
+    if (!moved_at)
         return 0;
     if (!process->reading && moved_at > process->read_for && time >= process->forgotten_at &&
         !debt_exceeds(&process->rereading, MAX_MOVE_READING_DEBT, time)) {
