@@ -11,17 +11,7 @@
 #include "report/summary.h"
 
 #define TOP_FUNCTION_COUNT 10
-
-static const char *const ending_causes[STACK_ENDING_COUNT] = {
-    [STACK_NO_MAPPING] = "led to an address in no known code",
-    [STACK_NO_FILE] = "ran in a file that could not be read",
-    [STACK_NO_RULE] = "ran in code with neither unwind tables nor frame pointers",
-    [STACK_BAD_RULE] = "had a frame whose caller cannot be told, as in a coroutine",
-    [STACK_BEYOND_COPY] = "went on past the part of the stack that is copied",
-    [STACK_UNREADABLE] = "had a stack page that was not in memory",
-    [STACK_TOO_DEEP] = "had too many frames",
-    [STACK_OVERDUE] = "waited too long for unwind rules, a file or the process's memory",
-};
+#define TOP_CUT_COUNT 6
 
 static const char *const loss_causes[LOSS_COUNT] = {
     [LOSS_RING_FULL] = "were lost because profd fell behind (lower --frequency)",
@@ -46,6 +36,21 @@ void record_clear_progress(void)
     fputs("\r\033[K", stderr);
 }
 
+static void show_cuts(struct cut_sites cuts, enum profile_kind kind, uint64_t truncated)
+{
+    cut_sites_sort(&cuts);
+    for (size_t i = 0, shown = 0; i < cuts.count && shown < TOP_CUT_COUNT; i++) {
+        if (cuts.items[i].kind != kind)
+            continue;
+        AUTO_FREE char *line = cut_site_describe(&cuts.items[i]);
+        fprintf(stderr, "  %s\n", line);
+        truncated -= cuts.items[i].samples;
+        shown++;
+    }
+    if (truncated)
+        fprintf(stderr, "  %" PRIu64 " truncated elsewhere\n", truncated);
+}
+
 static void show_counts(const struct profile *profile, enum profile_kind kind,
                         const struct recorder_stats *stats)
 {
@@ -61,10 +66,7 @@ static void show_counts(const struct profile *profile, enum profile_kind kind,
     log_message(
         "%" PRIu64 " samples in %s, %" PRIu64 ".%" PRIu64 "%% whole stacks, %" PRIu64 " lost",
         counts->samples, duration.text, per_mille / 10, per_mille % 10, source_counts_lost(counts));
-    for (size_t i = STACK_WHOLE + 1; i < STACK_ENDING_COUNT; i++) {
-        if (counts->endings[i])
-            fprintf(stderr, "  %" PRIu64 " truncated: %s\n", counts->endings[i], ending_causes[i]);
-    }
+    show_cuts(stats->cuts, kind, source_counts_truncated(counts));
     if (stats->counts.sideband_overflows && counts->endings[STACK_NO_MAPPING])
         fputs("  (profd fell behind the kernel's records of new mappings)\n", stderr);
     if (counts->without_runtime_frames)

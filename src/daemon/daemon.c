@@ -81,6 +81,9 @@ static void end_interval(struct daemon *daemon)
     struct profile *profiles[KIND_COUNT];
     feed_take_interval(daemon->feed, profiles);
     daemon_keep_profiles(daemon, profiles);
+    struct recorder_stats stats;
+    if (feed_stats(daemon->feed, &stats))
+        cut_log_update(&daemon->cut_log, &stats.cuts, clock_monotonic());
     // Intervals that were missed, as under SIGSTOP, are all in this profile.
     uint64_t now = clock_monotonic(), interval = daemon->settings->interval;
     daemon->next_interval += interval;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/thread.h"
+#include "daemon/cut_log.h"
 #include "daemon/daemon.h"
 #include "daemon/endpoint.h"
 #include "daemon/status.h"
@@ -22,6 +23,7 @@ struct daemon {
     uint64_t next_interval, next_compaction;
     uint64_t watchdog_period, next_watchdog;
     struct error write_error;
+    struct cut_log cut_log;
     bool said_backlog_expired, said_folding, said_max_size, said_min_free, said_short_disk;
     int64_t clock_offset; // of real time from the time since boot; 0 before the first look
 

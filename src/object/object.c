@@ -120,6 +120,9 @@ struct object *object_cache_add(struct object_cache *cache, const struct object_
     if (cache->open.count >= cache->max_open)
         close_least_recent(cache);
     object->file = file;
+    // A worker would have nothing to say of it.
+    if (!file->is_elf)
+        object->has_facts = object->was_examined = true;
     object->was_fresh = file_stamp_is_fresh(&identity->stamp);
     cache->copied_bytes += file->is_copy ? file->stamp.size : 0;
     vec_push(&cache->open, object);

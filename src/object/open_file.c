@@ -1,7 +1,9 @@
 #include "object/open_file.h"
 
+#include <elf.h>
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
 #include <sys/vfs.h>
@@ -10,6 +12,12 @@
 #include "base/file.h"
 #include "base/root.h"
 #include "base/thread.h"
+
+bool fd_may_be_elf(int fd)
+{
+    char magic[SELFMAG] = {0};
+    return pread(fd, magic, sizeof(magic), 0) < 0 || memcmp(magic, ELFMAG, sizeof(magic)) == 0;
+}
 
 struct open_file *open_file_new(int fd)
 {
@@ -22,6 +30,7 @@ struct open_file *open_file_new(int fd)
     struct open_file *file = NEW(struct open_file);
     *file = (struct open_file){
         .fd = fd, .root = -1, .owner = fd_owner(fd), .stamp = stamp, .references = 1};
+    file->is_elf = fd_may_be_elf(fd);
     // An overlay may lie on FUSE.
     file->close_can_hang = fstatfs(fd, &system) < 0 || system.f_type == FUSE_SUPER_MAGIC ||
                            system.f_type == OVERLAYFS_SUPER_MAGIC;

@@ -1,5 +1,6 @@
 #include "process/backing.h"
 
+#include <stdio.h>
 #include <xxhash.h>
 
 #include "base/text.h"
@@ -68,4 +69,10 @@ size_t backing_name_length(const struct backing *backing)
 {
     bool is_marked = !backing->is_linked && text_ends_with(backing->path, DELETED_MARK);
     return strlen(backing->path) - (is_marked ? strlen(DELETED_MARK) : 0);
+}
+
+void backing_file_name(const struct backing *backing, char *name, size_t size)
+{
+    const char *start = text_basename(backing->path);
+    snprintf(name, size, "%.*s", (int)(backing->path + backing_name_length(backing) - start), start);
 }

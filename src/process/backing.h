@@ -41,3 +41,5 @@ void backing_unref(struct backing *backing);
 size_t backing_memory(const struct backing *backing);
 // The length of the path without the kernel's mark for a deleted file.
 size_t backing_name_length(const struct backing *backing);
+// The last part of that path, as much as fits.
+void backing_file_name(const struct backing *backing, char *name, size_t size);

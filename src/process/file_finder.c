@@ -214,7 +214,7 @@ static void take_opened(void *context, void *data)
     finder->members[request->process->mount_namespace % NAMESPACE_SLOTS] = request->process->pid;
 
     const struct object *known = object_cache_find(finder->objects, identity);
-    if ((known && known->file) ||
+    if ((known && known->file) || !opening->file->is_elf ||
         !object_cache_wants_copy(finder->objects, &identity->stamp, finder->copying_bytes)) {
         finish(request, opening);
         return;

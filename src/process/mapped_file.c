@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/root.h"
+#include "object/open_file.h"
 
 // The times of files lag by up to a tick of the kernel's clock.
 #define FILE_TIME_SLACK (20 * MILLISECOND)
@@ -68,8 +69,10 @@ static int verify(int found, enum route route, const struct mapped_file_request 
     if (found < 0)
         return -errno;
     AUTO_CLOSE int located = found;
-    if (fstat(located, status) < 0 || !S_ISREG(status->st_mode) ||
-        has_changed(status, request, route))
+    if (fstat(located, status) < 0 || !S_ISREG(status->st_mode))
+        return -ESTALE;
+    bool is_changed = has_changed(status, request, route);
+    if (is_changed && route != THROUGH_MAPPING)
         return -ESTALE;
     char self[48];
     snprintf(self, sizeof(self), "/proc/thread-self/fd/%d", located);
@@ -77,6 +80,9 @@ static int verify(int found, enum route route, const struct mapped_file_request 
     AUTO_CLOSE int fd = open(self, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (fd < 0)
         return -errno;
+    // A JIT writes to its file all the time, and nothing is taken from that file.
+    if (is_changed && fd_may_be_elf(fd))
+        return -ESTALE;
     bool same_inode = status->st_ino == request->mapping.inode;
     bool same_device = status->st_dev == request->mapping.device;
     if ((same_inode && (same_device || route != THROUGH_ANOTHER_ROOT)) ||

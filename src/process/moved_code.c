@@ -4,6 +4,7 @@
 #include "process/moved_code.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/uio.h>
 
 #include "base/clock.h"
@@ -29,6 +30,7 @@
 // A program moves a few segments, and each page with a breakpoint splits one.
 #define MAX_SUSPECTS 64
 #define MAX_RUNS 256
+#define PAGEMAP_PRESENT_OR_SWAPPED (3ULL << 62)
 
 struct suspect {
     size_t index;           // in the snapshot
@@ -49,6 +51,7 @@ struct match {
 struct search {
     struct snapshot *snapshot;
     pid_t thread;
+    int pagemap;
     uint64_t deadline;
     bool is_gone;
     VEC(struct suspect) suspects;
@@ -150,14 +153,37 @@ static bool visit_mapping(void *context, const struct maps_entry *entry)
 
 // ---- Comparing ----
 
-static bool read_memory(struct search *search, uint64_t address, size_t size)
+static bool copy_in(struct search *search, size_t at, uint64_t address, size_t size)
 {
-    struct iovec local = {search->memory, size}, remote = {(void *)address, size};
-    if (search->is_gone || clock_monotonic() >= search->deadline)
-        return false;
+    struct iovec local = {search->memory + at, size}, remote = {(void *)address, size};
     ssize_t got = process_vm_readv(search->thread, &local, 1, &remote, 1, 0);
     search->is_gone = got < 0 && errno == ESRCH;
     return got == (ssize_t)size;
+}
+
+// Untouched anonymous memory is left so. Reading it would map the page of zeros, and the program
+// might then not get the huge page that it is after.
+static bool read_memory(struct search *search, const struct maps_entry *entry, uint64_t address,
+                        size_t size)
+{
+    if (search->is_gone || clock_monotonic() >= search->deadline)
+        return false;
+    uint64_t states[BLOCK_SIZE / PAGE], page_size = getpagesize(), first = address / page_size;
+    size_t count = (address + size - 1) / page_size - first + 1, touched = 0;
+    if (entry->inode || pread(search->pagemap, states, count * sizeof(*states),
+                              first * sizeof(*states)) != (ssize_t)(count * sizeof(*states)))
+        return copy_in(search, 0, address, size);
+    for (size_t i = 0; i < count; i++)
+        touched += !!(states[i] & PAGEMAP_PRESENT_OR_SWAPPED);
+    if (touched == count)
+        return copy_in(search, 0, address, size);
+    memset(search->memory, 0, size);
+    for (size_t at = 0; at < size; at += PAGE) {
+        if (states[(address + at) / page_size - first] & PAGEMAP_PRESENT_OR_SWAPPED &&
+            !copy_in(search, at, address + at, PAGE))
+            return false;
+    }
+    return true;
 }
 
 static bool is_blank(const uint8_t *page)
@@ -165,11 +191,17 @@ static bool is_blank(const uint8_t *page)
     return !*page && memcmp(page, page + 1, PAGE - 1) == 0;
 }
 
+static bool is_blank_at(struct search *search, const struct maps_entry *entry, uint64_t address)
+{
+    return read_memory(search, entry, address, PAGE) && is_blank(search->memory);
+}
+
 // Node.js maps blank memory over its code and then fills it, with its callers still on the stack.
+// memcpy may work from either end.
 static void await_filling(struct search *search, const struct maps_entry *entry)
 {
     while (entry->is_writable && clock_monotonic() < search->snapshot->time + MAX_FILLING_TIME &&
-           read_memory(search, entry->end - PAGE, PAGE) && is_blank(search->memory))
+           (is_blank_at(search, entry, entry->start) || is_blank_at(search, entry, entry->end - PAGE)))
         nanosleep(&(struct timespec){.tv_nsec = FILLING_POLL_PERIOD}, NULL);
 }
 
@@ -204,14 +236,14 @@ static bool compare_page(struct match *match, uint64_t address, const uint8_t *p
 }
 
 // Gives up once more has differed than has matched.
-static struct match compare(struct search *search, int fd, uint64_t origin, struct run range)
+static struct match compare(struct search *search, const struct maps_entry *entry, int fd, uint64_t origin, struct run range)
 {
     struct match match = {.origin = origin};
     uint64_t address = MAX(range.start, origin), differing = 0;
     while (address < range.end && differing <= match.size && match.runs.count < MAX_RUNS) {
         ssize_t got = pread(fd, search->file, MIN(range.end - address, BLOCK_SIZE), address - origin);
         size_t size = (MAX(got, 0) + PAGE - 1) / PAGE * PAGE;
-        if (!size || !read_memory(search, address, size))
+        if (!size || !read_memory(search, entry, address, size))
             break;
         memset(search->file + got, 0, size - got);
         for (size_t at = 0; at < size; at += PAGE, address += PAGE)
@@ -234,14 +266,13 @@ static struct match find_best_match(struct search *search, const struct suspect 
     uint64_t origin = suspect->likeliest_origin;
     // A copy may be rounded outwards to huge pages, but a JIT's blank memory is not worth reading.
     struct run range = {entry->start, MIN(entry->end, entry->start + MAX_ORIGIN_SPREAD)};
-    while (range.start < range.end && read_memory(search, range.start, PAGE) &&
-           is_blank(search->memory))
+    while (range.start < range.end && is_blank_at(search, entry, range.start))
         range.start += PAGE;
     if (range.start == range.end)
         return best;
     range.end = entry->end;
     for (;; origin += origin < suspect->last_origin ? PAGE : -PAGE) {
-        struct match match = compare(search, fd, origin, range);
+        struct match match = compare(search, entry, fd, origin, range);
         if (match.size > best.size || match.is_flawless) {
             vec_free(&best.runs);
             best = match;
@@ -324,6 +355,9 @@ void moved_code_restore(struct snapshot *snapshot, pid_t thread, int maps, enum 
     search->deadline = snapshot->time + MAX_SEARCH_TIME;
     maps_read(maps, source, false, visit_mapping, search);
     consider_those_below(search, NULL);
+    AUTO_FREE char *path = xasprintf("/proc/%d/pagemap", thread);
+    AUTO_CLOSE int pagemap = search->suspects.count ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    search->pagemap = pagemap;
     try_suspects(search);
     VEC_FOREACH (suspect, &search->suspects)
         free((char *)suspect->file.path);

@@ -264,6 +264,6 @@ void collector_stats(const struct collector *collector, struct recorder_stats *s
         .waiting_samples = parking_count(collector->tracker.parking),
         .waiting_bytes = parking_memory(collector->tracker.parking),
     };
-    tally_counts(collector->dispatcher.tally, &stats->counts);
+    tally_stats(collector->dispatcher.tally, stats);
     memcpy(stats->workers + 1, rules.workers, sizeof(rules.workers));
 }

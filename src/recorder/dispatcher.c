@@ -66,7 +66,8 @@ static bool conclude(struct dispatcher *dispatcher, struct attempt *attempt, str
         struct unwound_sample unwound = {.sample = request->sample,
                                          .process = request->process,
                                          .stack = &walk->stack,
-                                         .edits = &walk->edits};
+                                         .edits = &walk->edits,
+ .stack_is_whole = walk->stack_is_whole};
         await_program(dispatcher, &unwound);
         await_young_code(dispatcher, &unwound);
         familiarity_learn(&dispatcher->familiarity, dispatcher->tracker->stream, &unwound);

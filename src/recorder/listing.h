@@ -15,6 +15,7 @@ struct unwound_sample {
     struct process *process;
     const struct user_stack *stack;
     const struct stack_edits *edits; // their table may be that of an earlier batch
+    bool stack_is_whole; // whatever its ending says of the interpreter's or the kernel's frames
 };
 
 // `kernel_namer` outlives it. The letters of `errands` must have been opened when it is freed.

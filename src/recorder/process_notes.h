@@ -12,6 +12,8 @@ struct process_notes {
     unsigned early_looks;      // samples in which it was still being loaded
     uint64_t program;          // the last that its records gave; 0 once it is unfamiliar
     struct runtimes *runtimes; // NULL until a stack of it is walked
+    const struct jit_maker *jit; // for telling of cut stacks; may be NULL
+    uint64_t jit_holds_until;
 
     // What the labels were made from.
     uint64_t cgroup_id;

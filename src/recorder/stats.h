@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "profile/kind.h"
+#include "recorder/cuts.h"
 #include "sample_record.h"
 #include "unwind/ending.h"
 
@@ -54,6 +55,7 @@ struct recorder_counts {
 
 struct recorder_stats {
     struct recorder_counts counts;
+    struct cut_sites cuts;
 
     // The present state.
     kind_set kinds;

@@ -2,6 +2,8 @@
 
 #include <sys/resource.h>
 
+#include "recorder/cut_diagnosis.h"
+
 // These grow with the host's sample rate, since naming has a cost for each region of each batch.
 #define RIPE_BATCH_MEMORY MIB
 #define RIPE_BATCH_REGIONS 256
@@ -25,6 +27,7 @@ struct tally {
     kind_set kinds, shed_kinds;
     size_t ripe_memory, ripe_regions;
     struct column columns[KIND_COUNT];
+    struct cut_sites cuts;
 };
 
 struct tally *tally_new(const struct recorder_settings *settings, struct listing *listing)
@@ -99,6 +102,10 @@ void tally_add(struct tally *tally, const struct unwound_sample *unwound, struct
     column->counts.samples++;
     column->counts.without_runtime_frames += unwound->edits->lacks_frames;
     column->counts.endings[unwound->stack->ending]++;
+    if (unwound->stack->ending != STACK_WHOLE) {
+        struct cut cut = cut_diagnose(unwound);
+        cut_sites_add(&tally->cuts, unwound->sample->source, &cut);
+    }
 }
 
 void tally_leave_out(struct tally *tally, const struct sample *sample, struct open_sample *open,
@@ -138,8 +145,9 @@ struct batch *tally_take_batch(struct tally *tally, const struct source *source,
     return batch;
 }
 
-void tally_counts(const struct tally *tally, struct recorder_counts *counts)
+void tally_stats(const struct tally *tally, struct recorder_stats *stats)
 {
     FOR_EACH_KIND (kind, tally->kinds)
-        counts->of[kind] = tally->columns[kind].counts;
+        stats->counts.of[kind] = tally->columns[kind].counts;
+    stats->cuts = tally->cuts;
 }

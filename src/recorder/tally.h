@@ -34,5 +34,5 @@ void tally_note(struct tally *tally, const struct sample_note *note);
 bool tally_is_ripe(const struct tally *tally);
 // Samples that are still open count up to `until`, and go on in the next batch.
 struct batch *tally_take_batch(struct tally *tally, const struct source *source, uint64_t until);
-// Fills in each source's part.
-void tally_counts(const struct tally *tally, struct recorder_counts *counts);
+// Fills in each source's counts, and the cuts.
+void tally_stats(const struct tally *tally, struct recorder_stats *stats);

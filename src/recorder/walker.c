@@ -276,6 +276,7 @@ static void run(void *argument)
         unwind_user_side(task);
     if (task->was_denied)
         walk->stack.ending = STACK_OVERDUE;
+    walk->stack_is_whole = walk->stack.ending == STACK_WHOLE;
     if (walk->stack.ending == STACK_WHOLE && walk->edits.is_cut)
         walk->stack.ending = STACK_BEYOND_COPY;
     if (walk->stack.ending == STACK_WHOLE && sample->is_kernel_stack_cut)

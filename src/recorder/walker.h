@@ -29,6 +29,7 @@ enum walk_state {
 struct walk {
     enum walk_state state;
     uint64_t ticket;
+    bool stack_is_whole; // the native user frames, though others may be missing
     struct stack_edits edits;
     struct user_stack stack;
 };

@@ -4,10 +4,10 @@
 enum stack_ending {
     STACK_WHOLE,
     STACK_NO_MAPPING,  // an address lies in no known code
-    STACK_NO_FILE,     // the code's file could not be read
-    STACK_NO_RULE,     // the code has neither CFI nor a frame pointer that checks out
-    STACK_BAD_RULE,    // its CFI cannot be followed
-    STACK_BEYOND_COPY, // the stack goes on past what was copied
+    STACK_NO_FILE,     // the code's ELF file is gone, or its rules could not be had
+    STACK_NO_RULE,     // no CFI, and the machine code does not settle the caller
+    STACK_BAD_RULE,    // its CFI cannot be followed, or leads nowhere
+    STACK_BEYOND_COPY, // a caller lies outside what was copied
     STACK_UNREADABLE,  // a page of the stack was not in memory
     STACK_TOO_DEEP,
     STACK_OVERDUE, // the sample could wait no longer for a rule, a file or memory
