@@ -3,7 +3,7 @@
 #include "base/buffer.h"
 #include "base/clock.h"
 
-#define RUNTIMES(ROW) ROW(python) ROW(hotspot) ROW(v8) ROW(jit)
+#define RUNTIMES(ROW) ROW(python) ROW(hotspot) ROW(v8) ROW(luajit) ROW(jit)
 
 #define DECLARE(name) extern const struct runtime name##_runtime;
 #define POINT_AT(name) &name##_runtime,

@@ -1,0 +1,30 @@
+// Where a build of LuaJIT keeps its traces, and where its VM enters and leaves them. It has no
+// symbols for any of that, so it is read from the VM's own code (vm_x64.dasc).
+#pragma once
+
+#include "base/reader.h"
+
+// The VM's C frame, with its return address.
+#define VM_FRAME_SIZE 80
+// Below that frame the VM keeps two more registers while a trace runs.
+#define TRACE_ENTRY_SIZE 16
+// The exit handler saves all general and SSE registers.
+#define EXIT_STATE_SIZE 256
+
+// All but the first two are addresses of code.
+struct luajit_layout {
+    int32_t traces;         // where the table's pointer is, from the dispatch table
+    uint8_t code_field;     // `mcode` in a GCtrace
+    uint64_t entering;      // the stack has been lowered for a trace, up to `entered`
+    uint64_t entered;       // after the jump to the trace
+    uint64_t handler;       // where a failed guard's stub jumps to
+    uint64_t handler_saved; // all of the exit state is on the stack
+    uint64_t returning;     // where a trace that has ended jumps to
+    uint64_t restoring;     // both ways meet here, with the C frame's address in %rcx
+    uint64_t returned;      // the stack pointer is the C frame's again
+};
+
+// `code` lies at `address` and holds all of the VM. False for a build without GC64 or a JIT.
+bool luajit_layout_find(struct reader code, uint64_t address, struct luajit_layout *layout);
+// How much the exit stub and the handler have pushed, at an address in the handler.
+uint64_t luajit_layout_exit_size(const struct luajit_layout *layout, uint64_t address);
