@@ -4,6 +4,7 @@
 #include "base/output_file.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "profile/display.h"
 #include "profile/pprof.h"
 #include "report/file_name.h"
 #include "symbol/kernel_images.h"
@@ -40,13 +41,13 @@ static const struct option_spec options[] = {
 
 typedef VEC(uint32_t) location_list;
 
-// An array to free: for each mapping, its locations that have no lines yet.
+// An array to free: for each mapping, its locations that have no name yet.
 static location_list *list_unnamed(const struct profile *profile)
 {
     location_list *lists = xcalloc(profile->mappings.count + 1, sizeof(*lists));
     for (uint32_t id = 1; id <= profile->locations.count; id++) {
         const struct profile_location *location = profile_location(profile, id);
-        if (!location->mapping || location->line_count)
+        if (!location->mapping || profile_location_has_name(profile, location))
             continue;
         const struct profile_mapping *mapping = profile_mapping(profile, location->mapping);
         if (location->address >= mapping->start && location->address < mapping->limit)
@@ -105,7 +106,7 @@ static void name_mapping(struct namer *namer, struct catalog *catalog, struct pr
         log_message("no names for %s: %s", path, error.text);
     }
     VEC_FOREACH (location, locations)
-        tally->named += profile_location(profile, *location)->line_count > 0;
+        tally->named += profile_location_has_name(profile, profile_location(profile, *location));
 }
 
 static struct tally name_profile(struct profile *profile, const struct settings *settings)

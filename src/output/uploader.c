@@ -110,7 +110,9 @@ static void prepare(const struct uploader *uploader, struct profile *profile)
         .max_depth = uploader->protocol->max_depth,
     };
     series_shape(profile, &rules);
-    if (uploader->protocol->hides_unnamed_frames)
+    if (uploader->protocol->names_addresses)
+        profile_drop_stand_ins(profile);
+    else
         profile_name_addresses(profile);
     // Backends name a kind of profile after its period type, so it must be there and stay the same.
     // Only CPU samples have a period that a reader needs.

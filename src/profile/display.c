@@ -6,28 +6,74 @@
 #include "base/buffer.h"
 #include "base/text.h"
 
+#define OFFSET_MARK "+0x"
+
+// NULL if the location lies in no file.
+static const char *file_name_of(const struct profile *profile,
+                                const struct profile_location *location)
+{
+    string_id path = location->mapping ? profile_mapping(profile, location->mapping)->filename : 0;
+    return path ? text_basename(profile_string(profile, path)) : NULL;
+}
+
+static char *offset_name(const char *file, uint64_t offset)
+{
+    return xasprintf("%s" OFFSET_MARK "%" PRIx64, file, offset);
+}
+
 char *profile_address_name(const struct profile *profile, const struct profile_location *location)
 {
-    const struct profile_mapping *mapping =
-        location->mapping ? profile_mapping(profile, location->mapping) : NULL;
-    if (!mapping || !mapping->filename)
+    const char *file = file_name_of(profile, location);
+    if (!file)
         return xasprintf("0x%" PRIx64, location->address);
+    const struct profile_mapping *mapping = profile_mapping(profile, location->mapping);
     uint64_t offset = location->address;
     if (offset >= mapping->start)
         offset += mapping->file_offset - mapping->start;
-    return xasprintf("%s+0x%" PRIx64, text_basename(profile_string(profile, mapping->filename)),
-                     offset);
+    return offset_name(file, offset);
+}
+
+// Frees the name.
+static void set_stand_in(struct profile *profile, uint32_t location, char *name)
+{
+    struct profile_function function = {.name = profile_add_string(profile, name)};
+    struct profile_line line = {.function = profile_add_function(profile, function)};
+    profile_set_lines(profile, location, &line, 1);
+    free(name);
+}
+
+void profile_name_by_offset(struct profile *profile, uint32_t location, uint64_t offset)
+{
+    const char *file = file_name_of(profile, profile_location(profile, location));
+    if (file)
+        set_stand_in(profile, location, offset_name(file, offset));
+}
+
+bool profile_location_has_name(const struct profile *profile,
+                               const struct profile_location *location)
+{
+    if (location->line_count != 1)
+        return location->line_count;
+    const struct profile_function *function =
+        profile_function(profile, profile->lines.items[location->first_line].function);
+    const char *file = function->system_name ? NULL : file_name_of(profile, location);
+    const char *rest = file ? text_after(profile_string(profile, function->name), file) : NULL;
+    return !rest || !text_after(rest, OFFSET_MARK);
 }
 
 void profile_name_addresses(struct profile *profile)
 {
     for (uint32_t id = 1; id <= profile->locations.count; id++) {
-        if (profile_location(profile, id)->line_count)
-            continue;
-        AUTO_FREE char *name = profile_address_name(profile, profile_location(profile, id));
-        struct profile_function function = {.name = profile_add_string(profile, name)};
-        struct profile_line line = {.function = profile_add_function(profile, function)};
-        profile_set_lines(profile, id, &line, 1);
+        if (!profile_location(profile, id)->line_count)
+            set_stand_in(profile, id, profile_address_name(profile, profile_location(profile, id)));
+    }
+}
+
+void profile_drop_stand_ins(struct profile *profile)
+{
+    VEC_FOREACH (location, &profile->locations) {
+        if (!profile_location_has_name(profile, location))
+            location->line_count = 0;
     }
 }
 

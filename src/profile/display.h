@@ -7,8 +7,16 @@
 // A string to free that stands in for the name of a location without lines: "libfoo.so+0x1a2b",
 // with the offset in the file, or the bare address where there is no mapping.
 char *profile_address_name(const struct profile *profile, const struct profile_location *location);
-// Gives every location without lines a function of that name, for a reader that would hide it.
+// Gives a location a *stand-in*: a function that has only such a name, for the offset at which the
+// real one begins. So every reader of pprof shows a stripped function as one row.
+void profile_name_by_offset(struct profile *profile, uint32_t location, uint64_t offset);
+// Whether it has lines other than a stand-in.
+bool profile_location_has_name(const struct profile *profile,
+                               const struct profile_location *location);
+// Gives every location without lines a stand-in for its address, for a reader that would hide it.
 void profile_name_addresses(struct profile *profile);
+// For a reader that looks up only the addresses that have no lines.
+void profile_drop_stand_ins(struct profile *profile);
 // The name of one of a location's lines, or of a location without any. If it has to be made up,
 // `*made` is set to it, for the caller to free.
 const char *profile_frame_name(const struct profile *profile,

@@ -1,6 +1,7 @@
 #include "profile/merge.h"
 
 #include "base/text.h"
+#include "profile/display.h"
 #include "profile/merge_header.h"
 
 struct mapping_key {
@@ -132,7 +133,9 @@ static uint32_t copy_location(struct merger *merger, uint32_t id)
     if (location->mapping) {
         const struct profile_mapping *theirs = profile_mapping(merger->source, location->mapping);
         key.mapping = translate(merger, &merger->mappings, location->mapping, copy_mapping);
-        if (location->line_count && (merger->options.drops_addresses || !key.address))
+        if ((location->line_count && !key.address) ||
+            (merger->options.drops_addresses &&
+             profile_location_has_name(merger->source, location)))
             key.address = 0;
         else if (key.address >= theirs->start && key.address < theirs->limit)
             key.address += profile_mapping(merger->result, key.mapping)->start - theirs->start;

@@ -15,7 +15,7 @@ struct merge_options {
     void *context;
     const char *const *dropped_labels; // keys, ending with NULL
     const char *const *kept_labels;    // if set, all other keys are dropped
-    bool drops_addresses; // and line numbers, wherever a location has a function to stand for it
+    bool drops_addresses;              // and line numbers, wherever a location has a name
 };
 
 struct merger;

@@ -80,8 +80,14 @@ uint64_t symbol_table_find_unsized(struct symbol_table *table, uint64_t address)
     if (!table->is_indexed)
         build_index(table);
     size_t before = ranges_search(&table->functions, address, NULL).next;
-    const struct range *last = before ? &table->functions.all.items[before - 1] : NULL;
-    return last && !elf_symbols_get(&table->symbols, last->value).st_size ? last->start : 0;
+    const struct range *all = table->functions.all.items;
+    uint64_t start = before ? all[before - 1].start : 0;
+    // An alias may have the size.
+    for (; before && all[before - 1].start == start; before--) {
+        if (elf_symbols_get(&table->symbols, all[before - 1].value).st_size)
+            return 0;
+    }
+    return start;
 }
 
 const char *symbol_table_find_indirect(struct symbol_table *table, uint64_t address)

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "object/go_table.h"
+#include "rules/function_bounds.h"
 #include "symbol/demangle.h"
 #include "symbol/dwarf_file.h"
 #include "symbol/mini_debug.h"
@@ -25,6 +26,7 @@ struct symbolizer {
     struct go_table *go;
     struct dwarf_file *dwarf;
     bool has_tried_dwarf;
+    struct function_bounds *bounds; // NULL until it is needed
 
     // Of the last answer.
     frame_list frames;
@@ -35,6 +37,7 @@ struct symbolizer *symbolizer_open(struct elf_file *file, const struct symbolize
 {
     struct symbolizer *symbolizer = NEW(struct symbolizer);
     symbolizer->options = *options;
+    symbolizer->options.ignores_code |= !debug_contents_of(file).has_code;
     symbolizer->file = file;
     plt_init(&symbolizer->plt, file);
     symbolizer->go = go_table_open(file);
@@ -58,6 +61,7 @@ void symbolizer_free(struct symbolizer *symbolizer)
     for (size_t i = 0; i < TABLE_COUNT; i++)
         symbol_table_free(&symbolizer->tables[i]);
     dwarf_file_freep(&symbolizer->dwarf);
+    function_bounds_freep(&symbolizer->bounds);
     go_table_freep(&symbolizer->go);
     mini_debug_free(&symbolizer->mini);
     elf_file_freep(&symbolizer->separate);
@@ -153,9 +157,37 @@ static void find_lines(struct symbolizer *symbolizer, uint64_t address, struct s
                           &symbolizer->texts);
 }
 
-// Assembly often leaves out the sizes of its functions. Such a function is taken to reach as far as
-// the lines of its source file do.
-static const char *find_unsized(struct symbolizer *symbolizer, uint64_t address, const char *file)
+// Where the function that holds the address begins, or 0.
+static uint64_t find_start(struct symbolizer *symbolizer, uint64_t address, struct span *span)
+{
+    if (symbolizer->options.ignores_code)
+        return 0;
+    if (!symbolizer->bounds)
+        symbolizer->bounds = function_bounds_open(symbolizer->file);
+    struct code_piece piece;
+    bool is_found = function_bounds_find(symbolizer->bounds, address, &piece);
+    span_narrow(span, address, piece.start, piece.end - piece.start);
+    return is_found ? piece.start : 0;
+}
+
+// Assembly often leaves out the sizes of its functions. Such a symbol names the rest of the
+// function that it lies in, up to the next symbol.
+static const char *find_unsized_by_code(struct symbolizer *symbolizer, uint64_t address,
+                                        struct span *span)
+{
+    for (size_t i = 0; i < TABLE_COUNT; i++) {
+        uint64_t symbol = symbol_table_find_unsized(&symbolizer->tables[i], address);
+        uint64_t start = symbol ? find_start(symbolizer, address, span) : 0;
+        if (start && start <= symbol)
+            return symbol_table_find(&symbolizer->tables[i], symbol, NULL);
+    }
+    return NULL;
+}
+
+// A debug file has no code to follow. There the function reaches as far as the lines of its source
+// file do.
+static const char *find_unsized_by_lines(struct symbolizer *symbolizer, uint64_t address,
+                                         const char *file)
 {
     struct symbol_table *table = &symbolizer->tables[TABLE_STATIC];
     uint64_t start = symbol_table_find_unsized(table, address);
@@ -180,8 +212,10 @@ static void find_function(struct symbolizer *symbolizer, uint64_t address, struc
         vec_push(frames, (struct symbol_frame){.file = ""});
     // The symbol names the physical function, so that it is the same at every level.
     struct symbol_frame *physical = &frames->items[frames->count - 1];
+    if (!symbol && !physical->system_name)
+        symbol = find_unsized_by_code(symbolizer, address, span);
     if (!symbol && !physical->system_name && *physical->file)
-        symbol = find_unsized(symbolizer, address, physical->file);
+        symbol = find_unsized_by_lines(symbolizer, address, physical->file);
     if (symbol)
         physical->system_name = symbol;
     if (text_is_empty(physical->system_name))
@@ -203,7 +237,11 @@ struct symbol_answer symbolizer_lookup_address(struct symbolizer *symbolizer, ui
     struct span span = SPAN_ALL;
     if (!find_stub(symbolizer, address, &span) && !find_go_function(symbolizer, address, &span))
         find_function(symbolizer, address, &span);
-    return (struct symbol_answer){symbolizer->frames.items, symbolizer->frames.count, span};
+    struct symbol_answer answer = {
+        .frames = symbolizer->frames.items, .count = symbolizer->frames.count, .offsets = span};
+    if (!answer.count && symbolizer->options.finds_starts)
+        answer.start = find_start(symbolizer, address, &answer.offsets);
+    return answer;
 }
 
 struct symbol_answer symbolizer_lookup(struct symbolizer *symbolizer, uint64_t offset)
@@ -217,6 +255,8 @@ struct symbol_answer symbolizer_lookup(struct symbolizer *symbolizer, uint64_t o
     if (!elf_file_address_of(symbolizer->file, offset, &address) || address == UINT64_MAX)
         return (struct symbol_answer){.offsets = offsets};
     struct symbol_answer answer = symbolizer_lookup_address(symbolizer, address);
+    bool starts_in_segment = answer.start && address - answer.start <= offset - offsets.start;
+    answer.start = starts_in_segment ? offset - (address - answer.start) : 0;
     answer.offsets = (struct span){
         offset - MIN(address - answer.offsets.start, offset - offsets.start),
         offset + MIN(answer.offsets.end - address, offsets.end - offset),

@@ -19,6 +19,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
     struct reader input = reader_of(data, size);
     struct symbolizer_options options = {.level = SYMBOLS_FULL,
+                                         .finds_starts = true,
                                          .debug = {.open = open_input, .context = &input}};
     CLEANUP(symbolizer_freep) struct symbolizer *symbolizer = symbolizer_open(file, &options);
     VEC_FOREACH (segment, &file->segments) {
@@ -27,6 +28,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                 (segment->p_offset + segment->p_filesz / LOOKUPS_PER_SEGMENT * i) % size;
             struct symbol_answer answer = symbolizer_lookup(symbolizer, offset);
             REQUIRE(answer.offsets.start <= offset && offset < answer.offsets.end);
+            REQUIRE(answer.start <= offset);
             REQUIRE(answer.count <= MAX_INLINE_DEPTH);
         }
     }

@@ -146,7 +146,6 @@ const struct protocol OTLP_PROTOCOL = {
     .headers = (const char *const[]){"Content-Type: application/x-protobuf",
                                      "Content-Encoding: gzip", NULL},
     .encode = encode,
-    .hides_unnamed_frames = true,
     .max_depth = PROTOCOL_MAX_DEPTH,
     .judge = judge,
     .review = review,

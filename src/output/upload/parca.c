@@ -87,5 +87,6 @@ const struct protocol PARCA_PROTOCOL = {
         (const char *const[]){"Content-Type: application/grpc-web+proto", "X-Grpc-Web: 1", NULL},
     .encode = encode,
     .plain_keys = true,
+    .names_addresses = true,
     .judge = judge,
 };

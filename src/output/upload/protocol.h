@@ -28,7 +28,7 @@ struct protocol {
     // them. Without this function the body is the pprof file, and the three fields below are idle.
     void (*encode)(struct profile *batch, struct buffer *body);
     bool plain_keys;
-    bool hides_unnamed_frames;
+    bool names_addresses; // by itself, if they have no lines; the others hide such frames
     size_t max_depth;
 
     // What a 2xx answer that is no web page comes to. It may append to `reason`.

@@ -53,7 +53,6 @@ const struct protocol PYROSCOPE_PROTOCOL = {
                                      "Connect-Protocol-Version: 1", NULL},
     .encode = encode,
     .plain_keys = true,
-    .hides_unnamed_frames = true,
     .max_depth = PROTOCOL_MAX_DEPTH,
     .judge = judge,
 };

@@ -1,6 +1,9 @@
 #include "worker/client/name_cache.h"
 
+#include <inttypes.h>
+
 #include "base/text.h"
+#include "profile/display.h"
 #include "symbol/frame.h"
 
 struct cached_frame {
@@ -125,6 +128,12 @@ static uint32_t add_plain(struct named_file *file, const char *name, const char 
     return file->plain.count * 2 - 1;
 }
 
+static uint32_t add_nameless(struct named_file *file, uint64_t start)
+{
+    AUTO_FREE char *offset = xasprintf("%" PRIx64, start);
+    return add_plain(file, "", offset);
+}
+
 // Returns the number of the answer.
 static uint32_t take_frames(struct named_file *file, struct reader *input, size_t count)
 {
@@ -134,7 +143,7 @@ static uint32_t take_frames(struct named_file *file, struct reader *input, size_
         reader_copy(input, &numbers, sizeof(numbers));
         const char *name = reader_string(input), *system_name = reader_string(input);
         const char *path = reader_string(input);
-        if (count == 1 && *system_name && !*path &&
+        if (count == 1 && *name && *system_name && !*path &&
             !(numbers.line | numbers.column | numbers.start_line))
             return add_plain(file, name, system_name);
         frame->name = add_string(file, name);
@@ -152,9 +161,10 @@ static bool take_answer(struct name_cache *cache, struct named_file *file, struc
     if (!reader_copy(input, &answer, sizeof(answer)) || answer.frame_count > MAX_INLINE_DEPTH ||
         answer.start + answer.size <= answer.start)
         return false;
-    struct named_range range = {.start = answer.start,
-                                .size = answer.size,
-                                .answer = take_frames(file, input, answer.frame_count)};
+    struct named_range range = {.start = answer.start, .size = answer.size};
+    range.answer = answer.function_start && !answer.frame_count
+                       ? add_nameless(file, answer.function_start)
+                       : take_frames(file, input, answer.frame_count);
     if (!input->failed)
         insert(cache, file, range);
     return !input->failed;
@@ -209,6 +219,10 @@ static void copy_plain(struct name_copier *copier, uint32_t index, uint32_t loca
     const char *name = copier->file->plain_text.data + copier->file->plain.items[index];
     size_t length = strlen(name);
     const char *system_name = name + length + 1;
+    if (!length) {
+        profile_name_by_offset(profile, location, strtoull(system_name, NULL, 16));
+        return;
+    }
     struct profile_function function = {.name = profile_add_sized_string(profile, name, length)};
     function.system_name = *system_name ? profile_add_string(profile, system_name) : function.name;
     struct profile_line line = {.function = profile_add_function(profile, function)};

@@ -30,8 +30,10 @@ struct named_file {
     VEC(struct named_range) ranges; // sorted, without overlaps
     struct intern pool;             // strings, and chains of frames
     // Most answers are one function without a line, and those take a quarter of the room here.
-    VEC(uint32_t) plain;      // where each begins in `plain_text`
-    struct buffer plain_text; // its name, then its system name or "" if that is the same
+    VEC(uint32_t) plain; // where each begins in `plain_text`
+    // Its name, then its system name or "" if that is the same. Of a function without a name, ""
+    // and then its offset in hexadecimal.
+    struct buffer plain_text;
     size_t memory;
 };
 

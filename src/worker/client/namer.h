@@ -39,7 +39,8 @@ void namer_free(struct namer *namer);
 DEFINE_CLEANUP(struct namer *, namer_free)
 
 // Sets the lines of these locations, which all lie in `mapping`, and that mapping's flags. The path
-// and build ID are the mapping's. A location whose name is not known is left without lines.
+// and build ID are the mapping's. Where no name is known, a location gets a stand-in for its
+// function (profile/display.h), or else is left as it is.
 // `memos` is NULL, or has one for each location.
 void namer_name(struct namer *namer, struct profile *profile, uint32_t mapping,
                 const struct naming_file *file, const uint32_t *locations, struct name_memo *memos,

@@ -21,7 +21,7 @@
 enum names_effort {
     EFFORT_LINES,
     EFFORT_NAMES,
-    EFFORT_BARE, // the file's own symbol tables, not demangled
+    EFFORT_BARE, // the file's own symbol tables, not demangled, and no look at its code
     EFFORT_NONE,
 };
 
@@ -47,6 +47,7 @@ struct names_answer {
     uint64_t start;
     uint32_t size; // of the range of offsets that have this answer
     uint32_t frame_count;
+    uint64_t function_start; // without frames, the offset of the function if that is known; or 0
 };
 
 struct names_frame {

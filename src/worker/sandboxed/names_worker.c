@@ -125,6 +125,8 @@ static struct open_file *use_file(struct state *state, const struct names_reques
         struct symbolizer_options options = {
             .level = file.effort == EFFORT_LINES ? SYMBOLS_FULL : SYMBOLS_NAMES,
             .keep_mangled = file.effort == EFFORT_BARE,
+            .ignores_code = file.effort == EFFORT_BARE || request->is_kernel,
+            .finds_starts = true,
         };
         if (file.effort != EFFORT_BARE)
             options.debug = (struct debug_source){
@@ -144,7 +146,10 @@ static void put_string(struct buffer *reply, const char *text)
 static uint64_t put_answer(struct buffer *reply, const struct symbol_answer *found, uint64_t offset)
 {
     uint64_t first = offset - MIN(offset - found->offsets.start, (uint64_t)INT32_MAX);
-    struct names_answer header = {first, MIN(found->offsets.end - first, UINT32_MAX), found->count};
+    struct names_answer header = {.start = first,
+                                  .size = MIN(found->offsets.end - first, UINT32_MAX),
+                                  .frame_count = found->count,
+                                  .function_start = found->start};
     buffer_append(reply, &header, sizeof(header));
     for (size_t i = 0; i < found->count; i++) {
         const struct symbol_frame *frame = &found->frames[i];
@@ -163,7 +168,7 @@ static void put_functions(struct symbolizer *symbolizer, uint64_t start, uint64_
 {
     while (start < end && *room && reply->size < NAMES_FULL_REPLY_SIZE / 2) {
         struct symbol_answer found = symbolizer_lookup(symbolizer, start);
-        if (found.count && found.offsets.end <= end) {
+        if ((found.count || found.start) && found.offsets.end <= end) {
             put_answer(reply, &found, start);
             --*room;
         }

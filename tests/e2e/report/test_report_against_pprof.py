@@ -85,7 +85,7 @@ def test_our_own_recordings(compiled, tmp_path):
         profd("record", "-F", 997, "-o", path, "--", program, "spinner", rounds)
 
     def named(table):
-        """pprof gathers a file's frames without names in one row, where we give each its own."""
+        """pprof gathers a file's frames without lines in one row, where we give each its own."""
         unnamed = r"\+0x[0-9a-f]+$|^0x|^<unknown>$|^\[(?!truncated)"
         return {name: row for name, row in table.items() if not re.search(unnamed, name)}
 

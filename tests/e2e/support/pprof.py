@@ -26,7 +26,7 @@ class Mapping:
 
 @dataclass(frozen=True)
 class Frame:
-    """One Line of a Location, or a Location without any, whose name is then empty."""
+    """One Line of a Location, or a Location without any or with a stand-in: its name is empty."""
 
     address: int
     mapping: Mapping | None
@@ -36,6 +36,7 @@ class Frame:
     line: int = 0
     start_line: int = 0
     inlined: bool = False
+    stand_in: str = ""  # such as "libfoo.so+0x1a2b"
 
     @property
     def offset(self):
@@ -88,6 +89,11 @@ class Profile:
         return int(comment.removeprefix(f"{name}: "))
 
 
+def is_stand_in(frame):
+    file = frame.mapping.file.rpartition("/")[2] if frame.mapping else ""
+    return not frame.system_name and frame.name.startswith(f"{file}+0x")
+
+
 def decode_profile(data):
     """Decodes gzipped or plain bytes. Strings that are not UTF-8 and unknown ids raise."""
     root = Message(gzip.decompress(data) if data[:2] == b"\x1f\x8b" else data)
@@ -118,6 +124,8 @@ def decode_profile(data):
             frames.append(
                 Frame(*place, *names, line.int(2), function.int(5), line is not lines[-1])
             )
+        if len(frames) == 1 and is_stand_in(frames[0]):
+            return [Frame(*place, stand_in=frames[0].name)]
         return frames or [Frame(*place)]
 
     locations = {location.uint(1): frames_of(location) for location in root.messages(4)}

@@ -6,6 +6,7 @@ import pytest
 import upload_profiles as made
 from upload_profiles import received_stacks, sent_stacks, write_profile
 
+from support.names import Binary, split_debug
 from support.profd import profd
 from support.protobuf import encode
 from support.receiver import ROUTES, Answer, grpc_frame
@@ -36,8 +37,25 @@ def test_each_service_is_one_series_with_its_stacks(receiver, small, protocol):
     assert (nginx.profile.period, nginx.profile.duration) == (made.PERIOD, 10**10)
     # Parca can name the frame itself; the others would hide it.
     leaf = other.profile.samples[0].frames[0]
-    assert leaf.name == ("" if protocol == "parca" else made.UNNAMED)
+    assert (leaf.name or leaf.stand_in) == ("" if protocol == "parca" else made.UNNAMED)
     assert leaf.mapping.build_id == made.BUILD_ID
+
+
+@each_protocol
+def test_a_stripped_function_has_one_name_and_all_its_addresses(
+    receiver, compiled, tmp_path, protocol
+):
+    whole = Binary(compiled("inlined.c"))
+    stripped, _ = split_debug(whole.path, tmp_path, link=False)
+    addresses = whole.addresses_of("physical")
+    (tmp_path / "raw").write_bytes(stripped.profile(addresses))
+    profd("symbolize", tmp_path / "raw", "-o", tmp_path / "named")
+    upload(tmp_path / "named", receiver, protocol)
+    leaves = [sample.frames[0] for sample in receiver.series[0].profile.samples]
+    offsets = [address - whole.code_address + whole.code_offset for address in addresses]
+    assert sorted(leaf.offset for leaf in leaves) == offsets
+    name = "" if protocol == "parca" else f"inlined+{offsets[0]:#x}"
+    assert {leaf.name or leaf.stand_in for leaf in leaves} == {name}
 
 
 def test_a_file_has_the_same_addresses_wherever_it_was_loaded(receiver, small, tmp_path):

@@ -196,8 +196,8 @@ def messages():
     mmap2, comm, fork, ksymbol, in_user = 10, 3, 7, 17, 2
     for kind in (mmap2, comm, fork, ksymbol):
         yield struct.pack("<BIHH3I52x", 0, kind, in_user, 0, 5, 5, 5) + b"/bin/sh\0" + bytes(16)
-    answer = struct.pack("<Q5I", 0x10, 8, 1, 3, 2, 1) + b"f\0_Z1f\0f.c\0"
-    yield b"\1" + answer * 2
+    answer = struct.pack("<Q2IQ3I", 0x10, 8, 1, 0, 3, 2, 1) + b"f\0_Z1f\0f.c\0"
+    yield b"\1" + answer * 2 + struct.pack("<Q2IQ", 0x20, 8, 0, 0x18)
     yield b"\2" + struct.pack("<5Q6s5Q64x", 62, 1, 0, 0, 0, b"f\0g\0h", 7, 0, 0, 16, 1)
     trailers = b"grpc-status: 8\r\ngrpc-message: Bearer hunter2\r\n"
     for status, headers, body in [

@@ -87,6 +87,7 @@ static void only_a_named_location_can_lose_its_address(UNUSED void **state)
         AUTO_PROFILE *profile = example_profile("/a", 0x1000, "work", 1);
         profile_location(profile, 1)->address += line;
         profile->lines.items[0].line = line;
+        profile_name_by_offset(profile, 2, 0x2000);
         assert_int_equal(merger_add(merger, profile, NULL), 0);
     }
     AUTO_PROFILE *sum = merger_finish(merger);
@@ -94,6 +95,7 @@ static void only_a_named_location_can_lose_its_address(UNUSED void **state)
     assert_int_equal(profile_location(sum, 1)->address, 0);
     assert_int_equal(sum->lines.items[0].line, 0);
     assert_int_equal(profile_location(sum, 2)->address, 0x1020);
+    assert_int_equal(profile_location(sum, 2)->line_count, 1);
 }
 
 int main(void)
