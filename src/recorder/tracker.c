@@ -5,6 +5,8 @@
 
 #define RETRY_DELAY (100 * MILLISECOND)
 #define REREAD_DELAY (5 * SECOND)
+// A sample this soon after the hint of a move may be from before the move itself.
+#define MOVE_TIME (200 * MICROSECOND)
 // A process that keeps covering its files is read once a second, after these first times.
 #define MOVE_READING_DEBT SECOND
 #define MAX_MOVE_READING_DEBT (16 * MOVE_READING_DEBT)
@@ -213,7 +215,7 @@ uint64_t tracker_follow_move(struct tracker *tracker, struct process *process, u
 {
     if (!moved_at)
         return 0;
-    if (!process->reading && moved_at > process->read_for && time >= process->forgotten_at &&
+    if (!process->reading && moved_at + MOVE_TIME > process->read_for && time > process->read_for && time >= process->forgotten_at &&
         !debt_exceeds(&process->rereading, MAX_MOVE_READING_DEBT, time)) {
         debt_add(&process->rereading, MOVE_READING_DEBT, time);
         start_reading(tracker, process, process, time);
