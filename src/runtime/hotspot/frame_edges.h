@@ -4,7 +4,7 @@
 #pragma once
 
 #include "base/vec.h"
-#include "runtime/x86/machine.h"
+#include "runtime/hotspot/machine.h"
 
 // How a piece of code is entered.
 enum code_kind {

@@ -1,6 +1,6 @@
 #include "runtime/v8/leaf.h"
 
-#include "runtime/x86/instruction.h"
+#include "code/x86.h"
 
 #define MAX_INSTRUCTIONS 300
 // A path that runs longer is likely a loop.

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "runtime/runtime.h"
 #include "runtime/v8/leaf.h"
-#include "runtime/x86/instruction.h"
+#include "code/x86.h"
 
 #define WORD sizeof(uint64_t)
 #define BLOCK_SIZE 1024

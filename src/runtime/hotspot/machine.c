@@ -1,4 +1,4 @@
-#include "runtime/x86/machine.h"
+#include "runtime/hotspot/machine.h"
 
 #include "base/macros.h"
 
@@ -146,91 +146,13 @@ static bool move_values(struct run *run, const struct x86_instruction *at)
     return true;
 }
 
-// The registers that the rest of the one-byte opcodes may write.
-static uint32_t written_by_plain(const struct x86_instruction *at)
-{
-    const uint32_t kept_by_calls = BIT(X86_BX) | BIT(X86_SP) | BIT(X86_BP) | 0xf000;
-    uint32_t reg = BIT(at->reg), rm = at->mode == X86_DIRECT ? BIT(at->rm) : 0;
-    uint8_t digit = at->reg % 8;
-    if (x86_is_call(at))
-        return ~kept_by_calls & 0xffff;
-    switch (at->opcode) {
-    case 0x00 ... 0x37:
-        return at->opcode & 4 ? BIT(X86_AX) : at->opcode & 2 ? reg : rm;
-    case 0x63 ... 0x6b:
-    case 0x8a ... 0x8d:
-        return reg;
-    case 0x80 ... 0x83:
-        return digit == 7 ? 0 : rm;
-    case 0x86 ... 0x87:
-        return reg | rm;
-    case 0x88 ... 0x89:
-    case 0xc0 ... 0xc1:
-    case 0xc6 ... 0xc7:
-    case 0xd0 ... 0xd3:
-        return rm;
-    case 0x90 ... 0x97:
-        return at->rm == X86_AX ? 0 : BIT(X86_AX) | BIT(at->rm);
-    case 0x98 ... 0xa7:
-    case 0xaa ... 0xaf:
-        return BIT(X86_AX) | BIT(X86_CX) | BIT(X86_DX) | BIT(X86_SI) | BIT(X86_DI);
-    case 0xb0 ... 0xbf:
-        return BIT(at->rm);
-    case 0xf6 ... 0xf7:
-        return digit < 2 ? 0 : digit < 4 ? rm : BIT(X86_AX) | BIT(X86_DX);
-    case 0xfe ... 0xff:
-        return digit < 2 ? rm : 0;
-    default:
-        return 0;
-    }
-}
-
-// Most of the longer opcodes write only vector registers, and none the stack pointer.
-static uint32_t written_by_extended(const struct x86_instruction *at)
-{
-    uint32_t reg = BIT(at->reg), rm = at->mode == X86_DIRECT ? BIT(at->rm) : 0;
-    switch (at->map << 8 | at->opcode) {
-    case 0x131: // rdtsc
-    case 0x1a2: // cpuid
-    case 0x360 ... 0x363:
-        return BIT(X86_AX) | BIT(X86_BX) | BIT(X86_CX) | BIT(X86_DX);
-    case 0x12c ... 0x12d:
-    case 0x140 ... 0x150:
-    case 0x1af:
-    case 0x1b6 ... 0x1b8:
-    case 0x1bc ... 0x1bf:
-    case 0x1c5:
-    case 0x1d7:
-    case 0x3f0:
-        return reg;
-    case 0x193: // also a move from a mask
-    case 0x1c0 ... 0x1c1:
-        return reg | rm;
-    case 0x17e:
-    case 0x190 ... 0x192:
-    case 0x194 ... 0x19f:
-    case 0x1a4 ... 0x1ad:
-    case 0x1b3:
-    case 0x1ba ... 0x1bb:
-    case 0x314 ... 0x317:
-        return rm;
-    case 0x1b0 ... 0x1b1:
-        return rm | BIT(X86_AX);
-    case 0x1c8 ... 0x1cf:
-        return BIT(at->rm);
-    case 0x2f0 ... 0x2f7:
-        return reg | BIT(at->third);
-    default:
-        return 0;
-    }
-}
-
 bool machine_run(struct machine *machine, const struct x86_instruction *at, uint32_t position)
 {
     struct run run = {.machine = machine, .position = position};
     if (!at->map && move_values(&run, at))
         return run.has_changed;
-    uint32_t written = at->map ? written_by_extended(at) & ~BIT(X86_SP) : written_by_plain(at);
+    const uint32_t kept_by_calls = BIT(X86_BX) | BIT(X86_SP) | BIT(X86_BP) | 0xf000;
+    uint32_t written = x86_is_call(at) ? ~kept_by_calls & 0xffff : x86_written_registers(at);
     for (; written; written &= written - 1)
         set(&run, __builtin_ctz(written), unknown);
     return run.has_changed;

@@ -1,4 +1,4 @@
-// The length and the outline of an x86-64 instruction.
+// The length and the outline of an x86 instruction. This is profd's only decoder of them.
 #pragma once
 
 #include "base/reader.h"
@@ -15,6 +15,7 @@ enum x86_register {
     X86_BP,
     X86_SI,
     X86_DI,
+    X86_R11 = 11,
     X86_R13 = 13,
     X86_REGISTER_COUNT = 16,
     X86_NO_BASE = X86_REGISTER_COUNT,
@@ -23,11 +24,27 @@ enum x86_register {
 // The mode of an operand that is a register.
 #define X86_DIRECT 3
 
+// The bits of `prefixes`.
+enum x86_prefix {
+    X86_SHORT_OPERANDS = 1 << 0,
+    X86_SHORT_ADDRESSES = 1 << 1,
+    X86_REP = 1 << 2,
+    X86_REPNE = 1 << 3,
+    X86_LOCK = 1 << 4,
+    X86_THREAD_SEGMENT = 1 << 5, // fs or gs
+    X86_OTHER_SEGMENT = 1 << 6,
+    X86_REX = 1 << 7,
+};
+
 struct x86_instruction {
     uint8_t size;
     uint8_t map; // 0 for one-byte opcodes, 1 after 0F, 2 after 0F 38, 3 after 0F 3A
     uint8_t opcode;
+    uint8_t prefixes;
     bool has_operands, is_wide;
+    bool is_vex;           // or EVEX or XOP
+    bool has_no_base;      // the displacement is the address, with any index
+    bool is_pc_relative;   // the displacement counts from the instruction's end
     uint8_t mode, reg, rm; // of ModRM, with REX's extensions; without it `rm` is in the opcode
     uint8_t third;         // the register that VEX names
     uint8_t base;          // of a memory operand that is just this plus the displacement
@@ -35,8 +52,13 @@ struct x86_instruction {
     int64_t immediate;
 };
 
-// False for bytes that are cut off, or no instruction that V8 or HotSpot emits.
+// False for bytes that are cut off, are no instruction, or one whose length depends on the maker of
+// the processor.
 bool x86_decode(struct reader code, struct x86_instruction *out);
+bool x86_decode_32(struct reader code, struct x86_instruction *out);
+// A bit for each general register that it may write, apart from the stack pointer in pushes, pops,
+// calls and returns.
+uint32_t x86_written_registers(const struct x86_instruction *at);
 
 static inline bool x86_is_call(const struct x86_instruction *at)
 {
@@ -46,7 +68,7 @@ static inline bool x86_is_call(const struct x86_instruction *at)
 // Conditional or not. It leads as far from its end as `immediate` says.
 static inline bool x86_is_direct_jump(const struct x86_instruction *at)
 {
-    return at->map ? at->map == 1 && at->opcode >> 4 == 8
+    return at->map ? at->map == 1 && !at->is_vex && at->opcode >> 4 == 8
                    : at->opcode >> 4 == 7 || at->opcode == 0xe9 || at->opcode == 0xeb;
 }
 

@@ -2,7 +2,7 @@
 // caller's stack and frame pointers are. It is what CFI would say, for code that has none.
 #pragma once
 
-#include "runtime/x86/instruction.h"
+#include "code/x86.h"
 
 // Saving all registers keeps copies of about five of these values.
 #define MAX_KNOWN_SLOTS 8

@@ -1,0 +1,33 @@
+// Works out the frame at each instruction of a stretch of machine code, with no symbols or tables.
+//
+// Each function that is called is followed from its entry. The rest is entered in ways that cannot
+// be seen: through a pointer, a switch's table or an exception. There, each likely frame is tried
+// (trial.h), and one is kept only if the code bears it out.
+#pragma once
+
+#include "code/frame.h"
+
+// With this much, an analysis takes up to about a second and 160 MiB.
+#define MAX_ANALYSIS_SIZE (4 * MIB + 256 * KIB)
+
+struct analysis;
+
+// Of the code from one address up to another. An instruction starts at the first.
+struct analysis *analysis_new(const struct program *program, uint64_t start, uint64_t end);
+void analysis_free(struct analysis *analysis);
+DEFINE_CLEANUP(struct analysis *, analysis_free)
+
+struct analyzed_instruction {
+    uint64_t address, end;
+    enum flow flow;
+    bool starts_function; // or a part of one that lies apart from the rest
+    bool starts_thread;   // so it has no caller
+    // Before the instruction; but in a call, what lasts through it. NULL if it is not known.
+    const struct frame *frame;
+    bool has_changed; // since the instruction before
+};
+
+// Calls `visit` for each instruction, in order.
+void analysis_visit(const struct analysis *analysis,
+                    void (*visit)(void *context, const struct analyzed_instruction *instruction),
+                    void *context);
