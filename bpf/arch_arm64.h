@@ -8,6 +8,9 @@
 #define REGISTER_PC 32
 #define REGISTER_MODE 33 // pstate
 
+// From the thread pointer to where a Go program with cgo keeps its running goroutine, as a rule.
+#define GOROUTINE_TLS_OFFSET 16
+
 #define PSTATE_LEVEL_MASK 0xf
 #define PSTATE_32_BIT 0x10
 

@@ -10,6 +10,9 @@
 // The register that tells user mode from kernel mode.
 #define REGISTER_MODE REGISTER_CS
 
+// From the thread pointer to where a Go program keeps its running goroutine, as a rule.
+#define GOROUTINE_TLS_OFFSET (-8)
+
 #define USER32_CODE_SEGMENT 0x23
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)

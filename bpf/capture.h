@@ -2,6 +2,7 @@
 // having defined CAPTURE_SECTION as the section of the program that does.
 #pragma once
 
+#include "fiber_stack.h"
 #include "go_stack.h"
 #include "heap_copy.h"
 #include "stack_copy.h"
@@ -23,7 +24,7 @@ static __noinline bool is_in_exec(struct task_struct *task)
 // Returns the flags that describe the user side. During exec the saved registers point into the
 // wrong address space, and the kernel's workers for a process have none.
 static __always_inline __u32 plan_user_side(struct stack_copy *copy, struct task_struct *task,
-                                            bool is_other)
+                                            __u32 pid, bool is_other)
 {
     if (task->flags & PF_KTHREAD)
         return SAMPLE_KERNEL_THREAD;
@@ -33,17 +34,18 @@ static __always_inline __u32 plan_user_side(struct stack_copy *copy, struct task
         return 0;
     // Some kernels declare only the low bits, and the verifier goes by that.
     bool compat = mode_is_compat(*(const __u16 *)&registers[REGISTER_MODE]);
-    bool covers_top = plan_stack_copy(copy, task, compat ? (__u32)sp : sp, start_stack, compat);
-#ifdef __TARGET_ARCH_x86
-    if (!compat)
-        covers_top = plan_go_stack(copy, thread_pointer(task, false), sp, covers_top, is_other);
-#endif
-    if (!covers_top && !compat) {
+    sp = compat ? (__u32)sp : sp;
+    enum stack_reach reach = plan_stack_copy(copy, task, sp, start_stack, compat);
+    // Go gives each thread that it runs on a signal stack.
+    if (!compat && task->sas_ss_size)
+        reach = plan_go_stack(copy, task, reach, is_other);
+    __u32 flags = reach == TOP_UNKNOWN ? widen_window(copy, task, pid, compat) : 0;
+    if (reach != TOP_COVERED && !compat) {
         copy->frame = registers[REGISTER_FP];
         if (copy->frame - sp < MAX_LINK_DISTANCE)
             REPEAT_STEP(MAX_FRAME_LINKS, count_link, copy, is_other);
     }
-    return SAMPLE_HAS_USER | (compat ? SAMPLE_COMPAT : 0);
+    return flags | SAMPLE_HAS_USER | (compat ? SAMPLE_COMPAT : 0);
 }
 
 static __always_inline struct task_struct *eldest_in_cgroups(struct task_struct *task)
@@ -122,7 +124,7 @@ static __noinline void describe_copy(struct sample_record *record, const struct 
     record->link_count = copy->link_count;
     record->parts[0] = copy->parts[0];
     record->parts[1] = copy->parts[1];
-    __builtin_memcpy(record->parked, copy->parked, sizeof(record->parked));
+    record->parked = copy->parked;
     __builtin_memset(record->missing_chunks, 0, sizeof(record->missing_chunks));
 }
 
@@ -172,7 +174,7 @@ static __always_inline bool capture_task(void *context, struct task_struct *task
                                          const struct sample_weight *weight, __u32 heap)
 {
     struct stack_copy copy = {.other = is_other ? task : NULL, .missing_page = ~0ULL};
-    __u32 flags = plan_user_side(&copy, task, is_other);
+    __u32 flags = plan_user_side(&copy, task, pid, is_other);
     hide_from_verifier(&flags, sizeof(flags));
     hide_from_verifier(copy.parts, sizeof(copy) - __builtin_offsetof(struct stack_copy, parts));
 

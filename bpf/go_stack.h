@@ -1,5 +1,5 @@
 // A Go thread moves between a goroutine's stack, a system stack and a signal stack. The runtime's
-// own records tell where they are; the offsets here hold from Go 1.18 on, on x86-64.
+// own records tell where they are; the offsets here hold from Go 1.18 on.
 #pragma once
 
 #include "stack_copy.h"
@@ -10,13 +10,22 @@
 #define GO_M_HEAD_SIZE 256
 // `m.curg` lies here from Go 1.25 on, and one word further before that.
 #define GO_M_CURRENT_OFFSET 184
+#define GO_G_M_OFFSET 48
+// In `g`, the parked link register lies here from Go 1.25 on. Before that it follows a zero here.
+#define GO_PARKED_LINK_OFFSET 88
+// The frames that start a thread take less of its system stack, and those of a callback more.
+#define GO_THREAD_START_SIZE 160
 
-// The start of the runtime's `g`.
+// In place of the top of a stack.
+#define NO_GO 0
+#define RUNS_ELSEWHERE 1
+#define RUNS_SYSTEM 2
+
+// Two pieces of the runtime's `g`, as the BPF stack has no room for all that lies between.
 struct goroutine {
     __u64 stack_low, stack_high;
-    __u64 unused[4]; // they serve as variables, since the BPF stack is short
     __u64 m;
-    __u64 parked_sp, parked_pc;
+    __u64 parked_sp, parked_pc; // other words are read into these too
 };
 
 // Most words are no pointers, and a read that fails is a page fault.
@@ -38,54 +47,126 @@ static __always_inline struct stack_part go_stack_part(__u64 from, __u64 top)
     return (struct stack_part){start, chunks < GO_STACK_CHUNKS ? chunks : GO_STACK_CHUNKS};
 }
 
-// The goroutine that the thread works for, while its stack pointer is elsewhere.
-static __always_inline void plan_goroutine(struct stack_copy *copy, struct goroutine *g, __u64 m,
-                                           bool is_parked, bool is_other)
+static __always_inline struct stack_part top_of_go_stack(const struct goroutine *g)
 {
-    copy->parts[1].chunks = 0;
-    if (!read_go_record(copy, is_other, g->unused, 2 * sizeof(__u64), m + GO_M_CURRENT_OFFSET))
-        return;
-    __u64 newer = g->unused[0], older = g->unused[1];
-    if (!((read_go_record(copy, is_other, g, sizeof(*g), newer) && g->m == m) ||
-          (read_go_record(copy, is_other, g, sizeof(*g), older) && g->m == m)) ||
-        g->stack_low >= g->stack_high)
-        return;
     __u64 from = g->stack_high - GO_STACK_CHUNKS * STACK_CHUNK_SIZE;
-    if (is_parked && stack_holds(g, g->parked_sp)) {
-        from = copy->parked[0] = g->parked_sp;
-        copy->parked[1] = g->parked_pc;
-    }
-    copy->parts[1] = go_stack_part(stack_holds(g, from) ? from : g->stack_low, g->stack_high);
+    return go_stack_part(stack_holds(g, from) ? from : g->stack_low, g->stack_high);
 }
 
-// Improves the plan if the thread runs Go, and returns whether it covers the top of the stack.
-static __noinline bool plan_go_stack(struct stack_copy *copy, __u64 thread, __u64 sp,
-                                     bool covers_top, bool is_other)
+static __always_inline bool read_goroutine(struct stack_copy *copy, bool is_other,
+                                           struct goroutine *g, __u64 address)
+{
+    return read_go_record(copy, is_other, &g->stack_low, 2 * sizeof(__u64), address) &&
+           g->stack_low < g->stack_high &&
+           read_stack(copy, is_other, &g->m, 3 * sizeof(__u64), address + GO_G_M_OFFSET);
+}
+
+// Goes from the running `g` to that of its thread's system stack, which it leaves in `g`. Returns
+// the top of the running one's stack if that is a goroutine's or a signal's and holds `sp`.
+static __always_inline __u64 read_system(struct stack_copy *copy, bool is_other,
+                                         struct goroutine *g, __u64 running, __u64 sp)
+{
+    if (!read_goroutine(copy, is_other, g, running))
+        return NO_GO;
+    __u64 m = g->m, top = stack_holds(g, sp) ? g->stack_high : RUNS_ELSEWHERE;
+    if (!read_go_record(copy, is_other, &g->parked_pc, sizeof(__u64), m))
+        return NO_GO;
+    if (g->parked_pc == running)
+        return RUNS_SYSTEM;
+    return read_goroutine(copy, is_other, g, g->parked_pc) && g->m == m ? top : NO_GO;
+}
+
+// Reads the goroutine that the thread of `g` works for.
+static __always_inline bool read_current(struct stack_copy *copy, bool is_other,
+                                         struct goroutine *g)
+{
+    __u64 m = g->m;
+    if (!read_go_record(copy, is_other, &g->parked_sp, 2 * sizeof(__u64), m + GO_M_CURRENT_OFFSET))
+        return false;
+    __u64 address = g->parked_sp, older = g->parked_pc;
+    if (!read_goroutine(copy, is_other, g, address) || g->m != m) {
+        address = older;
+        if (!read_goroutine(copy, is_other, g, address) || g->m != m)
+            return false;
+    }
+#ifdef __TARGET_ARCH_arm64
+    struct parked_registers *parked = &copy->parked;
+    read_go_record(copy, is_other, &parked->pc, 2 * sizeof(__u64), address + GO_PARKED_LINK_OFFSET);
+    parked->link_register = parked->pc ?: parked->link_register;
+#endif
+    return true;
+}
+
+// The C frames of a callback lie on the thread's own stack.
+static __always_inline void plan_system_part(struct stack_copy *copy, struct task_struct *task)
+{
+    __u64 sp = copy->parked.system_sp, start = sp & ~(__u64)(STACK_CHUNK_SIZE - 1);
+    __u64 top = task->mm->start_stack;
+    if (!reaches(start, sp, top))
+        top = thread_pointer(task, false);
+    __u64 chunks = reaches(start, sp, top) ? chunks_between(start, top) : STACK_WINDOW_CHUNKS;
+    const __u64 room = MAX_STACK_CHUNKS - 2 * GO_STACK_CHUNKS;
+    copy->parts[1] = (struct stack_part){start, chunks < room ? chunks : room};
+}
+
+static __always_inline enum stack_reach plan_up_to(struct stack_copy *copy, __u64 top)
+{
+    __u64 start = copy->parts[0].address;
+    bool is_near = top - start < GO_STACK_CHUNKS * STACK_CHUNK_SIZE;
+    copy->parts[0].chunks =
+        is_near ? chunks_between(start, top + RED_ZONE_SIZE) : STACK_WINDOW_CHUNKS;
+    return is_near ? TOP_COVERED : TOP_TOO_FAR;
+}
+
+// Improves the plan if the thread runs Go.
+static __noinline enum stack_reach plan_go_stack(struct stack_copy *copy, struct task_struct *task,
+                                                 enum stack_reach reach, bool is_other)
 {
     struct goroutine g;
-    if (!read_go_record(copy, is_other, g.unused, sizeof(__u64), thread - 8))
-        return covers_top;
-    __u64 running = g.unused[0], *system = &g.unused[0], *systems_m = &g.unused[1];
-    if (!read_go_record(copy, is_other, &g, sizeof(g), running) || g.stack_low >= g.stack_high ||
-        !read_go_record(copy, is_other, system, sizeof(*system), g.m) ||
-        !read_go_record(copy, is_other, systems_m, sizeof(*systems_m),
-                        *system + __builtin_offsetof(struct goroutine, m)) ||
-        *systems_m != g.m)
-        return covers_top;
+    const __u64 *registers = (void *)bpf_task_pt_regs(task);
+    // Go code keeps the running goroutine in a register, but C code and assembly do not.
+    __u64 top = NO_GO;
+    if (read_go_record(copy, is_other, &g.parked_pc, sizeof(__u64),
+                       thread_pointer(task, false) + GOROUTINE_TLS_OFFSET))
+        top = read_system(copy, is_other, &g, g.parked_pc, registers[REGISTER_SP]);
+    if (top == NO_GO)
+        top =
+            read_system(copy, is_other, &g, registers[REGISTER_GOROUTINE], registers[REGISTER_SP]);
+    if (top == NO_GO)
+        return reach;
 
-    __u64 start = copy->parts[0].address;
-    bool is_on_own_stack = stack_holds(&g, sp), has_cgo = thread - g.m >= GO_M_HEAD_SIZE;
     // With cgo the system stack is the C thread's, whose bounds Go only estimates.
-    if (is_on_own_stack && (running != *system || !has_cgo)) {
-        covers_top = g.stack_high - start < GO_STACK_CHUNKS * STACK_CHUNK_SIZE;
-        copy->parts[0].chunks =
-            covers_top ? chunks_between(start, g.stack_high + RED_ZONE_SIZE) : STACK_WINDOW_CHUNKS;
-    } else if (!has_cgo) {
-        copy->parts[0].chunks = STACK_WINDOW_CHUNKS / 4;
-    }
+    __u64 thread = thread_pointer(task, false);
+    bool has_cgo = thread && thread - g.m >= GO_M_HEAD_SIZE;
+    if (has_cgo && g.stack_high - g.parked_sp > GO_THREAD_START_SIZE)
+        copy->parked.system_sp = g.parked_sp;
+    else if (!has_cgo && stack_holds(&g, registers[REGISTER_SP]))
+        reach = plan_up_to(copy, g.stack_high);
+
     // Only a signal stack has a second part so far.
-    bool is_elsewhere = running == *system || !is_on_own_stack || copy->parts[1].chunks;
-    if (is_elsewhere && copy->parts[0].chunks <= MAX_STACK_CHUNKS - GO_STACK_CHUNKS)
-        plan_goroutine(copy, &g, g.m, running == *system, is_other);
-    return covers_top;
+    if (top <= RUNS_SYSTEM || copy->parts[1].chunks) {
+        // Without a goroutine, a signal has interrupted the system stack.
+        if (copy->parts[1].chunks && !has_cgo)
+            copy->parts[1] = top_of_go_stack(&g);
+        if (!read_current(copy, is_other, &g))
+            return reach;
+        copy->parts[1].chunks = 0;
+        if (stack_holds(&g, registers[REGISTER_SP]))
+            top = g.stack_high;
+        else if (top != RUNS_SYSTEM)
+            top = RUNS_ELSEWHERE;
+    }
+    if (top > RUNS_SYSTEM) {
+        if (copy->parked.system_sp)
+            plan_system_part(copy, task);
+        return plan_up_to(copy, top);
+    }
+    copy->parked.sp = g.parked_sp;
+    copy->parked.pc = g.parked_pc;
+    // A signal or a call of the vdso leaves the goroutine without parking it.
+    if (copy->parts[0].chunks <= MAX_STACK_CHUNKS - GO_STACK_CHUNKS)
+        copy->parts[1] = top == RUNS_SYSTEM && stack_holds(&g, g.parked_sp)
+                             ? go_stack_part(g.parked_sp, g.stack_high)
+                             : top_of_go_stack(&g);
+    return reach;
 }

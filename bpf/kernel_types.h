@@ -92,6 +92,7 @@ struct file {
 };
 
 struct vm_area_struct {
+    unsigned long vm_start, vm_end;
     struct file *vm_file;
 };
 

@@ -16,8 +16,11 @@
 #define STACK_CHUNK_SIZE 1024
 // The deepest stack that is copied whole.
 #define MAX_STACK_CHUNKS 1024
-// What is copied when the top of the stack is unknown (coroutines, Go) or out of reach.
+// What is copied at least when the top of the stack is unknown (fibers) or out of reach.
 #define STACK_WINDOW_CHUNKS 32
+// What is copied of a fiber's stack until profd has seen how much its process needs. Most libraries
+// give a fiber no more than this, unless they are asked to.
+#define TRIAL_WINDOW_CHUNKS 256
 // What is copied of a thread's own stack while it runs on its signal stack.
 #define INTERRUPTED_STACK_CHUNKS 64
 // Frame records that are followed beyond the window.
@@ -46,6 +49,8 @@ enum sample_flag {
     SAMPLE_COMPAT = 1 << 2,    // a 32-bit task
     SAMPLE_KERNEL_THREAD = 1 << 3,
     SAMPLE_HAS_STACK_END = 1 << 4,
+    SAMPLE_HAS_WINDOW = 1 << 5, // the top of the stack was unknown, so a `stack_window` applied
+    SAMPLE_ON_TRIAL = 1 << 6,   // but its process has none yet
 };
 
 // What a source of samples says about one of them.
@@ -86,6 +91,12 @@ struct stack_part {
     __u64 chunks;
 };
 
+// Where a Go thread left the stacks that it is not running on. What is unknown is 0.
+struct parked_registers {
+    __u64 sp, pc, link_register; // of its goroutine
+    __u64 system_sp;             // during a call from C into Go
+};
+
 // Two words of the stack: a saved frame pointer and a return address.
 struct frame_link {
     __u64 address;
@@ -122,7 +133,7 @@ struct sample_record {
     char stack_end[FILE_NAME_SIZE + STACK_END_SIZE];
     char title[TITLE_SIZE]; // holds the start of the arguments; comes with `stack_end`
     struct stack_part parts[2];
-    __u64 parked[2]; // the stack pointer and program counter of a goroutine in parts[1], or zeros
+    struct parked_registers parked;
     __u64 registers[SAVED_REGISTER_COUNT];
     __u64 missing_chunks[MAX_STACK_CHUNKS / 64]; // a bit for each whose page was not resident
 };
@@ -134,6 +145,18 @@ struct seen_process {
     __u8 code_changes;
     __u8 looks; // samples that are yet to count as new
 };
+
+// How much to copy of a process's stacks whose top is unknown.
+struct stack_window {
+    __u16 process; // from stack_window_owner()
+    __u16 chunks;
+};
+
+// A slot is chosen by PID. This tells its processes apart, and one exec from the next.
+static inline __u16 stack_window_owner(__u32 pid, __u64 start_stack)
+{
+    return (pid / SEEN_SLOTS ^ start_stack >> 4) % 0xffff + 1;
+}
 
 // A program for whose new processes profd need not be woken.
 struct familiar_program {

@@ -12,11 +12,18 @@
 // A frame pointer that leaps further is taken for something else.
 #define MAX_LINK_DISTANCE (16 * 1024 * 1024)
 
+// How a plan stands to the top of the stack.
+enum stack_reach {
+    TOP_COVERED,
+    TOP_TOO_FAR,
+    TOP_UNKNOWN,
+};
+
 struct stack_copy {
     struct bpf_dynptr record;
     struct task_struct *other; // whose stack it is, if not the current task's
     struct stack_part parts[2];
-    __u64 parked[2];
+    struct parked_registers parked;
     __u64 missing_page;
     __u64 frame; // the next frame record
     __u64 first_link;
@@ -34,9 +41,9 @@ static __always_inline bool reaches(__u64 start, __u64 sp, __u64 top)
     return top >= sp && top - start < MAX_STACK_SIZE;
 }
 
-// Returns whether the plan covers the top of the stack.
-static __noinline bool plan_stack_copy(struct stack_copy *copy, struct task_struct *task, __u64 sp,
-                                       __u64 start_stack, bool compat)
+static __noinline enum stack_reach plan_stack_copy(struct stack_copy *copy,
+                                                   struct task_struct *task, __u64 sp,
+                                                   __u64 start_stack, bool compat)
 {
     __u64 start = (sp - RED_ZONE_SIZE) & ~(__u64)(STACK_CHUNK_SIZE - 1);
     __u64 signal_stack = task->sas_ss_sp, signal_top = signal_stack + task->sas_ss_size;
@@ -46,7 +53,7 @@ static __noinline bool plan_stack_copy(struct stack_copy *copy, struct task_stru
     if (reaches(start, sp, start_stack + RED_ZONE_SIZE)) {
         copy->parts[0].chunks = chunks_between(start, start_stack + RED_ZONE_SIZE);
         if (sp < signal_stack || sp >= signal_top)
-            return true;
+            return TOP_COVERED;
     }
     __u64 thread_top = thread_pointer(task, compat);
     if (sp >= signal_stack && sp < signal_top &&
@@ -56,11 +63,13 @@ static __noinline bool plan_stack_copy(struct stack_copy *copy, struct task_stru
         copy->parts[1].chunks = INTERRUPTED_STACK_CHUNKS;
         copy->parts[1].address =
             (top | (STACK_CHUNK_SIZE - 1)) + 1 - INTERRUPTED_STACK_CHUNKS * STACK_CHUNK_SIZE;
-        return true;
+        return TOP_COVERED;
     }
-    bool is_known = reaches(start, sp, thread_top);
+    // A thread's stack ends at its thread pointer, but that of a program's first thread does not.
+    bool is_known =
+        reaches(start, sp, thread_top) && (task->pid != task->tgid || task->flags & PF_FORKNOEXEC);
     copy->parts[0].chunks = is_known ? chunks_between(start, thread_top) : STACK_WINDOW_CHUNKS;
-    return is_known;
+    return is_known ? TOP_COVERED : TOP_UNKNOWN;
 }
 
 static long note_file(struct task_struct *task __attribute__((unused)), struct vm_area_struct *area,
@@ -144,7 +153,7 @@ static __always_inline long count_link(__u32 index __attribute__((unused)), stru
     if (!read_link(copy, &link, is_other))
         return 1;
     if (link.address + sizeof(link.words) <=
-        copy->parts[0].address + STACK_WINDOW_CHUNKS * STACK_CHUNK_SIZE)
+        copy->parts[0].address + copy->parts[0].chunks * STACK_CHUNK_SIZE)
         return 0;
     if (!copy->first_link)
         copy->first_link = link.address;

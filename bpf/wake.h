@@ -107,8 +107,10 @@ static __always_inline bool is_familiar(__u64 key, __u64 now)
 static __always_inline __u64 wake_flag(const struct sample_record *record)
 {
     __u64 now = record->time;
+    bool is_on_trial = record->flags & SAMPLE_ON_TRIAL;
     if ((!record->program || is_familiar(record->program, now)) &&
-        (ring_bytes_used() < config.wake_threshold || now - last_wake < MIN_WAKE_INTERVAL_NS))
+        ((!is_on_trial && ring_bytes_used() < config.wake_threshold) ||
+         now - last_wake < MIN_WAKE_INTERVAL_NS))
         return BPF_RB_NO_WAKEUP;
     last_wake = now;
     return BPF_RB_FORCE_WAKEUP;

@@ -38,6 +38,18 @@ static void await_young_code(const struct dispatcher *dispatcher,
         stream->expect(stream->context, unwound->process->pid);
 }
 
+static void fit_window(const struct dispatcher *dispatcher, const struct unwound_sample *unwound)
+{
+    const struct sample_stream *stream = dispatcher->tracker->stream;
+    const struct sample_record *record = unwound->sample->record;
+    if (!(record->flags & SAMPLE_HAS_WINDOW) || !stream->set_window)
+        return;
+    size_t chunks =
+        stack_window_learn(&process_notes_of(unwound->process)->window, record, unwound->stack);
+    if (chunks)
+        stream->set_window(stream->context, record, chunks);
+}
+
 // A sample on its way.
 struct attempt {
     struct walk_request request;
@@ -70,6 +82,7 @@ static bool conclude(struct dispatcher *dispatcher, struct attempt *attempt, str
  .stack_is_whole = walk->stack_is_whole};
         await_program(dispatcher, &unwound);
         await_young_code(dispatcher, &unwound);
+        fit_window(dispatcher, &unwound);
         familiarity_learn(&dispatcher->familiarity, dispatcher->tracker->stream, &unwound);
         tally_add(dispatcher->tally, &unwound, attempt->open);
     }

@@ -4,6 +4,7 @@
 #include "process/labeler.h"
 #include "process/process.h"
 #include "recorder/exclusion.h"
+#include "recorder/stack_windows.h"
 #include "runtime/runtimes.h"
 
 struct process_notes {
@@ -12,6 +13,7 @@ struct process_notes {
     unsigned early_looks;      // samples in which it was still being loaded
     uint64_t program;          // the last that its records gave; 0 once it is unfamiliar
     struct runtimes *runtimes; // NULL until a stack of it is walked
+    struct window_notes window;
     const struct jit_maker *jit; // for telling of cut stacks; may be NULL
     uint64_t jit_holds_until;
 

@@ -241,7 +241,7 @@ static void unwind_user_side(struct task *task)
     struct unwind_input input = {
         .arch = arch_of_task(record->flags & SAMPLE_COMPAT),
         .memory = {.parts = {record->parts[0], record->parts[1]},
-                   .parked = {record->parked[0], record->parked[1]},
+                   .parked = record->parked,
                    .chunks = sample->stack,
                    .missing_chunks = record->missing_chunks,
                    .links = sample->links,

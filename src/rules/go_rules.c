@@ -1,9 +1,12 @@
 #include "rules/go_rules.h"
 
 #include "base/text.h"
+#include "rules/go_switches.h"
 
 // A check for room on the stack comes before the frame is made.
 #define MAX_PROLOGUE_SIZE 96
+// What arm64's signal handler pushes before a call that it injects: the link register.
+#define INJECTED_FRAME_SIZE 16
 #define NOWHERE UINT64_MAX
 
 struct site {
@@ -19,14 +22,18 @@ static bool is_runtime(const struct site *site, const char *name)
     return text_equal(text_after(site->function.name, "runtime."), name);
 }
 
-// The address of the first such bytes among the function's first `limit`.
-static uint64_t find_code(const struct site *site, const char *bytes, size_t size, size_t limit)
+// The address of the first such bytes from the address `from` on, among the function's first
+// `limit`.
+static uint64_t find_code(const struct site *site, struct code code, uint64_t from, size_t limit)
 {
-    size_t length = MIN(reader_left(&site->code), limit);
-    const uint8_t *hit = length ? memmem(site->code.data, length, bytes, size) : NULL;
+    size_t length = MIN(reader_left(&site->code), limit), skipped = from - site->function.start;
+    const uint8_t *hit = skipped < length ? memmem(site->code.data + skipped, length - skipped,
+                                                   code.bytes, code.size)
+                                          : NULL;
     return hit ? site->function.start + (hit - site->code.data) : NOWHERE;
 }
-#define FIND_CODE(site, literal, limit) find_code(site, literal, sizeof(literal) - 1, limit)
+#define FIND_CODE(site, literal, limit)                                                            \
+    find_code(site, (struct code)CODE(literal), (site)->function.start, limit)
 
 // The instruction that sets %rbp, just after the caller's was saved below the return address.
 static uint64_t find_frame_pointer_setup(const struct site *site)
@@ -63,84 +70,113 @@ static void cut_range(struct rule_draft *draft, uint64_t address, uint64_t bound
         draft->end = MIN(draft->end, boundary);
 }
 
+static bool has_step_for(const struct rule_draft *draft, uint8_t target)
+{
+    for (size_t i = 1; i < draft->rule.step_count; i++) {
+        if (draft->steps[i].target == target)
+            return true;
+    }
+    return false;
+}
+
 // Go code saves no registers for its caller.
 static void lose_registers(const struct arch *arch, struct rule_draft *draft)
 {
     for (uint8_t i = 0; i < arch->register_count; i++) {
-        if (arch->callee_saved >> i & 1 && i != arch->fp && i != arch->return_address)
+        if (arch->callee_saved >> i & 1 && i != arch->fp && !has_step_for(draft, i))
             rule_draft_add(draft, i, STEP_LOST, 0, 0);
     }
 }
 
-static void rule_by_frame_size(const struct site *site, struct rule_draft *draft)
+// From the stack pointer to the caller's.
+static int32_t cfa_offset(const struct site *site)
+{
+    return site->frame_size + (site->arch->has_link_register ? 0 : site->arch->word_size);
+}
+
+// For a frame whose stack pointer is `base` plus `offset`.
+static void rule_by_frame_size(const struct site *site, uint8_t base, int32_t offset,
+                               struct rule_draft *draft)
 {
     const struct arch *arch = site->arch;
     int32_t size = site->frame_size, word = arch->word_size;
-    // A signal handler makes these look as if the interrupted instruction had called them.
-    bool is_injected = is_runtime(site, "asyncPreempt") || is_runtime(site, "sigpanic");
-    if (arch->has_link_register) {
-        rule_draft_begin(draft, RULE_STEPS, arch->sp, size);
-        if (size)
-            rule_draft_add(draft, arch->return_address, STEP_SAVED, arch->sp, 0);
-        if (is_injected)
-            rule_draft_only(draft, RULE_BAD);
-        return;
-    }
-    rule_draft_begin(draft, is_injected ? RULE_SIGNAL_STEPS : RULE_STEPS, arch->sp, size + word);
-    rule_draft_add(draft, arch->return_address, STEP_SAVED, REGISTER_CFA, -word);
+    rule_draft_begin(draft, RULE_STEPS, base, offset + cfa_offset(site));
+    if (size || !arch->has_link_register)
+        rule_draft_add(draft, arch->return_address, STEP_SAVED, REGISTER_CFA,
+                       arch->has_link_register ? -size : -word);
     uint64_t setup = find_frame_pointer_setup(site);
     cut_range(draft, site->address, setup);
-    if (size && setup == NOWHERE)
+    if ((size || base != arch->sp) && setup == NOWHERE)
         rule_draft_add(draft, arch->fp, STEP_LOST, 0, 0);
     else if (size && site->address >= setup)
         rule_draft_add(draft, arch->fp, STEP_SAVED, REGISTER_CFA, -2 * word);
 }
 
-// Before it leaves a goroutine's stack for the system stack, the runtime parks the goroutine's
-// registers, and the sample carries those.
-static void rule_by_parked_registers(const struct site *site, struct rule_draft *draft)
+// A signal handler makes it look as if the interrupted instruction had called this function.
+static void rule_in_injected_call(const struct site *site, struct rule_draft *draft)
 {
-    if (is_runtime(site, "morestack")) {
-        rule_draft_begin(draft, RULE_STEPS, REGISTER_PARKED_SP, 0);
-        rule_draft_add(draft, site->arch->return_address, STEP_VALUE, REGISTER_PARKED_PC, 0);
-    } else {
-        rule_draft_begin(draft, RULE_STEPS, REGISTER_PARKED_SP, site->arch->word_size);
-        rule_draft_add(draft, site->arch->return_address, STEP_SAVED, REGISTER_PARKED_SP, 0);
+    const struct arch *arch = site->arch;
+    int32_t size = site->frame_size;
+    if (!arch->has_link_register) {
+        rule_by_frame_size(site, arch->sp, 0, draft);
+        draft->rule.kind = RULE_SIGNAL_STEPS;
+        return;
     }
-    rule_draft_add(draft, site->arch->fp, STEP_LOST, 0, 0);
+    rule_draft_begin(draft, RULE_SIGNAL_STEPS, arch->sp, size + INJECTED_FRAME_SIZE);
+    rule_draft_add(draft, arch->fp, STEP_LOST, 0, 0);
+    rule_draft_add(draft, arch->return_address, STEP_SAVED, arch->sp, size);
+    rule_draft_add(draft, arch->register_count, size ? STEP_SAVED : STEP_VALUE,
+                   size ? arch->sp : arch->return_address, 0);
 }
 
-enum whereabouts {
-    ON_CALLERS_STACK,
-    ON_SYSTEM_STACK,
-    ON_UNKNOWN_STACK
-};
-
-// For the runtime's switches that keep no frame pointer. systemstack and asmcgocall may be called
-// on the system stack too, and the parked registers are then those of an outer switch.
-static enum whereabouts whereabouts_without_frame(const struct site *site)
+// C calls Go through crosscall2, which saves C's registers and has no Go frame on arm64.
+static void rule_in_call_from_c(const struct site *site, struct rule_draft *draft)
 {
-    if (site->arch->machine != EM_X86_64)
-        return ON_UNKNOWN_STACK;
-    if (is_runtime(site, "morestack"))
-        return ON_SYSTEM_STACK;
-    uint64_t leave = NOWHERE, back = NOWHERE;
-    bool is_systemstack = is_runtime(site, "systemstack");
-    if (is_systemstack) {
-        leave = FIND_CODE(site, "\x48\x89\xdc", SIZE_MAX);    // mov %rbx, %rsp
-        back = FIND_CODE(site, "\x48\x8b\x60\x38", SIZE_MAX); // mov 56(%rax), %rsp
-    } else if (is_runtime(site, "asmcgocall")) {
-        leave = FIND_CODE(site, "\x48\x8b\x66\x38", SIZE_MAX); // mov 56(%rsi), %rsp
-        back = FIND_CODE(site, "\x48\x89\xf4", SIZE_MAX);      // mov %rsi, %rsp
+    const struct arch *arch = site->arch;
+    uint64_t saved = NOWHERE, restored = NOWHERE;
+    int32_t slot = 0, frame_record = 0;
+    if (arch->machine == EM_X86_64) {
+        saved = FIND_CODE(site, "\x48\x83\xec\x18", SIZE_MAX);    // sub $24, %rsp
+        restored = FIND_CODE(site, "\x48\x83\xc4\x18", SIZE_MAX); // add $24, %rsp
+        slot = 24;
+    } else if (arch->machine == EM_AARCH64) {
+        uint64_t pair = FIND_CODE(site, "\xfd\x7b\x0b\xa9", SIZE_MAX); // stp x29, x30, [sp, #176]
+        saved = MIN(pair, FIND_CODE(site, "\xfe\x3f\x00\xf9", SIZE_MAX)); // Go 1.18's str x30
+        slot = 32;
+        frame_record = saved == pair ? 176 : 112;
     }
-    if (leave == NOWHERE || back == NOWHERE)
-        return ON_UNKNOWN_STACK;
-    if (site->address <= leave)
-        return ON_CALLERS_STACK;
-    if (site->address <= back)
-        return ON_SYSTEM_STACK;
-    // asmcgocall ends in a path that realigns the stack which it was called on.
-    return is_systemstack ? ON_CALLERS_STACK : ON_UNKNOWN_STACK;
+    draft->start = site->address;
+    draft->end = site->address + 1;
+    bool has_saved = site->frame_size && saved != NOWHERE && site->address >= saved + 4 &&
+                     site->address <= restored;
+    if (!arch->has_link_register) {
+        rule_by_frame_size(site, arch->sp, 0, draft);
+    } else if (saved == NOWHERE) {
+        rule_draft_only(draft, RULE_BAD);
+    } else {
+        rule_draft_begin(draft, RULE_STEPS, arch->sp, site->frame_size);
+        for (int i = 0; has_saved && i < 2; i++)
+            rule_draft_add(draft, arch->fp + i, STEP_SAVED, arch->sp, frame_record + 8 * i);
+    }
+    for (uint8_t i = 0; has_saved && i < arch->register_count; i++) {
+        if (arch->callee_saved >> i & 1 && i != arch->fp) {
+            rule_draft_add(draft, i, STEP_SAVED, arch->sp, slot);
+            slot += arch->word_size;
+        }
+    }
+}
+
+// morestack is called before its caller has a frame, and parks that one's registers.
+static void rule_in_morestack(const struct arch *arch, struct rule_draft *draft)
+{
+    rule_draft_begin(draft, arch->has_link_register ? RULE_SIGNAL_STEPS : RULE_STEPS,
+                     REGISTER_PARKED_SP, 0);
+    rule_draft_add(draft, arch->fp, STEP_LOST, 0, 0);
+    rule_draft_add(draft, arch->return_address, STEP_VALUE,
+                   arch->has_link_register ? REGISTER_PARKED_LINK : REGISTER_PARKED_PC, 0);
+    if (arch->has_link_register)
+        rule_draft_add(draft, arch->register_count, STEP_VALUE, REGISTER_PARKED_PC,
+                       -arch->instruction_alignment);
 }
 
 static void rule_by_frame_pointer(const struct arch *arch, struct rule_draft *draft)
@@ -150,29 +186,105 @@ static void rule_by_frame_pointer(const struct arch *arch, struct rule_draft *dr
     rule_draft_add(draft, arch->fp, STEP_SAVED, REGISTER_CFA, -2 * arch->word_size);
 }
 
+static void rule_in_stretch(const struct site *site, const struct go_stretch *stretch,
+                            struct rule_draft *draft)
+{
+    const struct arch *arch = site->arch;
+    switch (stretch->frame) {
+    case GO_FRAME_AT_REGISTER:
+        rule_by_frame_size(site, stretch->base, stretch->offset, draft);
+        break;
+    case GO_FRAME_OF_CALLBACK:
+        rule_by_frame_size(site, stretch->base, 0, draft);
+        rule_draft_add(draft, REGISTER_SYSTEM_SP, STEP_SAVED, stretch->base, stretch->offset);
+        // The frame has a twin on the goroutine's stack, just below where that was parked.
+        if (stretch->base != arch->sp)
+            rule_draft_add(draft, REGISTER_PARKED_SP, STEP_VALUE, arch->sp, cfa_offset(site));
+        break;
+    case GO_FRAME_OF_MORESTACK:
+        rule_in_morestack(arch, draft);
+        break;
+    case GO_FRAME_FREED:
+        rule_draft_begin(draft, RULE_STEPS, arch->sp, 0);
+        break;
+    case GO_FRAME_AT_FRAME_POINTER:
+        if (find_frame_pointer_setup(site) == NOWHERE)
+            rule_draft_only(draft, RULE_BAD);
+        else
+            rule_by_frame_pointer(arch, draft);
+        break;
+    }
+}
+
+// Returns whether the function is one whose stretches are known, and the one that holds the
+// address.
+static bool find_stretch(const struct site *site, const struct go_stretch **found)
+{
+    uint64_t from = site->function.start;
+    bool is_known = false;
+    for (const struct go_stretch *stretch = go_stretches; stretch->machine; stretch++) {
+        if (stretch->machine != site->arch->machine || !is_runtime(site, stretch->function))
+            continue;
+        uint64_t after = find_code(site, stretch->after, from, SIZE_MAX);
+        if (after == NOWHERE)
+            return false;
+        from = stretch->through.size ? find_code(site, stretch->through, after + 1, SIZE_MAX)
+                                     : site->function.end;
+        if (from == NOWHERE)
+            return false;
+        if (site->address > after && site->address <= from)
+            *found = stretch;
+        is_known = true;
+    }
+    return is_known;
+}
+
 // In a function that moves the stack pointer as it likes.
 static void rule_across_stacks(const struct site *site, struct rule_draft *draft)
 {
-    uint64_t setup = find_frame_pointer_setup(site);
+    static const struct go_stretch unknown = {.frame = GO_FRAME_AT_FRAME_POINTER};
     draft->start = site->address;
     draft->end = site->address + 1;
-    enum whereabouts whereabouts = ON_UNKNOWN_STACK;
-    if (setup == NOWHERE)
-        whereabouts = whereabouts_without_frame(site);
-    else if (!site->frame_size || site->address <= setup || follows_frame_pointer_restore(site))
-        whereabouts = ON_CALLERS_STACK;
-
-    if (whereabouts == ON_CALLERS_STACK) {
-        rule_by_frame_size(site, draft);
-        return;
+    const struct go_stretch *stretch = NULL;
+    if (!find_stretch(site, &stretch)) {
+        uint64_t setup = find_frame_pointer_setup(site);
+        bool is_outside_body = setup != NOWHERE && (!site->frame_size || site->address <= setup ||
+                                                    follows_frame_pointer_restore(site));
+        stretch = is_outside_body ? NULL : &unknown;
     }
-    if (setup != NOWHERE)
-        rule_by_frame_pointer(site->arch, draft);
-    else if (whereabouts == ON_SYSTEM_STACK)
-        rule_by_parked_registers(site, draft);
+    if (stretch)
+        rule_in_stretch(site, stretch, draft);
     else
-        rule_draft_only(draft, RULE_BAD);
-    draft->rule.switches_stack = true;
+        rule_by_frame_size(site, site->arch->sp, 0, draft);
+    draft->rule.switches_stack = stretch != NULL;
+}
+
+// Of the direct call that ends before an address, or NOWHERE.
+static uint64_t call_target(const struct site *site, uint64_t end)
+{
+    bool is_arm64 = site->arch->machine == EM_AARCH64;
+    struct reader call = reader_at(&site->code, end - site->function.start - (is_arm64 ? 4 : 5));
+    if (!is_arm64)
+        return reader_u8(&call) == 0xe8 ? end + (int32_t)reader_u32(&call) : NOWHERE;
+    uint32_t word = reader_u32(&call);
+    return end % 4 == 0 && word >> 26 == 0x25 ? end - 4 + ((int32_t)(word << 6) >> 4) : NOWHERE;
+}
+
+// newstack also preempts. The scheduler then runs below it for no goroutine, or for the next one.
+static void end_at_scheduler(const struct go_table *table, const struct site *site,
+                             struct rule_draft *draft)
+{
+    for (uint64_t last = site->address; last < MIN(draft->end, site->function.end); last++) {
+        struct site callee;
+        if (!go_table_find(table, call_target(site, last + 1), &callee.function) ||
+            !(is_runtime(&callee, "gopreempt_m") || is_runtime(&callee, "goschedImpl") ||
+              is_runtime(&callee, "preemptPark")))
+            continue;
+        draft->start = site->address;
+        draft->end = MAX(last, site->address + 1);
+        if (last == site->address)
+            rule_draft_only(draft, RULE_ROOT);
+    }
 }
 
 bool go_find_rule(const struct go_table *table, const struct elf_file *file,
@@ -196,10 +308,16 @@ bool go_find_rule(const struct go_table *table, const struct elf_file *file,
     if ((site.function.flags & GO_TOP_FRAME && !is_runtime(&site, "sigtramp")) ||
         is_runtime(&site, "mcall"))
         rule_draft_only(draft, RULE_ROOT);
+    else if (is_runtime(&site, "asyncPreempt") || is_runtime(&site, "sigpanic"))
+        rule_in_injected_call(&site, draft);
+    else if (text_equal(site.function.name, "crosscall2"))
+        rule_in_call_from_c(&site, draft);
     else if (site.function.flags & GO_WRITES_SP)
         rule_across_stacks(&site, draft);
     else
-        rule_by_frame_size(&site, draft);
+        rule_by_frame_size(&site, arch->sp, 0, draft);
+    if (is_runtime(&site, "newstack"))
+        end_at_scheduler(table, &site, draft);
     if (draft->rule.kind >= RULE_STEPS)
         lose_registers(arch, draft);
     return true;

@@ -42,9 +42,9 @@
 #define ALSO_WATCHED 1
 
 // The first source's programs create these maps, and those of the others use the same.
-static const char *const shared_maps[] = {"samples",           "seen_programs", "heap_plans",
-                                          "familiar_programs", "target_pids",   "heap_scratches",
-                                          "cgroup_verdicts",   "program_plans", "planned_shapes"};
+static const char *const shared_maps[] = {
+    "samples",        "seen_programs",   "heap_plans",    "familiar_programs", "target_pids",
+    "heap_scratches", "cgroup_verdicts", "program_plans", "planned_shapes",    "stack_windows"};
 
 struct sampler {
     VEC(struct source *) sources;
@@ -213,6 +213,14 @@ static void excuse(void *context, uint64_t program, uint64_t until)
                         BPF_ANY);
 }
 
+static void set_window(void *context, const struct sample_record *record, size_t chunks)
+{
+    uint32_t slot = record->pid % SEEN_SLOTS;
+    struct stack_window window = {.process = stack_window_owner(record->pid, record->start_stack),
+                                  .chunks = chunks};
+    bpf_map_update_elem(bpf_map__fd(find_map(context, "stack_windows")), &slot, &window, BPF_ANY);
+}
+
 const struct sample_stream *sampler_stream(struct sampler *sampler)
 {
     if (!sampler->stream.context)
@@ -221,6 +229,7 @@ const struct sample_stream *sampler_stream(struct sampler *sampler)
             .peek = peek,
             .expect = expect,
             .excuse = excuse,
+            .set_window = set_window,
             .context = sampler,
             .heap_plans = {.processes = bpf_map__fd(find_map(sampler, "heap_plans")),
                            .programs = bpf_map__fd(find_map(sampler, "program_plans")),
@@ -263,11 +272,11 @@ struct sampler_stats sampler_stats(const struct sampler *sampler)
 {
     struct sampler_stats stats = {
         .cpus = sampler->cpu_count,
-        .buffer_bytes = sampler->ring_size + sideband_ring_bytes(sampler->sideband) +
-                        size_of_map(sampler, "heap_plans") + size_of_map(sampler, "program_plans") +
-                        size_of_map(sampler, "heap_scratches") +
-                        size_of_map(sampler, "seen_programs") +
-                        (sampler->target_pids ? PID_LIMIT / 8 : 0),
+        .buffer_bytes =
+            sampler->ring_size + sideband_ring_bytes(sampler->sideband) +
+            size_of_map(sampler, "heap_plans") + size_of_map(sampler, "program_plans") +
+            size_of_map(sampler, "heap_scratches") + size_of_map(sampler, "seen_programs") +
+            size_of_map(sampler, "stack_windows") + (sampler->target_pids ? PID_LIMIT / 8 : 0),
     };
     AUTO_FREE struct capture_counters *each = xcalloc(sampler->possible_cpus, sizeof(*each));
     VEC_FOREACH (source, &sampler->sources) {

@@ -23,6 +23,9 @@ struct sample_stream {
     void (*expect)(void *context, pid_t pid);
     // Until this time, the first samples of a record's `program` can wait. May be NULL.
     void (*excuse)(void *context, uint64_t program, uint64_t until);
+    // Sets how much is copied of the stacks of a record's process whose top is unknown. May be
+    // NULL.
+    void (*set_window)(void *context, const struct sample_record *record, size_t chunks);
     void *context;
     struct heap_plan_maps heap_plans;
 };

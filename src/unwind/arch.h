@@ -10,6 +10,8 @@ struct registers {
     uint64_t pc;
     uint64_t known; // a bit for each register
     uint64_t values[REGISTER_COUNT];
+    // Once the walk has passed a call from C into Go, these stand in for the sample's parked ones.
+    uint64_t parked_sp, system_sp;
 };
 
 // What a task was doing when its user registers were saved.

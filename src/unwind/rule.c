@@ -2,12 +2,14 @@
 
 static bool step_is_valid(const struct rule *rule, const struct rule_step *step, bool is_cfa)
 {
-    if (step->kind >= STEP_KIND_COUNT || (!is_cfa && step->target >= REGISTER_COUNT))
+    bool has_target = step->target < REGISTER_COUNT ||
+                      (rule->switches_stack && register_is_parked_sp(step->target));
+    if (step->kind >= STEP_KIND_COUNT || (!is_cfa && !has_target))
         return false;
     if (step->kind == STEP_SAVED_COMPUTED || step->kind == STEP_VALUE_COMPUTED)
         return step->offset >= 0 && step->offset <= rule->operation_count - step->operation_count;
-    return step->base < REGISTER_COUNT || step->base == REGISTER_PARKED_SP ||
-           step->base == REGISTER_PARKED_PC || (step->base == REGISTER_CFA && !is_cfa);
+    return step->base < REGISTER_COUNT ||
+           (step->base >= REGISTER_SYSTEM_SP && !(step->base == REGISTER_CFA && is_cfa));
 }
 
 bool rule_is_valid(const void *bytes, size_t size)
@@ -26,7 +28,8 @@ bool rule_is_valid(const void *bytes, size_t size)
 uint16_t rule_saved_span(const struct rule *rule)
 {
     const struct rule_step *steps = rule_steps(rule);
-    if (rule->kind != RULE_STEPS || steps[0].kind != STEP_VALUE || steps[0].base >= REGISTER_COUNT)
+    if (rule->kind != RULE_STEPS || rule->switches_stack || steps[0].kind != STEP_VALUE ||
+        steps[0].base >= REGISTER_COUNT)
         return 0;
     int32_t lowest = 0;
     for (size_t i = 1; i < rule->step_count; i++) {

@@ -8,10 +8,17 @@
 #define REGISTER_COUNT 33
 // As a step's base: the canonical frame address, which is the caller's stack pointer.
 #define REGISTER_CFA 0xff
-// As a step's base: where the goroutine stopped whose thread is on the system stack.
-#define REGISTER_PARKED_SP 0xfd
+// As a step's base: the members of `struct parked_registers`. The stack pointers are targets too.
+#define REGISTER_SYSTEM_SP 0xfb
+#define REGISTER_PARKED_SP 0xfc
+#define REGISTER_PARKED_LINK 0xfd
 #define REGISTER_PARKED_PC 0xfe
 #define MAX_RULE_OPERATIONS 128
+
+static inline bool register_is_parked_sp(uint8_t number)
+{
+    return number == REGISTER_SYSTEM_SP || number == REGISTER_PARKED_SP;
+}
 
 enum rule_kind {
     RULE_NONE, // nothing is known; a frame pointer is followed only if it checks out

@@ -9,7 +9,7 @@
 
 struct stack_memory {
     struct stack_part parts[2];
-    uint64_t parked[2];             // as in the sample
+    struct parked_registers parked;
     const uint8_t *chunks;          // of both parts
     const __u64 *missing_chunks;    // a hole is unknown, not zero
     const struct frame_link *links; // from the lowest address up

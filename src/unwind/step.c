@@ -1,16 +1,33 @@
 #include "unwind/step.h"
 
+// No stack lies here.
+#define LOST_SP 1
+
+static bool get_base(const struct frame_state *state, uint8_t base, uint64_t *value)
+{
+    const struct parked_registers *parked = &state->memory->parked;
+    switch (base) {
+    case REGISTER_SYSTEM_SP:
+        return (*value = state->registers.system_sp ?: parked->system_sp);
+    case REGISTER_PARKED_SP:
+        return (*value = state->registers.parked_sp ?: parked->sp);
+    case REGISTER_PARKED_LINK:
+        return (*value = parked->link_register);
+    case REGISTER_PARKED_PC:
+        return (*value = parked->pc);
+    default:
+        return registers_get(&state->registers, base, value);
+    }
+}
+
 static enum stack_ending take_step(const struct rule *rule, const struct rule_step *step,
                                    const struct frame_state *state, const uint64_t *cfa,
                                    uint64_t *value)
 {
     if (step->kind == STEP_SAVED || step->kind == STEP_VALUE) {
-        bool is_parked = step->base == REGISTER_PARKED_SP || step->base == REGISTER_PARKED_PC;
         if (step->base == REGISTER_CFA && cfa)
             *value = *cfa;
-        else if (is_parked && state->memory->parked[0])
-            *value = state->memory->parked[step->base == REGISTER_PARKED_PC];
-        else if (!registers_get(&state->registers, step->base, value))
+        else if (!get_base(state, step->base, value))
             return STACK_BAD_RULE;
         *value += step->offset;
     } else if (step->kind == STEP_LOST) {
@@ -45,6 +62,10 @@ __attribute__((noinline)) static enum stack_ending follow_any(const struct rule 
     uint64_t known = registers->known & arch->callee_saved, restored = 0;
     for (size_t i = 1; i < rule->step_count; i++) {
         enum stack_ending outcome = take_step(rule, &steps[i], state, &cfa, &values[i]);
+        if (register_is_parked_sp(steps[i].target)) {
+            values[i] = outcome == STACK_WHOLE && values[i] ? values[i] : LOST_SP;
+            continue;
+        }
         uint64_t bit = 1ULL << steps[i].target;
         known &= ~bit;
         restored |= outcome == STACK_WHOLE ? bit : 0;
@@ -59,7 +80,11 @@ __attribute__((noinline)) static enum stack_ending follow_any(const struct rule 
 
     registers->values[arch->sp] = cfa;
     for (size_t i = 1; i < rule->step_count; i++) {
-        if (restored >> steps[i].target & 1)
+        if (steps[i].target == REGISTER_SYSTEM_SP)
+            registers->system_sp = values[i];
+        else if (steps[i].target == REGISTER_PARKED_SP)
+            registers->parked_sp = values[i];
+        else if (restored >> steps[i].target & 1)
             registers->values[steps[i].target] = values[i];
     }
     registers->known = known | restored | 1ULL << arch->sp;

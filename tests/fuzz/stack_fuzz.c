@@ -51,7 +51,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         .chunks = chunks, .missing_chunks = &missing, .links = links, .link_count = 2};
     walk.memory.parts[0] = (struct stack_part){reader_u64(&input), 2};
     walk.memory.parts[1] = (struct stack_part){reader_u64(&input), 1};
-    reader_copy(&input, walk.memory.parked, sizeof(walk.memory.parked));
+    reader_copy(&input, &walk.memory.parked, sizeof(walk.memory.parked));
     reader_copy(&input, chunks, MIN(reader_left(&input), sizeof(chunks)));
 
     unwind_stack(&walk, &stack);

@@ -4,7 +4,7 @@ import pytest
 
 from support.names import PROGRAMS, go_build, record_program, user_names
 
-ROOTS = {"runtime.goexit", "runtime.mcall", "runtime.mstart", "runtime.rt0_go"}
+ROOTS = {"runtime.goexit", "runtime.mcall", "runtime.mstart", "runtime.newstack", "runtime.rt0_go"}
 MAIN = ["main.main", "runtime.main", "runtime.goexit"]
 
 

@@ -129,7 +129,7 @@ def stack():
     table = rule_table(rules, 0x100, 0x8000)
     for pc in (0x1010, 0x2010):
         registers = struct.pack("<34Q", pc, *[base] * 33)
-        places = struct.pack("<x48x4Q", base, 2 * base, 2 * base, 0x1010)
+        places = struct.pack("<x48x4Q16x", base, 2 * base, 2 * base, 0x1010)
         frames = struct.pack("<4Q", base + 16, 0x1110, 0, 0x1210)
         yield struct.pack("<2xH", len(table)) + table + registers + places + frames
 
