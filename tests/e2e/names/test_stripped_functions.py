@@ -63,7 +63,9 @@ def test_recording_is_named_later(recorded, tmp_path):
     profd("report", profile, profile, "-o", tmp_path / "merged.pb.gz")
     flags = ["--debug-dir", whole.path.parent, "-o", tmp_path / "named"]
     profd("symbolize", tmp_path / "merged.pb.gz", *flags)
-    assert "main;physical;middle;innermost" in profd("report", tmp_path / "named", "-ffolded").stdout
+    assert (
+        "main;physical;middle;innermost" in profd("report", tmp_path / "named", "-ffolded").stdout
+    )
     by_pprof = run("go", "tool", "pprof", "-top", "-symbolize=force", whole.path, profile)
     assert first_row(by_pprof) == "physical"
 
