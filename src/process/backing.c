@@ -74,5 +74,6 @@ size_t backing_name_length(const struct backing *backing)
 void backing_file_name(const struct backing *backing, char *name, size_t size)
 {
     const char *start = text_basename(backing->path);
-    snprintf(name, size, "%.*s", (int)(backing->path + backing_name_length(backing) - start), start);
+    snprintf(name, size, "%.*s", (int)(backing->path + backing_name_length(backing) - start),
+             start);
 }

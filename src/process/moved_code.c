@@ -80,7 +80,8 @@ static bool displaces_program(const struct snapshot *snapshot, const struct maps
 
 static bool may_be_copy(const struct snapshot *snapshot, const struct maps_entry *entry)
 {
-    return entry->is_executable && (backing_is_nameless(entry) || displaces_program(snapshot, entry));
+    return entry->is_executable &&
+           (backing_is_nameless(entry) || displaces_program(snapshot, entry));
 }
 
 static void add_suspect(struct search *search, size_t index, struct maps_entry file,
@@ -105,7 +106,8 @@ static void suspect_program(struct search *search, size_t index)
         return;
     uint64_t code = snapshot->start_code / PAGE * PAGE;
     uint64_t lead = MIN(MIN((uint64_t)status.st_size / PAGE * PAGE, MAX_LEADING_SIZE), code);
-    struct maps_entry file = {.inode = status.st_ino, .device = status.st_dev, .path = snapshot->exe};
+    struct maps_entry file = {
+        .inode = status.st_ino, .device = status.st_dev, .path = snapshot->exe};
     add_suspect(search, index, file, code, code - lead);
 }
 
@@ -200,8 +202,9 @@ static bool is_blank_at(struct search *search, const struct maps_entry *entry, u
 // memcpy may work from either end.
 static void await_filling(struct search *search, const struct maps_entry *entry)
 {
-    while (entry->is_writable && clock_monotonic() < search->snapshot->time + MAX_FILLING_TIME &&
-           (is_blank_at(search, entry, entry->start) || is_blank_at(search, entry, entry->end - PAGE)))
+    while (
+        entry->is_writable && clock_monotonic() < search->snapshot->time + MAX_FILLING_TIME &&
+        (is_blank_at(search, entry, entry->start) || is_blank_at(search, entry, entry->end - PAGE)))
         nanosleep(&(struct timespec){.tv_nsec = FILLING_POLL_PERIOD}, NULL);
 }
 
@@ -236,12 +239,14 @@ static bool compare_page(struct match *match, uint64_t address, const uint8_t *p
 }
 
 // Gives up once more has differed than has matched.
-static struct match compare(struct search *search, const struct maps_entry *entry, int fd, uint64_t origin, struct run range)
+static struct match compare(struct search *search, const struct maps_entry *entry, int fd,
+                            uint64_t origin, struct run range)
 {
     struct match match = {.origin = origin};
     uint64_t address = MAX(range.start, origin), differing = 0;
     while (address < range.end && differing <= match.size && match.runs.count < MAX_RUNS) {
-        ssize_t got = pread(fd, search->file, MIN(range.end - address, BLOCK_SIZE), address - origin);
+        ssize_t got =
+            pread(fd, search->file, MIN(range.end - address, BLOCK_SIZE), address - origin);
         size_t size = (MAX(got, 0) + PAGE - 1) / PAGE * PAGE;
         if (!size || !read_memory(search, entry, address, size))
             break;
@@ -349,6 +354,7 @@ void moved_code_restore(struct snapshot *snapshot, pid_t thread, int maps, enum 
         has_copies |= may_be_copy(snapshot, entry);
     if (!has_copies)
         return;
+    uint64_t cpu_time = clock_thread_cpu();
     AUTO_FREE struct search *search = NEW(struct search);
     search->snapshot = snapshot;
     search->thread = thread;
@@ -362,4 +368,5 @@ void moved_code_restore(struct snapshot *snapshot, pid_t thread, int maps, enum 
     VEC_FOREACH (suspect, &search->suspects)
         free((char *)suspect->file.path);
     vec_free(&search->suspects);
+    snapshot->search_cost = clock_thread_cpu() - cpu_time;
 }

@@ -27,10 +27,10 @@ struct process {
     struct debt copying;   // of mappings that changed while they were shared
 
     // Only a reading of /proc tells moved code from a JIT's.
-    uint64_t moved_at;  // when it may last have moved some, or 0
-    uint64_t read_for;  // the time of the sample for which it was last read
+    uint64_t moved_at;   // when it may last have moved some, or 0
+    uint64_t read_for;   // the time of the sample for which it was last read
     unsigned move_hints; // how many more hints of a move are followed up
-    bool moves_code;    // it has put memory in the place of a file's code
+    bool moves_code;     // it has put memory in the place of a file's code
     struct debt rereading;
 
     // See process_table_note_loss().

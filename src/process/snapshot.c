@@ -77,7 +77,8 @@ static void read_process(void *data)
     // Last, so that an exec in between shows.
     read_status(reading->thread, snapshot);
     snapshot->finished_at = clock_monotonic();
-    moved_code_restore(snapshot, reading->thread, fd, reading->source);
+    if (!snapshot->skips_search)
+        moved_code_restore(snapshot, reading->thread, fd, reading->source);
 }
 
 static void discard(void *data)

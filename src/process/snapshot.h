@@ -14,6 +14,8 @@ struct snapshot {
     uint64_t start_code, end_code; // where the program was loaded
     uint64_t time, finished_at;
     uint64_t restored_at; // when moved code was last seen to match its file; 0 if there is none
+    uint64_t search_cost; // the CPU time of looking for it
+    bool skips_search;    // the caller may set it
     pid_t parent;
     int error; // a negative errno if the process could not be read
 };

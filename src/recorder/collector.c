@@ -95,6 +95,7 @@ void collector_free(struct collector *collector)
     errand_runner_free(collector->tracker.errands);
     inbox_free(collector->inbox);
     tally_free(collector->dispatcher.tally);
+    tracker_end(&collector->tracker);
     parking_free(collector->tracker.parking);
     process_table_free(collector->tracker.processes);
     file_finder_free(collector->files);

@@ -13,7 +13,8 @@ static const struct {
 } texts[CUT_CAUSE_COUNT] = {
     [CUT_MAPPINGS_MISSED] = {"the process was gone or had changed before profd knew its mappings"},
     [CUT_STRAY_ADDRESS] = {"the stack leads to an address in no known code"},
-    [CUT_FILE_GONE] = {"the file was gone or changed before profd could open it, or would not open"},
+    [CUT_FILE_GONE] =
+        {"the file was gone or changed before profd could open it, or would not open"},
     [CUT_FILE_SET_ASIDE] = {"the file crashed its parser or held it up", "profd will try it again"},
     [CUT_FILE_PUT_OFF] = {"reading the file was put off, as it was changing or its cgroup had used "
                           "up its time for that"},
@@ -24,8 +25,9 @@ static const struct {
                         "check the .cfi directives of the stack's outermost function"},
     [CUT_JIT_CODE] = {"no unwind tables, and the machine code does not settle the caller",
                       "have the JIT keep frame pointers"},
-    [CUT_RUNTIME_FRAME] = {"the runtime's own data did not settle the caller, as in a frame that is "
-                           "half built or a process that is gone"},
+    [CUT_RUNTIME_FRAME] =
+        {"the runtime's own data did not settle the caller, as in a frame that is "
+         "half built or a process that is gone"},
     [CUT_ARCHITECTURE] = {"profd cannot unwind programs of its architecture"},
     [CUT_OUTSIDE_COPY] = {"the caller lies outside the part of the stack that is copied",
                           "with -fno-omit-frame-pointer, profd gets 2,048 frames further"},

@@ -79,7 +79,7 @@ static bool conclude(struct dispatcher *dispatcher, struct attempt *attempt, str
                                          .process = request->process,
                                          .stack = &walk->stack,
                                          .edits = &walk->edits,
- .stack_is_whole = walk->stack_is_whole};
+                                         .stack_is_whole = walk->stack_is_whole};
         await_program(dispatcher, &unwound);
         await_young_code(dispatcher, &unwound);
         fit_window(dispatcher, &unwound);

@@ -16,7 +16,7 @@ struct parked {
     struct sample sample;
     struct address_space *space;
     bool lacks_mappings; // the process had not been read from /proc
-    uint64_t moved_at;  // the process's, as it was then
+    uint64_t moved_at;   // the process's, as it was then
     uint64_t parked_at;
     struct open_sample *open; // the caller's
     size_t size, space_size;  // what it is charged

@@ -10,6 +10,10 @@
 // A process that keeps covering its files is read once a second, after these first times.
 #define MOVE_READING_DEBT SECOND
 #define MAX_MOVE_READING_DEBT (16 * MOVE_READING_DEBT)
+// Users can start processes without end. After a first six seconds, the searches for one cgroup's
+// moved code may take a hundredth of a CPU.
+#define SEARCH_DEBT_FACTOR 100
+#define MAX_SEARCH_DEBT (6 * SECOND * SEARCH_DEBT_FACTOR)
 // Of one reading, in all the states of a process that its parked samples hold.
 #define MAX_ADOPTED_MAPPINGS (128 * KIB)
 
@@ -28,6 +32,11 @@ static struct maps_entry entry_of(const struct change *change)
                                .inode = change->inode,
                                .device = change->device,
                                .path = change->path};
+}
+
+void tracker_end(struct tracker *tracker)
+{
+    ledger_free(&tracker->searches);
 }
 
 void tracker_apply(struct tracker *tracker, const struct change *change)
@@ -80,7 +89,7 @@ static void strike_out_since(struct snapshot *snapshot, const struct address_spa
     for (size_t i = 0; i < count; i++) {
         if (mappings[i].mapped_at > time)
             strike_out(snapshot, mappings[i].start, mappings[i].end, mappings[i].mapped_at,
- mappings[i].backing->kind);
+                       mappings[i].backing->kind);
     }
 }
 
@@ -165,6 +174,9 @@ static void start_reading(struct tracker *tracker, struct process *process, stru
                                 .time = time};
     struct errand errand =
         snapshot_errand(subject == process ? process->thread : subject->pid, tracker->source);
+    struct snapshot *snapshot = errand.data;
+    snapshot->skips_search =
+        ledger_exceeds(&tracker->searches, process->cgroup_id, MAX_SEARCH_DEBT, clock_monotonic());
     errand.done = take_snapshot;
     errand.context = reading;
     errand.account = process->cgroup_id;
@@ -190,6 +202,9 @@ static void take_snapshot(void *context, void *data)
     struct process *process = reading->process;
     bool is_own = reading->subject == process;
     process->reading = 0;
+    if (snapshot && snapshot->search_cost)
+        ledger_add(&reading->tracker->searches, process->cgroup_id,
+                   snapshot->search_cost * SEARCH_DEBT_FACTOR, clock_monotonic());
     if (snapshot && turn_back(reading, snapshot)) {
         if (is_own && !process->parent)
             process->parent = snapshot->parent;
@@ -215,7 +230,8 @@ uint64_t tracker_follow_move(struct tracker *tracker, struct process *process, u
 {
     if (!moved_at)
         return 0;
-    if (!process->reading && moved_at + MOVE_TIME > process->read_for && time > process->read_for && time >= process->forgotten_at &&
+    if (!process->reading && moved_at + MOVE_TIME > process->read_for && time > process->read_for &&
+        time >= process->forgotten_at &&
         !debt_exceeds(&process->rereading, MAX_MOVE_READING_DEBT, time)) {
         debt_add(&process->rereading, MOVE_READING_DEBT, time);
         start_reading(tracker, process, process, time);

@@ -4,6 +4,7 @@
 
 #include "recorder/parking.h"
 #include "sample/stream.h"
+#include "worker/client/ledger.h"
 
 // The owner fills the first fields.
 struct tracker {
@@ -13,9 +14,12 @@ struct tracker {
     enum maps_source source;
     const struct sample_stream *stream;
 
+    struct ledger searches; // for moved code, by cgroup
     bool said_denial;
 };
 
+// Frees what the owner did not put there.
+void tracker_end(struct tracker *tracker);
 void tracker_apply(struct tracker *tracker, const struct change *change);
 // The process that a sample was taken in.
 struct process *tracker_process_of(struct tracker *tracker, const struct sample_record *record);

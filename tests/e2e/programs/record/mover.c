@@ -23,7 +23,8 @@ struct order {
 
 static void *map(uintptr_t address, size_t size, int protection, int flags, int fd)
 {
-    void *memory = mmap((void *)address, size, protection, flags | (address ? MAP_FIXED : 0), fd, 0);
+    void *memory =
+        mmap((void *)address, size, protection, flags | (address ? MAP_FIXED : 0), fd, 0);
     if (memory == MAP_FAILED)
         abort();
     return memory;
@@ -69,7 +70,8 @@ static void move_segment(const struct order *order, uintptr_t from, uintptr_t to
 static bool holds(const struct dl_phdr_info *file, int segment, uintptr_t address)
 {
     const ElfW(Phdr) *header = &file->dlpi_phdr[segment];
-    return header->p_type == PT_LOAD && address - file->dlpi_addr - header->p_vaddr < header->p_memsz;
+    return header->p_type == PT_LOAD &&
+           address - file->dlpi_addr - header->p_vaddr < header->p_memsz;
 }
 
 static int visit(struct dl_phdr_info *file, size_t size, void *context)
