@@ -84,6 +84,8 @@ struct cut cut_diagnose(const struct unwound_sample *unwound)
         else
             place = last->mapping->backing;
     }
+    if (cut.jit && cut.jit->obstacle)
+        cut.cause = CUT_JIT_CODE;
     if (place)
         backing_file_name(place, cut.name, sizeof(cut.name));
     else

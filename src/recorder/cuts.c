@@ -11,13 +11,15 @@
 static const struct {
     const char *cause, *cure;
 } texts[CUT_CAUSE_COUNT] = {
-    [CUT_MAPPINGS_MISSED] = {"the process was gone or had changed before profd knew its mappings"},
-    [CUT_STRAY_ADDRESS] = {"the stack leads to an address in no known code"},
-    [CUT_FILE_GONE] =
-        {"the file was gone or changed before profd could open it, or would not open"},
+    [CUT_MAPPINGS_MISSED] = {"the process was gone or had changed before profd knew its mappings",
+                             NULL},
+    [CUT_STRAY_ADDRESS] = {"the stack leads to an address in no known code", NULL},
+    [CUT_FILE_GONE] = {"the file was gone or changed before profd could open it, or would not open",
+                       NULL},
     [CUT_FILE_SET_ASIDE] = {"the file crashed its parser or held it up", "profd will try it again"},
     [CUT_FILE_PUT_OFF] = {"reading the file was put off, as it was changing or its cgroup had used "
-                          "up its time for that"},
+                          "up its time for that",
+                          NULL},
     [CUT_NO_TABLES] = {"no unwind tables, and the machine code does not settle the caller",
                        "build it with -fasynchronous-unwind-tables, or give its assembly .cfi "
                        "directives"},
@@ -27,13 +29,15 @@ static const struct {
                       "have the JIT keep frame pointers"},
     [CUT_RUNTIME_FRAME] =
         {"the runtime's own data did not settle the caller, as in a frame that is "
-         "half built or a process that is gone"},
-    [CUT_ARCHITECTURE] = {"profd cannot unwind programs of its architecture"},
+         "half built or a process that is gone",
+         NULL},
+    [CUT_ARCHITECTURE] = {"profd cannot unwind programs of its architecture", NULL},
     [CUT_OUTSIDE_COPY] = {"the caller lies outside the part of the stack that is copied",
                           "with -fno-omit-frame-pointer, profd gets 2,048 frames further"},
-    [CUT_INTERPRETER] = {"the interpreter's frames were too many, or changed while they were read"},
-    [CUT_PAGE_ABSENT] = {"a page of the stack was swapped out or being moved"},
-    [CUT_USER_DEPTH] = {"the stack has more frames than profd keeps"},
+    [CUT_INTERPRETER] = {"the interpreter's frames were too many, or changed while they were read",
+                         NULL},
+    [CUT_PAGE_ABSENT] = {"a page of the stack was swapped out or being moved", NULL},
+    [CUT_USER_DEPTH] = {"the stack has more frames than profd keeps", NULL},
     [CUT_KERNEL_DEPTH] = {"the kernel's part of the stack has too many frames",
                           "if kernel.perf_event_max_stack is below 127, raise it"},
     [CUT_OVERDUE] = {"the sample could wait no longer for unwind rules, a file or memory",
@@ -74,7 +78,7 @@ char *cut_site_describe(const struct cut_site *site)
 {
     const struct cut *cut = &site->cut;
     const char *cause = texts[cut->cause].cause, *cure = texts[cut->cause].cure;
-    if (cut->jit && (cut->cause == CUT_JIT_CODE || cut->jit->obstacle)) {
+    if (cut->jit && cut->cause == CUT_JIT_CODE) {
         cause = cut->jit->obstacle ?: cause;
         cure = cut->jit->cure;
     } else if (cut->is_in_jit_code && cut->cause != CUT_JIT_CODE) {

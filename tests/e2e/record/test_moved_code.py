@@ -9,7 +9,7 @@ import pytest
 
 from support.pprof import read_profile
 from support.profd import wait_until
-from support.recording import cpu_ticks, from_frame, recording, samples_in
+from support.recording import cpu_ticks, from_frame, recording
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the programs are for x86")
 
