@@ -226,6 +226,11 @@ void analysis_free(struct analysis *analysis)
     free(analysis);
 }
 
+uint64_t analysis_end(const struct analysis *analysis)
+{
+    return graph_address_of(&analysis->graph, analysis->graph.count);
+}
+
 void analysis_visit(const struct analysis *analysis,
                     void (*visit)(void *context, const struct analyzed_instruction *instruction),
                     void *context)

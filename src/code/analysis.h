@@ -17,6 +17,9 @@ struct analysis *analysis_new(const struct program *program, uint64_t start, uin
 void analysis_free(struct analysis *analysis);
 DEFINE_CLEANUP(struct analysis *, analysis_free)
 
+// Where its last instruction ends, which is early if it has too many.
+uint64_t analysis_end(const struct analysis *analysis);
+
 struct analyzed_instruction {
     uint64_t address, end;
     enum flow flow;

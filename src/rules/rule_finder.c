@@ -1,11 +1,19 @@
 #include "rules/rule_finder.h"
 
+#include "code/analysis.h"
+#include "code/calls.h"
 #include "object/debug_sections.h"
+#include "rules/call_table.h"
 #include "rules/cfi.h"
+#include "rules/derived.h"
 #include "rules/go_rules.h"
 #include "rules/roots.h"
 
-static const char *const stub_sections[] = {".plt", ".plt.sec", ".plt.got", ".iplt"};
+// More code without tables than this is analysed in excerpts, each with a margin on both sides.
+#define MAX_GAP_SIZE (4 * MIB)
+#define EXCERPT_SIZE MIB
+#define MARGIN (128 * KIB)
+_Static_assert(MAX_GAP_SIZE + 2 * MARGIN <= MAX_ANALYSIS_SIZE, "an analysis can take it");
 
 struct rule_finder {
     struct elf_file *file;
@@ -13,14 +21,13 @@ struct rule_finder {
     struct roots roots;
     struct cfi *eh_frame;
     // These are read when .eh_frame first fails.
-    bool has_tried_go, has_tried_debug_frame, has_read_stubs;
+    bool has_tried_go, has_tried_debug_frame;
     struct go_table *go;
     struct debug_source source;
     struct elf_file *separate;
     struct debug_sections sections;
     struct cfi *debug_frame;
-    struct function_starts functions;
-    GElf_Shdr stubs[ARRAY_SIZE(stub_sections)];
+    struct file_program code;
 };
 
 struct rule_finder *rule_finder_new(struct elf_file *file)
@@ -42,7 +49,7 @@ void rule_finder_free(struct rule_finder *finder)
 {
     if (!finder)
         return;
-    function_starts_free(&finder->functions);
+    file_program_free(&finder->code);
     cfi_free(finder->eh_frame);
     cfi_free(finder->debug_frame);
     debug_sections_free(&finder->sections);
@@ -50,24 +57,6 @@ void rule_finder_free(struct rule_finder *finder)
     go_table_freep(&finder->go);
     elf_file_free(finder->file);
     free(finder);
-}
-
-struct rule_notes rule_finder_take_notes(struct rule_finder *finder)
-{
-    struct rule_notes notes = {
-        .functions = finder->functions,
-        .has_only_eh_frame = finder->has_tried_debug_frame && !finder->go && !finder->debug_frame,
-    };
-    finder->functions = (struct function_starts){0};
-    return notes;
-}
-
-void rule_finder_use_notes(struct rule_finder *finder, struct rule_notes notes)
-{
-    function_starts_free(&finder->functions);
-    finder->functions = notes.functions;
-    if (notes.has_only_eh_frame)
-        finder->has_tried_go = finder->has_tried_debug_frame = true;
 }
 
 const struct elf_file *rule_finder_file(const struct rule_finder *finder)
@@ -138,8 +127,10 @@ static bool cursor_find(struct cursor *cursor, uint64_t address, struct rule_dra
         bool is_go =
             finder->go && go_find_rule(finder->go, finder->file, finder->arch, address, draft);
         limit = draft->end = MAX(MIN(draft->end, limit), address + 1);
-        if (is_go)
+        if (is_go) {
+            draft->rule.source = RULE_FROM_GO;
             return true;
+        }
         if (!enter_function(cursor, finder->debug_frame, address, &limit)) {
             draft->end = limit;
             return false;
@@ -167,56 +158,11 @@ static bool find_in_tables(struct rule_finder *finder, uint64_t address, struct 
     return true;
 }
 
-static void find_in_code(struct rule_finder *finder, uint64_t address, uint64_t offset,
-                         struct rule_draft *draft)
-{
-    for (size_t i = 0; !finder->has_read_stubs && i < ARRAY_SIZE(stub_sections); i++) {
-        if (!elf_file_find_section(finder->file, stub_sections[i], &finder->stubs[i]))
-            finder->stubs[i].sh_size = 0;
-    }
-    finder->has_read_stubs = true;
-    struct bare_code code = {.bytes = reader_at(&finder->file->image, offset),
-                             .function_start = SIZE_MAX,
-                             .stubs_start = SIZE_MAX};
-    for (size_t i = ARRAY_SIZE(stub_sections); i-- > 0;) {
-        if (offset - finder->stubs[i].sh_offset < finder->stubs[i].sh_size)
-            code.stubs_start = finder->stubs[i].sh_offset;
-    }
-    uint64_t start;
-    if (code.stubs_start == SIZE_MAX &&
-        function_starts_find(&finder->functions, finder->file, address, &start) &&
-        address - start <= offset)
-        code.function_start = offset - (address - start);
-    finder->arch->rule_from_code(&code, draft);
-}
-
 bool rule_finder_is_call_end(const struct rule_finder *finder, uint64_t offset)
 {
     struct reader code = finder->file->image;
     code.position = offset + 1;
-    return finder->arch && offset < code.size && finder->arch->follows_call(&code);
-}
-
-// Sets `end` to the offset up to which the rule holds.
-static void find_rule(struct rule_finder *finder, uint64_t offset, struct rule_draft *draft)
-{
-    uint64_t address, size = 1;
-    rule_draft_only(draft, RULE_NONE);
-    if (finder->arch && elf_file_address_of(finder->file, offset, &address)) {
-        struct root root = roots_find(&finder->roots, offset, offset + RULE_PATCH_SIZE);
-        // Where instructions are aligned, all of one's bytes have the same rule.
-        size_t into = offset % finder->arch->instruction_alignment;
-        if (root.start == offset) {
-            rule_draft_only(draft, RULE_ROOT);
-            size = root.end - offset;
-        } else if (find_in_tables(finder, address, draft)) {
-            size = MIN(draft->end - address, root.start - offset);
-        } else {
-            find_in_code(finder, address - into, offset - into, draft);
-            size = MIN(finder->arch->instruction_alignment - into, root.start - offset);
-        }
-    }
-    draft->end = offset + MAX(size, 1);
+    return finder->arch && offset < code.size && call_ends_here(finder->arch, &code);
 }
 
 // The row runs on for `size` bytes from a position in the table that starts at `start`. Returns the
@@ -234,17 +180,6 @@ static inline size_t add_row(const struct rule_finder *finder, struct rule_table
     return end;
 }
 
-static void add_patch(struct rule_finder *finder, uint64_t start, struct rule_tables *tables)
-{
-    rule_tables_begin(tables, start, RULE_PATCH_SIZE);
-    struct rule_draft draft;
-    for (size_t position = 0; position < RULE_PATCH_SIZE;) {
-        uint64_t offset = start + position;
-        find_rule(finder, offset, &draft);
-        position = add_row(finder, tables, position, draft.end - offset, RULE_PATCH_SIZE, &draft);
-    }
-}
-
 // Fills a region from `position` up to `limit`. Its start would lie at the address `base`.
 static void add_rows(struct rule_finder *finder, uint64_t base, size_t position, size_t limit,
                      struct rule_tables *tables)
@@ -255,48 +190,120 @@ static void add_rows(struct rule_finder *finder, uint64_t base, size_t position,
     while (position < limit) {
         uint64_t address = base + position;
         bool is_found = cursor_find(&cursor, address, &draft);
-        position =
-            add_row(finder, tables, position, draft.end - address, limit, is_found ? &draft : NULL);
+        // Until all tables have been read, what is missing is a hole.
+        if (!is_found)
+            rule_draft_only(&draft, RULE_NONE);
+        position = add_row(finder, tables, position, draft.end - address, limit,
+                           is_found || finder->has_tried_debug_frame ? &draft : NULL);
     }
 }
 
 static void add_region(struct rule_finder *finder, uint64_t start, struct rule_tables *tables)
 {
-    rule_tables_begin(tables, start, RULE_REGION_SIZE);
+    static const struct rule_draft none = {.rule.kind = RULE_NONE}, root = {.rule.kind = RULE_ROOT};
+    rule_tables_begin(tables, start);
     uint64_t file_size = finder->file->image.size, done = start;
-    uint64_t end = MIN(start + RULE_REGION_SIZE, file_size);
+    uint64_t end = finder->arch ? MIN(start + RULE_REGION_SIZE, file_size) : 0;
     VEC_FOREACH (segment, &finder->file->segments) {
         uint64_t from = MAX(segment->p_offset, done);
         uint64_t to = MIN(segment->p_offset + MIN(segment->p_filesz, file_size), end);
         if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X) ||
             segment->p_vaddr > UINT64_MAX - file_size)
             continue;
-        // Roots are left to patches.
-        while (from < to) {
-            struct root root = roots_find(&finder->roots, from, to);
+        for (; from < to; from = done) {
+            struct root found = roots_find(&finder->roots, from, to);
             if (from > done)
-                rule_tables_add_row(tables, from - start, NULL, false);
+                rule_tables_add_row(tables, from - start, &none, false);
             add_rows(finder, segment->p_vaddr - segment->p_offset + start, from - start,
-                     root.start - start, tables);
-            done = root.start;
-            from = root.end;
+                     found.start - start, tables);
+            if (found.start < found.end)
+                add_row(finder, tables, found.start - start, found.end - found.start,
+                        RULE_REGION_SIZE, &root);
+            done = found.end;
         }
     }
     if (done - start < RULE_REGION_SIZE)
-        rule_tables_add_row(tables, RULE_REGION_SIZE, NULL, false);
+        rule_tables_add_row(tables, RULE_REGION_SIZE, &none, false);
+}
+
+// Whether a table has the address. If so, sets the range of its function, as far as that is known.
+static bool is_described(struct rule_finder *finder, uint64_t address, uint64_t *start,
+                         uint64_t *end)
+{
+    struct cursor cursor;
+    struct rule_draft draft;
+    cursor_start(&cursor, finder);
+    if (!cursor_find(&cursor, address, &draft))
+        return false;
+    *start = cursor.rows_end ? cursor.rows.function.start : draft.start;
+    *end = cursor.rows_end ?: draft.end;
+    return true;
+}
+
+static bool is_inside_gap(struct rule_finder *finder, uint64_t address)
+{
+    const struct program *program = &finder->code.program;
+    uint64_t start, end;
+    return address - program->address - 1 < program->bytes.size - 1 &&
+           !is_described(finder, address, &start, &end) &&
+           !is_described(finder, address - 1, &start, &end);
+}
+
+// Functions without CFI call and jump into each other, so all that lie together are analysed at
+// once. At its edges that takes in whole functions that have CFI, in case theirs is wrong.
+static void widen_to_gap(struct rule_finder *finder, struct derived_range *range)
+{
+    const struct derived_range page = *range;
+    while (range->end - range->start <= MAX_GAP_SIZE && is_inside_gap(finder, range->start))
+        range->start -= MIN(RULE_PATCH_SIZE, range->start);
+    while (range->end - range->start <= MAX_GAP_SIZE && is_inside_gap(finder, range->end))
+        range->end += RULE_PATCH_SIZE;
+    uint64_t start, end;
+    if (range->end - range->start > MAX_GAP_SIZE) {
+        range->start = page.start - MIN((page.start - page.bias) % EXCERPT_SIZE, page.start);
+        range->end = range->start + EXCERPT_SIZE;
+        range->code_start = range->start - MIN(MARGIN, range->start);
+        range->code_end = range->end + MARGIN;
+    } else {
+        range->code_start = is_described(finder, range->start, &start, &end) &&
+                                    range->start - start <= MARGIN ? start : range->start;
+        range->code_end = is_described(finder, range->end - 1, &start, &end)
+                              ? MIN(end, range->end + MARGIN)
+                              : range->end;
+    }
+    const struct program *program = &finder->code.program;
+    range->code_start = MAX(range->code_start, program->address);
+    range->code_end = MIN(range->code_end, program->address + program->bytes.size);
+}
+
+static void add_derived(struct rule_finder *finder, uint64_t offset, struct rule_tables *tables)
+{
+    uint64_t start = offset - offset % RULE_PATCH_SIZE, address;
+    struct derived_range range = {.start = start, .end = start + RULE_PATCH_SIZE};
+    // Offsets and addresses differ by whole pages, or the file could not be mapped.
+    if (finder->arch && elf_file_address_of(finder->file, offset, &address) &&
+        (address - offset) % RULE_PATCH_SIZE == 0 &&
+        file_program_select(&finder->code, finder->file, finder->arch, address)) {
+        uint64_t bias = address - offset;
+            range = (struct derived_range){bias, start + bias, start + bias + RULE_PATCH_SIZE, 0, 0};
+            widen_to_gap(finder, &range);
+    }
+    derived_add_tables(&finder->code.program, &range, tables);
 }
 
 void rule_finder_add_table(struct rule_finder *finder, uint64_t offset, struct rule_tables *tables)
 {
+    uint64_t view = offset & RULE_VIEW_MASK, address;
     if (rule_tables_have_rule(tables, offset))
         return;
-    uint64_t address;
+    offset -= view;
     struct rule_draft draft;
-    if (finder->arch && offset < finder->file->image.size &&
-        !rule_tables_have_table(tables, offset, RULE_REGION_SIZE) &&
-        elf_file_address_of(finder->file, offset, &address) &&
-        find_in_tables(finder, address, &draft))
+    if (view != RULE_VIEW_CALLS && finder->arch && elf_file_address_of(finder->file, offset, &address))
+        find_in_tables(finder, address, &draft);
+    if (view == RULE_VIEW_CALLS)
+        call_table_add(&finder->code, finder->file, finder->arch, offset, tables);
+    else if (view == RULE_VIEW_DERIVED)
+        add_derived(finder, offset, tables);
+    else if (!view)
         add_region(finder, offset - offset % RULE_REGION_SIZE, tables);
-    if (!rule_tables_have_rule(tables, offset))
-        add_patch(finder, offset - offset % RULE_PATCH_SIZE, tables);
 }

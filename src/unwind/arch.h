@@ -22,13 +22,6 @@ enum user_entry {
     STARTING_BY_CLONE, // a new thread that has not run yet
 };
 
-// Machine code that has no CFI.
-struct bare_code {
-    struct reader bytes; // of the whole file; its position is the address in question
-    // Positions in `bytes`, or SIZE_MAX if the address lies in no such thing.
-    size_t function_start, stubs_start;
-};
-
 struct arch {
     uint16_t machine; // as in the ELF header
     uint8_t word_size;
@@ -42,10 +35,6 @@ struct arch {
 
     // From the kernel's struct pt_regs.
     enum user_entry (*load_registers)(const __u64 *saved, struct registers *registers);
-    // Whether the code before the reader's position is a call instruction.
-    bool (*follows_call)(const struct reader *code);
-    // Leaves the draft alone unless the code itself shows the way to the caller.
-    void (*rule_from_code)(const struct bare_code *code, struct rule_draft *draft);
 };
 
 extern const struct arch arch_x86_64, arch_i386, arch_arm64;

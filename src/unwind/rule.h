@@ -29,6 +29,12 @@ enum rule_kind {
     RULE_KIND_COUNT,
 };
 
+enum rule_source_kind {
+    RULE_FROM_CFI,
+    RULE_FROM_GO,
+    RULE_FROM_CODE, // so a step by it is checked against the caller's call
+};
+
 enum step_kind {
     STEP_SAVED,          // in memory at base + offset
     STEP_VALUE,          // base + offset
@@ -60,7 +66,7 @@ struct rule {
     uint8_t step_count;
     uint8_t operation_count;
     uint8_t switches_stack;   // so the caller's frame may lie below
-    uint8_t may_be_returning; // then it holds only if no return address is on top of the stack
+    uint8_t source;
     uint8_t zero;
     // Not 0 in a plain rule, as nearly all are: the CFA is a register plus an offset, and the other
     // registers are lost, or saved in whole words within this many bytes below it.

@@ -13,7 +13,8 @@
 // answers of late take one, and most frames are among them.
 #define RECENT_BITS 12
 #define RECENT_COUNT (1U << RECENT_BITS)
-#define RECENT_OFFSET_BITS 32
+#define VIEW_BITS 2
+#define RECENT_OFFSET_BITS (30 + VIEW_BITS)
 #define RECENT_ID_BITS 27
 // An answer from there does not mark its table as used, so they are forgotten this many times while
 // the cache fills.
@@ -57,9 +58,9 @@ struct rule_cache *rule_cache_new(size_t scale)
     return cache;
 }
 
-static uint64_t key_of(uint64_t offset, size_t table_size)
+static bool is_of_calls(uint64_t offset)
 {
-    return offset / table_size * 2 + (table_size == RULE_PATCH_SIZE);
+    return (offset & RULE_VIEW_MASK) == RULE_VIEW_CALLS;
 }
 
 static size_t index_length(size_t table_size)
@@ -188,7 +189,7 @@ static bool take_rules(struct rule_set *set, struct reader units, uint16_t *numb
 static struct table *read_table(const struct rule_table_head *head, struct reader *encoded,
                                 const uint16_t *numbers, size_t number_count)
 {
-    if ((head->size != RULE_REGION_SIZE && head->size != RULE_PATCH_SIZE) ||
+    if (head->size != rule_table_size(head->start) ||
         head->start % head->size || head->row_count > MAX_TABLE_ROWS)
         return NULL;
     size_t memory = sizeof(struct table) + head->row_count * sizeof(struct rule_row) +
@@ -200,11 +201,12 @@ static struct table *read_table(const struct rule_table_head *head, struct reade
     if (!reader_copy(encoded, rows, head->row_count * sizeof(*rows)))
         return NULL;
     size_t end = 0, indexed = 0;
+    bool has_rules = !is_of_calls(head->start);
     for (size_t i = 0; i < table->row_count; i++) {
         struct rule_row *row = &rows[i];
-        if (row->last < end || row->last >= head->size || row->rule >= number_count)
+        if (row->last < end || row->last >= head->size || (has_rules && row->rule >= number_count))
             return NULL;
-        row->rule = numbers[row->rule];
+        row->rule = has_rules ? numbers[row->rule] : row->rule;
         for (end = row->last + 1; indexed * INDEX_STEP < end; indexed++)
             table->index[indexed] = i;
     }
@@ -229,7 +231,7 @@ static bool take_tables(struct rule_cache *cache, struct file_rules *file, struc
         table->last_used = ++cache->clock;
         cache->row_count += table->row_count;
         cache->memory += table->memory;
-        free_table(cache, u64map_put(&file->tables, key_of(head.start, head.size), table));
+        free_table(cache, u64map_put(&file->tables, head.start, table));
     }
     return !encoded.failed;
 }
@@ -252,47 +254,37 @@ bool rule_cache_add(struct rule_cache *cache, uint64_t object_id, struct reader 
     return is_sound;
 }
 
-static inline const struct rule_row *find_row(struct rule_cache *cache, uint64_t offset,
-                                              size_t table_size)
-{
-    struct table *table = u64map_get(&cache->last_file->tables, key_of(offset, table_size));
-    if (!table)
-        return NULL;
-    table->last_used = ++cache->clock;
-    size_t position = offset % table_size;
-    const struct rule_row *row = &rows_of(table, table_size)[table->index[position / INDEX_STEP]];
-    while (row->last < position)
-        row++;
-    return row->rule ? row : NULL;
-}
-
 static struct recent search_tables(struct rule_cache *cache, uint64_t offset)
 {
-    size_t position = offset % RULE_REGION_SIZE;
-    const struct rule_row *row = find_row(cache, offset, RULE_REGION_SIZE);
-    if (!row) {
-        position = offset % RULE_PATCH_SIZE;
-        row = find_row(cache, offset, RULE_PATCH_SIZE);
-    }
-    if (!row)
+    size_t size = rule_table_size(offset), position = offset & (size - 1);
+    struct table *table = u64map_get(&cache->last_file->tables, offset - position);
+    if (!table)
         return (struct recent){0};
-    return (struct recent){.cannot_return_here = row->lacks_call && row->last == position,
+    table->last_used = ++cache->clock;
+    const struct rule_row *row = &rows_of(table, size)[table->index[position / INDEX_STEP]];
+    while (row->last < position)
+        row++;
+    bool is_last = row->last == position;
+    return (struct recent){.cannot_return_here = is_of_calls(offset) ? row->lacks_call || !is_last
+                                                                     : row->lacks_call && is_last,
                            .rule = row->rule};
 }
 
 struct cached_rule rule_cache_find(struct rule_cache *cache, uint64_t object_id, uint64_t offset)
 {
+    static const struct rule none = {.kind = RULE_NONE};
     if (!cache->last_file || cache->last_id != object_id) {
         cache->last_id = object_id;
         cache->last_file = u64map_get(&cache->files, object_id);
         if (!cache->last_file)
             return (struct cached_rule){0};
     }
-    // The slot and the tag together tell the object and the offset, if those fit.
-    bool fits = !(offset >> RECENT_OFFSET_BITS | object_id >> RECENT_ID_BITS);
-    uint64_t tag = (object_id << RECENT_OFFSET_BITS | offset) >> RECENT_BITS;
+    // The slot and the tag together tell the object, the view and the offset, if those fit.
+    uint64_t place = offset << VIEW_BITS | offset >> (64 - VIEW_BITS);
+    bool fits = !(place >> RECENT_OFFSET_BITS | object_id >> RECENT_ID_BITS);
+    uint64_t tag = (object_id << RECENT_OFFSET_BITS | place) >> RECENT_BITS;
     uint64_t spread = tag * 0x9e3779b97f4a7c15ULL >> (64 - RECENT_BITS);
-    struct recent *slot = &cache->recent[(offset ^ spread) % RECENT_COUNT], found = *slot;
+    struct recent *slot = &cache->recent[(place ^ spread) % RECENT_COUNT], found = *slot;
     if (!fits || found.tag != tag || !found.rule) {
         found = search_tables(cache, offset);
         if (!found.rule)
@@ -301,8 +293,10 @@ struct cached_rule rule_cache_find(struct rule_cache *cache, uint64_t object_id,
         if (fits)
             *slot = found;
     }
-    return (struct cached_rule){.rule = rule_set_get(&cache->last_file->rules, found.rule),
-                                .cannot_return_here = found.cannot_return_here};
+    return (struct cached_rule){
+        .rule = is_of_calls(offset) ? &none : rule_set_get(&cache->last_file->rules, found.rule),
+        .cannot_return_here = found.cannot_return_here,
+        .reach = found.rule};
 }
 
 size_t rule_cache_count(const struct rule_cache *cache)

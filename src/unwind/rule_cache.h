@@ -11,6 +11,7 @@ struct rule_cache;
 struct cached_rule {
     const struct rule *rule; // NULL if there is none
     bool cannot_return_here; // the next offset is no return address
+    uint16_t reach;          // of the call that ends here, in the view of calls
 };
 
 // Its bound grows with `scale`, which is 1 for a small host.

@@ -13,10 +13,10 @@ void rule_tables_free(struct rule_tables *tables)
     vec_free(&tables->rows);
 }
 
-void rule_tables_begin(struct rule_tables *tables, uint64_t start, uint32_t size)
+void rule_tables_begin(struct rule_tables *tables, uint64_t start)
 {
-    assert((size == RULE_REGION_SIZE || size == RULE_PATCH_SIZE) && start % size == 0);
-    vec_push(&tables->heads, {.start = start, .size = size});
+    assert(start % rule_table_size(start) == 0);
+    vec_push(&tables->heads, {.start = start, .size = rule_table_size(start)});
 }
 
 void rule_tables_add_row(struct rule_tables *tables, size_t end, const struct rule_draft *draft,
@@ -36,13 +36,31 @@ void rule_tables_add_row(struct rule_tables *tables, size_t end, const struct ru
     }
 }
 
-bool rule_tables_have_table(const struct rule_tables *tables, uint64_t offset, uint32_t size)
+uint16_t call_reach_of(uint64_t first, uint64_t last)
 {
-    VEC_FOREACH (head, &tables->heads) {
-        if (head->size == size && offset - head->start < size)
-            return true;
-    }
-    return false;
+    uint64_t start = (int64_t)first >> CALL_REACH_STEP_BITS;
+    uint64_t further = ((int64_t)last >> CALL_REACH_STEP_BITS) - start;
+    unsigned bits = 64 - __builtin_clzll(further | 1);
+    return bits < CALL_REACH_START_BITS
+               ? bits << CALL_REACH_START_BITS | start % (1U << CALL_REACH_START_BITS)
+               : CALL_REACHES_ANYWHERE;
+}
+
+bool rule_tables_add_call(struct rule_tables *tables, size_t end, uint16_t reach)
+{
+    struct rule_table_head *head = &tables->heads.items[tables->heads.count - 1];
+    if (head->row_count >= MAX_TABLE_ROWS - 1)
+        return false;
+    vec_push(&tables->rows, {.last = end - 1, .rule = reach});
+    head->row_count++;
+    return true;
+}
+
+void rule_tables_end_calls(struct rule_tables *tables)
+{
+    vec_push(&tables->rows,
+             {.last = RULE_REGION_SIZE - 1, .lacks_call = true, .rule = CALL_REACHES_ANYWHERE});
+    tables->heads.items[tables->heads.count - 1].row_count++;
 }
 
 bool rule_tables_have_rule(const struct rule_tables *tables, uint64_t offset)

@@ -1,7 +1,7 @@
 // The rules for some stretches of one file, as flat rows: what a worker makes, and the cache takes.
 //
-// A region's table holds what the file's own tables say, and has holes where they say nothing. A
-// patch has no holes. It is small, since a rule that comes from the code holds for one byte.
+// A file is seen in three views, and the top bits of an offset say which is meant. Its own tables
+// have holes until all of them have been read. The other two views have none.
 //
 // Encoded, they are the number of units in a `rule_set` as a word, those units, and for each table
 // its head and its rows.
@@ -10,11 +10,33 @@
 #include "base/buffer.h"
 #include "unwind/rule_set.h"
 
-// Each table starts at a multiple of its size.
+#define RULE_VIEW_MASK (3ULL << 62)
+#define RULE_VIEW_DERIVED (1ULL << 62) // the rules that its machine code shows
+#define RULE_VIEW_CALLS (2ULL << 62)   // a row for each call, with a reach in place of a rule
+
+// Each table starts at a multiple of its size. Deriving is dear, so those tables are patches.
 #define RULE_REGION_SIZE (32 * KIB)
-#define RULE_PATCH_SIZE 64
+#define RULE_PATCH_SIZE (4 * KIB)
 // Compiled C++ has about 700. Past this, the rest of a region is a hole.
 #define MAX_TABLE_ROWS 8192
+
+static inline size_t rule_table_size(uint64_t offset)
+{
+    return (offset & RULE_VIEW_MASK) == RULE_VIEW_DERIVED ? RULE_PATCH_SIZE : RULE_REGION_SIZE;
+}
+
+// Where a callee's code lies, counted from the last byte of its call, in 16 bits that are never 0:
+// the logarithm of its length, and its start modulo 64 KiB, both in steps of 16 bytes.
+#define CALL_REACH_START_BITS 12
+#define CALL_REACH_STEP_BITS 4
+#define CALL_REACHES_ANYWHERE UINT16_MAX
+uint16_t call_reach_of(uint64_t first, uint64_t last);
+
+static inline bool call_reaches(uint16_t reach, uint64_t distance)
+{
+    uint64_t into = ((distance >> CALL_REACH_STEP_BITS) - reach) % (1U << CALL_REACH_START_BITS);
+    return !(into >> (reach >> CALL_REACH_START_BITS));
+}
 
 struct rule_table_head {
     uint64_t start;
@@ -37,12 +59,14 @@ struct rule_tables {
 
 void rule_tables_free(struct rule_tables *tables);
 
-void rule_tables_begin(struct rule_tables *tables, uint64_t start, uint32_t size);
+void rule_tables_begin(struct rule_tables *tables, uint64_t start);
 // Extends the latest table up to `end`, which counts from its start. A NULL draft makes a hole.
 void rule_tables_add_row(struct rule_tables *tables, size_t end, const struct rule_draft *draft,
                          bool lacks_call);
-// Whether there is a table of this size for an offset, and whether any has a rule for it.
-bool rule_tables_have_table(const struct rule_tables *tables, uint64_t offset, uint32_t size);
+// For a table of calls. Returns false if it is full. Unless a call ends with it, end it with the
+// second.
+bool rule_tables_add_call(struct rule_tables *tables, size_t end, uint16_t reach);
+void rule_tables_end_calls(struct rule_tables *tables);
 bool rule_tables_have_rule(const struct rule_tables *tables, uint64_t offset);
 
 void rule_tables_encode(const struct rule_tables *tables, struct buffer *out);

@@ -1,5 +1,7 @@
 #include "unwind/unwinder.h"
 
+#include "unwind/rule_tables.h"
+
 // The entry code of a program or its loader: this near the entry point, this near the stack's top.
 #define ENTRY_CODE_SIZE 256
 #define ENTRY_FRAME_SIZE 256
@@ -10,6 +12,9 @@ struct walk {
     const struct unwind_input *input;
     struct frame_state state;
     bool was_interrupted; // so the program counter is not a return address
+    bool needs_check;     // the last step rests on no table
+    bool has_used_cfi;    // for the last step
+    const struct unwind_frame *suspect; // whose CFI led nowhere, so its code is asked
     struct mapping *last_mapping;
 };
 
@@ -23,15 +28,28 @@ static inline struct mapping *find_code(struct walk *walk, uint64_t address)
     return mapping;
 }
 
+static inline struct cached_rule find_in_view(const struct walk *walk, struct mapping *mapping,
+                                              uint64_t address, uint64_t view)
+{
+    static const struct rule none = {.kind = RULE_NONE};
+    uint64_t offset = mapping_offset_of(mapping, address);
+    if (address < mapping->start || address >= mapping->end || offset & RULE_VIEW_MASK)
+        return (struct cached_rule){.rule = &none, .reach = CALL_REACHES_ANYWHERE};
+    struct cached_rule found = walk->input->find_rule(walk->input->context, mapping, offset | view);
+    if (!found.rule && mapping_is_generated(mapping))
+        return (struct cached_rule){.rule = &none, .reach = CALL_REACHES_ANYWHERE};
+    return found;
+}
+
 static inline struct cached_rule find_rule(const struct walk *walk,
                                            const struct unwind_frame *frame, uint64_t address)
 {
-    static const struct rule none = {.kind = RULE_NONE};
-    if (frame->mapping->backing->kind == BACKING_ANONYMOUS || address < frame->mapping->start ||
-        address >= frame->mapping->end)
-        return (struct cached_rule){.rule = &none};
-    return walk->input->find_rule(walk->input->context, frame->mapping,
-                                  mapping_offset_of(frame->mapping, address));
+    if (frame != walk->suspect) {
+        struct cached_rule found = find_in_view(walk, frame->mapping, address, 0);
+        if (!found.rule || found.rule->kind != RULE_NONE)
+            return found;
+    }
+    return find_in_view(walk, frame->mapping, address, RULE_VIEW_DERIVED);
 }
 
 // A function that keeps no frame pointer leaves its caller's in place, and following that would
@@ -79,15 +97,20 @@ static const struct rule *rule_at_leaf(const struct walk *walk, struct unwind_fr
     // On arm64 it goes on, but holds only for the parent.
     if (entry == STARTING_BY_CLONE && walk->state.arch->has_link_register)
         return &root;
-    const struct rule *rule = find_rule(walk, frame, frame->address).rule;
-    if (!rule || rule->kind != RULE_NONE || entry == ENTERED_BY_INTERRUPT)
+    if (entry == ENTERED_BY_INTERRUPT || frame == walk->suspect)
+        return find_rule(walk, frame, frame->address).rule;
+    const struct rule *rule = find_in_view(walk, frame->mapping, frame->address, 0).rule;
+    if (!rule || rule->kind != RULE_NONE)
         return rule;
     if (entry == STARTING_BY_CLONE || is_entry_code(walk, frame))
         return &root;
     // The system call may also be the last instruction of its function.
     uint64_t instruction = frame->address - walk->state.arch->system_call_size;
     frame->address = MAX(instruction, frame->mapping->start);
-    return find_rule(walk, frame, instruction - (entry == ENTERED_BY_CLONE)).rule;
+    rule = find_in_view(walk, frame->mapping, instruction - (entry == ENTERED_BY_CLONE), 0).rule;
+    return !rule || rule->kind != RULE_NONE
+               ? rule
+               : find_in_view(walk, frame->mapping, instruction, RULE_VIEW_DERIVED).rule;
 }
 
 // Signal handlers and coroutines return to an address that no call pushed. That address is the
@@ -114,34 +137,60 @@ static bool has_no_caller(const struct frame_state *state)
     return !state->registers.pc && registers_get(&state->registers, state->arch->fp, &fp) && !fp;
 }
 
-static bool may_have_left_frame(struct walk *walk, uint64_t sp)
+// Whether a frame's address ends a call that can have led to the frame before it.
+static enum stack_ending check_call(const struct walk *walk, const struct unwind_frame *frame)
 {
-    const struct arch *arch = walk->state.arch;
-    uint64_t word;
-    return stack_memory_read(walk->state.memory, sp, arch->word_size, &word) != STACK_WHOLE ||
-           find_code(walk, word & arch->address_mask);
+    struct cached_rule call = find_in_view(walk, frame->mapping, frame->address, RULE_VIEW_CALLS);
+    if (!call.rule)
+        return STACK_NO_FILE;
+    // A file that is no ELF file has no table of calls.
+    bool holds = !call.reach || (!call.cannot_return_here &&
+                                 call_reaches(call.reach, frame[-1].address - frame->address));
+    return holds ? STACK_WHOLE : STACK_NO_RULE;
 }
 
-static enum stack_ending step_to_caller(struct walk *walk, const struct rule *rule)
+static enum stack_ending step_to_caller(struct walk *walk, const struct unwind_frame *frame,
+                                        const struct rule *rule)
 {
+    walk->has_used_cfi = false;
     if (!rule)
         return STACK_NO_FILE;
     const struct registers *registers = &walk->state.registers;
     uint64_t sp = registers->values[walk->state.arch->sp];
     bool may_keep_sp = walk->was_interrupted;
     walk->was_interrupted = rule->kind == RULE_SIGNAL_STEPS;
+    walk->needs_check = rule->kind == RULE_NONE || rule->source == RULE_FROM_CODE;
+    walk->has_used_cfi = rule->kind != RULE_NONE && rule->source == RULE_FROM_CFI;
+    // With a link register, a function without a frame leaves no trace on the stack.
     if (rule->kind == RULE_NONE)
-        return follow_frame_pointer(walk);
-    if (rule->may_be_returning && may_have_left_frame(walk, sp))
-        return STACK_NO_RULE;
+        return frame == walk->suspect || (walk->state.arch->has_link_register && !mapping_is_generated(frame->mapping))
+                   ? STACK_NO_RULE
+                   : follow_frame_pointer(walk);
     enum stack_ending ending =
         rule->kind == RULE_BAD ? STACK_BAD_RULE : rule_follow(rule, &walk->state);
     // Only a signal or Go's runtime leads to another stack; anything else that does not climb is a
     // loop.
     if (ending == STACK_WHOLE && !walk->was_interrupted && !rule->switches_stack &&
         registers->values[walk->state.arch->sp] < sp + !may_keep_sp)
-        return STACK_BAD_RULE;
-    return ending;
+        ending = STACK_BAD_RULE;
+    return ending == STACK_BAD_RULE && walk->needs_check ? STACK_NO_RULE : ending;
+}
+
+// Sets the rule, which holds until the next is found. Returns STACK_WHOLE unless the step that led
+// to this frame was wrong.
+static enum stack_ending enter_frame(struct walk *walk, struct unwind_frame *frame, bool is_leaf,
+                                     const struct rule **rule)
+{
+    if (walk->was_interrupted) {
+        *rule = is_leaf ? rule_at_leaf(walk, frame) : find_rule(walk, frame, frame->address).rule;
+        return STACK_WHOLE;
+    }
+    uint64_t address = frame->address;
+    enum stack_ending ending = walk->needs_check ? check_call(walk, frame) : STACK_WHOLE;
+    *rule = rule_at_caller(walk, frame);
+    bool is_trampoline = *rule && ((*rule)->kind == RULE_SIGNAL_STEPS ||
+                                   ((*rule)->kind == RULE_ROOT && frame->address != address));
+    return is_trampoline ? STACK_WHOLE : ending;
 }
 
 // Returns whether a runtime took the frame.
@@ -153,7 +202,7 @@ static bool step_in_runtime(struct walk *walk, struct unwind_step *step)
     if (step->ending == STACK_WHOLE && !step->is_root &&
         sp < step->frame->sp + !walk->was_interrupted)
         step->ending = STACK_BAD_RULE;
-    walk->was_interrupted = false;
+    walk->was_interrupted = walk->needs_check = walk->has_used_cfi = false;
     return true;
 }
 
@@ -178,30 +227,48 @@ static enum stack_ending walk_frames(struct walk *walk, struct user_stack *stack
                 continue;
             }
         }
-        const struct rule *rule = !stack->depth ? rule_at_leaf(walk, frame)
-                                  : walk->was_interrupted
-                                      ? find_rule(walk, frame, frame->address).rule
-                                      : rule_at_caller(walk, frame);
+        const struct rule *rule;
+        enum stack_ending ending = enter_frame(walk, frame, !stack->depth, &rule);
+        if (ending != STACK_WHOLE)
+            return ending;
         stack->depth++;
         if (rule && rule->kind == RULE_ROOT)
             return STACK_WHOLE;
-        enum stack_ending ending = step_to_caller(walk, rule);
-        if (ending != STACK_WHOLE || (!walk->was_interrupted && has_no_caller(&walk->state)))
+        ending = step_to_caller(walk, frame, rule);
+        if (ending != STACK_WHOLE ||
+            (!walk->was_interrupted && !walk->needs_check && has_no_caller(&walk->state)))
             return ending;
     }
     return STACK_TOO_DEEP;
 }
 
-void unwind_stack(const struct unwind_input *input, struct user_stack *stack)
+// Returns whether CFI was followed last.
+static bool walk_once(const struct unwind_input *input, struct user_stack *stack,
+                      const struct unwind_frame *suspect)
 {
     struct walk walk = {
         .input = input,
         .state = {input->arch, &input->memory, input->registers},
         .was_interrupted = true,
+        .suspect = suspect,
     };
     stack->depth = 0;
     stack->ending = walk_frames(&walk, stack);
     if (stack->ending != STACK_WHOLE && stack->depth &&
         is_entry_code(&walk, &stack->frames[stack->depth - 1]))
         stack->ending = STACK_WHOLE;
+    return walk.has_used_cfi;
+}
+
+void unwind_stack(const struct unwind_input *input, struct user_stack *stack)
+{
+    if (!walk_once(input, stack, NULL) ||
+        (stack->ending != STACK_NO_MAPPING && stack->ending != STACK_BAD_RULE))
+        return;
+    // CFI that was written by hand is often wrong, and then it mostly leads to no code.
+    enum stack_ending ending = stack->ending;
+    size_t depth = stack->depth;
+    walk_once(input, stack, &stack->frames[depth - 1]);
+    if (stack->depth == depth && stack->ending != STACK_WHOLE)
+        stack->ending = ending;
 }

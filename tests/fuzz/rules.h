@@ -6,7 +6,6 @@
 #include "unwind/rule_cache.h"
 #include "unwind/step.h"
 
-// Each that finds no CFI costs a rule for every byte of its patch.
 #define QUERIES_PER_FILE 6
 #define OBJECT_ID 1
 
@@ -45,16 +44,17 @@ static inline void check_rules_of(struct elf_file *file)
 {
     CLEANUP(rule_finder_freep) struct rule_finder *finder = rule_finder_new(file);
     CLEANUP(rule_tables_free) struct rule_tables tables = {0};
-    uint64_t offsets[QUERIES_PER_FILE] = {file->image.size, UINT64_MAX};
+    uint64_t offsets[QUERIES_PER_FILE] = {file->image.size, ~RULE_VIEW_MASK};
+    const uint64_t views[] = {RULE_VIEW_DERIVED, RULE_VIEW_CALLS, 0, 0};
     size_t count = 2;
     VEC_FOREACH (segment, &file->segments) {
         for (uint64_t into = 0;
              segment->p_flags & PF_X && into < segment->p_filesz && count < QUERIES_PER_FILE;
              into += 1 + segment->p_filesz / 4)
-            offsets[count++] = segment->p_offset + into;
+            offsets[count++] = (segment->p_offset + into) & ~RULE_VIEW_MASK;
     }
     for (size_t i = 0; i < count; i++)
-        rule_finder_add_table(finder, offsets[i], &tables);
+        rule_finder_add_table(finder, offsets[i] |= views[i % ARRAY_SIZE(views)], &tables);
     check_rules(&tables.rules, arch_of_machine(rule_finder_facts(finder).machine), file->image);
 
     AUTO_BUFFER encoded = {0};

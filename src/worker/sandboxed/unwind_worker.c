@@ -11,11 +11,6 @@
 #define MAX_OPEN_FILES 32
 // A mapping pins its file, and the pages read from it count as profd's memory.
 #define OPEN_FILE_LIFETIME (10 * SECOND)
-// Notes on code without CFI outlast their file's closing. Those on Node.js take under 100 KiB.
-#define MAX_CLOSED_FILES 16
-#define MAX_NOTES_SIZE (256 * KIB)
-// A debug file may be installed at any time.
-#define SEARCH_PERIOD (5 * MINUTE)
 // Each fault maps 64 KiB around it.
 #define MAX_FAULTS_KEPT 64
 // On a slow disk, guesses must not make an answer late.
@@ -23,19 +18,11 @@
 
 struct parsed_file {
     uint64_t object_id, opened_at;
-    uint64_t search_again_at; // for a debug file that was not found
     struct rule_finder *finder;
 };
 
-struct closed_file {
-    uint64_t object_id, search_again_at;
-    struct rule_notes notes;
-};
-
-// Both lists run from the oldest on.
 struct unwind_state {
-    VEC(struct parsed_file) files;
-    VEC(struct closed_file) closed;
+    VEC(struct parsed_file) files; // from the oldest on
     long faults_at_release;
 };
 
@@ -44,26 +31,9 @@ static void *start(void)
     return NEW(struct unwind_state);
 }
 
-static struct rule_notes take_notes(struct unwind_state *state, size_t index)
-{
-    struct rule_notes notes = state->closed.items[index].notes;
-    vec_splice(&state->closed, index, 1, NULL, 0);
-    return notes;
-}
-
 static void close_oldest(struct unwind_state *state)
 {
-    const struct parsed_file *file = &state->files.items[0];
-    struct rule_notes notes = rule_finder_take_notes(file->finder);
-    if (notes.functions.memory && notes.functions.memory <= MAX_NOTES_SIZE) {
-        vec_push(&state->closed, {.object_id = file->object_id,
-                                  .search_again_at = file->search_again_at,
-                                  .notes = notes});
-        notes =
-            state->closed.count > MAX_CLOSED_FILES ? take_notes(state, 0) : (struct rule_notes){0};
-    }
-    function_starts_free(&notes.functions);
-    rule_finder_free(file->finder);
+    rule_finder_free(state->files.items[0].finder);
     vec_splice(&state->files, 0, 1, NULL, 0);
 }
 
@@ -89,23 +59,9 @@ static struct rule_finder *find_file(struct unwind_state *state, uint64_t object
         return NULL;
     struct rule_finder *finder = rule_finder_new(elf);
     rule_finder_set_debug_source(finder, debug_request_source());
-    struct parsed_file file = {.object_id = object_id,
-                               .opened_at = now,
-                               .search_again_at = now + SEARCH_PERIOD,
-                               .finder = finder};
-    for (size_t i = state->closed.count; i-- > 0;) {
-        struct closed_file *closed = &state->closed.items[i];
-        if (closed->object_id != object_id)
-            continue;
-        if (now < closed->search_again_at)
-            file.search_again_at = closed->search_again_at;
-        else
-            closed->notes.has_only_eh_frame = false;
-        rule_finder_use_notes(finder, take_notes(state, i));
-    }
     if (state->files.count == MAX_OPEN_FILES)
         close_oldest(state);
-    vec_push(&state->files, file);
+    vec_push(&state->files, {.object_id = object_id, .opened_at = now, .finder = finder});
     return finder;
 }
 

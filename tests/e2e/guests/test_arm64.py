@@ -72,14 +72,3 @@ def test_rules_are_those_that_libdw_reads(library):
     equal, different = map(int, run(tool, next(sysroot().rglob(library))).split())
     assert different == 0
     assert equal > 10000
-
-
-@pytest.mark.parametrize("library", ["libc.so.6", "libsqlite3.so.0"])
-def test_tracing_code_agrees_with_the_compilers_cfi(compiled, library):
-    names = ["rules", "unwind", "object", "base"]
-    layers = [ROOT / f"build/src/{name}/libprofd_{name}.a" for name in names]
-    flags = [f"-I{ROOT}/src", *layers, "-lelf", "-lxxhash", "-Wl,--gc-sections"]
-    output = run(compiled("arm64_trace_check.c", *flags), next(sysroot().rglob(library)))
-    equal, different, untraced = map(int, output.split())
-    assert different == 0
-    assert equal > 5 * untraced

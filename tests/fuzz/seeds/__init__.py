@@ -89,11 +89,9 @@ def cfi():
 
 
 def code():
-    for compiler in ("gcc -O0", "gcc -m32 -O0", f"{ARM64} -O2"):
-        text = copied(built(compiler), "-Obinary", "-j.text", "-j.plt")
-        for position in (0, 8, 60, 200):
-            yield bytes([position, 0, 255]) + text
-            yield bytes([position, 255, 0]) + text
+    for number, compiler in enumerate(("gcc", "gcc -m32", ARM64)):
+        for level in ("-O0", "-O2"):
+            yield bytes([number]) + copied(built(f"{compiler} {level}"), "-Obinary", "-j.text", "-j.plt")
 
 
 def go():

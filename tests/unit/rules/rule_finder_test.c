@@ -10,7 +10,7 @@
 
 #ifdef __x86_64__
 extern const char __executable_start[], thread_call_end[], after_call[], without_cfi[],
-    long_function_end[];
+    after_callee[], callee[], long_function_end[];
 
 // The call that starts a thread in musl, across two regions; then functions without CFI.
 __asm__(".pushsection .text\n"
@@ -24,15 +24,11 @@ __asm__(".pushsection .text\n"
         "after_call: .cfi_def_cfa_offset 16\n"
         ".skip 8, 0x90\n"
         ".cfi_endproc\n"
-        ".type without_cfi, @function\n"
-        "without_cfi: push %rbp; mov %rsp, %rbp; call .; nop\n"
-        ".size without_cfi, . - without_cfi\n"
-        ".type long_function, @function\n"
-        "long_function: push %rbp; mov %rsp, %rbp\n"
-        ".skip 1 << 20, 0x90\n"
-        "long_function_end: nop\n"
-        ".size long_function, . - long_function\n"
-        ".skip 64, 0x90\n"
+        "without_cfi: push %rbp; call callee; after_callee: pop %rbp; ret\n"
+        "callee: ret\n"
+        "sub $40, %rsp\n"
+        ".rept 1 << 16; movabs $0, %rax; .endr\n"
+        "long_function_end: add $40, %rsp; ret\n"
         ".popsection");
 
 // In the code of a PIE, offsets equal addresses.
@@ -71,57 +67,37 @@ static void only_a_call_can_be_returned_to(UNUSED void **state)
     struct rule_cache *cache = rule_cache_new(1);
     assert_false(find(cache, AT(after_call) - 1).cannot_return_here);
     assert_true(find(cache, AT(without_cfi) - 1).cannot_return_here);
-    assert_true(find(cache, AT(without_cfi) + 3).cannot_return_here);
-    assert_false(find(cache, AT(without_cfi) + 8).cannot_return_here);
+    for (uint64_t end = AT(without_cfi); end < AT(callee); end++)
+        assert_int_equal(find(cache, end | RULE_VIEW_CALLS).cannot_return_here,
+                         end != AT(after_callee) - 1);
     rule_cache_free(cache);
 }
 
-static void code_without_cfi_gets_a_rule_for_each_byte(UNUSED void **state)
+static void a_direct_call_leads_only_to_its_callee(UNUSED void **state)
+{
+    struct rule_cache *cache = rule_cache_new(1);
+    uint64_t site = AT(after_callee) - 1;
+    uint16_t reach = find(cache, site | RULE_VIEW_CALLS).reach;
+    assert_true(call_reaches(reach, AT(callee) - site));
+    assert_false(call_reaches(reach, AT(long_function_end) - site - RULE_PATCH_SIZE));
+    assert_false(call_reaches(reach, AT(after_call) - 64 - site));
+    rule_cache_free(cache);
+}
+
+static void code_without_cfi_has_derived_rules(UNUSED void **state)
 {
     struct rule_cache *cache = rule_cache_new(1);
     assert_int_equal(rule_steps(find(cache, AT(after_call)).rule)->offset, 16);
     assert_null(rule_cache_find(cache, 1, AT(without_cfi)).rule);
-    assert_int_equal(rule_steps(find(cache, AT(without_cfi)).rule)->offset, 8);
-    assert_int_equal(rule_steps(find(cache, AT(without_cfi) + 1).rule)->offset, 16);
-    assert_int_equal(rule_steps(find(cache, AT(without_cfi) + 4).rule)->base, arch_x86_64.fp);
-    rule_cache_free(cache);
-}
-
-static void a_function_is_known_far_from_its_start_and_no_further(UNUSED void **state)
-{
-    struct rule_cache *cache = rule_cache_new(1);
-    assert_int_equal(rule_steps(find(cache, AT(long_function_end)).rule)->base, arch_x86_64.fp);
-    assert_int_equal(find(cache, AT(long_function_end) + 1).rule->kind, RULE_NONE);
-    rule_cache_free(cache);
-}
-
-static int count_search(void *count, UNUSED struct debug_query *query)
-{
-    ++*(int *)count;
-    return -1;
-}
-
-static void notes_give_the_same_rules_without_a_second_search(UNUSED void **state)
-{
-    struct rule_notes notes = {0};
-    struct buffer encoded[2] = {0};
-    int searches = 0;
-    for (size_t i = 0; i < ARRAY_SIZE(encoded); i++) {
-        CLEANUP(rule_finder_freep) struct rule_finder *finder = open_self();
-        CLEANUP(rule_tables_free) struct rule_tables tables = {0};
-        rule_finder_set_debug_source(
-            finder, (struct debug_source){.open = count_search, .context = &searches});
-        rule_finder_use_notes(finder, notes);
-        rule_finder_add_table(finder, AT(without_cfi), &tables);
-        rule_tables_encode(&tables, &encoded[i]);
-        notes = rule_finder_take_notes(finder);
-        assert_int_equal(searches, 1);
+    assert_int_equal(find(cache, AT(without_cfi)).rule->kind, RULE_NONE);
+    const uint64_t expected[][2] = {
+        {AT(without_cfi), 8}, {AT(after_callee) - 1, 16}, {AT(callee), 8}, {AT(long_function_end), 48}};
+    for (size_t i = 0; i < ARRAY_SIZE(expected); i++) {
+        const struct rule *rule = find(cache, expected[i][0] | RULE_VIEW_DERIVED).rule;
+        assert_int_equal(rule->source, RULE_FROM_CODE);
+        assert_int_equal(rule_steps(rule)->offset, expected[i][1]);
     }
-    assert_int_equal(encoded[0].size, encoded[1].size);
-    assert_memory_equal(encoded[0].data, encoded[1].data, encoded[0].size);
-    buffer_free(&encoded[0]);
-    buffer_free(&encoded[1]);
-    function_starts_free(&notes.functions);
+    rule_cache_free(cache);
 }
 
 int main(void)
@@ -129,9 +105,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_call_that_starts_a_thread_is_a_root_whatever_its_cfi_says),
         cmocka_unit_test(only_a_call_can_be_returned_to),
-        cmocka_unit_test(code_without_cfi_gets_a_rule_for_each_byte),
-        cmocka_unit_test(a_function_is_known_far_from_its_start_and_no_further),
-        cmocka_unit_test(notes_give_the_same_rules_without_a_second_search),
+        cmocka_unit_test(a_direct_call_leads_only_to_its_callee),
+        cmocka_unit_test(code_without_cfi_has_derived_rules),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

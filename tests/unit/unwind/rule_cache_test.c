@@ -24,7 +24,7 @@ static void add_dense_region(struct rule_cache *cache, uint64_t object_id, uint6
                              int32_t first)
 {
     struct rule_tables tables = {0};
-    rule_tables_begin(&tables, region * RULE_REGION_SIZE, RULE_REGION_SIZE);
+    rule_tables_begin(&tables, region * RULE_REGION_SIZE);
     for (size_t i = 0; i < RULE_REGION_SIZE / 8; i++)
         add_row(&tables, 8 * (i + 1), first + i, false);
     assert_true(hand_over(&tables, cache, object_id));
@@ -37,39 +37,49 @@ static int32_t frame_size_at(struct rule_cache *cache, uint64_t object_id, uint6
     return rule ? rule_steps(rule)[0].offset : 0;
 }
 
-static void a_patch_fills_a_hole_in_a_region(UNUSED void **state)
+static void each_view_of_a_file_has_its_own_rows(UNUSED void **state)
 {
     struct rule_cache *cache = rule_cache_new(1);
     struct rule_tables tables = {0};
-    const uint64_t start = 3 * RULE_REGION_SIZE;
-    rule_tables_begin(&tables, start, RULE_REGION_SIZE);
+    const uint64_t start = 3 * RULE_REGION_SIZE, derived = start | RULE_VIEW_DERIVED;
+    rule_tables_begin(&tables, start);
     add_row(&tables, 10, 8, true);
     add_row(&tables, 2000, 0, false);
     add_row(&tables, RULE_REGION_SIZE, 16, false);
-    assert_true(hand_over(&tables, cache, 1));
-    assert_int_equal(frame_size_at(cache, 1, start + 10), 0);
-
-    rule_tables_begin(&tables, start, RULE_PATCH_SIZE);
-    add_row(&tables, 10, 8, true);
+    rule_tables_begin(&tables, derived);
+    add_row(&tables, 10, 32, false);
     add_row(&tables, RULE_PATCH_SIZE, 24, true);
     assert_true(hand_over(&tables, cache, 1));
-    const int expected[][3] = {{-1, 0, false},
-                               {0, 8, false},
-                               {9, 8, true},
-                               {10, 24, false},
-                               {63, 24, true},
-                               {64, 0, false},
-                               {1999, 0, false},
-                               {2000, 16, false},
-                               {RULE_REGION_SIZE - 1, 16, false},
-                               {RULE_REGION_SIZE, 0, false}};
+    const uint64_t expected[][3] = {{start - 1, 0, false},
+                                    {start, 8, false},
+                                    {start + 9, 8, true},
+                                    {start + 10, 0, false},
+                                    {start + 2000, 16, false},
+                                    {start + RULE_REGION_SIZE - 1, 16, false},
+                                    {start + RULE_REGION_SIZE, 0, false},
+                                    {derived + 9, 32, false},
+                                    {derived + RULE_PATCH_SIZE - 1, 24, true},
+                                    {derived + RULE_PATCH_SIZE, 0, false}};
     for (size_t i = 0; i < ARRAY_SIZE(expected); i++) {
-        uint64_t offset = start + expected[i][0];
+        uint64_t offset = expected[i][0];
         assert_int_equal(frame_size_at(cache, 1, offset), expected[i][1]);
         assert_int_equal(rule_cache_find(cache, 1, offset).cannot_return_here, expected[i][2]);
         assert_int_equal(frame_size_at(cache, 2, offset), 0);
+        assert_null(rule_cache_find(cache, 1, start | RULE_VIEW_CALLS).rule);
     }
     rule_cache_free(cache);
+}
+
+static void a_call_reaches_its_callee_and_little_else(UNUSED void **state)
+{
+    uint64_t seed = 1;
+    for (int round = 0; round < 10000; round++) {
+        uint64_t first = (int32_t)next_random(&seed), size = 1 + next_random(&seed) % 4096;
+        uint16_t reach = call_reach_of(first, first + size - 1);
+        assert_true(call_reaches(reach, first) && call_reaches(reach, first + size - 1));
+        assert_false(call_reaches(reach, first - 16) || call_reaches(reach, first + 2 * size + 48));
+        assert_true(call_reaches(CALL_REACHES_ANYWHERE, first));
+    }
 }
 
 static void tables_that_are_not_sound_are_refused(UNUSED void **state)
@@ -88,7 +98,7 @@ static void tables_that_are_not_sound_are_refused(UNUSED void **state)
     for (int fault = NONE; fault < FAULTS; fault++) {
         struct rule_cache *cache = rule_cache_new(1);
         struct rule_tables tables = {0};
-        rule_tables_begin(&tables, 0, RULE_PATCH_SIZE);
+        rule_tables_begin(&tables, RULE_VIEW_DERIVED);
         add_row(&tables, 10, 8, false);
         add_row(&tables, 20, 16, false);
         add_row(&tables, RULE_PATCH_SIZE, 8, false);
@@ -101,7 +111,7 @@ static void tables_that_are_not_sound_are_refused(UNUSED void **state)
         if (fault == BAD_STEP)
             ((struct rule_step *)rule_steps(rule_set_get(&tables.rules, 1)))->base = REGISTER_COUNT;
         assert_int_equal(hand_over(&tables, cache, 1), fault == NONE);
-        assert_int_equal(frame_size_at(cache, 1, 0), fault == NONE ? 8 : 0);
+        assert_int_equal(frame_size_at(cache, 1, RULE_VIEW_DERIVED), fault == NONE ? 8 : 0);
         rule_cache_free(cache);
     }
 }
@@ -172,7 +182,8 @@ static void a_forgotten_file_leaves_nothing_behind(UNUSED void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_patch_fills_a_hole_in_a_region),
+        cmocka_unit_test(each_view_of_a_file_has_its_own_rows),
+        cmocka_unit_test(a_call_reaches_its_callee_and_little_else),
         cmocka_unit_test(tables_that_are_not_sound_are_refused),
         cmocka_unit_test(an_answer_is_never_that_of_another_file_or_offset),
         cmocka_unit_test(the_cache_stays_bounded_and_keeps_the_region_in_use),
