@@ -21,9 +21,11 @@ static long note_end(struct task_struct *task __attribute__((unused)), struct vm
 }
 
 // Trials must not fill the ring so far that other processes' samples are thinned.
-static __always_inline bool has_room_for_trial(void)
+static __always_inline __u64 trial_chunks(void)
 {
-    return ring_bytes_used() < bpf_ringbuf_query(&samples, BPF_RB_RING_SIZE) / 8 * 3;
+    __u64 half = bpf_ringbuf_query(&samples, BPF_RB_RING_SIZE) / 2, used = ring_bytes_used();
+    __u64 share = used < half ? (half - used) / 4 / STACK_CHUNK_SIZE : 0;
+    return share < TRIAL_WINDOW_CHUNKS ? share : TRIAL_WINDOW_CHUNKS;
 }
 
 // Returns the sample's flags.
@@ -33,7 +35,7 @@ static __noinline __u32 widen_window(struct stack_copy *copy, struct task_struct
     __u32 slot = pid % SEEN_SLOTS;
     const struct stack_window *window = bpf_map_lookup_elem(&stack_windows, &slot);
     bool is_told = window && window->process == stack_window_owner(pid, task->mm->start_stack);
-    __u64 chunks = is_told ? window->chunks : has_room_for_trial() ? TRIAL_WINDOW_CHUNKS : 0;
+    __u64 chunks = is_told ? window->chunks : trial_chunks();
     __u32 flags = SAMPLE_HAS_WINDOW | (is_told ? 0 : SAMPLE_ON_TRIAL);
     if (chunks <= STACK_WINDOW_CHUNKS || chunks + copy->parts[1].chunks > MAX_STACK_CHUNKS)
         return flags;

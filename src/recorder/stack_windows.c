@@ -23,7 +23,8 @@ size_t stack_window_learn(struct window_notes *notes, const struct sample_record
                           const struct user_stack *stack)
 {
     size_t copied = record->parts[0].chunks, before = notes->chunks;
-    notes->deepest = MAX(notes->deepest, chunks_climbed(&record->parts[0], stack));
+    if (stack->ending != STACK_BEYOND_COPY)
+        notes->deepest = MAX(notes->deepest, chunks_climbed(&record->parts[0], stack));
     // A smaller copy was taken before the last change, or reached the end of its mapping.
     bool is_cut = stack->ending == STACK_BEYOND_COPY && !notes->is_futile &&
                   copied >= (before ?: TRIAL_WINDOW_CHUNKS);

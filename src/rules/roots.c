@@ -14,6 +14,7 @@ struct pattern {
     uint8_t return_at;
     uint8_t rarest; // of its bytes; memmem() would take a tenth of a region's time for each pattern
     bool follows_call;
+    bool needs_named_root; // so other files are not searched for it
     uint8_t size;
     uint16_t bytes[MAX_PATTERN_SIZE];
 };
@@ -27,6 +28,12 @@ static const struct pattern patterns[] = {
     {EM_X86_64, .rarest = 2, BYTES(0x48, 0x89, 0xdc, 0x48, 0x8b, 0x3c, 0x24, 0x48, 0x85, 0xff)},
     // Boost's make_fcontext: xor %rdi, %rdi; call _exit; hlt
     {EM_X86_64, .rarest = 8, BYTES(0x48, 0x31, 0xff, 0xe8, ANY, ANY, ANY, ANY, 0xf4)},
+    // corosensei: push %rcx; jmp *8(%rsi); int3. Its CFI leads on to a stack that is not copied.
+    {EM_X86_64, .return_at = 4, .rarest = 0, BYTES(0x51, 0xff, 0x66, 0x08, 0xcc)},
+    // greenlet's slp_switch: add %rax, %rsp; add %rax, %rbp; call. The callee overwrites the frames
+    // above with another greenlet's.
+    {EM_X86_64, .return_at = 11, .rarest = 5, .follows_call = true, .needs_named_root = true,
+     BYTES(0x48, 0x01, 0xc4, 0x48, 0x01, 0xc5, 0xe8, ANY, ANY, ANY, ANY)},
 
     // musl's __clone: mov %ebp, %eax; xor %ebp, %ebp; call *%eax
     {EM_386, .return_at = 6, .rarest = 3, .follows_call = true,
@@ -46,6 +53,12 @@ static const struct pattern patterns[] = {
     // Boost's make_fcontext: str x1, [x0, #0x98]; ret; mov x0, #0
     {EM_AARCH64, .return_at = 8, .rarest = 1,
      BYTES(0x01, 0x4c, 0x00, 0xf9, 0xc0, 0x03, 0x5f, 0xd6, 0x00, 0x00, 0x80, 0xd2)},
+    // corosensei: ldr x3, [x1, #8]; br x3; brk #0
+    {EM_AARCH64, .return_at = 8, .rarest = 0,
+     BYTES(0x23, 0x04, 0x40, 0xf9, 0x60, 0x00, 0x1f, 0xd6, 0x00, 0x00, 0x20, 0xd4)},
+    // greenlet's slp_switch: add sp, sp, x0; add x29, x29, x0; bl
+    {EM_AARCH64, .return_at = 12, .rarest = 4, .follows_call = true, .needs_named_root = true,
+     BYTES(0xff, 0x63, 0x20, 0x8b, 0xbd, 0x03, 0x00, 0x8b, ANY, ANY, ANY, ANY)},
 };
 
 // What a build for branch protection may put before a trampoline's first instruction.
@@ -152,7 +165,8 @@ struct root roots_find(const struct roots *roots, uint64_t from, uint64_t to)
     for (size_t i = 0; i < roots->named_count; i++)
         keep_first(&first, roots->named[i], from, to);
     for (size_t i = 0; from < roots->file->image.size && i < ARRAY_SIZE(patterns); i++) {
-        if (patterns[i].machine == roots->file->header.e_machine)
+        if (patterns[i].machine == roots->file->header.e_machine &&
+            (roots->named_count || !patterns[i].needs_named_root))
             find_pattern(roots->file, &patterns[i], from, to, &first);
     }
     return first;

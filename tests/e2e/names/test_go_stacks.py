@@ -2,7 +2,9 @@
 
 import pytest
 
+from support.go_stacks import CALLBACK_SOURCES, CALLBACKS, check_callbacks
 from support.names import PROGRAMS, go_build, record_program, user_names
+from support.recording import record
 
 ROOTS = {"runtime.goexit", "runtime.mcall", "runtime.mstart", "runtime.newstack", "runtime.rt0_go"}
 MAIN = ["main.main", "runtime.main", "runtime.goexit"]
@@ -69,3 +71,14 @@ def test_c_code_sits_on_its_go_callers(go, tmp_path):
         stacks_through(profile, "written_in_c"),
         lambda stack: stack[-4:] == ["main.callsC", *MAIN] and "runtime.cgocall" in stack,
     )
+
+
+@pytest.fixture(scope="module")
+def calls_back(go, tmp_path_factory):
+    output = tmp_path_factory.mktemp("go") / "calls_back"
+    return go_build(CALLBACK_SOURCES, output, go=go, CGO_ENABLED="1")
+
+
+@pytest.mark.parametrize("kind", CALLBACKS)
+def test_a_callback_sits_on_its_c_and_go_callers(calls_back, tmp_path, kind):
+    check_callbacks(record(tmp_path, calls_back, kind, frequency=2999), kind)

@@ -4,6 +4,7 @@ package main
 import (
 	"os"
 	"runtime"
+	"syscall"
 	"time"
 )
 
@@ -19,6 +20,7 @@ var (
 		"deep":      func() { descends(1500) },
 		"growth":    growsStacks,
 		"scheduler": yields,
+		"signals":   signalsItself,
 	}
 )
 
@@ -96,6 +98,16 @@ func growsStacks() {
 func yields() {
 	for i := 0; i < 100; i++ {
 		runtime.Gosched()
+	}
+}
+
+// The runtime takes this signal for a request to preempt, and finds that there is none.
+//
+//go:noinline
+func signalsItself() {
+	for i := 0; i < 100; i++ {
+		thread, _, _ := syscall.RawSyscall(syscall.SYS_GETTID, 0, 0, 0)
+		syscall.RawSyscall(syscall.SYS_TKILL, thread, uintptr(syscall.SIGURG), 0)
 	}
 }
 

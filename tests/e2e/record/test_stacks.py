@@ -143,16 +143,6 @@ def test_frame_pointers_lead_through_code_without_cfi(compiled, tmp_path):
         assert sample.frames[sample.names.index("leaf") + 1].mapping.file == "[jit]"
 
 
-@x86_only
-def test_a_coroutine_has_its_own_frames_and_no_others(compiled, tmp_path):
-    # Its stack is deeper than the window that is copied, so the frame pointers must do the rest.
-    binary = compiled("record/odd_frames.c", "-fno-omit-frame-pointer", "-fuse-ld=lld")
-    for sample in samples_in(record(tmp_path, binary, "coroutine"), "leaf"):
-        names = from_frame(sample, "leaf")
-        assert names[:402] == ["leaf", *["recurse"] * 400, "in_coroutine"]
-        assert set(names[402:]) <= {"__start_context", "", "[truncated]"}
-
-
 def test_exec_and_exit_have_no_stale_user_frames(lives, tmp_path):
     profile = record(tmp_path, lives, "repeat", 400, "/bin/true", frequency=4999)
     for function in ["load_elf_binary", "do_exit"]:

@@ -8,12 +8,13 @@ from support.profd import ROOT
 
 PROFD_ARM64 = ROOT / "build-arm64/profd"
 STOCK_PROGRAMS = ["openssl", "python3", "sqlite3", "xz-utils"]
+FIBER_LIBRARIES = ["libboost-context1.74.0", "python3-greenlet"]
 
 
 def sysroot():
     packages = (ROOT / "scripts/packages/build.txt").read_text().splitlines()
     libraries = [name for name in packages if name.endswith("-dev") and " " not in name]
-    return unpacked_root("arm64", [*libraries, *STOCK_PROGRAMS])
+    return unpacked_root("arm64", [*libraries, *STOCK_PROGRAMS, *FIBER_LIBRARIES])
 
 
 def cross_build():

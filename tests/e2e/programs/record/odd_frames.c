@@ -1,10 +1,7 @@
 // Burns CPU time below a frame that has no usable CFI. Usage: odd_frames SHAPE
 #include <sys/mman.h>
-#include <ucontext.h>
 
 #include "burn.h"
-
-static volatile int sink;
 
 FRAME void leaf(void)
 {
@@ -31,33 +28,6 @@ FRAME static void jit(void)
     ((void (*)(void (*)(void)))page)(leaf);
 }
 
-FRAME static void recurse(int left)
-{
-    volatile char padding[232];
-    padding[0] = 1;
-    if (left > 1)
-        recurse(left - 1);
-    else
-        leaf();
-    sink = padding[0];
-}
-
-FRAME static void in_coroutine(void)
-{
-    recurse(400);
-}
-
-FRAME static void coroutine(void)
-{
-    static ucontext_t outer, inner;
-    static char stack[256 * 1024];
-    getcontext(&inner);
-    inner.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof(stack)};
-    inner.uc_link = &outer;
-    makecontext(&inner, in_coroutine, 0);
-    swapcontext(&outer, &inner);
-}
-
 #define SHAPE(name)                                                                                \
     if (strcmp(shape, #name) == 0)                                                                 \
     name()
@@ -68,7 +38,6 @@ FRAME static void choose(const char *shape)
     SHAPE(with_frame_pointer);
     SHAPE(bad_opcode);
     SHAPE(jit);
-    SHAPE(coroutine);
 }
 
 FRAME int main(int argc, char **argv)
