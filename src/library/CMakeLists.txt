@@ -5,7 +5,7 @@ target_include_directories(profd_library PUBLIC ${PROJECT_SOURCE_DIR}/include)
 # Both libraries are made of one object that holds only what those functions reach, and in which
 # every other symbol is local, so that none can clash with a program's own.
 set(object ${CMAKE_CURRENT_BINARY_DIR}/libprofd.o)
-set(layers profd_process profd_symbol profd_rules profd_unwind profd_object profd_base)
+set(layers profd_process profd_symbol profd_rules profd_code profd_unwind profd_object profd_base)
 list(TRANSFORM layers REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE archives)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS profd.map)
 file(STRINGS profd.map functions REGEX "^ +profd_")

@@ -262,17 +262,22 @@ bool cfi_find_function(struct cfi *cfi, uint64_t address, struct cfi_function *f
     size_t before = cfi->last_found = count_before(cfi, address);
     // Whatever the order of the table, the search ends before an entry that starts later.
     uint64_t next_start = index_entry_at(cfi, before).start;
+    uint64_t last_end = 0;
     for (size_t back = 1; back <= MIN(before, MAX_EQUAL_STARTS); back++) {
         struct index_entry found = index_entry_at(cfi, before - back);
         struct entry entry;
         if (found.start != index_entry_at(cfi, before - 1).start)
             break;
-        if (read_entry(cfi, found.position, &entry) && read_function(cfi, &entry, function) &&
-            function->start <= address && address < function->end) {
+        if (!read_entry(cfi, found.position, &entry) || !read_function(cfi, &entry, function) ||
+            function->start > address)
+            continue;
+        if (address < function->end) {
             function->end = MIN(function->end, next_start);
             return true;
         }
+        last_end = MAX(last_end, function->end);
     }
+    function->start = last_end;
     function->end = next_start;
     return false;
 }

@@ -12,6 +12,6 @@ struct cfi *cfi_open_eh_frame(const struct elf_file *file, const struct arch *ar
 struct cfi *cfi_open_debug_frame(struct reader section, const struct arch *arch);
 void cfi_free(struct cfi *cfi);
 
-// The function holds until the next call. False if none covers the address; then none does up to
-// `function->end`.
+// The function holds until the next call. False if none covers the address; its start and end are
+// then those of the gap.
 bool cfi_find_function(struct cfi *cfi, uint64_t address, struct cfi_function *function);

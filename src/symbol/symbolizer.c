@@ -157,28 +157,35 @@ static void find_lines(struct symbolizer *symbolizer, uint64_t address, struct s
                           &symbolizer->texts);
 }
 
-// Where the function that holds the address begins, or 0.
-static uint64_t find_start(struct symbolizer *symbolizer, uint64_t address, struct span *span)
+// The function that holds the address; its start is 0 if that is not known.
+static struct code_piece find_piece(struct symbolizer *symbolizer, uint64_t address,
+                                    struct span *span)
 {
     if (symbolizer->options.ignores_code)
-        return 0;
+        return (struct code_piece){0};
     if (!symbolizer->bounds)
         symbolizer->bounds = function_bounds_open(symbolizer->file);
     struct code_piece piece;
     bool is_found = function_bounds_find(symbolizer->bounds, address, &piece);
     span_narrow(span, address, piece.start, piece.end - piece.start);
-    return is_found ? piece.start : 0;
+    return is_found ? piece : (struct code_piece){0};
 }
 
-// Assembly often leaves out the sizes of its functions. Such a symbol names the rest of the
-// function that it lies in, up to the next symbol.
+// Assembly often leaves out the sizes of its functions. Such a symbol names the code that flows
+// from it, up to the next symbol or function.
 static const char *find_unsized_by_code(struct symbolizer *symbolizer, uint64_t address,
                                         struct span *span)
 {
     for (size_t i = 0; i < TABLE_COUNT; i++) {
         uint64_t symbol = symbol_table_find_unsized(&symbolizer->tables[i], address);
-        uint64_t start = symbol ? find_start(symbolizer, address, span) : 0;
-        if (start && start <= symbol)
+        if (!symbol)
+            continue;
+        struct code_piece piece = find_piece(symbolizer, address, span);
+        if (!piece.start || piece.start > symbol)
+            continue;
+        uint64_t end = function_bounds_follow(symbolizer->bounds, symbol, piece);
+        span_cut(span, address, end);
+        if (address < end)
             return symbol_table_find(&symbolizer->tables[i], symbol, NULL);
     }
     return NULL;
@@ -240,7 +247,7 @@ struct symbol_answer symbolizer_lookup_address(struct symbolizer *symbolizer, ui
     struct symbol_answer answer = {
         .frames = symbolizer->frames.items, .count = symbolizer->frames.count, .offsets = span};
     if (!answer.count && symbolizer->options.finds_starts)
-        answer.start = find_start(symbolizer, address, &answer.offsets);
+        answer.start = find_piece(symbolizer, address, &answer.offsets).start;
     return answer;
 }
 

@@ -15,7 +15,9 @@
 // Past these, files other than the current one are closed.
 #define NAMES_HEAP_BUDGET (4 * MIB)
 #define LINES_HEAP_BUDGET (16 * MIB)
-// Each offset may lie in a unit with a file of its own. Past this many searches a reply ends early.
+// Each offset may lie in a unit with a file of its own, or in code that has to be analyzed. Past
+// either of these, a reply ends early.
+#define MAX_REPLY_TIME SECOND
 #define MAX_SEARCHES (RELAY_MAX_MESSAGES / 4)
 
 struct open_file {
@@ -176,6 +178,13 @@ static void put_functions(struct symbolizer *symbolizer, uint64_t start, uint64_
     }
 }
 
+static bool should_end_early(const struct state *state, const struct open_file *file,
+                             const struct buffer *reply)
+{
+    return reply->size >= NAMES_FULL_REPLY_SIZE || state->searches >= MAX_SEARCHES ||
+           clock_monotonic() - file->last_use > MAX_REPLY_TIME;
+}
+
 static enum names_status name_offsets(struct state *state, struct reader *input, int fd,
                                       struct buffer *reply)
 {
@@ -188,9 +197,7 @@ static enum names_status name_offsets(struct state *state, struct reader *input,
     state->searches = 0;
     uint64_t covered = 0, mapping_end = request.mapping_offset + request.mapping_size;
     size_t spare = request.wants_all ? NAMES_MAX_OFFSETS - request.count : 0;
-    for (uint32_t i = 0;
-         i < request.count && reply->size < NAMES_FULL_REPLY_SIZE && state->searches < MAX_SEARCHES;
-         i++) {
+    for (uint32_t i = 0; i < request.count && !(i && should_end_early(state, file, reply)); i++) {
         uint64_t offset = reader_u64(input);
         if (offset >= covered) {
             put_functions(file->symbolizer, MAX(covered, request.mapping_offset),

@@ -9,8 +9,10 @@ from support.names import (
     Binary,
     compare_with_llvm,
     marked_line,
+    move,
     names_at,
     run,
+    split_debug,
     symbolize,
     system_libc,
 )
@@ -121,12 +123,17 @@ def test_section_that_cannot_be_inflated_gets_one_notice(compiled, tmp_path, fie
     assert messages.count(cause) == 1
 
 
-def test_assembly_without_a_size_is_named_only_as_far_as_its_lines_go(compiled, tmp_path):
+@pytest.mark.parametrize("has_binary", [True, False])
+def test_assembly_without_a_size_is_named_only_as_far_as_it_goes(compiled, tmp_path, has_binary):
     source = tmp_path / "unsized.s"
     source.write_text(".globl unsized\n.type unsized, @function\nunsized:\nnop\nnop\nret\n")
     flags = ["-g", "-shared", "-fPIC", "-Wl,-z,noexecstack", "-fno-align-functions", str(source)]
     library = Binary(compiled("stubs.c", *flags))
     start = library.symbol("caller").address + library.symbol("caller").size
-    chains, _ = symbolize(library.profile([start, start + 1, start + 2, start + 4]))
+    debug = move(split_debug(library.path, tmp_path)[1], tmp_path / "store/debug")
+    addresses = [start, start + 1, start + 2, start + 4]
+    profile = library.profile(addresses, path=None if has_binary else "/nowhere/library")
+    chains, _ = symbolize(profile, "--debug-dir", debug.parent)
     found = [[(frame.name, frame.line) for frame in chain] for chain in chains]
-    assert found == [[("unsized", 4)], [("unsized", 5)], [("unsized", 6)], []]
+    after = [("_fini", 0)] if has_binary else []
+    assert found == [[("unsized", 4)], [("unsized", 5)], [("unsized", 6)], after]

@@ -9,6 +9,8 @@ from support.names import Binary, record_program, run, split_debug
 from support.pprof import decode_profile
 from support.profd import profd
 
+NO_CFI = "-fno-asynchronous-unwind-tables"
+MUSL = "/usr/lib/x86_64-linux-musl/libc.so"
 ZLIB_WORK = "import zlib; zlib.compress(open('/usr/bin/python3', 'rb').read(3_000_000), 9)"
 
 
@@ -28,6 +30,14 @@ def first_row(table):
     return re.search(r"\d%\s+(\S+)$", table, re.M)[1]
 
 
+def assembled(compiled, directory, text):
+    """A stripped library with this code, and the address of its exported function "first"."""
+    source = directory / "code.s"
+    source.write_text(f".globl first\n.type first, @function\n{text}")
+    library = Binary(compiled("stubs.c", "-s", "-shared", "-fPIC", "-znoexecstack", str(source)))
+    return library, int(re.search(r"(\w+) T first", run("nm", "-D", library.path))[1], 16)
+
+
 @pytest.fixture(scope="module")
 def recorded(compiled, tmp_path_factory):
     """The whole program, and the path of a recording of its stripped copy."""
@@ -40,7 +50,9 @@ def recorded(compiled, tmp_path_factory):
 
 
 @pytest.mark.parametrize("level", ["full", "names"])
-@pytest.mark.parametrize("flags", ["", "-no-pie -m32", "-static -fuse-ld=lld"])
+@pytest.mark.parametrize(
+    "flags", ["", "-no-pie -m32", "-static -fuse-ld=lld", NO_CFI, f"{NO_CFI} -m32", f"{NO_CFI} -O0"]
+)
 def test_every_address_of_a_function_has_its_start(compiled, tmp_path, flags, level):
     whole = Binary(compiled("inlined.c", *flags.split()))
     stripped, _ = split_debug(whole.path, tmp_path, link=False)
@@ -88,16 +100,64 @@ def test_time_in_zlib_falls_to_the_functions_that_readelf_lists(tmp_path):
 
 
 def test_symbol_without_a_size_names_no_more_than_its_function(compiled, tmp_path):
-    source = tmp_path / "unsized.s"
-    source.write_text("""
-        .globl first, second
-        .type first, @function
+    code = """
+        .globl second
         .type second, @function
         first: .cfi_startproc; nop; nop
         second: nop; ret; .cfi_endproc
         .cfi_startproc; nop; ret; .cfi_endproc
-    """)
-    library = Binary(compiled("stubs.c", "-s", "-shared", "-fPIC", "-znoexecstack", str(source)))
-    start = int(re.search(r"(\w+) T first", run("nm", "-D", library.path))[1], 16)
+    """
+    library, start = assembled(compiled, tmp_path, code)
     names = [frame.name or frame.stand_in for frame in frames_at(library, range(start, start + 6))]
     assert names == ["first"] * 2 + ["second"] * 2 + [stand_in(library, start + 4)] * 2
+
+
+@pytest.mark.sanitized
+def test_symbol_without_a_size_names_only_what_flows_from_it(compiled, tmp_path):
+    # Nothing shows that the endless loop is another function.
+    code = "first: jz 1f; ret; 1: nop; ret; 2: inc %eax; jmp 2b\n"
+    library, start = assembled(compiled, tmp_path, code)
+    names = [frame.name for frame in frames_at(library, range(start, start + 9))]
+    assert names == ["first"] * 5 + [""] * 4
+
+
+@pytest.mark.sanitized
+def test_long_function_without_cfi_is_one_row_whatever_is_asked_first(compiled, tmp_path):
+    code = "first: call 1f; ret; 1: push %rbx; .rept 50000; inc %eax; .endr; pop %rbx; ret\n"
+    library, first = assembled(compiled, tmp_path, code)
+    start = first + 6
+    for addresses in (range(start, start + 100_000, 999), [start + 99_999]):
+        assert {f.stand_in for f in frames_at(library, addresses)} == {stand_in(library, start)}
+
+
+@pytest.mark.parametrize("level", ["full", "names"])
+def test_musls_functions_in_assembly_are_named(level):
+    listing = run("objdump", "-dw", "--no-show-raw-insn", MUSL)
+    for name in ("memcpy", "memset", "memmove"):
+        assert re.search(rf" 0 FUNC .* {name}$", run("readelf", "-W", "--dyn-syms", MUSL), re.M)
+        body = listing.partition(f" <{name}@@Base>:\n")[2] or listing.partition(f" <{name}>:\n")[2]
+        lines = re.findall(r"^ +(\w+):\t(\w+)", body.partition("\n\n")[0], re.M)
+        first_return = next(int(address, 16) for address, what in lines if what == "ret")
+        frames = frames_at(
+            Binary(MUSL), range(int(lines[0][0], 16), first_return + 1), "--symbols", level
+        )
+        assert {frame.name for frame in frames} == {name}
+
+
+def test_stripped_musl_program_has_a_row_for_each_function(compiled, tmp_path):
+    whole = Binary(
+        compiled("inlined.c", "-static", "-uqsort", "-uprintf", "-ustrtod", compiler="musl-gcc")
+    )
+    stripped, _ = split_debug(whole.path, tmp_path, link=False)
+    sized = re.findall(r"^(\w+) (\w+) [tTW] ", run("nm", "-S", whole.path), re.M)
+    starts = {
+        address: int(start, 16)
+        for start, size in sized
+        for address in range(int(start, 16), int(start, 16) + int(size, 16), 7)
+    }
+    assert len(starts) > 3000
+    frames = frames_at(stripped, starts)
+    right = [
+        f.stand_in == stand_in(stripped, s) for f, s in zip(frames, starts.values(), strict=True)
+    ]
+    assert sum(right) > 0.95 * len(right)

@@ -19,7 +19,9 @@ def lines_of(chains):
 @pytest.mark.parametrize("flags", ["-fuse-ld=bfd", "-no-pie", "-fuse-ld=lld", "-fuse-ld=mold"])
 def test_debug_file_alone_gives_the_same_names(compiled, tmp_path, flags):
     whole = Binary(compiled("inlined.c", "-g", flags))
-    addresses = whole.random_addresses(1000)
+    # The start-up code has no sizes, and only the binary has the code that tells them.
+    functions = ("_start", "main", "physical", "neighbour")
+    addresses = [address for name in functions for address in whole.addresses_of(name)]
     on_the_host, _ = symbolize(whole.profile(addresses))
     assert any(len(chain) == 3 for chain in on_the_host)
 
