@@ -27,7 +27,9 @@ static void search_table(struct symbol_lookup *lookup, const struct elf_file *fi
             continue;
         const char *name = elf_symbols_name(&symbols, &symbol);
         for (size_t j = 0; j < count; j++) {
-            if (!lookup->symbols[j].address && *name == *names[j] && strcmp(name, names[j]) == 0)
+            // Two letters tell most apart, also among the mangled names of C++.
+            if (*name == *names[j] && *name && name[1] == names[j][1] &&
+                !lookup->symbols[j].address && strcmp(name, names[j]) == 0)
                 take_symbol(&lookup->symbols[j], file, &symbol);
         }
     }
@@ -44,6 +46,11 @@ static struct symbol_match *look_up(const struct elf_file *file, const char *con
         if (segment->p_type == PT_LOAD && segment->p_flags & PF_X && used < MAX_CODE_SEGMENTS)
             lookup->segments[used++] =
                 (struct code_segment){segment->p_offset, segment->p_filesz, segment->p_vaddr};
+        if (segment->p_type == PT_LOAD && segment->p_memsz > segment->p_filesz) {
+            lookup->data_address = segment->p_vaddr;
+            lookup->data_size = segment->p_memsz;
+            lookup->initialized_size = segment->p_filesz;
+        }
     }
     search_table(lookup, file, SHT_DYNSYM, names, count);
     search_table(lookup, file, SHT_SYMTAB, names, count);

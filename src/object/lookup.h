@@ -21,6 +21,8 @@ struct code_segment {
 
 struct symbol_lookup {
     struct code_segment segments[MAX_CODE_SEGMENTS];
+    // The segment of its variables. Those after `initialized_size` start as zeros.
+    uint64_t data_address, data_size, initialized_size;
     struct found_symbol symbols[]; // one for each name
 };
 

@@ -129,6 +129,11 @@ struct object *object_cache_add(struct object_cache *cache, const struct object_
     return object;
 }
 
+uint64_t object_cache_take_id(struct object_cache *cache)
+{
+    return ++cache->last_id;
+}
+
 bool file_stamp_is_fresh(const struct file_stamp *stamp)
 {
     return clock_realtime() - stamp->changed < FRESH_FILE_AGE;

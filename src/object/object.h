@@ -2,6 +2,7 @@
 // outlives its descriptor. The cache and its objects belong to one thread.
 #pragma once
 
+#include "base/buffer.h"
 #include "base/pacing.h"
 #include "object/elf_file.h"
 #include "object/open_file.h"
@@ -28,6 +29,8 @@ struct object {
     bool was_fresh;               // when it was last opened
     bool was_examined;            // for a language runtime
     struct symbol_match *runtime; // what was found then, or NULL; it is freed with the object
+    bool is_bundle;               // as in object/code_listing.h
+    struct buffer listing;        // what was found in a bundle; its maker frees it
     uint64_t ask_again_at;        // after a worker found it changed, or none could be started
     struct backoff set_aside;     // it killed or hung a worker
     unsigned users; // its holders count themselves here; without any it may be evicted
@@ -50,6 +53,8 @@ struct object *object_cache_find(const struct object_cache *cache,
 // Finds or adds the object, and gives it the file unless it has one. Takes the reference.
 struct object *object_cache_add(struct object_cache *cache, const struct object_identity *identity,
                                 struct open_file *file, uint64_t now);
+// For an object that is kept outside the cache.
+uint64_t object_cache_take_id(struct object_cache *cache);
 // Whether it was changed so lately that it may well be changed again, or deleted.
 bool file_stamp_is_fresh(const struct file_stamp *stamp);
 // Whether a file should be copied, because it is likely to be overwritten while it is needed.

@@ -4,6 +4,7 @@
 
 #include "base/fiber.h"
 #include "recorder/process_notes.h"
+#include "runtime/jit/images.h"
 
 // A suspended walk holds some tens of KiB. A cgroup may take half of those that the others leave,
 // and its further processes wait.
@@ -14,6 +15,8 @@
 #define MAX_IDLE_FIBERS 4
 #define MAX_PREFETCH_SIZE (24 * KIB)
 #define CACHE_LINE_SIZE 64
+// For messages.
+#define IMAGE_NAME "a JIT's code"
 
 struct task {
     struct walker *walker;
@@ -79,18 +82,23 @@ static bool open_file(struct task *task, struct mapping *mapping)
     return true;
 }
 
+static struct rule_place place_of_object(const struct task *task, struct object *object,
+                                         const char *path)
+{
+    return (struct rule_place){.object = object,
+                               .path = path,
+                               .pid = task->request.process->pid,
+                               .account = task->request.sample->record->cgroup_id ^
+                                          (uint64_t)(object->file ? object->file->owner : 0) << 32};
+}
+
 static struct rule_place place_of(const struct task *task, const struct mapping *mapping)
 {
     const struct sample *sample = task->request.sample;
-    const struct open_file *file = mapping->object->file;
-    struct rule_place place = {.object = mapping->object,
-                               .path = mapping->backing->path,
-                               .pid = task->request.process->pid,
-                               .account = sample->record->cgroup_id ^
-                                          (uint64_t)(file ? file->owner : 0) << 32,
-                               .code_start = mapping->start,
-                               .code_size = mapping->end - mapping->start,
-                               .code_offset = mapping->offset};
+    struct rule_place place = place_of_object(task, mapping->object, mapping->backing->path);
+    place.code_start = mapping->start;
+    place.code_size = mapping->end - mapping->start;
+    place.code_offset = mapping->offset;
     if (!(sample->record->flags & SAMPLE_COMPAT)) {
         place.words = (const void *)sample->stack;
         place.word_count = sample->record->parts[0].chunks * STACK_CHUNK_SIZE / sizeof(uint64_t);
@@ -166,6 +174,41 @@ static void suspend(void *context, uint64_t ticket)
     assert(task->fiber);
     if (!await(task, ticket))
         task->was_denied = true;
+}
+
+static struct cached_rule cached_rule(void *context, const struct object *image, uint64_t offset)
+{
+    return rule_source_cached(((struct walker *)context)->parts.rules, image, offset);
+}
+
+static bool ask_for_rule(void *context, struct object *image, uint64_t offset)
+{
+    struct walker *walker = context;
+    while (!cached_rule(walker, image, offset).rule && may_suspend(walker)) {
+        struct rule_place place = place_of_object(walker->current, image, IMAGE_NAME);
+        uint64_t ticket = rule_source_request(walker->parts.rules, &place, offset);
+        if (!ticket)
+            return false;
+        suspend(walker, ticket);
+    }
+    return true;
+}
+
+static void ask_for_listing(void *context, struct object *image)
+{
+    struct walker *walker = context;
+    while (!image->was_examined && may_suspend(walker)) {
+        struct rule_place place = place_of_object(walker->current, image, IMAGE_NAME);
+        uint64_t ticket = rule_source_examine(walker->parts.rules, &place);
+        if (!ticket)
+            return;
+        suspend(walker, ticket);
+    }
+}
+
+static void forget(void *context, uint64_t image_id)
+{
+    rule_source_forget(((struct walker *)context)->parts.rules, image_id);
 }
 
 // ---- One walk ----
@@ -402,6 +445,12 @@ struct walker *walker_new(const struct walker_parts *parts)
                     .suspend = suspend,
                     .context = walker},
         .plans = parts->plans,
+        .images = images_new(&(struct image_host){.objects = file_finder_objects(parts->files),
+                                                  .cached_rule = cached_rule,
+                                                  .ask_for_rule = ask_for_rule,
+                                                  .ask_for_listing = ask_for_listing,
+                                                  .forget = forget,
+                                                  .context = walker}),
         .jit_memory = &walker->jit_memory,
     };
     walker->own = task_new(walker, NULL);
@@ -413,6 +462,7 @@ void walker_free(struct walker *walker)
     if (!walker)
         return;
     assert(!walker->busy_fibers);
+    images_free(walker->runtime_host.images);
     task_free(walker->own);
     VEC_FOREACH (task, &walker->idle)
         task_free(*task);

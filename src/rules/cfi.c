@@ -214,15 +214,27 @@ struct cfi *cfi_open_eh_frame(const struct elf_file *file, const struct arch *ar
     return cfi;
 }
 
-struct cfi *cfi_open_debug_frame(struct reader section, const struct arch *arch)
+static struct cfi *open_section(struct reader section, uint64_t address, bool is_eh_frame,
+                                const struct arch *arch)
 {
     if (!reader_left(&section))
         return NULL;
     struct cfi *cfi = NEW(struct cfi);
     cfi->section.arch = arch;
-    set_section(cfi, section, 0);
+    cfi->is_eh_frame = is_eh_frame;
+    set_section(cfi, section, address);
     make_index(cfi);
     return cfi;
+}
+
+struct cfi *cfi_open_bare_eh_frame(struct reader section, uint64_t address, const struct arch *arch)
+{
+    return open_section(section, address, true, arch);
+}
+
+struct cfi *cfi_open_debug_frame(struct reader section, const struct arch *arch)
+{
+    return open_section(section, 0, false, arch);
 }
 
 void cfi_free(struct cfi *cfi)

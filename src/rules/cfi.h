@@ -9,6 +9,8 @@ struct cfi;
 
 // NULL if there is no such section. The file, or the bytes, must outlive the result.
 struct cfi *cfi_open_eh_frame(const struct elf_file *file, const struct arch *arch);
+struct cfi *cfi_open_bare_eh_frame(struct reader section, uint64_t address,
+                                   const struct arch *arch);
 struct cfi *cfi_open_debug_frame(struct reader section, const struct arch *arch);
 void cfi_free(struct cfi *cfi);
 

@@ -12,6 +12,7 @@
 // The file that holds a runtime, as one process has it mapped.
 struct runtime_image {
     const struct found_symbol *symbols; // one for each of the runtime's names
+    const struct symbol_lookup *lookup;
     uint64_t bias;
     uint64_t code_start;           // as linked
     const struct mapping *mapping; // of its code
@@ -35,8 +36,8 @@ struct runtime_sample {
 struct runtime {
     const char *name;
     const char *supported; // for `profd check`
-    // Ends with NULL. A file that defines the first one holds the runtime. A runtime without a list
-    // is tried, without an image, on any process that runs code from anonymous memory.
+    // Ends with NULL. A file that defines the first one holds the runtime. The last runtime has no
+    // list, and is tried, without an image, on any process that runs code from anonymous memory.
     const char *const *symbols;
     // It never calls target_read() or target_run(), so its samples can be walked straight from the
     // ring.
@@ -51,6 +52,18 @@ struct runtime {
     // Offered each frame before its file's CFI; returns false for code that is not its own. A stack
     // may be walked more than once. May be NULL.
     bool (*step)(void *state, const struct runtime_sample *sample, struct unwind_step *step);
+
+    // The rest, but for `rewrite`, is only for the runtime without `symbols`.
+    // Lists like `symbols`, for files that it wants to be told of; it ends with NULL. Several files
+    // may fit one list. Returns whether that was news.
+    const char *const *const *helpers;
+    bool (*add_helper)(void *state, size_t list, const struct runtime_image *image);
+    // For generated code that no `step` took. `view` is as in unwind/rule_tables.h.
+    struct cached_rule (*find_rule)(void *state, const struct runtime_sample *sample,
+                                    uint64_t address, uint64_t view);
+    // Comes after each walk. Returns whether that must be done again.
+    bool (*review)(void *state, const struct runtime_sample *sample);
+
     // Puts the runtime's frames into the unwound stack. May be NULL.
     void (*rewrite)(void *state, const struct runtime_sample *sample, struct stack_edits *edits);
 };

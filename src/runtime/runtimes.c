@@ -2,6 +2,7 @@
 
 #include "base/buffer.h"
 #include "base/clock.h"
+#include "unwind/rule_tables.h"
 
 #define RUNTIMES(ROW) ROW(python) ROW(hotspot) ROW(v8) ROW(luajit) ROW(jit)
 
@@ -10,6 +11,8 @@
 RUNTIMES(DECLARE)
 const struct runtime *const all_runtimes[] = {RUNTIMES(POINT_AT) NULL};
 #define RUNTIME_SLOTS ARRAY_SIZE(all_runtimes)
+// The one for any generated code. The groups of symbols after its own are its helpers.
+#define ANY_JIT (RUNTIME_SLOTS - 2)
 
 // When a process runs JIT code, this many of its files are searched for the JIT.
 #define MAX_SEARCHED_FILES 256
@@ -25,7 +28,7 @@ struct runtimes {
     void *states[RUNTIME_SLOTS];
     struct object *files[RUNTIME_SLOTS]; // held, as a state may point at what was found in its own
     bool was_tried[RUNTIME_SLOTS];
-    bool has_steps, reads_memory, wants_fileless;
+    bool has_steps, reads_memory, wants_any_jit;
     uint64_t searched_files; // as address_space_files_changed_at() had it
     uint64_t young_until;
     uint32_t prompt_samples;
@@ -39,6 +42,7 @@ struct runtimes *runtimes_new(const struct runtime_host *host, const struct proc
     runtimes->target = (struct target){.process = process,
                                        .host = &host->targets,
                                        .plans = host->plans,
+                                       .images = host->images,
                                        .jit_memory = host->jit_memory};
     runtimes->searched_files = UINT64_MAX;
     return runtimes;
@@ -55,14 +59,20 @@ void runtimes_free(struct runtimes *runtimes)
     free(runtimes);
 }
 
+static void add_group(struct buffer *groups, const char *const *names)
+{
+    for (; names && *names; names++)
+        buffer_printf(groups, "%s ", *names);
+    buffer_puts(groups, "\n");
+}
+
 char *runtimes_symbol_groups(void)
 {
     AUTO_BUFFER groups = {0};
-    for (size_t i = 0; all_runtimes[i]; i++) {
-        for (const char *const *name = all_runtimes[i]->symbols; name && *name; name++)
-            buffer_printf(&groups, "%s ", *name);
-        buffer_puts(&groups, "\n");
-    }
+    for (size_t i = 0; all_runtimes[i]; i++)
+        add_group(&groups, all_runtimes[i]->symbols);
+    for (const char *const *const *names = all_runtimes[ANY_JIT]->helpers; *names; names++)
+        add_group(&groups, *names);
     return buffer_take(&groups);
 }
 
@@ -93,7 +103,7 @@ bool runtimes_want_next_sample(struct runtimes *runtimes, uint64_t time)
 
 static bool may_suspend(const struct runtimes *runtimes)
 {
-    return runtimes->host->targets.may_suspend(runtimes->host->targets.context);
+    return target_may_wait(&runtimes->target);
 }
 
 // Returns whether the stack should be walked again.
@@ -112,39 +122,44 @@ static bool attach(struct runtimes *runtimes, size_t runtime, const struct runti
     // One without a file reads only for JIT code, which consider_jit() sees first.
     runtimes->reads_memory |=
         image && runtimes->states[runtime] && !all_runtimes[runtime]->never_reads;
-    return steps;
+    return steps || runtime == ANY_JIT;
 }
 
-static bool consider_file(struct runtimes *runtimes, struct mapping *mapping)
+static bool consider_file(struct runtimes *runtimes, struct mapping *mapping, bool is_for_jit)
 {
     const struct runtime_host *host = runtimes->host;
     if (!mapping->object || !mapping->object->was_examined)
         host->examine(host->targets.context, mapping);
     struct object *object = mapping->object;
     struct symbol_match *file = object ? object->runtime : NULL;
-    if (!file || runtimes->was_tried[file->group])
+    if (!file || (file->group > ANY_JIT ? !is_for_jit : runtimes->was_tried[file->group]))
         return false;
     const struct symbol_lookup *lookup = &file->lookup;
     struct runtime_image image = {.symbols = lookup->symbols,
+                                  .lookup = lookup,
                                   .code_start = lookup->segments[0].address,
                                   .mapping = mapping,
                                   .said_notice = &file->said_notice};
-    return symbol_lookup_bias(lookup, mapping->start, mapping->offset,
-                              mapping->end - mapping->start, &image.bias) &&
-           attach(runtimes, file->group, &image);
+    if (!symbol_lookup_bias(lookup, mapping->start, mapping->offset, mapping->end - mapping->start,
+                            &image.bias))
+        return false;
+    if (file->group > ANY_JIT)
+        return all_runtimes[ANY_JIT]->add_helper(runtimes->states[ANY_JIT],
+                                                 file->group - ANY_JIT - 1, &image);
+    return attach(runtimes, file->group, &image);
 }
 
-static bool attach_fileless(struct runtimes *runtimes)
+static bool attach_any_jit(struct runtimes *runtimes)
 {
-    bool again = false;
-    runtimes->wants_fileless = false;
-    for (size_t i = 0; all_runtimes[i]; i++) {
-        if (!all_runtimes[i]->symbols && !runtimes->was_tried[i]) {
-            again |= attach(runtimes, i, NULL);
-            runtimes->wants_fileless |= !runtimes->was_tried[i];
-        }
-    }
+    bool again = !runtimes->was_tried[ANY_JIT] && attach(runtimes, ANY_JIT, NULL);
+    runtimes->wants_any_jit = !runtimes->was_tried[ANY_JIT];
     return again;
+}
+
+// Only the runtimes of 64-bit processes are known.
+static bool may_search_files(const struct runtimes *runtimes)
+{
+    return !(runtimes->sample->sample->record->flags & SAMPLE_COMPAT);
 }
 
 // The walk cannot get from JIT code to the file of the JIT without its help.
@@ -154,18 +169,19 @@ static bool consider_jit(struct runtimes *runtimes)
     runtimes->reads_memory = true;
     if (runtimes->searched_files == address_space_files_changed_at(space) || !may_suspend(runtimes))
         return false;
-    bool again = false;
+    bool again = attach_any_jit(runtimes);
     size_t count, searched = 0;
     struct mapping *mappings = address_space_mappings(space, &count);
-    for (size_t i = 0; i < count && searched < MAX_SEARCHED_FILES; i++) {
+    for (size_t i = 0; may_search_files(runtimes) && i < count && searched < MAX_SEARCHED_FILES;
+         i++) {
         if (mappings[i].backing->kind == BACKING_FILE) {
-            again |= consider_file(runtimes, &mappings[i]);
+            again |= consider_file(runtimes, &mappings[i], runtimes->states[ANY_JIT]);
             searched++;
         }
     }
     if (may_suspend(runtimes))
         runtimes->searched_files = address_space_files_changed_at(space);
-    return attach_fileless(runtimes) || again;
+    return again;
 }
 
 // Only files on a stack are looked at, since those are open anyway.
@@ -178,12 +194,12 @@ static bool discover(struct runtimes *runtimes, const struct user_stack *stack)
             continue;
         if (mapping_is_generated(mapping))
             again |= consider_jit(runtimes);
-        else if (mapping->backing->kind == BACKING_FILE)
-            again |= consider_file(runtimes, mapping);
+        else if (mapping->backing->kind == BACKING_FILE && may_search_files(runtimes))
+            again |= consider_file(runtimes, mapping, false);
     }
     // JIT code will follow, and by then a short process may be gone.
-    if ((again && runtimes->reads_memory) || runtimes->wants_fileless)
-        attach_fileless(runtimes);
+    if ((again && runtimes->reads_memory) || runtimes->wants_any_jit)
+        attach_any_jit(runtimes);
     return again;
 }
 
@@ -200,6 +216,27 @@ static bool offer_step(void *context, struct unwind_step *step)
     return false;
 }
 
+static struct cached_rule find_rule(void *context, struct mapping *mapping, uint64_t offset)
+{
+    const struct runtimes *runtimes = context;
+    const struct unwind_input *input = runtimes->sample->input;
+    if (!mapping_is_generated(mapping)) {
+        // This may be how a file turns out not to be ELF.
+        struct cached_rule found = input->find_rule(input->context, mapping, offset);
+        if (!mapping_is_generated(mapping))
+            return found;
+    }
+    uint64_t address = mapping->start + (offset & ~RULE_VIEW_MASK) - mapping->offset;
+    return all_runtimes[ANY_JIT]->find_rule(runtimes->states[ANY_JIT], runtimes->sample, address,
+                                            offset & RULE_VIEW_MASK);
+}
+
+static bool is_doubted(const struct runtimes *runtimes)
+{
+    void *state = runtimes->states[ANY_JIT];
+    return state && all_runtimes[ANY_JIT]->review(state, runtimes->sample);
+}
+
 void runtimes_unwind(struct runtimes *runtimes, const struct sample *sample,
                      const struct unwind_input *input, struct user_stack *stack)
 {
@@ -209,8 +246,12 @@ void runtimes_unwind(struct runtimes *runtimes, const struct sample *sample,
     helped.step_context = runtimes;
     do {
         helped.step = runtimes->has_steps ? offer_step : NULL;
+        if (runtimes->states[ANY_JIT]) {
+            helped.find_rule = find_rule;
+            helped.context = runtimes;
+        }
         unwind_stack(&helped, stack);
-    } while (!(sample->record->flags & SAMPLE_COMPAT) && discover(runtimes, stack));
+    } while (discover(runtimes, stack) || is_doubted(runtimes));
     runtimes->sample = NULL;
 }
 

@@ -15,6 +15,7 @@ struct runtime_host {
     // now. It takes the context of `targets`.
     void (*examine)(void *context, struct mapping *mapping);
     struct heap_plans *plans;
+    struct images *images;
     size_t *jit_memory;
 };
 

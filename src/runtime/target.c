@@ -33,13 +33,18 @@ static void end_call(void *context, void *data)
     free(call);
 }
 
+bool target_may_wait(const struct target *target)
+{
+    return target->host->may_suspend(target->host->context);
+}
+
 bool target_run(struct target *target, void (*run)(void *data), void (*discard)(void *data),
                 void *data)
 {
     const struct target_host *host = target->host;
     const struct process *process = target->process;
     if (process->replaced_at || (target->resume_at && clock_monotonic() < target->resume_at) ||
-        !host->may_suspend(host->context)) {
+        !target_may_wait(target)) {
         discard(data);
         return false;
     }

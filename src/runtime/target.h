@@ -22,6 +22,7 @@ struct target {
     const struct process *process;
     const struct target_host *host;
     struct heap_plans *plans;
+    struct images *images;
     size_t *jit_memory; // that the JIT maps of all processes take
     uint64_t resume_at; // after a call that hung, the next ones fail until this monotonic time
 };
@@ -38,6 +39,8 @@ struct target_range {
 // share. Returns whether every range was read whole.
 bool target_read_ranges(struct target *target, struct target_range *ranges, size_t count);
 bool target_read(struct target *target, uint64_t address, void *out, size_t size);
+// False for a sample that can wait no longer, for which every call fails.
+bool target_may_wait(const struct target *target);
 // For other calls that the process could make hang. `run` and `discard` are those of an errand. On
 // false the data is gone, or will be.
 bool target_run(struct target *target, void (*run)(void *data), void (*discard)(void *data),

@@ -1,7 +1,8 @@
-// Any bytes as the machine code that V8 or HotSpot has generated.
+// Any bytes as the machine code that V8 or HotSpot has generated, and as LuaJIT's VM.
 #include "fuzz.h"
 #include "runtime/hotspot/code_patterns.h"
 #include "runtime/hotspot/frame_edges.h"
+#include "runtime/luajit/layout.h"
 #include "runtime/v8/leaf.h"
 
 static struct reader code_at(void *code, uint64_t address)
@@ -42,5 +43,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         trace(code, &outline);
     REQUIRE(loop_jump_after_poll(reader_at(&code, position)) <= code.size);
     call_target_before(code, position);
+
+    struct luajit_layout layout;
+    if (luajit_layout_find(code, 0, &layout))
+        REQUIRE(luajit_layout_exit_size(&layout, layout.handler + position) <= EXIT_STATE_SIZE);
     return 0;
 }

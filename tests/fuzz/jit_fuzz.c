@@ -9,6 +9,8 @@ static bool take_entry(void *map, const struct jit_entry *entry)
     code_map_add(map, entry, &ended);
     const struct runtime_function *function = code_map_find(map, entry->start);
     REQUIRE(!function || strlen(function->name) <= 2 * (size_t)MAX_JIT_NAME);
+    struct unwind_data data;
+    REQUIRE(!code_map_find_unwind_data(map, entry->start, &data) || data.start <= entry->start);
     return true;
 }
 

@@ -10,7 +10,8 @@
 
 struct code {
     uint64_t start, end;
-    size_t memory;
+    uint64_t eh_frame_offset;
+    uint32_t eh_frame_size, memory;
     struct runtime_function function;
     char text[];
 };
@@ -83,6 +84,8 @@ static struct code *code_new(const struct jit_entry *entry)
     size_t size = sizeof(struct code) + strlen(name) + strlen(file) + 2;
     struct code *code = xcalloc(1, size);
     code->memory = size + OVERHEAD;
+    code->eh_frame_offset = entry->eh_frame.offset;
+    code->eh_frame_size = entry->eh_frame.size;
     char *file_copy = stpcpy(code->text, name) + 1;
     stpcpy(file_copy, file);
     code->function = (struct runtime_function){code->text, file_copy, function.start_line, {0}};
@@ -132,4 +135,19 @@ struct runtime_function *code_map_find(const struct code_map *map, uint64_t addr
 {
     struct code *code = find(map, address, address + 1);
     return code ? &code->function : NULL;
+}
+
+bool code_map_find_unwind_data(const struct code_map *map, uint64_t address,
+                               struct unwind_data *data)
+{
+    const struct code *code = find(map, address, address + 1);
+    if (!code || !code->eh_frame_size)
+        return false;
+    *data = (struct unwind_data){.start = code->start,
+                                 .end = code->end,
+                                 .key = code->eh_frame_offset ^ code->start << 16,
+                                 .position = code->eh_frame_offset,
+                                 .address = code->start + roundup(code->end - code->start, 8),
+                                 .size = code->eh_frame_size};
+    return true;
 }

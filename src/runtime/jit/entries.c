@@ -9,10 +9,12 @@
 #define JITDUMP_COUNTS_CYCLES 1 // a flag
 #define RECORD_HEADER_SIZE 16
 #define LOAD_FIELDS_SIZE 40
+#define UNWINDING_FIELDS_SIZE 24
 
 enum {
     CODE_LOAD,
-    CODE_MOVE
+    CODE_MOVE,
+    CODE_UNWINDING_INFO = 4
 };
 
 // A hexadecimal number and the blanks after it.
@@ -66,6 +68,19 @@ static uint32_t read_header(struct jit_cursor *cursor, struct reader header)
     return header.failed || cursor->is_broken ? 0 : size;
 }
 
+// The data is .eh_frame, and then a search table. Returns false if it has to wait.
+static bool read_unwinding(struct jit_cursor *cursor, struct reader record, uint32_t record_size)
+{
+    const uint32_t before = RECORD_HEADER_SIZE + UNWINDING_FIELDS_SIZE;
+    if (record_size < before)
+        return true;
+    uint64_t size = reader_u64(&record), table_size = reader_u64(&record);
+    if (!record.failed && table_size < size && size <= record_size - before)
+        cursor->next_eh_frame =
+            (struct dumped_eh_frame){.offset = cursor->offset + before, .size = size - table_size};
+    return !record.failed;
+}
+
 // Returns the size of the record, or 0 if it has to wait. The machine code in it is not needed.
 static uint32_t read_record(struct jit_cursor *cursor, struct reader record, jit_visitor *visit,
                             void *context)
@@ -75,6 +90,8 @@ static uint32_t read_record(struct jit_cursor *cursor, struct reader record, jit
     cursor->is_broken = !record.failed && size < RECORD_HEADER_SIZE;
     if (record.failed || cursor->is_broken)
         return 0;
+    if (kind == CODE_UNWINDING_INFO)
+        return read_unwinding(cursor, record, size) ? size : 0;
     if (kind != CODE_LOAD && kind != CODE_MOVE)
         return size;
     struct reader body =
@@ -90,7 +107,12 @@ static uint32_t read_record(struct jit_cursor *cursor, struct reader record, jit
     size_t left = kind == CODE_LOAD ? reader_left(&body) : 0;
     entry.name = reader_bytes(&body, left);
     entry.name_size = entry.name ? strnlen(entry.name, left) : 0;
-    return body.failed || visit(context, &entry) ? size : 0;
+    entry.eh_frame = cursor->next_eh_frame;
+    if (!body.failed && !visit(context, &entry))
+        return 0;
+    if (kind == CODE_LOAD)
+        cursor->next_eh_frame.size = 0;
+    return size;
 }
 
 void jitdump_parse(struct jit_cursor *cursor, struct reader bytes, jit_visitor *visit,

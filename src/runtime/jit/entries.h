@@ -6,17 +6,26 @@
 // Longer names are cut.
 #define MAX_JIT_NAME 1024
 
+// Where a jitdump has a function's unwind data. Its pointers are as if it followed the code, at the
+// next multiple of 8.
+struct dumped_eh_frame {
+    uint64_t offset;
+    uint32_t size; // 0 if there is none
+};
+
 struct jit_entry {
     uint64_t start, size;
     uint64_t time;       // by the writer's clock; 0 if it is not known
     uint64_t moved_from; // if not 0, the name is that of the code there
     const char *name;    // without a NUL
     size_t name_size;
+    struct dumped_eh_frame eh_frame;
 };
 
 // Where a reader of a file stands. A zeroed one is at the start.
 struct jit_cursor {
     uint64_t offset; // may be past the end, while a long record is being written
+    struct dumped_eh_frame next_eh_frame; // it comes before its function
     bool is_in_long_line, has_times, is_broken;
 };
 

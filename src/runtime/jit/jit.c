@@ -1,178 +1,143 @@
-// Names generated code from the perf map or the jitdump that its JIT writes.
-#include <fnmatch.h>
-#include <xxhash.h>
+// The code of any JIT: rules from the code itself or from what the JIT has registered, and names
+// from its perf map, its jitdump or what it has told debuggers.
+#include "runtime/jit/copies.h"
+#include "runtime/jit/listings.h"
+#include "runtime/jit/registered_rules.h"
 
-#include "base/clock.h"
-#include "base/log.h"
-#include "base/text.h"
-#include "runtime/jit/code_map.h"
-#include "runtime/jit/files.h"
-#include "runtime/runtime.h"
-
-#define FIRST_SEARCH_DELAY (10 * MILLISECOND)
-#define LAST_SEARCH_DELAY (5 * SECOND)
-#define READ_SIZE (256 * KIB)
-// A long file is read in turns, each followed by a rest, so that sampling goes on.
-#define READS_IN_A_TURN 8
-#define REST_FACTOR 4
-// So much of the last read is read again, to tell a file that grew from one that was written anew.
-#define OVERLAP_SIZE KIB
-
-struct listing {
-    struct jit_cursor cursor;
-    uint64_t overlap_start, overlap_size, overlap_hash;
-    bool is_deleted;
-    uint64_t current_until; // it has been read for samples before this time
-    bool is_behind;         // so what is yet to be read may overrule what is known
-    struct code_map names;
-    // Entries without times have replaced the code here, at some moment before `replaced_until`. No
-    // earlier sample can tell the old function from the new.
-    range_set replaced;
-    uint64_t replaced_until;
+// A file is looked up for just one list, and one with a JIT in it may have its own unwinder.
+#define UNWINDER_SYMBOLS                                                                           \
+    "__register_frame", "_ZN9libunwind13DwarfFDECacheINS_17LocalAddressSpaceEE11_bufferUsedE",     \
+        "unseen_objects", "seen_objects", "registered_frames", NULL
+enum {
+    REGISTER_FRAME,
+    MIDDLE_OF_CACHE,
+    FIRST_LIBGCC_LIST
 };
+static const char *const debugger_symbols[] = {"__jit_debug_descriptor", UNWINDER_SYMBOLS};
+static const char *const unwinder_symbols[] = {UNWINDER_SYMBOLS};
+static const char *const *const helpers[] = {debugger_symbols, unwinder_symbols, NULL};
 
 struct jit {
-    struct jit_owner owner;
-    struct open_file *files[JIT_FORMAT_COUNT];
-    struct listing listings[JIT_FORMAT_COUNT];
-    uint64_t next_search, search_delay;
-    uint64_t searched_files; // at the last search
-    bool said_full;
+    struct images *images;
+    struct jit_listings *listings;
+    struct code_copies *copies; // NULL while a runtime's own steps have sufficed
+    struct registry objects, frames;
+    struct registered_rules rules;
 };
 
-struct update {
-    struct listing *listing;
-    uint64_t sample_time, now;
-    uint64_t next_entry_time; // of the one that has to wait, or 0
-    bool is_full;
-};
-
-static const struct mapping *find_dump(const struct address_space *space)
+static void *attach(const struct runtime_sample *sample, UNUSED const struct runtime_image *image)
 {
-    size_t count;
-    const struct mapping *mappings = address_space_mappings(space, &count);
-    for (size_t i = 0; i < count; i++) {
-        const struct backing *backing = mappings[i].backing;
-        if (backing->kind == BACKING_FILE &&
-            fnmatch("jit-*.dump*", text_basename(backing->path), 0) == 0)
-            return &mappings[i];
-    }
-    return NULL;
+    struct jit *jit = NEW(struct jit);
+    size_t *memory = sample->target->jit_memory;
+    *jit = (struct jit){.images = sample->target->images,
+                        .listings = jit_listings_new(sample),
+                        .objects = {.kind = CODE_PART_OBJECT, .shared_memory = memory},
+                        .frames = {.kind = CODE_PART_EH_FRAME, .shared_memory = memory}};
+    return jit;
 }
 
-static void start_over(struct listing *listing)
+static void detach(void *state)
 {
-    code_map_clear(&listing->names);
-    range_set_add(&listing->replaced, 0, UINT64_MAX);
-    *listing = (struct listing){.names = listing->names,
-                                .replaced = listing->replaced,
-                                .replaced_until = clock_monotonic()};
+    struct jit *jit = state;
+    jit_listings_free(jit->listings);
+    code_copies_free(jit->copies);
+    registry_free(&jit->objects);
+    registry_free(&jit->frames);
+    registered_rules_free(&jit->rules, jit->images);
+    free(jit);
 }
 
-static void search(struct jit *jit, const struct runtime_sample *sample)
+static bool add_unwinder(struct registry *frames, const struct runtime_image *image)
 {
-    const struct address_space *space = sample->input->space;
+    const struct symbol_lookup *lookup = image->lookup;
+    const size_t word = sizeof(uint64_t);
+    if (image->symbols[REGISTER_FRAME].address && lookup->data_size <= MAX_HEAD_SIZE)
+        return registry_add_head(frames,
+                                 (struct list_head){.address = lookup->data_address + image->bias,
+                                                    .size = lookup->data_size,
+                                                    .initialized_size = lookup->initialized_size});
+    uint64_t cache = runtime_image_address(image, MIDDLE_OF_CACHE);
+    bool is_news =
+        cache && registry_add_head(frames, (struct list_head){.address = cache - word,
+                                                              .size = 3 * word,
+                                                              .initialized_size = 3 * word});
+    for (size_t i = FIRST_LIBGCC_LIST; unwinder_symbols[i]; i++)
+        is_news |= registry_add_head(
+            frames, (struct list_head){.address = runtime_image_address(image, i), .size = word});
+    return is_news;
+}
+
+static bool add_helper(void *state, size_t list, const struct runtime_image *image)
+{
+    struct jit *jit = state;
+    if (helpers[list] == unwinder_symbols)
+        return add_unwinder(&jit->frames, image);
+    struct runtime_image unwinder = *image;
+    unwinder.symbols++;
+    bool is_news = add_unwinder(&jit->frames, &unwinder);
+    struct list_head descriptor = {.address = runtime_image_address(image, 0)};
+    return registry_add_head(&jit->objects, descriptor) || is_news;
+}
+
+// A list that was read after the code had last changed still holds, but may have grown since.
+static bool find_registered(struct jit *jit, struct registry *registry,
+                            const struct runtime_sample *sample, uint64_t address,
+                            struct unwind_data *data)
+{
     uint64_t time = sample->sample->record->time;
-    bool may_have_dump =
-        !jit->files[JIT_DUMP] && jit->searched_files != address_space_files_changed_at(space);
-    const struct mapping *dump = may_have_dump ? find_dump(space) : NULL;
-    jit->searched_files = address_space_files_changed_at(space);
-    struct listing *map = &jit->listings[JIT_PERF_MAP];
-    if (!dump && ((jit->files[JIT_PERF_MAP] && !map->is_deleted) || time < jit->next_search))
-        return;
-    // A map that was deleted serves until another takes its place.
-    struct open_file *deleted = map->is_deleted ? TAKE_PTR(jit->files[JIT_PERF_MAP]) : NULL;
-    if (!jit_files_open(sample->target, dump, &jit->owner, jit->files) && dump)
-        jit->searched_files = UINT64_MAX;
-    if (!jit->files[JIT_PERF_MAP]) {
-        jit->files[JIT_PERF_MAP] = deleted;
-    } else if (deleted) {
-        open_file_unref(deleted);
-        start_over(map);
+    uid_t user = jit_listings_user(jit->listings);
+    if (registry_find_unwind_data(registry, address, time, data)) {
+        uint64_t since =
+            code_copies_steady_since(jit->copies, sample, address, data->start, data->end);
+        if (!since || since <= registry->read_at)
+            return since;
     }
-    jit->search_delay = MIN(MAX(2 * jit->search_delay, FIRST_SEARCH_DELAY), LAST_SEARCH_DELAY);
-    jit->next_search = time + jit->search_delay;
+    return registry_catch_up(registry, sample->target, user, time) &&
+           registry_find_unwind_data(registry, address, time, data);
 }
 
-// Code that was made after the sample must not name it. A time still to come is by another clock.
-static bool take_entry(void *context, const struct jit_entry *entry)
+static struct cached_rule find_registered_rule(struct jit *jit, const struct runtime_sample *sample,
+                                               uint64_t address)
 {
-    struct update *update = context;
-    if (entry->time > update->sample_time && entry->time <= update->now) {
-        update->next_entry_time = entry->time;
-        return false;
-    }
-    struct listing *listing = update->listing;
-    bool is_dated = entry->time && entry->time <= update->sample_time;
-    update->is_full |= !code_map_add(&listing->names, entry, is_dated ? NULL : &listing->replaced);
-    if (!is_dated && listing->replaced.count)
-        listing->replaced_until = update->now;
-    return true;
+    struct unwind_data data;
+    struct open_file *file = jit_listings_catch_up(jit->listings, sample)
+                                 ? jit_listings_find_unwind_data(jit->listings, address, &data)
+                                 : NULL;
+    if ((!file && !find_registered(jit, &jit->frames, sample, address, &data) &&
+         !find_registered(jit, &jit->objects, sample, address, &data)) ||
+        !code_copies_steady_since(jit->copies, sample, address, data.start, data.end))
+        return (struct cached_rule){0};
+    return registered_rules_find(&jit->rules, sample, &data, file, address,
+                                 jit_listings_user(jit->listings));
 }
 
-// Returns whether there is more to read.
-static bool read_some(struct jit *jit, enum jit_format format, struct target *target,
-                      struct update *update)
+static struct cached_rule find_rule(void *state, const struct runtime_sample *sample,
+                                    uint64_t address, uint64_t view)
 {
-    static jit_parser *const parsers[] = {
-        [JIT_PERF_MAP] = perf_map_parse, [JIT_DUMP] = jitdump_parse};
-    struct listing *listing = update->listing;
-    AUTO_BUFFER bytes = {0};
-    uint64_t start = listing->overlap_start;
-    if (!jit_file_read(target, jit->files[format], start, READ_SIZE, &bytes, &listing->is_deleted))
-        return true;
-    size_t overlap = listing->overlap_size;
-    if (overlap &&
-        (bytes.size < overlap || XXH3_64bits(bytes.data, overlap) != listing->overlap_hash)) {
-        start_over(listing);
-        return true;
-    }
-    update->now = clock_monotonic();
-    struct reader all = reader_of(bytes.data, bytes.size);
-    struct reader rest = reader_at(&all, listing->cursor.offset - start);
-    parsers[format](&listing->cursor, rest, take_entry, update);
-
-    // Within a long record, the cursor is past what has been read.
-    size_t used = listing->cursor.offset - start;
-    overlap = used <= bytes.size ? MIN(used, OVERLAP_SIZE) : 0;
-    listing->overlap_start = listing->cursor.offset - overlap;
-    listing->overlap_size = overlap;
-    listing->overlap_hash = overlap ? XXH3_64bits(bytes.data + used - overlap, overlap) : 0;
-    return bytes.size == READ_SIZE && !update->next_entry_time && !listing->cursor.is_broken;
+    struct jit *jit = state;
+    jit->copies = jit->copies ?: code_copies_new(jit->images);
+    struct cached_rule found = code_copies_find(
+        jit->copies, sample, address, view ?: RULE_VIEW_DERIVED, jit_listings_user(jit->listings));
+    // A JIT's unwind data is seldom put to the test, and may be false. So it comes second.
+    return view || (found.rule && found.rule->kind != RULE_NONE)
+               ? found
+               : find_registered_rule(jit, sample, address);
 }
 
-static void catch_up(struct jit *jit, enum jit_format format, const struct runtime_sample *sample)
+static bool review(void *state, const struct runtime_sample *sample)
 {
-    struct listing *listing = &jit->listings[format];
-    struct update update = {.listing = listing, .sample_time = sample->sample->record->time};
-    if (update.sample_time >= listing->replaced_until)
-        vec_free(&listing->replaced);
-    if (!jit->files[format] || update.sample_time < listing->current_until ||
-        listing->cursor.is_broken)
-        return;
-    uint64_t start = clock_monotonic(), cpu_start = clock_read(CLOCK_THREAD_CPUTIME_ID);
-    listing->is_behind = true;
-    for (size_t i = 0; i < READS_IN_A_TURN && listing->is_behind; i++)
-        listing->is_behind = read_some(jit, format, sample->target, &update);
-    if (listing->is_behind)
-        listing->current_until =
-            update.sample_time + REST_FACTOR * (clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu_start);
-    else
-        listing->current_until = update.next_entry_time ? update.next_entry_time : start;
-    if (update.is_full)
-        log_once(&jit->said_full, "the JIT map of process %d is too large; some code has no name",
-                 sample->target->process->pid);
+    const struct jit *jit = state;
+    return jit->copies && code_copies_review(jit->copies, sample);
 }
 
-static struct runtime_function *find_function(const struct jit *jit, uint64_t address)
+static struct runtime_function *find_name(struct jit *jit, const struct runtime_sample *sample,
+                                          uint64_t address)
 {
-    struct runtime_function *function = NULL;
-    for (size_t i = JIT_FORMAT_COUNT; !function && i-- > 0;) {
-        const struct listing *listing = &jit->listings[i];
-        if (!listing->is_behind && !listing->cursor.is_broken &&
-            !range_set_holds(&listing->replaced, address))
-            function = code_map_find(&listing->names, address);
-    }
+    uint64_t time = sample->sample->record->time;
+    struct runtime_function *function = jit_listings_find_name(jit->listings, address);
+    if (!function &&
+        registry_catch_up(&jit->objects, sample->target, jit_listings_user(jit->listings), time))
+        function = registry_find_name(&jit->objects, address, time);
     return function;
 }
 
@@ -184,49 +149,25 @@ static void rewrite(void *state, const struct runtime_sample *sample, struct sta
         const struct unwind_frame *frame = &sample->stack->frames[i];
         if (!mapping_is_generated(frame->mapping) || stack_edits_has_replaced(edits, i))
             continue;
-        if (!is_current) {
-            search(jit, sample);
-            if (!jit->files[JIT_PERF_MAP] && !jit->files[JIT_DUMP])
-                return;
-            catch_up(jit, JIT_PERF_MAP, sample);
-            if (jit->listings[JIT_PERF_MAP].is_deleted) {
-                search(jit, sample);
-                catch_up(jit, JIT_PERF_MAP, sample);
-            }
-            catch_up(jit, JIT_DUMP, sample);
-            is_current = true;
-        }
-        struct runtime_frame named = {find_function(jit, frame->address), 0};
+        if (!is_current && !jit_listings_catch_up(jit->listings, sample) &&
+            !jit->objects.heads.count)
+            return;
+        is_current = true;
+        struct runtime_frame named = {find_name(jit, sample, frame->address), 0};
         if (named.function)
             stack_edits_replace(edits, i, frame_table_add(edits->table, &named, 1));
     }
 }
 
-static void *attach(const struct runtime_sample *sample, UNUSED const struct runtime_image *image)
-{
-    struct jit *jit = NEW(struct jit);
-    for (size_t i = 0; i < JIT_FORMAT_COUNT; i++)
-        jit->listings[i].names.shared_memory = sample->target->jit_memory;
-    jit->searched_files = UINT64_MAX;
-    search(jit, sample);
-    return jit;
-}
-
-static void detach(void *state)
-{
-    struct jit *jit = state;
-    for (size_t i = 0; i < JIT_FORMAT_COUNT; i++) {
-        code_map_clear(&jit->listings[i].names);
-        vec_free(&jit->listings[i].replaced);
-        open_file_unref(jit->files[i]);
-    }
-    free(jit);
-}
-
 const struct runtime jit_runtime = {
     .name = "other JITs",
-    .supported = "names from /tmp/perf-PID.map and from jitdump files",
+    .supported =
+        "whole stacks; names from /tmp/perf-PID.map, jitdump files and GDB's JIT interface",
     .attach = attach,
     .detach = detach,
+    .helpers = helpers,
+    .add_helper = add_helper,
+    .find_rule = find_rule,
+    .review = review,
     .rewrite = rewrite,
 };

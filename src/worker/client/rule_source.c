@@ -183,8 +183,10 @@ static void submit(struct rule_source *source, struct question *question)
         inbox_post(source->inbox, &job->letter);
         return;
     }
-    struct unwind_request request = {
-        .object_id = object->id, .stamp = job->file->stamp, .query_count = question->queries.count};
+    struct unwind_request request = {.object_id = object->id,
+                                     .stamp = job->file->stamp,
+                                     .query_count = question->queries.count,
+                                     .is_bundle = object->is_bundle};
     unwind_request_encode(&job->request, &request, question->queries.items,
                           question->wants_symbols ? source->symbol_groups : "");
     job->search_has_hung = ledger_exceeds(&source->search_pauses, job->turn.account, 0, now);
@@ -207,6 +209,11 @@ static void charge(struct rule_source *source, const struct unwind_job *job, uin
 static bool take_reply(struct rule_source *source, const struct question *question)
 {
     const struct buffer *reply = &question->job.reply;
+    if (question->object->is_bundle) {
+        buffer_append(&question->object->listing, reply->data, reply->size);
+        question->object->was_examined = true;
+        return true;
+    }
     if (!unwind_reply_take(reader_of(reply->data, reply->size),
                            question->wants_symbols ? source->symbol_groups : NULL, question->object,
                            source->cache))

@@ -54,8 +54,8 @@ struct cached_rule rule_source_cached(struct rule_source *source, const struct o
 // For a rule that is not cached.
 uint64_t rule_source_request(struct rule_source *source, const struct rule_place *place,
                              uint64_t offset);
-// For an object that was not examined; the answer is its `runtime`. Most are examined along with
-// their first rules.
+// For an object that was not examined; the answer is its `runtime`, or a bundle's `listing`. Most
+// are examined along with their first rules.
 uint64_t rule_source_examine(struct rule_source *source, const struct rule_place *place);
 
 struct rule_source_stats {

@@ -3,7 +3,7 @@
 // A request is an `unwind_request`, its queries, and a string of symbol groups (object/lookup.h),
 // with the file's descriptor. A reply is the file's `object_facts`, the size of a `symbol_match` as
 // a word, that match unless the size is 0, and then tables (unwind/rule_tables.h). An empty reply
-// means that the file has changed, or cannot be read now.
+// means that the file has changed, or cannot be read now. The reply about a bundle is its listing.
 #pragma once
 
 #include "base/buffer.h"
@@ -18,6 +18,7 @@ struct unwind_request {
     uint64_t object_id;
     struct file_stamp stamp;
     uint64_t query_count;
+    uint64_t is_bundle; // as in object/code_listing.h
 };
 
 struct rule_query {

@@ -5,6 +5,7 @@
 #include "object/lookup.h"
 #include "rules/rule_finder.h"
 #include "worker/protocol/unwind_protocol.h"
+#include "worker/sandboxed/code_lister.h"
 #include "worker/sandboxed/debug_request.h"
 #include "worker/sandboxed/serve.h"
 
@@ -97,6 +98,10 @@ static void answer(void *context, const struct buffer *message, int fd, struct b
     struct unwind_request request;
     if (!reader_copy(&input, &request, sizeof(request)))
         return;
+    if (request.is_bundle) {
+        code_lister_list_file(fd, out);
+        return;
+    }
     struct error error = {0};
     struct rule_finder *finder = find_file(state, request.object_id, fd, &error);
     struct reader queries = reader_slice(&input, request.query_count * sizeof(struct rule_query));

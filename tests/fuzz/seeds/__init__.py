@@ -88,6 +88,13 @@ def cfi():
         yield Path(section.name).read_bytes()
 
 
+def registered():
+    program = built("gcc -O2")
+    yield program
+    yield copied(program, "-Obinary", "-j.eh_frame")
+    yield copied(built("gcc -O2", kind="-r"), "--strip-debug")
+
+
 def code():
     for number, compiler in enumerate(("gcc", "gcc -m32", ARM64)):
         for level in ("-O0", "-O2"):

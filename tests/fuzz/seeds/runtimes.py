@@ -11,6 +11,7 @@ def jit():
     load = struct.pack("<2I4Q", 1, 1, 0x1000, 0x1000, 4, 0) + b"spin\0\x55\x5d\x90\xc3"
     move = struct.pack("<2I5Q", 1, 1, 0x2000, 0x1000, 0x2000, 4, 0)
     records = [struct.pack("<2IQ", k, 16 + len(r), 5) + r for k, r in enumerate([load, move])]
+    records.insert(0, struct.pack("<2I4Q", 4, 48, 5, 8, 4, 0) + bytes(8))
     yield struct.pack("<6I2Q", 0x4A695444, 1, 40, 62, 0, 1, 0, 0) + b"".join(records)
 
 

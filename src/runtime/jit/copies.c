@@ -1,0 +1,321 @@
+#include "runtime/jit/copies.h"
+
+#include <xxhash.h>
+
+#include "base/u64map.h"
+
+// A rule may rest on code this far outside its window. The image's headers go before that.
+#define MARGIN (24 * KIB)
+#define COPY_SIZE (WINDOW_SIZE + 2 * MARGIN)
+#define PIECE_SIZE (4 * KIB)
+// That is 16 MiB of code, and 50 KiB for the windows.
+#define MAX_WINDOWS 512
+// One process may use half of what all may copy. A copy that differs brings more work.
+#define DEBT_PER_READ (1200 * MICROSECOND)
+#define DEBT_PER_CHANGE (2 * DEBT_PER_READ)
+#define MAX_DEBT SECOND
+// So many equal bytes of filler are no code yet.
+#define BLANK_SIZE 16
+#define LINE_SIZE (WINDOW_SIZE / 32)
+// Code that was rewritten often is trusted again after so many reads without that.
+#define QUIET_READS 16
+// Between reads in a recording. Those that come sooner count for less.
+#define USUAL_GAP (200 * MILLISECOND)
+// How long the last copy of a process that has gone may serve: the daemon reads every 2 s.
+#define MAX_AFTERLIFE (3 * SECOND)
+#define MAX_CALL_SIZE 8
+#define STEP_SLOTS 4096
+
+struct window {
+    uint64_t start;
+    struct image *image, *earlier; // the latest copy, and the one before that differed
+    uint64_t read_at;              // when the latest read began
+    uint64_t gap;                  // since the read before it
+    uint64_t changed_by;           // when the first read of this copy had ended
+    uint64_t failed_at;            // the code was gone
+    // Where a rule was seen to change, when that was last, and the least time between two of those.
+    uint32_t rewritten_lines;
+    uint64_t rewritten_by, pace;
+};
+
+struct code_copies {
+    struct images *images;
+    struct u64map windows;
+    struct debt reading;
+    uint64_t doubted_sample; // its time
+    bool was_used;           // in this walk
+    // A hash of each return address that a current copy has led to, with the size of the frame.
+    uint16_t steps[STEP_SLOTS];
+};
+
+struct code_copies *code_copies_new(struct images *images)
+{
+    struct code_copies *copies = NEW(struct code_copies);
+    copies->images = images;
+    return copies;
+}
+
+static void free_window(struct code_copies *copies, struct window *window)
+{
+    images_release(copies->images, window->image);
+    images_release(copies->images, window->earlier);
+    free(window);
+}
+
+void code_copies_free(struct code_copies *copies)
+{
+    if (!copies)
+        return;
+    U64MAP_FOREACH (slot, &copies->windows)
+        free_window(copies, slot->value);
+    u64map_free(&copies->windows);
+    free(copies);
+}
+
+static struct window *window_at(struct code_copies *copies, uint64_t address)
+{
+    struct window *window = u64map_get(&copies->windows, address / WINDOW_SIZE);
+    if (window)
+        return window;
+    if (copies->windows.count == MAX_WINDOWS) {
+        U64MAP_FOREACH (slot, &copies->windows) {
+            if (!window || ((struct window *)slot->value)->read_at < window->read_at)
+                window = slot->value;
+        }
+        free_window(copies, u64map_remove(&copies->windows, window->start / WINDOW_SIZE));
+    }
+    window = NEW(struct window);
+    window->start = address - address % WINDOW_SIZE;
+    u64map_put(&copies->windows, address / WINDOW_SIZE, window);
+    return window;
+}
+
+// In an image, so that a window is one of the workers' regions.
+static uint64_t offset_of(const struct window *window, uint64_t address)
+{
+    return WINDOW_SIZE + address - window->start;
+}
+
+// What is not generated code, or cannot be read, is left as zeros. False if that is so at
+// `address`.
+static bool copy_code(const struct window *window, const struct runtime_sample *sample,
+                      uint64_t address, struct buffer *bytes)
+{
+    struct target_range ranges[COPY_SIZE / PIECE_SIZE];
+    uint64_t start = window->start - MIN(window->start, MARGIN);
+    uint64_t end = window->start + WINDOW_SIZE + MARGIN;
+    image_lay_out(bytes, &(struct image_layout){.arch = sample->input->arch,
+                                                .code_address = start,
+                                                .code_offset = offset_of(window, start),
+                                                .code_size = end - start});
+    size_t count = 0, wanted = 0;
+    for (uint64_t piece = start; piece < end; piece += PIECE_SIZE) {
+        const struct mapping *mapping = address_space_find(sample->input->space, piece);
+        if (!mapping || !mapping_is_generated(mapping))
+            continue;
+        wanted = piece <= address ? count : wanted;
+        ranges[count++] = (struct target_range){
+            .address = piece, .size = PIECE_SIZE, .out = bytes->data + offset_of(window, piece)};
+    }
+    if (count)
+        target_read_ranges(sample->target, ranges, count);
+    return count && ranges[wanted].done;
+}
+
+static void read_window(struct code_copies *copies, struct window *window,
+                        const struct runtime_sample *sample, uint64_t address)
+{
+    uint64_t now = clock_monotonic();
+    if (debt_exceeds(&copies->reading, MAX_DEBT, now) || !target_may_wait(sample->target) ||
+        !images_afford(copies->images, COPY_SIZE, now))
+        return;
+    debt_add(&copies->reading, DEBT_PER_READ, now);
+    AUTO_BUFFER bytes = {0};
+    if (!copy_code(window, sample, address, &bytes)) {
+        window->failed_at = now;
+        return;
+    }
+    struct image *image = images_add(copies->images, &bytes);
+    if (window->read_at < sample->sample->record->time)
+        window->gap = now - window->read_at;
+    window->read_at = now;
+    if (image == window->image) {
+        images_release(copies->images, image);
+        return;
+    }
+    debt_add(&copies->reading, DEBT_PER_CHANGE, now);
+    // If the sample is older than two changes, the copy from before it is still the one to ask.
+    bool keeps_earlier = window->earlier && sample->sample->record->time < window->changed_by;
+    images_release(copies->images, keeps_earlier ? window->image : window->earlier);
+    window->earlier = keeps_earlier ? window->earlier : window->image;
+    window->image = image;
+    window->changed_by = clock_monotonic();
+}
+
+static bool is_quiet(const struct window *window, uint64_t gap)
+{
+    return window->read_at >= window->rewritten_by + QUIET_READS * MAX(gap, USUAL_GAP);
+}
+
+// Reads can miss code that came and went between them, if it is rewritten that often.
+static bool is_restless(const struct window *window, uint64_t address, uint64_t gap)
+{
+    return window->rewritten_lines >> (address - window->start) / LINE_SIZE & 1 && window->pace &&
+           window->pace < gap + gap / 2 && !is_quiet(window, gap);
+}
+
+static void note_rewriting(struct window *window, uint64_t address)
+{
+    uint64_t since = window->changed_by - window->rewritten_by;
+    if (!window->rewritten_by || (since && is_quiet(window, window->gap))) {
+        window->rewritten_lines = window->pace = 0;
+    } else if (since) {
+        // Between two reads in a row, it may have been rewritten any number of times.
+        bool is_in_a_row = since < window->gap + window->gap / 2;
+        window->pace = is_in_a_row ? 1 : MIN(since, window->pace ?: since);
+    }
+    window->rewritten_by = window->changed_by;
+    window->rewritten_lines |= 1U << (address - window->start) / LINE_SIZE;
+}
+
+// No read follows a process's last samples. Its last copy serves them if nothing hints at a change;
+// code_copies_review() then lets only steps stand that have been seen before.
+static bool outlasts_code(const struct code_copies *copies, const struct window *window,
+                          const struct runtime_sample *sample, uint64_t address)
+{
+    uint64_t time = sample->sample->record->time, age = time - window->read_at;
+    const struct mapping *mapping = address_space_find(sample->input->space, address);
+    return window->failed_at >= time && time != copies->doubted_sample && age < MAX_AFTERLIFE &&
+           mapping && mapping->mapped_at < window->read_at &&
+           window->rewritten_by + age < window->read_at && !is_restless(window, address, age);
+}
+
+// NULL if it has no copy that can serve the sample.
+static struct window *current_window(struct code_copies *copies,
+                                     const struct runtime_sample *sample, uint64_t address)
+{
+    uint64_t time = sample->sample->record->time;
+    struct window *window = window_at(copies, address);
+    if (window->read_at < time && window->failed_at < time)
+        read_window(copies, window, sample, address);
+    if (window->earlier && time >= window->changed_by)
+        images_release(copies->images, TAKE_PTR(window->earlier));
+    copies->was_used = true;
+    return window->image &&
+                   (window->read_at >= time || outlasts_code(copies, window, sample, address))
+               ? window
+               : NULL;
+}
+
+// Whether code has only been added here since the copy was made.
+static bool was_blank(const struct image *image, uint64_t offset)
+{
+    if (!image->bytes.size)
+        return false;
+    const uint8_t *at = (const uint8_t *)image->bytes.data + offset;
+    size_t before = 0, after = 0;
+    while (before < BLANK_SIZE && *(at - before - 1) == *at)
+        before++;
+    while (after < BLANK_SIZE && at[after] == *at)
+        after++;
+    // Zeros, int3 or hlt.
+    return before + after >= BLANK_SIZE && (!*at || *at == 0xcc || *at == 0xf4);
+}
+
+// Whether both copies are at hand, and equal in so much of a range as they have.
+static bool is_unchanged(const struct window *window, uint64_t start, uint64_t end)
+{
+    const struct buffer *latest = &window->image->bytes, *earlier = &window->earlier->bytes;
+    uint64_t to = offset_of(window, MIN(end, window->start + WINDOW_SIZE + MARGIN));
+    uint64_t from = MIN(offset_of(window, MAX(start + MARGIN, window->start) - MARGIN), to);
+    return latest->size && earlier->size &&
+           memcmp(latest->data + from, earlier->data + from, to - from) == 0;
+}
+
+// 0 if there is no rule.
+static uint64_t hash_of(struct cached_rule found)
+{
+    return found.rule && found.rule->kind != RULE_NONE
+               ? XXH3_64bits(found.rule, rule_size(found.rule))
+               : 0;
+}
+
+static struct cached_rule find_in_latest(struct code_copies *copies, struct window *window,
+                                         const struct runtime_sample *sample, uint64_t address,
+                                         uint64_t view, uid_t user)
+{
+    uint64_t offset = offset_of(window, address) | view;
+    struct cached_rule found = images_find_rule(copies->images, window->image, offset, user);
+    if (found.rule || window->image->bytes.size || window->failed_at > window->read_at)
+        return found;
+    const struct image *image = window->image;
+    read_window(copies, window, sample, address);
+    return window->image == image ? images_find_rule(copies->images, window->image, offset, user)
+                                  : (struct cached_rule){0};
+}
+
+struct cached_rule code_copies_find(struct code_copies *copies, const struct runtime_sample *sample,
+                                    uint64_t address, uint64_t view, uid_t user)
+{
+    struct window *window = current_window(copies, sample, address);
+    if (!window)
+        return (struct cached_rule){0};
+    uint64_t offset = offset_of(window, address);
+    bool must_agree =
+        view == RULE_VIEW_DERIVED && window->earlier && !was_blank(window->earlier, offset);
+    uint64_t earlier =
+        must_agree ? hash_of(images_find_rule(copies->images, window->earlier, offset | view, user))
+                   : 0;
+    struct cached_rule found = find_in_latest(copies, window, sample, address, view, user);
+    if (must_agree && earlier != hash_of(found)) {
+        if (earlier && found.rule)
+            note_rewriting(window, address);
+        return (struct cached_rule){0};
+    }
+    // A call that has been patched may have led elsewhere.
+    if (found.reach && window->earlier &&
+        !is_unchanged(window, address - MAX_CALL_SIZE, address + 1))
+        found.reach = CALL_REACHES_ANYWHERE;
+    return is_restless(window, address, window->gap) ? (struct cached_rule){0} : found;
+}
+
+uint64_t code_copies_steady_since(struct code_copies *copies, const struct runtime_sample *sample,
+                                  uint64_t address, uint64_t start, uint64_t end)
+{
+    struct window *window = current_window(copies, sample, address);
+    if (!window)
+        return 0;
+    if (window->earlier && !was_blank(window->earlier, offset_of(window, address)) &&
+        !is_unchanged(window, start, end)) {
+        note_rewriting(window, address);
+        return 0;
+    }
+    return is_restless(window, address, window->gap) ? 0 : window->changed_by;
+}
+
+bool code_copies_review(struct code_copies *copies, const struct runtime_sample *sample)
+{
+    uint64_t time = sample->sample->record->time;
+    bool was_used = copies->was_used;
+    copies->was_used = false;
+    for (size_t i = 1; was_used && time != copies->doubted_sample && i < sample->stack->depth;
+         i++) {
+        const struct unwind_frame *caller = &sample->stack->frames[i], *frame = caller - 1;
+        const struct window *window =
+            mapping_is_generated(frame->mapping) && !frame->stepper
+                ? u64map_get(&copies->windows, frame->address / WINDOW_SIZE)
+                : NULL;
+        if (!window)
+            continue;
+        uint64_t hash =
+            XXH3_64bits_withSeed(&caller->address, sizeof(caller->address), caller->sp - frame->sp);
+        uint16_t *slot = &copies->steps[hash % STEP_SLOTS], tag = hash >> 48 | 1;
+        if (window->read_at >= time) {
+            *slot = tag;
+        } else if (*slot != tag) {
+            copies->doubted_sample = time;
+            return true;
+        }
+    }
+    return false;
+}

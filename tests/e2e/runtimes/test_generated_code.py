@@ -1,0 +1,99 @@
+"""Stacks through the code of any JIT: by rules from that code, and by what the JIT registers."""
+
+import subprocess
+
+import pytest
+from python_stacks import PROGRAMS
+
+from support.conda import conda_environment
+from support.recording import from_frame, record, samples_in
+
+
+@pytest.fixture
+def bare_jit(compiled):
+    return compiled("runtimes/bare_jit.c")
+
+
+def count(samples):
+    return sum(sample.values[0] for sample in samples)
+
+
+def whole_share(profile):
+    """Of the samples in bare_jit's leaf, none of which may have a wrong frame."""
+    samples = samples_in(profile, "leaf", at_least=300)
+    for sample in samples:
+        callers = from_frame(sample, "leaf")[2:]
+        assert callers[0] in ("outer", "[truncated]") and "decoy" not in callers, sample.names
+    return count(s for s in samples if "main" in s.names and not s.truncated) / count(samples)
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize("mode", ["frameless", "framed", "memfd"])
+def test_code_with_stale_addresses_in_its_frame_is_whole(bare_jit, mode, tmp_path):
+    assert whole_share(record(tmp_path, bare_jit, mode)) >= 0.99
+
+
+def test_the_code_of_a_32_bit_process_is_whole(compiled, tmp_path):
+    program = compiled("runtimes/bare_jit.c", "-m32")
+    assert whole_share(record(tmp_path, program, "frameless")) >= 0.99
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize(("mode", "least_whole"), [("rewritten", 0.4), ("restless", 0.1)])
+def test_rewritten_code_never_keeps_its_old_rule(bare_jit, mode, least_whole, tmp_path):
+    assert whole_share(record(tmp_path, bare_jit, mode)) >= least_whole
+
+
+def test_adding_and_patching_code_costs_no_sample_while_the_process_lives(bare_jit, tmp_path):
+    assert whole_share(record(tmp_path, bare_jit, "growing", 1200)) >= 0.99
+
+
+def test_code_that_does_not_tell_its_frame_ends_the_stack(bare_jit, tmp_path):
+    assert whole_share(record(tmp_path, bare_jit, "unregistered")) == 0
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize("mode", ["registered", "dumped"])
+def test_registered_unwind_data_tells_it(bare_jit, mode, tmp_path):
+    assert whole_share(record(tmp_path, bare_jit, mode, cwd=tmp_path)) >= 0.99
+
+
+@pytest.mark.parametrize(
+    "flags", [["-static"], ["-DWITH_LLVM_UNWINDER", "-l:libunwind.so.1"]], ids=["static", "llvm"]
+)
+def test_unwind_data_is_found_in_other_unwinders(compiled, flags, tmp_path):
+    program = compiled("runtimes/bare_jit.c", *flags)
+    assert whole_share(record(tmp_path, program, "registered")) >= 0.99
+
+
+def test_unwind_data_is_found_in_the_tree_of_a_new_libgcc(bare_jit, tmp_path):
+    library = conda_environment("libgcc", ["libgcc>=14"]) / "lib/libgcc_s.so.1"
+    subprocess.run(["strip", "-o", tmp_path / library.name, library], check=True)
+    command = ["env", f"LD_LIBRARY_PATH={tmp_path}", bare_jit, "registered"]
+    assert whole_share(record(tmp_path, *command)) >= 0.99
+
+
+def test_false_unwind_data_gives_no_wrong_frame(bare_jit, tmp_path):
+    assert whole_share(record(tmp_path, bare_jit, "misregistered")) >= 0.99
+
+
+@pytest.mark.sanitized
+def test_an_object_for_debuggers_gives_rules_and_names_until_it_is_replaced(bare_jit, tmp_path):
+    profile = record(tmp_path, bare_jit, "debugged", 1400)
+    assert whole_share(profile) >= 0.6
+    for thread, other in [("first", "second"), ("second", "first")]:
+        own = [s for s in profile.samples if s.labels["thread_name"] == thread]
+        assert count(s for s in own if thread in s.names and not s.truncated) >= 200
+        assert not any(other in s.names for s in own)
+
+
+@pytest.mark.parametrize("kind", ["mcjit", "orc"])
+def test_llvm_has_whole_stacks_with_its_functions(kind, tmp_path):
+    module = tmp_path / "jitted.bc"
+    compile_it = ["clang", "-O1", "-c", "-emit-llvm", "-o", module, PROGRAMS / "jitted.c"]
+    subprocess.run(compile_it, check=True)
+    profile = record(tmp_path, "lli", f"--jit-kind={kind}", module)
+    samples = samples_in(profile, "spin", at_least=300)
+    whole = [s for s in samples if not s.truncated]
+    assert all(from_frame(s, "spin")[:3] == ["spin", "middle", "main"] for s in whole)
+    assert count(whole) >= 0.99 * count(samples)
