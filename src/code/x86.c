@@ -121,11 +121,13 @@ static inline bool is_vector_prefix(const struct decoding *code, uint8_t byte)
 static char read_vector_opcode(struct decoding *code, uint8_t kind, struct x86_instruction *out)
 {
     static const char forms[] = "!mmB!mm!BmZ";
+    static const uint8_t implied_prefixes[] = {0, X86_SHORT_OPERANDS, X86_REP, X86_REPNE};
     uint8_t first = *code->next++, second = kind == 0xc5 ? first : *code->next++;
     code->next += kind == 0x62;
     out->is_vex = true;
     out->map = kind == 0xc5 ? 1 : first & (kind == 0x62 ? 7 : 0x1f);
     out->third = ~second >> 3 & (code->is_32_bit ? 7 : 15);
+    out->prefixes |= implied_prefixes[second & 3];
     out->opcode = *code->next++;
     if (!code->is_32_bit)
         code->rex = ~first >> 5 & (kind == 0xc5 ? REX_R : REX_R | REX_X | REX_B);

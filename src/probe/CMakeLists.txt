@@ -1,1 +1,1 @@
-profd_layer(probe USES object site symbol PACKAGES libdw HEADERS capstone)
+profd_layer(probe USES code object site symbol unwind PACKAGES libdw)

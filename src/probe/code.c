@@ -71,12 +71,14 @@ static void read_kernel_tables(struct code *code)
 struct code *code_new(const struct elf_file *file, const struct elf_file *debug_file, Dwarf *dwarf,
                       struct error *error)
 {
-    struct decoder *decoder = decoder_new(file->header.e_machine, error);
-    if (!decoder)
+    const struct arch *arch = arch_of_machine(file->header.e_machine);
+    if (!arch) {
+        error_set(error, ENOTSUP, "probes work on x86-64, i386 and arm64 code only");
         return NULL;
+    }
     struct code *code = NEW(struct code);
     code->file = file;
-    code->decoder = decoder;
+    code->arch = arch;
     read_symbols(code, file, SHT_SYMTAB);
     if (!code->symbols.count && debug_file)
         read_symbols(code, debug_file, SHT_SYMTAB);
@@ -95,7 +97,6 @@ struct code *code_new(const struct elf_file *file, const struct elf_file *debug_
 
 void code_free(struct code *code)
 {
-    decoder_free(code->decoder);
     vec_free(&code->symbols);
     dwarf_cfi_end(code->eh_frame);
     u64map_free(&code->patched);
@@ -166,7 +167,7 @@ bool code_decode(const struct code *code, uint64_t address, uint64_t limit, stru
 {
     struct reader rest = elf_file_at_address(code->file, address);
     struct reader bytes = reader_slice(&rest, MIN(limit - address, reader_left(&rest)));
-    if (!decoder_read(code->decoder, bytes, address, out))
+    if (!decoder_read(code->arch, bytes, address, out))
         return false;
     see_through_thunk(code, out);
     if (code->kernel_text)

@@ -22,7 +22,7 @@ struct code_symbol {
 
 struct code {
     const struct elf_file *file;
-    struct decoder *decoder;
+    const struct arch *arch;
     VEC(struct code_symbol) symbols; // functions, by address
     Dwarf_CFI *eh_frame, *debug_frame;
     bool is_go;

@@ -1,9 +1,7 @@
-// Machine code in, what matters for control flow out: arm64, and x86-64 and i386 through
-// Capstone 4 or 5.
+// Machine code in, what matters for probes out.
 #pragma once
 
-#include "base/error.h"
-#include "base/reader.h"
+#include "unwind/arch.h"
 
 enum instruction_kind {
     INSTRUCTION_PLAIN,
@@ -28,15 +26,6 @@ struct instruction {
     bool loads_exclusive, stores_exclusive; // on arm64, the two ends of an atomic sequence
 };
 
-struct decoder;
-
-// Linking Capstone would cost each of profd's processes 1.7 MiB of relocated tables, so it is
-// loaded on demand. A worker calls this before it loses the right to open files.
-void decoder_preload(void);
-
-struct decoder *decoder_new(uint16_t machine, struct error *error);
-void decoder_free(struct decoder *decoder);
-DEFINE_CLEANUP(struct decoder *, decoder_free)
 // Decodes the instruction at the reader's position, which lies at `address`.
-bool decoder_read(struct decoder *decoder, struct reader code, uint64_t address,
+bool decoder_read(const struct arch *arch, struct reader code, uint64_t address,
                   struct instruction *out);

@@ -50,9 +50,10 @@ void call_table_add(struct file_program *code, const struct elf_file *file, cons
     rule_tables_begin(tables, start | RULE_VIEW_CALLS);
     struct reader after = file->image;
     for (after.position = start + 1; after.position <= end; after.position++) {
-        if (call_ends_here(arch, &after) &&
-            rule_tables_add_call(tables, after.position - start, reach_of_call(&builder, &after)))
-            done = after.position;
+        if (!call_ends_here(arch, &after))
+            continue;
+        rule_tables_add_call(tables, after.position - start, reach_of_call(&builder, &after));
+        done = after.position;
     }
     if (done - start < RULE_REGION_SIZE)
         rule_tables_end_calls(tables);

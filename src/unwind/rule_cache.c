@@ -190,7 +190,7 @@ static struct table *read_table(const struct rule_table_head *head, struct reade
                                 const uint16_t *numbers, size_t number_count)
 {
     if (head->size != rule_table_size(head->start) ||
-        head->start % head->size || head->row_count > MAX_TABLE_ROWS)
+        head->start % head->size || head->row_count > head->size)
         return NULL;
     size_t memory = sizeof(struct table) + head->row_count * sizeof(struct rule_row) +
                     index_length(head->size) * sizeof(uint16_t);

@@ -25,7 +25,7 @@ void rule_tables_add_row(struct rule_tables *tables, size_t end, const struct ru
     struct rule_table_head *head = &tables->heads.items[tables->heads.count - 1];
     assert(end > 0 && end <= head->size);
     struct rule_row row = {.last = end - 1, .lacks_call = lacks_call};
-    if (draft && head->row_count < MAX_TABLE_ROWS - 1)
+    if (draft)
         row.rule = rule_set_add(&tables->rules, &draft->rule, draft->operations);
     struct rule_row *before = head->row_count ? &tables->rows.items[tables->rows.count - 1] : NULL;
     if (before && before->rule == row.rule && !(before->lacks_call && row.rule)) {
@@ -46,14 +46,10 @@ uint16_t call_reach_of(uint64_t first, uint64_t last)
                : CALL_REACHES_ANYWHERE;
 }
 
-bool rule_tables_add_call(struct rule_tables *tables, size_t end, uint16_t reach)
+void rule_tables_add_call(struct rule_tables *tables, size_t end, uint16_t reach)
 {
-    struct rule_table_head *head = &tables->heads.items[tables->heads.count - 1];
-    if (head->row_count >= MAX_TABLE_ROWS - 1)
-        return false;
     vec_push(&tables->rows, {.last = end - 1, .rule = reach});
-    head->row_count++;
-    return true;
+    tables->heads.items[tables->heads.count - 1].row_count++;
 }
 
 void rule_tables_end_calls(struct rule_tables *tables)

@@ -17,8 +17,6 @@
 // Each table starts at a multiple of its size. Deriving is dear, so those tables are patches.
 #define RULE_REGION_SIZE (32 * KIB)
 #define RULE_PATCH_SIZE (4 * KIB)
-// Compiled C++ has about 700. Past this, the rest of a region is a hole.
-#define MAX_TABLE_ROWS 8192
 
 static inline size_t rule_table_size(uint64_t offset)
 {
@@ -63,9 +61,8 @@ void rule_tables_begin(struct rule_tables *tables, uint64_t start);
 // Extends the latest table up to `end`, which counts from its start. A NULL draft makes a hole.
 void rule_tables_add_row(struct rule_tables *tables, size_t end, const struct rule_draft *draft,
                          bool lacks_call);
-// For a table of calls. Returns false if it is full. Unless a call ends with it, end it with the
-// second.
-bool rule_tables_add_call(struct rule_tables *tables, size_t end, uint16_t reach);
+// For a table of calls. Unless a call ends with it, end it with the second.
+void rule_tables_add_call(struct rule_tables *tables, size_t end, uint16_t reach);
 void rule_tables_end_calls(struct rule_tables *tables);
 bool rule_tables_have_rule(const struct rule_tables *tables, uint64_t offset);
 

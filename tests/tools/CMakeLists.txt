@@ -8,6 +8,9 @@ target_link_libraries(compare_cfi PRIVATE profd_rules PkgConfig::libdw)
 add_executable(compare_derived compare_derived.c)
 target_link_libraries(compare_derived PRIVATE profd_rules)
 
+add_executable(decode decode.c)
+target_link_libraries(decode PRIVATE profd_probe)
+
 add_executable(replay replay.c)
 target_include_directories(replay PRIVATE ../unit)
 target_link_libraries(replay PRIVATE profd_recorder profd_worker_sandboxed)

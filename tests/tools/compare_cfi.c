@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "rules/roots.h"
 #include "rules/rule_finder.h"
 #include "unwind/arch.h"
 #include "unwind/rule_cache.h"
@@ -18,6 +19,7 @@ struct comparison {
     const struct arch *arch;
     Dwarf_CFI *tables[2];
     struct rule_finder *finder;
+    struct roots roots; // where profd knows better
     struct rule_cache *cache;
     long equal, different;
 };
@@ -166,6 +168,8 @@ static void compare(struct comparison *comparison, uint64_t offset, const struct
     AUTO_BUFFER theirs = {0};
     AUTO_BUFFER ours = {0};
     struct cached_rule found = ask_profd(comparison, offset);
+    if (roots_find(&comparison->roots, offset, offset + 1).start == offset)
+        return;
     describe(&draft->rule, draft->operations, &theirs);
     if (found.rule)
         describe(found.rule, rule_operations(found.rule), &ours);
@@ -205,6 +209,7 @@ int main(int argc, char **argv)
         .arch = arch_of_machine(file->header.e_machine),
         .tables = {dwarf_getcfi_elf(elf_begin(fd, ELF_C_READ_MMAP, NULL)), dwarf_getcfi(dwarf)},
         .finder = rule_finder_new(file),
+        .roots = roots_of(file),
         .cache = rule_cache_new(1),
     };
     VEC_FOREACH (segment, &file->segments) {

@@ -26,7 +26,7 @@ struct rule_query {
     uint64_t is_guess; // so it is answered only if it can be the last byte of a call
 };
 
-// A full set of rules, the largest tables for every query, and the symbols.
+// The rules of 4 MiB of compiled code take about 1 MiB. A file that needs more is set aside.
 #define MAX_UNWIND_REPLY_SIZE (4 * MIB)
 
 void unwind_request_encode(struct buffer *out, const struct unwind_request *request,

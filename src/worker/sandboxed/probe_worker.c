@@ -1,6 +1,5 @@
 // The worker that finds a function's probe sites.
 #include "base/clock.h"
-#include "probe/decoder.h"
 #include "probe/finder.h"
 #include "worker/protocol/probe_protocol.h"
 #include "worker/sandboxed/debug_request.h"
@@ -37,6 +36,5 @@ const struct worker_kind probe_worker = {
     .name = "probe",
     .memory_limit = PROBE_SEARCH_MEMORY,
     .time_limit = PROBE_SEARCH_TIMEOUT / SECOND + 10,
-    .prepare = decoder_preload,
     .answer = answer,
 };

@@ -57,8 +57,6 @@ int worker_serve_kind(const struct worker_kind *kind, struct error *error)
     snprintf(name, sizeof(name), "profd-%.9s", kind->name);
     prctl(PR_SET_NAME, name);
     closefrom(WORKER_CHANNEL_FD + 1);
-    if (kind->prepare)
-        kind->prepare();
     int result = sandbox_enter(kind->memory_limit, error);
     const char *greeting = result < 0 ? error->text : "";
     channel_send(WORKER_CHANNEL_FD, greeting, strlen(greeting), -1, CHANNEL_NO_DEADLINE);

@@ -1,16 +1,15 @@
-"""Machine code is read rightly with the system's Capstone, and with Capstone 5."""
+"""Machine code is read as LLVM reads it, and probes avoid the places where they would do harm."""
 
 import functools
 import json
 import re
-import shlex
 import subprocess
 
 import pytest
 
-from support.conda import conda_environment
-from support.profd import PROFD, ROOT
+from support.profd import PROFD
 
+DECODE = PROFD.parent / "tests/tools/decode"
 MACHINES = {"x86_64": 62, "i386": 3, "aarch64": 183}
 ADDRESS = 0x40000000  # where decode.c puts each instruction
 KINDS = {
@@ -20,36 +19,6 @@ KINDS = {
     "branch": r"j\w+|loop\w*|xbegin|bc?\.\w+|[ct]bn?z",
     "stop": r"ud[012f][lq]?|hlt|int3|brk",
 }
-
-
-@pytest.fixture(scope="module", params=["system", "5"])
-def programs(request, tmp_path_factory):
-    """profd and decode.c, linked from the built objects but for the one that sees Capstone."""
-    build = PROFD.parent if (PROFD.parent / "build.ninja").exists() else ROOT / "build"
-    out = tmp_path_factory.mktemp("capstone")
-    listing = subprocess.check_output(["ninja", "-t", "commands", "profd"], cwd=build, text=True)
-    commands = [shlex.split(line) for line in listing.splitlines()]
-    (compile_decoder,) = (words for words in commands if words[-1].endswith("/probe/decoder.c"))
-    link = [word for word in commands[-1] if word not in (":", "&&")]
-    main = next(at for at, word in enumerate(link) if word.endswith("main.c.o"))
-    compiler, source = compile_decoder[: compile_decoder.index("-MD")], compile_decoder[-1]
-
-    def run(*words):
-        subprocess.run(list(map(str, words)), cwd=build, check=True)
-
-    def link_as(name, *objects):
-        run(*link[:main], *objects, *link[main + 1 :], "-s", "-o", out / name)
-        return out / name
-
-    extra = []
-    if request.param == "5":
-        prefix = conda_environment("capstone-5", ["libcapstone 5.*"])
-        run(*compiler, f"-I{prefix}/include/capstone", "-c", source, "-o", out / "decoder.o")
-        assert b"libcapstone.so.5" in (out / "decoder.o").read_bytes()
-        extra = [out / "decoder.o", f"-Wl,--disable-new-dtags,-rpath,{prefix}/lib"]
-    run(*compiler, "-c", ROOT / "tests/e2e/programs/decode.c", "-o", out / "decode.o")
-    profd = link_as("profd", link[main], *extra) if extra else PROFD
-    return profd, link_as("decode", out / "decode.o", *extra)
 
 
 def hard_sites(compiled, machine):
@@ -66,12 +35,12 @@ def hard_sites(compiled, machine):
         ("aarch64", "atomic signed_return signed_jump with_switch"),
     ],
 )
-def test_no_point_lies_where_it_would_harm_or_mislead(programs, compiled, machine, functions):
+def test_no_point_lies_where_it_would_harm_or_mislead(compiled, machine, functions):
     binary = hard_sites(compiled, machine)
     listing = subprocess.check_output(["llvm-nm", binary], text=True)
     labels = {name: hex(int(at, 16)) for at, _, name in map(str.split, listing.splitlines())}
     for function in functions.split():
-        command = [programs[0], "probe", f"{binary}:{function}", "--json"]
+        command = [PROFD, "probe", f"{binary}:{function}", "--json"]
         (site,) = json.loads(subprocess.check_output(command))
         assert site["entries"] == [labels[f"{function}_entry"]], function
         assert site["exits"] == [labels[f"{function}_exit"]], function
@@ -110,10 +79,10 @@ def disassembly(compiled, machine):
 
 
 @pytest.mark.parametrize("machine", MACHINES)
-def test_real_code_has_the_sizes_and_branches_that_llvm_finds(programs, compiled, machine):
+def test_real_code_has_the_sizes_and_branches_that_llvm_finds(compiled, machine):
     expected = disassembly(compiled, machine)
     lines = "".join(f"{code.hex()}\n" for code in expected)
-    output = subprocess.check_output([programs[1], str(MACHINES[machine])], input=lines, text=True)
+    output = subprocess.check_output([DECODE, str(MACHINES[machine])], input=lines, text=True)
     wrong = {}
     for (code, (kind, target)), line in zip(expected.items(), output.splitlines(), strict=True):
         size, found_kind, found_target, *_ = line.replace("padding", "plain").split()

@@ -19,6 +19,8 @@ BUILDS = {
     "gold": ["-fuse-ld=gold"],
     "mold": ["-fuse-ld=mold"],
     "frame-pointers-only": ["-fno-asynchronous-unwind-tables", "-fno-omit-frame-pointer"],
+    "no-tables": ["-fno-asynchronous-unwind-tables", "-fomit-frame-pointer"],
+    "no-tables-i386": ["-fno-asynchronous-unwind-tables", "-fomit-frame-pointer", "-m32"],
     "debug-frame-only": ["-fno-asynchronous-unwind-tables", "-g"],
 }
 
@@ -38,20 +40,20 @@ def test_every_kind_of_binary_gives_the_same_stack(compiled, tmp_path, build):
     binary = compiled("record/stacks.c", *BUILDS[build])
     profile = record(tmp_path, binary, "chain", 100)
     for sample in profile.samples:
-        # Without CFI, an instruction near an epilogue leaves the frame pointer in doubt.
-        if "leaf" in sample.names and not (sample.truncated and build == "frame-pointers-only"):
+        if "leaf" in sample.names:
             assert from_frame(sample, "leaf")[:4] == ["leaf", "middle", "chain", "main"]
             assert sample.names[-1] == "_start"
     assert len(samples_in(profile, "chain", at_least=80)) > 0
     assert profile.mappings[0].file == str(binary)
 
 
-def test_musl_program_keeps_its_own_frames(compiled, tmp_path):
-    binary = compiled("record/stacks.c", compiler="musl-gcc")
+@pytest.mark.parametrize("flags", [[], ["-static"]])
+def test_a_musl_signal_handler_sits_on_what_it_interrupted(compiled, tmp_path, flags):
+    binary = compiled("record/stacks.c", *flags, compiler="musl-gcc")
     for sample in samples_in(record(tmp_path, binary, "on_signal", 100), "leaf"):
-        names = [name for name in own_names(sample, binary) if not name.endswith("@plt")]
-        assert names[:5] == ["leaf", "handler", "interrupted", "on_signal", "main"]
-        assert sample.truncated or names[-1].startswith("_start")
+        own = ["leaf", "handler", "interrupted", "on_signal", "main"]
+        assert [name for name in sample.names if name in own] == own
+        assert not sample.truncated
 
 
 @x86_only
@@ -99,8 +101,10 @@ def test_a_signal_handler_sits_on_what_it_interrupted(compiled, tmp_path, build,
     assert_whole_through(profile, binary, "leaf", "handler", "interrupted", shape)
 
 
+@pytest.mark.parametrize("flags", [[], ["-fno-asynchronous-unwind-tables"]])
 @pytest.mark.parametrize("shape", ["large_frame", "realigned"])
-def test_unusual_frames_appear_once(stacks, tmp_path, shape):
+def test_unusual_frames_appear_once(compiled, tmp_path, shape, flags):
+    stacks = compiled("record/stacks.c", *flags)
     profile = record(tmp_path, stacks, shape, 150, frequency=499)
     assert_whole_through(profile, stacks, "leaf", shape)
 
@@ -124,19 +128,23 @@ def test_a_stack_past_the_limit_is_marked_and_counted(stacks, tmp_path):
 
 @x86_only
 @pytest.mark.sanitized
-@pytest.mark.parametrize("shape", ["bare", "bad_opcode"])
-def test_a_frame_without_usable_cfi_ends_the_stack(compiled, tmp_path, shape):
+@pytest.mark.parametrize("shape", ["bare", "bad_opcode", "wrong_cfi", "with_frame_pointer"])
+def test_a_frame_without_usable_cfi_is_left_by_its_code(compiled, tmp_path, shape):
     # The callers keep frame pointers, which would lead past `choose` without a sign of it.
     binary = compiled("record/odd_frames.c", "-fno-omit-frame-pointer", "-fuse-ld=lld")
-    for sample in samples_in(record(tmp_path, binary, shape), "leaf"):
-        assert from_frame(sample, "leaf") == ["leaf", shape, "[truncated]"]
+    assert_whole_through(record(tmp_path, binary, shape), binary, "leaf", shape, "choose")
 
 
 @x86_only
-def test_frame_pointers_lead_through_code_without_cfi(compiled, tmp_path):
+def test_a_return_address_whose_call_leads_elsewhere_ends_the_stack(compiled, tmp_path):
     binary = compiled("record/odd_frames.c", "-fno-omit-frame-pointer", "-fuse-ld=lld")
-    profile = record(tmp_path, binary, "with_frame_pointer")
-    assert_whole_through(profile, binary, "leaf", "with_frame_pointer", "choose")
+    for sample in samples_in(record(tmp_path, binary, "misleading"), "leaf"):
+        assert from_frame(sample, "leaf") == ["leaf", "misleading", "[truncated]"]
+
+
+@x86_only
+def test_generated_code_has_a_frame_of_its_own(compiled, tmp_path):
+    binary = compiled("record/odd_frames.c", "-fno-omit-frame-pointer", "-fuse-ld=lld")
     profile = record(tmp_path, binary, "jit")
     assert_whole_through(profile, binary, "leaf", "jit", "choose")
     for sample in samples_in(profile, "leaf"):

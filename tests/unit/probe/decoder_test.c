@@ -1,16 +1,13 @@
 #include "unit.h"
 
-#include <elf.h>
-
 #include "probe/decoder.h"
 
 #define DECODE(bytes) decode(bytes, sizeof(bytes) - 1)
 
 static struct instruction decode(const char *bytes, size_t size)
 {
-    CLEANUP(decoder_freep) struct decoder *decoder = decoder_new(EM_X86_64, NULL);
     struct instruction instruction;
-    assert_true(decoder_read(decoder, reader_of(bytes, size), 0x1000, &instruction));
+    assert_true(decoder_read(&arch_x86_64, reader_of(bytes, size), 0x1000, &instruction));
     assert_int_equal(instruction.size, size);
     return instruction;
 }

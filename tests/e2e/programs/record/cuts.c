@@ -15,12 +15,13 @@ FRAME void leaf(void)
             "\n.size " #name ",.-" #name "\n" #name "_end:")
 
 // The size of its frame is made up as it runs, and there is no frame pointer.
-FUNCTION(unsettled, "push %rbp; xor %ebp,%ebp; rdtsc; and $0x70,%eax; add $8,%eax; sub %rax,%rsp;"
-                    "push %rax; call *%rdi; pop %rax; add %rax,%rsp; pop %rbp; ret");
-FUNCTION(bad_tables, ".cfi_startproc; sub $8,%rsp; .cfi_escape 0x3d; call *%rdi; add $8,%rsp; ret;"
-                     ".cfi_endproc");
+#define UNSETTLED \
+    "push %rbp; xor %ebp,%ebp; rdtsc; and $0x70,%eax; add $8,%eax; sub %rax,%rsp; push %rax;" \
+    "call *%rdi; pop %rax; add %rax,%rsp; pop %rbp; ret;"
+FUNCTION(unsettled, UNSETTLED);
+FUNCTION(bad_tables, ".cfi_startproc; nop; .cfi_escape 0x3d;" UNSETTLED ".cfi_endproc");
 // Its tables take a number for the return address.
-FUNCTION(stray, ".cfi_startproc; push $12345; call *%rdi; pop %rax; ret; .cfi_endproc");
+FUNCTION(stray, ".cfi_startproc; " UNSETTLED ".cfi_endproc");
 FUNCTION(framed, "push %rbp; mov %rsp,%rbp; call *%rdi; pop %rbp; ret");
 extern const char unsettled_end[], framed_end[];
 

@@ -17,6 +17,12 @@ FUNCTION(bare, "sub $24,%rsp; call leaf; add $24,%rsp; ret");
 FUNCTION(with_frame_pointer, "push %rbp; mov %rsp,%rbp; sub $64,%rsp; call leaf; leave; ret");
 FUNCTION(bad_opcode, ".cfi_startproc; sub $8,%rsp; .cfi_escape 0x3d; call leaf; add $8,%rsp; ret;"
                      ".cfi_endproc");
+// As in assembly that was changed without its tables.
+FUNCTION(wrong_cfi, ".cfi_startproc; push $0; call leaf; pop %rax; ret; .cfi_endproc");
+// It moves its return address away for a while, and leaves that of another function's call there.
+FUNCTION(misleading, "mov %rsp,%rax; xor %ecx,%ecx; mov (%rax,%rcx),%rdx; push %rdx;"
+                     "lea 1f(%rip),%rdx; mov %rdx,(%rax,%rcx); call leaf; pop %rdx; xor %ecx,%ecx;"
+                     "mov %rdx,(%rsp,%rcx); ret; .skip 256, 0xcc; 2: ret; call 2b; 1: ret");
 
 // Calls its argument, as a JIT's code would.
 FRAME static void jit(void)
@@ -37,6 +43,8 @@ FRAME static void choose(const char *shape)
     SHAPE(bare);
     SHAPE(with_frame_pointer);
     SHAPE(bad_opcode);
+    SHAPE(wrong_cfi);
+    SHAPE(misleading);
     SHAPE(jit);
 }
 

@@ -12,22 +12,20 @@ int main(int argc, char **argv)
 {
     static const char *const kinds[] = {"plain",    "padding", "call", "branch", "jump",
                                         "indirect", "return",  "stop", "unknown"};
-    struct error error = {0};
-    struct decoder *decoder = argc == 2 ? decoder_new(strtol(argv[1], NULL, 10), &error) : NULL;
-    if (!decoder)
+    const struct arch *arch = argc == 2 ? arch_of_machine(strtol(argv[1], NULL, 10)) : NULL;
+    if (!arch)
         return 1;
     for (char line[80]; fgets(line, sizeof(line), stdin);) {
         uint8_t bytes[sizeof(line) / 2] = {0};
         for (size_t i = 0; line[2 * i] > '\n'; i++)
             bytes[i] = strtol((char[]){line[2 * i], line[2 * i + 1], '\0'}, NULL, 16);
         struct instruction it;
-        if (!decoder_read(decoder, reader_of(bytes, sizeof(bytes)), ADDRESS, &it))
+        if (!decoder_read(arch, reader_of(bytes, sizeof(bytes)), ADDRESS, &it))
             it = (struct instruction){.kind = INSTRUCTION_UNKNOWN};
         printf("%u %s %" PRIx64 "%s%s%s%s%s\n", it.size, kinds[it.kind], it.target,
                it.is_probeable ? " probeable" : "", it.writes_memory ? " stores" : "",
                it.is_vector ? " vector" : "", it.loads_exclusive ? " locks" : "",
                it.stores_exclusive ? " unlocks" : "");
     }
-    decoder_free(decoder);
     return 0;
 }
