@@ -83,9 +83,10 @@ static bool guess_inside(struct analysis *analysis, uint32_t node, const struct 
     const struct graph *graph = &analysis->graph;
     struct outcome outcome = trial_run(&analysis->trials, node, frame, owner, PREMISE_INSIDE);
     *join = MIN(*join, outcome.join);
-    bool is_likely = around && !outcome.has_misaligned_call &&
+    bool is_likely = around && !outcome.has_misaligned_call && !graph_saves_register(graph, node) &&
                      !(graph->nodes.items[node].flags & NODE_IS_FAR_TARGET) &&
                      (around->is_enclosed || (around->follows_settled && outcome.has_call));
+    is_likely &= outcome.has_call || owner == NO_NODE || !(graph->nodes.items[owner].flags & NODE_HAS_MIXED_JUMPS);
     // An i386 call has its arguments on the stack, and a handler of its exceptions does not.
     is_likely &= graph->arch->word_size == 8 || !outcome.has_call;
     return conclude(analysis, !outcome.is_refuted && (outcome.is_confirmed || is_likely));

@@ -60,9 +60,15 @@ static struct callee search_for_return(struct callees *callees, uint64_t address
     struct search search;
     struct effects at;
     bool is_open = false, is_doubtful = false, follows_doubt = false;
+    uint8_t address_register = NO_REGISTER;
     begin(&search, callees->program, address);
     for (size_t i = 0; i < MAX_SEARCHED_INSTRUCTIONS && callees->budget; i++, callees->budget--) {
         advance(&search, &at);
+        if (at.flow == FLOW_RETURN && i == 1 && address_register != NO_REGISTER)
+            return (struct callee){CALLEE_TELLS_ADDRESS, address_register};
+        if (!i && at.move_count == 1 && at.moves[0].kind == MOVE_LOAD && !at.moves[0].offset &&
+            at.moves[0].base == callees->program->arch->sp)
+            address_register = at.moves[0].reg;
         if (at.flow == FLOW_RETURN && !is_doubtful)
             return (struct callee){CALLEE_RETURNS, at.popped};
         // This may be the next function already.
@@ -73,7 +79,7 @@ static struct callee search_for_return(struct callees *callees, uint64_t address
         if (at.flow == FLOW_INDIRECT_JUMP && at.target && i < MAX_STUB_INSTRUCTIONS &&
             search.path_count == 1)
             return inner;
-        follows_doubt = inner.kind != CALLEE_RETURNS;
+        follows_doubt = inner.kind != CALLEE_RETURNS && inner.kind != CALLEE_TELLS_ADDRESS;
         if (flow_goes_on(at.flow) && inner.kind != CALLEE_NEVER_RETURNS)
             continue;
         is_open |= at.flow == FLOW_RETURN || at.flow == FLOW_INVALID ||
@@ -89,7 +95,7 @@ static struct callee search_for_return(struct callees *callees, uint64_t address
 static void remember(struct callees *callees, uint64_t address, struct callee callee)
 {
     // NOLINTNEXTLINE(performance-no-int-to-ptr): the map's values are pointers
-    u64map_put(&callees->known, address, (void *)((uintptr_t)callee.popped << 8 | callee.kind));
+    u64map_put(&callees->known, address, (void *)((uintptr_t)callee.detail << 8 | callee.kind));
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): MAX_DEPTH bounds it

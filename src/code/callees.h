@@ -8,12 +8,13 @@ enum callee_kind {
     CALLEE_UNKNOWN = 1,
     CALLEE_IMPORTED, // a stub that leads to another file
     CALLEE_RETURNS,
+    CALLEE_TELLS_ADDRESS, // i386 code learns its own so, and keeps all other registers
     CALLEE_NEVER_RETURNS,
 };
 
 struct callee {
     enum callee_kind kind;
-    uint16_t popped; // of its arguments
+    uint16_t detail; // the bytes of arguments that it pops; or the register for the address
 };
 
 // Zeroed but for the first two, it is empty.

@@ -39,7 +39,10 @@ static void describe_transfer(struct node *node, const struct effects *at, struc
     if (flow_is_call(at->flow)) {
         struct callee callee = callees_examine(callees, at);
         node->callee = callee.kind;
-        node->target = callee.popped;
+        bool tells_address = callee.kind == CALLEE_TELLS_ADDRESS;
+        node->target = tells_address ? 0 : callee.detail;
+        node->clobbered = tells_address ? 1U << callee.detail
+                                        : ~(program->arch->callee_saved | 1U << program->arch->sp);
         node->flags |= callee.kind == CALLEE_NEVER_RETURNS ? NODE_IS_CUT : 0;
     } else if (!is_direct && at->target) {
         bool binds = at->target == program->offset_table + 2 * (uint64_t)program->arch->word_size;
@@ -164,11 +167,35 @@ static void mark_child(struct graph *graph, uint32_t system_call)
     }
 }
 
+bool graph_lowers_stack(const struct graph *graph, uint32_t index)
+{
+    const struct node *node = &graph->nodes.items[index];
+    if (index == graph->count || node[1].first_move != node->first_move + 1)
+        return false;
+    struct move move = graph->moves.items[node->first_move];
+    return move.kind == MOVE_ADD && move.reg == graph->arch->sp && move.base == move.reg &&
+           move.offset < 0;
+}
+
+bool graph_saves_register(const struct graph *graph, uint32_t index)
+{
+    const struct node *node = &graph->nodes.items[index];
+    if (index == graph->count || node[1].first_move < node->first_move + 2)
+        return false;
+    struct move move = graph->moves.items[node->first_move];
+    return move.kind == MOVE_STORE && move.base == graph->arch->sp && move.offset < 0 &&
+           graph->arch->callee_saved >> move.reg & 1;
+}
+
 // Padding is for code that is entered from elsewhere, so without a jump to it, it is a function's.
 static bool precedes_function(const struct graph *graph, uint32_t call)
 {
     uint32_t next = graph_skip_padding(graph, call + 1);
-    uint8_t flags = graph->nodes.items[next].flags;
+    uint16_t flags = graph->nodes.items[next].flags;
+    // On i386, that is more likely the next call's argument.
+    if (graph->nodes.items[call].callee != CALLEE_RETURNS && graph->arch->word_size == 8 &&
+        graph_saves_register(graph, next))
+        return true;
     return flags & NODE_IS_ENTRY || (next > call + 1 && !(flags & NODE_IS_TARGET) &&
                                      graph_address_of(graph, next) % FUNCTION_ALIGNMENT == 0);
 }

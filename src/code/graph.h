@@ -20,6 +20,7 @@ enum node_flag {
     NODE_IS_START = 1 << 6,  // of a function, though no call leads here
     NODE_WAS_JOINED = 1 << 7, // a jump has been followed here
     NODE_IS_DISPUTED = 1 << 9, // branches lead here with frames that disagree
+    NODE_HAS_MIXED_JUMPS = 1 << 10, // an owner whose indirect jumps have frames of several sizes
     NODE_IS_FAR_TARGET = 1 << 8, // of a jump across another function's entry
 };
 
@@ -49,6 +50,9 @@ void graph_build(struct graph *graph, const struct program *program, uint64_t st
 void graph_free(struct graph *graph);
 // The first node from this one on that is no padding, or is led to.
 uint32_t graph_skip_padding(const struct graph *graph, uint32_t index);
+// Most functions begin with one of these: a push of a caller's register, or room for variables.
+bool graph_saves_register(const struct graph *graph, uint32_t index);
+bool graph_lowers_stack(const struct graph *graph, uint32_t index);
 
 static inline uint64_t graph_address_of(const struct graph *graph, uint32_t index)
 {

@@ -79,8 +79,6 @@ bool node_run(const struct graph *graph, uint32_t index, struct frame *frame)
     for (uint32_t i = node->first_move; i < node[1].first_move; i++)
         has_changed |= frame_move(frame, arch, graph->moves.items[i], 2 * index);
     uint64_t clobbered = node->clobbered | 1ULL << SCRATCH_REGISTER;
-    if (flow_is_call(node->flow))
-        clobbered = ~(arch->callee_saved | 1ULL << arch->sp);
     return (clobbered & frame->tracked && frame_clobber(frame, arch, clobbered, 2 * index)) ||
            has_changed;
 }
@@ -95,27 +93,6 @@ bool node_return_from_call(const struct graph *graph, uint32_t index, struct fra
 
 // ---- Contradictions ----
 
-static bool lowers_stack_pointer(const struct graph *graph, uint32_t index)
-{
-    const struct node *node = &graph->nodes.items[index];
-    if (index == graph->count || node[1].first_move != node->first_move + 1)
-        return false;
-    struct move move = graph->moves.items[node->first_move];
-    return move.kind == MOVE_ADD && move.reg == graph->arch->sp && move.base == move.reg &&
-           move.offset < 0;
-}
-
-// As the first instruction of most functions does.
-static bool saves_register(const struct graph *graph, uint32_t index)
-{
-    const struct node *node = &graph->nodes.items[index];
-    if (index == graph->count || node[1].first_move < node->first_move + 2)
-        return false;
-    struct move move = graph->moves.items[node->first_move];
-    return move.kind == MOVE_STORE && move.base == graph->arch->sp && move.offset < 0 &&
-           graph->arch->callee_saved >> move.reg & 1;
-}
-
 // How much it looks as if other code follows a call.
 static int suspicion_of(const struct run *run, uint32_t call)
 {
@@ -124,8 +101,8 @@ static int suspicion_of(const struct run *run, uint32_t call)
     bool is_padded = next > call + 1, is_target = run->nodes[next].flags & NODE_IS_TARGET;
     bool is_aligned = graph_address_of(graph, next) % FUNCTION_ALIGNMENT == 0;
     // i386 code makes room for each call's arguments.
-    if (saves_register(graph, next) ||
-        (lowers_stack_pointer(graph, next) && graph->arch->word_size == 8))
+    if (graph_saves_register(graph, next) ||
+        (graph_lowers_stack(graph, next) && graph->arch->word_size == 8))
         return 5;
     if (run->nodes[call].callee == CALLEE_RETURNS && !is_padded && !is_target && !is_aligned)
         return 0;
@@ -295,7 +272,7 @@ static void note_call(struct run *run, uint32_t index)
         contradict(run, index);
     // A large frame is made after a call that touches its pages.
     if ((is_aligned || depth == DEPTH_UNKNOWN) &&
-        (!node_goes_on(node) || !lowers_stack_pointer(run->trials->graph, index + 1)))
+        (!node_goes_on(node) || !graph_lowers_stack(run->trials->graph, index + 1)))
         sight(run, AT_CALLS);
     run->outcome.has_call = true;
     if (!suspicion || trials_have_settled(run->trials, index))
@@ -323,10 +300,13 @@ static void note_jump(struct run *run, uint32_t index)
         run->outcome.is_confirmed = true;
     } else {
         run->outcome.leaves_with_frame |= node->flow != FLOW_INDIRECT_JUMP;
-        if (is_lost_guess(run))
+        int64_t depth = frame_depth(&run->frame, run->arch);
+        // A dynamic linker ends by jumping to the program, with another stack pointer.
+        bool may_hand_over = run->premise == PREMISE_ENTRY && run->outcome.has_aligned_call &&
+                             depth == DEPTH_UNKNOWN;
+        if (is_lost_guess(run) && !may_hand_over)
             contradict(run, index);
-        run->outcome.has_switch |= node->flow == FLOW_INDIRECT_JUMP &&
-                                   frame_depth(&run->frame, run->arch) > run->arch->word_size;
+        run->outcome.has_switch |= node->flow == FLOW_INDIRECT_JUMP && depth > run->arch->word_size;
         if (node->flow == FLOW_INDIRECT_JUMP)
             sight(run, AT_JUMPS);
     }
@@ -357,11 +337,11 @@ static void follow_path(struct run *run, uint32_t index)
             else if (run->owner == NO_NODE)
                 run->owner = index;
         }
-        if (flow_is_call(node->flow))
+        if (flow_is_call(node->flow) && node->callee != CALLEE_TELLS_ADDRESS)
             note_call(run, index);
         else if (node->flow == FLOW_RETURN)
             leave(run, index);
-        else if (node->flow >= FLOW_BRANCH && node->flow != FLOW_STOP)
+        else if (node->flow == FLOW_BRANCH || node->flow == FLOW_JUMP || node->flow == FLOW_INDIRECT_JUMP)
             note_jump(run, index);
         if (!node_goes_on(node))
             break;
@@ -458,7 +438,11 @@ static void add_side_entry(struct trials *trials, const struct trial_sighting *s
             if (!frame_merge(&known, &frame, arch, 2 * sighting->owner + 1))
                 return;
             memcpy(&frame, &known, frame_size(&known));
-        } else if ((depth < known_depth) != (sighting->kind == AT_CALLS)) {
+        } else if (sighting->kind == AT_JUMPS) {
+            trials->graph->nodes.items[sighting->owner].flags |= NODE_HAS_MIXED_JUMPS;
+            if (depth < known_depth)
+                return;
+        } else if (depth > known_depth) {
             return;
         }
     }

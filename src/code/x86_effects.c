@@ -185,7 +185,7 @@ static uint64_t target_of(const struct effect_reader *reader, const struct x86_i
     if (at->is_pc_relative || program->arch->word_size == 8)
         return at->is_pc_relative ? next + at->displacement : 0;
     // An i386 stub has the address of the offset table in %ebx.
-    if (at->base == X86_BX && at->mode == 2 && program->offset_table)
+    if (flow == FLOW_INDIRECT_JUMP && at->base == X86_BX && at->mode == 2 && program->offset_table)
         return (uint32_t)(program->offset_table + at->displacement);
     bool is_absolute = at->has_no_base && at->rm == X86_BP && !at->prefixes;
     return is_absolute ? (uint32_t)at->displacement : 0;

@@ -1,6 +1,9 @@
 # Programs that the end-to-end tests and the benchmarks run.
-add_executable(unwind_stopped unwind_stopped.c)
+add_executable(unwind_stopped unwind_stopped.c stopped.c)
 target_link_libraries(unwind_stopped PRIVATE profd_rules)
+
+add_executable(single_step single_step.c stopped.c)
+target_link_libraries(single_step PRIVATE profd_rules)
 
 add_executable(compare_cfi compare_cfi.c)
 target_link_libraries(compare_cfi PRIVATE profd_rules PkgConfig::libdw)
