@@ -11,6 +11,8 @@
 // From the thread pointer to where a Go program with cgo keeps its running goroutine, as a rule.
 #define GOROUTINE_TLS_OFFSET 16
 
+// Unless a program asks for more.
+#define USER_ADDRESS_LIMIT (1ULL << 48)
 #define PSTATE_LEVEL_MASK 0xf
 #define PSTATE_32_BIT 0x10
 

@@ -13,6 +13,8 @@
 // From the thread pointer to where a Go program keeps its running goroutine, as a rule.
 #define GOROUTINE_TLS_OFFSET (-8)
 
+// Unless a program asks for more.
+#define USER_ADDRESS_LIMIT (1ULL << 47)
 #define USER32_CODE_SEGMENT 0x23
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)

@@ -32,7 +32,7 @@ struct goroutine {
 static __always_inline bool read_go_record(struct stack_copy *copy, bool is_other, void *out,
                                            __u32 size, __u64 address)
 {
-    return address % 8 == 0 && address >= 0x10000 && address < 1ULL << 47 &&
+    return address % 8 == 0 && address >= 0x10000 && address < USER_ADDRESS_LIMIT &&
            read_stack(copy, is_other, out, size, address);
 }
 

@@ -94,6 +94,15 @@ static int32_t cfa_offset(const struct site *site)
     return site->frame_size + (site->arch->has_link_register ? 0 : site->arch->word_size);
 }
 
+// On arm64, how far below the CFA the link register was saved. Assembly may push more after that.
+static int32_t link_register_depth(const struct site *site)
+{
+    struct reader code = site->code;
+    uint32_t first = reader_u32(&code);
+    bool is_push = (first & 0xfff00fff) == 0xf8100ffe; // str x30, [sp, #-N]!
+    return is_push ? 512 - (int32_t)(first >> 12 & 511) : site->frame_size;
+}
+
 // For a frame whose stack pointer is `base` plus `offset`.
 static void rule_by_frame_size(const struct site *site, uint8_t base, int32_t offset,
                                struct rule_draft *draft)
@@ -103,7 +112,7 @@ static void rule_by_frame_size(const struct site *site, uint8_t base, int32_t of
     rule_draft_begin(draft, RULE_STEPS, base, offset + cfa_offset(site));
     if (size || !arch->has_link_register)
         rule_draft_add(draft, arch->return_address, STEP_SAVED, REGISTER_CFA,
-                       arch->has_link_register ? -size : -word);
+                       arch->has_link_register ? -link_register_depth(site) : -word);
     uint64_t setup = find_frame_pointer_setup(site);
     cut_range(draft, site->address, setup);
     if ((size || base != arch->sp) && setup == NOWHERE)
@@ -304,9 +313,9 @@ bool go_find_rule(const struct go_table *table, const struct elf_file *file,
     site.code = elf_file_at_address(file, site.function.start);
     site.code = reader_slice(&site.code, site.function.end - site.function.start);
 
-    // The scheduler runs below mcall, for no goroutine in particular.
+    // The scheduler runs below mcall, for no goroutine in particular, and ends in gogo.
     if ((site.function.flags & GO_TOP_FRAME && !is_runtime(&site, "sigtramp")) ||
-        is_runtime(&site, "mcall"))
+        is_runtime(&site, "mcall") || text_equal(site.function.name, "gogo"))
         rule_draft_only(draft, RULE_ROOT);
     else if (is_runtime(&site, "asyncPreempt") || is_runtime(&site, "sigpanic"))
         rule_in_injected_call(&site, draft);

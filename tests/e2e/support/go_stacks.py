@@ -8,13 +8,12 @@ CALLBACK_SOURCES = [PROGRAMS / f"go_{name}.go" for name in ("work", "callbacks",
 FROM_C = ["main.visit", "runtime.cgocallback", "crosscall2", "visit", "visits"]
 FROM_GO = [*FROM_C, "runtime.asmcgocall", "runtime.cgocall", "main.callsBack"]
 MAIN = ["main.main", "runtime.goexit"]
-THREAD = ["thread_in_c", "start_thread"]
 INTO_C = ["counts_in_c", "runtime.asmcgocall", "runtime.cgocall"]
 # For each kind of work, the frames from one on. Wrappers, which vary between versions, are left out.
 CALLBACKS = {
     "callback": ["main.callsLeaf", *FROM_GO, *MAIN],
     "nested": ["main.callsLeaf", *FROM_GO * 3, *MAIN],
-    "thread": ["main.callsLeaf", *FROM_GO, *FROM_C, *THREAD],
+    "thread": ["main.callsLeaf", *FROM_GO, *FROM_C, "thread_in_c"],
     "moved": [*INTO_C, *FROM_GO, "main.movesItsStack", "runtime.goexit"],
     "runtime": ["main.makesGarbage", *FROM_GO, *MAIN],
     "empty": [*FROM_GO[1:], *MAIN],
