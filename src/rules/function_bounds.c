@@ -25,6 +25,7 @@ struct function_bounds {
     struct cfi *cfi;         // may be NULL
     struct file_program code;
     struct u64map windows; // by their starts
+    struct code_piece analyzed;
 };
 
 struct function_bounds *function_bounds_open(const struct elf_file *file)
@@ -96,6 +97,8 @@ static const struct window *window_at(struct function_bounds *bounds, uint64_t a
         return window;
     window = NEW(struct window);
     window->extent = extent;
+    if (!bounds->analyzed.end)
+        bounds->analyzed = extent;
     u64map_put(&bounds->windows, extent.start, window);
     CLEANUP(analysis_freep)
     struct analysis *analysis =
@@ -167,6 +170,13 @@ bool function_bounds_find(struct function_bounds *bounds, uint64_t address,
         bounds->arch && file_program_select(&bounds->code, bounds->file, bounds->arch, address);
     narrow(piece, address, program->address, program->bytes.size);
     return is_code && find_in_code(bounds, address, *piece, piece);
+}
+
+struct code_piece function_bounds_take_analyzed(struct function_bounds *bounds)
+{
+    struct code_piece analyzed = bounds->analyzed;
+    bounds->analyzed = (struct code_piece){0};
+    return analyzed;
 }
 
 // The analysis can miss the start of a function, which must not pass for more of the one before.

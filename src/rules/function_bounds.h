@@ -20,6 +20,8 @@ DEFINE_CLEANUP(struct function_bounds *, function_bounds_free)
 // is known, and the piece is then one around the address that has none.
 bool function_bounds_find(struct function_bounds *bounds, uint64_t address,
                           struct code_piece *piece);
+// The first stretch of code that was analyzed since the last call, or an empty one.
+struct code_piece function_bounds_take_analyzed(struct function_bounds *bounds);
 // Where the code that flows from an entry ends, within the piece that holds it.
 uint64_t function_bounds_follow(struct function_bounds *bounds, uint64_t entry,
                                 struct code_piece piece);

@@ -248,6 +248,10 @@ struct symbol_answer symbolizer_lookup_address(struct symbolizer *symbolizer, ui
         .frames = symbolizer->frames.items, .count = symbolizer->frames.count, .offsets = span};
     if (!answer.count && symbolizer->options.finds_starts)
         answer.start = find_piece(symbolizer, address, &answer.offsets).start;
+    if (symbolizer->bounds) {
+        struct code_piece analyzed = function_bounds_take_analyzed(symbolizer->bounds);
+        answer.analyzed = (struct span){analyzed.start, analyzed.end};
+    }
     return answer;
 }
 
@@ -264,6 +268,8 @@ struct symbol_answer symbolizer_lookup(struct symbolizer *symbolizer, uint64_t o
     struct symbol_answer answer = symbolizer_lookup_address(symbolizer, address);
     bool starts_in_segment = answer.start && address - answer.start <= offset - offsets.start;
     answer.start = starts_in_segment ? offset - (address - answer.start) : 0;
+    answer.analyzed.start += offset - address;
+    answer.analyzed.end += offset - address;
     answer.offsets = (struct span){
         offset - MIN(address - answer.offsets.start, offset - offsets.start),
         offset + MIN(answer.offsets.end - address, offsets.end - offset),

@@ -21,6 +21,8 @@ struct symbol_answer {
     size_t count;                      // 0 if the name is not known
     uint64_t start;                    // where the function begins if `count` is 0, or else 0
     struct span offsets;               // all of these have the same answer
+    struct span
+        analyzed; // code that this lookup had to analyze, so its other answers are cheap now
 };
 
 // The file and the debug source's context must outlive the symbolizer, which reads on demand. A

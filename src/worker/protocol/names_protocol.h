@@ -2,8 +2,9 @@
 //
 // A request is a `names_request`, then `count` offsets in rising order, with the file's descriptor.
 // The worker may ask for debug files (debug_protocol.h) before it replies. A reply is a status byte
-// and, after NAMES_DONE, answers that cover the offsets in order: a `names_answer`, then for each
-// frame a `names_frame` and three strings, the name, the system name and the file.
+// and, after NAMES_DONE, answers that cover the first offsets, and perhaps others: a
+// `names_answer`, then for each frame a `names_frame` and three strings, the name, the system name
+// and the file.
 //
 // An empty request asks what the file is: NAMES_DONE is followed by a `debug_contents`.
 #pragma once

@@ -185,6 +185,36 @@ static bool should_end_early(const struct state *state, const struct open_file *
            clock_monotonic() - file->last_use > MAX_REPLY_TIME;
 }
 
+static void put_answers(const struct state *state, const struct open_file *file,
+                        const struct names_request *request, struct reader *offsets,
+                        struct buffer *reply)
+{
+    struct symbolizer *symbolizer = file->symbolizer;
+    // The offsets whose functions are all given, unasked.
+    struct span whole = {0};
+    if (request->wants_all)
+        whole =
+            (struct span){request->mapping_offset, request->mapping_offset + request->mapping_size};
+    size_t spare = NAMES_MAX_OFFSETS - request->count;
+    uint64_t covered = 0;
+    for (uint32_t i = 0; i < request->count && !(i && should_end_early(state, file, reply)); i++) {
+        uint64_t offset = reader_u64(offsets), covered_before = covered;
+        if (offset < covered)
+            continue;
+        put_functions(symbolizer, MAX(covered, whole.start), MIN(offset, whole.end), &spare, reply);
+        struct symbol_answer found = symbolizer_lookup(symbolizer, offset);
+        covered = put_answer(reply, &found, offset);
+        // So that the daemon does not have the same code analyzed for each new function.
+        if (file->effort == EFFORT_NAMES && offset >= whole.end &&
+            found.analyzed.start < found.analyzed.end) {
+            whole = found.analyzed;
+            put_functions(symbolizer, MAX(covered_before, whole.start), found.offsets.start, &spare,
+                          reply);
+        }
+    }
+    put_functions(symbolizer, MAX(covered, whole.start), whole.end, &spare, reply);
+}
+
 static enum names_status name_offsets(struct state *state, struct reader *input, int fd,
                                       struct buffer *reply)
 {
@@ -195,19 +225,7 @@ static enum names_status name_offsets(struct state *state, struct reader *input,
     if (!file)
         return NAMES_NOT_ELF;
     state->searches = 0;
-    uint64_t covered = 0, mapping_end = request.mapping_offset + request.mapping_size;
-    size_t spare = request.wants_all ? NAMES_MAX_OFFSETS - request.count : 0;
-    for (uint32_t i = 0; i < request.count && !(i && should_end_early(state, file, reply)); i++) {
-        uint64_t offset = reader_u64(input);
-        if (offset >= covered) {
-            put_functions(file->symbolizer, MAX(covered, request.mapping_offset),
-                          MIN(offset, mapping_end), &spare, reply);
-            struct symbol_answer found = symbolizer_lookup(file->symbolizer, offset);
-            covered = put_answer(reply, &found, offset);
-        }
-    }
-    put_functions(file->symbolizer, MAX(covered, request.mapping_offset), mapping_end, &spare,
-                  reply);
+    put_answers(state, file, &request, input, reply);
     symbolizer_release_pages(file->symbolizer);
     if (file_stamp_holds(fd, &request.stamp))
         return NAMES_DONE;

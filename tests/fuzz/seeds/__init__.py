@@ -166,6 +166,8 @@ def symbolizer():
         yield with_split_dwarf(compiler, is_packed=False)
         yield with_split_dwarf(compiler, is_packed=True)
     yield from stripped_programs()
+    without_cfi = built("gcc -O2 -fno-asynchronous-unwind-tables -fvisibility=hidden -Wl,-x")
+    yield copied(without_cfi, "-wN*", "--add-symbol=unsized=.text:0,function,global")
     yield from go()
 
 

@@ -172,6 +172,34 @@ static void the_functions_of_little_code_are_all_named_at_once(void **state)
     ASSERT_NAMED(fixture, tear_down);
 }
 
+// Two functions with neither CFI nor symbols that name them.
+__asm__(".pushsection .text\n"
+        ".balign 64\n"
+        ".type calls_bare_code, %function\n"
+        "calls_bare_code:\n"
+#ifdef __aarch64__
+        "bl 1f; bl 2f; ret\n"
+#else
+        "call 1f; call 2f; ret\n"
+#endif
+        ".size calls_bare_code, . - calls_bare_code\n"
+        "first_bare: 1: ret\n"
+        "second_bare: 2: ret\n"
+        ".popsection");
+extern const char first_bare[], second_bare[];
+
+static void code_that_is_analyzed_has_all_its_functions_named_at_once(void **state)
+{
+    struct fixture *fixture = *state;
+    namer_free(fixture->namer);
+    fixture->namer = namer_new(&(struct namer_options){.level = SYMBOLS_NAMES});
+    profile_mapping(fixture->profile, 1)->filename = profile_add_string(fixture->profile, "/a");
+    assert_string_not_equal(name_at(fixture, second_bare, NULL), "");
+    close(TAKE_FD(fixture->file.fd));
+    AUTO_FREE char *expected = xasprintf("a+%#tx", first_bare - __executable_start);
+    assert_string_equal(name_at(fixture, first_bare, NULL), expected);
+}
+
 static void add_answer(struct name_cache *cache, uint64_t start, const char *name, uint32_t line)
 {
     AUTO_BUFFER reply = {0};
@@ -227,6 +255,7 @@ int main(int argc, char **argv)
         WITH_NAMER(file_that_kills_the_worker_falls_back_step_by_step),
         WITH_NAMER(deadline_ends_a_wait_and_leaves_the_cache),
         WITH_NAMER(the_functions_of_little_code_are_all_named_at_once),
+        WITH_NAMER(code_that_is_analyzed_has_all_its_functions_named_at_once),
         cmocka_unit_test(a_memo_never_gives_a_name_that_was_taken_back),
         cmocka_unit_test(cache_stays_within_its_budget_and_keeps_what_is_in_use),
     };
