@@ -86,13 +86,13 @@ def test_private_debug_file_serves_only_its_owner(compiled, tmp_path, owner, aut
 
 def test_cfi_in_a_debug_file_makes_stacks_whole(compiled, tmp_path):
     flags = ["-g", "-fno-asynchronous-unwind-tables", "-fomit-frame-pointer"]
-    stripped, debug = split_debug(compiled("sorts.c", *flags), tmp_path, link=False)
+    stripped, debug = split_debug(compiled("hidden_frame.c", *flags), tmp_path, link=False)
     move(debug, tmp_path / "store" / debug.name)
     without, _ = record_program(tmp_path, stripped.path)
     assert without.share(lambda sample: sample.truncated) > 0.9
     profile, _ = record_program(tmp_path, stripped.path, flags=["--debug-dir", tmp_path / "store"])
     assert profile.share(lambda sample: sample.truncated) < 0.02
-    assert profile.share(lambda sample: "sorts" in sample.names) > 0.9
+    assert profile.share(lambda sample: user_names(sample)[:2] == ["spin", "main"]) > 0.9
 
 
 @pytest.mark.slow
