@@ -16,6 +16,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 
 from always_on.builds import BUILDS, comparison, report
 from support.cost import measure_cost
+from support.musl import TWINS, twin_command
 from support.pprof import decode_profile
 from support.recording import recording
 from support.workloads import stock_programs
@@ -47,8 +48,22 @@ parser.add_argument(
 )
 parser.add_argument("--warm-up", type=int, default=5, help="seconds before the measurement")
 parser.add_argument("--seconds", type=int, default=15, help="of measurement")
+parser.add_argument("--twins", action="store_true", help="compare builds for musl and for glibc")
 options = parser.parse_args()
-with tempfile.TemporaryDirectory() as scratch:
+
+
+def compare_twins(scratch):
+    for name in TWINS:
+        print(f"{name} (target: 1.3 times)")
+        costs = []
+        for libc in ("glibc", "musl"):
+            cost, stacks = measure(BUILDS[0], scratch, twin_command(name, libc, scratch, 5), options)
+            costs.append(cost)
+            ratio = len(costs) > 1 and f"{cost.share / costs[0].share:.2f} times glibc's"
+            report(libc, cost, cost.for_each(cost.workload * FREQUENCY), stacks, ratio)
+
+
+def compare_builds(scratch):
     programs = stock_programs(scratch, 5)
     for name in options.programs:
         print(f"{name} (target: 2.5%)")
@@ -58,3 +73,7 @@ with tempfile.TemporaryDirectory() as scratch:
             each = cost.for_each(cost.workload * FREQUENCY)
             report(build.name, cost, each, stacks, ours and comparison(ours, cost))
             ours = ours or cost
+
+
+with tempfile.TemporaryDirectory() as directory:
+    (compare_twins if options.twins else compare_builds)(directory)

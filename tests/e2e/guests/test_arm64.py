@@ -3,6 +3,8 @@
 import pytest
 
 from support.arm64 import PROFD_ARM64, cross_build, sysroot
+from support.conda import wheel
+from support.derived import assert_derived_rules_are_the_compilers
 from support.guest import KERNELS, run_in_guest
 from support.names import run
 from support.pprof import read_profile
@@ -72,3 +74,14 @@ def test_rules_are_those_that_libdw_reads(library):
     equal, different = map(int, run(tool, next(sysroot().rglob(library))).split())
     assert different == 0
     assert equal > 10000
+
+
+@pytest.mark.parametrize("file", ["libc.so.6", "libstdc++.so.6", "libsqlite3.so.0", "bin/python3.11"])
+def test_derived_rules_are_the_compilers(file):
+    path = next(path for path in sysroot().rglob(file) if path.is_file())
+    assert_derived_rules_are_the_compilers(path, "arm64")
+
+
+def test_derived_rules_are_those_of_rusts_compiler():
+    program = wheel("typos==1.53.0", "manylinux2014_aarch64") / "bin/typos"
+    assert_derived_rules_are_the_compilers(program, "arm64")

@@ -1,4 +1,4 @@
-"""Programs from conda-forge, fetched on first use into a cache."""
+"""Programs from conda-forge and PyPI, fetched on first use into a cache."""
 
 import asyncio
 import fcntl
@@ -23,16 +23,22 @@ def _once(name, install):
     return directory
 
 
-def _install_client(directory):
-    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--root-user-action=ignore"]
-    subprocess.run([*pip, "--only-binary=:all:", "-U", "-t", directory, CONDA_CLIENT], check=True)
+def wheel(requirement, *platforms):
+    """The folder in which a wheel from PyPI is installed, for this or other platforms."""
+
+    def install(directory):
+        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--root-user-action=ignore"]
+        pip += [f"--platform={platform}" for platform in platforms]
+        subprocess.run([*pip, "--only-binary=:all:", "-U", "-t", directory, requirement], check=True)
+
+    return _once("-".join([requirement.replace("==", "-"), *platforms[:1]]), install)
 
 
 def conda_environment(name, packages):
     """The prefix in which these packages from conda-forge are installed."""
 
     def install(directory):
-        env = {**os.environ, "PYTHONPATH": str(_once("client", _install_client))}
+        env = {**os.environ, "PYTHONPATH": str(wheel(CONDA_CLIENT))}
         subprocess.run([sys.executable, __file__, directory, *packages], env=env, check=True)
 
     return _once(name, install)
