@@ -9,6 +9,7 @@
 #define BASE_BUDGET 4096
 // Rarely run parts lie before their functions, and wait for those to be settled.
 #define PASSES_OVER_UNREACHED 3
+#define NEARBY_NODES 128
 
 struct analysis {
     struct graph graph;
@@ -109,6 +110,19 @@ static void guess(struct analysis *analysis, uint32_t node, const struct surroun
     guess_inside(analysis, node, &frame, analysis->graph.nodes.items[join].owner, NULL, &join);
 }
 
+// What this pass has settled is looked for only nearby, so that the searches add up to little.
+static uint32_t next_settled(const struct trials *trials, uint32_t node, uint32_t *far_ahead)
+{
+    const uint32_t count = trials->graph->count, limit = MIN(node + NEARBY_NODES, count);
+    while (node < limit && !trials_have_settled(trials, node))
+        node++;
+    if (node < limit)
+        return node;
+    for (*far_ahead = MAX(*far_ahead, node); *far_ahead < count && !trials_have_settled(trials, *far_ahead);)
+        ++*far_ahead;
+    return *far_ahead;
+}
+
 static void pass_over_unreached(struct analysis *analysis, int pass)
 {
     bool takes_targets = pass >= PASSES_OVER_UNREACHED - 1;
@@ -117,21 +131,19 @@ static void pass_over_unreached(struct analysis *analysis, int pass)
     const uint32_t count = analysis->graph.count;
     struct surroundings around = {.owner = NO_NODE};
     bool is_head = true;
-    for (uint32_t i = 0, ahead = 0; i < count && trials->budget; i++) {
+    for (uint32_t i = 0, far_ahead = 0; i < count && trials->budget; i++) {
         const struct node *node = &nodes[i];
         if ((node->flow == FLOW_PADDING && !(node->flags & NODE_IS_TARGET)) ||
             (node->flow == FLOW_STOP && is_head))
             continue;
         if (is_head && node->flow != FLOW_INVALID && !trials_have_settled(trials, i) &&
             !(node->flags & (NODE_IS_ENTRY | NODE_IS_CHILD | (takes_targets ? 0 : NODE_IS_TARGET)))) {
-            for (ahead = MAX(ahead, i); ahead < count && !trials_have_settled(trials, ahead);)
-                ahead++;
+            uint32_t ahead = next_settled(trials, i, &far_ahead);
             around.is_known = pass > 0;
             around.precedes_frame = nodes[ahead].owner != NO_NODE;
             around.precedes_function = starts_function(&nodes[ahead]);
             around.is_enclosed = around.precedes_frame && nodes[ahead].owner == around.owner;
             guess(analysis, i, &around);
-            ahead = trials_have_settled(trials, i) ? 0 : ahead;
         }
         if (starts_function(node))
             around = (struct surroundings){.owner = NO_NODE};

@@ -7,7 +7,7 @@
 
 #include "code/frame.h"
 
-// With this much, an analysis takes up to about a second and 160 MiB.
+// With this much, an analysis takes up to about a second and 120 MiB.
 #define MAX_ANALYSIS_SIZE (4 * MIB + 256 * KIB)
 
 struct analysis;

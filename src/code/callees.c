@@ -62,7 +62,8 @@ static struct callee search_for_return(struct callees *callees, uint64_t address
     bool is_open = false, is_doubtful = false, follows_doubt = false;
     uint8_t address_register = NO_REGISTER;
     begin(&search, callees->program, address);
-    for (size_t i = 0; i < MAX_SEARCHED_INSTRUCTIONS && callees->budget; i++, callees->budget--) {
+    for (size_t i = 0; i < MAX_SEARCHED_INSTRUCTIONS && callees->budget; i++) {
+        callees->budget--;
         advance(&search, &at);
         if (at.flow == FLOW_RETURN && i == 1 && address_register != NO_REGISTER)
             return (struct callee){CALLEE_TELLS_ADDRESS, address_register};

@@ -3,7 +3,10 @@
 // Each blames another call for not returning.
 #define MAX_ROUNDS 12
 #define MAX_BLAMED_CALLS 256
-// About 80,000 take 16 MiB in Debian's Python.
+// Of a frame, as against running one instruction.
+#define WORK_TO_KEEP 2
+#define WORK_TO_MERGE 4
+// The 2.7 MiB of code in Debian's Python need a twentieth.
 #define MAX_FRAMES_MEMORY (48 * MIB)
 // All three architectures' conventions ask for this at a call.
 #define STACK_ALIGNMENT 16
@@ -38,8 +41,14 @@ void trials_free(struct trials *trials)
     vec_free(&trials->doubts);
 }
 
+static void spend(struct trials *trials, size_t work)
+{
+    trials->budget -= MIN(work, trials->budget);
+}
+
 static uint32_t keep_frame(struct trials *trials, const struct frame *frame)
 {
+    spend(trials, WORK_TO_KEEP);
     size_t count = intern_count(&trials->frames);
     uint32_t id = intern_add_record(&trials->frames, frame, frame_size(frame));
     if (id == count && intern_memory(&trials->frames) > MAX_FRAMES_MEMORY)
@@ -233,6 +242,7 @@ static void arrive(struct run *run, uint32_t index, enum flow way)
         run->outcome.join = index;
     if (id != run->frame_id) {
         struct frame known, merged;
+        spend(run->trials, WORK_TO_MERGE);
         copy_frame(run->trials, id, &known);
         copy_frame(run->trials, id, &merged);
         if (frame_merge(&merged, &run->frame, run->arch, 2 * index + 1)) {

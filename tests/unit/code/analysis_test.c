@@ -1,6 +1,7 @@
 // Small cases of what real code does. tests/e2e/record/test_derived_rules.py has whole libraries.
 #include "code/analysis.h"
 
+#include "code/callees.h"
 #include "code/calls.h"
 #include "unit.h"
 
@@ -162,6 +163,19 @@ static void arm64_code_keeps_its_return_address_in_a_register_and_then_a_slot(UN
     assert_int_equal(step_of(&rules[28], LR_ARM).kind, STEP_KIND_COUNT);
 }
 
+// Each function calls the next, so every search could go to the full depth.
+static void the_search_of_callees_stops_at_its_budget(UNUSED void **state)
+{
+    uint8_t code[600];
+    for (size_t i = 0; i < sizeof(code); i++)
+        code[i] = "\x50\xe8\x06\0\0\0"[i % 6];
+    struct program program = {.arch = &arch_x86_64, .bytes = reader_of(code, sizeof(code)), .address = ADDRESS};
+    CLEANUP(callees_free) struct callees callees = {.program = &program, .budget = 10};
+    callees_examine(&callees, &(struct effects){.flow = FLOW_CALL, .target = ADDRESS});
+    assert_int_equal(callees.budget, 0);
+    assert_true(callees.known.count <= 10);
+}
+
 static void a_call_is_known_by_each_of_its_encodings(UNUSED void **state)
 {
     static const struct {
@@ -194,6 +208,7 @@ int main(void)
         cmocka_unit_test(a_new_thread_has_no_caller),
         cmocka_unit_test(i386_code_finds_its_own_address_and_pops_arguments),
         cmocka_unit_test(arm64_code_keeps_its_return_address_in_a_register_and_then_a_slot),
+        cmocka_unit_test(the_search_of_callees_stops_at_its_budget),
         cmocka_unit_test(a_call_is_known_by_each_of_its_encodings),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
