@@ -1,8 +1,5 @@
 // Works out the frame at each instruction of a stretch of machine code, with no symbols or tables.
-//
-// Each function that is called is followed from its entry. The rest is entered in ways that cannot
-// be seen: through a pointer, a switch's table or an exception. There, each likely frame is tried
-// (trial.h), and one is kept only if the code bears it out.
+// Each function that is called is followed from its entry, and the rest is left to guesses.h.
 #pragma once
 
 #include "code/frame.h"

@@ -54,8 +54,9 @@ static void read_control(struct effect_reader *reader, uint32_t word, struct eff
         row++;
     out->flow = row->flow;
     if (row->distance_bits)
-        out->target = reader->address + (int64_t)INSTRUCTION_SIZE *
-                                            signed_field(word, row->distance_shift, row->distance_bits);
+        out->target =
+            reader->address +
+            (int64_t)INSTRUCTION_SIZE * signed_field(word, row->distance_shift, row->distance_bits);
     else if ((row->flow == FLOW_INDIRECT_JUMP || row->flow == FLOW_INDIRECT_CALL) &&
              field(word, 5, 5) == reader->loaded)
         out->target = reader->loaded_from;
@@ -144,10 +145,10 @@ static void read_access(struct effect_reader *reader, uint32_t word, struct effe
 static uint32_t written_by_arithmetic(uint32_t word)
 {
     uint32_t target = field(word, 0, 5), conversion = field(word, 16, 3);
-    if ((word & 0x3fe00000) == 0x0b200000 ||                            // add with an extension
-        (word & 0x3f000000) == 0x11000000 ||                            // add with a constant
+    if ((word & 0x3fe00000) == 0x0b200000 ||                              // add with an extension
+        (word & 0x3f000000) == 0x11000000 ||                              // add with a constant
         ((word & 0x1f800000) == 0x12000000 && field(word, 29, 2) != 3) || // and with a constant
-        (word & 0xffa0f800) == 0x04205000)                              // addvl, addpl
+        (word & 0xffa0f800) == 0x04205000)                                // addvl, addpl
         return 1U << target;
     if ((word & 0x1fe00000) == 0x1a400000) // ccmp
         return 0;
@@ -184,8 +185,8 @@ static void read_arithmetic(const struct effect_reader *reader, uint32_t word, s
 {
     uint32_t target = field(word, 0, 5), base = field(word, 5, 5), other = field(word, 16, 5);
     int32_t sign = field(word, 30, 1) ? -1 : 1;
-    bool is_small_constant = reader->known >> other & 1 &&
-                             reader->constants[other] + INT32_MAX < UINT32_MAX;
+    bool is_small_constant =
+        reader->known >> other & 1 && reader->constants[other] + INT32_MAX < UINT32_MAX;
     if ((word & 0xbf800000) == 0x91000000) // add, sub with a constant; mov with sp
         effects_add(out, MOVE_ADD, target, base,
                     sign * (int32_t)(field(word, 10, 12) << 12 * field(word, 22, 1)));

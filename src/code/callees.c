@@ -87,8 +87,8 @@ static struct callee search_for_return(struct callees *callees, uint64_t address
                    (at.flow == FLOW_INDIRECT_JUMP && inner.kind != CALLEE_NEVER_RETURNS);
         is_doubtful = follows_doubt = false;
         if (!take_path(&search, callees->program))
-            return (struct callee){
-                .kind = is_open || search.has_missed ? CALLEE_UNKNOWN : CALLEE_NEVER_RETURNS};
+            return (struct callee){.kind = is_open || search.has_missed ? CALLEE_UNKNOWN
+                                                                        : CALLEE_NEVER_RETURNS};
     }
     return (struct callee){.kind = CALLEE_UNKNOWN};
 }

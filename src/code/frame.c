@@ -14,7 +14,8 @@ static bool is_address(struct value value)
 
 static struct value plus(struct value value, int32_t amount)
 {
-    if (amount && (!is_address(value) || __builtin_add_overflow(value.offset, amount, &value.offset)))
+    if (amount &&
+        (!is_address(value) || __builtin_add_overflow(value.offset, amount, &value.offset)))
         return unknown;
     return value;
 }
@@ -113,9 +114,10 @@ static bool store(struct frame *frame, struct value address, struct value value)
 {
     if (!is_address(address))
         return false;
-    bool is_wanted = value.origin == ORIGIN_CALLER
-                         ? !is_on_stack(frame, value) || value_equal(frame_load(frame, address), value)
-                         : value.origin == ORIGIN_CFA && frame->facts[0].value.origin != ORIGIN_CFA;
+    bool is_wanted =
+        value.origin == ORIGIN_CALLER
+            ? !is_on_stack(frame, value) || value_equal(frame_load(frame, address), value)
+            : value.origin == ORIGIN_CFA && frame->facts[0].value.origin != ORIGIN_CFA;
     return set_place(frame, address, is_wanted ? value : unknown);
 }
 
@@ -168,9 +170,8 @@ void frame_keep_lasting(struct frame *frame, const struct arch *arch)
         struct fact fact = frame->facts[i];
         if (fact.place.origin != ORIGIN_REGISTER)
             continue;
-        bool is_frame_pointer =
-            fact.place.offset == arch->fp &&
-            value_equal(frame_load(frame, fact.value), callers_value(arch->fp));
+        bool is_frame_pointer = fact.place.offset == arch->fp &&
+                                value_equal(frame_load(frame, fact.value), callers_value(arch->fp));
         bool lasts = is_address(fact.value) ? is_frame_pointer || is_aligned
                                             : !is_on_stack(frame, fact.value);
         passing |= (uint64_t)!lasts << fact.place.offset;

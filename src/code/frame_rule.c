@@ -23,7 +23,8 @@ static struct way way_to(const struct frame *frame, const struct arch *arch, str
         if (fact->place.origin == ORIGIN_REGISTER && fact->place.offset < arch->register_count &&
             fact->value.origin == address.origin &&
             !__builtin_sub_overflow(address.offset, fact->value.offset, &offset) &&
-            (way.base == NO_REGISTER || rank_of(arch, fact->place.offset) > rank_of(arch, way.base)))
+            (way.base == NO_REGISTER ||
+             rank_of(arch, fact->place.offset) > rank_of(arch, way.base)))
             way = (struct way){fact->place.offset, offset};
         if (way.base == arch->sp)
             break;

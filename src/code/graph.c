@@ -136,7 +136,8 @@ static void mark_jumps_from(struct graph *graph, const struct program *program, 
             continue;
         int32_t distance;
         memcpy(&distance, bytes + at + 1, sizeof(distance));
-        uint64_t position = program->address + at + 1 + sizeof(distance) + distance - graph->address;
+        uint64_t position =
+            program->address + at + 1 + sizeof(distance) + distance - graph->address;
         uint32_t target = position < size ? find_node(graph, 0, position) : NO_NODE;
         if (target != NO_NODE)
             graph->nodes.items[target].flags |= NODE_IS_TARGET | NODE_IS_FAR_TARGET;
@@ -185,6 +186,21 @@ bool graph_saves_register(const struct graph *graph, uint32_t index)
     struct move move = graph->moves.items[node->first_move];
     return move.kind == MOVE_STORE && move.base == graph->arch->sp && move.offset < 0 &&
            graph->arch->callee_saved >> move.reg & 1;
+}
+
+int graph_suspicion_of(const struct graph *graph, uint32_t call)
+{
+    uint32_t next = graph_skip_padding(graph, call + 1);
+    bool is_padded = next > call + 1, is_target = graph->nodes.items[next].flags & NODE_IS_TARGET;
+    bool is_aligned = graph_address_of(graph, next) % FUNCTION_ALIGNMENT == 0;
+    // i386 code makes room for each call's arguments.
+    if (graph_saves_register(graph, next) ||
+        (graph_lowers_stack(graph, next) && graph->arch->word_size == 8))
+        return MAX_SUSPICION;
+    if (graph->nodes.items[call].callee == CALLEE_RETURNS && !is_padded && !is_target &&
+        !is_aligned)
+        return 0;
+    return 1 + is_padded + is_target + is_aligned;
 }
 
 // Padding is for code that is entered from elsewhere, so without a jump to it, it is a function's.

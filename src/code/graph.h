@@ -11,17 +11,18 @@
 #define MAX_NODES 1250000
 
 enum node_flag {
-    NODE_IS_ENTRY = 1 << 0,  // a call leads here
-    NODE_IS_TARGET = 1 << 1, // a jump does
-    NODE_IS_CUT = 1 << 2,    // a call that does not return
-    NODE_LEAVES = 1 << 3,    // a jump that can only be a tail call
-    NODE_BINDS = 1 << 4,     // the jump from a PLT to the dynamic linker
-    NODE_IS_CHILD = 1 << 5,  // where only a new thread runs, after clone
-    NODE_IS_START = 1 << 6,  // of a function, though no call leads here
-    NODE_WAS_JOINED = 1 << 7, // a jump has been followed here
-    NODE_IS_DISPUTED = 1 << 9, // branches lead here with frames that disagree
+    NODE_IS_ENTRY = 1 << 0,      // a call leads here
+    NODE_IS_TARGET = 1 << 1,     // a jump does
+    NODE_IS_FAR_TARGET = 1 << 2, // from beyond another function's entry
+    NODE_IS_CUT = 1 << 3,        // a call that does not return
+    NODE_LEAVES = 1 << 4,        // a jump that can only be a tail call
+    NODE_BINDS = 1 << 5,         // the jump from a PLT to the dynamic linker
+    NODE_IS_CHILD = 1 << 6,      // where only a new thread runs, after clone
+    // The rest is found by trials.
+    NODE_IS_START = 1 << 7,         // of a function, though no call leads here
+    NODE_WAS_JOINED = 1 << 8,       // a jump has been followed here
+    NODE_IS_DISPUTED = 1 << 9,      // branches lead here with frames that disagree
     NODE_HAS_MIXED_JUMPS = 1 << 10, // an owner whose indirect jumps have frames of several sizes
-    NODE_IS_FAR_TARGET = 1 << 8, // of a jump across another function's entry
 };
 
 struct node {
@@ -50,6 +51,9 @@ void graph_build(struct graph *graph, const struct program *program, uint64_t st
 void graph_free(struct graph *graph);
 // The first node from this one on that is no padding, or is led to.
 uint32_t graph_skip_padding(const struct graph *graph, uint32_t index);
+// How much it looks as if other code follows a call, because that never returns: from 0 up.
+#define MAX_SUSPICION 5
+int graph_suspicion_of(const struct graph *graph, uint32_t call);
 // Most functions begin with one of these: a push of a caller's register, or room for variables.
 bool graph_saves_register(const struct graph *graph, uint32_t index);
 bool graph_lowers_stack(const struct graph *graph, uint32_t index);
@@ -67,4 +71,9 @@ static inline bool node_jumps_within(const struct node *node)
 static inline bool node_goes_on(const struct node *node)
 {
     return flow_goes_on(node->flow) && !(node->flags & NODE_IS_CUT);
+}
+
+static inline bool node_starts_function(const struct node *node)
+{
+    return node->flags & (NODE_IS_ENTRY | NODE_IS_START);
 }

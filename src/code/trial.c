@@ -102,31 +102,14 @@ bool node_return_from_call(const struct graph *graph, uint32_t index, struct fra
 
 // ---- Contradictions ----
 
-// How much it looks as if other code follows a call.
-static int suspicion_of(const struct run *run, uint32_t call)
-{
-    const struct graph *graph = run->trials->graph;
-    uint32_t next = graph_skip_padding(graph, call + 1);
-    bool is_padded = next > call + 1, is_target = run->nodes[next].flags & NODE_IS_TARGET;
-    bool is_aligned = graph_address_of(graph, next) % FUNCTION_ALIGNMENT == 0;
-    // i386 code makes room for each call's arguments.
-    if (graph_saves_register(graph, next) ||
-        (graph_lowers_stack(graph, next) && graph->arch->word_size == 8))
-        return 5;
-    if (run->nodes[call].callee == CALLEE_RETURNS && !is_padded && !is_target && !is_aligned)
-        return 0;
-    return 1 + is_padded + is_target + is_aligned;
-}
-
 static void blame(struct run *run, uint32_t call, uint32_t place)
 {
-    const int directly_before = 6;
     for (size_t i = 0; call != NO_NODE && i < MAX_BLAMED_CALLS; i++) {
         if (trials_have_settled(run->trials, call))
             return;
         int suspicion = graph_skip_padding(run->trials->graph, call + 1) == place
-                            ? directly_before
-                            : suspicion_of(run, call);
+                            ? MAX_SUSPICION + 1
+                            : graph_suspicion_of(run->trials->graph, call);
         // Without any sign, cutting the earliest leaves nothing wrong behind.
         if (suspicion > run->suspicion || (suspicion == 1 && run->suspicion == 1)) {
             run->suspicion = suspicion;
@@ -151,8 +134,9 @@ static bool is_guess(const struct run *run)
 static bool is_lost_guess(const struct run *run)
 {
     const struct arch *arch = run->arch;
-    return is_guess(run) && (!frame_leads_to_caller(&run->frame, arch) ||
-                             frame_depth(&run->frame, arch) < (arch->has_link_register ? 0 : arch->word_size));
+    return is_guess(run) &&
+           (!frame_leads_to_caller(&run->frame, arch) ||
+            frame_depth(&run->frame, arch) < (arch->has_link_register ? 0 : arch->word_size));
 }
 
 static bool has_restored_all(const struct run *run)
@@ -164,7 +148,8 @@ static bool has_restored_all(const struct run *run)
 static void leave(struct run *run, uint32_t place)
 {
     const struct arch *arch = run->arch;
-    if (frame_is_bare(&run->frame, arch) && (run->premise != PREMISE_INSIDE || has_restored_all(run)))
+    if (frame_is_bare(&run->frame, arch) &&
+        (run->premise != PREMISE_INSIDE || has_restored_all(run)))
         run->outcome.is_confirmed = run->outcome.has_returned = true;
     else if (is_guess(run) || (frame_depth(&run->frame, arch) != DEPTH_UNKNOWN &&
                                frame_leads_to_caller(&run->frame, arch)))
@@ -276,7 +261,7 @@ static void note_call(struct run *run, uint32_t index)
     // A compiler need not align the stack for a function that it knows.
     if (depth != DEPTH_UNKNOWN && (is_aligned || may_not_return))
         *(is_aligned ? &run->outcome.has_aligned_call : &run->outcome.has_misaligned_call) = true;
-    int suspicion = node->flags & NODE_IS_CUT ? 0 : suspicion_of(run, index);
+    int suspicion = node->flags & NODE_IS_CUT ? 0 : graph_suspicion_of(run->trials->graph, index);
     if (is_lost_guess(run) ||
         (is_guess(run) && may_not_return && suspicion != 1 && depth <= run->arch->word_size))
         contradict(run, index);
@@ -351,7 +336,8 @@ static void follow_path(struct run *run, uint32_t index)
             note_call(run, index);
         else if (node->flow == FLOW_RETURN)
             leave(run, index);
-        else if (node->flow == FLOW_BRANCH || node->flow == FLOW_JUMP || node->flow == FLOW_INDIRECT_JUMP)
+        else if (node->flow == FLOW_BRANCH || node->flow == FLOW_JUMP ||
+                 node->flow == FLOW_INDIRECT_JUMP)
             note_jump(run, index);
         if (!node_goes_on(node))
             break;
@@ -362,7 +348,8 @@ static void follow_path(struct run *run, uint32_t index)
             break;
         }
     }
-    run->outcome.loses_register |= (run->arch->callee_saved & ~frame_kept_registers(&run->frame)) != 0;
+    run->outcome.loses_register |=
+        (run->arch->callee_saved & ~frame_kept_registers(&run->frame)) != 0;
     // Data is no code.
     run->outcome.is_refuted |=
         is_guess(run) && run->nodes[index].flow == FLOW_INVALID && index < trials->graph->count;
@@ -460,7 +447,7 @@ static void add_side_entry(struct trials *trials, const struct trial_sighting *s
                (void *)(uintptr_t)keep_frame(trials, &frame)); // NOLINT(performance-no-int-to-ptr)
 }
 
-void trial_accept(struct trials *trials)
+static void accept_trial(struct trials *trials)
 {
     trials->accepted.items[trials->accepted.count - 1] = true;
     VEC_FOREACH (sighting, &trials->sightings)
@@ -469,10 +456,16 @@ void trial_accept(struct trials *trials)
     roll_back(trials);
 }
 
-void trial_reject(struct trials *trials)
+static void reject_trial(struct trials *trials)
 {
     roll_back(trials);
     VEC_FOREACH (cut, &trials->cuts)
         trials->graph->nodes.items[*cut].flags &= ~NODE_IS_CUT;
     trials->cuts.count = 0;
+}
+
+bool trial_conclude(struct trials *trials, bool holds)
+{
+    (holds ? accept_trial : reject_trial)(trials);
+    return holds;
 }

@@ -62,11 +62,11 @@ struct trials {
 };
 
 void trials_free(struct trials *trials);
-// One of the next two must follow. `owner` is that of the frame, or NO_NODE for a bare one.
-struct outcome trial_run(struct trials *trials, uint32_t node, const struct frame *frame,
+// trial_conclude() must follow. `owner` is that of the frame, or NO_NODE for a bare one.
+struct outcome trial_run(struct trials *trials, uint32_t index, const struct frame *frame,
                          uint32_t owner, enum premise premise);
-void trial_accept(struct trials *trials);
-void trial_reject(struct trials *trials);
+// Accepts or rejects the trial, and returns `holds`.
+bool trial_conclude(struct trials *trials, bool holds);
 
 // Whether an accepted trial has come here.
 static inline bool trials_have_settled(const struct trials *trials, uint32_t node)

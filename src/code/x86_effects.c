@@ -237,7 +237,8 @@ void x86_read_effects(struct effect_reader *reader, struct reader code, struct e
     out->popped = out->flow == FLOW_RETURN ? at.immediate : 0;
     bool is_short = at.prefixes & X86_SHORT_OPERANDS && !at.is_wide;
     bool is_whole = !at.map && (is_32_bit ? !is_short : at.is_wide);
-    if (out->flow == FLOW_CALL && !at.immediate && is_pop(reader_at(&code, code.position + at.size))) {
+    if (out->flow == FLOW_CALL && !at.immediate &&
+        is_pop(reader_at(&code, code.position + at.size))) {
         // That is how code learns its own address.
         out->flow = FLOW_NEXT;
         push(&lifting, NO_REGISTER);

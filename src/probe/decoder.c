@@ -7,16 +7,11 @@ bool decoder_read(const struct arch *arch, struct reader code, uint64_t address,
                   struct instruction *out)
 {
     static const enum instruction_kind kinds[] = {
-        [FLOW_NEXT] = INSTRUCTION_PLAIN,
-        [FLOW_PADDING] = INSTRUCTION_PADDING,
-        [FLOW_SYSTEM_CALL] = INSTRUCTION_PLAIN,
-        [FLOW_BRANCH] = INSTRUCTION_BRANCH,
-        [FLOW_CALL] = INSTRUCTION_CALL,
-        [FLOW_INDIRECT_CALL] = INSTRUCTION_CALL,
-        [FLOW_JUMP] = INSTRUCTION_JUMP,
-        [FLOW_INDIRECT_JUMP] = INSTRUCTION_INDIRECT_JUMP,
-        [FLOW_RETURN] = INSTRUCTION_RETURN,
-        [FLOW_STOP] = INSTRUCTION_STOP,
+        [FLOW_NEXT] = INSTRUCTION_PLAIN,        [FLOW_PADDING] = INSTRUCTION_PADDING,
+        [FLOW_SYSTEM_CALL] = INSTRUCTION_PLAIN, [FLOW_BRANCH] = INSTRUCTION_BRANCH,
+        [FLOW_CALL] = INSTRUCTION_CALL,         [FLOW_INDIRECT_CALL] = INSTRUCTION_CALL,
+        [FLOW_JUMP] = INSTRUCTION_JUMP,         [FLOW_INDIRECT_JUMP] = INSTRUCTION_INDIRECT_JUMP,
+        [FLOW_RETURN] = INSTRUCTION_RETURN,     [FLOW_STOP] = INSTRUCTION_STOP,
     };
     code = reader_slice(&code, reader_left(&code));
     struct program program = {.arch = arch, .bytes = code, .address = address};

@@ -265,8 +265,10 @@ static void widen_to_gap(struct rule_finder *finder, struct derived_range *range
         range->code_start = range->start - MIN(MARGIN, range->start);
         range->code_end = range->end + MARGIN;
     } else {
-        range->code_start = is_described(finder, range->start, &start, &end) &&
-                                    range->start - start <= MARGIN ? start : range->start;
+        range->code_start =
+            is_described(finder, range->start, &start, &end) && range->start - start <= MARGIN
+                ? start
+                : range->start;
         range->code_end = is_described(finder, range->end - 1, &start, &end)
                               ? MIN(end, range->end + MARGIN)
                               : range->end;
@@ -285,8 +287,8 @@ static void add_derived(struct rule_finder *finder, uint64_t offset, struct rule
         (address - offset) % RULE_PATCH_SIZE == 0 &&
         file_program_select(&finder->code, finder->file, finder->arch, address)) {
         uint64_t bias = address - offset;
-            range = (struct derived_range){bias, start + bias, start + bias + RULE_PATCH_SIZE, 0, 0};
-            widen_to_gap(finder, &range);
+        range = (struct derived_range){bias, start + bias, start + bias + RULE_PATCH_SIZE, 0, 0};
+        widen_to_gap(finder, &range);
     }
     derived_add_tables(&finder->code.program, &range, tables);
 }
@@ -298,7 +300,8 @@ void rule_finder_add_table(struct rule_finder *finder, uint64_t offset, struct r
         return;
     offset -= view;
     struct rule_draft draft;
-    if (view != RULE_VIEW_CALLS && finder->arch && elf_file_address_of(finder->file, offset, &address))
+    if (view != RULE_VIEW_CALLS && finder->arch &&
+        elf_file_address_of(finder->file, offset, &address))
         find_in_tables(finder, address, &draft);
     if (view == RULE_VIEW_CALLS)
         call_table_add(&finder->code, finder->file, finder->arch, offset, tables);

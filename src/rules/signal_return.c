@@ -22,12 +22,15 @@ static const struct trampoline {
     uint8_t rule_size; // if less than the code's
 } trampolines[] = {
     // rt_sigreturn
-    {CODE("\x48\xc7\xc0\x0f\0\0\0\x0f\x05"), ORDER(order_x86_64), .machine = EM_X86_64, .offset = 40},
+    {CODE("\x48\xc7\xc0\x0f\0\0\0\x0f\x05"), ORDER(order_x86_64), .machine = EM_X86_64,
+     .offset = 40},
     {CODE("\xb8\x0f\0\0\0\x0f\x05"), ORDER(order_x86_64), .machine = EM_X86_64, .offset = 40},
     {CODE("\xb8\xad\0\0\0\xcd\x80"), ORDER(order_i386), .machine = EM_386, .offset = 176},
-    {CODE("\x68\x11\x80\xd2\x01\0\0\xd4"), ORDER(order_arm64), .machine = EM_AARCH64, .offset = 312},
+    {CODE("\x68\x11\x80\xd2\x01\0\0\xd4"), ORDER(order_arm64), .machine = EM_AARCH64,
+     .offset = 312},
     // i386's sigreturn, before and after it pops the signal's number
-    {CODE("\x58\xb8\x77\0\0\0\xcd\x80"), ORDER(order_i386), .machine = EM_386, .offset = 20, .rule_size = 1},
+    {CODE("\x58\xb8\x77\0\0\0\xcd\x80"), ORDER(order_i386), .machine = EM_386, .offset = 20,
+     .rule_size = 1},
     {CODE("\xb8\x77\0\0\0\xcd\x80"), ORDER(order_i386), .machine = EM_386, .offset = 16},
 };
 
@@ -47,7 +50,8 @@ static void make_rule(const struct trampoline *trampoline, const struct arch *ar
 
 size_t signal_return_rule(const struct arch *arch, struct reader code, struct rule_draft *draft)
 {
-    for (const struct trampoline *row = trampolines; row < trampolines + ARRAY_SIZE(trampolines); row++) {
+    for (const struct trampoline *row = trampolines; row < trampolines + ARRAY_SIZE(trampolines);
+         row++) {
         if (row->machine == arch->machine && reader_left(&code) >= row->code_size &&
             code.data[code.position] == (uint8_t)*row->code &&
             !memcmp(code.data + code.position, row->code, row->code_size)) {

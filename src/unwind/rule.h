@@ -65,7 +65,7 @@ struct rule {
     uint8_t kind;
     uint8_t step_count;
     uint8_t operation_count;
-    uint8_t switches_stack;   // so the caller's frame may lie below
+    uint8_t switches_stack; // so the caller's frame may lie below
     uint8_t source;
     uint8_t zero;
     // Not 0 in a plain rule, as nearly all are: the CFA is a register plus an offset, and the other

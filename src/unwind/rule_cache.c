@@ -189,8 +189,8 @@ static bool take_rules(struct rule_set *set, struct reader units, uint16_t *numb
 static struct table *read_table(const struct rule_table_head *head, struct reader *encoded,
                                 const uint16_t *numbers, size_t number_count)
 {
-    if (head->size != rule_table_size(head->start) ||
-        head->start % head->size || head->row_count > head->size)
+    if (head->size != rule_table_size(head->start) || head->start % head->size ||
+        head->row_count > head->size)
         return NULL;
     size_t memory = sizeof(struct table) + head->row_count * sizeof(struct rule_row) +
                     index_length(head->size) * sizeof(uint16_t);

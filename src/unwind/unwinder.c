@@ -11,9 +11,9 @@
 struct walk {
     const struct unwind_input *input;
     struct frame_state state;
-    bool was_interrupted; // so the program counter is not a return address
-    bool needs_check;     // the last step rests on no table
-    bool has_used_cfi;    // for the last step
+    bool was_interrupted;               // so the program counter is not a return address
+    bool needs_check;                   // the last step rests on no table
+    bool has_used_cfi;                  // for the last step
     const struct unwind_frame *suspect; // whose CFI led nowhere, so its code is asked
     struct mapping *last_mapping;
 };
@@ -163,7 +163,8 @@ static enum stack_ending step_to_caller(struct walk *walk, const struct unwind_f
     walk->has_used_cfi = rule->kind != RULE_NONE && rule->source == RULE_FROM_CFI;
     // With a link register, a function without a frame leaves no trace on the stack.
     if (rule->kind == RULE_NONE)
-        return frame == walk->suspect || (walk->state.arch->has_link_register && !mapping_is_generated(frame->mapping))
+        return frame == walk->suspect || (walk->state.arch->has_link_register &&
+                                          !mapping_is_generated(frame->mapping))
                    ? STACK_NO_RULE
                    : follow_frame_pointer(walk);
     enum stack_ending ending =

@@ -1,5 +1,5 @@
-// The time and memory that deriving rules takes: for files, or else for the worst code of each kind.
-// Usage: bench_derive [FILE...]
+// The time and memory that deriving rules takes: for files, or else for the worst code of each
+// kind. Usage: bench_derive [FILE...]
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/resource.h>
@@ -13,7 +13,10 @@
 
 #define ADDRESS 0x100000
 
-#define PATTERN(name, literal) {name, literal, sizeof(literal) - 1}
+#define PATTERN(name, literal)                                                                     \
+    {                                                                                              \
+        name, literal, sizeof(literal) - 1                                                         \
+    }
 static const struct {
     const char *name, *bytes;
     size_t size;
@@ -45,7 +48,8 @@ static void derive(const char *name, const struct program *program)
            (size_t)(size / KIB), (double)clock_read(CLOCK_PROCESS_CPUTIME_ID) / MILLISECOND,
            usage.ru_maxrss / 1024,
            (size_t)((tables.rows.count * sizeof(struct rule_row) +
-                     tables.rules.units.count * sizeof(struct rule_unit)) / KIB));
+                     tables.rules.units.count * sizeof(struct rule_unit)) /
+                    KIB));
     rule_tables_free(&tables);
 }
 

@@ -57,7 +57,9 @@ def compare_twins(scratch):
         print(f"{name} (target: 1.3 times)")
         costs = []
         for libc in ("glibc", "musl"):
-            cost, stacks = measure(BUILDS[0], scratch, twin_command(name, libc, scratch, 5), options)
+            cost, stacks = measure(
+                BUILDS[0], scratch, twin_command(name, libc, scratch, 5), options
+            )
             costs.append(cost)
             ratio = len(costs) > 1 and f"{cost.share / costs[0].share:.2f} times glibc's"
             report(libc, cost, cost.for_each(cost.workload * FREQUENCY), stacks, ratio)

@@ -40,8 +40,7 @@ static void read_rules(struct reader input)
     struct object object = {.id = 1};
     REQUIRE(unwind_reply_take(input, "a b \n", &object, cache) == object.has_facts);
     free(object.runtime);
-    for (uint64_t offset = 0; offset < 2 * RULE_REGION_SIZE;
-         offset += 1 + offset / 64) {
+    for (uint64_t offset = 0; offset < 2 * RULE_REGION_SIZE; offset += 1 + offset / 64) {
         uint64_t view = offset % 3 * RULE_VIEW_DERIVED;
         const struct rule *rule = rule_cache_find(cache, object.id, offset | view).rule;
         REQUIRE(!rule || rule_is_valid(rule, rule_size(rule)));

@@ -127,7 +127,8 @@ static bool is_behind(const struct comparison *comparison, const struct analyzed
         if (reader.address >= function->end)
             break;
         find_row(&again, reader.address);
-        for (const struct move *move = effects.moves; move < effects.moves + effects.move_count; move++) {
+        for (const struct move *move = effects.moves; move < effects.moves + effects.move_count;
+             move++) {
             if (move->kind == MOVE_ADD && move->reg == sp && move->offset && cfa.base == sp &&
                 !memcmp(&cfa, &again.theirs.steps[0], sizeof(cfa)))
                 return true;
@@ -138,9 +139,10 @@ static bool is_behind(const struct comparison *comparison, const struct analyzed
 
 static void end_run(const struct comparison *comparison)
 {
-    static const char *const names[VERDICT_COUNT] = {
-        [NONE] = "none", [OTHER_CALLER] = "caller", [OTHER_REGISTER] = "register",
-        [CFI_BEHIND] = "behind"};
+    static const char *const names[VERDICT_COUNT] = {[NONE] = "none",
+                                                     [OTHER_CALLER] = "caller",
+                                                     [OTHER_REGISTER] = "register",
+                                                     [CFI_BEHIND] = "behind"};
     if (names[comparison->verdict])
         printf("%s %" PRIx64 " %" PRIx64 " %" PRIx64 " %s\n", names[comparison->verdict],
                comparison->first, comparison->last, comparison->function, comparison->detail);
@@ -188,9 +190,10 @@ int main(int argc, char **argv)
     analysis_visit(analysis, compare, &comparison);
     end_run(&comparison);
     const long *counts = comparison.counts;
-    printf("total same=%ld none=%ld caller=%ld register=%ld behind=%ld not_compared=%ld ms=%" PRIu64 "\n",
-           counts[SAME], counts[NONE], counts[OTHER_CALLER], counts[OTHER_REGISTER], counts[CFI_BEHIND],
-           counts[NOT_COMPARED], (uint64_t)(time / MILLISECOND));
+    printf("total same=%ld none=%ld caller=%ld register=%ld behind=%ld not_compared=%ld ms=%" PRIu64
+           "\n",
+           counts[SAME], counts[NONE], counts[OTHER_CALLER], counts[OTHER_REGISTER],
+           counts[CFI_BEHIND], counts[NOT_COMPARED], (uint64_t)(time / MILLISECOND));
     fflush(stdout);
     _exit(0);
 }

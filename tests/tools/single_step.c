@@ -1,7 +1,7 @@
 // Usage: single_step STEPS COMMAND...
 // Runs an x86 command one instruction at a time, and keeps a shadow stack of the calls that it
-// makes. Whenever it comes to a new place, profd's stack must be that one, or its inner part. Prints
-// each place that is "wrong" or "cut", and then the totals.
+// makes. Whenever it comes to a new place, profd's stack must be that one, or its inner part.
+// Prints each place that is "wrong" or "cut", and then the totals.
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>

@@ -3,9 +3,9 @@
 #include <elf.h>
 
 #include "base/clock.h"
+#include "code/x86.h"
 #include "runtime/runtime.h"
 #include "runtime/v8/leaf.h"
-#include "code/x86.h"
 
 #define WORD sizeof(uint64_t)
 #define BLOCK_SIZE 1024

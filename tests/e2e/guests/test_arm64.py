@@ -76,7 +76,9 @@ def test_rules_are_those_that_libdw_reads(library):
     assert equal > 10000
 
 
-@pytest.mark.parametrize("file", ["libc.so.6", "libstdc++.so.6", "libsqlite3.so.0", "bin/python3.11"])
+@pytest.mark.parametrize(
+    "file", ["libc.so.6", "libstdc++.so.6", "libsqlite3.so.0", "bin/python3.11"]
+)
 def test_derived_rules_are_the_compilers(file):
     path = next(path for path in sysroot().rglob(file) if path.is_file())
     assert_derived_rules_are_the_compilers(path, "arm64")

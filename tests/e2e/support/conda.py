@@ -29,7 +29,9 @@ def wheel(requirement, *platforms):
     def install(directory):
         pip = [sys.executable, "-m", "pip", "install", "--quiet", "--root-user-action=ignore"]
         pip += [f"--platform={platform}" for platform in platforms]
-        subprocess.run([*pip, "--only-binary=:all:", "-U", "-t", directory, requirement], check=True)
+        subprocess.run(
+            [*pip, "--only-binary=:all:", "-U", "-t", directory, requirement], check=True
+        )
 
     return _once("-".join([requirement.replace("==", "-"), *platforms[:1]]), install)
 

@@ -41,7 +41,9 @@ def twin_program(name, libc, directory):
 def _arguments(name, directory, seconds):
     path = Path(directory, f"{name}.input")
     if name == "ruff":
-        functions = (f"def f{i}(a,b):\n  return [x+{i} for x in a if x in b]\n" for i in range(20000))
+        functions = (
+            f"def f{i}(a,b):\n  return [x+{i} for x in a if x in b]\n" for i in range(20000)
+        )
         path.write_text("".join(functions) * round(3 * seconds))
         return ["check", "--no-cache", "--isolated", "--silent", "--exit-zero", path]
     if name == "ninja":
@@ -52,7 +54,7 @@ def _arguments(name, directory, seconds):
         path.write_text(CMAKE_SCRIPT.format(rounds=int(40000 * seconds)))
         return ["-P", path]
     if name == "clang-format":
-        source = "int f(int a,int b){for(int i=0;i<a;i++){b+=g(i,\"text\")*2;}return b;}\n"
+        source = 'int f(int a,int b){for(int i=0;i<a;i++){b+=g(i,"text")*2;}return b;}\n'
         path.write_text(source * int(6000 * seconds))
         return ["--style=LLVM", "--dry-run", "--ferror-limit=1", path]
     return [int(8000 * seconds)]

@@ -98,7 +98,9 @@ def registered():
 def code():
     for number, compiler in enumerate(("gcc", "gcc -m32", ARM64)):
         for level in ("-O0", "-O2"):
-            yield bytes([number]) + copied(built(f"{compiler} {level}"), "-Obinary", "-j.text", "-j.plt")
+            yield bytes([number]) + copied(
+                built(f"{compiler} {level}"), "-Obinary", "-j.text", "-j.plt"
+            )
 
 
 def go():

@@ -61,7 +61,17 @@ static struct rule_step step_of(const struct rule_draft *draft, uint8_t target)
     return (struct rule_step){.kind = STEP_KIND_COUNT};
 }
 
-enum { BX = 3, BP = 6, SP = 7, R10 = 10, R11 = 11, SP_32 = 4, FP_ARM = 29, LR_ARM = 30, SP_ARM = 31 };
+enum {
+    BX = 3,
+    BP = 6,
+    SP = 7,
+    R10 = 10,
+    R11 = 11,
+    SP_32 = 4,
+    FP_ARM = 29,
+    LR_ARM = 30,
+    SP_ARM = 31
+};
 
 static void pushes_and_pops_move_the_frame_and_keep_registers(UNUSED void **state)
 {
@@ -99,7 +109,8 @@ static void a_loop_that_touches_each_page_ends_with_a_known_frame(UNUSED void **
                   {8, R11, 16392}, {21, SP, 16400});
 }
 
-static void a_call_that_never_returns_does_not_lend_its_frame_to_the_next_function(UNUSED void **state)
+static void
+a_call_that_never_returns_does_not_lend_its_frame_to_the_next_function(UNUSED void **state)
 {
     ASSERT_FRAMES(X86_64("\x50\xff\xd7"           // push %rax; call *%rdi
                          "\x53\xff\xd6\x5b\xc3"), // push %rbx; call *%rsi; pop %rbx; ret
@@ -128,7 +139,8 @@ static void code_that_does_not_settle_its_caller_has_no_rule(UNUSED void **state
 static void a_new_thread_has_no_caller(UNUSED void **state)
 {
     // syscall; test %eax,%eax; jne; pop %rdi; call *%r9; syscall; hlt; ret
-    const struct rule_draft *rules = X86_64("\x0f\x05\x85\xc0\x75\x07\x5f\x41\xff\xd1\x0f\x05\xf4\xc3");
+    const struct rule_draft *rules =
+        X86_64("\x0f\x05\x85\xc0\x75\x07\x5f\x41\xff\xd1\x0f\x05\xf4\xc3");
     ASSERT_FRAMES(rules, {4, SP, 8}, {13, SP, 8});
     assert_int_equal(rules[6].rule.kind, RULE_ROOT);
     assert_int_equal(rules[7].rule.kind, RULE_ROOT);
@@ -169,7 +181,8 @@ static void the_search_of_callees_stops_at_its_budget(UNUSED void **state)
     uint8_t code[600];
     for (size_t i = 0; i < sizeof(code); i++)
         code[i] = "\x50\xe8\x06\0\0\0"[i % 6];
-    struct program program = {.arch = &arch_x86_64, .bytes = reader_of(code, sizeof(code)), .address = ADDRESS};
+    struct program program = {
+        .arch = &arch_x86_64, .bytes = reader_of(code, sizeof(code)), .address = ADDRESS};
     CLEANUP(callees_free) struct callees callees = {.program = &program, .budget = 10};
     callees_examine(&callees, &(struct effects){.flow = FLOW_CALL, .target = ADDRESS});
     assert_int_equal(callees.budget, 0);

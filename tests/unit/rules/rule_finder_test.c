@@ -90,8 +90,10 @@ static void code_without_cfi_has_derived_rules(UNUSED void **state)
     assert_int_equal(rule_steps(find(cache, AT(after_call)).rule)->offset, 16);
     assert_null(rule_cache_find(cache, 1, AT(without_cfi)).rule);
     assert_int_equal(find(cache, AT(without_cfi)).rule->kind, RULE_NONE);
-    const uint64_t expected[][2] = {
-        {AT(without_cfi), 8}, {AT(after_callee) - 1, 16}, {AT(callee), 8}, {AT(long_function_end), 48}};
+    const uint64_t expected[][2] = {{AT(without_cfi), 8},
+                                    {AT(after_callee) - 1, 16},
+                                    {AT(callee), 8},
+                                    {AT(long_function_end), 48}};
     for (size_t i = 0; i < ARRAY_SIZE(expected); i++) {
         const struct rule *rule = find(cache, expected[i][0] | RULE_VIEW_DERIVED).rule;
         assert_int_equal(rule->source, RULE_FROM_CODE);

@@ -15,8 +15,8 @@ FRAME void leaf(void)
             "\n.size " #name ",.-" #name "\n" #name "_end:")
 
 // The size of its frame is made up as it runs, and there is no frame pointer.
-#define UNSETTLED \
-    "push %rbp; xor %ebp,%ebp; rdtsc; and $0x70,%eax; add $8,%eax; sub %rax,%rsp; push %rax;" \
+#define UNSETTLED                                                                                  \
+    "push %rbp; xor %ebp,%ebp; rdtsc; and $0x70,%eax; add $8,%eax; sub %rax,%rsp; push %rax;"      \
     "call *%rdi; pop %rax; add %rax,%rsp; pop %rbp; ret;"
 FUNCTION(unsettled, UNSETTLED);
 FUNCTION(bad_tables, ".cfi_startproc; nop; .cfi_escape 0x3d;" UNSETTLED ".cfi_endproc");

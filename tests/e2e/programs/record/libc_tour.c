@@ -42,7 +42,8 @@ static void work_on_numbers(int round)
     struct tm parts;
     time_t moment = 86400L * round;
     strftime(text, sizeof(text), "%c", gmtime_r(&moment, &parts));
-    sink += (double)timegm(&parts) + pow(1.1, round % 50) + sin(round * 1e9) + tgamma(round % 9 + 0.5);
+    sink +=
+        (double)timegm(&parts) + pow(1.1, round % 50) + sin(round * 1e9) + tgamma(round % 9 + 0.5);
 }
 
 static void work_on_files(void)
