@@ -124,6 +124,7 @@ static __noinline void describe_copy(struct sample_record *record, const struct 
     record->link_count = copy->link_count;
     record->parts[0] = copy->parts[0];
     record->parts[1] = copy->parts[1];
+    record->parts[2] = copy->parts[2];
     record->parked = copy->parked;
     __builtin_memset(record->missing_chunks, 0, sizeof(record->missing_chunks));
 }
@@ -173,12 +174,12 @@ static __always_inline bool capture_task(void *context, struct task_struct *task
                                          __u32 pid, __u64 now, bool in_kernel,
                                          const struct sample_weight *weight, __u32 heap)
 {
-    struct stack_copy copy = {.other = is_other ? task : NULL, .missing_page = ~0ULL};
+    struct stack_copy copy = {.other = is_other ? task : NULL, .missing_page = ~0U};
     __u32 flags = plan_user_side(&copy, task, pid, is_other);
     hide_from_verifier(&flags, sizeof(flags));
     hide_from_verifier(copy.parts, sizeof(copy) - __builtin_offsetof(struct stack_copy, parts));
 
-    __u32 chunks = copy.parts[0].chunks + copy.parts[1].chunks;
+    __u32 chunks = chunks_in_all(copy.parts);
     copy.offset =
         sizeof(struct sample_record) + (in_kernel ? MAX_KERNEL_FRAMES * sizeof(__u64) : 0);
     __u32 heap_offset =

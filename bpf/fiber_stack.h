@@ -37,7 +37,8 @@ static __noinline __u32 widen_window(struct stack_copy *copy, struct task_struct
     bool is_told = window && window->process == stack_window_owner(pid, task->mm->start_stack);
     __u64 chunks = is_told ? window->chunks : trial_chunks();
     __u32 flags = SAMPLE_HAS_WINDOW | (is_told ? 0 : SAMPLE_ON_TRIAL);
-    if (chunks <= STACK_WINDOW_CHUNKS || chunks + copy->parts[1].chunks > MAX_STACK_CHUNKS)
+    if (chunks <= STACK_WINDOW_CHUNKS ||
+        chunks + copy->parts[1].chunks + copy->parts[2].chunks > MAX_STACK_CHUNKS)
         return flags;
 
     // The stack ends with its mapping at the latest, and the next one may be a device's.

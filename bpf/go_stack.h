@@ -49,7 +49,7 @@ static __always_inline struct stack_part go_stack_part(__u64 from, __u64 top)
 
 static __always_inline struct stack_part top_of_go_stack(const struct goroutine *g)
 {
-    __u64 from = g->stack_high - GO_STACK_CHUNKS * STACK_CHUNK_SIZE;
+    __u64 from = g->stack_high - 1 - (GO_STACK_CHUNKS - 1) * STACK_CHUNK_SIZE;
     return go_stack_part(stack_holds(g, from) ? from : g->stack_low, g->stack_high);
 }
 
@@ -145,12 +145,10 @@ static __noinline enum stack_reach plan_go_stack(struct stack_copy *copy, struct
 
     // Only a signal stack has a second part so far.
     if (top <= RUNS_SYSTEM || copy->parts[1].chunks) {
-        // Without a goroutine, a signal has interrupted the system stack.
         if (copy->parts[1].chunks && !has_cgo)
             copy->parts[1] = top_of_go_stack(&g);
         if (!read_current(copy, is_other, &g))
             return reach;
-        copy->parts[1].chunks = 0;
         if (stack_holds(&g, registers[REGISTER_SP]))
             top = g.stack_high;
         else if (top != RUNS_SYSTEM)
@@ -164,8 +162,8 @@ static __noinline enum stack_reach plan_go_stack(struct stack_copy *copy, struct
     copy->parked.sp = g.parked_sp;
     copy->parked.pc = g.parked_pc;
     // A signal or a call of the vdso leaves the goroutine without parking it.
-    if (copy->parts[0].chunks <= MAX_STACK_CHUNKS - GO_STACK_CHUNKS)
-        copy->parts[1] = top == RUNS_SYSTEM && stack_holds(&g, g.parked_sp)
+    if (chunks_in_all(copy->parts) <= MAX_STACK_CHUNKS - GO_STACK_CHUNKS)
+        copy->parts[2] = top == RUNS_SYSTEM && stack_holds(&g, g.parked_sp)
                              ? go_stack_part(g.parked_sp, g.stack_high)
                              : top_of_go_stack(&g);
     return reach;

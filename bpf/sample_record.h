@@ -91,6 +91,14 @@ struct stack_part {
     __u64 chunks;
 };
 
+// The stack that a thread runs on; its own, if it has left that; and its goroutine's.
+#define STACK_PARTS 3
+
+static inline __u64 chunks_in_all(const struct stack_part parts[STACK_PARTS])
+{
+    return parts[0].chunks + parts[1].chunks + parts[2].chunks;
+}
+
 // Where a Go thread left the stacks that it is not running on. What is unknown is 0.
 struct parked_registers {
     __u64 sp, pc, link_register; // of its goroutine
@@ -103,7 +111,7 @@ struct frame_link {
     __u64 words[2];
 };
 
-// In the ring it is followed by the kernel frames, the chunks of both parts, the links, and the
+// In the ring it is followed by the kernel frames, the chunks of all parts, the links, and the
 // heap bytes.
 struct sample_record {
     __u64 time; // CLOCK_MONOTONIC
@@ -132,7 +140,7 @@ struct sample_record {
     _Alignas(__u64) char comm[TASK_NAME_SIZE], thread_name[TASK_NAME_SIZE];
     char stack_end[FILE_NAME_SIZE + STACK_END_SIZE];
     char title[TITLE_SIZE]; // holds the start of the arguments; comes with `stack_end`
-    struct stack_part parts[2];
+    struct stack_part parts[STACK_PARTS];
     struct parked_registers parked;
     __u64 registers[SAVED_REGISTER_COUNT];
     __u64 missing_chunks[MAX_STACK_CHUNKS / 64]; // a bit for each whose page was not resident

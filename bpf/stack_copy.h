@@ -22,12 +22,12 @@ enum stack_reach {
 struct stack_copy {
     struct bpf_dynptr record;
     struct task_struct *other; // whose stack it is, if not the current task's
-    struct stack_part parts[2];
+    struct stack_part parts[STACK_PARTS];
     struct parked_registers parked;
-    __u64 missing_page;
-    __u64 frame; // the next frame record
-    __u64 first_link;
-    __u32 offset; // in the record, of what is being written
+    __u64 frame;        // the next frame record
+    __u32 first_link;   // above the start of the first part
+    __u32 missing_page; // the low bits of its number
+    __u32 offset;       // in the record, of what is being written
     __u16 link_count, next_chunk;
 };
 
@@ -108,15 +108,16 @@ static __always_inline bool copy_piece_of_stack(struct stack_copy *copy, bool is
 static __always_inline long copy_chunk(__u32 step __attribute__((unused)), struct stack_copy *copy,
                                        bool is_other)
 {
-    __u64 index = copy->next_chunk, in_first = copy->parts[0].chunks;
-    __u64 end = index < in_first ? in_first : in_first + copy->parts[1].chunks;
-    __u64 address = index < in_first
-                        ? copy->parts[0].address + index * STACK_CHUNK_SIZE
-                        : copy->parts[1].address + (index - in_first) * STACK_CHUNK_SIZE;
+    __u64 index = copy->next_chunk, start = copy->parts[0].address, end = copy->parts[0].chunks;
+    for (int part = 1; part < STACK_PARTS && index >= end; part++) {
+        start = copy->parts[part].address - end * STACK_CHUNK_SIZE;
+        end += copy->parts[part].chunks;
+    }
+    __u64 address = start + index * STACK_CHUNK_SIZE;
     if (index >= end)
         return 1;
     // A failed read is a page fault, which is too dear to repeat for the same page.
-    if (address / PAGE_SIZE != copy->missing_page) {
+    if ((__u32)(address / PAGE_SIZE) != copy->missing_page) {
         bool is_page = address % PAGE_SIZE == 0 && end - index >= CHUNKS_IN_A_PAGE;
         if (is_page ? copy_piece_of_stack(copy, is_other, index, PAGE_SIZE, address)
                     : copy_piece_of_stack(copy, is_other, index, STACK_CHUNK_SIZE, address)) {
@@ -155,9 +156,8 @@ static __always_inline long count_link(__u32 index __attribute__((unused)), stru
     if (link.address + sizeof(link.words) <=
         copy->parts[0].address + copy->parts[0].chunks * STACK_CHUNK_SIZE)
         return 0;
-    if (!copy->first_link)
-        copy->first_link = link.address;
-    copy->link_count++;
+    if (!copy->link_count++)
+        copy->first_link = link.address - copy->parts[0].address;
     return 0;
 }
 
@@ -190,9 +190,9 @@ DEFINE_STEP(write_link)
 // Carries the plan out, from `offset` on.
 static __always_inline void write_stack(struct stack_copy *copy, bool is_other)
 {
-    REPEAT_STEP(copy->parts[0].chunks + copy->parts[1].chunks, copy_chunk, copy, is_other);
-    copy->offset += (copy->parts[0].chunks + copy->parts[1].chunks) * STACK_CHUNK_SIZE;
-    copy->frame = copy->first_link;
+    REPEAT_STEP(chunks_in_all(copy->parts), copy_chunk, copy, is_other);
+    copy->offset += chunks_in_all(copy->parts) * STACK_CHUNK_SIZE;
+    copy->frame = copy->parts[0].address + copy->first_link;
     if (copy->link_count)
         REPEAT_STEP(copy->link_count, write_link, copy, is_other);
 }

@@ -62,8 +62,7 @@ static struct parked *copy_of(const struct sample *sample)
     } parts[] = {
         {(const void **)&copy.record, sizeof(*record)},
         {(const void **)&copy.kernel_frames, sample->kernel_depth * sizeof(*sample->kernel_frames)},
-        {(const void **)&copy.stack,
-         (record->parts[0].chunks + record->parts[1].chunks) * STACK_CHUNK_SIZE},
+        {(const void **)&copy.stack, chunks_in_all(record->parts) * STACK_CHUNK_SIZE},
         {(const void **)&copy.links, record->link_count * sizeof(*sample->links)},
         {(const void **)&copy.heap, record->heap_size},
     };

@@ -283,7 +283,7 @@ static void unwind_user_side(struct task *task)
     const struct sample_record *record = sample->record;
     struct unwind_input input = {
         .arch = arch_of_task(record->flags & SAMPLE_COMPAT),
-        .memory = {.parts = {record->parts[0], record->parts[1]},
+        .memory = {.parts = {record->parts[0], record->parts[1], record->parts[2]},
                    .parked = record->parked,
                    .chunks = sample->stack,
                    .missing_chunks = record->missing_chunks,

@@ -90,7 +90,7 @@ static bool split_record(const void *data, size_t size, struct sample *sample)
     if (!record)
         return false;
     size_t kernel_room = record->flags & SAMPLE_IN_KERNEL ? MAX_KERNEL_FRAMES : 0;
-    uint64_t chunks = record->parts[0].chunks + record->parts[1].chunks;
+    uint64_t chunks = chunks_in_all(record->parts);
     sample->record = record;
     sample->source = record->source;
     sample->kernel_depth = record->kernel_depth;

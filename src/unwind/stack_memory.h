@@ -8,9 +8,9 @@
 #include "unwind/ending.h"
 
 struct stack_memory {
-    struct stack_part parts[2];
+    struct stack_part parts[STACK_PARTS];
     struct parked_registers parked;
-    const uint8_t *chunks;          // of both parts
+    const uint8_t *chunks;          // of all parts
     const __u64 *missing_chunks;    // a hole is unknown, not zero
     const struct frame_link *links; // from the lowest address up
     size_t link_count;

@@ -28,7 +28,7 @@ def results(tmp_path_factory):
         go_build([PROGRAMS / "go_work.go"], directory / f"work-{go}", **target)
         go_build(CALLBACK_SOURCES, directory / f"cgo-{go}", CGO_ENABLED="1", **target)
         commands[f"work-{go}"] = f"./work-{go} {WORK}"
-        commands |= {f"{kind}-{go}": f"./cgo-{go} {kind}" for kind in CALLBACKS}
+        commands |= {f"{kind}-{go}": f"./cgo-{go} {kind} {kind}" for kind in CALLBACKS}
     script = "".join(
         f"{PROFD_ARM64} record -F 999 --symbols names -o {name}.pb.gz -- {command} >/dev/null\n"
         for name, command in commands.items()

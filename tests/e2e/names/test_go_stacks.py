@@ -81,4 +81,6 @@ def calls_back(go, tmp_path_factory):
 
 @pytest.mark.parametrize("kind", CALLBACKS)
 def test_a_callback_sits_on_its_c_and_go_callers(calls_back, tmp_path, kind):
-    check_callbacks(record(tmp_path, calls_back, kind, frequency=2999), kind)
+    # Little of a signal's time is spent in its handler.
+    work = [kind] * (5 if kind == "signal" else 1)
+    check_callbacks(record(tmp_path, calls_back, *work, frequency=2999), kind)

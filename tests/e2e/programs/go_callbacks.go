@@ -12,6 +12,7 @@ const (
 	nestTwice
 	growThenCallC
 	allocate
+	signal
 	nothing
 )
 
@@ -33,10 +34,14 @@ func visit(task C.int) {
 	case allocate:
 		makesGarbage()
 		readsClock()
+	case signal:
+		signalsItself()
 	}
 }
 
 // The callback moves this goroutine's stack, which is new and small, while C code runs on it.
+//
+//go:noinline
 func movesItsStack(done chan bool) {
 	callsBack(growThenCallC)
 	done <- true
@@ -46,6 +51,7 @@ func init() {
 	kinds["callback"] = func() { callsBack(work) }
 	kinds["nested"] = func() { callsBack(nestTwice) }
 	kinds["runtime"] = func() { callsBack(allocate) }
+	kinds["signal"] = func() { callsBack(signal) }
 	kinds["empty"] = func() { callsBack(nothing) }
 	kinds["thread"] = func() { C.visits_on_new_thread(nest) }
 	kinds["moved"] = func() {

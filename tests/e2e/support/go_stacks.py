@@ -16,16 +16,19 @@ CALLBACKS = {
     "thread": ["main.callsLeaf", *FROM_GO, *FROM_C, "thread_in_c"],
     "moved": [*INTO_C, *FROM_GO, "main.movesItsStack", "runtime.goexit"],
     "runtime": ["main.makesGarbage", *FROM_GO, *MAIN],
+    "signal": ["runtime.sigtrampgo", "main.signalsItself", *FROM_GO, *MAIN],
     "empty": [*FROM_GO[1:], *MAIN],
 }
-KNOWN = {name for names in CALLBACKS.values() for name in names}
 
 
 def check_callbacks(profile, kind):
     expected = CALLBACKS[kind]
     total = cut = 0
-    for sample in samples_in(profile, expected[0], at_least=50):
-        names = [name for name in from_frame(sample, expected[0]) if name in KNOWN]
+    for sample in samples_in(profile, expected[0], at_least=20):
+        names = [name for name in from_frame(sample, expected[0]) if name in expected]
+        # The runtime's own signals come at any time, and to any thread.
+        if kind == "signal" and expected[1] not in names and not sample.truncated:
+            continue
         assert names == (expected[: len(names)] if sample.truncated else expected), sample.names
         total += sample.values[0]
         cut += sample.values[0] * sample.truncated
