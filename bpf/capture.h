@@ -38,7 +38,8 @@ static __always_inline __u32 plan_user_side(struct stack_copy *copy, struct task
     enum stack_reach reach = plan_stack_copy(copy, task, sp, start_stack, compat);
     // Go gives each thread that it runs on a signal stack.
     if (!compat && task->sas_ss_size)
-        reach = plan_go_stack(copy, task, reach, is_other);
+        reach = is_other ? plan_other_go_stack(copy, task, reach)
+                         : plan_own_go_stack(copy, task, reach);
     __u32 flags = reach == TOP_UNKNOWN ? widen_window(copy, task, pid, compat) : 0;
     if (reach != TOP_COVERED && !compat) {
         copy->frame = registers[REGISTER_FP];

@@ -119,8 +119,9 @@ static __always_inline enum stack_reach plan_up_to(struct stack_copy *copy, __u6
 }
 
 // Improves the plan if the thread runs Go.
-static __noinline enum stack_reach plan_go_stack(struct stack_copy *copy, struct task_struct *task,
-                                                 enum stack_reach reach, bool is_other)
+static __always_inline enum stack_reach plan_go_stack(struct stack_copy *copy,
+                                                      struct task_struct *task,
+                                                      enum stack_reach reach, bool is_other)
 {
     struct goroutine g;
     const __u64 *registers = (void *)bpf_task_pt_regs(task);
@@ -167,4 +168,17 @@ static __noinline enum stack_reach plan_go_stack(struct stack_copy *copy, struct
                              ? go_stack_part(g.parked_sp, g.stack_high)
                              : top_of_go_stack(&g);
     return reach;
+}
+
+// Apart, as reading another task takes more of the BPF stack than a sample of the current one has.
+static __noinline enum stack_reach
+plan_own_go_stack(struct stack_copy *copy, struct task_struct *task, enum stack_reach reach)
+{
+    return plan_go_stack(copy, task, reach, false);
+}
+
+static __noinline enum stack_reach
+plan_other_go_stack(struct stack_copy *copy, struct task_struct *task, enum stack_reach reach)
+{
+    return plan_go_stack(copy, task, reach, true);
 }

@@ -36,6 +36,7 @@ wait $!
 
 "$CHECKOUT/build/tests/unit/library_library" >library.log 2>&1 || true
 "$PROFD" record --maps query -p $$ -d 100ms -o query.pb.gz 2>query.log || echo failed >>query.log
+"$PROFD" record --off-cpu --symbols none -o waits.pb.gz -- sleep 0.1 2>waits.log || true
 
 ./run_bpf busy.bpf 100 >ids &
 read -r id _ <ids
@@ -101,6 +102,10 @@ def test_a_running_process_is_read_with_or_without_the_ioctl(kernel, results):
     assert profile.share(lambda sample: "main" in sample.names) > 0.9
     log = (results / "query.log").read_text()
     assert ("PROCMAP_QUERY" in log and "failed" in log) == (kernel == "6.1"), log
+
+
+def test_the_programs_for_waits_fit_the_kernels_bpf_stack(results):
+    assert "whole stacks" in (results / "waits.log").read_text()
 
 
 def test_the_library_passes_its_tests(results):

@@ -16,7 +16,7 @@ CALLBACKS = {
     "thread": ["main.callsLeaf", *FROM_GO, *FROM_C, "thread_in_c"],
     "moved": [*INTO_C, *FROM_GO, "main.movesItsStack", "runtime.goexit"],
     "runtime": ["main.makesGarbage", *FROM_GO, *MAIN],
-    "signal": ["runtime.sigtrampgo", "main.signalsItself", *FROM_GO, *MAIN],
+    "signal": ["runtime.sigtramp", "main.signalsItself", *FROM_GO, *MAIN],
     "empty": [*FROM_GO[1:], *MAIN],
 }
 
