@@ -3,6 +3,7 @@
 #include <xxhash.h>
 
 #include "base/u64map.h"
+#include "runtime/jit/changes.h"
 
 // A rule may rest on code this far outside its window. The image's headers go before that.
 #define MARGIN (24 * KIB)
@@ -14,8 +15,6 @@
 #define DEBT_PER_READ (1200 * MICROSECOND)
 #define DEBT_PER_CHANGE (2 * DEBT_PER_READ)
 #define MAX_DEBT SECOND
-// So many equal bytes of filler are no code yet.
-#define BLANK_SIZE 16
 #define LINE_SIZE (WINDOW_SIZE / 32)
 // Code that was rewritten often is trusted again after so many reads without that.
 #define QUIET_READS 16
@@ -32,6 +31,7 @@ struct window {
     uint64_t read_at;              // when the latest read began
     uint64_t gap;                  // since the read before it
     uint64_t changed_by;           // when the first read of this copy had ended
+    enum code_change change;       // that the latest read has found, and the copy lacks
     uint64_t failed_at;            // the code was gone
     // Where a rule was seen to change, when that was last, and the least time between two of those.
     uint32_t rewritten_lines;
@@ -122,8 +122,23 @@ static bool copy_code(const struct window *window, const struct runtime_sample *
     return count && ranges[wanted].done;
 }
 
+static enum code_change compare(const struct window *window, const struct runtime_sample *sample,
+                                const struct buffer *bytes)
+{
+    if (!window->image || !window->image->bytes.size)
+        return CODE_MAY_DIFFER;
+    return code_compare(&(struct code_versions){.old = (const uint8_t *)window->image->bytes.data,
+                                                .new = (const uint8_t *)bytes->data,
+                                                .size = bytes->size,
+                                                .address = window->start - WINDOW_SIZE,
+                                                .arch = sample->input->arch,
+                                                .space = sample->input->space});
+}
+
+// Rules are dear to derive, so the copy stays unless the code has changed by more than `tolerated`.
 static void read_window(struct code_copies *copies, struct window *window,
-                        const struct runtime_sample *sample, uint64_t address)
+                        const struct runtime_sample *sample, uint64_t address,
+                        enum code_change tolerated)
 {
     uint64_t now = clock_monotonic();
     if (debt_exceeds(&copies->reading, MAX_DEBT, now) || !target_may_wait(sample->target) ||
@@ -135,10 +150,14 @@ static void read_window(struct code_copies *copies, struct window *window,
         window->failed_at = now;
         return;
     }
-    struct image *image = images_add(copies->images, &bytes);
     if (window->read_at < sample->sample->record->time)
         window->gap = now - window->read_at;
     window->read_at = now;
+    window->change = compare(window, sample, &bytes);
+    if (window->change <= tolerated)
+        return;
+    window->change = CODE_IS_SAME;
+    struct image *image = images_add(copies->images, &bytes);
     if (image == window->image) {
         images_release(copies->images, image);
         return;
@@ -197,7 +216,7 @@ static struct window *current_window(struct code_copies *copies,
     uint64_t time = sample->sample->record->time;
     struct window *window = window_at(copies, address);
     if (window->read_at < time && window->failed_at < time)
-        read_window(copies, window, sample, address);
+        read_window(copies, window, sample, address, CODE_WAS_PATCHED);
     if (window->earlier && time >= window->changed_by)
         images_release(copies->images, TAKE_PTR(window->earlier));
     copies->was_used = true;
@@ -210,16 +229,8 @@ static struct window *current_window(struct code_copies *copies,
 // Whether code has only been added here since the copy was made.
 static bool was_blank(const struct image *image, uint64_t offset)
 {
-    if (!image->bytes.size)
-        return false;
-    const uint8_t *at = (const uint8_t *)image->bytes.data + offset;
-    size_t before = 0, after = 0;
-    while (before < BLANK_SIZE && *(at - before - 1) == *at)
-        before++;
-    while (after < BLANK_SIZE && at[after] == *at)
-        after++;
-    // Zeros, int3 or hlt.
-    return before + after >= BLANK_SIZE && (!*at || *at == 0xcc || *at == 0xf4);
+    return image->bytes.size &&
+           code_is_blank((const uint8_t *)image->bytes.data, image->bytes.size, offset);
 }
 
 // Whether both copies are at hand, and equal in so much of a range as they have.
@@ -240,18 +251,21 @@ static uint64_t hash_of(struct cached_rule found)
                : 0;
 }
 
-static struct cached_rule find_in_latest(struct code_copies *copies, struct window *window,
-                                         const struct runtime_sample *sample, uint64_t address,
-                                         uint64_t view, uid_t user)
+// Reads the code again if the copy cannot give the rule: its bytes have had to make room, or the
+// answer may lie in what has been added since.
+static void complete_copy(struct code_copies *copies, struct window *window,
+                          const struct runtime_sample *sample, uint64_t address, uint64_t view,
+                          uid_t user)
 {
-    uint64_t offset = offset_of(window, address) | view;
-    struct cached_rule found = images_find_rule(copies->images, window->image, offset, user);
-    if (found.rule || window->image->bytes.size || window->failed_at > window->read_at)
-        return found;
-    const struct image *image = window->image;
-    read_window(copies, window, sample, address);
-    return window->image == image ? images_find_rule(copies->images, window->image, offset, user)
-                                  : (struct cached_rule){0};
+    if (window->failed_at > window->read_at ||
+        (window->change == CODE_IS_SAME && window->image->bytes.size))
+        return;
+    uint64_t offset = offset_of(window, address);
+    struct cached_rule found = {0};
+    if (!was_blank(window->image, offset))
+        found = images_find_rule(copies->images, window->image, offset | view, user);
+    if (!found.rule || (view == RULE_VIEW_DERIVED && window->change && !hash_of(found)))
+        read_window(copies, window, sample, address, CODE_IS_SAME);
 }
 
 struct cached_rule code_copies_find(struct code_copies *copies, const struct runtime_sample *sample,
@@ -260,21 +274,23 @@ struct cached_rule code_copies_find(struct code_copies *copies, const struct run
     struct window *window = current_window(copies, sample, address);
     if (!window)
         return (struct cached_rule){0};
+    complete_copy(copies, window, sample, address, view, user);
     uint64_t offset = offset_of(window, address);
     bool must_agree =
         view == RULE_VIEW_DERIVED && window->earlier && !was_blank(window->earlier, offset);
     uint64_t earlier =
         must_agree ? hash_of(images_find_rule(copies->images, window->earlier, offset | view, user))
                    : 0;
-    struct cached_rule found = find_in_latest(copies, window, sample, address, view, user);
+    struct cached_rule found = images_find_rule(copies->images, window->image, offset | view, user);
     if (must_agree && earlier != hash_of(found)) {
         if (earlier && found.rule)
             note_rewriting(window, address);
         return (struct cached_rule){0};
     }
     // A call that has been patched may have led elsewhere.
-    if (found.reach && window->earlier &&
-        !is_unchanged(window, address - MAX_CALL_SIZE, address + 1))
+    if (found.reach &&
+        (window->change == CODE_WAS_PATCHED ||
+         (window->earlier && !is_unchanged(window, address - MAX_CALL_SIZE, address + 1))))
         found.reach = CALL_REACHES_ANYWHERE;
     return is_restless(window, address, window->gap) ? (struct cached_rule){0} : found;
 }

@@ -75,7 +75,7 @@ struct cached_rule registered_rules_find(struct registered_rules *rules,
     }
     if (!rule || rule->kind != RULE_STEPS)
         return (struct cached_rule){0};
-    rules->last = xreallocarray(rules->last, 1, rule_size(rule));
+    rules->last = rules->last ?: xcalloc(1, MAX_RULE_SIZE);
     memcpy(rules->last, rule, rule_size(rule));
     rules->last->source = RULE_FROM_CODE;
     return (struct cached_rule){.rule = rules->last};
