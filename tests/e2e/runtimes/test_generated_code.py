@@ -6,6 +6,7 @@ import pytest
 from python_stacks import PROGRAMS
 
 from support.conda import conda_environment
+from support.daemon import Daemon, Host
 from support.recording import from_frame, record, samples_in
 
 
@@ -31,6 +32,15 @@ def whole_share(profile):
 @pytest.mark.parametrize("mode", ["frameless", "framed", "memfd"])
 def test_code_with_stale_addresses_in_its_frame_is_whole(bare_jit, mode, tmp_path):
     assert whole_share(record(tmp_path, bare_jit, mode)) >= 0.99
+
+
+def test_the_daemon_has_whole_stacks_of_a_process_that_ends_between_drains(bare_jit, tmp_path):
+    with Host() as host:
+        daemon = Daemon(host, tmp_path, interval="1m", frequency=499)
+        host.run(bare_jit, "frameless", 800)
+        daemon.stop()
+        samples = daemon.samples("leaf")
+    assert count(s for s in samples if "outer" in s.names) >= max(0.99 * count(samples), 200)
 
 
 def test_the_code_of_a_32_bit_process_is_whole(compiled, tmp_path):
