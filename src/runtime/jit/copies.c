@@ -72,18 +72,24 @@ void code_copies_free(struct code_copies *copies)
     free(copies);
 }
 
+static void drop_oldest_window(struct code_copies *copies)
+{
+    uint64_t key = 0, oldest = UINT64_MAX;
+    U64MAP_FOREACH (slot, &copies->windows) {
+        const struct window *window = slot->value;
+        key = window->read_at < oldest ? slot->key : key;
+        oldest = MIN(oldest, window->read_at);
+    }
+    free_window(copies, u64map_remove(&copies->windows, key));
+}
+
 static struct window *window_at(struct code_copies *copies, uint64_t address)
 {
     struct window *window = u64map_get(&copies->windows, address / WINDOW_SIZE);
     if (window)
         return window;
-    if (copies->windows.count == MAX_WINDOWS) {
-        U64MAP_FOREACH (slot, &copies->windows) {
-            if (!window || ((struct window *)slot->value)->read_at < window->read_at)
-                window = slot->value;
-        }
-        free_window(copies, u64map_remove(&copies->windows, window->start / WINDOW_SIZE));
-    }
+    if (copies->windows.count == MAX_WINDOWS)
+        drop_oldest_window(copies);
     window = NEW(struct window);
     window->start = address - address % WINDOW_SIZE;
     u64map_put(&copies->windows, address / WINDOW_SIZE, window);
