@@ -28,10 +28,11 @@ def results(tmp_path_factory):
         go_build([PROGRAMS / "go_work.go"], directory / f"work-{go}", **target)
         go_build(CALLBACK_SOURCES, directory / f"cgo-{go}", CGO_ENABLED="1", **target)
         commands[f"work-{go}"] = f"./work-{go} {WORK}"
-        commands |= {f"{kind}-{go}": f"./cgo-{go} {kind} {kind}" for kind in CALLBACKS}
+        for kind in CALLBACKS:
+            commands[f"{kind}-{go}"] = f"./cgo-{go}" + f" {kind}" * (8 if kind == "signal" else 2)
+    record = f"{PROFD_ARM64} record -F 999 --max-cpu 100 --symbols names"
     script = "".join(
-        f"{PROFD_ARM64} record -F 999 --symbols names -o {name}.pb.gz -- {command} >/dev/null\n"
-        for name, command in commands.items()
+        f"{record} -o {name}.pb.gz -- {command} >/dev/null\n" for name, command in commands.items()
     )
     options = dict(arch="arm64", root=root, cpus=1, steady_clock=True, timeout=3600)
     run_in_guest(script, directory, **options)

@@ -21,7 +21,8 @@ def test_a_deep_fiber_is_whole_from_the_start(compiled, tmp_path, build):
 
 
 def test_the_copy_grows_with_a_processs_fibers(compiled, tmp_path):
-    profile = record(tmp_path, compiled("record/fibers.c"), "ucontext", 1500, 2, 1600, frequency=199)
+    binary = compiled("record/fibers.c")
+    profile = record(tmp_path, binary, "ucontext", 1500, 2, 1600, frequency=199)
     # Of 300 deep samples. Each of four doublings costs those that are in the ring by then.
     assert count_cut_fibers(profile, "ucontext", 2, 1600) < 150
 

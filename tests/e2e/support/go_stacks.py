@@ -9,7 +9,7 @@ FROM_C = ["main.visit", "runtime.cgocallback", "crosscall2", "visit", "visits"]
 FROM_GO = [*FROM_C, "runtime.asmcgocall", "runtime.cgocall", "main.callsBack"]
 MAIN = ["main.main", "runtime.goexit"]
 INTO_C = ["counts_in_c", "runtime.asmcgocall", "runtime.cgocall"]
-# For each kind of work, the frames from one on. Wrappers, which vary between versions, are left out.
+# For each kind of work, the frames from one on. Wrappers vary by version, and are left out.
 CALLBACKS = {
     "callback": ["main.callsLeaf", *FROM_GO, *MAIN],
     "nested": ["main.callsLeaf", *FROM_GO * 3, *MAIN],
