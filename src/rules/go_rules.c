@@ -7,6 +7,8 @@
 #define MAX_PROLOGUE_SIZE 96
 // What arm64's signal handler pushes before a call that it injects: the link register.
 #define INJECTED_FRAME_SIZE 16
+// Bounds the time for one rule, whatever size a file claims for a function.
+#define MAX_CALL_SEARCH 1024
 #define NOWHERE UINT64_MAX
 
 struct site {
@@ -283,7 +285,8 @@ static uint64_t call_target(const struct site *site, uint64_t end)
 static void end_at_scheduler(const struct go_table *table, const struct site *site,
                              struct rule_draft *draft)
 {
-    for (uint64_t last = site->address; last < MIN(draft->end, site->function.end); last++) {
+    draft->end = MIN(draft->end, site->address + MAX_CALL_SEARCH);
+    for (uint64_t last = site->address; last < draft->end; last++) {
         struct site callee;
         if (!go_table_find(table, call_target(site, last + 1), &callee.function) ||
             !(is_runtime(&callee, "gopreempt_m") || is_runtime(&callee, "goschedImpl") ||
