@@ -27,7 +27,7 @@ struct go_stretch {
     struct code after, through;
     enum go_frame_place frame;
     uint8_t base;
-    int32_t offset;
+    int16_t offset;
 };
 
 // Those of a function are in the order of its code. The last has no machine.
