@@ -30,7 +30,7 @@ def results(tmp_path_factory):
         commands[f"work-{go}"] = f"./work-{go} {WORK}"
         for kind in CALLBACKS:
             commands[f"{kind}-{go}"] = f"./cgo-{go}" + f" {kind}" * (8 if kind == "signal" else 2)
-    record = f"{PROFD_ARM64} record -F 999 --max-cpu 100 --symbols names"
+    record = f"{PROFD_ARM64} record -F 999 --max-cpu 100% --symbols names"
     script = "".join(
         f"{record} -o {name}.pb.gz -- {command} >/dev/null\n" for name, command in commands.items()
     )
