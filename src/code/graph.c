@@ -1,5 +1,7 @@
 #include "code/graph.h"
 
+#include "code/jit_habits.h"
+
 // Of callees' instructions: this many, and one for each byte of the stretch.
 #define BASE_CALLEE_BUDGET 4096
 // A stretch of this size may be a part of more such code. That is searched for jumps into it, so
@@ -16,10 +18,17 @@ static bool skip_zeros(const struct graph *graph, struct effect_reader *reader, 
     const struct program *program = reader->program;
     const struct node *last = graph->count ? &graph->nodes.items[graph->count - 1] : NULL;
     uint64_t from = reader->address;
-    if (last && node_goes_on(last) && last->flow != FLOW_PADDING)
+    if (last && node_goes_on(last) && last->flow != FLOW_PADDING &&
+        !jit_has_data_at(program, from, true))
         return false;
-    while (reader->address < end && !program->bytes.data[reader->address - program->address])
-        reader->address++;
+    while (reader->address < end) {
+        if (jit_has_data_at(program, reader->address, false))
+            reader->address = MIN(roundup(reader->address + 1, sizeof(uint64_t)), end);
+        else if (!program->bytes.data[reader->address - program->address])
+            reader->address++;
+        else
+            break;
+    }
     reader->address -= (reader->address - from) % program->arch->instruction_alignment;
     // After padding, one zero may begin an instruction.
     if (last && node_goes_on(last) && reader->address - from == 1)
@@ -231,6 +240,8 @@ void graph_build(struct graph *graph, const struct program *program, uint64_t st
     for (size_t i = 0; i < graph->count; i++) {
         if (flow_is_call(nodes[i].flow) && precedes_function(graph, i))
             nodes[i].flags |= NODE_IS_CUT;
+        if (nodes[i].flow == FLOW_INDIRECT_CALL && jit_callee_pops_word(graph, i))
+            nodes[i].target = program->arch->word_size;
         if (nodes[i].flow == FLOW_SYSTEM_CALL)
             mark_child(graph, i);
     }

@@ -1,5 +1,7 @@
 #include "code/trial.h"
 
+#include "code/jit_habits.h"
+
 // Each blames another call for not returning.
 #define MAX_ROUNDS 12
 #define MAX_BLAMED_CALLS 256
@@ -259,7 +261,7 @@ static void note_call(struct run *run, uint32_t index)
     int64_t depth = frame_depth(&run->frame, run->arch);
     bool is_aligned = depth % STACK_ALIGNMENT == 0, may_not_return = node->callee != CALLEE_RETURNS;
     // A compiler need not align the stack for a function that it knows.
-    if (depth != DEPTH_UNKNOWN && (is_aligned || may_not_return))
+    if (depth != DEPTH_UNKNOWN && (is_aligned || (may_not_return && !node->target)))
         *(is_aligned ? &run->outcome.has_aligned_call : &run->outcome.has_misaligned_call) = true;
     int suspicion = node->flags & NODE_IS_CUT ? 0 : graph_suspicion_of(run->trials->graph, index);
     if (is_lost_guess(run) ||
@@ -299,7 +301,10 @@ static void note_jump(struct run *run, uint32_t index)
         // A dynamic linker ends by jumping to the program, with another stack pointer.
         bool may_hand_over = run->premise == PREMISE_ENTRY && run->outcome.has_aligned_call &&
                              depth == DEPTH_UNKNOWN;
-        if (is_lost_guess(run) && !may_hand_over)
+        // A JIT's helper may drop its return address to raise an exception, and otherwise return.
+        if (is_lost_guess(run) && is_jit_address(run->trials->graph->address))
+            run->has_strayed = true;
+        else if (is_lost_guess(run) && !may_hand_over)
             contradict(run, index);
         run->outcome.has_switch |= node->flow == FLOW_INDIRECT_JUMP && depth > run->arch->word_size;
         if (node->flow == FLOW_INDIRECT_JUMP)
@@ -327,6 +332,9 @@ static void follow_path(struct run *run, uint32_t index)
         }
         if (node_run(trials->graph, index, &run->frame)) {
             run->frame_id = 0;
+            // A subroutine of PCRE2's JIT may leave by its caller's epilogue, which is not its code.
+            run->outcome.is_refuted |= is_jit_address(trials->graph->address) && !is_guess(run) &&
+                                       frame_depth(&run->frame, run->arch) < 0;
             if (frame_is_bare(&run->frame, run->arch))
                 run->owner = NO_NODE;
             else if (run->owner == NO_NODE)

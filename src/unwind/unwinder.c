@@ -188,7 +188,11 @@ static enum stack_ending enter_frame(struct walk *walk, struct unwind_frame *fra
     }
     uint64_t address = frame->address;
     enum stack_ending ending = walk->needs_check ? check_call(walk, frame) : STACK_WHOLE;
-    *rule = rule_at_caller(walk, frame);
+    // Generated code without a call there is not the code that was running.
+    static const struct rule none = {.kind = RULE_NONE};
+    bool is_outdated = mapping_is_generated(frame->mapping) && !walk->needs_check &&
+                       check_call(walk, frame) != STACK_WHOLE;
+    *rule = is_outdated ? &none : rule_at_caller(walk, frame);
     bool is_trampoline = *rule && ((*rule)->kind == RULE_SIGNAL_STEPS ||
                                    ((*rule)->kind == RULE_ROOT && frame->address != address));
     return is_trampoline ? STACK_WHOLE : ending;

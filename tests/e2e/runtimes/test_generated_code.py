@@ -1,5 +1,6 @@
 """Stacks through the code of any JIT: by rules from that code, and by what the JIT registers."""
 
+import shutil
 import subprocess
 
 import pytest
@@ -17,6 +18,10 @@ def bare_jit(compiled):
 
 def count(samples):
     return sum(sample.values[0] for sample in samples)
+
+
+def in_jit(sample):
+    return any(frame.mapping and frame.mapping.file == "[jit]" for frame in sample.frames)
 
 
 def whole_share(profile):
@@ -107,3 +112,28 @@ def test_llvm_has_whole_stacks_with_its_functions(kind, tmp_path):
     whole = [s for s in samples if not s.truncated]
     assert all(from_frame(s, "spin")[:3] == ["spin", "middle", "main"] for s in whole)
     assert count(whole) >= 0.99 * count(samples)
+
+
+def test_the_regular_expressions_of_grep_are_whole(tmp_path):
+    text = tmp_path / "text"
+    text.write_text(("ab" * 100 + "\n") * 5000)
+    profile = record(tmp_path, "grep", "-cP", r"(a|b)+\d|b\n?$", text, text)
+    samples = [s for s in profile.samples if in_jit(s)]
+    assert count(samples) >= 100
+    assert count(s for s in samples if not s.truncated) >= 0.99 * count(samples)
+
+
+PYPY_WORK = """
+import time
+def fib(n): return n if n < 2 else fib(n - 1) + fib(n - 2)
+while time.process_time() < 2: fib(22), sum(len(str(i)) for i in range(100000))
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("pypy3"), reason="PyPy is not installed")
+def test_the_loops_and_bridges_of_pypy_are_whole(tmp_path):
+    samples = [s for s in record(tmp_path, "pypy3", "-c", PYPY_WORK).samples if in_jit(s)]
+    whole = [s for s in samples if not s.truncated]
+    assert all("pypy_main_startup" in s.names for s in whole)
+    assert count(whole) >= max(0.9 * count(samples), 500)
