@@ -18,6 +18,7 @@ struct run {
     struct node *nodes;
     const struct arch *arch;
     enum premise premise;
+    int64_t first_depth;
     bool is_tolerant; // paths that disagree lose the frame where they meet
     struct outcome outcome;
     bool has_strayed, has_had_frame;
@@ -302,7 +303,10 @@ static void note_jump(struct run *run, uint32_t index)
         bool may_hand_over = run->premise == PREMISE_ENTRY && run->outcome.has_aligned_call &&
                              depth == DEPTH_UNKNOWN;
         // A JIT's helper may drop its return address to raise an exception, and otherwise return.
-        if (is_lost_guess(run) && is_jit_address(run->trials->graph->address))
+        // The cases of a switch go on with the frame that they came with, or with none.
+        if (run->premise == PREMISE_INSIDE && depth < run->first_depth && run->first_depth != DEPTH_UNKNOWN)
+            contradict(run, index);
+        else if (is_lost_guess(run) && is_jit_address(run->trials->graph->address))
             run->has_strayed = true;
         else if (is_lost_guess(run) && !may_hand_over)
             contradict(run, index);
@@ -389,7 +393,7 @@ struct outcome trial_run(struct trials *trials, uint32_t index, const struct fra
 {
     struct node *nodes = trials->graph->nodes.items;
     struct run run = {
-        .trials = trials, .nodes = nodes, .arch = trials->graph->arch, .premise = premise};
+        .trials = trials, .nodes = nodes, .arch = trials->graph->arch, .premise = premise, .first_depth = frame_depth(frame, trials->graph->arch)};
     bool has_blamed = false;
     for (size_t round = 0; round < MAX_ROUNDS; round++) {
         size_t old_cuts = trials->cuts.count;

@@ -30,6 +30,9 @@ static const struct pattern patterns[] = {
     {EM_X86_64, .rarest = 8, BYTES(0x48, 0x31, 0xff, 0xe8, ANY, ANY, ANY, ANY, 0xf4)},
     // corosensei: push %rcx; jmp *8(%rsi); int3. Its CFI leads on to a stack that is not copied.
     {EM_X86_64, .return_at = 4, .rarest = 0, BYTES(0x51, 0xff, 0x66, 0x08, 0xcc)},
+    // Rust's stacker: mov %rcx, %rsp; call *%rdx; mov %rbp, %rsp. The same goes for its CFI.
+    {EM_X86_64, .return_at = 5, .rarest = 2, .follows_call = true,
+     BYTES(0x48, 0x89, 0xcc, 0xff, 0xd2, 0x48, 0x89, 0xec)},
     // greenlet's slp_switch: add %rax, %rsp; add %rax, %rbp; call. The callee overwrites the frames
     // above with another greenlet's.
     {EM_X86_64, .return_at = 11, .rarest = 5, .follows_call = true, .needs_named_root = true,
@@ -56,6 +59,9 @@ static const struct pattern patterns[] = {
     // corosensei: ldr x3, [x1, #8]; br x3; brk #0
     {EM_AARCH64, .return_at = 8, .rarest = 0,
      BYTES(0x23, 0x04, 0x40, 0xf9, 0x60, 0x00, 0x1f, 0xd6, 0x00, 0x00, 0x20, 0xd4)},
+    // Rust's stacker: mov sp, x3; blr x2; mov sp, x29
+    {EM_AARCH64, .return_at = 8, .rarest = 0, .follows_call = true,
+     BYTES(0x7f, 0x00, 0x00, 0x91, 0x40, 0x00, 0x3f, 0xd6, 0xbf, 0x03, 0x00, 0x91)},
     // greenlet's slp_switch: add sp, sp, x0; add x29, x29, x0; bl
     {EM_AARCH64, .return_at = 12, .rarest = 4, .follows_call = true, .needs_named_root = true,
      BYTES(0xff, 0x63, 0x20, 0x8b, 0xbd, 0x03, 0x00, 0x8b, ANY, ANY, ANY, ANY)},

@@ -116,6 +116,23 @@ static bool enter_function(struct cursor *cursor, struct cfi *cfi, uint64_t addr
     return true;
 }
 
+// On arm64, glibc's lazy binder leaves out of its frame the two words that the PLT has pushed, and
+// says that its return address lies above the CFA. Its caller would then appear twice.
+static void cover_return_address(const struct arch *arch, struct rule_draft *draft)
+{
+    const int32_t pushed = 2 * arch->word_size;
+    struct rule_step *cfa = draft->steps, *last = cfa + MAX(draft->rule.step_count, 1) - 1;
+    if (draft->rule.kind != RULE_STEPS || cfa->kind != STEP_VALUE ||
+        last->target != arch->return_address || last->kind != STEP_SAVED ||
+        last->base != REGISTER_CFA || last->offset != arch->word_size)
+        return;
+    cfa->offset = (int32_t)((uint32_t)cfa->offset + pushed);
+    for (struct rule_step *step = cfa + 1; step <= last; step++) {
+        if (step->kind == STEP_SAVED && step->base == REGISTER_CFA)
+            step->offset = (int32_t)((uint32_t)step->offset - pushed);
+    }
+}
+
 // Each table counts only where those before it say nothing. False if none has the address; then
 // none has any up to the draft's end.
 static bool cursor_find(struct cursor *cursor, uint64_t address, struct rule_draft *draft)
@@ -137,6 +154,8 @@ static bool cursor_find(struct cursor *cursor, uint64_t address, struct rule_dra
         }
     }
     cfi_rows_find(&cursor->rows, address, draft);
+    if (finder->arch->has_link_register)
+        cover_return_address(finder->arch, draft);
     return true;
 }
 

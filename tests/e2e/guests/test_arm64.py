@@ -1,14 +1,17 @@
 """profd, cross-built, in an arm64 guest whose CPU signs return addresses."""
 
+import shutil
+
 import pytest
 
 from support.arm64 import PROFD_ARM64, cross_build, sysroot
 from support.conda import wheel
 from support.derived import assert_derived_rules_are_the_compilers
-from support.guest import KERNELS, run_in_guest
+from support.guest import KERNELS, run_in_guest, unpacked_root
 from support.names import run
 from support.pprof import read_profile
 from support.profd import ROOT
+from support.recording import from_frame, samples_in
 from support.sandbox import check_lookups, lookups_command
 from support.tour import SOURCE, check_tour
 
@@ -21,6 +24,8 @@ BUILDS = {
     "signed-leaves": ["-march=armv8.3-a", "-mbranch-protection=pac-ret+leaf+b-key"],
     "static": ["-static", "-mbranch-protection=standard"],
 }
+LIBC_TOUR = ROOT / "tests/e2e/programs/record/libc_tour.c"
+MUSL_BUILDS = {"musl-shared": [], "musl-static": ["-static"]}
 QUERY = (
     "with recursive n(i) as (select 1 union all select i+1 from n limit 1e5) select sum(i) from n"
 )
@@ -41,6 +46,19 @@ def results(request, tmp_path_factory):
         compiler = ["aarch64-linux-gnu-gcc", f"--sysroot={root}", "-O2", *flags]
         run(*compiler, SOURCE, "-o", directory / name / "tour")
         commands[name] = f"{name}/tour 0.15"
+    musl = unpacked_root("arm64", ["musl-dev"])
+    for name, flags in MUSL_BUILDS.items():
+        libraries = musl / "usr/lib/aarch64-linux-musl"
+        starts = [libraries / "crt1.o", libraries / "crti.o"]
+        headers = ["-nostdinc", "-isystem", musl / "usr/include/aarch64-linux-musl"]
+        ends = [f"-L{libraries}", "-lc", "-lgcc", "-lc", libraries / "crtn.o"]
+        flags = [*flags, "-O2", "-D_GNU_SOURCE", "-no-pie", "-nostdlib", "-fno-unwind-tables"]
+        run(compiler[0], *flags, *headers, *starts, LIBC_TOUR, *ends, "-o", directory / name)
+        loader = "" if "-static" in flags else "./ld-musl.so "
+        commands[name] = f"{loader}./{name} 300"
+    shutil.copy(libraries / "libc.so", directory / "ld-musl.so")
+    run(*compiler[:2], "-O2", "-Wl,-z,lazy", LIBC_TOUR, "-lm", "-o", directory / "lazy")
+    commands["lazy"] = "env LD_BIND_NOT=1 ./lazy 50"
     script = "[[ $(</proc/cpuinfo) == *paca* ]]\n" + "".join(
         f"{PROFD_ARM64} record -F 499 -o {name}.pb.gz -- {command} >/dev/null\n"
         for name, command in commands.items()
@@ -62,6 +80,21 @@ def test_stacks_are_whole_and_true(results, build):
 @pytest.mark.parametrize("program", STOCK_PROGRAMS)
 def test_debians_programs_have_whole_stacks(results, program):
     assert read_profile(results / f"{program}.pb.gz").share(lambda s: s.truncated) <= 0.01
+
+
+@pytest.mark.parametrize("build", MUSL_BUILDS)
+def test_musl_has_whole_stacks(results, build):
+    profile = read_profile(results / f"{build}.pb.gz")
+    assert profile.share(lambda s: s.truncated) <= 0.01
+    for sample in samples_in(profile, "regexec"):
+        assert from_frame(sample, "regexec")[1] in ("work_on_text", "main")
+
+
+def test_a_call_that_is_being_bound_has_its_caller_once(results):
+    profile = read_profile(results / "lazy.pb.gz")
+    assert profile.share(lambda s: s.truncated) <= 0.01
+    for sample in samples_in(profile, "main", at_least=100):
+        assert sample.names.count("main") == 1
 
 
 def test_a_worker_can_look_at_its_descriptors_but_at_no_path(results):
