@@ -47,16 +47,16 @@ def results(request, tmp_path_factory):
         run(*compiler, SOURCE, "-o", directory / name / "tour")
         commands[name] = f"{name}/tour 0.15"
     musl = unpacked_root("arm64", ["musl-dev"])
+    shutil.copy(musl / "lib/aarch64-linux-musl/libc.so", directory)
     for name, flags in MUSL_BUILDS.items():
         libraries = musl / "usr/lib/aarch64-linux-musl"
         starts = [libraries / "crt1.o", libraries / "crti.o"]
         headers = ["-nostdinc", "-isystem", musl / "usr/include/aarch64-linux-musl"]
-        ends = [f"-L{libraries}", "-lc", "-lgcc", "-lc", libraries / "crtn.o"]
+        ends = [f"-L{directory}", f"-L{libraries}", "-lc", "-lgcc", "-lc", libraries / "crtn.o"]
         flags = [*flags, "-O2", "-D_GNU_SOURCE", "-no-pie", "-nostdlib", "-fno-unwind-tables"]
         run(compiler[0], *flags, *headers, *starts, LIBC_TOUR, *ends, "-o", directory / name)
-        loader = "" if "-static" in flags else "./ld-musl.so "
+        loader = "" if "-static" in flags else "./libc.so "
         commands[name] = f"{loader}./{name} 300"
-    shutil.copy(libraries / "libc.so", directory / "ld-musl.so")
     run(*compiler[:2], "-O2", "-Wl,-z,lazy", LIBC_TOUR, "-lm", "-o", directory / "lazy")
     commands["lazy"] = "env LD_BIND_NOT=1 ./lazy 50"
     script = "[[ $(</proc/cpuinfo) == *paca* ]]\n" + "".join(
