@@ -130,11 +130,15 @@ static const struct rule *rule_at_caller(const struct walk *walk, struct unwind_
     return rule && (rule->kind == RULE_SIGNAL_STEPS || rule->kind == RULE_ROOT) ? rule : &dead_end;
 }
 
-// Some fibers, such as Ruby's, start with zeros for a return address and a frame pointer.
-static bool has_no_caller(const struct frame_state *state)
+// Some fibers, such as Ruby's, start with zeros for a return address and a frame pointer, and so
+// does musl on arm64. Elsewhere, zeros from a derived rule more likely show that it is wrong.
+static bool has_no_caller(const struct walk *walk)
 {
+    const struct frame_state *state = &walk->state;
     uint64_t fp;
-    return !state->registers.pc && registers_get(&state->registers, state->arch->fp, &fp) && !fp;
+    return !state->registers.pc && !walk->was_interrupted &&
+           (!walk->needs_check || state->arch->has_link_register) &&
+           registers_get(&state->registers, state->arch->fp, &fp) && !fp;
 }
 
 // Whether a frame's address ends a call that can have led to the frame before it.
@@ -240,8 +244,7 @@ static enum stack_ending walk_frames(struct walk *walk, struct user_stack *stack
         if (rule && rule->kind == RULE_ROOT)
             return STACK_WHOLE;
         ending = step_to_caller(walk, frame, rule);
-        if (ending != STACK_WHOLE ||
-            (!walk->was_interrupted && !walk->needs_check && has_no_caller(&walk->state)))
+        if (ending != STACK_WHOLE || has_no_caller(walk))
             return ending;
     }
     return STACK_TOO_DEEP;
