@@ -7,6 +7,7 @@
 #include "rules/cfi.h"
 #include "rules/derived.h"
 #include "rules/go_rules.h"
+#include "rules/lazy_binder.h"
 #include "rules/roots.h"
 
 // More code without tables than this is analysed in excerpts, each with a margin on both sides.
@@ -93,6 +94,7 @@ static struct cfi *open_debug_frame(struct rule_finder *finder)
 struct cursor {
     struct rule_finder *finder;
     uint64_t rows_end; // `rows` are for the addresses below this
+    bool is_in_binder;
     struct cfi_rows rows;
 };
 
@@ -113,24 +115,8 @@ static bool enter_function(struct cursor *cursor, struct cfi *cfi, uint64_t addr
         return false;
     cfi_rows_begin(&cursor->rows, &function);
     cursor->rows_end = function.end;
+    cursor->is_in_binder = lazy_binder_is_misdescribed(cursor->finder->file, &function);
     return true;
-}
-
-// On arm64, glibc's lazy binder leaves out of its frame the two words that the PLT has pushed, and
-// says that its return address lies above the CFA. Its caller would then appear twice.
-static void cover_return_address(const struct arch *arch, struct rule_draft *draft)
-{
-    const int32_t pushed = 2 * arch->word_size;
-    struct rule_step *cfa = draft->steps, *last = cfa + MAX(draft->rule.step_count, 1) - 1;
-    if (draft->rule.kind != RULE_STEPS || cfa->kind != STEP_VALUE ||
-        last->target != arch->return_address || last->kind != STEP_SAVED ||
-        last->base != REGISTER_CFA || last->offset != arch->word_size)
-        return;
-    cfa->offset = (int32_t)((uint32_t)cfa->offset + pushed);
-    for (struct rule_step *step = cfa + 1; step <= last; step++) {
-        if (step->kind == STEP_SAVED && step->base == REGISTER_CFA)
-            step->offset = (int32_t)((uint32_t)step->offset - pushed);
-    }
 }
 
 // Each table counts only where those before it say nothing. False if none has the address; then
@@ -154,8 +140,8 @@ static bool cursor_find(struct cursor *cursor, uint64_t address, struct rule_dra
         }
     }
     cfi_rows_find(&cursor->rows, address, draft);
-    if (finder->arch->has_link_register)
-        cover_return_address(finder->arch, draft);
+    if (cursor->is_in_binder)
+        lazy_binder_mend(draft);
     return true;
 }
 

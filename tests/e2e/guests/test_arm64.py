@@ -58,7 +58,7 @@ def results(request, tmp_path_factory):
         loader = "" if "-static" in flags else "./libc.so "
         commands[name] = f"{loader}./{name} 300"
     run(*compiler[:2], "-O2", "-Wl,-z,lazy", LIBC_TOUR, "-lm", "-o", directory / "lazy")
-    commands["lazy"] = "env LD_BIND_NOT=1 ./lazy 50"
+    commands["lazy"] = "env LD_BIND_NOT=1 ./lazy 200"
     script = "[[ $(</proc/cpuinfo) == *paca* ]]\n" + "".join(
         f"{PROFD_ARM64} record -F 499 -o {name}.pb.gz -- {command} >/dev/null\n"
         for name, command in commands.items()
@@ -93,8 +93,11 @@ def test_musl_has_whole_stacks(results, build):
 def test_a_call_that_is_being_bound_has_its_caller_once(results):
     profile = read_profile(results / "lazy.pb.gz")
     assert profile.share(lambda s: s.truncated) <= 0.01
-    for sample in samples_in(profile, "main", at_least=100):
-        assert sample.names.count("main") == 1
+    assert profile.share(lambda s: any("ld-linux" in f.mapping.file for f in s.frames[:-1])) > 0.2
+    for sample in profile.samples:
+        addresses = [frame.address for frame in sample.frames]
+        assert sample.names.count("main") <= 1
+        assert not sample.truncated or addresses[-2:-1] != addresses[-3:-2]
 
 
 def test_a_worker_can_look_at_its_descriptors_but_at_no_path(results):
