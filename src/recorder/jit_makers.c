@@ -18,6 +18,7 @@ static const struct jit_maker makers[] = {
     {.name = "Node.js", .files = FILES("node", "libnode.so*")},
     {.name = ".NET", .files = FILES("libcoreclr.so")},
     {.name = "LuaJIT", .files = FILES("luajit*", "libluajit*")},
+    {.name = "PHP", .files = FILES("php", "php[0-9]*", "php-*", "libphp*")},
     {.name = "PyPy", .files = FILES("libpypy*")},
     {.name = "Ruby",
      .files = FILES("ruby", "libruby*"),

@@ -39,15 +39,15 @@ struct runtime {
     // Ends with NULL. A file that defines the first one holds the runtime. The last runtime has no
     // list, and is tried, without an image, on any process that runs code from anonymous memory.
     const char *const *symbols;
-    // It never calls target_read() or target_run(), so its samples can be walked straight from the
-    // ring.
-    bool never_reads;
+    // It calls target_read() and target_run() for generated code, if at all. Until the process runs
+    // any, its samples can be walked straight from the ring.
+    bool reads_only_for_jit;
 
     // Returns the state for one process, or NULL to leave it alone. The runtime may still be
     // starting, or the process gone. Exec and exit drop the state; a forked child gets its own.
     void *(*attach)(const struct runtime_sample *sample, const struct runtime_image *image);
     void (*detach)(void *state);
-    // With `never_reads`: whether its samples must reach profd while the process lives.
+    // With `reads_only_for_jit`: whether its samples must reach profd while the process lives.
     bool (*needs_process)(const void *state);
     // Offered each frame before its file's CFI; returns false for code that is not its own. A stack
     // may be walked more than once. May be NULL.

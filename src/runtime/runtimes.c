@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "unwind/rule_tables.h"
 
-#define RUNTIMES(ROW) ROW(python) ROW(hotspot) ROW(v8) ROW(luajit) ROW(jit)
+#define RUNTIMES(ROW) ROW(python) ROW(hotspot) ROW(v8) ROW(luajit) ROW(php) ROW(jit)
 
 #define DECLARE(name) extern const struct runtime name##_runtime;
 #define POINT_AT(name) &name##_runtime,
@@ -109,7 +109,7 @@ static bool may_suspend(const struct runtimes *runtimes)
 // Returns whether the stack should be walked again.
 static bool attach(struct runtimes *runtimes, size_t runtime, const struct runtime_image *image)
 {
-    if (!all_runtimes[runtime]->never_reads && !may_suspend(runtimes))
+    if (!all_runtimes[runtime]->reads_only_for_jit && !may_suspend(runtimes))
         return false;
     runtimes->was_tried[runtime] = true;
     if (image) {
@@ -121,7 +121,7 @@ static bool attach(struct runtimes *runtimes, size_t runtime, const struct runti
     runtimes->has_steps |= steps;
     // One without a file reads only for JIT code, which consider_jit() sees first.
     runtimes->reads_memory |=
-        image && runtimes->states[runtime] && !all_runtimes[runtime]->never_reads;
+        image && runtimes->states[runtime] && !all_runtimes[runtime]->reads_only_for_jit;
     return steps || runtime == ANY_JIT;
 }
 

@@ -1,8 +1,9 @@
-// Any bytes as the machine code that V8 or HotSpot has generated, and as LuaJIT's VM.
+// Any bytes as the machine code that V8 or HotSpot has generated, as LuaJIT's VM and PHP's stubs.
 #include "fuzz.h"
 #include "runtime/hotspot/code_patterns.h"
 #include "runtime/hotspot/frame_edges.h"
 #include "runtime/luajit/layout.h"
+#include "runtime/php/stubs.h"
 #include "runtime/v8/leaf.h"
 
 static struct reader code_at(void *code, uint64_t address)
@@ -47,5 +48,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct luajit_layout layout;
     if (luajit_layout_find(code, 0, &layout))
         REQUIRE(luajit_layout_exit_size(&layout, layout.handler + position) <= EXIT_STATE_SIZE);
+
+    const struct php_stubs stubs = {.code = code};
+    REQUIRE(php_stubs_find_jump(&stubs, 0, MIB) < MIB);
+    php_stubs_find_rise(&stubs, position, &(int64_t){0});
     return 0;
 }

@@ -1,0 +1,65 @@
+"""Stacks through the code of PHP's JIT, which runs in the frame of its interpreter."""
+
+import pytest
+from python_stacks import PROGRAMS
+
+from support.recording import record
+
+CALLERS = ["zend_call_function", "zend_generator_resume", "zend_execute", "php_execute_script"]
+
+
+def in_jit(frame):
+    return frame.mapping and frame.mapping.file == "[jit]"
+
+
+def count(samples):
+    return sum(sample.values[0] for sample in samples)
+
+
+def whole_jit_samples(directory, work, *settings):
+    """They must be nearly all that have JIT code."""
+    settings = ["enable_cli=1", "jit_buffer_size=16M", "file_update_protection=0", *settings]
+    flags = [f"-dopcache.{setting}" for setting in settings]
+    profile = record(directory, "php", *flags, PROGRAMS / "php_work.php", work, frequency=1999)
+    samples = [s for s in profile.samples if any(map(in_jit, s.frames))]
+    whole = [s for s in samples if not s.truncated]
+    assert count(whole) >= max(0.99 * count(samples), 100)
+    return whole
+
+
+def callers(sample):
+    return [name for name in sample.names if name in CALLERS]
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize("mode", ["tracing", "function"])
+@pytest.mark.parametrize("work", ["calls", "helpers"])
+def test_compiled_code_stands_on_the_caller_of_the_interpreter(mode, work, tmp_path):
+    for sample in whole_jit_samples(tmp_path, work, f"jit={mode}"):
+        assert callers(sample) == CALLERS[2:], sample.names
+
+
+def test_the_exits_of_traces_are_whole(tmp_path):
+    samples = whole_jit_samples(tmp_path, "exits", "jit=tracing", "jit_max_side_traces=0")
+    assert all(callers(sample) == CALLERS[2:] for sample in samples)
+
+
+def test_a_stub_that_is_called_stands_on_the_code_that_called_it(tmp_path):
+    samples = whole_jit_samples(tmp_path, "assignments", "jit=function")
+    assert all(callers(sample) == CALLERS[2:] for sample in samples)
+    assert count(s for s in samples if sum(map(bool, map(in_jit, s.frames))) == 2) >= 20
+
+
+@pytest.mark.parametrize(("work", "caller"), [("callbacks", 0), ("generators", 1)])
+def test_an_inner_interpreter_keeps_its_own_caller(work, caller, tmp_path):
+    samples = whole_jit_samples(tmp_path, work, "jit=tracing")
+    inner = [s for s in samples if callers(s) != CALLERS[2:]]
+    assert all(callers(s) == [CALLERS[caller], *CALLERS[2:]] for s in inner)
+    assert count(inner) >= count(samples) / 2
+
+
+def test_the_code_of_regular_expressions_is_not_taken_for_that_of_php(tmp_path):
+    samples = whole_jit_samples(tmp_path, "patterns", "jit=function")
+    matching = [s for s in samples if "php_pcre_match_impl" in s.names]
+    assert all(callers(sample) == CALLERS[2:] for sample in samples)
+    assert count(s for s in matching if in_jit(s.frames[0])) >= count(samples) / 2
