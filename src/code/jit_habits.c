@@ -1,5 +1,7 @@
 #include "code/jit_habits.h"
 
+#include <limits.h>
+
 // Instructions of a write barrier, on either side of its call.
 #define MAX_BARRIER_STEP 12
 // A JIT's heap lies about so near its code, and its sizes are below this.
@@ -12,26 +14,22 @@ static bool read_word(const struct program *program, uint64_t address, uint64_t 
     return reader_copy(&bytes, word, sizeof(*word));
 }
 
-static bool is_near_pointer(const struct program *program, uint64_t address)
+// Near low addresses, ordinary instructions would pass for one.
+static bool is_near_pointer(uint64_t word, uint64_t address)
 {
-    uint64_t word;
-    return read_word(program, address, &word) && word > UINT32_MAX &&
+    return MIN(word, address) > 2 * MAX_POINTER_DISTANCE &&
            MAX(word, address) - MIN(word, address) < MAX_POINTER_DISTANCE;
 }
 
-// No code looks like two pointers in a row, so those also bring a sweep back in step that has taken
-// other data for code.
+// No instruction starts within a pointer or in the zeros that end a word, so those also bring a
+// sweep back in step that has taken other data for code.
 bool jit_has_data_at(const struct program *program, uint64_t address, bool follows_code)
 {
-    if (!is_jit_address(address))
+    uint64_t word, skipped = address % sizeof(word), start = address - skipped;
+    if (!is_jit_address(address) || !read_word(program, start, &word))
         return false;
-    uint64_t word, start = address - address % sizeof(word);
-    if (is_near_pointer(program, start))
-        return (address == start && !follows_code) ||
-               is_near_pointer(program, start - sizeof(word)) ||
-               is_near_pointer(program, start + sizeof(word));
-    return address == start && !follows_code && read_word(program, start, &word) &&
-           word < MAX_JIT_SIZE;
+    return !(word >> MIN(skipped, sizeof(word) - 2) * CHAR_BIT) || is_near_pointer(word, start) ||
+           (!skipped && !follows_code && word < MAX_JIT_SIZE);
 }
 
 // PyPy's write barriers lie apart: they push a word, call, and jump back, as the callee pops it. If

@@ -3,10 +3,10 @@
 
 #include "code/graph.h"
 
-// Files are linked at lower addresses.
+// Files are linked at lower addresses. MAP_32BIT, which Mono uses, starts here.
 static inline bool is_jit_address(uint64_t address)
 {
-    return address > UINT32_MAX;
+    return address >= GIB;
 }
 
 // They put pointers and sizes between their functions. `follows_code` tells that the instruction

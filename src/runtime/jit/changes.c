@@ -12,8 +12,9 @@ bool code_is_blank(const uint8_t *bytes, size_t size, size_t position)
         start--;
     while (end < size && end - position < BLANK_SIZE && bytes[end] == filler)
         end++;
-    // Zeros, int3 or hlt.
-    return end - start >= BLANK_SIZE && (!filler || filler == 0xcc || filler == 0xf4);
+    // Zeros, int3, hlt, or the invalid opcode that Ruby fills with.
+    return end - start >= BLANK_SIZE &&
+           (!filler || filler == 0xcc || filler == 0xf4 || filler == 0x1e);
 }
 
 static uint32_t word_at(const uint8_t *bytes, size_t position)

@@ -5,6 +5,7 @@
 // Scanning may take about a hundredth of a CPU: these are a hundred times what it costs.
 #define DEBT_PER_SCAN (3 * MILLISECOND)
 #define DEBT_PER_PAGE (150 * MICROSECOND)
+#define DEBT_PER_SORTED_SPAN (10 * MICROSECOND)
 #define MAX_DEBT (4 * SECOND)
 // More is left for a later sample.
 #define BUNDLES_IN_A_TURN 4
@@ -191,6 +192,9 @@ static bool take_scan(struct registry *registry, struct target *target, uid_t us
     }
     vec_sort(&registry->named, compare_starts);
     vec_sort(&registry->described, compare_starts);
+    debt_add(&registry->reading,
+             (registry->named.count + registry->described.count) * DEBT_PER_SORTED_SPAN,
+             clock_monotonic());
     return done == scan->found.count;
 }
 

@@ -96,6 +96,24 @@ static void in_memfd(void)
     frameless();
 }
 
+// Taken for code, the data before the function runs into its first instruction.
+static void after_pointer(void)
+{
+    uint64_t header = ((uintptr_t)code & ~0xffffffffULL) | 0x059090; // two nops and an add
+    memcpy(PUT(code, "\x90\x90\x90\x90\x90\x90\x90\xf8"), &header, sizeof(header));
+    code = writable += 16;
+    frameless();
+}
+
+static void after_zeros(void)
+{
+    writable = mmap(NULL, ROOM, PROT_READ | PROT_WRITE | PROT_EXEC,
+                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_32BIT, -1, 0);
+    *writable = 0xf8; // clc
+    code = writable += 16;
+    frameless();
+}
+
 static void rewritten(void)
 {
     for (int words = 2; words <= 6; words += 2) {
@@ -305,10 +323,19 @@ int main(int count, char **arguments)
         const char *name;
         void (*run)(void);
     } modes[] = {
-        {"frameless", frameless},         {"framed", framed},         {"memfd", in_memfd},
-        {"rewritten", rewritten},         {"growing", growing},       {"dumped", dumped},
-        {"unregistered", unregistered},   {"registered", registered}, {"debugged", debugged},
-        {"misregistered", misregistered}, {"restless", restless},
+        {"frameless", frameless},
+        {"framed", framed},
+        {"memfd", in_memfd},
+        {"rewritten", rewritten},
+        {"growing", growing},
+        {"dumped", dumped},
+        {"unregistered", unregistered},
+        {"registered", registered},
+        {"debugged", debugged},
+        {"misregistered", misregistered},
+        {"restless", restless},
+        {"after_pointer", after_pointer},
+        {"after_zeros", after_zeros},
     };
     period = count > 2 ? atoi(arguments[2]) : 600;
     code = writable =
