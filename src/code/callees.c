@@ -1,10 +1,11 @@
 #include "code/callees.h"
 
-// Most functions show a return within fifty instructions.
-#define MAX_SEARCHED_INSTRUCTIONS 1024
+// Most functions show a return within fifty instructions. libgcc's 128-bit arithmetic for i386
+// takes far more, and pops a word of its caller's.
+#define MAX_SEARCHED_INSTRUCTIONS 4096
 // Telling a longer function's reach would cost more than it narrows.
 #define MAX_REACH_INSTRUCTIONS 256
-#define MAX_PATHS 64
+#define MAX_PATHS 256
 // Of calls within calls.
 #define MAX_DEPTH 24
 // With a mark for branch targets, and a move or two.
@@ -54,12 +55,19 @@ static void advance(struct search *search, struct effects *at)
         add_path(search, at->target);
 }
 
+// After a call that may not return. On i386, a push is more likely the next call's argument.
+static bool may_part_functions(const struct arch *arch, const struct effects *at)
+{
+    return at->flow == FLOW_PADDING ||
+           (arch->word_size == 8 && moves_save_register(arch, at->moves, at->move_count));
+}
+
 // NOLINTNEXTLINE(misc-no-recursion): MAX_DEPTH bounds it
 static struct callee search_for_return(struct callees *callees, uint64_t address)
 {
     struct search search;
     struct effects at;
-    bool is_open = false, is_doubtful = false, follows_doubt = false;
+    bool is_open = false, follows_doubt = false;
     uint8_t address_register = NO_REGISTER;
     begin(&search, callees->program, address);
     for (size_t i = 0; i < MAX_SEARCHED_INSTRUCTIONS && callees->budget; i++) {
@@ -70,12 +78,15 @@ static struct callee search_for_return(struct callees *callees, uint64_t address
         if (!i && at.move_count == 1 && at.moves[0].kind == MOVE_LOAD && !at.moves[0].offset &&
             at.moves[0].base == callees->program->arch->sp)
             address_register = at.moves[0].reg;
-        if (at.flow == FLOW_RETURN && !is_doubtful)
+        if (at.flow == FLOW_RETURN)
             return (struct callee){CALLEE_RETURNS, at.popped};
-        // This may be the next function already.
-        is_doubtful |= follows_doubt && at.flow == FLOW_PADDING;
+        if (follows_doubt && may_part_functions(callees->program->arch, &at))
+            at.flow = FLOW_INVALID;
         struct callee inner = {CALLEE_RETURNS, 0};
-        if (flow_is_call(at.flow) || at.flow == FLOW_INDIRECT_JUMP)
+        // A function that calls itself returns only if it has another way to.
+        if (at.flow == FLOW_CALL && at.target == address)
+            inner.kind = CALLEE_NEVER_RETURNS;
+        else if (flow_is_call(at.flow) || at.flow == FLOW_INDIRECT_JUMP)
             inner = callees_examine(callees, &at);
         if (at.flow == FLOW_INDIRECT_JUMP && at.target && i < MAX_STUB_INSTRUCTIONS &&
             search.path_count == 1)
@@ -83,9 +94,9 @@ static struct callee search_for_return(struct callees *callees, uint64_t address
         follows_doubt = inner.kind != CALLEE_RETURNS && inner.kind != CALLEE_TELLS_ADDRESS;
         if (flow_goes_on(at.flow) && inner.kind != CALLEE_NEVER_RETURNS)
             continue;
-        is_open |= at.flow == FLOW_RETURN || at.flow == FLOW_INVALID ||
+        is_open |= at.flow == FLOW_INVALID ||
                    (at.flow == FLOW_INDIRECT_JUMP && inner.kind != CALLEE_NEVER_RETURNS);
-        is_doubtful = follows_doubt = false;
+        follows_doubt = false;
         if (!take_path(&search, callees->program))
             return (struct callee){.kind = is_open || search.has_missed ? CALLEE_UNKNOWN
                                                                         : CALLEE_NEVER_RETURNS};

@@ -87,6 +87,14 @@ static inline void effects_add(struct effects *effects, enum move_kind kind, uin
     effects->moves[effects->move_count++] = (struct move){kind, reg, base, offset};
 }
 
+// Whether an instruction's moves push a register that a caller relies on.
+static inline bool moves_save_register(const struct arch *arch, const struct move *moves,
+                                       size_t count)
+{
+    return count >= 2 && moves->kind == MOVE_STORE && moves->base == arch->sp &&
+           moves->offset < 0 && arch->callee_saved >> moves->reg & 1;
+}
+
 static inline bool flow_is_call(enum flow flow)
 {
     return flow == FLOW_CALL || flow == FLOW_INDIRECT_CALL;

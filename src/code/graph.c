@@ -163,6 +163,18 @@ static uint32_t soon_comes(const struct graph *graph, uint32_t from, enum flow f
     return NO_NODE;
 }
 
+// Code that goes on in the same frame does neither.
+static bool clears_frame_pointer_or_pops(const struct graph *graph, uint32_t from, uint32_t to)
+{
+    const struct node *nodes = graph->nodes.items;
+    bool does = false;
+    for (uint32_t i = from; i < to; i++)
+        does |= nodes[i].clobbered >> graph->arch->fp & 1;
+    for (uint32_t i = nodes[from].first_move; i < nodes[to].first_move; i++)
+        does |= graph->moves.items[i].reg == graph->arch->sp && graph->moves.items[i].offset > 0;
+    return does;
+}
+
 // After clone, the new thread branches off, calls its function and exits.
 static void mark_child(struct graph *graph, uint32_t system_call)
 {
@@ -171,7 +183,9 @@ static void mark_child(struct graph *graph, uint32_t system_call)
     for (int way = 0; branch != NO_NODE && way < 2; way++) {
         uint32_t child = way ? nodes[branch].target : branch + 1;
         uint32_t call = soon_comes(graph, child, FLOW_INDIRECT_CALL);
-        uint32_t exit = call == NO_NODE ? NO_NODE : soon_comes(graph, call + 1, FLOW_SYSTEM_CALL);
+        if (call == NO_NODE || !clears_frame_pointer_or_pops(graph, child, call))
+            continue;
+        uint32_t exit = soon_comes(graph, call + 1, FLOW_SYSTEM_CALL);
         for (uint32_t i = child; exit != NO_NODE && i <= exit; i++)
             nodes[i].flags |= NODE_IS_CHILD;
     }
@@ -190,11 +204,8 @@ bool graph_lowers_stack(const struct graph *graph, uint32_t index)
 bool graph_saves_register(const struct graph *graph, uint32_t index)
 {
     const struct node *node = &graph->nodes.items[index];
-    if (index == graph->count || node[1].first_move < node->first_move + 2)
-        return false;
-    struct move move = graph->moves.items[node->first_move];
-    return move.kind == MOVE_STORE && move.base == graph->arch->sp && move.offset < 0 &&
-           graph->arch->callee_saved >> move.reg & 1;
+    size_t count = index == graph->count ? 0 : node[1].first_move - node->first_move;
+    return count && moves_save_register(graph->arch, &graph->moves.items[node->first_move], count);
 }
 
 int graph_suspicion_of(const struct graph *graph, uint32_t call)

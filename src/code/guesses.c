@@ -95,7 +95,8 @@ static bool guess_inside(struct trials *trials, uint32_t node, const struct fram
     is_likely &= outcome.has_call || owner == NO_NODE ||
                  !(graph->nodes.items[owner].flags & NODE_HAS_MIXED_JUMPS);
     // An i386 call has its arguments on the stack, and a handler of its exceptions does not.
-    is_likely &= graph->arch->word_size == 8 || !outcome.has_call;
+    // Code that goes on by a switch is another of its cases.
+    is_likely &= graph->arch->word_size == 8 || !outcome.has_call || outcome.has_switch;
     return trial_conclude(trials, !outcome.is_refuted && (outcome.is_confirmed || is_likely));
 }
 

@@ -105,12 +105,20 @@ bool node_return_from_call(const struct graph *graph, uint32_t index, struct fra
 
 // ---- Contradictions ----
 
+// Any number of trials may come to the same call, and look past the padding after it.
+static uint32_t next_after_call(struct run *run, uint32_t call)
+{
+    uint32_t next = graph_skip_padding(run->trials->graph, call + 1);
+    spend(run->trials, next - call - 1);
+    return next;
+}
+
 static void blame(struct run *run, uint32_t call, uint32_t place)
 {
     for (size_t i = 0; call != NO_NODE && i < MAX_BLAMED_CALLS; i++) {
         if (trials_have_settled(run->trials, call))
             return;
-        int suspicion = graph_skip_padding(run->trials->graph, call + 1) == place
+        int suspicion = next_after_call(run, call) == place
                             ? MAX_SUSPICION + 1
                             : graph_suspicion_of(run->trials->graph, call);
         // Without any sign, cutting the earliest leaves nothing wrong behind.
@@ -273,12 +281,14 @@ static void note_call(struct run *run, uint32_t index)
         (!node_goes_on(node) || !graph_lowers_stack(run->trials->graph, index + 1)))
         sight(run, AT_CALLS);
     run->outcome.has_call = true;
-    if (!suspicion || trials_have_settled(run->trials, index))
+    if (!suspicion)
+        return;
+    uint32_t next = next_after_call(run, index);
+    if (trials_have_settled(run->trials, index))
         return;
     if (run->doubt != index && !node->frame)
         node->doubt = run->doubt;
     run->doubt = index;
-    uint32_t next = graph_skip_padding(run->trials->graph, index + 1);
     if (may_not_return && run->nodes[next].flags & NODE_IS_TARGET)
         vec_push(&run->trials->doubts, {index, next});
 }
@@ -304,7 +314,8 @@ static void note_jump(struct run *run, uint32_t index)
                              depth == DEPTH_UNKNOWN;
         // A JIT's helper may drop its return address to raise an exception, and otherwise return.
         // The cases of a switch go on with the frame that they came with, or with none.
-        if (run->premise == PREMISE_INSIDE && depth < run->first_depth && run->first_depth != DEPTH_UNKNOWN)
+        if (run->premise == PREMISE_INSIDE && depth < run->first_depth &&
+            run->first_depth != DEPTH_UNKNOWN)
             contradict(run, index);
         else if (is_lost_guess(run) && is_jit_address(run->trials->graph->address))
             run->has_strayed = true;
@@ -336,7 +347,8 @@ static void follow_path(struct run *run, uint32_t index)
         }
         if (node_run(trials->graph, index, &run->frame)) {
             run->frame_id = 0;
-            // A subroutine of PCRE2's JIT may leave by its caller's epilogue, which is not its code.
+            // A subroutine of PCRE2's JIT may leave by its caller's epilogue, which is not its
+            // code.
             run->outcome.is_refuted |= is_jit_address(trials->graph->address) && !is_guess(run) &&
                                        frame_depth(&run->frame, run->arch) < 0;
             if (frame_is_bare(&run->frame, run->arch))
@@ -392,8 +404,11 @@ struct outcome trial_run(struct trials *trials, uint32_t index, const struct fra
                          uint32_t owner, enum premise premise)
 {
     struct node *nodes = trials->graph->nodes.items;
-    struct run run = {
-        .trials = trials, .nodes = nodes, .arch = trials->graph->arch, .premise = premise, .first_depth = frame_depth(frame, trials->graph->arch)};
+    struct run run = {.trials = trials,
+                      .nodes = nodes,
+                      .arch = trials->graph->arch,
+                      .premise = premise,
+                      .first_depth = frame_depth(frame, trials->graph->arch)};
     bool has_blamed = false;
     for (size_t round = 0; round < MAX_ROUNDS; round++) {
         size_t old_cuts = trials->cuts.count;

@@ -197,7 +197,7 @@ static void note_for_next(struct effect_reader *reader, const struct lifting *li
 {
     const struct x86_instruction *at = lifting->at;
     bool is_plain = !at->map;
-    if (is_plain && at->opcode == 0x75)
+    if (x86_is_direct_jump(at) && at->opcode == (is_plain ? 0x75 : 0x85))
         reader->equal = reader->compared;
     bool compares_sp = is_plain && (at->opcode & 0xfd) == 0x39 && at->mode == X86_DIRECT &&
                        (at->reg == X86_SP) != (at->rm == X86_SP);

@@ -32,6 +32,7 @@ multiply(numpy.ones((400, 400)))
         f"{LIBRARIES}/libsqlite3.so.0",
         "/usr/bin/python3",
         "/usr/bin/rg",
+        "/usr/lib32/libm.so.6",
     ],
 )
 def test_derived_rules_are_the_compilers(file):

@@ -3,6 +3,7 @@
 
 #include "code/callees.h"
 #include "code/calls.h"
+#include "code/trial.h"
 #include "unit.h"
 
 #define ADDRESS 0x1000
@@ -107,6 +108,10 @@ static void a_loop_that_touches_each_page_ends_with_a_known_frame(UNUSED void **
                          "\x4c\x39\xdc\x75\xf4"           // cmp %r11,%rsp; jne
                          "\x50\xff\xd7\xeb\xfc"),         // push %rax; call *%rdi; and again
                   {8, R11, 16392}, {21, SP, 16400});
+    // clang -O0 gives the jne a long distance.
+    ASSERT_FRAMES(X86_64("\x4c\x8d\x9c\x24\0\xc0\xff\xff\x48\x81\xec\0\x10\0\0"
+                         "\x4c\x39\xdc\x0f\x85\xf0\xff\xff\xff\x50\xff\xd7\xeb\xfc"),
+                  {25, SP, 16400});
 }
 
 static void
@@ -146,12 +151,26 @@ static void a_new_thread_has_no_caller(UNUSED void **state)
     assert_int_equal(rules[7].rule.kind, RULE_ROOT);
 }
 
+static void a_call_between_two_system_calls_starts_no_thread(UNUSED void **state)
+{
+    // push %rbx; syscall; test %eax,%eax; jle; call *%rdi; syscall; pop %rbx; ret
+    ASSERT_FRAMES(X86_64("\x53\x0f\x05\x85\xc0\x7e\x04\xff\xd7\x0f\x05\x5b\xc3"), {7, SP, 16},
+                  {9, SP, 16});
+}
+
 static void i386_code_finds_its_own_address_and_pops_arguments(UNUSED void **state)
 {
     ASSERT_FRAMES(I386("\xe8\0\0\0\0\x58"   // call 1f; 1: pop %eax
                        "\x50\xe8\1\0\0\0"   // push %eax; call 2f
                        "\xc3\xc2\x04\x00"), // ret; 2: ret $4
                   {5, SP_32, 8}, {6, SP_32, 4}, {7, SP_32, 8}, {12, SP_32, 4}, {13, SP_32, 4});
+}
+
+static void an_i386_interpreter_has_its_frame_in_cases_that_make_calls(UNUSED void **state)
+{
+    ASSERT_FRAMES(I386("\x83\xec\x0c\xff\xe0" // sub $12,%esp; jmp *%eax
+                       "\xff\xd6\xff\xe0"),   // a case: call *%esi; jmp *%eax
+                  {3, SP_32, 16}, {5, SP_32, 16}, {7, SP_32, 16});
 }
 
 static void arm64_code_keeps_its_return_address_in_a_register_and_then_a_slot(UNUSED void **state)
@@ -175,6 +194,27 @@ static void arm64_code_keeps_its_return_address_in_a_register_and_then_a_slot(UN
     assert_int_equal(step_of(&rules[28], LR_ARM).kind, STEP_KIND_COUNT);
 }
 
+static enum callee_kind kind_of_first(const char *code, size_t size)
+{
+    struct program program = {
+        .arch = &arch_x86_64, .bytes = reader_of(code, size), .address = ADDRESS};
+    CLEANUP(callees_free) struct callees callees = {.program = &program, .budget = 100};
+    return callees_examine(&callees, &(struct effects){.flow = FLOW_CALL, .target = ADDRESS}).kind;
+}
+#define KIND_OF_FIRST(literal) kind_of_first(literal, sizeof(literal) - 1)
+
+static void a_callee_does_not_return_by_way_of_the_next_function(UNUSED void **state)
+{
+    // call *%rdi; and without padding: push %rbx; pop %rbx; ret
+    assert_int_equal(KIND_OF_FIRST("\xff\xd7\x53\x5b\xc3"), CALLEE_UNKNOWN);
+    // call *%rdi; nop; and then: je 1f; 1: ret
+    assert_int_equal(KIND_OF_FIRST("\xff\xd7\x90\x74\x00\xc3"), CALLEE_UNKNOWN);
+    // It calls itself; and then: ret
+    assert_int_equal(KIND_OF_FIRST("\xe8\xfb\xff\xff\xff\xc3"), CALLEE_NEVER_RETURNS);
+    // je 1f; it calls itself; 1: ret
+    assert_int_equal(KIND_OF_FIRST("\x74\x05\xe8\xf9\xff\xff\xff\xc3"), CALLEE_RETURNS);
+}
+
 // Each function calls the next, so every search could go to the full depth.
 static void the_search_of_callees_stops_at_its_budget(UNUSED void **state)
 {
@@ -187,6 +227,22 @@ static void the_search_of_callees_stops_at_its_budget(UNUSED void **state)
     callees_examine(&callees, &(struct effects){.flow = FLOW_CALL, .target = ADDRESS});
     assert_int_equal(callees.budget, 0);
     assert_true(callees.known.count <= 10);
+}
+
+static void a_trial_pays_for_the_padding_that_it_looks_past(UNUSED void **state)
+{
+    // pop %rax; call *%rdi, which refutes it; and the padding
+    uint8_t code[1003] = {0x58, 0xff, 0xd7};
+    memset(code + 3, 0x90, 1000);
+    struct program program = {
+        .arch = &arch_x86_64, .bytes = reader_of(code, sizeof(code)), .address = ADDRESS};
+    CLEANUP(graph_free) struct graph graph;
+    graph_build(&graph, &program, ADDRESS, ADDRESS + sizeof(code));
+    CLEANUP(trials_free) struct trials trials = {.graph = &graph, .budget = 1000};
+    struct frame frame;
+    frame_at_entry(&frame, program.arch);
+    assert_true(trial_run(&trials, 0, &frame, NO_NODE, PREMISE_ENTRY).is_refuted);
+    assert_int_equal(trials.budget, 0);
 }
 
 static void a_call_is_known_by_each_of_its_encodings(UNUSED void **state)
@@ -219,9 +275,13 @@ int main(void)
         cmocka_unit_test(cases_of_a_switch_and_exception_handlers_have_their_functions_frame),
         cmocka_unit_test(code_that_does_not_settle_its_caller_has_no_rule),
         cmocka_unit_test(a_new_thread_has_no_caller),
+        cmocka_unit_test(a_call_between_two_system_calls_starts_no_thread),
         cmocka_unit_test(i386_code_finds_its_own_address_and_pops_arguments),
+        cmocka_unit_test(an_i386_interpreter_has_its_frame_in_cases_that_make_calls),
         cmocka_unit_test(arm64_code_keeps_its_return_address_in_a_register_and_then_a_slot),
+        cmocka_unit_test(a_callee_does_not_return_by_way_of_the_next_function),
         cmocka_unit_test(the_search_of_callees_stops_at_its_budget),
+        cmocka_unit_test(a_trial_pays_for_the_padding_that_it_looks_past),
         cmocka_unit_test(a_call_is_known_by_each_of_its_encodings),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
