@@ -283,15 +283,33 @@ static void widen_to_gap(struct rule_finder *finder, struct derived_range *range
     range->code_end = MIN(range->code_end, program->address + program->bytes.size);
 }
 
+// A patch may hold constants too, and must come out the same whichever of its bytes is asked for.
+static bool select_code_in_patch(struct rule_finder *finder, uint64_t start, uint64_t *bias)
+{
+    const struct program *program = &finder->code.program;
+    VEC_FOREACH (segment, &finder->file->segments) {
+        uint64_t from = MAX(start, segment->p_offset), into = from - segment->p_offset;
+        if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X) ||
+            from - start >= RULE_PATCH_SIZE || into >= segment->p_filesz)
+            continue;
+        file_program_select(&finder->code, finder->file, finder->arch, segment->p_vaddr + into);
+        if (!program->bytes.size)
+            return false;
+        // Where segments overlap, this may be another's code.
+        uint64_t first = program->bytes.data - finder->file->image.data;
+        *bias = program->address - first;
+        if (first < start + RULE_PATCH_SIZE && start < first + program->bytes.size)
+            return true;
+    }
+    return false;
+}
+
 static void add_derived(struct rule_finder *finder, uint64_t offset, struct rule_tables *tables)
 {
-    uint64_t start = offset - offset % RULE_PATCH_SIZE, address;
+    uint64_t start = offset - offset % RULE_PATCH_SIZE, bias;
     struct derived_range range = {.start = start, .end = start + RULE_PATCH_SIZE};
     // Offsets and addresses differ by whole pages, or the file could not be mapped.
-    if (finder->arch && elf_file_address_of(finder->file, offset, &address) &&
-        (address - offset) % RULE_PATCH_SIZE == 0 &&
-        file_program_select(&finder->code, finder->file, finder->arch, address)) {
-        uint64_t bias = address - offset;
+    if (finder->arch && select_code_in_patch(finder, start, &bias) && bias % RULE_PATCH_SIZE == 0) {
         range = (struct derived_range){bias, start + bias, start + bias + RULE_PATCH_SIZE, 0, 0};
         widen_to_gap(finder, &range);
     }

@@ -2,6 +2,7 @@
 #include "rules/rule_finder.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 
 #include "base/file.h"
 #include "unit.h"
@@ -102,6 +103,60 @@ static void code_without_cfi_has_derived_rules(UNUSED void **state)
     rule_cache_free(cache);
 }
 
+#define PAGE RULE_PATCH_SIZE
+
+// The CFA's offset at the second byte of a file's page 1, after a question about another byte.
+static int offset_after_asking(const Elf64_Phdr segments[2], uint64_t asked)
+{
+    static struct {
+        Elf64_Ehdr header;
+        Elf64_Phdr segments[2];
+        _Alignas(PAGE) char code[4 * PAGE];
+    } image = {.header = {.e_ident = {ELFMAG0, 'E', 'L', 'F', ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
+                          .e_type = ET_DYN,
+                          .e_machine = EM_X86_64,
+                          .e_version = EV_CURRENT,
+                          .e_phoff = sizeof(Elf64_Ehdr),
+                          .e_phentsize = sizeof(Elf64_Phdr),
+                          .e_phnum = 2},
+               .code = "\x53\x5b\xc3"}; // push %rbx; pop %rbx; ret
+    memcpy(image.segments, segments, sizeof(image.segments));
+    AUTO_CLOSE int fd = memfd_create("image", MFD_CLOEXEC);
+    assert_int_equal(write(fd, &image, sizeof(image)), sizeof(image));
+    CLEANUP(rule_finder_freep)
+    struct rule_finder *finder = rule_finder_new(elf_file_open(fd, NULL));
+    CLEANUP(rule_tables_free) struct rule_tables tables = {0};
+    AUTO_BUFFER encoded = {0};
+    rule_finder_add_table(finder, asked | RULE_VIEW_DERIVED, &tables);
+    rule_finder_add_table(finder, (PAGE + 1) | RULE_VIEW_DERIVED, &tables);
+    rule_tables_encode(&tables, &encoded);
+    struct rule_cache *cache = rule_cache_new(1);
+    assert_true(rule_cache_add(cache, 1, reader_of(encoded.data, encoded.size)));
+    const struct rule *rule = rule_cache_find(cache, 1, (PAGE + 1) | RULE_VIEW_DERIVED).rule;
+    int offset = rule->kind == RULE_STEPS ? rule_steps(rule)->offset : 0;
+    rule_cache_free(cache);
+    return offset;
+}
+
+#define SEGMENT(flags, offset, address, size)                                                      \
+    {                                                                                              \
+        PT_LOAD, flags, .p_offset = (offset), .p_vaddr = (address), .p_filesz = (size)             \
+    }
+
+static void a_question_about_constants_leaves_the_code_beside_them_its_rules(UNUSED void **state)
+{
+    const Elf64_Phdr segments[] = {SEGMENT(PF_X, PAGE, PAGE, 3),
+                                   SEGMENT(PF_R, PAGE + 3, 2 * PAGE + 3, 100)};
+    assert_int_equal(offset_after_asking(segments, PAGE + 50), 16);
+}
+
+static void a_segment_with_the_addresses_of_code_is_not_taken_for_it(UNUSED void **state)
+{
+    const Elf64_Phdr segments[] = {SEGMENT(PF_R, 0, 4 * PAGE, PAGE),
+                                   SEGMENT(PF_X, PAGE, PAGE, 4 * PAGE)};
+    assert_int_equal(offset_after_asking(segments, 0), 16);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -109,6 +164,8 @@ int main(void)
         cmocka_unit_test(only_a_call_can_be_returned_to),
         cmocka_unit_test(a_direct_call_leads_only_to_its_callee),
         cmocka_unit_test(code_without_cfi_has_derived_rules),
+        cmocka_unit_test(a_question_about_constants_leaves_the_code_beside_them_its_rules),
+        cmocka_unit_test(a_segment_with_the_addresses_of_code_is_not_taken_for_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
