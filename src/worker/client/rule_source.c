@@ -219,8 +219,8 @@ static bool take_reply(struct rule_source *source, const struct question *questi
                            source->cache))
         return false;
     VEC_FOREACH (query, &question->queries) {
-        if (!query->is_guess && !rule_source_cached(source, question->object, query->offset).rule)
-            return false;
+        if (!query->is_guess)
+            return rule_source_cached(source, question->object, query->offset).rule;
     }
     return true;
 }

@@ -51,7 +51,7 @@ struct cached_rule rule_source_cached(struct rule_source *source, const struct o
 // letter is opened, the source holds the object and its file. Any answer fills in the object's
 // facts.
 
-// For a rule that is not cached.
+// For a rule that is not cached. A derived one may have been left for another request.
 uint64_t rule_source_request(struct rule_source *source, const struct rule_place *place,
                              uint64_t offset);
 // For an object that was not examined; the answer is its `runtime`, or a bundle's `listing`. Most

@@ -21,6 +21,7 @@ struct unwind_request {
     uint64_t is_bundle; // as in object/code_listing.h
 };
 
+// The first that is no guess is always answered. Those after it may have to be asked again.
 struct rule_query {
     uint64_t offset;
     uint64_t is_guess; // so it is answered only if it can be the last byte of a call

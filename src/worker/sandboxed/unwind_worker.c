@@ -16,6 +16,10 @@
 #define MAX_FAULTS_KEPT 64
 // On a slow disk, guesses must not make an answer late.
 #define GUESSING_TIME SECOND
+// Only derived rules reach this, with a MiB of code. Many such stretches would take too long, and
+// not fit in one reply.
+#define ENOUGH_TABLES (MIB / RULE_PATCH_SIZE)
+_Static_assert(MAX_RULE_QUERIES < ENOUGH_TABLES, "guesses alone do not end an answer");
 
 struct parsed_file {
     uint64_t object_id, opened_at;
@@ -81,7 +85,8 @@ static void add_tables(struct unwind_state *state, struct rule_finder *finder,
                        struct reader queries, struct rule_tables *tables)
 {
     uint64_t stop_guessing = clock_monotonic() + GUESSING_TIME;
-    for (struct rule_query query; reader_copy(&queries, &query, sizeof(query));) {
+    for (struct rule_query query;
+         tables->heads.count < ENOUGH_TABLES && reader_copy(&queries, &query, sizeof(query));) {
         size_t table_count = tables->heads.count;
         if (!query.is_guess ||
             (clock_monotonic() < stop_guessing && rule_finder_is_call_end(finder, query.offset)))

@@ -3,11 +3,13 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/sendfile.h>
 
 #include "object/lookup.h"
 #include "scratch.h"
 #include "stalling_worker.h"
+#include "unwind/rule_tables.h"
 
 #define MAX_OBJECTS 16
 #define MAX_TICKETS 1024
@@ -204,6 +206,37 @@ static void a_file_that_is_not_elf_has_no_rule_anywhere(void **state)
     assert_int_equal(cached(fixture, &place, 1024 * GIB)->kind, RULE_NONE);
 }
 
+// With real code, a few dozen at once would take too long, and the file would be set aside.
+static void many_questions_about_much_code_without_cfi_are_answered_in_turn(void **state)
+{
+    struct fixture *fixture = *state;
+    struct {
+        Elf64_Ehdr header;
+        Elf64_Phdr code;
+    } head = {{.e_ident = {ELFMAG0, 'E', 'L', 'F', ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
+               .e_type = ET_DYN,
+               .e_machine = EM_X86_64,
+               .e_version = EV_CURRENT,
+               .e_phoff = sizeof(Elf64_Ehdr),
+               .e_phentsize = sizeof(Elf64_Phdr),
+               .e_phnum = 1},
+              {PT_LOAD, PF_X, .p_filesz = 8 * MIB}};
+    int fd = memfd_create("image", MFD_CLOEXEC);
+    assert_int_equal(write(fd, &head, sizeof(head)), sizeof(head));
+    assert_int_equal(ftruncate(fd, head.code.p_filesz), 0);
+    struct rule_place place = new_place(fixture, fd, 1);
+
+    uint64_t ticket = request(fixture, &place, 0);
+    for (uint64_t offset = MIB; offset < 4 * MIB; offset += MIB)
+        ticket = request(fixture, &place, offset | RULE_VIEW_DERIVED);
+    await(fixture, ticket);
+    assert_non_null(cached(fixture, &place, MIB | RULE_VIEW_DERIVED));
+    assert_null(cached(fixture, &place, 2 * MIB | RULE_VIEW_DERIVED));
+    await(fixture, request(fixture, &place, 2 * MIB | RULE_VIEW_DERIVED));
+    assert_non_null(cached(fixture, &place, 2 * MIB | RULE_VIEW_DERIVED));
+    assert_int_equal(rule_source_stats(fixture->source).files_set_aside, 0);
+}
+
 static void a_file_that_has_changed_gets_no_second_ticket(void **state)
 {
     struct fixture *fixture = *state;
@@ -342,6 +375,7 @@ int main(int argc, char **argv)
         source_test(requests_share_tickets_and_outlast_the_closing_of_their_file),
         source_test(a_file_is_examined_alone_or_with_its_first_rules),
         source_test(a_file_that_is_not_elf_has_no_rule_anywhere),
+        source_test(many_questions_about_much_code_without_cfi_are_answered_in_turn),
         source_test(a_file_that_has_changed_gets_no_second_ticket),
         source_test(a_stuck_worker_holds_up_only_its_file_which_is_then_set_aside),
         source_test(an_account_full_of_slow_files_does_not_hold_up_another),
