@@ -312,14 +312,13 @@ static void note_jump(struct run *run, uint32_t index)
         // A dynamic linker ends by jumping to the program, with another stack pointer.
         bool may_hand_over = run->premise == PREMISE_ENTRY && run->outcome.has_aligned_call &&
                              depth == DEPTH_UNKNOWN;
-        // A JIT's helper may drop its return address to raise an exception, and otherwise return.
         // The cases of a switch go on with the frame that they came with, or with none.
-        if (run->premise == PREMISE_INSIDE && depth < run->first_depth &&
-            run->first_depth != DEPTH_UNKNOWN)
-            contradict(run, index);
-        else if (is_lost_guess(run) && is_jit_address(run->trials->graph->address))
+        bool has_shrunk = run->premise == PREMISE_INSIDE && depth < run->first_depth &&
+                          run->first_depth != DEPTH_UNKNOWN;
+        // A JIT's helper may drop its return address to raise an exception, and otherwise return.
+        if (!has_shrunk && is_lost_guess(run) && is_jit_address(run->trials->graph->address))
             run->has_strayed = true;
-        else if (is_lost_guess(run) && !may_hand_over)
+        else if (has_shrunk || (is_lost_guess(run) && !may_hand_over))
             contradict(run, index);
         run->outcome.has_switch |= node->flow == FLOW_INDIRECT_JUMP && depth > run->arch->word_size;
         if (node->flow == FLOW_INDIRECT_JUMP)
