@@ -45,6 +45,7 @@ static void each_of_many_busy_files_is_closed_once_it_is_modified(UNUSED void **
 {
     struct object_cache *cache = object_cache_new();
     int fd = memfd_create("program", MFD_CLOEXEC);
+    assert_int_equal(write(fd, ELFMAG, SELFMAG), SELFMAG);
     for (uint64_t number = 0; number < 300; number++)
         object_cache_add(cache, &(struct object_identity){.inode = number},
                          open_file_new(fcntl(fd, F_DUPFD_CLOEXEC, 0)), SECOND);
