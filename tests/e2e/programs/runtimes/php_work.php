@@ -51,3 +51,4 @@ function cpu_time() {
 
 for ($end = cpu_time() + ($argv[2] ?? 0.3); cpu_time() < $end;)
     $argv[1]();
+usleep(700000); // until the stubs have been read, however busy the host is
