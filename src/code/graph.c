@@ -31,7 +31,7 @@ static bool skip_zeros(const struct graph *graph, struct effect_reader *reader, 
     }
     reader->address -= (reader->address - from) % program->arch->instruction_alignment;
     // After padding, one zero may begin an instruction.
-    if (last && node_goes_on(last) && reader->address - from == 1)
+    if (last && last->flow == FLOW_PADDING && reader->address - from == 1)
         reader->address = from;
     if (reader->address == from)
         return false;

@@ -13,7 +13,7 @@ uint64_t php_stubs_find_jump(const struct php_stubs *stubs, uint64_t start, uint
     static const char release[] = {0x48, (char)0x83, (char)0xc4, 16}; // add $16,%rsp
     const uint8_t *bytes = stubs->code.data;
     // The first builds of PHP 8.0 keep some room below the interpreter's frame.
-    if (memmem(bytes, stubs->code.size, release, sizeof(release)))
+    if (!stubs->code.size || memmem(bytes, stubs->code.size, release, sizeof(release)))
         return 0;
     for (size_t i = 0; i < stubs->code.size; i++) {
         struct reader code = reader_at(&stubs->code, i);
