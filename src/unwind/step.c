@@ -50,6 +50,7 @@ __attribute__((noinline)) static enum stack_ending follow_any(const struct rule 
     const struct arch *arch = state->arch;
     const struct rule_step *steps = rule_steps(rule);
     struct registers *registers = &state->registers;
+    const uint64_t link_register = (uint64_t)arch->has_link_register << arch->return_address;
     uint64_t cfa, pc = 0, values[REGISTER_COUNT + 1];
     enum stack_ending ending = take_step(rule, &steps[0], state, NULL, &cfa);
     if (ending != STACK_WHOLE)
@@ -90,8 +91,8 @@ __attribute__((noinline)) static enum stack_ending follow_any(const struct rule 
     registers->known = known | restored | 1ULL << arch->sp;
     registers->pc = pc & arch->address_mask;
     // The call itself overwrote the caller's link register.
-    if (arch->has_link_register && rule->kind != RULE_SIGNAL_STEPS)
-        registers->known &= ~(1ULL << arch->return_address);
+    if (rule->kind != RULE_SIGNAL_STEPS)
+        registers->known &= ~link_register;
     return STACK_WHOLE;
 }
 
