@@ -228,6 +228,7 @@ static void open_vdso(struct task *task)
 static void prefetch_stack(const struct sample *sample)
 {
     size_t size = MIN(sample->record->parts[0].chunks * STACK_CHUNK_SIZE, MAX_PREFETCH_SIZE);
+#pragma GCC unroll 8
     for (size_t i = 0; i < size; i += CACHE_LINE_SIZE)
         __builtin_prefetch(sample->stack + i, 0, 2);
 }

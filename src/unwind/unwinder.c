@@ -202,6 +202,22 @@ static enum stack_ending enter_frame(struct walk *walk, struct unwind_frame *fra
     return is_trampoline ? STACK_WHOLE : ending;
 }
 
+// Nearly every frame is a call in a file with CFI, and has been reached by CFI. For any other this
+// gives NULL.
+static inline const struct rule *usual_rule(const struct walk *walk, const struct unwind_frame *frame)
+{
+    if (!walk->has_used_cfi || walk->was_interrupted || frame == walk->suspect ||
+        mapping_is_generated(frame->mapping))
+        return NULL;
+    struct cached_rule found = walk->input->find_rule(
+        walk->input->context, frame->mapping,
+        mapping_offset_of(frame->mapping, frame->address) & ~RULE_VIEW_MASK);
+    return found.rule && !found.cannot_return_here && found.rule->kind == RULE_STEPS &&
+                   found.rule->source == RULE_FROM_CFI
+               ? found.rule
+               : NULL;
+}
+
 // Returns whether a runtime took the frame.
 static bool step_in_runtime(struct walk *walk, struct unwind_step *step)
 {
@@ -236,7 +252,16 @@ static enum stack_ending walk_frames(struct walk *walk, struct user_stack *stack
                 continue;
             }
         }
-        const struct rule *rule;
+        const struct rule *rule = usual_rule(walk, frame);
+        if (rule) {
+            stack->depth++;
+            enum stack_ending ending = rule_follow(rule, &walk->state);
+            if (ending == STACK_WHOLE && registers->values[walk->state.arch->sp] <= frame->sp)
+                return STACK_BAD_RULE;
+            if (ending != STACK_WHOLE || has_no_caller(walk))
+                return ending;
+            continue;
+        }
         enum stack_ending ending = enter_frame(walk, frame, !stack->depth, &rule);
         if (ending != STACK_WHOLE)
             return ending;

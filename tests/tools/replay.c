@@ -1,8 +1,12 @@
 // Replays a captured child through the collector, for a count of instructions that repeats:
 //   valgrind --tool=callgrind --toggle-collect=drain_warm build/tests/tools/replay
 #include <dlfcn.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
 #include <spawn.h>
+#include <stdarg.h>
 #include <stdio.h>
+#include <sys/syscall.h>
 
 #include "recorder/replay.h"
 #include "worker/sandboxed/kinds.h"
@@ -19,6 +23,22 @@ int posix_spawn(pid_t *pid, const char *path, const posix_spawn_file_actions_t *
     __typeof__(posix_spawn) *spawn = dlsym(RTLD_NEXT, "posix_spawn");
     AUTO_FREE char *resolved = realpath(path, NULL);
     return spawn(pid, resolved, actions, attributes, arguments, environment);
+}
+
+// Debian 12's valgrind lacks openat2, without which no file would be opened and no stack walked.
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
+long syscall(long number, ...)
+{
+    va_list list;
+    va_start(list, number);
+    void *words[6];
+    for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+        words[i] = va_arg(list, void *);
+    va_end(list);
+    if (number == SYS_openat2)
+        return openat((int)(intptr_t)words[0], words[1], (int)((struct open_how *)words[2])->flags);
+    __typeof__(syscall) *call = dlsym(RTLD_NEXT, "syscall");
+    return call(number, words[0], words[1], words[2], words[3], words[4], words[5]);
 }
 
 static void add_samples(struct replay *replay)

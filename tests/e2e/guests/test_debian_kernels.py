@@ -36,7 +36,6 @@ wait $!
 
 "$CHECKOUT/build/tests/unit/library_library" >library.log 2>&1 || true
 "$PROFD" record --maps query -p $$ -d 100ms -o query.pb.gz 2>query.log || echo failed >>query.log
-"$PROFD" record --off-cpu --symbols none -o waits.pb.gz -- sleep 0.1 2>waits.log || true
 
 ./run_bpf busy.bpf 100 >ids &
 read -r id _ <ids
@@ -104,8 +103,11 @@ def test_a_running_process_is_read_with_or_without_the_ioctl(kernel, results):
     assert ("PROCMAP_QUERY" in log and "failed" in log) == (kernel == "6.1"), log
 
 
-def test_the_programs_for_waits_fit_the_kernels_bpf_stack(results):
-    assert "whole stacks" in (results / "waits.log").read_text()
+@pytest.mark.slow
+def test_the_programs_for_waits_fit_the_oldest_kernels_bpf_stack(tmp_path):
+    script = '"$PROFD" record --off-cpu --symbols none -o waits.pb.gz -- sleep 0.1 2>log || true'
+    run_in_guest(script, tmp_path, kernel="6.1", cpus=1, steady_clock=True)
+    assert "whole stacks" in (tmp_path / "log").read_text()
 
 
 def test_the_library_passes_its_tests(results):

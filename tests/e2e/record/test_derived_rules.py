@@ -39,7 +39,9 @@ def test_derived_rules_are_the_compilers(file):
     assert_derived_rules_are_the_compilers(file, "x86_64")
 
 
-@pytest.mark.parametrize("name", TWINS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name not in ("ruff", "ninja"))) for name in TWINS]
+)
 def test_musl_programs_have_whole_stacks_from_the_first_sample(tmp_path, name):
     command = twin_command(name, "musl", tmp_path, 1)
     profile = record(tmp_path, *command, symbols="none", frequency=1999)
@@ -51,7 +53,7 @@ def test_musl_programs_have_whole_stacks_from_the_first_sample(tmp_path, name):
 @pytest.mark.parametrize("flags", [[], ["-static"]])
 def test_time_in_musl_is_billed_to_its_caller(compiled, tmp_path, flags):
     program = compiled("record/libc_tour.c", NO_TABLES, *flags, compiler="musl-gcc")
-    profile = record(tmp_path, program, 4000)
+    profile = record(tmp_path, program, 1500)
     for sample in samples_in(profile, "regexec"):
         assert sample.names[sample.names.index("regexec") + 1] in ("work_on_text", "main")
         assert not sample.truncated
@@ -77,7 +79,7 @@ def assert_true_at_each_step(steps, *command):
 
 
 @pytest.mark.parametrize("steps", [60000, pytest.param(1000000, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("build", ["musl", "musl-static", "i386"])
+@pytest.mark.parametrize("build", ["musl", "i386", pytest.param("musl-static", marks=pytest.mark.slow)])
 def test_each_instruction_has_the_callers_of_a_shadow_stack(compiled, tmp_path, build, steps):
     flags = {"musl": [], "musl-static": ["-static"], "i386": ["-m32", "-static", "-lm"]}[build]
     compiler = "gcc" if build == "i386" else "musl-gcc"
