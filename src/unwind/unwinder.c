@@ -204,14 +204,15 @@ static enum stack_ending enter_frame(struct walk *walk, struct unwind_frame *fra
 
 // Nearly every frame is a call in a file with CFI, and has been reached by CFI. For any other this
 // gives NULL.
-static inline const struct rule *usual_rule(const struct walk *walk, const struct unwind_frame *frame)
+static inline const struct rule *usual_rule(const struct walk *walk,
+                                            const struct unwind_frame *frame)
 {
     if (!walk->has_used_cfi || walk->was_interrupted || frame == walk->suspect ||
         mapping_is_generated(frame->mapping))
         return NULL;
-    struct cached_rule found = walk->input->find_rule(
-        walk->input->context, frame->mapping,
-        mapping_offset_of(frame->mapping, frame->address) & ~RULE_VIEW_MASK);
+    struct cached_rule found =
+        walk->input->find_rule(walk->input->context, frame->mapping,
+                               mapping_offset_of(frame->mapping, frame->address) & ~RULE_VIEW_MASK);
     return found.rule && !found.cannot_return_here && found.rule->kind == RULE_STEPS &&
                    found.rule->source == RULE_FROM_CFI
                ? found.rule

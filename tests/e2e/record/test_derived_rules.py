@@ -40,7 +40,11 @@ def test_derived_rules_are_the_compilers(file):
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name not in ("ruff", "ninja"))) for name in TWINS]
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.slow] * (name not in ("ruff", "ninja")))
+        for name in TWINS
+    ],
 )
 def test_musl_programs_have_whole_stacks_from_the_first_sample(tmp_path, name):
     command = twin_command(name, "musl", tmp_path, 1)
@@ -79,7 +83,9 @@ def assert_true_at_each_step(steps, *command):
 
 
 @pytest.mark.parametrize("steps", [60000, pytest.param(1000000, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("build", ["musl", "i386", pytest.param("musl-static", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "build", ["musl", "i386", pytest.param("musl-static", marks=pytest.mark.slow)]
+)
 def test_each_instruction_has_the_callers_of_a_shadow_stack(compiled, tmp_path, build, steps):
     flags = {"musl": [], "musl-static": ["-static"], "i386": ["-m32", "-static", "-lm"]}[build]
     compiler = "gcc" if build == "i386" else "musl-gcc"
