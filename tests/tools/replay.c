@@ -31,14 +31,14 @@ long syscall(long number, ...)
 {
     va_list list;
     va_start(list, number);
-    void *words[6];
+    void *words[5]; // as many as come in registers; no call here has more
     for (size_t i = 0; i < ARRAY_SIZE(words); i++)
         words[i] = va_arg(list, void *);
     va_end(list);
     if (number == SYS_openat2)
         return openat((int)(intptr_t)words[0], words[1], (int)((struct open_how *)words[2])->flags);
     __typeof__(syscall) *call = dlsym(RTLD_NEXT, "syscall");
-    return call(number, words[0], words[1], words[2], words[3], words[4], words[5]);
+    return call(number, words[0], words[1], words[2], words[3], words[4]);
 }
 
 static void add_samples(struct replay *replay)
