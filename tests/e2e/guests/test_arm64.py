@@ -56,7 +56,7 @@ def results(request, tmp_path_factory):
         flags = [*flags, "-O2", "-D_GNU_SOURCE", "-no-pie", "-nostdlib", "-fno-unwind-tables"]
         run(compiler[0], *flags, *headers, *starts, LIBC_TOUR, *ends, "-o", directory / name)
         loader = "" if "-static" in flags else "./libc.so "
-        commands[name] = f"{loader}./{name} 300"
+        commands[name] = f"{loader}./{name} 1200"
     run(*compiler[:2], "-O2", "-Wl,-z,lazy", LIBC_TOUR, "-lm", "-o", directory / "lazy")
     commands["lazy"] = "env LD_BIND_NOT=1 ./lazy 200"
     script = "[[ $(</proc/cpuinfo) == *paca* ]]\n" + "".join(

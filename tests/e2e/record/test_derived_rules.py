@@ -57,7 +57,7 @@ def test_musl_programs_have_whole_stacks_from_the_first_sample(tmp_path, name):
 @pytest.mark.parametrize("flags", [[], ["-static"]])
 def test_time_in_musl_is_billed_to_its_caller(compiled, tmp_path, flags):
     program = compiled("record/libc_tour.c", NO_TABLES, *flags, compiler="musl-gcc")
-    profile = record(tmp_path, program, 1500)
+    profile = record(tmp_path, program, 4000, frequency=4999)
     for sample in samples_in(profile, "regexec"):
         assert sample.names[sample.names.index("regexec") + 1] in ("work_on_text", "main")
         assert not sample.truncated
