@@ -73,7 +73,8 @@ def test_every_address_reads_as_in_a_build_that_is_not_split(tmp_path, command, 
     assert described(split, addresses) == expected
 
 
-@pytest.mark.parametrize("kind", ["packed", pytest.param("unpacked", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["packed", "unpacked"])
 def test_rust_equals_llvm(tmp_path, kind):
     flags = ["-g", "-Copt-level=1", f"-Csplit-debuginfo={kind}"]
     if int(run("rustc", "-V").split(".")[1]) < 65:

@@ -49,7 +49,7 @@ def recorded(compiled, tmp_path_factory):
     return whole, directory / "profile"
 
 
-@pytest.mark.parametrize("level", ["full", "names"])
+@pytest.mark.parametrize("level", [pytest.param("full", marks=pytest.mark.slow), "names"])
 @pytest.mark.parametrize(
     "flags", ["", "-no-pie -m32", "-static -fuse-ld=lld", NO_CFI, f"{NO_CFI} -m32", f"{NO_CFI} -O0"]
 )

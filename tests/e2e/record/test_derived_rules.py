@@ -54,7 +54,7 @@ def test_musl_programs_have_whole_stacks_from_the_first_sample(tmp_path, name):
 
 
 @pytest.mark.sanitized
-@pytest.mark.parametrize("flags", [[], ["-static"]])
+@pytest.mark.parametrize("flags", [[], pytest.param(["-static"], marks=pytest.mark.slow)])
 def test_time_in_musl_is_billed_to_its_caller(compiled, tmp_path, flags):
     program = compiled("record/libc_tour.c", NO_TABLES, *flags, compiler="musl-gcc")
     profile = record(tmp_path, program, 4000, frequency=4999)

@@ -20,6 +20,7 @@ def test_a_deep_fiber_is_whole_from_the_start(compiled, tmp_path, build):
     assert count_cut_fibers(profile, library, 400) <= 1
 
 
+@pytest.mark.slow
 def test_the_copy_grows_with_a_processs_fibers(compiled, tmp_path):
     binary = compiled("record/fibers.c")
     profile = record(tmp_path, binary, "ucontext", 1500, 2, 1600, frequency=199)

@@ -76,8 +76,13 @@ def assert_whole_and_named(samples, file):
         ("protected", "middle", ["library"]),
         ("writable", "segment", ["library", "-fuse-ld=lld"]),
         ("memfd", "segment", ["library", ONE_SEGMENT]),
-        ("protected", "everything", ["program", "-no-pie", "-fuse-ld=lld"]),
-        ("file", "segment", ["program"]),
+        pytest.param(
+            "protected",
+            "everything",
+            ["program", "-no-pie", "-fuse-ld=lld"],
+            marks=pytest.mark.slow,
+        ),
+        pytest.param("file", "segment", ["program"], marks=pytest.mark.slow),
         pytest.param("shared", "middle", ["program", "-m32"], marks=pytest.mark.slow),
     ],
 )

@@ -34,7 +34,9 @@ def whole_share(profile):
 
 
 @pytest.mark.sanitized
-@pytest.mark.parametrize("mode", ["frameless", "framed", "memfd"])
+@pytest.mark.parametrize(
+    "mode", ["frameless", pytest.param("framed", marks=pytest.mark.slow), "memfd"]
+)
 def test_code_with_stale_addresses_in_its_frame_is_whole(bare_jit, mode, tmp_path):
     assert whole_share(record(tmp_path, bare_jit, mode)) >= 0.99
 
@@ -59,7 +61,10 @@ def test_the_code_of_a_32_bit_process_is_whole(compiled, tmp_path):
 
 
 @pytest.mark.sanitized
-@pytest.mark.parametrize(("mode", "least_whole"), [("rewritten", 0.4), ("restless", 0.1)])
+@pytest.mark.parametrize(
+    ("mode", "least_whole"),
+    [("rewritten", 0.4), pytest.param("restless", 0.1, marks=pytest.mark.slow)],
+)
 def test_rewritten_code_never_keeps_its_old_rule(bare_jit, mode, least_whole, tmp_path):
     assert whole_share(record(tmp_path, bare_jit, mode)) >= least_whole
 

@@ -16,8 +16,9 @@ SOURCE = (PROGRAMS / "SingleSteps.java").read_text().splitlines()
 SCENES = "exceptions calls helpers surprises handles outdated safepoint".split()
 C1 = ["-XX:TieredStopAtLevel=1"]
 C2 = ["-XX:-TieredCompilation", "-XX:CompileThreshold=1000"]
-MODES = {"c1": C1, "c2": C2}
+MODES = {"c2": C2}
 SLOW_MODES = {
+    "c1": C1,
     "interpreter": ["-Xint"],
     "c1_profiling": ["-XX:TieredStopAtLevel=3"],
     "frame_pointers": [*C2, "-XX:+PreserveFramePointer"],

@@ -29,7 +29,15 @@ def assert_true_callers(profile):
 
 
 @pytest.mark.sanitized
-@pytest.mark.parametrize("work", ["calls", "spills", "exits", "coroutines"])
+@pytest.mark.parametrize(
+    "work",
+    [
+        pytest.param("calls", marks=pytest.mark.slow),
+        "spills",
+        "exits",
+        pytest.param("coroutines", marks=pytest.mark.slow),
+    ],
+)
 def test_a_trace_stands_on_the_c_host(work, tmp_path):
     samples, profile = lua_samples(tmp_path, work)
     assert_true_callers(profile)

@@ -33,7 +33,7 @@ def callers(sample):
 
 @pytest.mark.sanitized
 @pytest.mark.parametrize("mode", ["tracing", "function"])
-@pytest.mark.parametrize("work", ["calls", "helpers"])
+@pytest.mark.parametrize("work", ["calls", pytest.param("helpers", marks=pytest.mark.slow)])
 def test_compiled_code_stands_on_the_caller_of_the_interpreter(mode, work, tmp_path):
     for sample in whole_jit_samples(tmp_path, work, f"jit={mode}"):
         assert callers(sample) == CALLERS[2:], sample.names
