@@ -62,7 +62,6 @@ static bool may_part_functions(const struct arch *arch, const struct effects *at
            (arch->word_size == 8 && moves_save_register(arch, at->moves, at->move_count));
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): MAX_DEPTH bounds it
 static struct callee search_for_return(struct callees *callees, uint64_t address)
 {
     struct search search;
@@ -110,7 +109,6 @@ static void remember(struct callees *callees, uint64_t address, struct callee ca
     u64map_put(&callees->known, address, (void *)((uintptr_t)callee.detail << 8 | callee.kind));
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): MAX_DEPTH bounds it
 struct callee callees_examine(struct callees *callees, const struct effects *call)
 {
     const struct program *program = callees->program;

@@ -187,7 +187,7 @@ static void mark_child(struct graph *graph, uint32_t system_call)
             continue;
         uint32_t exit = soon_comes(graph, call + 1, FLOW_SYSTEM_CALL);
         for (uint32_t i = child; exit != NO_NODE && i <= exit; i++)
-            nodes[i].flags |= NODE_IS_CHILD;
+            nodes[i].flags |= NODE_IS_CHILD | (i == exit ? NODE_IS_CUT : 0);
     }
 }
 

@@ -14,7 +14,7 @@ enum node_flag {
     NODE_IS_ENTRY = 1 << 0,      // a call leads here
     NODE_IS_TARGET = 1 << 1,     // a jump does
     NODE_IS_FAR_TARGET = 1 << 2, // from beyond another function's entry
-    NODE_IS_CUT = 1 << 3,        // a call that does not return
+    NODE_IS_CUT = 1 << 3,        // a call or system call that does not return
     NODE_LEAVES = 1 << 4,        // a jump that can only be a tail call
     NODE_BINDS = 1 << 5,         // the jump from a PLT to the dynamic linker
     NODE_IS_CHILD = 1 << 6,      // where only a new thread runs, after clone

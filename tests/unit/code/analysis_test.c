@@ -158,6 +158,21 @@ static void a_call_between_two_system_calls_starts_no_thread(UNUSED void **state
                   {9, SP, 16});
 }
 
+static void a_function_may_start_right_after_a_new_threads_exit(UNUSED void **state)
+{
+    const uint32_t code[] = {
+        0xd4000001, // svc #0
+        0xb4000040, // cbz x0, 1f
+        0xd65f03c0, // ret
+        0xa8c103e1, // 1: ldp x1, x0, [sp], #16
+        0xd63f0020, // blr x1
+        0xd4000001, // svc #0
+        0xd4000001, // svc #0
+        0xd65f03c0, // ret
+    };
+    ASSERT_FRAMES(analyze(&arch_arm64, code, sizeof(code)), {20, NONE, 0}, {24, SP_ARM, 0});
+}
+
 static void i386_code_finds_its_own_address_and_pops_arguments(UNUSED void **state)
 {
     ASSERT_FRAMES(I386("\xe8\0\0\0\0\x58"   // call 1f; 1: pop %eax
@@ -276,6 +291,7 @@ int main(void)
         cmocka_unit_test(code_that_does_not_settle_its_caller_has_no_rule),
         cmocka_unit_test(a_new_thread_has_no_caller),
         cmocka_unit_test(a_call_between_two_system_calls_starts_no_thread),
+        cmocka_unit_test(a_function_may_start_right_after_a_new_threads_exit),
         cmocka_unit_test(i386_code_finds_its_own_address_and_pops_arguments),
         cmocka_unit_test(an_i386_interpreter_has_its_frame_in_cases_that_make_calls),
         cmocka_unit_test(arm64_code_keeps_its_return_address_in_a_register_and_then_a_slot),
