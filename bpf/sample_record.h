@@ -39,6 +39,8 @@
 #define STACK_END_SIZE 8
 #define FILE_NAME_SIZE 256
 #define TITLE_SIZE 128
+// A cache line, which the CPU has fetched anyway.
+#define LEAF_CODE_SIZE 64
 // Sources that share one ring: one for each kind of profile.
 #define MAX_SOURCES 8
 #define MAX_SAMPLE_VALUES 4
@@ -143,6 +145,7 @@ struct sample_record {
     struct stack_part parts[STACK_PARTS];
     struct parked_registers parked;
     __u64 registers[SAVED_REGISTER_COUNT];
+    __u8 leaf_code[LEAF_CODE_SIZE]; // the aligned bytes around the user's pc; zeros if unknown
     __u64 missing_chunks[MAX_STACK_CHUNKS / 64]; // a bit for each whose page was not resident
 };
 

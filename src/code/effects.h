@@ -53,6 +53,7 @@ struct program {
     struct reader bytes;
     uint64_t address;      // of the first byte
     uint64_t offset_table; // the address of the GOT, or 0
+    bool is_generated;     // by a JIT, so jit_habits.h applies
     // Tells what a word of that table leads to: sets `*target` to an address in the program, or
     // leaves it. Returns false for a function that never returns. May be NULL.
     bool (*follow_link)(void *context, uint64_t word, uint64_t *target);

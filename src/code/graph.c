@@ -1,12 +1,11 @@
 #include "code/graph.h"
 
+#include "code/analysis.h"
 #include "code/jit_habits.h"
 
 // Of callees' instructions: this many, and one for each byte of the stretch.
 #define BASE_CALLEE_BUDGET 4096
-// A stretch of this size may be a part of more such code. That is searched for jumps into it, so
-// far on either side.
-#define EXCERPT_SIZE MIB
+// The code around an excerpt is searched for jumps into it, so far on either side.
 #define MAX_SEARCHED_SIZE (64 * MIB)
 // Between clone and its branch, the call of the thread's function, and exit.
 #define MAX_CLONE_STEP 8
@@ -238,7 +237,8 @@ static bool precedes_function(const struct graph *graph, uint32_t call)
 
 void graph_build(struct graph *graph, const struct program *program, uint64_t start, uint64_t end)
 {
-    *graph = (struct graph){.arch = program->arch, .address = start};
+    *graph = (struct graph){
+        .arch = program->arch, .address = start, .is_generated = program->is_generated};
     sweep(graph, program, start, end);
     link_nodes(graph);
     mark_far_targets(graph);

@@ -42,6 +42,7 @@ struct node {
 struct graph {
     const struct arch *arch;
     uint64_t address;
+    bool is_generated;
     size_t count;
     VEC(struct node) nodes; // with one more, an invalid one, for the end
     VEC(struct move) moves;

@@ -26,7 +26,7 @@ static bool is_near_pointer(uint64_t word, uint64_t address)
 bool jit_has_data_at(const struct program *program, uint64_t address, bool follows_code)
 {
     uint64_t word, skipped = address % sizeof(word), start = address - skipped;
-    if (!is_jit_address(address) || !read_word(program, start, &word))
+    if (!program->is_generated || !read_word(program, start, &word))
         return false;
     return !(word >> MIN(skipped, sizeof(word) - 2) * CHAR_BIT) || is_near_pointer(word, start) ||
            (!skipped && !follows_code && word < MAX_JIT_SIZE);
@@ -36,7 +36,7 @@ bool jit_has_data_at(const struct program *program, uint64_t address, bool follo
 // it does not, the paths disagree where they meet, and neither gets a rule.
 bool jit_callee_pops_word(const struct graph *graph, uint32_t call)
 {
-    if (!is_jit_address(graph->address))
+    if (!graph->is_generated)
         return false;
     const struct node *nodes = graph->nodes.items;
     uint32_t first = call, jump = call + 1;

@@ -3,12 +3,6 @@
 
 #include "code/graph.h"
 
-// Files are linked at lower addresses. MAP_32BIT, which Mono uses, starts here.
-static inline bool is_jit_address(uint64_t address)
-{
-    return address >= GIB;
-}
-
 // They put pointers and sizes between their functions. `follows_code` tells that the instruction
 // before goes on to this address.
 bool jit_has_data_at(const struct program *program, uint64_t address, bool follows_code);

@@ -316,7 +316,7 @@ static void note_jump(struct run *run, uint32_t index)
         bool has_shrunk = run->premise == PREMISE_INSIDE && depth < run->first_depth &&
                           run->first_depth != DEPTH_UNKNOWN;
         // A JIT's helper may drop its return address to raise an exception, and otherwise return.
-        if (!has_shrunk && is_lost_guess(run) && is_jit_address(run->trials->graph->address))
+        if (!has_shrunk && is_lost_guess(run) && run->trials->graph->is_generated)
             run->has_strayed = true;
         else if (has_shrunk || (is_lost_guess(run) && !may_hand_over))
             contradict(run, index);
@@ -348,7 +348,7 @@ static void follow_path(struct run *run, uint32_t index)
             run->frame_id = 0;
             // A subroutine of PCRE2's JIT may leave by its caller's epilogue, which is not its
             // code.
-            run->outcome.is_refuted |= is_jit_address(trials->graph->address) && !is_guess(run) &&
+            run->outcome.is_refuted |= trials->graph->is_generated && !is_guess(run) &&
                                        frame_depth(&run->frame, run->arch) < 0;
             if (frame_is_bare(&run->frame, run->arch))
                 run->owner = NO_NODE;

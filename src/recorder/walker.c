@@ -4,6 +4,7 @@
 
 #include "base/fiber.h"
 #include "recorder/process_notes.h"
+#include "recorder/stack_warming.h"
 #include "runtime/jit/images.h"
 
 // A suspended walk holds some tens of KiB. A cgroup may take half of those that the others leave,
@@ -13,8 +14,6 @@
 // Those that wait are woken when this many have been given back, not for each one.
 #define FIBERS_WORTH_WAKING 16
 #define MAX_IDLE_FIBERS 4
-#define MAX_PREFETCH_SIZE (24 * KIB)
-#define CACHE_LINE_SIZE 64
 // For messages.
 #define IMAGE_NAME "a JIT's code"
 
@@ -23,6 +22,7 @@ struct task {
     struct walk_request request; // on a fiber, it holds the space and the locations
     struct fiber *fiber;         // NULL for the walker's own task
     bool was_denied;             // something that it had no time to wait for
+    uint32_t last_tid;           // whose frames `walk` still has
     struct walk walk;
 };
 
@@ -224,15 +224,6 @@ static void open_vdso(struct task *task)
     }
 }
 
-// Most likely another CPU wrote the copy, and the walk would wait for it one frame at a time.
-static void prefetch_stack(const struct sample *sample)
-{
-    size_t size = MIN(sample->record->parts[0].chunks * STACK_CHUNK_SIZE, MAX_PREFETCH_SIZE);
-#pragma GCC unroll 8
-    for (size_t i = 0; i < size; i += CACHE_LINE_SIZE)
-        __builtin_prefetch(sample->stack + i, 0, 2);
-}
-
 static void read_mappings(struct task *task)
 {
     const struct walk_request *request = &task->request;
@@ -299,7 +290,6 @@ static void unwind_user_side(struct task *task)
         task->walk.stack.ending = STACK_NO_RULE;
         return;
     }
-    prefetch_stack(sample);
     input.entry = input.arch->load_registers(record->registers, &input.registers);
     unwind_with_runtimes(task, &input);
 }
@@ -314,6 +304,8 @@ static void run(void *argument)
     walk->edits.table = location_table_runtime_frames(task->request.locations);
     walk->edits.list.count = 0;
     walk->edits.is_cut = walk->edits.lacks_frames = false;
+    stack_warm(sample, task->last_tid == sample->record->tid ? &walk->stack : NULL);
+    task->last_tid = sample->record->tid;
     walk->stack.depth = 0;
     walk->stack.ending = STACK_WHOLE;
     if (sample->record->flags & SAMPLE_HAS_USER)
@@ -335,6 +327,7 @@ static struct task *task_new(struct walker *walker, struct fiber *fiber)
     struct task *task = xreallocarray(NULL, 1, sizeof(*task));
     task->walker = walker;
     task->fiber = fiber;
+    task->last_tid = task->walk.stack.depth = 0;
     task->walk.edits = (struct stack_edits){0};
     return task;
 }

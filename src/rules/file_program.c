@@ -1,7 +1,6 @@
 #include "rules/file_program.h"
 
 #include "base/text.h"
-#include "object/symbols.h"
 
 // Chromium has about 3,000 that name a symbol.
 #define MAX_SYMBOL_RELOCATIONS (256 * KIB)
@@ -50,88 +49,88 @@ static bool never_returns(const char *name)
            (in_std && text_after(in_std + strspn(in_std, "0123456789"), "__throw_"));
 }
 
-struct relocation {
-    uint64_t place, symbol, addend;
-};
-
-static size_t entry_size(const struct program *program)
-{
-    // Only i386 keeps addends in the places themselves.
-    return program->arch->word_size == 8 ? sizeof(Elf64_Rela) : sizeof(Elf32_Rel);
-}
-
-static struct relocation relocation_at(const struct program *program, const struct reader *table,
-                                       size_t index)
-{
-    size_t word = program->arch->word_size;
-    struct reader entry = reader_at(table, index * entry_size(program));
-    uint64_t place = reader_uint(&entry, word), info = reader_uint(&entry, word);
-    return (struct relocation){.place = place,
-                               .symbol = word == 8 ? ELF64_R_SYM(info) : ELF32_R_SYM(info),
-                               .addend = word == 8 ? reader_u64(&entry) : 0};
-}
-
-// Linkers put the relocations without a symbol first, and there may be millions of those.
-static void read_relocations(struct file_program *code, const GElf_Shdr *section, size_t *budget)
-{
-    const struct program *program = &code->program;
-    struct reader table = elf_file_section_bytes(code->file, section);
-    struct elf_symbols symbols = elf_symbols_in_section(code->file, section->sh_link);
-    size_t count = reader_left(&table) / entry_size(program), first = 0;
-    // Those of the PLT name a section, and have no such order.
-    if (!section->sh_info) {
-        first = COUNT_LEADING(i, count, !relocation_at(program, &table, i).symbol);
-        code->relative = reader_at(&table, 0);
-        code->relative.size = first * entry_size(program);
-    }
-    for (size_t i = first; i < count && *budget; i++, --*budget) {
-        struct relocation relocation = relocation_at(program, &table, i);
-        GElf_Sym symbol = elf_symbols_get(&symbols, relocation.symbol);
-        if (never_returns(elf_symbols_name(&symbols, &symbol)))
-            u64map_put(&code->dead_ends, relocation.place, code);
-        else if (symbol.st_shndx != SHN_UNDEF && GELF_ST_TYPE(symbol.st_info) == STT_FUNC &&
-                 symbol.st_value)
-            // NOLINTNEXTLINE(performance-no-int-to-ptr): the map's values are pointers
-            u64map_put(&code->own_links, relocation.place, (void *)symbol.st_value);
-    }
-}
-
 static bool section_at(const struct elf_file *file, size_t index, GElf_Shdr *section)
 {
     return index < MAX_SECTIONS && gelf_getshdr(elf_getscn(file->elf, index), section);
 }
 
-static void read_imports(struct file_program *code)
+static void find_relocations(struct file_program *code)
 {
-    size_t budget = MAX_SYMBOL_RELOCATIONS;
     GElf_Shdr section;
-    code->has_read_imports = true;
+    code->has_found_relocations = true;
     for (size_t i = 1; section_at(code->file, i, &section); i++) {
-        if (section.sh_flags & SHF_ALLOC &&
-            section.sh_type == (code->program.arch->word_size == 8 ? SHT_RELA : SHT_REL))
-            read_relocations(code, &section, &budget);
+        struct elf_relocations table = elf_relocations_in(code->file, &section);
+        // Those of the PLT name a section.
+        if (table.count && (section.sh_info || !code->of_data.count))
+            *(section.sh_info ? &code->of_plt : &code->of_data) = table;
     }
+    // Linkers put the relocations without a symbol first, and there may be millions of those.
+    code->relative_count =
+        COUNT_LEADING(i, code->of_data.count, !elf_relocations_get(&code->of_data, i).symbol);
+    if (elf_file_find_section(code->file, ".got", &section)) {
+        code->got_start = section.sh_addr;
+        code->got_size = section.sh_size;
+    }
+}
+
+// Among the first `count`, which are in the order of their places.
+static bool search(const struct elf_relocations *table, size_t count, uint64_t place,
+                   struct elf_relocation *found)
+{
+    *found = elf_relocations_get(
+        table, COUNT_LEADING(i, count, elf_relocations_get(table, i).place < place));
+    return found->place == place;
+}
+
+static void add_to_index(struct file_program *code, const struct elf_relocations *table,
+                         size_t first, bool only_got)
+{
+    for (size_t i = first; i < MIN(table->count, first + MAX_SYMBOL_RELOCATIONS); i++) {
+        struct elf_relocation relocation = elf_relocations_get(table, i);
+        if (relocation.symbol && (!only_got || relocation.place - code->got_start < code->got_size))
+            // NOLINTNEXTLINE(performance-no-int-to-ptr): the map's values are pointers
+            u64map_put(&code->symbols_by_place, relocation.place, (void *)relocation.symbol);
+    }
+}
+
+// Most calls go through the PLT, whose relocations are in order but for those of indirect
+// functions. So the index is seldom needed.
+static struct elf_relocation find_relocation(struct file_program *code, uint64_t word)
+{
+    struct elf_relocation found;
+    // Rust calls its own functions this way. Elsewhere, such a word is a variable.
+    bool is_in_got = word - code->got_start < code->got_size;
+    if (search(&code->of_plt, code->of_plt.count, word, &found))
+        return (struct elf_relocation){.symbol = found.symbol};
+    if (is_in_got && search(&code->of_data, code->relative_count, word, &found))
+        return found;
+    if (!code->has_index) {
+        add_to_index(code, &code->of_plt, 0, false);
+        add_to_index(code, &code->of_data, code->relative_count, true);
+        code->has_index = true;
+    }
+    return (struct elf_relocation){.symbol = (uintptr_t)u64map_get(&code->symbols_by_place, word)};
 }
 
 static bool follow_link(void *context, uint64_t word, uint64_t *target)
 {
     struct file_program *code = context;
-    const struct program *program = &code->program;
-    if (!code->has_read_imports)
-        read_imports(code);
-    uint64_t address = (uintptr_t)u64map_get(&code->own_links, word);
-    GElf_Shdr table;
-    // Rust calls its own functions this way. Elsewhere, such a word is a variable.
-    if (!address && elf_file_find_section(code->file, ".got", &table) &&
-        word - table.sh_addr < table.sh_size) {
-        size_t before = COUNT_LEADING(i, code->relative.size / entry_size(program),
-                                      relocation_at(program, &code->relative, i).place < word);
-        struct relocation relocation = relocation_at(program, &code->relative, before);
-        address = relocation.place == word ? relocation.addend : 0;
+    if (!code->has_found_relocations)
+        find_relocations(code);
+    struct elf_relocation relocation = find_relocation(code, word);
+    uint64_t address = relocation.addend;
+    if (relocation.symbol) {
+        const struct elf_symbols *symbols =
+            code->of_plt.count ? &code->of_plt.symbols : &code->of_data.symbols;
+        GElf_Sym symbol = elf_symbols_get(symbols, relocation.symbol);
+        if (never_returns(elf_symbols_name(symbols, &symbol)))
+            return false;
+        bool is_own = symbol.st_shndx != SHN_UNDEF && GELF_ST_TYPE(symbol.st_info) == STT_FUNC;
+        address = is_own ? symbol.st_value : 0;
     }
-    if (address - program->address < program->bytes.size)
+    if (address && address - code->program.address < code->program.bytes.size)
         *target = address;
-    return !u64map_get(&code->dead_ends, word);
+    return true;
 }
 
 // A segment may hold constants too.
@@ -175,6 +174,7 @@ bool file_program_select(struct file_program *code, const struct elf_file *file,
         *program = (struct program){.arch = arch,
                                     .bytes = reader_slice(&bytes, end - start),
                                     .address = start,
+                                    .is_generated = segment->p_flags & PF_W,
                                     .offset_table = has_table ? table.sh_addr : 0,
                                     .follow_link = follow_link,
                                     .context = code};
@@ -185,6 +185,5 @@ bool file_program_select(struct file_program *code, const struct elf_file *file,
 
 void file_program_free(struct file_program *code)
 {
-    u64map_free(&code->dead_ends);
-    u64map_free(&code->own_links);
+    u64map_free(&code->symbols_by_place);
 }

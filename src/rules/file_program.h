@@ -3,16 +3,17 @@
 
 #include "base/u64map.h"
 #include "code/effects.h"
-#include "object/elf_file.h"
+#include "object/relocations.h"
 
 // A zeroed one has read nothing. It must stay where it is while it is in use.
 struct file_program {
     struct program program;
     const struct elf_file *file;
-    bool has_read_imports;
-    struct u64map dead_ends; // the words that lead to imported functions which never return
-    struct u64map own_links; // those that lead to the file's own, with their addresses
-    struct reader relative;  // relocations, in the order of their places
+    bool has_found_relocations, has_index;
+    struct elf_relocations of_plt, of_data;
+    size_t relative_count; // the first of `of_data`, which name no symbol
+    uint64_t got_start, got_size;
+    struct u64map symbols_by_place;
 };
 
 // Makes `program` the executable code around an address. False if there is none. The file must

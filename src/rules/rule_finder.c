@@ -1,20 +1,13 @@
 #include "rules/rule_finder.h"
 
-#include "code/analysis.h"
 #include "code/calls.h"
 #include "object/debug_sections.h"
 #include "rules/call_table.h"
 #include "rules/cfi.h"
-#include "rules/derived.h"
+#include "rules/derived_choice.h"
 #include "rules/go_rules.h"
 #include "rules/lazy_binder.h"
 #include "rules/roots.h"
-
-// More code without tables than this is analysed in excerpts, each with a margin on both sides.
-#define MAX_GAP_SIZE (4 * MIB)
-#define EXCERPT_SIZE MIB
-#define MARGIN (128 * KIB)
-_Static_assert(MAX_GAP_SIZE + 2 * MARGIN <= MAX_ANALYSIS_SIZE, "an analysis can take it");
 
 struct rule_finder {
     struct elf_file *file;
@@ -231,9 +224,7 @@ static void add_region(struct rule_finder *finder, uint64_t start, struct rule_t
         rule_tables_add_row(tables, RULE_REGION_SIZE, &none, false);
 }
 
-// Whether a table has the address. If so, sets the range of its function, as far as that is known.
-static bool is_described(struct rule_finder *finder, uint64_t address, uint64_t *start,
-                         uint64_t *end)
+static bool is_described(void *finder, uint64_t address, uint64_t *start, uint64_t *end)
 {
     struct cursor cursor;
     struct rule_draft draft;
@@ -245,74 +236,10 @@ static bool is_described(struct rule_finder *finder, uint64_t address, uint64_t 
     return true;
 }
 
-static bool is_inside_gap(struct rule_finder *finder, uint64_t address)
-{
-    const struct program *program = &finder->code.program;
-    uint64_t start, end;
-    return address - program->address - 1 < program->bytes.size - 1 &&
-           !is_described(finder, address, &start, &end) &&
-           !is_described(finder, address - 1, &start, &end);
-}
-
-// Functions without CFI call and jump into each other, so all that lie together are analysed at
-// once. At its edges that takes in whole functions that have CFI, in case theirs is wrong.
-static void widen_to_gap(struct rule_finder *finder, struct derived_range *range)
-{
-    const struct derived_range page = *range;
-    while (range->end - range->start <= MAX_GAP_SIZE && is_inside_gap(finder, range->start))
-        range->start -= MIN(RULE_PATCH_SIZE, range->start);
-    while (range->end - range->start <= MAX_GAP_SIZE && is_inside_gap(finder, range->end))
-        range->end += RULE_PATCH_SIZE;
-    uint64_t start, end;
-    if (range->end - range->start > MAX_GAP_SIZE) {
-        range->start = page.start - MIN((page.start - page.bias) % EXCERPT_SIZE, page.start);
-        range->end = range->start + EXCERPT_SIZE;
-        range->code_start = range->start - MIN(MARGIN, range->start);
-        range->code_end = range->end + MARGIN;
-    } else {
-        range->code_start =
-            is_described(finder, range->start, &start, &end) && range->start - start <= MARGIN
-                ? start
-                : range->start;
-        range->code_end = is_described(finder, range->end - 1, &start, &end)
-                              ? MIN(end, range->end + MARGIN)
-                              : range->end;
-    }
-    const struct program *program = &finder->code.program;
-    range->code_start = MAX(range->code_start, program->address);
-    range->code_end = MIN(range->code_end, program->address + program->bytes.size);
-}
-
-// A patch may hold constants too, and must come out the same whichever of its bytes is asked for.
-static bool select_code_in_patch(struct rule_finder *finder, uint64_t start, uint64_t *bias)
-{
-    const struct program *program = &finder->code.program;
-    VEC_FOREACH (segment, &finder->file->segments) {
-        uint64_t from = MAX(start, segment->p_offset), into = from - segment->p_offset;
-        if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X) ||
-            from - start >= RULE_PATCH_SIZE || into >= segment->p_filesz)
-            continue;
-        file_program_select(&finder->code, finder->file, finder->arch, segment->p_vaddr + into);
-        if (!program->bytes.size)
-            return false;
-        // Where segments overlap, this may be another's code.
-        uint64_t first = program->bytes.data - finder->file->image.data;
-        *bias = program->address - first;
-        if (first < start + RULE_PATCH_SIZE && start < first + program->bytes.size)
-            return true;
-    }
-    return false;
-}
-
 static void add_derived(struct rule_finder *finder, uint64_t offset, struct rule_tables *tables)
 {
-    uint64_t start = offset - offset % RULE_PATCH_SIZE, bias;
-    struct derived_range range = {.start = start, .end = start + RULE_PATCH_SIZE};
-    // Offsets and addresses differ by whole pages, or the file could not be mapped.
-    if (finder->arch && select_code_in_patch(finder, start, &bias) && bias % RULE_PATCH_SIZE == 0) {
-        range = (struct derived_range){bias, start + bias, start + bias + RULE_PATCH_SIZE, 0, 0};
-        widen_to_gap(finder, &range);
-    }
+    const struct described_file file = {finder->file, finder->arch, is_described, finder};
+    struct derived_range range = derived_choose(&file, &finder->code, offset);
     derived_add_tables(&finder->code.program, &range, tables);
 }
 

@@ -1,6 +1,6 @@
 #include "symbol/plt.h"
 
-#include "object/symbols.h"
+#include "object/relocations.h"
 
 #define X86_STUB_SIZE 16
 #define X86_SHORT_STUB_SIZE 8
@@ -99,23 +99,20 @@ static uint64_t arm64_slot(const struct plt *plt, uint64_t address, struct span 
 static bool find_relocation(const struct elf_file *file, const GElf_Shdr *section, uint64_t slot,
                             struct plt_target *target)
 {
-    size_t word = file->header.e_ident[EI_CLASS] == ELFCLASS64 ? 8 : 4;
-    struct reader entries = elf_file_section_bytes(file, section);
-    while (reader_left(&entries)) {
-        uint64_t place = reader_uint(&entries, word), info = reader_uint(&entries, word);
-        uint64_t addend = section->sh_type == SHT_RELA ? reader_uint(&entries, word) : 0;
-        if (!place)
+    struct elf_relocations table = elf_relocations_in(file, section);
+    for (size_t i = 0; i < table.count; i++) {
+        struct elf_relocation relocation = elf_relocations_get(&table, i);
+        if (!relocation.place)
             break;
-        if (place != slot)
+        if (relocation.place != slot)
             continue;
-        size_t index = word == 8 ? ELF64_R_SYM(info) : ELF32_R_SYM(info);
-        if (index) {
-            struct elf_symbols symbols = elf_symbols_in_section(file, section->sh_link);
-            GElf_Sym symbol = elf_symbols_get(&symbols, index);
-            target->name = elf_symbols_name(&symbols, &symbol);
+        if (relocation.symbol) {
+            GElf_Sym symbol = elf_symbols_get(&table.symbols, relocation.symbol);
+            target->name = elf_symbols_name(&table.symbols, &symbol);
         } else {
             struct reader content = elf_file_at_address(file, slot);
-            target->resolver = section->sh_type == SHT_RELA ? addend : reader_uint(&content, word);
+            target->resolver =
+                table.has_addends ? relocation.addend : reader_uint(&content, table.word_size);
         }
         return true;
     }
@@ -130,8 +127,7 @@ static void find_target(const struct elf_file *file, uint64_t slot, struct plt_t
     while (count-- > 0) {
         GElf_Shdr section;
         if (gelf_getshdr(elf_getscn(file->elf, count), &section) &&
-            (section.sh_type == SHT_RELA || section.sh_type == SHT_REL) &&
-            section.sh_flags & SHF_ALLOC && find_relocation(file, &section, slot, target))
+            find_relocation(file, &section, slot, target))
             return;
     }
 }

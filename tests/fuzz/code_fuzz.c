@@ -6,9 +6,10 @@
 
 #define ADDRESS 0x10000
 
-static void derive(const struct arch *arch, struct reader bytes)
+static void derive(const struct arch *arch, struct reader bytes, bool is_generated)
 {
-    struct program program = {.arch = arch, .bytes = bytes, .address = ADDRESS};
+    struct program program = {
+        .arch = arch, .bytes = bytes, .address = ADDRESS, .is_generated = is_generated};
     struct derived_range range = {.start = ADDRESS,
                                   .end = ADDRESS + roundup(bytes.size + 1, RULE_PATCH_SIZE),
                                   .code_start = ADDRESS,
@@ -31,7 +32,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct reader input = reader_of(data, size);
     const struct arch *arch = architectures[reader_u8(&input) % ARRAY_SIZE(architectures)];
     struct reader bytes = reader_slice(&input, reader_left(&input));
-    derive(arch, bytes);
+    derive(arch, bytes, false);
+    derive(arch, bytes, true);
 
     struct program program = {.arch = arch, .bytes = bytes, .address = ADDRESS};
     for (struct reader after = bytes; after.position <= bytes.size; after.position++) {

@@ -1,5 +1,7 @@
 #include "runtime/jit/changes.h"
 
+#include "sample_record.h"
+
 // No instruction has so many equal bytes.
 #define BLANK_SIZE 16
 #define STRIDE 64
@@ -80,4 +82,25 @@ enum code_change code_compare(const struct code_versions *code)
         }
     }
     return change;
+}
+
+bool code_resembles(const struct code_versions *code)
+{
+    static const uint8_t unknown[LEAF_CODE_SIZE];
+    if (!memcmp(code->new, code->old, LEAF_CODE_SIZE) ||
+        !memcmp(code->new, unknown, LEAF_CODE_SIZE))
+        return true;
+    // Branches and filler cross the edges, so both versions get the old one's surroundings.
+    uint8_t bytes[3 * LEAF_CODE_SIZE];
+    struct code_versions wide = *code;
+    wide.old -= LEAF_CODE_SIZE;
+    wide.address -= LEAF_CODE_SIZE;
+    wide.size = sizeof(bytes);
+    wide.new = memcpy(bytes, wide.old, sizeof(bytes));
+    memcpy(bytes + LEAF_CODE_SIZE, code->new, LEAF_CODE_SIZE);
+    if (code_compare(&wide) != CODE_MAY_DIFFER)
+        return true;
+    wide.new = wide.old;
+    wide.old = bytes;
+    return code_compare(&wide) != CODE_MAY_DIFFER;
 }

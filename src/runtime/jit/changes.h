@@ -20,5 +20,8 @@ struct code_versions {
 };
 
 enum code_change code_compare(const struct code_versions *code);
+// For a sample's `leaf_code` as the new version, though either may be the later one: whether they
+// differ by growth or patches at most. The old bytes go on for as many again on both sides.
+bool code_resembles(const struct code_versions *code);
 // Whether a position lies in filler, where there is no code yet.
 bool code_is_blank(const uint8_t *bytes, size_t size, size_t position);

@@ -36,6 +36,7 @@ struct window {
     // Where a rule was seen to change, when that was last, and the least time between two of those.
     uint32_t rewritten_lines;
     uint64_t rewritten_by, pace;
+    uint32_t missed_lines; // where a sample since the read before the latest ran code in no copy
 };
 
 struct code_copies {
@@ -102,6 +103,11 @@ static uint64_t offset_of(const struct window *window, uint64_t address)
     return WINDOW_SIZE + address - window->start;
 }
 
+static uint32_t line_of(const struct window *window, uint64_t address)
+{
+    return 1U << (address - window->start) / LINE_SIZE;
+}
+
 // What is not generated code, or cannot be read, is left as zeros. False if that is so at
 // `address`.
 static bool copy_code(const struct window *window, const struct runtime_sample *sample,
@@ -156,8 +162,10 @@ static void read_window(struct code_copies *copies, struct window *window,
         window->failed_at = now;
         return;
     }
-    if (window->read_at < sample->sample->record->time)
+    if (window->read_at < sample->sample->record->time) {
         window->gap = now - window->read_at;
+        window->missed_lines = 0;
+    }
     window->read_at = now;
     window->change = compare(window, sample, &bytes);
     if (window->change <= tolerated)
@@ -185,7 +193,7 @@ static bool is_quiet(const struct window *window, uint64_t gap)
 // Reads can miss code that came and went between them, if it is rewritten that often.
 static bool is_restless(const struct window *window, uint64_t address, uint64_t gap)
 {
-    return window->rewritten_lines >> (address - window->start) / LINE_SIZE & 1 && window->pace &&
+    return window->rewritten_lines & line_of(window, address) && window->pace &&
            window->pace < gap + gap / 2 && !is_quiet(window, gap);
 }
 
@@ -200,7 +208,7 @@ static void note_rewriting(struct window *window, uint64_t address)
         window->pace = is_in_a_row ? 1 : MIN(since, window->pace ?: since);
     }
     window->rewritten_by = window->changed_by;
-    window->rewritten_lines |= 1U << (address - window->start) / LINE_SIZE;
+    window->rewritten_lines |= line_of(window, address);
 }
 
 // No read follows a process's last samples. Its last copy serves them if nothing hints at a change;
@@ -215,6 +223,22 @@ static bool outlasts_code(const struct code_copies *copies, const struct window 
            window->rewritten_by + age < window->read_at && !is_restless(window, address, age);
 }
 
+// Whether the bytes that a sample brought from its innermost frame allow that it ran in this copy.
+static bool may_have_run(const struct window *window, const struct image *image,
+                         const struct runtime_sample *sample)
+{
+    if (!image || !image->bytes.size)
+        return image;
+    uint64_t address = sample->input->registers.pc & -LEAF_CODE_SIZE;
+    return code_resembles(&(struct code_versions){.old = (const uint8_t *)image->bytes.data +
+                                                         offset_of(window, address),
+                                                  .new = sample->sample->record->leaf_code,
+                                                  .size = LEAF_CODE_SIZE,
+                                                  .address = address,
+                                                  .arch = sample->input->arch,
+                                                  .space = sample->input->space});
+}
+
 // NULL if it has no copy that can serve the sample.
 static struct window *current_window(struct code_copies *copies,
                                      const struct runtime_sample *sample, uint64_t address)
@@ -226,10 +250,13 @@ static struct window *current_window(struct code_copies *copies,
     if (window->earlier && time >= window->changed_by)
         images_release(copies->images, TAKE_PTR(window->earlier));
     copies->was_used = true;
-    return window->image &&
-                   (window->read_at >= time || outlasts_code(copies, window, sample, address))
-               ? window
-               : NULL;
+    if (!window->image ||
+        (window->read_at < time && !outlasts_code(copies, window, sample, address)))
+        return NULL;
+    if (address == sample->input->registers.pc && !may_have_run(window, window->image, sample) &&
+        !may_have_run(window, window->earlier, sample))
+        window->missed_lines |= line_of(window, address);
+    return window->missed_lines & line_of(window, address) ? NULL : window;
 }
 
 // Whether code has only been added here since the copy was made.

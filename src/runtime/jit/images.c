@@ -47,8 +47,9 @@ void image_lay_out(struct buffer *bytes, const struct image_layout *layout)
         .e_phentsize = sizeof(Elf64_Phdr),
         .e_phnum = 1,
     };
+    // Being writable tells it from a compiler's code.
     headers->code = (Elf64_Phdr){.p_type = PT_LOAD,
-                                 .p_flags = PF_R | PF_X,
+                                 .p_flags = PF_R | PF_W | PF_X,
                                  .p_offset = layout->code_offset,
                                  .p_vaddr = layout->code_address,
                                  .p_filesz = layout->code_size,

@@ -69,6 +69,13 @@ def test_rewritten_code_never_keeps_its_old_rule(bare_jit, mode, least_whole, tm
     assert whole_share(record(tmp_path, bare_jit, mode)) >= least_whole
 
 
+@pytest.mark.sanitized
+def test_code_that_came_and_went_between_two_reads_gives_no_wrong_frame(bare_jit, tmp_path):
+    samples = [s for s in record(tmp_path, bare_jit, "recycled").samples if in_jit(s)]
+    assert count(samples) >= 300
+    assert not any("decoy" in sample.names for sample in samples)
+
+
 def test_adding_and_patching_code_costs_no_sample_while_the_process_lives(bare_jit, tmp_path):
     assert whole_share(record(tmp_path, bare_jit, "growing", 1200)) >= 0.99
 

@@ -136,6 +136,31 @@ static void restless(void)
     }
 }
 
+// Pushes decoys and works without a call. Its loop tells it from one with another frame.
+static void put_looping(uint8_t *at, int words)
+{
+    at = PUT(at, "\x55\x31\xed"); // push %rbp; xor %ebp,%ebp
+    for (int i = 0; i < MAX_WORDS; i++)
+        *at++ = i < words ? 0x56 : 0x90;          // push %rsi
+    at = PUT(at, "\xb9\xa0\x86\x01\x00\x83\xc0"); // mov $100000,%ecx; 1: add $words,%eax
+    *at++ = words;
+    at = PUT(at, "\xff\xc9\x75\xf9\x48\x83\xc4"); // dec %ecx; jnz 1b; add $size,%rsp
+    *at++ = words * sizeof(void *);
+    PUT(at, "\x5d\xc3"); // pop %rbp; ret
+}
+
+// Like a cache of regular expressions: another function takes the place for moments, and few reads
+// see that.
+static void recycled(void)
+{
+    for (int i = 0; i < period / 20; i++) {
+        put_looping(writable, 2);
+        outer(18);
+        put_looping(writable, 6);
+        outer(2);
+    }
+}
+
 // Each function is new, and then patched with an instruction that leaves its frame alone.
 static void growing(void)
 {
@@ -323,19 +348,11 @@ int main(int count, char **arguments)
         const char *name;
         void (*run)(void);
     } modes[] = {
-        {"frameless", frameless},
-        {"framed", framed},
-        {"memfd", in_memfd},
-        {"rewritten", rewritten},
-        {"growing", growing},
-        {"dumped", dumped},
-        {"unregistered", unregistered},
-        {"registered", registered},
-        {"debugged", debugged},
-        {"misregistered", misregistered},
-        {"restless", restless},
-        {"after_pointer", after_pointer},
-        {"after_zeros", after_zeros},
+        {"frameless", frameless},         {"framed", framed},           {"memfd", in_memfd},
+        {"rewritten", rewritten},         {"growing", growing},         {"dumped", dumped},
+        {"unregistered", unregistered},   {"registered", registered},   {"debugged", debugged},
+        {"misregistered", misregistered}, {"restless", restless},       {"recycled", recycled},
+        {"after_pointer", after_pointer}, {"after_zeros", after_zeros},
     };
     period = count > 2 ? atoi(arguments[2]) : 600;
     code = writable =
