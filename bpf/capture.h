@@ -93,6 +93,17 @@ static __always_inline void copy_task_name(char *out, struct task_struct *task)
     ((__u64 *)out)[1] = name[1];
 }
 
+// Generated code may have changed by the time that profd reads it. An executable's will not.
+static __always_inline void copy_leaf_code(struct sample_record *record, struct task_struct *task,
+                                           bool is_readable)
+{
+    __u64 address = record->registers[REGISTER_PC] & -LEAF_CODE_SIZE;
+    if (is_readable && (address < task->mm->start_code || address >= task->mm->end_code))
+        bpf_probe_read_user(record->leaf_code, LEAF_CODE_SIZE, (void *)address);
+    else
+        __builtin_memset(record->leaf_code, 0, LEAF_CODE_SIZE);
+}
+
 static __noinline void describe_task(struct sample_record *record, struct task_struct *task,
                                      bool is_other)
 {
@@ -104,11 +115,7 @@ static __noinline void describe_task(struct sample_record *record, struct task_s
     record->cgroup_id =
         is_other ? BPF_CORE_READ(task, cgroups, dfl_cgrp, kn, id) : bpf_get_current_cgroup_id();
     bool has_user = record->flags & SAMPLE_HAS_USER;
-    if (has_user && !is_other)
-        bpf_probe_read_user(record->leaf_code, LEAF_CODE_SIZE,
-                            (void *)(record->registers[REGISTER_PC] & -LEAF_CODE_SIZE));
-    else
-        __builtin_memset(record->leaf_code, 0, LEAF_CODE_SIZE);
+    copy_leaf_code(record, task, has_user && !is_other);
     bool is_new = has_user && has_new_code(record, task->mm->exec_vm);
     // The search is dear, and a process is labelled at its first sample.
     bool may_be_first = is_new || !(has_user || record->flags & SAMPLE_KERNEL_THREAD);

@@ -1,9 +1,8 @@
 #include "recorder/stack_warming.h"
 
-#define CACHE_LINE_SIZE 64
 #define MAX_BLIND_SIZE (24 * KIB)
 // Frames this near the leaf are mostly new.
-#define CHANGING_SIZE (3 * KIB)
+#define CHANGING_SIZE (2 * KIB)
 
 // CPUs drop most prefetch instructions of so long a burst, but overlap loads just as well.
 static void load(const struct sample *sample, size_t position)

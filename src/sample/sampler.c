@@ -10,11 +10,11 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
-#include "base/reader.h"
 #include "base/text.h"
 #include "sample/cgroup_filter.h"
 #include "sample/descendants.h"
 #include "sample/host.h"
+#include "sample/ring_record.h"
 
 // The ring holds a few of the deepest stacks, or all that a quarter of a second brings. A daemon
 // keeps its ring for ever and makes do with half: 16 MiB for 256 CPUs.
@@ -83,24 +83,6 @@ static struct bpf_map *find_map(const struct sampler *sampler, const char *name)
     return map_of(sampler->sources.items[0], name);
 }
 
-static bool split_record(const void *data, size_t size, struct sample *sample)
-{
-    struct reader reader = reader_of(data, size);
-    const struct sample_record *record = reader_bytes(&reader, sizeof(*record));
-    if (!record)
-        return false;
-    size_t kernel_room = record->flags & SAMPLE_IN_KERNEL ? MAX_KERNEL_FRAMES : 0;
-    uint64_t chunks = chunks_in_all(record->parts);
-    sample->record = record;
-    sample->source = record->source;
-    sample->kernel_depth = record->kernel_depth;
-    sample->kernel_frames = reader_bytes(&reader, kernel_room * sizeof(__u64));
-    sample->stack = reader_bytes(&reader, chunks * STACK_CHUNK_SIZE);
-    sample->links = reader_bytes(&reader, record->link_count * sizeof(struct frame_link));
-    sample->heap = reader_bytes(&reader, record->heap_size);
-    return !reader.failed && record->kernel_depth <= kernel_room && chunks <= MAX_STACK_CHUNKS;
-}
-
 static void deliver_change(void *context, const struct change *change)
 {
     const struct sampler *sampler = context;
@@ -116,8 +98,9 @@ static int deliver_sample(void *context, void *data, size_t size)
     struct sample sample;
     if (size == sizeof(struct sample_note))
         sampler->consumer->note(sampler->consumer->context, data);
-    if (!split_record(data, size, &sample))
+    if (!ring_record_split(data, size, &sample))
         return 0;
+    ring_record_prefetch_next(data, size);
     sample.is_kernel_stack_cut =
         sample.record->flags & SAMPLE_IN_KERNEL && sample.kernel_depth >= sampler->max_kernel_depth;
     const struct source *source = sampler->by_index[sample.source];
