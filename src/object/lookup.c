@@ -5,6 +5,11 @@
 // Every program on the host is searched, and its first samples wait meanwhile.
 #define MAX_SEARCHED_SYMBOLS ((size_t)500000)
 
+static bool is_defined(const GElf_Sym *symbol)
+{
+    return symbol->st_shndx != SHN_UNDEF && symbol->st_value;
+}
+
 static void take_symbol(struct found_symbol *found, const struct elf_file *file,
                         const GElf_Sym *symbol)
 {
@@ -21,9 +26,18 @@ static void search_table(struct symbol_lookup *lookup, const struct elf_file *fi
                          const char *const *names, size_t count)
 {
     struct elf_symbols symbols = elf_symbols_of_type(file, type);
+    struct elf_symbol_hash hash = elf_symbol_hash_of(file);
+    if (type == SHT_DYNSYM && hash.bucket_count) {
+        for (size_t i = 0; i < count; i++) {
+            GElf_Sym symbol = elf_symbol_hash_find(&hash, &symbols, names[i]);
+            if (is_defined(&symbol))
+                take_symbol(&lookup->symbols[i], file, &symbol);
+        }
+        return;
+    }
     for (size_t i = 0; i < MIN(symbols.count, MAX_SEARCHED_SYMBOLS); i++) {
         GElf_Sym symbol = elf_symbols_get(&symbols, i);
-        if (symbol.st_shndx == SHN_UNDEF || !symbol.st_value)
+        if (!is_defined(&symbol))
             continue;
         const char *name = elf_symbols_name(&symbols, &symbol);
         for (size_t j = 0; j < count; j++) {

@@ -1,5 +1,8 @@
 #include "object/symbols.h"
 
+// Linkers keep a few symbols in each.
+#define MAX_HASH_CHAIN 1024
+
 static struct elf_symbols table_of(const struct elf_file *file, struct reader entries,
                                    struct reader strings)
 {
@@ -36,26 +39,53 @@ static struct reader dynamic_table(const struct elf_file *file, uint64_t tag)
     return (struct reader){.failed = true};
 }
 
+struct elf_symbol_hash elf_symbol_hash_of(const struct elf_file *file)
+{
+    struct reader table = dynamic_table(file, DT_GNU_HASH);
+    struct elf_symbol_hash hash = {.bucket_count = reader_u32(&table)};
+    hash.first = reader_u32(&table);
+    uint64_t filter_words = reader_u32(&table);
+    reader_bytes(&table, 4 + filter_words * (file->header.e_ident[EI_CLASS] == ELFCLASS64 ? 8 : 4));
+    hash.buckets = reader_slice(&table, hash.bucket_count * sizeof(uint32_t));
+    hash.chains = reader_slice(&table, reader_left(&table));
+    return table.failed ? (struct elf_symbol_hash){0} : hash;
+}
+
+GElf_Sym elf_symbol_hash_find(const struct elf_symbol_hash *hash, const struct elf_symbols *symbols,
+                              const char *name)
+{
+    uint32_t wanted = elf_gnu_hash(name);
+    struct reader bucket = reader_at(&hash->buckets, wanted % hash->bucket_count * sizeof(wanted));
+    size_t start = reader_u32(&bucket);
+    struct reader chain = reader_at(&hash->chains, (start - hash->first) * sizeof(wanted));
+    // The low bit of a hash marks the end of its chain.
+    for (size_t i = start, found = 0; start && !(found & 1) && i - start < MAX_HASH_CHAIN; i++) {
+        found = reader_u32(&chain);
+        GElf_Sym symbol = (found ^ wanted) >> 1 ? (GElf_Sym){0} : elf_symbols_get(symbols, i);
+        if (symbol.st_name && strcmp(elf_symbols_name(symbols, &symbol), name) == 0)
+            return symbol;
+    }
+    return (GElf_Sym){0};
+}
+
 // Only the hash table tells where the dynamic symbols end.
 static size_t count_dynamic_symbols(const struct elf_file *file)
 {
-    struct reader hash = dynamic_table(file, DT_HASH);
-    if (reader_u32(&hash))
-        return reader_u32(&hash);
-    hash = dynamic_table(file, DT_GNU_HASH);
-    uint64_t buckets = reader_u32(&hash), first = reader_u32(&hash), words = reader_u32(&hash);
-    reader_bytes(&hash, 4 + words * (file->header.e_ident[EI_CLASS] == ELFCLASS64 ? 8 : 4));
+    struct reader old_hash = dynamic_table(file, DT_HASH);
+    if (reader_u32(&old_hash))
+        return reader_u32(&old_hash);
+    struct elf_symbol_hash hash = elf_symbol_hash_of(file);
     uint64_t last = 0;
-    while (buckets-- && !hash.failed) {
-        uint32_t start = reader_u32(&hash);
+    while (reader_left(&hash.buckets)) {
+        uint32_t start = reader_u32(&hash.buckets);
         last = MAX(last, start);
     }
-    if (last < first)
+    if (last < hash.first)
         return 0;
-    reader_bytes(&hash, (last - first) * sizeof(uint32_t));
-    while (!(reader_u32(&hash) & 1) && !hash.failed)
+    reader_bytes(&hash.chains, (last - hash.first) * sizeof(uint32_t));
+    while (!(reader_u32(&hash.chains) & 1) && !hash.chains.failed)
         last++;
-    return hash.failed ? 0 : last + 1;
+    return hash.chains.failed ? 0 : last + 1;
 }
 
 struct elf_symbols elf_symbols_of_type(const struct elf_file *file, uint32_t type)

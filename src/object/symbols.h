@@ -17,3 +17,14 @@ struct elf_symbols elf_symbols_in_section(const struct elf_file *file, size_t in
 GElf_Sym elf_symbols_get(const struct elf_symbols *symbols, size_t index);
 // "" if it has none.
 const char *elf_symbols_name(const struct elf_symbols *symbols, const GElf_Sym *symbol);
+
+// GNU's hash table of the dynamic symbols that a file defines. It has no buckets if it is missing.
+struct elf_symbol_hash {
+    uint32_t bucket_count, first;
+    struct reader buckets, chains;
+};
+
+struct elf_symbol_hash elf_symbol_hash_of(const struct elf_file *file);
+// For one with buckets. Zeros if the name is not there.
+GElf_Sym elf_symbol_hash_find(const struct elf_symbol_hash *hash, const struct elf_symbols *symbols,
+                              const char *name);
