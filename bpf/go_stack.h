@@ -130,7 +130,10 @@ static __always_inline enum stack_reach plan_go_stack(struct stack_copy *copy,
     if (read_go_record(copy, is_other, &g.parked_pc, sizeof(__u64),
                        thread_pointer(task, false) + GOROUTINE_TLS_OFFSET))
         top = read_system(copy, is_other, &g, g.parked_pc, registers[REGISTER_SP]);
-    if (top == NO_GO)
+    // Rust and LLVM have signal stacks too, and following a register costs them a cache miss or a
+    // page fault. But they run on the thread's own stack, and mostly keep no frame pointer.
+    if (top == NO_GO && (reach != TOP_COVERED || !thread_pointer(task, false) ||
+                         registers[REGISTER_FP] - registers[REGISTER_SP] < PAGE_SIZE))
         top =
             read_system(copy, is_other, &g, registers[REGISTER_GOROUTINE], registers[REGISTER_SP]);
     if (top == NO_GO)
