@@ -7,7 +7,6 @@
 #include <sys/param.h> // MIN, MAX
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
-#define CACHE_LINE_SIZE 64
 #define KIB ((size_t)1024)
 #define MIB (1024 * KIB)
 #define GIB (1024 * MIB)

@@ -5,6 +5,8 @@
 #include "recorder/process_notes.h"
 
 #define SWEEP_PERIOD SECOND
+// A drain of fewer would not repay it.
+#define SAMPLES_BEFORE_WARMING 2
 // Longer than a worker or an errand may take over one answer.
 #define MAX_PARKED_TIME (10 * SECOND)
 // Room for parked samples. A recording has few processes, but 50 times the daemon's frequency.
@@ -25,7 +27,7 @@ struct collector {
     struct heap_plans heap_plans;
     struct kernel_namer *kernel_namer;
     string_list excluded_comms;
-    uint64_t taken_samples, sideband_overflows;
+    uint64_t taken_samples, warm_at, sideband_overflows;
     uint64_t drained_at, next_sweep;
     bool awaits_exec; // until then, the command is still a copy of profd
 };
@@ -120,6 +122,8 @@ static void take_sample(void *context, const struct sample *sample)
     struct collector *collector = context;
     if (collector->awaits_exec || !tally_admits(collector->dispatcher.tally, sample))
         return;
+    if (collector->taken_samples == collector->warm_at)
+        rule_source_warm(collector->rules);
     dispatcher_take(&collector->dispatcher, sample);
     if (++collector->taken_samples % SAMPLES_BETWEEN_TURNS ||
         !parking_count(collector->tracker.parking))
@@ -194,6 +198,7 @@ uint64_t collector_drain(struct collector *collector, const struct sample_stream
     collector->tracker.stream = stream;
     collector->heap_plans.maps = stream->heap_plans;
     tally_shed(collector->dispatcher.tally, shed_kinds);
+    collector->warm_at = collector->taken_samples + SAMPLES_BEFORE_WARMING;
     uint64_t settled = stream->drain(stream->context, &consumer);
     attend(collector);
     if (settled >= collector->next_sweep)

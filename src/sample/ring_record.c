@@ -1,5 +1,6 @@
 #include "sample/ring_record.h"
 
+#include "base/cpu_cache.h"
 #include "base/reader.h"
 
 // The record and its innermost frames. CPUs drop most of a longer burst.

@@ -1,5 +1,6 @@
 #include "unwind/rule_cache.h"
 
+#include "base/cpu_cache.h"
 #include "base/u64map.h"
 #include "unwind/rule_tables.h"
 
@@ -268,6 +269,15 @@ static struct recent search_tables(struct rule_cache *cache, uint64_t offset)
     return (struct recent){.cannot_return_here = is_of_calls(offset) ? row->lacks_call || !is_last
                                                                      : row->lacks_call && is_last,
                            .rule = row->rule};
+}
+
+void rule_cache_warm(const struct rule_cache *cache)
+{
+    cpu_cache_load(cache->recent, sizeof(cache->recent));
+    if (cache->last_file)
+        cpu_cache_load(cache->last_file->rules.units.items,
+                       MIN(cache->last_file->rules.units.count * sizeof(struct rule_unit),
+                           sizeof(cache->recent)));
 }
 
 struct cached_rule rule_cache_find(struct rule_cache *cache, uint64_t object_id, uint64_t offset)

@@ -18,6 +18,8 @@ struct cached_rule {
 struct rule_cache *rule_cache_new(size_t scale);
 void rule_cache_free(struct rule_cache *cache);
 
+// Before many lookups that follow a pause.
+void rule_cache_warm(const struct rule_cache *cache);
 struct cached_rule rule_cache_find(struct rule_cache *cache, uint64_t object_id, uint64_t offset);
 // Checks and copies encoded tables (unwind/rule_tables.h), which are not trusted. False if they are
 // not sound. When the cache is full, the tables that have gone unused for longest make room first.

@@ -135,6 +135,11 @@ void rule_source_forget(struct rule_source *source, uint64_t object_id)
     rule_cache_forget(source->cache, object_id);
 }
 
+void rule_source_warm(const struct rule_source *source)
+{
+    rule_cache_warm(source->cache);
+}
+
 struct cached_rule rule_source_cached(struct rule_source *source, const struct object *object,
                                       uint64_t offset)
 {

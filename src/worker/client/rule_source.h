@@ -42,6 +42,7 @@ void rule_source_free(struct rule_source *source);
 // For an object that is gone.
 void rule_source_forget(struct rule_source *source, uint64_t object_id);
 // The rule holds until the next letter is opened, or an object forgotten.
+void rule_source_warm(const struct rule_source *source);
 struct cached_rule rule_source_cached(struct rule_source *source, const struct object *object,
                                       uint64_t offset);
 
