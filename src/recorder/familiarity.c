@@ -21,6 +21,13 @@ static bool has_fresh_file(const struct address_space *space)
     return false;
 }
 
+// A sample in the dynamic loader has not led to it. It may be new, and gone by the next drain.
+static bool knows_executable(const struct process *process)
+{
+    const struct backing *exe = process->exe;
+    return !exe || (exe->latest.inode && !file_stamp_is_fresh(&exe->latest.stamp));
+}
+
 static void judge(struct familiarity *familiarity, const struct sample_stream *stream, uint64_t key,
                   bool is_familiar, uint64_t time)
 {
@@ -52,7 +59,7 @@ void familiarity_learn(struct familiarity *familiarity, const struct sample_stre
         (record->program && has_fresh_file(unwound->process->space))) {
         judge(familiarity, stream, notes->program, false, record->time);
         notes->program = 0;
-    } else if (record->program && ending != STACK_OVERDUE) {
+    } else if (record->program && ending != STACK_OVERDUE && knows_executable(unwound->process)) {
         judge(familiarity, stream, record->program, true, record->time);
     }
 }

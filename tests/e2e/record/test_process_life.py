@@ -124,6 +124,13 @@ def test_a_program_in_a_memfd_has_names(lives, named, tmp_path):
     assert_own_names(record(tmp_path, lives, "from_memfd", named("first"), 150), "first")
 
 
+def test_so_has_one_that_is_first_sampled_in_the_dynamic_loader(lives, named, tmp_path):
+    libraries = subprocess.check_output(["ldd", shutil.which("clang")], text=True).split()
+    slow_to_load = next(word for word in libraries if "/libLLVM" in word)
+    program = named("first", "-Wl,--no-as-needed", slow_to_load)
+    assert_own_names(record(tmp_path, lives, "from_memfd", program, 120), "first")
+
+
 def test_a_container_has_its_own_file_where_the_host_has_another(named, tmp_path):
     for name in ("lower", "upper", "work", "root"):
         (tmp_path / name).mkdir()
