@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from support.conda import wheel
+from support.daemon import Daemon, Host
 from support.derived import assert_derived_rules_are_the_compilers
 from support.musl import TWINS, twin_command, twin_program
 from support.profd import PROFD
@@ -61,6 +62,18 @@ def test_time_in_musl_is_billed_to_its_caller(compiled, tmp_path, flags):
     for sample in samples_in(profile, "regexec"):
         assert sample.names[sample.names.index("regexec") + 1] in ("work_on_text", "main")
         assert not sample.truncated
+
+
+@pytest.mark.slow
+def test_the_daemon_bills_it_so_too(compiled, tmp_path):
+    program = compiled("record/libc_tour.c", NO_TABLES, compiler="musl-gcc")
+    with Host() as host:
+        daemon = Daemon(host, tmp_path, interval="1m", frequency=999)
+        host.run(program, 12000)
+        daemon.stop()
+        samples = daemon.samples("regexec")
+    assert sum(sample.values[0] for sample in samples) >= 20
+    assert all("main" in sample.names and not sample.truncated for sample in samples)
 
 
 @pytest.mark.parametrize("kernels", ["Nehalem", pytest.param("Haswell", marks=pytest.mark.slow)])

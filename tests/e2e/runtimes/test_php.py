@@ -3,6 +3,7 @@
 import pytest
 from python_stacks import PROGRAMS
 
+from support.daemon import Daemon, Host
 from support.recording import record
 
 CALLERS = ["zend_call_function", "zend_generator_resume", "zend_execute", "php_execute_script"]
@@ -16,11 +17,14 @@ def count(samples):
     return sum(sample.values[0] for sample in samples)
 
 
+def php_command(work, *settings):
+    settings = ["enable_cli=1", "jit_buffer_size=16M", "file_update_protection=0", *settings]
+    return ["php", *(f"-dopcache.{each}" for each in settings), PROGRAMS / "php_work.php", work]
+
+
 def whole_jit_samples(directory, work, *settings):
     """They must be nearly all that have JIT code."""
-    settings = ["enable_cli=1", "jit_buffer_size=16M", "file_update_protection=0", *settings]
-    flags = [f"-dopcache.{setting}" for setting in settings]
-    profile = record(directory, "php", *flags, PROGRAMS / "php_work.php", work, frequency=1999)
+    profile = record(directory, *php_command(work, *settings), frequency=1999)
     samples = [s for s in profile.samples if any(map(in_jit, s.frames))]
     whole = [s for s in samples if not s.truncated]
     assert count(whole) >= max(0.99 * count(samples), 100)
@@ -37,6 +41,17 @@ def callers(sample):
 def test_compiled_code_stands_on_the_caller_of_the_interpreter(mode, work, tmp_path):
     for sample in whole_jit_samples(tmp_path, work, f"jit={mode}"):
         assert callers(sample) == CALLERS[2:], sample.names
+
+
+@pytest.mark.slow
+def test_the_daemon_has_them_too(tmp_path):
+    with Host() as host:
+        daemon = Daemon(host, tmp_path, interval="1m", frequency=999)
+        host.run(*php_command("calls", "jit=tracing"))
+        daemon.stop()
+        stored = [sample for profile in daemon.profiles() for sample in profile.samples]
+    samples = [s for s in stored if any(map(in_jit, s.frames))]
+    assert count(s for s in samples if callers(s) == CALLERS[2:]) >= max(0.99 * count(samples), 100)
 
 
 def test_the_exits_of_traces_are_whole(tmp_path):
