@@ -6,6 +6,7 @@
 #include "recorder/process_notes.h"
 #include "recorder/stack_warming.h"
 #include "runtime/jit/images.h"
+#include "unwind/rule_tables.h"
 
 // A suspended walk holds some tens of KiB. A cgroup may take half of those that the others leave,
 // and its further processes wait.
@@ -121,6 +122,10 @@ static struct cached_rule seek_rule(struct task *task, struct mapping *mapping, 
             task->was_denied = true;
             return found;
         }
+        if ((offset & RULE_VIEW_MASK) == RULE_VIEW_DERIVED &&
+            runtimes_put_off_analysis(process_notes_of(task->request.process)->runtimes,
+                                      mapping->object))
+            return found;
         struct rule_place place = place_of(task, mapping);
         uint64_t ticket = rule_source_request(rules, &place, offset);
         if (!ticket)

@@ -29,7 +29,8 @@ struct runtimes {
     struct object *files[RUNTIME_SLOTS]; // held, as a state may point at what was found in its own
     bool was_tried[RUNTIME_SLOTS];
     bool has_steps, reads_memory, wants_any_jit;
-    uint64_t searched_files; // as address_space_files_changed_at() had it
+    bool is_first_walk, has_put_off; // of the sample in hand
+    uint64_t searched_files;         // as address_space_files_changed_at() had it
     uint64_t young_until;
     uint32_t prompt_samples;
     struct runtime_sample *sample; // in hand
@@ -231,6 +232,14 @@ static struct cached_rule find_rule(void *context, struct mapping *mapping, uint
                                             offset & RULE_VIEW_MASK);
 }
 
+bool runtimes_put_off_analysis(struct runtimes *runtimes, const struct object *object)
+{
+    size_t group = object->runtime ? object->runtime->group : ANY_JIT;
+    if (!runtimes->is_first_walk || group >= ANY_JIT || runtimes->was_tried[group])
+        return false;
+    return runtimes->has_put_off = true;
+}
+
 static bool is_doubted(const struct runtimes *runtimes)
 {
     void *state = runtimes->states[ANY_JIT];
@@ -244,14 +253,17 @@ void runtimes_unwind(struct runtimes *runtimes, const struct sample *sample,
     struct runtime_sample in_hand = {&runtimes->target, sample, input, stack};
     runtimes->sample = &in_hand;
     helped.step_context = runtimes;
+    runtimes->is_first_walk = true;
     do {
+        runtimes->has_put_off = false;
         helped.step = runtimes->has_steps ? offer_step : NULL;
         if (runtimes->states[ANY_JIT]) {
             helped.find_rule = find_rule;
             helped.context = runtimes;
         }
         unwind_stack(&helped, stack);
-    } while (discover(runtimes, stack) || is_doubted(runtimes));
+        runtimes->is_first_walk = false;
+    } while (discover(runtimes, stack) || runtimes->has_put_off || is_doubted(runtimes));
     runtimes->sample = NULL;
 }
 

@@ -40,3 +40,6 @@ void runtimes_unwind(struct runtimes *runtimes, const struct sample *sample,
 void runtimes_rewrite(struct runtimes *runtimes, const struct sample *sample,
                       const struct unwind_input *input, const struct user_stack *stack,
                       struct stack_edits *edits);
+// During runtimes_unwind(), before rules are derived from a file's code. That takes 0.3 s for V8's
+// builtins, which its module steps over. On true the stack is walked again, once that is attached.
+bool runtimes_put_off_analysis(struct runtimes *runtimes, const struct object *object);
