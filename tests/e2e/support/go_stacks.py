@@ -27,9 +27,12 @@ def check_callbacks(profile, kind):
     for sample in samples_in(profile, expected[0], at_least=20):
         names = [name for name in from_frame(sample, expected[0]) if name in expected]
         # The runtime's own signals come at any time, and to any thread.
-        if kind == "signal" and expected[1] not in names and not sample.truncated:
+        may_be_runtimes = kind == "signal" and expected[1] not in names
+        if may_be_runtimes and not sample.truncated:
             continue
-        assert names == (expected[: len(names)] if sample.truncated else expected), sample.names
+        # One that is cut may have come in another call of C, such as the start of a thread.
+        if not may_be_runtimes or "main.visit" in names:
+            assert names == (expected[: len(names)] if sample.truncated else expected), sample.names
         total += sample.values[0]
         cut += sample.values[0] * sample.truncated
     assert cut <= 3 + total // 100
