@@ -72,6 +72,11 @@ static void show_counts(const struct profile *profile, enum profile_kind kind,
     if (counts->without_runtime_frames)
         fprintf(stderr, "  %" PRIu64 " lack frames of an interpreter or names of JIT code\n",
                 counts->without_runtime_frames);
+    if (counts->maybe_inlined)
+        fprintf(stderr,
+                "  %" PRIu64 " are in a Java method or in what it inlined; to tell which, run java "
+                "with -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints\n",
+                counts->maybe_inlined);
     for (size_t i = 0; i < LOSS_COUNT; i++) {
         if (counts->losses[i])
             fprintf(stderr, "  %" PRIu64 " %s\n", counts->losses[i], loss_causes[i]);

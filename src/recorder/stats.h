@@ -38,6 +38,7 @@ struct source_counts {
     uint64_t samples;                     // kept
     uint64_t endings[STACK_ENDING_COUNT]; // of the kept samples
     uint64_t without_runtime_frames; // kept, though an interpreter or JIT code in them has no name
+    uint64_t maybe_inlined;          // kept, in a Java method or in one that is inlined into it
     uint64_t losses[LOSS_COUNT];
     uint64_t thinned[THINNING_CAUSE_COUNT]; // left out, with others counting in their place
     uint64_t bpf_nanoseconds;               // timed by the BPF programs themselves

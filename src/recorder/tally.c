@@ -101,6 +101,7 @@ void tally_add(struct tally *tally, const struct unwound_sample *unwound, struct
         open_samples_place(open, column->batch, id);
     column->counts.samples++;
     column->counts.without_runtime_frames += unwound->edits->lacks_frames;
+    column->counts.maybe_inlined += unwound->edits->may_be_inlined;
     column->counts.endings[unwound->stack->ending]++;
     if (unwound->stack->ending != STACK_WHOLE) {
         struct cut cut = cut_diagnose(unwound);

@@ -61,6 +61,7 @@ struct stack_edits {
     VEC(struct stack_edit) list; // by position, then in the order of the calls
     bool is_cut;                 // a runtime sets this if some of its callers are missing
     bool lacks_frames;           // a runtime's code runs in it whose frames could not be had
+    bool may_be_inlined;         // its leaf stands for a Java method or for one inlined into that
 };
 
 // Puts a location just on the leaf's side of a native frame, or past the last one.
