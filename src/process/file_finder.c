@@ -11,12 +11,14 @@
 #define OPEN_TIMEOUT SECOND
 #define RETRY_DELAY (5 * SECOND)
 #define NAMESPACE_SLOTS 256
+// It has the host's mounts, which a service's own namespace may lack.
+#define INIT_PID 1
 
 struct file_finder {
     const struct process_table *processes;
     struct errand_runner *errands;
     struct object_cache *objects;
-    // For each mount namespace, a process through which a file was opened.
+    // For each mount namespace, the oldest process that is known to be in it.
     pid_t members[NAMESPACE_SLOTS];
     // By mapping, or by backing where the result is likely to serve other processes.
     struct u64map requests;
@@ -124,7 +126,7 @@ static struct opening *plan_opening(const struct file_finder *finder, const stru
                     .path = memcpy(opening->path, backing->path, path_size)},
         .thread = process->thread,
         .neighbours = {process->parent, parent ? parent->parent : 0,
-                       finder->members[process->mount_namespace % NAMESPACE_SLOTS]},
+                       finder->members[process->mount_namespace % NAMESPACE_SLOTS], INIT_PID},
         .mapped_at = wall_time_of(mapping->mapped_at),
         .in_use_at = wall_time_of(now),
     };
@@ -191,6 +193,16 @@ static void take_copy(void *context, void *opening)
     finish(request, opening);
 }
 
+// An old process is likely to outlast the short ones whose files will be sought through it.
+static void note_member(struct file_finder *finder, const struct process *process)
+{
+    pid_t *slot = &finder->members[process->mount_namespace % NAMESPACE_SLOTS];
+    const struct process *member = process_table_find(finder->processes, *slot);
+    if (!member || member->may_have_exited || member->began_at > process->began_at ||
+        member->mount_namespace != process->mount_namespace)
+        *slot = process->pid;
+}
+
 static void take_opened(void *context, void *data)
 {
     struct request *request = context;
@@ -211,7 +223,7 @@ static void take_opened(void *context, void *data)
     backing->latest = *identity;
     backing->confirmed_at = is_unique ? request->started_at : 0;
     backing->is_linked = opening->status.st_nlink > 0;
-    finder->members[request->process->mount_namespace % NAMESPACE_SLOTS] = request->process->pid;
+    note_member(finder, request->process);
 
     const struct object *known = object_cache_find(finder->objects, identity);
     if ((known && known->file) || !opening->file->is_elf ||

@@ -6,7 +6,7 @@
 
 #include "process/maps.h"
 
-#define MAPPED_FILE_MAX_NEIGHBOURS 3
+#define MAPPED_FILE_MAX_NEIGHBOURS 4
 
 struct mapped_file_request {
     struct maps_entry mapping;

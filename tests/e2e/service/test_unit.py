@@ -22,25 +22,34 @@ def named(compiled):
     return compiled("record/named.c", "-DNAME=first")
 
 
-def recorded(service, tmp_path, script, *arguments):
+def recorded(service, tmp_path, script, *arguments, held_up=False):
     """What the service stores of a script, which runs in another unit's cgroup."""
     cgroup = "/sys/fs/cgroup/shop.service"
     service.path(cgroup).mkdir(exist_ok=True)
     service.start(frequency=999, cgroup=cgroup)
+    if held_up:
+        service.send("STOP")
     service.run("sh", "-ec", f"echo 0 >{cgroup}/cgroup.procs; {script}", "-", *arguments)
+    if held_up:
+        service.send("CONT")
     log = service.finish(tmp_path / "stored")
     assert "refused" not in log
     return decode_profile((tmp_path / "stored").read_bytes())
 
 
-@pytest.mark.parametrize("place", ["/var/lib", "/dev/shm", "/run/user"])
-def test_programs_that_run_for_a_millisecond_have_whole_stacks(service, named, tmp_path, place):
+@pytest.mark.parametrize(
+    ("place", "held_up"),
+    [("/var/lib", False), ("/dev/shm", False), ("/run/user", False), ("/run/user", True)],
+)
+def test_programs_that_run_for_a_millisecond_have_whole_stacks(
+    service, named, tmp_path, place, held_up
+):
     # /run/user stands for the homes, and is mounted after the service has started.
     script = f"""
         mkdir -p {place}/tools; [ {place} != /run/user ] || mount -t tmpfs user {place}/tools
         cd {place}/tools; tee $(seq 200) <$1 >/dev/null; chmod +x *
         for i in $(seq 200); do ./$i 1; done"""
-    profile = recorded(service, tmp_path, script, named)
+    profile = recorded(service, tmp_path, script, named, held_up=held_up)
     samples = samples_in(profile, "first", at_least=100)
     assert {sample.labels["service_name"] for sample in samples} == {"shop"}
     assert all(from_frame(sample, "first")[:3] == ["first", "run", "main"] for sample in samples)
