@@ -6,8 +6,12 @@
 
 const char *text_after(const char *text, const char *prefix)
 {
-    size_t length = strlen(prefix);
-    return strncmp(text, prefix, length) == 0 ? text + length : NULL;
+    // Most texts differ at once, and two library calls would cost more than that.
+    for (; *prefix; text++, prefix++) {
+        if (*text != *prefix)
+            return NULL;
+    }
+    return text;
 }
 
 bool text_ends_with(const char *text, const char *suffix)

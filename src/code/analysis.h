@@ -6,8 +6,6 @@
 
 // With this much, an analysis takes up to about a second and 120 MiB.
 #define MAX_ANALYSIS_SIZE (4 * MIB + 256 * KIB)
-// A stretch of this size or more may be a part of more such code.
-#define EXCERPT_SIZE MIB
 
 struct analysis;
 

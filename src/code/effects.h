@@ -47,6 +47,9 @@ struct effects {
     struct move moves[MAX_MOVES];
 };
 
+// A stretch of code of this size or more may be a part of more such code.
+#define EXCERPT_SIZE MIB
+
 // The code of one file.
 struct program {
     const struct arch *arch;

@@ -1,6 +1,5 @@
 #include "code/graph.h"
 
-#include "code/analysis.h"
 #include "code/jit_habits.h"
 
 // Of callees' instructions: this many, and one for each byte of the stretch.

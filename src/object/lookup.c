@@ -26,8 +26,9 @@ static void search_table(struct symbol_lookup *lookup, const struct elf_file *fi
                          const char *const *names, size_t count)
 {
     struct elf_symbols symbols = elf_symbols_of_type(file, type);
-    struct elf_symbol_hash hash = elf_symbol_hash_of(file);
-    if (type == SHT_DYNSYM && hash.bucket_count) {
+    struct elf_symbol_hash hash =
+        type == SHT_DYNSYM ? elf_symbol_hash_of(file) : (struct elf_symbol_hash){0};
+    if (hash.bucket_count) {
         for (size_t i = 0; i < count; i++) {
             GElf_Sym symbol = elf_symbol_hash_find(&hash, &symbols, names[i]);
             if (is_defined(&symbol))

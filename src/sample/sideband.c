@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/buffer.h"
 #include "base/clock.h"
 #include "sample/sideband_record.h"
 
@@ -11,8 +12,9 @@
 #define MAX_RECORD_SIZE (PATH_MAX + 128)
 
 struct queued {
-    struct change change; // owns its path
+    struct change change; // without its path
     uint64_t sequence;    // keeps the order of equal times
+    size_t path_start, path_size;
 };
 
 struct sideband {
@@ -21,14 +23,45 @@ struct sideband {
     int epoll;
     uint64_t fetched_at, refreshed_at, sequence;
     VEC(struct queued) queue;
-    size_t delivered; // from the start of the queue
+    size_t delivered;    // from the start of the queue
+    struct buffer paths; // in one piece, as a build maps thousands of files a second
 };
 
 static void enqueue(struct sideband *sideband, struct change change)
 {
-    if (change.path)
-        change.path = xstrdup(change.path);
-    vec_push(&sideband->queue, {change, sideband->sequence++});
+    size_t path_size = change.path ? strlen(change.path) + 1 : 0;
+    vec_push(&sideband->queue, {change, sideband->sequence++, sideband->paths.size, path_size});
+    if (path_size)
+        buffer_append(&sideband->paths, change.path, path_size);
+}
+
+// The visitor may have more records fetched, which moves the queue and the paths.
+static void show(const struct sideband *sideband, size_t index, change_visitor *visit,
+                 void *context)
+{
+    const struct queued *queued = &sideband->queue.items[index];
+    struct change change = queued->change;
+    char path[MAX_RECORD_SIZE];
+    change.path = queued->path_size
+                      ? memcpy(path, sideband->paths.data + queued->path_start, queued->path_size)
+                      : NULL;
+    visit(context, &change);
+}
+
+static void drop_delivered(struct sideband *sideband)
+{
+    vec_splice(&sideband->queue, 0, sideband->delivered, NULL, 0);
+    sideband->delivered = 0;
+    size_t first_kept = sideband->paths.size;
+    VEC_FOREACH (queued, &sideband->queue)
+        first_kept = MIN(first_kept, queued->path_start);
+    if (!first_kept)
+        return;
+    VEC_FOREACH (queued, &sideband->queue)
+        queued->path_start -= first_kept;
+    size_t kept = sideband->paths.size - first_kept;
+    memmove(sideband->paths.data, sideband->paths.data + first_kept, kept);
+    buffer_truncate(&sideband->paths, kept);
 }
 
 static void copy_from_ring(const struct perf_event_mmap_page *ring, uint64_t position, void *out,
@@ -93,10 +126,8 @@ static void sort_undelivered(struct sideband *sideband)
 void sideband_fetch(struct sideband *sideband)
 {
     uint64_t now = clock_monotonic(), sequence = sideband->sequence;
-    if (sideband->delivered > sideband->queue.count / 2) {
-        vec_splice(&sideband->queue, 0, sideband->delivered, NULL, 0);
-        sideband->delivered = 0;
-    }
+    if (sideband->delivered > sideband->queue.count / 2)
+        drop_delivered(sideband);
     VEC_FOREACH (event, &sideband->events.open)
         fetch_ring(sideband, event->state);
     if (sequence != sideband->sequence)
@@ -111,11 +142,8 @@ void sideband_deliver(struct sideband *sideband, uint64_t until, change_visitor 
     if (until >= sideband->fetched_at)
         sideband_fetch(sideband);
     while (sideband->delivered < sideband->queue.count &&
-           sideband->queue.items[sideband->delivered].change.time <= until) {
-        struct change change = sideband->queue.items[sideband->delivered++].change;
-        visit(context, &change);
-        free((char *)change.path);
-    }
+           sideband->queue.items[sideband->delivered].change.time <= until)
+        show(sideband, sideband->delivered++, visit, context);
 }
 
 void sideband_peek(struct sideband *sideband, pid_t pid, change_visitor *visit, void *context)
@@ -123,7 +151,7 @@ void sideband_peek(struct sideband *sideband, pid_t pid, change_visitor *visit, 
     sideband_fetch(sideband);
     for (size_t i = sideband->delivered; i < sideband->queue.count; i++) {
         if (sideband->queue.items[i].change.pid == pid)
-            visit(context, &sideband->queue.items[i].change);
+            show(sideband, i, visit, context);
     }
 }
 
@@ -199,8 +227,7 @@ struct sideband *sideband_new(const struct sideband_options *options, struct err
 void sideband_free(struct sideband *sideband)
 {
     cpu_events_close(&sideband->events);
-    for (size_t i = sideband->delivered; i < sideband->queue.count; i++)
-        free((char *)sideband->queue.items[i].change.path);
+    buffer_free(&sideband->paths);
     vec_free(&sideband->queue);
     free(sideband);
 }

@@ -82,9 +82,10 @@ uint64_t symbol_table_find_unsized(struct symbol_table *table, uint64_t address)
     size_t before = ranges_search(&table->functions, address, NULL).next;
     const struct range *all = table->functions.all.items;
     uint64_t start = before ? all[before - 1].start : 0;
-    // An alias may have the size.
+    // An alias may have the size. The index mostly tells, which saves a page fault in the file.
     for (; before && all[before - 1].start == start; before--) {
-        if (elf_symbols_get(&table->symbols, all[before - 1].value).st_size)
+        if (all[before - 1].size > 1 ||
+            elf_symbols_get(&table->symbols, all[before - 1].value).st_size)
             return 0;
     }
     return start;
