@@ -288,6 +288,7 @@ static bool walk_once(const struct unwind_input *input, struct user_stack *stack
     };
     stack->depth = 0;
     stack->ending = walk_frames(&walk, stack);
+    stack->ends_at_zero = stack->ending == STACK_WHOLE && !walk.state.registers.pc;
     if (stack->ending != STACK_WHOLE && stack->depth &&
         is_entry_code(&walk, &stack->frames[stack->depth - 1]))
         stack->ending = STACK_WHOLE;

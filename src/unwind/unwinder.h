@@ -46,6 +46,7 @@ struct user_stack {
     struct unwind_frame frames[MAX_USER_FRAMES]; // leaf first
     size_t depth;
     enum stack_ending ending;
+    bool ends_at_zero; // its last return address, which is weaker evidence than a known root
 };
 
 void unwind_stack(const struct unwind_input *input, struct user_stack *stack);

@@ -24,6 +24,8 @@
 #define MAX_AFTERLIFE (3 * SECOND)
 #define MAX_CALL_SIZE 8
 #define STEP_SLOTS 4096
+// A stale return address leads to a dead end within so many frames.
+#define MAX_STALE_FRAMES 3
 
 struct window {
     uint64_t start;
@@ -43,9 +45,11 @@ struct code_copies {
     struct images *images;
     struct u64map windows;
     struct debt reading;
-    uint64_t doubted_sample; // its time
-    bool was_used;           // in this walk
-    // A hash of each return address that a current copy has led to, with the size of the frame.
+    uint64_t doubted_sample;  // its time
+    uint64_t doubted_address; // which has no rule in that sample
+    bool was_used;            // in this walk
+    // A hash of each return address that a current copy has led to and past, with the size of the
+    // frame.
     uint16_t steps[STEP_SLOTS];
 };
 
@@ -244,6 +248,8 @@ static struct window *current_window(struct code_copies *copies,
                                      const struct runtime_sample *sample, uint64_t address)
 {
     uint64_t time = sample->sample->record->time;
+    if (time == copies->doubted_sample && address == copies->doubted_address)
+        return NULL;
     struct window *window = window_at(copies, address);
     if (window->read_at < time && window->failed_at < time)
         read_window(copies, window, sample, address, CODE_WAS_PATCHED);
@@ -342,6 +348,14 @@ uint64_t code_copies_steady_since(struct code_copies *copies, const struct runti
     return is_restless(window, address, window->gap) ? 0 : window->changed_by;
 }
 
+// Code that came and went unseen has another function's rule, and that may find a stale address.
+static bool leads_to_dead_end(const struct user_stack *stack, size_t caller)
+{
+    return (stack->ending == STACK_NO_MAPPING || stack->ending == STACK_NO_RULE ||
+            stack->ending == STACK_BAD_RULE || stack->ends_at_zero) &&
+           stack->depth - caller <= MAX_STALE_FRAMES;
+}
+
 bool code_copies_review(struct code_copies *copies, const struct runtime_sample *sample)
 {
     uint64_t time = sample->sample->record->time;
@@ -359,10 +373,11 @@ bool code_copies_review(struct code_copies *copies, const struct runtime_sample 
         uint64_t hash =
             XXH3_64bits_withSeed(&caller->address, sizeof(caller->address), caller->sp - frame->sp);
         uint16_t *slot = &copies->steps[hash % STEP_SLOTS], tag = hash >> 48 | 1;
-        if (window->read_at >= time) {
+        if (window->read_at >= time && !leads_to_dead_end(sample->stack, i)) {
             *slot = tag;
         } else if (*slot != tag) {
             copies->doubted_sample = time;
+            copies->doubted_address = window->read_at >= time ? frame->address : 0;
             return true;
         }
     }

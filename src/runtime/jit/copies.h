@@ -3,7 +3,7 @@
 // The code is read a moment after a sample, and may have changed meanwhile. So it is read anew for
 // each later sample, and where two reads differ, the samples between them get only the rules that
 // both copies agree on. Code that came and went between two reads shows in the few bytes that each
-// sample brings from its innermost frame.
+// sample brings from its innermost frame, or in a step that leads to a dead end.
 #pragma once
 
 #include "runtime/jit/images.h"

@@ -76,6 +76,10 @@ def test_code_that_came_and_went_between_two_reads_gives_no_wrong_frame(bare_jit
     assert not any("decoy" in sample.names for sample in samples)
 
 
+def test_a_caller_that_came_and_went_between_two_reads_gives_no_wrong_frame(bare_jit, tmp_path):
+    assert whole_share(record(tmp_path, bare_jit, "recycled_caller")) >= 0.3
+
+
 def test_adding_and_patching_code_costs_no_sample_while_the_process_lives(bare_jit, tmp_path):
     assert whole_share(record(tmp_path, bare_jit, "growing", 1200)) >= 0.99
 

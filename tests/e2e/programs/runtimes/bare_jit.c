@@ -3,6 +3,7 @@
 #include <elf.h>
 #include <execinfo.h>
 #include <pthread.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -23,6 +24,7 @@ static uint8_t *code, *writable;
 static void *decoy_address; // a true return address, of a call that has long returned
 static volatile long sink;
 static int period;
+static bool has_chain = true; // of decoys in outer(), which passes for a run of true frames
 
 APART static void leaf(void)
 {
@@ -45,9 +47,9 @@ APART static void outer(int milliseconds)
 {
     void *volatile decoys[16];
     for (int i = 0; i < 16; i++)
-        decoys[i] = decoy_address;
+        decoys[i] = has_chain ? decoy_address : NULL;
     for (clock_t end = clock() + milliseconds * (CLOCKS_PER_SEC / 1000); clock() < end;)
-        ((generated *)code)(leaf, decoys[0], 40);
+        ((generated *)code)(leaf, decoys[0] ?: decoy_address, 40);
 }
 
 // Pushes decoys, loses the frame pointer and calls. Only the ends differ with the frame's size.
@@ -158,6 +160,32 @@ static void recycled(void)
         outer(18);
         put_looping(writable, 6);
         outer(2);
+    }
+}
+
+// Only what it pushes differs: a decoy where the smaller frame has its return address, and zeros.
+static void put_calling(bool is_large)
+{
+    uint8_t *at = PUT(writable, "\x55\x31\xed"); // push %rbp; xor %ebp,%ebp
+    // Each 55 is push %rbp, and 56 is push %rsi.
+    at = is_large ? PUT(at, "\x55\x55\x56\x55") : PUT(at, "\x55\x55\x90\x90");
+    at = is_large ? PUT(at, "\x55\x55") : PUT(at, "\x90\x90");
+    at = PUT(at, "\xff\xd7\x48\x83\xc4"); // call *%rdi; add $size,%rsp
+    *at++ = (is_large ? 6 : 2) * sizeof(void *);
+    PUT(at, "\x5d\xc3"); // pop %rbp; ret
+}
+
+// The same as `recycled` for a caller, of which a sample brings no code.
+static void recycled_caller(void)
+{
+    has_chain = false;
+    put_calling(false);
+    outer(300);
+    for (int i = 0; i < period / 20; i++) {
+        put_calling(true);
+        outer(1);
+        put_calling(false);
+        outer(19);
     }
 }
 
@@ -348,11 +376,21 @@ int main(int count, char **arguments)
         const char *name;
         void (*run)(void);
     } modes[] = {
-        {"frameless", frameless},         {"framed", framed},           {"memfd", in_memfd},
-        {"rewritten", rewritten},         {"growing", growing},         {"dumped", dumped},
-        {"unregistered", unregistered},   {"registered", registered},   {"debugged", debugged},
-        {"misregistered", misregistered}, {"restless", restless},       {"recycled", recycled},
-        {"after_pointer", after_pointer}, {"after_zeros", after_zeros},
+        {"frameless", frameless},
+        {"framed", framed},
+        {"memfd", in_memfd},
+        {"rewritten", rewritten},
+        {"growing", growing},
+        {"dumped", dumped},
+        {"unregistered", unregistered},
+        {"registered", registered},
+        {"debugged", debugged},
+        {"misregistered", misregistered},
+        {"restless", restless},
+        {"recycled", recycled},
+        {"after_pointer", after_pointer},
+        {"after_zeros", after_zeros},
+        {"recycled_caller", recycled_caller},
     };
     period = count > 2 ? atoi(arguments[2]) : 600;
     code = writable =
