@@ -4,6 +4,7 @@
 
 #include "plan_search.h"
 #include "python.h"
+#include "recipe.h"
 
 // A slot is taken only if its CPU's own was preempted, or there are more CPUs than slots.
 #define SCRATCH_TRIES 3

@@ -2,7 +2,7 @@
 // time that a sample is read, so they are copied along with the stack.
 #pragma once
 
-#include <linux/types.h>
+#include "recipe_code.h"
 
 // The most that one sample carries. Positions in it fit 16 bits.
 #define MAX_HEAP_BYTES (63 * 1024)
@@ -14,7 +14,7 @@
 #define PROGRAM_SHAPES 4096
 
 // ROW(kind, name), where the header NAME.h has copy_NAME_frames()
-#define HEAP_WALKERS(ROW) ROW(HEAP_PYTHON, python)
+#define HEAP_WALKERS(ROW) ROW(HEAP_PYTHON, python) ROW(HEAP_RECIPE, recipe)
 #define HEAP_WALKER_KIND(kind, name) kind,
 
 enum heap_kind {
@@ -68,7 +68,7 @@ struct planned_shapes {
 
 // What to copy from one process and the children that it forks, or from all that run an executable.
 struct heap_plan {
-    __u64 start_stack; // so that a process's plan does not outlive an exec
+    __u64 start_stack; // so that a process's plan does not outlive an exec; 0 for any
     __u64 address;
     // For ANCHOR_IMPORT, a pointer in the runtime's own data, as linked, which confirms a guess.
     __u64 witness_at, witness_to;
@@ -76,6 +76,7 @@ struct heap_plan {
     __u16 kind, anchor;
     union {
         struct python_plan python;
+        struct recipe_call recipe;
     };
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "heap_record.h"
+#include "recipe_machine.h"
 #include "stack_copy.h"
 
 #define KNOWN_SET_BITS 5
@@ -37,12 +38,14 @@ struct heap_scratch {
     __u64 words[3];
     struct known_object known[1 << KNOWN_SET_BITS][KNOWN_SET_SIZE]; // the newest first
     __u8 window[256 + sizeof(__u64)];
+    struct recipe_machine machine;
     __u8 bytes[MAX_HEAP_BYTES + MAX_PYTHON_LINE_TABLE];
 };
 
 struct heap_walk {
     struct heap_scratch *scratch;
     struct task_struct *other; // whose heap it is, if not the current task's
+    const struct recipe_code *code;
 };
 
 // virtiofs is FUSE too, but a virtual machine's host serves it, and only root can mount it.

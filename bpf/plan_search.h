@@ -64,5 +64,6 @@ static __noinline const struct heap_plan *find_plan(struct task_struct *task, __
     if (plan && plan->start_stack == start_stack)
         return plan;
     __u64 executable = executable_key(task);
-    return bpf_map_lookup_elem(&program_plans, &executable);
+    plan = bpf_map_lookup_elem(&program_plans, &executable);
+    return plan && (!plan->start_stack || plan->start_stack == start_stack) ? plan : NULL;
 }

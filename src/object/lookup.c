@@ -1,5 +1,6 @@
 #include "object/lookup.h"
 
+#include "object/relocations.h"
 #include "object/symbols.h"
 
 // Every program on the host is searched, and its first samples wait meanwhile.
@@ -72,6 +73,78 @@ static struct symbol_match *look_up(const struct elf_file *file, const char *con
     return match;
 }
 
+static void visit_table(const struct elf_file *file, uint32_t type, const char *prefix,
+                        symbol_visitor *visit, void *context)
+{
+    struct elf_symbols symbols = elf_symbols_of_type(file, type);
+    size_t length = strlen(prefix);
+    for (size_t i = 0; i < MIN(symbols.count, MAX_SEARCHED_SYMBOLS); i++) {
+        GElf_Sym symbol = elf_symbols_get(&symbols, i);
+        const char *name = elf_symbols_name(&symbols, &symbol);
+        if (symbol.st_shndx != SHN_UNDEF && strncmp(name, prefix, length) == 0)
+            visit(context, name, &symbol);
+    }
+}
+
+void symbol_visit(const struct elf_file *file, const char *prefix, symbol_visitor *visit,
+                  void *context)
+{
+    visit_table(file, SHT_DYNSYM, prefix, visit, context);
+    visit_table(file, SHT_SYMTAB, prefix, visit, context);
+}
+
+struct search {
+    const char *name;
+    GElf_Sym symbol;
+};
+
+static void take_if_named(void *context, const char *name, const GElf_Sym *symbol)
+{
+    struct search *search = context;
+    if (search->symbol.st_shndx == SHN_UNDEF && strcmp(name, search->name) == 0)
+        search->symbol = *symbol;
+}
+
+bool symbol_find(const struct elf_file *file, const char *name, GElf_Sym *symbol)
+{
+    struct search search = {.name = name};
+    visit_table(file, SHT_DYNSYM, name, take_if_named, &search);
+    if (search.symbol.st_shndx == SHN_UNDEF)
+        visit_table(file, SHT_SYMTAB, name, take_if_named, &search);
+    *symbol = search.symbol;
+    return symbol->st_shndx != SHN_UNDEF;
+}
+
+// The first constructor. Its address is in its place, or else only in its relocation.
+static void find_witness(struct symbol_lookup *lookup, const struct elf_file *file)
+{
+    GElf_Shdr header;
+    if (!elf_file_find_section(file, ".init_array", &header))
+        return;
+    struct reader bytes = elf_file_section_bytes(file, &header);
+    lookup->witness_at = header.sh_addr;
+    lookup->witness_to = reader_u64(&bytes);
+    if (lookup->witness_to || !elf_file_find_section(file, ".rela.dyn", &header))
+        return;
+    struct elf_relocations table = elf_relocations_in(file, &header);
+    for (size_t i = 0; i < table.count && !lookup->witness_to; i++) {
+        struct elf_relocation relocation = elf_relocations_get(&table, i);
+        if (relocation.place == lookup->witness_at)
+            lookup->witness_to = relocation.addend;
+    }
+}
+
+// glibc's start files bring the note, and the libraries that use it name it.
+static bool is_for_musl(const struct elf_file *file)
+{
+    static const char glibc[] = "libc.so.6";
+    GElf_Shdr header;
+    if (elf_file_find_section(file, ".note.ABI-tag", &header))
+        return false;
+    struct reader names = elf_symbols_of_type(file, SHT_DYNSYM).strings;
+    return !reader_left(&names) || !memmem(names.data, names.size, glibc, sizeof(glibc));
+}
+
 // Cuts the text at each `end`, and returns the number of pieces.
 static size_t split(char *text, char end, char *pieces[MAX_LOOKUP_NAMES])
 {
@@ -110,6 +183,8 @@ struct symbol_match *symbol_match_find(const struct elf_file *file, const char *
     size_t count = names_of_group(groups, group, &copy, names);
     struct symbol_match *match = look_up(file, (const char **)names, count);
     match->group = group;
+    match->lookup.is_musl = is_for_musl(file);
+    find_witness(&match->lookup, file);
     return match;
 }
 

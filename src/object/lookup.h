@@ -7,6 +7,8 @@
 // Enough for the table of offsets that CPython keeps for debuggers.
 #define MAX_SYMBOL_BYTES 1024
 #define MAX_CODE_SEGMENTS 4
+// Enough for the few hundred constants that V8 keeps for debuggers.
+#define MAX_RUNTIME_FACTS 2048
 
 struct found_symbol {
     uint64_t address; // as linked; 0 if the file does not define it
@@ -23,6 +25,10 @@ struct symbol_lookup {
     struct code_segment segments[MAX_CODE_SEGMENTS];
     // The segment of its variables. Those after `initialized_size` start as zeros.
     uint64_t data_address, data_size, initialized_size;
+    // As linked: a pointer that the loader relocates and nothing changes, and where it leads.
+    uint64_t witness_at, witness_to;
+    uint64_t is_musl; // or else it was linked with glibc
+    _Alignas(uint64_t) uint8_t facts[MAX_RUNTIME_FACTS]; // zeros, for a runtime's examiner to fill
     struct found_symbol symbols[]; // one for each name
 };
 
@@ -45,6 +51,12 @@ static inline size_t symbol_match_size(size_t name_count)
 struct symbol_match *symbol_match_find(const struct elf_file *file, const char *groups);
 // A copy, to free, of a match that is not trusted. NULL unless it is one for these groups.
 struct symbol_match *symbol_match_check(struct reader bytes, const char *groups);
+// For examiners. Both take the dynamic symbols and then the full table, so one may be visited twice.
+// They pass over symbols that the file does not define.
+bool symbol_find(const struct elf_file *file, const char *name, GElf_Sym *symbol);
+typedef void symbol_visitor(void *context, const char *name, const GElf_Sym *symbol);
+void symbol_visit(const struct elf_file *file, const char *prefix, symbol_visitor *visit,
+                  void *context);
 // What to add to a linked address, given that the file's `offset` is mapped as code at `start`.
 bool symbol_lookup_bias(const struct symbol_lookup *lookup, uint64_t start, uint64_t offset,
                         uint64_t size, uint64_t *bias);

@@ -29,5 +29,6 @@ struct elf_relocation elf_relocations_get(const struct elf_relocations *table, s
     uint64_t place = reader_uint(&entry, word), info = reader_uint(&entry, word);
     return (struct elf_relocation){.place = place,
                                    .symbol = word == 8 ? ELF64_R_SYM(info) : ELF32_R_SYM(info),
+                                   .type = word == 8 ? ELF64_R_TYPE(info) : ELF32_R_TYPE(info),
                                    .addend = table->has_addends ? reader_uint(&entry, word) : 0};
 }

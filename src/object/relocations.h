@@ -13,6 +13,7 @@ struct elf_relocations {
 
 struct elf_relocation {
     uint64_t place, symbol, addend;
+    uint32_t type;
 };
 
 // Empty unless the section holds relocations that the loader applies.

@@ -102,6 +102,7 @@ void collector_free(struct collector *collector)
     process_table_free(collector->tracker.processes);
     file_finder_free(collector->files);
     walker_free(collector->dispatcher.walker);
+    recipe_store_free(&collector->heap_plans.recipes);
     listing_free(collector->dispatcher.listing);
     string_list_free(&collector->excluded_comms);
     free(collector);

@@ -33,12 +33,20 @@ struct runtime_sample {
     const struct user_stack *stack;   // so far, during `step`
 };
 
+// Says, once for each file, that it holds a runtime whose frames profd cannot read. `what` is like
+// "Ruby 2.7". `cure` is what the user can do, such as a flag to give, or NULL.
+void runtime_say_unreadable(const struct runtime_image *image, const char *what, const char *cure);
+
 struct runtime {
     const char *name;
     const char *supported; // for `profd check`
     // Ends with NULL. A file that defines the first one holds the runtime. The last runtime has no
     // list, and is tried, without an image, on any process that runs code from anonymous memory.
     const char *const *symbols;
+    // Runs in a sandboxed worker, once for each file that holds the runtime, and may parse it. It
+    // puts what `attach` will need into `lookup->facts`: a struct without pointers, of which
+    // `attach` must trust no value. May be NULL.
+    void (*examine)(const struct elf_file *file, struct symbol_lookup *lookup);
     // It calls target_read() and target_run() for generated code, if at all. Until the process runs
     // any, its samples can be walked straight from the ring.
     bool reads_only_for_jit;

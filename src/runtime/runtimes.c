@@ -2,6 +2,8 @@
 
 #include "base/buffer.h"
 #include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
 #include "unwind/rule_tables.h"
 
 #define RUNTIMES(ROW) ROW(python) ROW(hotspot) ROW(v8) ROW(luajit) ROW(php) ROW(jit)
@@ -75,6 +77,20 @@ char *runtimes_symbol_groups(void)
     for (const char *const *const *names = all_runtimes[ANY_JIT]->helpers; *names; names++)
         add_group(&groups, *names);
     return buffer_take(&groups);
+}
+
+void runtimes_examine(const struct elf_file *file, const char *groups, struct symbol_match *match)
+{
+    AUTO_FREE char *own_groups = runtimes_symbol_groups();
+    if (text_equal(groups, own_groups) && match->group < ANY_JIT &&
+        all_runtimes[match->group]->examine)
+        all_runtimes[match->group]->examine(file, &match->lookup);
+}
+
+void runtime_say_unreadable(const struct runtime_image *image, const char *what, const char *cure)
+{
+    log_once(image->said_notice, "%s is %s, so its stacks have only native frames%s%s%s",
+             image->mapping->backing->path, what, cure ? " (" : "", cure ?: "", cure ? ")" : "");
 }
 
 bool runtimes_read_memory(const struct runtimes *runtimes)

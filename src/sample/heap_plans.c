@@ -3,10 +3,13 @@
 #include <bpf/bpf.h>
 #include <xxhash.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 
 // A plan of its own saves each sample a search, and costs about as much as this many searches.
 #define MAX_BORROWED_SAMPLES 8
+// Where two runtimes in one process want their plans, each has its turn for at least this long.
+#define TURN (100 * MILLISECOND)
 
 static void mark_shape(struct heap_plans *plans, const struct sample_record *record)
 {
@@ -18,11 +21,13 @@ static void mark_shape(struct heap_plans *plans, const struct sample_record *rec
     bpf_map_update_elem(plans->maps.shapes, &(uint32_t){0}, &plans->shapes, BPF_ANY);
 }
 
-static void plan_program(const struct process_plan *own, uint64_t executable)
+static void plan_program(const struct process_plan *own, const struct sample_record *record)
 {
+    uint64_t executable = record->executable;
     int map = own->plans->maps.programs;
     struct heap_plan plan = own->plan;
-    plan.start_stack = 0;
+    // A bias that is given holds only for the processes that were forked from the same one.
+    plan.start_stack = plan.anchor == ANCHOR_GIVEN ? record->start_stack : 0;
     uint64_t other;
     // The one after the newest makes way. If it is still in use, its next process brings it back.
     if (bpf_map_update_elem(map, &executable, &plan, BPF_ANY) == -E2BIG &&
@@ -37,6 +42,7 @@ static void plan_program(const struct process_plan *own, uint64_t executable)
 static void plan_process(struct process_plan *own, const struct sample_record *record)
 {
     own->pid = record->pid;
+    own->planned_at = clock_monotonic();
     own->plan.start_stack = record->start_stack;
     struct heap_plan plan = own->plan;
     plan.anchor = ANCHOR_GIVEN;
@@ -67,7 +73,10 @@ void process_plan_follow(struct process_plan *own, const struct sample_record *r
     bool is_served =
         record->heap_kind == HEAP_LOST || (process_plan_fits(own, record) && !lacks_frames);
     if (!is_served && record->executable)
-        plan_program(own, record->executable);
+        plan_program(own, record);
+    bool has_other_plan = record->heap_kind > HEAP_LOST && record->heap_plan != own->plan.id;
+    if (own->pid && lacks_frames && has_other_plan && record->time > own->planned_at + TURN)
+        plan_process(own, record);
     if (own->pid)
         return;
     own->needs_process = !is_served && (record->heap_kind != HEAP_NONE || !record->executable);

@@ -4,17 +4,19 @@
 
 #include "base/macros.h"
 #include "heap_record.h"
+#include "sample/recipe_store.h"
 #include "sample_record.h"
 
 // The sampler owns these descriptors.
 struct heap_plan_maps {
-    int processes, programs, shapes;
+    int processes, programs, shapes, recipes, kept_sections;
 };
-#define NO_HEAP_PLAN_MAPS ((struct heap_plan_maps){-1, -1, -1})
+#define NO_HEAP_PLAN_MAPS ((struct heap_plan_maps){-1, -1, -1, -1, -1})
 
 struct heap_plans {
     struct heap_plan_maps maps;
     struct planned_shapes shapes;
+    struct recipe_store recipes;
     uint64_t newest_program; // that took the place of another
     bool said_full;
 };
@@ -24,6 +26,7 @@ struct process_plan {
     struct heap_plans *plans;
     struct heap_plan plan; // as for its executable
     uint64_t bias;
+    uint64_t planned_at;
     uint32_t pid;       // 0 until BPF has a plan for this very process
     uint32_t borrowed;  // samples that were copied by another plan
     bool needs_process; // a plan for its executable does not serve it

@@ -1,145 +1,160 @@
-// Steps over the code of PHP's JIT (ext/opcache/jit).
-//
-// The interpreter, execute_ex(), jumps to that code, which goes on in the interpreter's frame. So
-// the interpreter's own rule leads to the caller, once what the stubs have pushed is taken off.
-#include "base/pacing.h"
-#include "runtime/php/stubs.h"
-#include "runtime/runtime.h"
-#include "unwind/rule_tables.h"
+// Recognizes PHP. All that this takes is in its file, so the process may be gone already.
+#include "runtime/php/frames.h"
+#include "runtime/php/jit.h"
+#include "runtime/recipe/thread_local.h"
 
-#define WORD sizeof(uint64_t)
-#define STACK_ALIGNMENT (2 * WORD)
-// They take 3 to 6 KiB.
-#define MAX_STUBS_SIZE (32 * KIB)
-// PCRE's code lies in further mappings, which are then not looked at again.
-#define MAX_OTHER_MAPPINGS 16
-// Looking may take about a hundredth of a CPU.
-#define DEBT_PER_LOOK (20 * MILLISECOND)
-#define MAX_DEBT SECOND
+// More than a recipe has steps for.
+#define MAX_PHP_FRAMES 3000
+// The places from which PHP calls its interpreter are fewer than this.
+#define MAX_LOOP_CALLERS 8
+
+enum symbol { VM_KIND, LOOP, GLOBALS, GLOBALS_OFFSET, SYMBOL_COUNT };
+
+static const char *const symbols[SYMBOL_COUNT + 1] = {
+    [VM_KIND] = "zend_vm_kind",
+    [LOOP] = "execute_ex",
+    [GLOBALS] = "executor_globals",
+    [GLOBALS_OFFSET] = "executor_globals_offset", // in a thread-safe build
+};
 
 struct php {
-    uint64_t interpreter, interpreter_end;
-    uint64_t in_interpreter; // where its frame is whole; 0 until the buffer is found
-    struct php_stubs stubs;
-    uint64_t buffer_end;
-    uint64_t others[MAX_OTHER_MAPPINGS]; // their ends
-    size_t other_count;
-    struct debt looking;
+    struct php_jit jit;
+    struct recipe_plan plan;
+    uint64_t loop_callers[MAX_LOOP_CALLERS];
+    size_t loop_caller_count;
 };
+
+static struct recipe *make_recipe(const struct runtime_image *image, const struct php_build *build,
+                                  const struct php_layout *layout)
+{
+    struct recipe *recipe = recipe_new();
+    struct recipe_label done = recipe_label(recipe);
+    const struct found_symbol *found = image->symbols;
+    struct recipe_value globals;
+    if (found[GLOBALS].address) {
+        globals = recipe_address(recipe, found[GLOBALS].address);
+    } else {
+        struct recipe_value key = recipe_load(recipe, 4, recipe_address(recipe, build->key), 0);
+        struct recipe_value offset =
+            recipe_load_word(recipe, recipe_address(recipe, found[GLOBALS_OFFSET].address), 0);
+        recipe_if(recipe, offset, RECIPE_EQUAL, 0, done);
+        globals = recipe_add(
+            recipe, recipe_thread_specific(recipe, key, image->lookup->is_musl, done), offset);
+    }
+    php_copy_frames(recipe, layout, globals);
+    recipe_place(recipe, done);
+    return recipe;
+}
 
 static void *attach(const struct runtime_sample *sample, const struct runtime_image *image)
 {
-    uint64_t interpreter = runtime_image_address(image, 1);
-    if (sample->input->arch != &arch_x86_64 || !interpreter)
+    const struct found_symbol *found = image->symbols;
+    if (!found[LOOP].address)
         return NULL;
     struct php *php = NEW(struct php);
-    php->interpreter = interpreter;
-    php->interpreter_end = interpreter + image->symbols[1].size;
+    php->jit.interpreter = runtime_image_address(image, LOOP);
+    php->jit.interpreter_end = php->jit.interpreter + found[LOOP].size;
+    struct php_build build;
+    memcpy(&build, image->lookup->facts, sizeof(build));
+    const struct php_layout *layout = php_layout_of(build.version);
+    if (layout && (found[GLOBALS].address || (found[GLOBALS_OFFSET].address && build.key))) {
+        recipe_plan_start(&php->plan, make_recipe(image, &build, layout), sample, image, 0);
+    } else {
+        AUTO_FREE char *what =
+            build.version ? xasprintf("a build of PHP %u.%u that profd does not know",
+                                      (unsigned)build.version / 100, (unsigned)build.version % 100)
+                          : xstrdup("a PHP that does not tell its version");
+        runtime_say_unreadable(image, what, NULL);
+    }
     return php;
 }
 
 static void detach(void *state)
 {
     struct php *php = state;
-    free((void *)php->stubs.code.data);
+    recipe_plan_stop(&php->plan);
+    php_jit_free(&php->jit);
     free(php);
 }
 
-// The buffer's last word says where its stubs end. One of those halts the VM by a jump into the
-// interpreter, but only in a build whose JIT shares the interpreter's frame.
-static void look_for_buffer(struct php *php, struct target *target, uint64_t start, uint64_t end)
+static bool needs_process(const void *state)
 {
-    for (size_t i = 0; i < MAX_OTHER_MAPPINGS; i++) {
-        if (php->others[i] == end)
-            return;
-    }
-    uint64_t now = clock_monotonic(), stubs_end;
-    if (debt_exceeds(&php->looking, MAX_DEBT, now) || !target_may_wait(target))
-        return;
-    debt_add(&php->looking, DEBT_PER_LOOK, now);
-    if (!target_read(target, end - WORD, &stubs_end, WORD))
-        return;
-    size_t size = stubs_end - start;
-    if (size && size <= MAX_STUBS_SIZE) {
-        AUTO_FREE void *code = xcalloc(1, size);
-        if (!target_read(target, start, code, size))
-            return;
-        struct php_stubs stubs = {.code = reader_of(code, size), .address = start};
-        php->in_interpreter = php_stubs_find_jump(&stubs, php->interpreter, php->interpreter_end);
-        if (php->in_interpreter) {
-            php->stubs = (struct php_stubs){.code = reader_of(TAKE_PTR(code), size), start};
-            php->buffer_end = end;
-            return;
-        }
-    }
-    php->others[php->other_count++ % MAX_OTHER_MAPPINGS] = end;
-}
-
-static bool is_in_buffer(const struct php *php, uint64_t address)
-{
-    return address >= php->stubs.address && address < php->buffer_end;
-}
-
-static struct cached_rule find_in_file(const struct unwind_input *input, uint64_t address,
-                                       uint64_t view)
-{
-    struct mapping *mapping = address_space_find(input->space, address);
-    return mapping && !mapping_is_generated(mapping)
-               ? input->find_rule(input->context, mapping,
-                                  mapping_offset_of(mapping, address) | view)
-               : (struct cached_rule){0};
-}
-
-static enum stack_ending leave_interpreter(const struct php *php, const struct unwind_input *input,
-                                           struct frame_state *state)
-{
-    const struct rule *rule = find_in_file(input, php->in_interpreter, 0).rule;
-    enum stack_ending ending =
-        rule && rule->kind == RULE_STEPS ? rule_follow(rule, state) : STACK_NO_RULE;
-    if (ending != STACK_WHOLE)
-        return ending;
-    struct cached_rule call = find_in_file(input, state->registers.pc - 1, RULE_VIEW_CALLS);
-    return call.rule && !call.cannot_return_here ? STACK_WHOLE : STACK_NO_RULE;
-}
-
-static enum stack_ending step_to_caller(const struct php *php, const struct unwind_input *input,
-                                        struct unwind_step *step)
-{
-    struct registers *registers = &step->state->registers;
-    uint64_t *sp = &registers->values[arch_x86_64.sp];
-    // Outside the stubs, only the number of an exit is ever pushed.
-    int64_t rise = step->was_interrupted ? *sp % STACK_ALIGNMENT : 0;
-    if (step->frame->address - php->stubs.address < php->stubs.code.size &&
-        !php_stubs_find_rise(&php->stubs, registers->pc, &rise))
-        return STACK_NO_RULE;
-    *sp += rise;
-    if (*sp % STACK_ALIGNMENT == 0)
-        return leave_interpreter(php, input, step->state);
-    // A stub that was called.
-    enum stack_ending ending = stack_memory_read(step->state->memory, *sp, WORD, &registers->pc);
-    *sp += WORD;
-    registers->known &= arch_x86_64.callee_saved | 1ULL << arch_x86_64.sp;
-    return ending != STACK_WHOLE || is_in_buffer(php, registers->pc) ? ending : STACK_NO_RULE;
+    return recipe_plan_needs_process(&((const struct php *)state)->plan);
 }
 
 static bool step(void *state, const struct runtime_sample *sample, struct unwind_step *step)
 {
+    return sample->input->arch == &arch_x86_64 &&
+           php_jit_step(&((struct php *)state)->jit, sample, step);
+}
+
+static bool is_in_interpreter(const struct php *php, uint64_t address)
+{
+    return address >= php->jit.interpreter && address < php->jit.interpreter_end;
+}
+
+static bool is_loop_caller(const struct php *php, uint64_t address)
+{
+    for (size_t i = 0; i < php->loop_caller_count; i++) {
+        if (php->loop_callers[i] == address)
+            return true;
+    }
+    return false;
+}
+
+// Compiled code runs in the loop's frame, and may call a stub. Compilers move the cold parts of the
+// loop away from its symbol, and those are known by their caller.
+static bool is_loop(const void *state, const struct user_stack *stack, size_t position)
+{
+    const struct php *php = state;
+    uint64_t address = stack->frames[position].address;
+    uint64_t caller = position + 1 < stack->depth ? stack->frames[position + 1].address : 0;
+    return is_in_interpreter(php, address) || is_loop_caller(php, caller) ||
+           (php_jit_has(&php->jit, address) && !php_jit_has(&php->jit, caller));
+}
+
+static void learn_loop_callers(struct php *php, const struct user_stack *stack)
+{
+    for (size_t i = 1; i < stack->depth && php->loop_caller_count < MAX_LOOP_CALLERS; i++) {
+        if (is_in_interpreter(php, stack->frames[i - 1].address) &&
+            !is_loop_caller(php, stack->frames[i].address))
+            php->loop_callers[php->loop_caller_count++] = stack->frames[i].address;
+    }
+}
+
+static void rewrite(void *state, const struct runtime_sample *sample, struct stack_edits *edits)
+{
     struct php *php = state;
-    const struct mapping *mapping = step->frame->mapping;
-    if (!php->in_interpreter && mapping_is_generated(mapping))
-        look_for_buffer(php, sample->target, mapping->start, mapping->end);
-    if (!is_in_buffer(php, step->frame->address))
-        return false;
-    step->ending = step_to_caller(php, sample->input, step);
-    return true;
+    const struct user_stack *stack = sample->stack;
+    struct interpreted_frame frames[MAX_PHP_FRAMES];
+    struct recipe_output output = recipe_output_open(&php->plan, sample);
+    size_t count = php_read_frames(&output, edits->table, frames, ARRAY_SIZE(frames));
+    output.is_whole &= count < ARRAY_SIZE(frames);
+    learn_loop_callers(php, stack);
+    bool has_frames = splice_by_counting(&(struct splice){.stack = stack,
+                                                          .frames = frames,
+                                                          .count = count,
+                                                          .is_whole = output.is_whole,
+                                                          .is_loop = is_loop,
+                                                          .context = php},
+                                         edits);
+    for (size_t i = 1; i < stack->depth; i++) {
+        if (php_jit_has(&php->jit, stack->frames[i - 1].address) &&
+            php_jit_has(&php->jit, stack->frames[i].address) && stack_edits_has_replaced(edits, i))
+            stack_edits_remove(edits, i - 1);
+    }
+    recipe_output_close(&output, edits, !has_frames);
 }
 
 const struct runtime php_runtime = {
     .name = "PHP",
-    .supported = "whole stacks through the JIT code of 8 on x86-64, without PHP names",
-    .symbols = (const char *const[]){"zend_vm_kind", "execute_ex", NULL},
+    .supported = "7.4 to 8.5",
+    .symbols = symbols,
+    .examine = php_examine,
     .reads_only_for_jit = true,
     .attach = attach,
     .detach = detach,
+    .needs_process = needs_process,
     .step = step,
+    .rewrite = rewrite,
 };

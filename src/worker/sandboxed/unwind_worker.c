@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "object/lookup.h"
 #include "rules/rule_finder.h"
+#include "runtime/runtimes.h"
 #include "worker/protocol/unwind_protocol.h"
 #include "worker/sandboxed/code_lister.h"
 #include "worker/sandboxed/debug_request.h"
@@ -111,8 +112,11 @@ static void answer(void *context, const struct buffer *message, int fd, struct b
     struct rule_finder *finder = find_file(state, request.object_id, fd, &error);
     struct reader queries = reader_slice(&input, request.query_count * sizeof(struct rule_query));
     struct object_facts facts = finder ? rule_finder_facts(finder) : (struct object_facts){0};
+    const char *groups = reader_string(&input);
     AUTO_FREE struct symbol_match *match =
-        finder ? symbol_match_find(rule_finder_file(finder), reader_string(&input)) : NULL;
+        finder ? symbol_match_find(rule_finder_file(finder), groups) : NULL;
+    if (match)
+        runtimes_examine(rule_finder_file(finder), groups, match);
     CLEANUP(rule_tables_free) struct rule_tables tables = {0};
     if (finder)
         add_tables(state, finder, queries, &tables);

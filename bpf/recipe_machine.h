@@ -1,0 +1,321 @@
+// Runs a recipe, one instruction at a time. Tests compile this too, so all that it needs of the
+// kernel is in the four functions that its includer defines.
+#pragma once
+
+#include "heap_record.h"
+
+#define RECIPE_LINE_SIZE 64
+#define RECIPE_LINES 16
+#define EMITTED_SECTION_SLOTS 512
+// A read below or above these would only cost a page fault.
+#define LOWEST_USER_ADDRESS 4096
+#define HIGHEST_USER_ADDRESS (1ULL << 56)
+#define RECIPE_INLINE static inline __attribute__((always_inline))
+
+struct emitted_section {
+    __u64 key;
+    __u32 round;
+    __u32 head; // its position
+};
+
+// All of the state is here, where the verifier does not follow its values.
+struct recipe_machine {
+    __u32 next, used;
+    __u32 round; // counts the runs
+    __u32 steps, ending;
+    __u32 open_section; // the position of its head
+    __u64 open_key;
+    __u64 salt; // of the process
+    __u64 word;
+    __u64 line_addresses[RECIPE_LINES];
+    __u8 lines[RECIPE_LINES * RECIPE_LINE_SIZE + sizeof(__u64)];
+    __u64 values[MAX_RECIPE_VALUES];
+    struct emitted_section emitted[EMITTED_SECTION_SLOTS];
+};
+
+struct recipe_run {
+    struct recipe_machine *machine;
+    const struct recipe_code *code;
+    __u8 *output; // has room for MAX_HEAP_BYTES + MAX_RECIPE_PIECE
+    void *host;
+};
+
+// `is_other` is a constant that is only passed on.
+RECIPE_INLINE bool host_read(void *host, bool is_other, void *out, __u64 size, __u64 address);
+// Returns how many bytes it has read, which may go on past a NUL, or 0.
+RECIPE_INLINE __u64 host_read_text(void *host, bool is_other, void *out, __u64 size, __u64 address);
+RECIPE_INLINE const struct kept_sections *host_kept_sections(void *host);
+RECIPE_INLINE __u64 host_at_most(__u64 value, __u64 limit);
+
+RECIPE_INLINE __u64 machine_hash(__u64 left, __u64 right)
+{
+    const __u64 odd = 0x9e3779b97f4a7c15;
+    left = (left + odd) * odd;
+    left = (left ^ left >> 32 ^ right) * odd;
+    return left ^ left >> 32;
+}
+
+RECIPE_INLINE __u64 machine_count_bits(__u64 bits)
+{
+    bits -= bits >> 1 & 0x5555555555555555;
+    bits = (bits & 0x3333333333333333) + (bits >> 2 & 0x3333333333333333);
+    return ((bits + (bits >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56;
+}
+
+RECIPE_INLINE __u64 machine_calculate(__u8 operation, __u64 left, __u64 right)
+{
+    switch (operation) {
+    case RECIPE_ADD:
+        return left + right;
+    case RECIPE_SUBTRACT:
+        return left - right;
+    case RECIPE_MULTIPLY:
+        return left * right;
+    case RECIPE_DIVIDE:
+        return right ? left / right : 0;
+    case RECIPE_AND:
+        return left & right;
+    case RECIPE_OR:
+        return left | right;
+    case RECIPE_XOR:
+        return left ^ right;
+    case RECIPE_SHIFT_LEFT:
+        return left << right % 64;
+    case RECIPE_SHIFT_RIGHT:
+        return left >> right % 64;
+    case RECIPE_SHIFT_SIGNED:
+        return (__s64)left >> right % 64;
+    case RECIPE_COUNT_BITS:
+        return machine_count_bits(left & right);
+    default:
+        return machine_hash(left, right);
+    }
+}
+
+RECIPE_INLINE bool machine_compare(__u8 operation, __u64 left, __u64 right)
+{
+    switch (operation) {
+    case RECIPE_EQUAL:
+        return left == right;
+    case RECIPE_NOT_EQUAL:
+        return left != right;
+    case RECIPE_BELOW:
+        return left < right;
+    case RECIPE_AT_LEAST:
+        return left >= right;
+    case RECIPE_ABOVE:
+        return left > right;
+    case RECIPE_AT_MOST:
+        return left <= right;
+    case RECIPE_SIGNED_BELOW:
+        return (__s64)left < (__s64)right;
+    case RECIPE_SIGNED_AT_LEAST:
+        return (__s64)left >= (__s64)right;
+    case RECIPE_HAS_ANY_BIT:
+        return left & right;
+    default:
+        return !(left & right);
+    }
+}
+
+RECIPE_INLINE __u64 *machine_value(struct recipe_machine *machine, __u64 index)
+{
+    return &machine->values[index % MAX_RECIPE_VALUES];
+}
+
+RECIPE_INLINE void *machine_output(const struct recipe_run *run, __u64 position)
+{
+    return run->output + host_at_most(position, MAX_HEAP_BYTES);
+}
+
+RECIPE_INLINE bool machine_has_room(const struct recipe_machine *machine, __u64 size)
+{
+    return machine->used + size <= MAX_HEAP_BYTES;
+}
+
+// This and the instructions below return whether the run is over.
+RECIPE_INLINE long machine_stop(struct recipe_machine *machine, __u32 ending)
+{
+    machine->ending = ending;
+    return 1;
+}
+
+RECIPE_INLINE long machine_fault(const struct recipe_run *run,
+                                 const struct recipe_instruction *instruction)
+{
+    struct recipe_machine *machine = run->machine;
+    // The memory may be there the next time, so what stands in for it is not kept.
+    if (machine->open_section)
+        ((struct recipe_section *)machine_output(run, machine->open_section))->key = 0;
+    machine->next = instruction->target;
+    return machine->next ? 0 : machine_stop(machine, RECIPE_FAULTED);
+}
+
+RECIPE_INLINE bool is_user_address(__u64 address)
+{
+    return address >= LOWEST_USER_ADDRESS && address < HIGHEST_USER_ADDRESS;
+}
+
+RECIPE_INLINE long machine_load(const struct recipe_run *run, bool is_other,
+                                const struct recipe_instruction *instruction, __u64 address)
+{
+    struct recipe_machine *machine = run->machine;
+    __u64 offset = address % RECIPE_LINE_SIZE, line = address / RECIPE_LINE_SIZE % RECIPE_LINES;
+    if (!is_user_address(address))
+        return machine_fault(run, instruction);
+    if (offset + instruction->size > RECIPE_LINE_SIZE) {
+        if (!host_read(run->host, is_other, &machine->word,
+                       host_at_most(instruction->size, sizeof(machine->word)), address))
+            return machine_fault(run, instruction);
+    } else {
+        if (machine->line_addresses[line] != address - offset) {
+            machine->line_addresses[line] = 0;
+            if (!host_read(run->host, is_other, machine->lines + line * RECIPE_LINE_SIZE,
+                           RECIPE_LINE_SIZE, address - offset))
+                return machine_fault(run, instruction);
+            machine->line_addresses[line] = address - offset;
+        }
+        typedef __u64 __attribute__((aligned(1), may_alias)) any_word;
+        machine->word =
+            *(const any_word *)(machine->lines + address % (RECIPE_LINES * RECIPE_LINE_SIZE));
+    }
+    __u64 unused_bits = (64 - 8 * instruction->size) & 63;
+    *machine_value(machine, instruction->out) = machine->word << unused_bits >> unused_bits;
+    return 0;
+}
+
+RECIPE_INLINE long machine_emit_word(const struct recipe_run *run, __u64 word)
+{
+    if (!machine_has_room(run->machine, sizeof(word)))
+        return machine_stop(run->machine, RECIPE_FULL);
+    *(__u64 *)machine_output(run, run->machine->used) = word;
+    run->machine->used += sizeof(word);
+    return 0;
+}
+
+RECIPE_INLINE long machine_emit_piece(const struct recipe_run *run, bool is_other,
+                                      const struct recipe_instruction *instruction, __u64 address,
+                                      __u64 size)
+{
+    struct recipe_machine *machine = run->machine;
+    if (size > MAX_RECIPE_PIECE || !machine_has_room(machine, sizeof(size) + size))
+        return machine_stop(machine, RECIPE_FULL);
+    if (size) {
+        void *out = machine_output(run, machine->used + sizeof(size));
+        size = host_at_most(size, MAX_RECIPE_PIECE);
+        if (!is_user_address(address))
+            size = 0;
+        else if (instruction->operation == RECIPE_EMIT_TEXT)
+            size = host_read_text(run->host, is_other, out, size, address);
+        else if (!host_read(run->host, is_other, out, size, address))
+            size = 0;
+        if (!size)
+            return machine_fault(run, instruction);
+    }
+    *(__u64 *)machine_output(run, machine->used) = size;
+    machine->used += sizeof(size) + ((size + 7) & ~7ULL);
+    return 0;
+}
+
+RECIPE_INLINE struct emitted_section *machine_emitted_pair(struct recipe_machine *machine, __u64 key)
+{
+    return &machine->emitted[key & (EMITTED_SECTION_SLOTS - 2)];
+}
+
+RECIPE_INLINE bool machine_is_kept(const struct recipe_run *run, __u64 key)
+{
+    const struct kept_sections *kept = host_kept_sections(run->host);
+    const __u64 *pair = kept ? &kept->keys[key & (KEPT_SECTION_SLOTS - 2)] : 0;
+    return pair && (pair[0] == key || pair[1] == key);
+}
+
+RECIPE_INLINE long machine_begin_section(const struct recipe_run *run,
+                                         const struct recipe_instruction *instruction, __u64 key)
+{
+    struct recipe_machine *machine = run->machine;
+    if (!machine_has_room(machine, sizeof(struct recipe_section)))
+        return machine_stop(machine, RECIPE_FULL);
+    key = machine_hash(machine->salt, key);
+    struct recipe_section *section = machine_output(run, machine->used);
+    machine->used += sizeof(*section);
+    bool keeps = instruction->operation == RECIPE_BEGIN_KEPT_SECTION;
+    const struct emitted_section *emitted = machine_emitted_pair(machine, key);
+    if (emitted->key != key)
+        emitted++;
+    if (emitted->key == key && emitted->round == machine->round) {
+        *section = *(const struct recipe_section *)machine_output(run, emitted->head);
+    } else if (keeps && machine_is_kept(run, key)) {
+        *section = (struct recipe_section){.key = key};
+    } else {
+        *section = (struct recipe_section){keeps ? key : 0, machine->used, SECTION_UNFINISHED};
+        machine->open_section = machine->used - sizeof(*section);
+        machine->open_key = key;
+        return 0;
+    }
+    machine->next = instruction->target;
+    return 0;
+}
+
+RECIPE_INLINE long machine_end_section(const struct recipe_run *run)
+{
+    struct recipe_machine *machine = run->machine;
+    if (!machine->open_section)
+        return machine_stop(machine, RECIPE_GAVE_UP);
+    struct recipe_section *section = machine_output(run, machine->open_section);
+    section->size = machine->used - section->position;
+    struct emitted_section *pair = machine_emitted_pair(machine, machine->open_key);
+    pair[1] = pair[0];
+    pair[0] = (struct emitted_section){machine->open_key, machine->round, machine->open_section};
+    machine->open_section = 0;
+    return 0;
+}
+
+// The caller sets the inputs and the salt.
+RECIPE_INLINE void machine_start(struct recipe_machine *machine)
+{
+    machine->next = machine->steps = machine->open_section = 0;
+    machine->used = sizeof(struct recipe_head);
+    machine->ending = RECIPE_OUT_OF_STEPS;
+    machine->round++;
+    machine->values[INPUT_ZERO] = 0;
+    __builtin_memset(machine->line_addresses, 0, sizeof(machine->line_addresses));
+}
+
+RECIPE_INLINE long machine_step(const struct recipe_run *run, bool is_other)
+{
+    struct recipe_machine *machine = run->machine;
+    const struct recipe_instruction *instruction =
+        &run->code->instructions[machine->next++ % MAX_RECIPE_INSTRUCTIONS];
+    __u8 operation = instruction->operation;
+    __u64 left = *machine_value(machine, instruction->left);
+    __u64 right = *machine_value(machine, instruction->right) + instruction->number;
+    machine->steps++;
+    if (operation == RECIPE_LOAD)
+        return machine_load(run, is_other, instruction, left + right);
+    if (operation == RECIPE_STOP)
+        return machine_stop(machine, right);
+    if (operation <= RECIPE_HASH) {
+        *machine_value(machine, instruction->out) = machine_calculate(operation, left, right);
+        return 0;
+    }
+    if (operation <= RECIPE_HAS_NO_BIT) {
+        if (machine_compare(operation, left, right))
+            machine->next = instruction->target;
+        return 0;
+    }
+    if (operation <= RECIPE_EMIT_TEXT)
+        return machine_emit_piece(run, is_other, instruction, left, right);
+    if (operation == RECIPE_EMIT_WORD)
+        return machine_emit_word(run, right);
+    return operation == RECIPE_END_SECTION ? machine_end_section(run)
+                                           : machine_begin_section(run, instruction, left);
+}
+
+// Returns the size of the output.
+RECIPE_INLINE __u32 machine_finish(const struct recipe_run *run)
+{
+    const struct recipe_machine *machine = run->machine;
+    *(struct recipe_head *)run->output =
+        (struct recipe_head){machine->values[INPUT_BIAS], machine->ending, machine->steps};
+    return machine->used;
+}

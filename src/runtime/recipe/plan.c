@@ -1,0 +1,130 @@
+#include "runtime/recipe/plan.h"
+
+#include <assert.h>
+
+static void start(struct recipe_plan *plan, struct recipe *recipe, struct heap_plans *plans,
+                  struct heap_plan *wanted, uint64_t bias)
+{
+    assert(!plan->own.plans);
+    recipe_link(recipe);
+    wanted->kind = HEAP_RECIPE;
+    memcpy(wanted->recipe.arguments, recipe->arguments, sizeof(recipe->arguments));
+    if (recipe_store_take(&plans->recipes, plans->maps.recipes, &recipe->code, &wanted->recipe))
+        process_plan_init(&plan->own, plans, wanted, bias);
+    free(recipe);
+}
+
+void recipe_plan_start(struct recipe_plan *plan, struct recipe *recipe,
+                       const struct runtime_sample *sample, const struct runtime_image *image,
+                       uint64_t launched_at)
+{
+    struct heap_plan wanted;
+    memset(&wanted, 0, sizeof(wanted));
+    if (image->mapping->backing == sample->target->process->exe) {
+        wanted.anchor = ANCHOR_CODE_START;
+        wanted.address = image->code_start;
+    } else if (launched_at) {
+        wanted.anchor = ANCHOR_IMPORT;
+        wanted.address = launched_at;
+        wanted.witness_at = image->lookup->witness_at;
+        wanted.witness_to = image->lookup->witness_to;
+    } else {
+        wanted.anchor = ANCHOR_GIVEN;
+        wanted.address = image->bias;
+    }
+    start(plan, recipe, sample->target->plans, &wanted, image->bias);
+}
+
+void recipe_plan_start_for_process(struct recipe_plan *plan, struct recipe *recipe,
+                                   const struct runtime_sample *sample, uint64_t bias)
+{
+    struct heap_plan wanted;
+    memset(&wanted, 0, sizeof(wanted));
+    wanted.anchor = ANCHOR_GIVEN;
+    wanted.address = bias;
+    start(plan, recipe, sample->target->plans, &wanted, bias);
+}
+
+void recipe_plan_stop(struct recipe_plan *plan)
+{
+    if (plan->own.plans) {
+        process_plan_withdraw(&plan->own);
+        recipe_store_release(&plan->own.plans->recipes, &plan->own.plan.recipe);
+    }
+    *plan = (struct recipe_plan){0};
+}
+
+struct recipe_output recipe_output_open(struct recipe_plan *plan,
+                                        const struct runtime_sample *sample)
+{
+    const struct sample_record *record = sample->sample->record;
+    struct recipe_output output = {.plan = plan, .sample = sample};
+    if (!plan->own.plans || !process_plan_fits(&plan->own, record))
+        return output;
+    struct reader reader = reader_of(sample->sample->heap, record->heap_size);
+    struct recipe_head head;
+    // The plan of an executable only guesses where a library lies.
+    if (!reader_copy(&reader, &head, sizeof(head)) || head.bias != plan->own.bias)
+        return output;
+    recipe_store_enter(&plan->own.plans->recipes, record->time);
+    output.reader = reader;
+    output.is_whole = head.ending == RECIPE_FINISHED;
+    output.is_own = true;
+    return output;
+}
+
+void recipe_output_close(struct recipe_output *output, struct stack_edits *edits, bool lacks_frames)
+{
+    struct process_plan *own = &output->plan->own;
+    const struct sample_record *record = output->sample->sample->record;
+    if (output->is_own)
+        recipe_store_leave(&own->plans->recipes);
+    if (!edits)
+        return;
+    bool has_begun = output->reader.size > sizeof(struct recipe_head);
+    edits->is_cut |= record->heap_kind == HEAP_LOST ||
+                     (has_begun && (!output->is_whole || output->reader.failed));
+    edits->lacks_frames |= lacks_frames;
+    if (own->plans && !output->sample->target->process->replaced_at)
+        process_plan_follow(own, record,
+                            lacks_frames || (!output->is_own && process_plan_fits(own, record)));
+}
+
+struct reader recipe_read_section(struct recipe_output *output)
+{
+    struct reader *reader = &output->reader;
+    struct recipe_section section;
+    if (!reader_copy(reader, &section, sizeof(section)))
+        return *reader;
+    struct heap_plans *plans = output->plan->own.plans;
+    struct reader bytes;
+    if (!section.position) {
+        bytes = recipe_store_find(&plans->recipes, section.key);
+    } else if (section.position != reader->position) {
+        bytes = reader_at(reader, section.position);
+        bytes = reader_slice(&bytes, section.size);
+    } else {
+        bytes = reader_slice(reader, section.size);
+        if (section.key && !bytes.failed)
+            recipe_store_keep(&plans->recipes, plans->maps.kept_sections, section.key, bytes);
+    }
+    reader->failed |= bytes.failed;
+    return bytes;
+}
+
+struct reader recipe_read_bytes(struct reader *reader)
+{
+    uint64_t size = reader_u64(reader);
+    struct reader bytes = reader_slice(reader, size);
+    reader_bytes(reader, -size % sizeof(uint64_t));
+    return bytes;
+}
+
+char *recipe_read_text(struct reader *reader, char *out, size_t size)
+{
+    struct reader bytes = recipe_read_bytes(reader);
+    size_t length = MIN(reader_left(&bytes), size - 1);
+    reader_copy(&bytes, out, length);
+    out[length] = '\0';
+    return out;
+}
