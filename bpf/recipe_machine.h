@@ -2,6 +2,8 @@
 // kernel is in the four functions that its includer defines.
 #pragma once
 
+#include <stdbool.h>
+
 #include "heap_record.h"
 
 #define RECIPE_LINE_SIZE 64

@@ -3,6 +3,7 @@
 #include "library/build_ids.h"
 #include "object/debug_file.h"
 #include "object/lookup.h"
+#include "object/thread_local.h"
 
 // Offers the file as its own debug file, once.
 static int offer_input(void *context, struct debug_query *query)
@@ -21,6 +22,9 @@ static void look_up_symbols(const struct elf_file *file)
     size_t size = symbol_match_size(match->name_count);
     AUTO_FREE struct symbol_match *checked = symbol_match_check(reader_of(match, size), groups);
     REQUIRE(checked && memcmp(checked, match, size) == 0);
+    tls_place_of_symbol(file, "total");
+    tls_place_of_offset(file, 0);
+    tls_place_of_getter(file, match->lookup.symbols[0].address);
     uint64_t bias;
     symbol_lookup_bias(&match->lookup, MIB, 0, file->image.size, &bias);
 }

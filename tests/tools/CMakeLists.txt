@@ -18,3 +18,6 @@ add_executable(replay replay.c)
 target_include_directories(replay PRIVATE ../unit)
 target_link_libraries(replay PRIVATE profd_recorder profd_worker_sandboxed)
 add_test(NAME replay COMMAND replay)
+
+add_executable(find_thread_local find_thread_local.c)
+target_link_libraries(find_thread_local PRIVATE profd_runtime)

@@ -23,9 +23,9 @@ def php_command(work, *settings):
 
 
 def whole_jit_samples(directory, work, *settings):
-    """They must be nearly all that have JIT code."""
+    """Those of the work, which must be nearly all. The interpreter leaves it to the JIT."""
     profile = record(directory, *php_command(work, *settings), frequency=1999)
-    samples = [s for s in profile.samples if any(map(in_jit, s.frames))]
+    samples = [s for s in profile.samples if work in s.names]
     whole = [s for s in samples if not s.truncated]
     assert count(whole) >= max(0.99 * count(samples), 100)
     return whole
@@ -50,7 +50,7 @@ def test_the_daemon_has_them_too(tmp_path):
         host.run(*php_command("calls", "jit=tracing"))
         daemon.stop()
         stored = [sample for profile in daemon.profiles() for sample in profile.samples]
-    samples = [s for s in stored if any(map(in_jit, s.frames))]
+    samples = [s for s in stored if "fibonacci" in s.names]
     assert count(s for s in samples if callers(s) == CALLERS[2:]) >= max(0.99 * count(samples), 100)
 
 
@@ -59,10 +59,11 @@ def test_the_exits_of_traces_are_whole(tmp_path):
     assert all(callers(sample) == CALLERS[2:] for sample in samples)
 
 
-def test_a_stub_that_is_called_stands_on_the_code_that_called_it(tmp_path):
+def test_a_stub_that_is_called_counts_for_the_function_that_called_it(tmp_path):
     samples = whole_jit_samples(tmp_path, "assignments", "jit=function")
     assert all(callers(sample) == CALLERS[2:] for sample in samples)
-    assert count(s for s in samples if sum(map(bool, map(in_jit, s.frames))) == 2) >= 20
+    assert not any(in_jit(frame) for sample in samples for frame in sample.frames)
+    assert count(s for s in samples if s.names[0] == "Box::fill") >= count(samples) / 2
 
 
 @pytest.mark.parametrize(("work", "caller"), [("callbacks", 0), ("generators", 1)])

@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from seeds.runtimes import hotspot, jit, jit_code, python  # noqa: F401
+from seeds.runtimes import hotspot, jit, jit_code, php, python  # noqa: F401
 from support.made_up import profile_bytes
 from support.profd import ROOT
 from support.protobuf import encode

@@ -67,3 +67,17 @@ def jit_code():
         yield bytes([position, 2]) + bytes.fromhex(
             "55 4889e5 56 57 4883ec08 7402 eb00 4889ec 5d c3"
         )
+
+
+def php():
+    """Two frames of one method, whose name, class and file are the same string."""
+    start, frames, function, text = 0x10000, (64, 128), 192, 384
+    memory = bytearray(448)
+    struct.pack_into("<2Q", memory, 0, 0b10100, start + frames[0])
+    for frame, previous in zip(frames, (start + frames[1], 0)):
+        fields = start + text, start + function, 1 << 17, previous
+        struct.pack_into("<Q16xQ8x2Q", memory, frame, *fields)
+    struct.pack_into("<3Q", memory, function, 2, start + text, start + function)
+    struct.pack_into("<IQ56xQI", memory, function + 84, 1, start + text, start + text, 7)
+    struct.pack_into("<Q4s", memory, text + 16, 4, b"spin")
+    yield bytes(memory)
