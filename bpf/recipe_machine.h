@@ -219,7 +219,8 @@ RECIPE_INLINE long machine_emit_piece(const struct recipe_run *run, bool is_othe
     return 0;
 }
 
-RECIPE_INLINE struct emitted_section *machine_emitted_pair(struct recipe_machine *machine, __u64 key)
+RECIPE_INLINE struct emitted_section *machine_emitted_pair(struct recipe_machine *machine,
+                                                           __u64 key)
 {
     return &machine->emitted[key & (EMITTED_SECTION_SLOTS - 2)];
 }

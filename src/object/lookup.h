@@ -27,9 +27,9 @@ struct symbol_lookup {
     uint64_t data_address, data_size, initialized_size;
     // As linked: a pointer that the loader relocates and nothing changes, and where it leads.
     uint64_t witness_at, witness_to;
-    uint64_t is_musl; // or else it was linked with glibc
+    uint64_t is_musl;                                    // or else it was linked with glibc
     _Alignas(uint64_t) uint8_t facts[MAX_RUNTIME_FACTS]; // zeros, for a runtime's examiner to fill
-    struct found_symbol symbols[]; // one for each name
+    struct found_symbol symbols[];                       // one for each name
 };
 
 // It has no pointers, so a worker can send it as it is.
@@ -51,8 +51,8 @@ static inline size_t symbol_match_size(size_t name_count)
 struct symbol_match *symbol_match_find(const struct elf_file *file, const char *groups);
 // A copy, to free, of a match that is not trusted. NULL unless it is one for these groups.
 struct symbol_match *symbol_match_check(struct reader bytes, const char *groups);
-// For examiners. Both take the dynamic symbols and then the full table, so one may be visited twice.
-// They pass over symbols that the file does not define.
+// For examiners. Both take the dynamic symbols and then the full table, so one may be visited
+// twice. They pass over symbols that the file does not define.
 bool symbol_find(const struct elf_file *file, const char *name, GElf_Sym *symbol);
 typedef void symbol_visitor(void *context, const char *name, const GElf_Sym *symbol);
 void symbol_visit(const struct elf_file *file, const char *prefix, symbol_visitor *visit,

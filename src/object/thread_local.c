@@ -18,8 +18,9 @@ static enum tls_model model_of(const struct elf_file *file, uint32_t type)
     return type == (is_x86 ? R_X86_64_TLSDESC : R_AARCH64_TLSDESC) ? TLS_DESCRIPTOR : TLS_UNKNOWN;
 }
 
-// A slot that leads into the file's own block: the one at `wanted`, or with 0 the best. Its `offset`
-// leads on to the start of the block. `*variable` is the offset that the slot itself is for.
+// A slot that leads into the file's own block: the one at `wanted`, or with 0 the best. Its
+// `offset` leads on to the start of the block. `*variable` is the offset that the slot itself is
+// for.
 static struct tls_place find_slot(const struct elf_file *file, uint64_t wanted, uint64_t *variable)
 {
     struct tls_place best = {0};

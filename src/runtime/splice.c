@@ -7,8 +7,8 @@ static size_t place_group(const struct splice *splice, size_t next, size_t posit
     while (next < splice->count) {
         const struct interpreted_frame *frame = &splice->frames[next++];
         if (edits && frame->location != INTERN_NONE)
-            (position < splice->stack->depth ? stack_edits_replace
-                                             : stack_edits_insert)(edits, position, frame->location);
+            (position < splice->stack->depth ? stack_edits_replace : stack_edits_insert)(
+                edits, position, frame->location);
         if (frame->ends_group)
             break;
     }

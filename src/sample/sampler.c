@@ -42,9 +42,10 @@
 #define ALSO_WATCHED 1
 
 // The first source's programs create these maps, and those of the others use the same.
-static const char *const shared_maps[] = {
-    "samples",        "seen_programs",   "heap_plans",    "familiar_programs", "target_pids",
-    "heap_scratches", "cgroup_verdicts", "program_plans", "planned_shapes",    "stack_windows", "recipes", "kept_sections"};
+static const char *const shared_maps[] = {"samples",           "seen_programs", "heap_plans",
+                                          "familiar_programs", "target_pids",   "heap_scratches",
+                                          "cgroup_verdicts",   "program_plans", "planned_shapes",
+                                          "stack_windows",     "recipes",       "kept_sections"};
 
 struct sampler {
     VEC(struct source *) sources;
@@ -217,8 +218,8 @@ const struct sample_stream *sampler_stream(struct sampler *sampler)
             .heap_plans = {.processes = bpf_map__fd(find_map(sampler, "heap_plans")),
                            .programs = bpf_map__fd(find_map(sampler, "program_plans")),
                            .shapes = bpf_map__fd(find_map(sampler, "planned_shapes")),
-.recipes = bpf_map__fd(find_map(sampler, "recipes")),
-.kept_sections = bpf_map__fd(find_map(sampler, "kept_sections"))}};
+                           .recipes = bpf_map__fd(find_map(sampler, "recipes")),
+                           .kept_sections = bpf_map__fd(find_map(sampler, "kept_sections"))}};
     return &sampler->stream;
 }
 
@@ -261,7 +262,8 @@ struct sampler_stats sampler_stats(const struct sampler *sampler)
             sampler->ring_size + sideband_ring_bytes(sampler->sideband) +
             size_of_map(sampler, "heap_plans") + size_of_map(sampler, "program_plans") +
             size_of_map(sampler, "heap_scratches") + size_of_map(sampler, "seen_programs") +
-size_of_map(sampler, "recipes") + size_of_map(sampler, "kept_sections") +            size_of_map(sampler, "stack_windows") + (sampler->target_pids ? PID_LIMIT / 8 : 0),
+            size_of_map(sampler, "recipes") + size_of_map(sampler, "kept_sections") +
+            size_of_map(sampler, "stack_windows") + (sampler->target_pids ? PID_LIMIT / 8 : 0),
     };
     AUTO_FREE struct capture_counters *each = xcalloc(sampler->possible_cpus, sizeof(*each));
     VEC_FOREACH (source, &sampler->sources) {

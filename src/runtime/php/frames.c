@@ -41,8 +41,9 @@ static void add_line(struct recipe *recipe, const struct php_layout *layout,
         recipe_subtract(recipe, recipe_register(INSTRUCTION_REGISTER), first);
     recipe_if(recipe, offset, RECIPE_BELOW, size, found);
     recipe_place(recipe, stored);
-    recipe_set(recipe, offset,
-               recipe_subtract(recipe, recipe_load_word(recipe, frame, PHP_FRAME_INSTRUCTION), first));
+    recipe_set(
+        recipe, offset,
+        recipe_subtract(recipe, recipe_load_word(recipe, frame, PHP_FRAME_INSTRUCTION), first));
     recipe_if(recipe, offset, RECIPE_AT_LEAST, size, done);
     recipe_place(recipe, found);
     recipe_if(recipe, offset, RECIPE_HAS_ANY_BIT, PHP_INSTRUCTION_SIZE - 1, done);
@@ -65,7 +66,8 @@ static void copy_function(struct recipe *recipe, const struct php_layout *layout
     recipe_place(recipe, no_class);
     copy_string(recipe, class, MAX_NAME);
     recipe_if(recipe, type, RECIPE_EQUAL, PHP_TYPE_INTERNAL, done);
-    recipe_emit(recipe, recipe_load(recipe, 4, function, layout->function_file + PHP_FILE_TO_LINES));
+    recipe_emit(recipe,
+                recipe_load(recipe, 4, function, layout->function_file + PHP_FILE_TO_LINES));
     copy_string(recipe, recipe_load_word(recipe, function, layout->function_file), MAX_PATH);
     recipe_place(recipe, done);
     recipe_end_section(recipe);
@@ -115,7 +117,9 @@ static uint32_t describe(struct reader *section, uint64_t word, struct frame_tab
     recipe_read_text(section, full, sizeof(name));
     struct runtime_function function = {.name = name};
     if (!*name)
-        function.name = type == PHP_TYPE_EVAL ? "{eval}" : word & PHP_CALL_TOP ? "{main}" : "{include}";
+        function.name = type == PHP_TYPE_EVAL ? "{eval}"
+                        : word & PHP_CALL_TOP ? "{main}"
+                                              : "{include}";
     else if (*full)
         function.name = (stpcpy(stpcpy(full + strlen(full), "::"), name), full);
     *is_internal = type == PHP_TYPE_INTERNAL;

@@ -17,7 +17,8 @@ void php_jit_free(struct php_jit *php)
 
 // The buffer's last word says where its stubs end. One of those halts the VM by a jump into the
 // interpreter, but only in a build whose JIT shares the interpreter's frame.
-static void look_for_buffer(struct php_jit *php, struct target *target, uint64_t start, uint64_t end)
+static void look_for_buffer(struct php_jit *php, struct target *target, uint64_t start,
+                            uint64_t end)
 {
     for (size_t i = 0; i < MAX_OTHER_MAPPINGS; i++) {
         if (php->others[i] == end)
@@ -60,7 +61,8 @@ static struct cached_rule find_in_file(const struct unwind_input *input, uint64_
                : (struct cached_rule){0};
 }
 
-static enum stack_ending leave_interpreter(const struct php_jit *php, const struct unwind_input *input,
+static enum stack_ending leave_interpreter(const struct php_jit *php,
+                                           const struct unwind_input *input,
                                            struct frame_state *state)
 {
     const struct rule *rule = find_in_file(input, php->in_interpreter, 0).rule;
@@ -92,7 +94,8 @@ static enum stack_ending step_to_caller(const struct php_jit *php, const struct 
     return ending != STACK_WHOLE || php_jit_has(php, registers->pc) ? ending : STACK_NO_RULE;
 }
 
-bool php_jit_step(struct php_jit *php, const struct runtime_sample *sample, struct unwind_step *step)
+bool php_jit_step(struct php_jit *php, const struct runtime_sample *sample,
+                  struct unwind_step *step)
 {
     const struct mapping *mapping = step->frame->mapping;
     if (!php->in_interpreter && mapping_is_generated(mapping))

@@ -34,8 +34,8 @@ struct php_layout {
 const struct php_layout *php_layout_of(uint64_t version);
 
 struct php_build {
-    uint64_t version;         // 0 if the file does not say
-    uint64_t key; // in a thread-safe build, the linked address of the key to a thread's globals
+    uint64_t version; // 0 if the file does not say
+    uint64_t key;     // in a thread-safe build, the linked address of the key to a thread's globals
 };
 
 void php_examine(const struct elf_file *file, struct symbol_lookup *lookup);

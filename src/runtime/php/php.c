@@ -8,7 +8,13 @@
 // The places from which PHP calls its interpreter are fewer than this.
 #define MAX_LOOP_CALLERS 8
 
-enum symbol { VM_KIND, LOOP, GLOBALS, GLOBALS_OFFSET, SYMBOL_COUNT };
+enum symbol {
+    VM_KIND,
+    LOOP,
+    GLOBALS,
+    GLOBALS_OFFSET,
+    SYMBOL_COUNT
+};
 
 static const char *const symbols[SYMBOL_COUNT + 1] = {
     [VM_KIND] = "zend_vm_kind",

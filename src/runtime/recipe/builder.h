@@ -84,9 +84,9 @@ struct recipe_label recipe_here(struct recipe *recipe);
 #define recipe_goto(recipe, label) recipe_if(recipe, 0, RECIPE_EQUAL, 0, label)
 // RECIPE_FINISHED, or RECIPE_GAVE_UP if frames are missing.
 void recipe_stop(struct recipe *recipe, enum recipe_ending ending);
-// Where the reads that are added from now on go if they fail, having emitted nothing. With NO_LABEL,
-// as at first, they end the recipe. Returns the former label. After 16 page faults all reads fail;
-// an address that is near 0 or no user's does not count.
+// Where the reads that are added from now on go if they fail, having emitted nothing. With
+// NO_LABEL, as at first, they end the recipe. Returns the former label. After 16 page faults all
+// reads fail; an address that is near 0 or no user's does not count.
 struct recipe_label recipe_on_fault(struct recipe *recipe, struct recipe_label label);
 
 // ---- Output, which recipe/plan.h reads ----
@@ -121,7 +121,7 @@ static inline struct recipe_value recipe_number(uint64_t number)
 }
 
 #define RECIPE_VALUE(value)                                                                        \
-    _Generic((value), struct recipe_value: recipe_same, default: recipe_number)(value)
+    _Generic((value), struct recipe_value : recipe_same, default : recipe_number)(value)
 
 struct recipe_value recipe_add_result(struct recipe *recipe, enum recipe_operation operation,
                                       size_t size, struct recipe_value left,
@@ -129,6 +129,7 @@ struct recipe_value recipe_add_result(struct recipe *recipe, enum recipe_operati
 void recipe_add_effect(struct recipe *recipe, enum recipe_operation operation,
                        struct recipe_value left, struct recipe_value right,
                        struct recipe_label label);
-void recipe_add_move(struct recipe *recipe, struct recipe_value variable, struct recipe_value value);
+void recipe_add_move(struct recipe *recipe, struct recipe_value variable,
+                     struct recipe_value value);
 void recipe_add_piece(struct recipe *recipe, struct recipe_value address, struct recipe_value size,
                       size_t limit);

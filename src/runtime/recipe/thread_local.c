@@ -10,7 +10,8 @@
 // is loaded below this.
 #define LOWEST_POINTER (4 * MIB)
 
-// From the thread pointer to the pointers to the vector of modules' blocks, and to the keys' values.
+// From the thread pointer to the pointers to the vector of modules' blocks, and to the keys'
+// values.
 #if defined(__x86_64__)
 #define GLIBC_VECTOR 8
 #define MUSL_VECTOR 8
@@ -29,8 +30,8 @@ static struct recipe_value block_of_module(struct recipe *recipe, struct recipe_
                                            bool is_musl, struct recipe_label absent)
 {
     int entry_size = is_musl ? WORD : 2 * WORD;
-    struct recipe_value vector = recipe_load_word(recipe, RECIPE_THREAD_POINTER,
-                                                  is_musl ? MUSL_VECTOR : GLIBC_VECTOR + 0LL);
+    struct recipe_value vector =
+        recipe_load_word(recipe, RECIPE_THREAD_POINTER, is_musl ? MUSL_VECTOR : GLIBC_VECTOR + 0LL);
     struct recipe_value length = recipe_load_word(recipe, vector, is_musl ? 0 : -entry_size);
     recipe_if(recipe, module, RECIPE_ABOVE, length, absent);
     struct recipe_value block =
@@ -49,7 +50,8 @@ static struct recipe_value follow_descriptor(struct recipe *recipe, struct recip
     recipe_if(recipe, argument, RECIPE_SIGNED_BELOW, LOWEST_POINTER, found);
     struct recipe_value block =
         block_of_module(recipe, recipe_load_word(recipe, argument, 0), is_musl, absent);
-    recipe_set(recipe, address, recipe_add(recipe, block, recipe_load_word(recipe, argument, WORD)));
+    recipe_set(recipe, address,
+               recipe_add(recipe, block, recipe_load_word(recipe, argument, WORD)));
     recipe_place(recipe, found);
     return address;
 }
@@ -74,7 +76,8 @@ struct recipe_value recipe_thread_local(struct recipe *recipe, const struct tls_
 }
 
 // The array of pointers to the blocks. The first block lies just before it.
-static struct recipe_value glibc_key_blocks(struct recipe *recipe, UNUSED struct recipe_label absent)
+static struct recipe_value glibc_key_blocks(struct recipe *recipe,
+                                            UNUSED struct recipe_label absent)
 {
 #if defined(__x86_64__)
     return recipe_add(recipe, RECIPE_THREAD_POINTER, GLIBC_KEYS);

@@ -74,7 +74,7 @@ def php():
     start, frames, function, text = 0x10000, (64, 128), 192, 384
     memory = bytearray(448)
     struct.pack_into("<2Q", memory, 0, 0b10100, start + frames[0])
-    for frame, previous in zip(frames, (start + frames[1], 0)):
+    for frame, previous in zip(frames, (start + frames[1], 0), strict=True):
         fields = start + text, start + function, 1 << 17, previous
         struct.pack_into("<Q16xQ8x2Q", memory, frame, *fields)
     struct.pack_into("<3Q", memory, function, 2, start + text, start + function)

@@ -34,9 +34,8 @@ static void expect_words(struct simulation *simulation, const uint64_t *words, s
 static void calculations_agree_with_c(UNUSED void **state)
 {
     const uint64_t a = 0xf123456789abcdef, b = 13;
-    const uint64_t expected[] = {a + b, a - b,  a * b,  a / b,           a & b, a | b,
-                                 a ^ b, a << b, a >> b, (int64_t)a >> b, 3,     0,
-                                 36,    -0x11};
+    const uint64_t expected[] = {a + b,  a - b,  a * b,           a / b, a & b, a | b, a ^ b,
+                                 a << b, a >> b, (int64_t)a >> b, 3,     0,     36,    -0x11};
     struct recipe *recipe = recipe_new();
     for (int operation = RECIPE_ADD; operation <= RECIPE_COUNT_BITS; operation++)
         recipe_emit(recipe, recipe_calculate(recipe, a, operation, recipe_argument(recipe, b)));

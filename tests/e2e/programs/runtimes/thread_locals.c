@@ -23,7 +23,7 @@ void *get_variable(void)
 
 void **place_of_variable(void)
 {
-    after[0]++;
+    after[0] = getpid(); // so that it needs its C library
     return &variable;
 }
 #endif
