@@ -165,6 +165,19 @@ static size_t names_of_group(const char *groups, size_t group, char **copy,
     return group < split(*copy, '\n', lines) ? split(lines[group], ' ', names) : 0;
 }
 
+struct symbol_match *symbol_match_of_group(const struct elf_file *file, const char *groups,
+                                           size_t group)
+{
+    AUTO_FREE char *copy = NULL;
+    char *names[MAX_LOOKUP_NAMES];
+    size_t count = names_of_group(groups, group, &copy, names);
+    struct symbol_match *match = look_up(file, (const char **)names, count);
+    match->group = group;
+    match->lookup.is_musl = is_for_musl(file);
+    find_witness(&match->lookup, file);
+    return match;
+}
+
 struct symbol_match *symbol_match_find(const struct elf_file *file, const char *groups)
 {
     AUTO_FREE char *markers = xstrdup(groups);
@@ -177,15 +190,7 @@ struct symbol_match *symbol_match_find(const struct elf_file *file, const char *
     AUTO_FREE struct symbol_match *found = look_up(file, (const char **)names, group_count);
     while (group < group_count && !(*names[group] && found->lookup.symbols[group].address))
         group++;
-    if (group == group_count)
-        return NULL;
-    AUTO_FREE char *copy = NULL;
-    size_t count = names_of_group(groups, group, &copy, names);
-    struct symbol_match *match = look_up(file, (const char **)names, count);
-    match->group = group;
-    match->lookup.is_musl = is_for_musl(file);
-    find_witness(&match->lookup, file);
-    return match;
+    return group < group_count ? symbol_match_of_group(file, groups, group) : NULL;
 }
 
 struct symbol_match *symbol_match_check(struct reader bytes, const char *groups)

@@ -49,6 +49,9 @@ static inline size_t symbol_match_size(size_t name_count)
 // whose first name the file defines, in the dynamic symbols and then in the full table. Returns a
 // match to free, or NULL.
 struct symbol_match *symbol_match_find(const struct elf_file *file, const char *groups);
+// The same for this group, whichever of its names the file defines.
+struct symbol_match *symbol_match_of_group(const struct elf_file *file, const char *groups,
+                                           size_t group);
 // A copy, to free, of a match that is not trusted. NULL unless it is one for these groups.
 struct symbol_match *symbol_match_check(struct reader bytes, const char *groups);
 // For examiners. Both take the dynamic symbols and then the full table, so one may be visited

@@ -43,6 +43,10 @@ struct runtime {
     // Ends with NULL. A file that defines the first one holds the runtime. The last runtime has no
     // list, and is tried, without an image, on any process that runs code from anonymous memory.
     const char *const *symbols;
+    // Whether a file that has no runtime's first symbol holds this one all the same. `examine` may
+    // then fill in `lookup->symbols`. It runs in a sandboxed worker for nearly every file on the
+    // host, while its first samples wait, so it must say no after reading little. May be NULL.
+    bool (*recognize)(const struct elf_file *file);
     // Runs in a sandboxed worker, once for each file that holds the runtime, and may parse it. It
     // puts what `attach` will need into `lookup->facts`: a struct without pointers, of which
     // `attach` must trust no value. May be NULL.

@@ -79,12 +79,21 @@ char *runtimes_symbol_groups(void)
     return buffer_take(&groups);
 }
 
-void runtimes_examine(const struct elf_file *file, const char *groups, struct symbol_match *match)
+struct symbol_match *runtimes_examine(const struct elf_file *file, const char *groups)
 {
+    struct symbol_match *match = symbol_match_find(file, groups);
     AUTO_FREE char *own_groups = runtimes_symbol_groups();
-    if (text_equal(groups, own_groups) && match->group < ANY_JIT &&
-        all_runtimes[match->group]->examine)
+    if (!text_equal(groups, own_groups))
+        return match;
+    for (size_t i = 0; i < ANY_JIT && !(match && match->group < ANY_JIT); i++) {
+        if (all_runtimes[i]->recognize && all_runtimes[i]->recognize(file)) {
+            free(match);
+            match = symbol_match_of_group(file, groups, i);
+        }
+    }
+    if (match && match->group < ANY_JIT && all_runtimes[match->group]->examine)
         all_runtimes[match->group]->examine(file, &match->lookup);
+    return match;
 }
 
 void runtime_say_unreadable(const struct runtime_image *image, const char *what, const char *cure)

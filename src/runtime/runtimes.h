@@ -8,8 +8,8 @@ extern const struct runtime *const all_runtimes[];
 
 // The runtimes' symbols as for symbol_match_find(), in their order: a string to free.
 char *runtimes_symbol_groups(void);
-// In a worker: lets the runtime that symbol_match_find() has found in a file examine it.
-void runtimes_examine(const struct elf_file *file, const char *groups, struct symbol_match *match);
+// In a worker: as symbol_match_find(), and lets the runtimes recognize and examine the file.
+struct symbol_match *runtimes_examine(const struct elf_file *file, const char *groups);
 
 struct runtime_host {
     struct target_host targets;

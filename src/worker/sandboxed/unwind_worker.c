@@ -114,9 +114,7 @@ static void answer(void *context, const struct buffer *message, int fd, struct b
     struct object_facts facts = finder ? rule_finder_facts(finder) : (struct object_facts){0};
     const char *groups = reader_string(&input);
     AUTO_FREE struct symbol_match *match =
-        finder ? symbol_match_find(rule_finder_file(finder), groups) : NULL;
-    if (match)
-        runtimes_examine(rule_finder_file(finder), groups, match);
+        finder ? runtimes_examine(rule_finder_file(finder), groups) : NULL;
     CLEANUP(rule_tables_free) struct rule_tables tables = {0};
     if (finder)
         add_tables(state, finder, queries, &tables);
