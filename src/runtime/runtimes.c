@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "runtime/unread.h"
 #include "unwind/rule_tables.h"
 
 #define RUNTIMES(ROW) ROW(python) ROW(hotspot) ROW(v8) ROW(luajit) ROW(php) ROW(jit)
@@ -13,7 +14,8 @@
 RUNTIMES(DECLARE)
 const struct runtime *const all_runtimes[] = {RUNTIMES(POINT_AT) NULL};
 #define RUNTIME_SLOTS ARRAY_SIZE(all_runtimes)
-// The one for any generated code. The groups of symbols after its own are its helpers.
+// The one for any generated code. The groups of symbols after its own are its helpers, and then
+// the runtimes that have no module. A file may be both.
 #define ANY_JIT (RUNTIME_SLOTS - 2)
 
 // When a process runs JIT code, this many of its files are searched for the JIT.
@@ -31,7 +33,7 @@ struct runtimes {
     struct object *files[RUNTIME_SLOTS]; // held, as a state may point at what was found in its own
     bool was_tried[RUNTIME_SLOTS];
     bool has_steps, reads_memory, wants_any_jit;
-    bool is_first_walk, has_put_off; // of the sample in hand
+    bool is_first_walk, has_put_off, runs_unread; // of the sample in hand
     uint64_t searched_files;         // as address_space_files_changed_at() had it
     uint64_t young_until;
     uint32_t prompt_samples;
@@ -76,6 +78,7 @@ char *runtimes_symbol_groups(void)
         add_group(&groups, all_runtimes[i]->symbols);
     for (const char *const *const *names = all_runtimes[ANY_JIT]->helpers; *names; names++)
         add_group(&groups, *names);
+    unread_runtimes_add_groups(&groups);
     return buffer_take(&groups);
 }
 
@@ -91,6 +94,8 @@ struct symbol_match *runtimes_examine(const struct elf_file *file, const char *g
             match = symbol_match_of_group(file, groups, i);
         }
     }
+    if (match && match->group > ANY_JIT)
+        unread_runtime_examine(file, &match->lookup);
     if (match && match->group < ANY_JIT && all_runtimes[match->group]->examine)
         all_runtimes[match->group]->examine(file, &match->lookup);
     return match;
@@ -151,6 +156,29 @@ static bool attach(struct runtimes *runtimes, size_t runtime, const struct runti
     return steps || runtime == ANY_JIT;
 }
 
+static bool is_helper(size_t group)
+{
+    const char *const *const *names = all_runtimes[ANY_JIT]->helpers;
+    for (size_t i = ANY_JIT + 1; *names && i < group; i++)
+        names++;
+    return *names;
+}
+
+// For a file on a stack.
+static void note_if_unread(struct runtimes *runtimes, const struct mapping *mapping)
+{
+    struct symbol_match *file = mapping->object ? mapping->object->runtime : NULL;
+    const struct unread_runtime *unread =
+        file && file->group > ANY_JIT ? unread_runtime_of(&file->lookup) : NULL;
+    if (!unread)
+        return;
+    runtime_say_unreadable(
+        &(struct runtime_image){.mapping = mapping, .said_notice = &file->said_notice},
+        unread->name, unread->cure);
+    // The others count if their code has no name.
+    runtimes->runs_unread |= !unread->cure;
+}
+
 static bool consider_file(struct runtimes *runtimes, struct mapping *mapping, bool is_for_jit)
 {
     const struct runtime_host *host = runtimes->host;
@@ -158,7 +186,7 @@ static bool consider_file(struct runtimes *runtimes, struct mapping *mapping, bo
         host->examine(host->targets.context, mapping);
     struct object *object = mapping->object;
     struct symbol_match *file = object ? object->runtime : NULL;
-    if (!file || (file->group > ANY_JIT ? !is_for_jit : runtimes->was_tried[file->group]))
+    if (!file || (file->group > ANY_JIT ? !is_for_jit || !is_helper(file->group) : runtimes->was_tried[file->group]))
         return false;
     const struct symbol_lookup *lookup = &file->lookup;
     struct runtime_image image = {.symbols = lookup->symbols,
@@ -222,6 +250,7 @@ static bool discover(struct runtimes *runtimes, const struct user_stack *stack)
             again |= consider_jit(runtimes);
         else if (mapping->backing->kind == BACKING_FILE && may_search_files(runtimes))
             again |= consider_file(runtimes, mapping, false);
+        note_if_unread(runtimes, mapping);
     }
     // JIT code will follow, and by then a short process may be gone.
     if ((again && runtimes->reads_memory) || runtimes->wants_any_jit)
@@ -279,6 +308,7 @@ void runtimes_unwind(struct runtimes *runtimes, const struct sample *sample,
     runtimes->sample = &in_hand;
     helped.step_context = runtimes;
     runtimes->is_first_walk = true;
+    runtimes->runs_unread = false;
     do {
         runtimes->has_put_off = false;
         helped.step = runtimes->has_steps ? offer_step : NULL;
@@ -310,5 +340,6 @@ void runtimes_rewrite(struct runtimes *runtimes, const struct sample *sample,
         if (runtimes->states[i] && all_runtimes[i]->rewrite)
             all_runtimes[i]->rewrite(runtimes->states[i], &in_hand, edits);
     }
-    edits->lacks_frames |= runtimes->reads_memory && has_unnamed_code(stack, edits);
+    edits->lacks_frames |=
+        runtimes->runs_unread || (runtimes->reads_memory && has_unnamed_code(stack, edits));
 }

@@ -1,7 +1,6 @@
 // Recognizes CPython. All that this takes is in its file, so the process may be gone already.
 #include "runtime/python/python.h"
 
-#include "base/log.h"
 #include "runtime/python/layout.h"
 
 enum symbol {
@@ -53,8 +52,7 @@ static bool find_layout(const struct runtime_image *image, struct python *python
     AUTO_FREE char *what = version ? xasprintf("a build of Python %u.%u that profd does not know",
                                                version >> 8, python->minor)
                                    : xstrdup("a Python older than 3.9");
-    log_once(image->said_notice, "%s is %s, so its stacks have only native frames",
-             image->mapping->backing->path, what);
+    runtime_say_unreadable(image, what, NULL);
     python->minor = 0;
     return false;
 }
