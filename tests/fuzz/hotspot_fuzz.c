@@ -4,6 +4,7 @@
 #include "fuzz.h"
 #include "runtime/hotspot/blob.h"
 #include "runtime/hotspot/counters.h"
+#include "runtime/hotspot/inlined.h"
 #include "runtime/hotspot/method.h"
 
 static struct reader memory;
@@ -23,7 +24,8 @@ ssize_t process_vm_readv(UNUSED pid_t pid, const struct iovec *local, UNUSED uns
 // One that jvm_layout_read() could give, which mutations alone would hardly lead it to.
 static void take_layout(struct jvm_layout *layout, struct reader *input)
 {
-    layout->version = 17 + reader_u8(input) % 3 * 4;
+    static const uint8_t versions[] = {8, 11, 17, 21, 25};
+    layout->version = versions[reader_u8(input) % ARRAY_SIZE(versions)];
     for (size_t i = 0; i < JVM_TYPE_COUNT; i++)
         layout->sizes[i] = 1 + reader_u8(input);
     for (size_t i = 0; i < JVM_FIELD_COUNT; i++) {
@@ -32,7 +34,7 @@ static void take_layout(struct jvm_layout *layout, struct reader *input)
     }
 }
 
-static void check_blob(const struct blob *blob)
+static void check_blob(const struct blob *blob, const struct jvm_layout *layout)
 {
     VEC_FOREACH (point, &blob->points)
         REQUIRE(point->scope < blob->scopes.count);
@@ -40,6 +42,12 @@ static void check_blob(const struct blob *blob)
         REQUIRE(blob->scopes.items[i].caller == NO_SCOPE || blob->scopes.items[i].caller < i);
     blob_point_from(blob, blob->code + 8);
     blob_edge_at(blob, blob->code + 8);
+    struct surroundings around = blob_surroundings(blob, blob->code + 8);
+    REQUIRE(around.scope == NO_SCOPE || around.scope < blob->scopes.count);
+    struct inlining_question question = {0};
+    inlining_question_ask(&question, blob, around);
+    free(inlining_question_answer(&question, layout, &(struct remote){0}));
+    inlining_question_free(&question);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -66,7 +74,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct code_heap heap = {.end = UINT32_MAX, .segment_shift = 12};
     struct blob *blob = blob_read(&layout, &remote, &heap, layout.sizes[TYPE_BLOCK], 0);
     if (blob)
-        check_blob(blob);
+        check_blob(blob, &layout);
     blob_free(blob);
 
     AUTO_FREE struct java_method *method = java_method_read(&layout, &remote, 0);

@@ -2,6 +2,7 @@
 #include "fuzz.h"
 #include "runtime/hotspot/code_patterns.h"
 #include "runtime/hotspot/frame_edges.h"
+#include "runtime/hotspot/loops.h"
 #include "runtime/luajit/layout.h"
 #include "runtime/php/stubs.h"
 #include "runtime/v8/leaf.h"
@@ -42,7 +43,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         .frame_size = frame_size, .entry = position, .stubs = code.size - code.size / 4};
     for (; outline.kind < CODE_KIND_COUNT; outline.kind++)
         trace(code, &outline);
-    REQUIRE(loop_jump_after_poll(reader_at(&code, position)) <= code.size);
+    AUTO_FREE loop_part_list parts = {0};
+    if (is_safepoint_poll(reader_at(&code, position)))
+        loops_find(&parts, &(struct program){.arch = &arch_x86_64, .bytes = code}, 0,
+                   &(uint32_t){position}, 1);
+    VEC_FOREACH (part, &parts)
+        REQUIRE(part->start < part->end && part->end <= code.size);
     call_target_before(code, position);
 
     struct luajit_layout layout;

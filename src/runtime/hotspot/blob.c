@@ -6,6 +6,7 @@
 #include "base/u64map.h"
 #include "runtime/hotspot/code_patterns.h"
 #include "runtime/hotspot/compressed.h"
+#include "runtime/hotspot/loops.h"
 
 // C1 and C2 give up on methods long before these.
 #define MAX_SECTION_SIZE (2 * MIB)
@@ -21,7 +22,7 @@
 #define FREE_SEGMENT 0xff
 #define SEGMENT_MAP_WINDOW 1024
 #define MAX_SEGMENT_MAP_READS 64
-// In version 17, the states after "not entrant" are "unloaded" and "zombie".
+// Up to version 17, the states after "not entrant" are "unloaded" and "zombie".
 #define STATE_NOT_ENTRANT 2
 
 struct section {
@@ -96,16 +97,8 @@ static struct reader read_section(struct remote *remote, struct section section,
     return remote_read(remote, section.start, *bytes, size);
 }
 
-static void add_point(struct blob *blob, struct debug_point point)
-{
-    // A point that was added at the end of a loop yields to the JIT's own.
-    if (blob->points.count && blob->points.items[blob->points.count - 1].offset >= point.offset)
-        blob->points.count--;
-    vec_push(&blob->points, point);
-}
-
 static bool read_points(struct blob *blob, const struct jvm_layout *layout, struct remote *remote,
-                        const struct method_parts *parts, const struct reader *code)
+                        const struct method_parts *parts)
 {
     AUTO_FREE void *metadata = NULL, *scopes = NULL, *point_bytes = NULL;
     struct decoding decoding = {.blob = blob,
@@ -118,18 +111,76 @@ static bool read_points(struct blob *blob, const struct jvm_layout *layout, stru
         uint32_t position = jvm_field(layout, &row, POINT_SCOPE);
         struct debug_point point = {jvm_field(layout, &row, POINT_PC),
                                     position ? decode_scope(&decoding, position, 0) : NO_SCOPE};
-        if (point.scope == NO_SCOPE)
-            continue;
-        add_point(blob, point);
-        // The next point may lie in quite another method than the jump that closes a loop.
-        point.offset = loop_jump_after_poll(reader_at(code, point.offset));
-        if (point.offset)
-            add_point(blob, point);
+        if (point.scope != NO_SCOPE)
+            vec_push(&blob->points, point);
     }
     u64map_free(&decoding.seen);
     vec_shrink(&blob->points);
     vec_shrink(&blob->scopes);
     return !points.failed && !decoding.metadata.failed && !decoding.scopes.failed;
+}
+
+static size_t depth_of(const struct blob *blob, uint32_t scope)
+{
+    size_t depth = 0;
+    for (; scope != NO_SCOPE; scope = blob->scopes.items[scope].caller)
+        depth++;
+    return depth;
+}
+
+// The innermost of `one` and its callers that `other` also lies in.
+static uint32_t shared_scope(const struct blob *blob, uint32_t one, uint32_t other)
+{
+    const struct scope *scopes = blob->scopes.items;
+    size_t depth = depth_of(blob, one), other_depth = depth_of(blob, other);
+    for (; depth > other_depth; depth--)
+        one = scopes[one].caller;
+    for (; other_depth > depth; other_depth--)
+        other = scopes[other].caller;
+    for (; one != NO_SCOPE && !blob_is_same_activation(blob, one, other); one = scopes[one].caller)
+        other = scopes[other].caller;
+    return one;
+}
+
+static void read_loops(struct blob *blob, struct remote *remote, struct reader code, uint32_t entry)
+{
+    AUTO_VEC(uint32_t) polls = {0};
+    bool has_inlined = false;
+    VEC_FOREACH (point, &blob->points) {
+        if (is_safepoint_poll(reader_at(&code, point->offset)))
+            vec_push(&polls, point->offset);
+        has_inlined |= blob->scopes.items[point->scope].caller != NO_SCOPE;
+    }
+    if (!polls.count && !has_inlined)
+        return;
+    AUTO_FREE loop_part_list parts = {0};
+    struct program program = {.arch = &arch_x86_64, .bytes = code};
+    loops_find(&parts, &program, entry, polls.items, polls.count);
+    remote->work += code.size / TRACED_BYTES_PER_WORK;
+    struct u64map scopes = {0}; // from a loop to its scope, both plus one
+    VEC_FOREACH (part, &parts) {
+        const struct debug_point *poll = blob_point_from(blob, blob->code + part->start);
+        if (!part->starts_with_poll || !poll)
+            continue;
+        uintptr_t known = (uintptr_t)u64map_get(&scopes, part->loop + 1);
+        uintptr_t scope = known ? shared_scope(blob, known - 1, poll->scope) : poll->scope;
+        u64map_put(&scopes, part->loop + 1, (void *)(scope + 1));
+    }
+    VEC_FOREACH (part, &parts) {
+        // The checks before a loop are mostly its own.
+        const struct debug_point *trap =
+            part->trap ? blob_point_from(blob, blob->code + part->trap + 1) : NULL;
+        struct surroundings around = {
+            .scope = part->loop ? (uintptr_t)u64map_get(&scopes, part->loop + 1) - 1 : NO_SCOPE,
+            .likely_scope = trap ? trap->scope : NO_SCOPE};
+        struct loop_range *last = blob->loops.count ? &blob->loops.items[blob->loops.count - 1] : NULL;
+        if (last && last->end == part->start && memcmp(&last->around, &around, sizeof(around)) == 0)
+            last->end = part->end;
+        else
+            vec_push(&blob->loops, {part->start, part->end, around});
+    }
+    u64map_free(&scopes);
+    vec_shrink(&blob->loops);
 }
 
 // Its stubs end with the handlers for deoptimization.
@@ -170,6 +221,17 @@ static struct method_parts parts_within(const struct blob *blob, const struct jv
     };
 }
 
+// Version 8 has offsets where later ones have addresses.
+static struct method_parts parts_by_offsets(const struct blob *blob, const struct jvm_layout *layout,
+                                            const struct reader *header)
+{
+    struct method_parts parts = parts_within(blob, layout, header);
+    parts.metadata.end = parts.scopes.start = blob->start + FIELD(NMETHOD_SCOPES);
+    parts.deopt_returns[0] = blob->start + FIELD(NMETHOD_DEOPT);
+    parts.deopt_returns[1] = blob->start + FIELD(NMETHOD_HANDLE_DEOPT);
+    return parts;
+}
+
 // Version 25 keeps the tables outside the code cache.
 static struct method_parts parts_outside(const struct blob *blob, const struct jvm_layout *layout,
                                          const struct reader *header)
@@ -188,9 +250,12 @@ static struct method_parts parts_outside(const struct blob *blob, const struct j
 static bool read_method(struct blob *blob, const struct jvm_layout *layout, struct remote *remote,
                         const struct reader *header, uint64_t known)
 {
-    bool is_new = layout->version > 21;
-    struct method_parts parts = (is_new ? parts_outside : parts_within)(blob, layout, header);
-    blob->method = FIELD(is_new ? NMETHOD_METHOD : COMPILED_METHOD);
+    struct method_parts parts = layout->version > 21  ? parts_outside(blob, layout, header)
+                                : layout->version > 8 ? parts_within(blob, layout, header)
+                                                      : parts_by_offsets(blob, layout, header);
+    blob->method = FIELD(NMETHOD_METHOD);
+    blob->metadata = parts.metadata.start;
+    blob->metadata_size = parts.metadata.end - parts.metadata.start;
     blob->identity = (uint32_t)FIELD(NMETHOD_ID) + 1ULL;
     blob->is_doomed = (int8_t)FIELD(NMETHOD_STATE) > STATE_NOT_ENTRANT;
     blob->stubs = blob->start + FIELD(NMETHOD_STUBS) - blob->code;
@@ -215,7 +280,17 @@ static bool read_method(struct blob *blob, const struct jvm_layout *layout, stru
         .stubs = blob->stubs,
     };
     find_edges(blob, remote, code, &outline);
-    return blob->kind != BLOB_JAVA || read_points(blob, layout, remote, &parts, &code);
+    if (blob->kind != BLOB_JAVA)
+        return true;
+    if (!read_points(blob, layout, remote, &parts))
+        return false;
+    // Each safepoint has a map of its references.
+    blob->has_points_everywhere =
+        blob->points.count > jvm_fetch(layout, remote, FIELD(BLOB_MAPS), MAPS_COUNT);
+    if (!blob->has_points_everywhere)
+        read_loops(blob, remote, reader_of(code.data, MIN(code.size, blob->stubs)),
+                   outline.osr_entry ?: entry);
+    return true;
 }
 
 static enum code_kind kind_of_stub(const char *name, struct reader code)
@@ -259,7 +334,7 @@ static bool read_blob(struct blob *blob, const struct jvm_layout *layout, struct
     char name[MAX_BLOB_NAME_SIZE];
     uint64_t words = FIELD(BLOB_FRAME_WORDS);
     blob->frame_size = words < MAX_FRAME_WORDS ? words * sizeof(uint64_t) : 0;
-    blob->code = layout->version > 21 ? blob->start + FIELD(BLOB_CODE_OFFSET) : FIELD(BLOB_CODE);
+    blob->code = layout->widths[BLOB_CODE] ? FIELD(BLOB_CODE) : blob->start + FIELD(BLOB_CODE_OFFSET);
     remote_string(remote, FIELD(BLOB_NAME), name, sizeof(name));
     blob->kind = text_equal(name, "nmethod")          ? BLOB_JAVA
                  : text_equal(name, "native nmethod") ? BLOB_NATIVE_WRAPPER
@@ -299,6 +374,10 @@ void blob_free(struct blob *blob)
     free(blob->name);
     vec_free(&blob->points);
     vec_free(&blob->scopes);
+    vec_free(&blob->loops);
+    VEC_FOREACH (shared, &blob->shared_times)
+        free(shared->name);
+    vec_free(&blob->shared_times);
     vec_free(&blob->edges);
     free(blob);
 }
@@ -307,6 +386,7 @@ size_t blob_memory(const struct blob *blob)
 {
     return sizeof(*blob) + blob->points.capacity * sizeof(struct debug_point) +
            blob->scopes.capacity * sizeof(struct scope) +
+           blob->loops.capacity * sizeof(struct loop_range) + blob->shared_times_memory +
            blob->edges.capacity * sizeof(struct frame_edge);
 }
 
@@ -315,6 +395,34 @@ const struct debug_point *blob_point_from(const struct blob *blob, uint64_t addr
     size_t before =
         COUNT_LEADING(i, blob->points.count, blob->points.items[i].offset < address - blob->code);
     return before < blob->points.count ? &blob->points.items[before] : NULL;
+}
+
+bool blob_is_same_activation(const struct blob *blob, uint32_t one, uint32_t other)
+{
+    const struct scope *scopes = blob->scopes.items;
+    if (one == NO_SCOPE || other == NO_SCOPE)
+        return one == other || scopes[MIN(one, other)].caller == NO_SCOPE;
+    while (one != other && scopes[one].method == scopes[other].method) {
+        one = scopes[one].caller;
+        other = scopes[other].caller;
+        if (one == NO_SCOPE || other == NO_SCOPE || scopes[one].bytecode != scopes[other].bytecode)
+            break;
+    }
+    return one == other;
+}
+
+struct surroundings blob_surroundings(const struct blob *blob, uint64_t address)
+{
+    uint64_t offset = address - blob->code;
+    const struct loop_range *loops = blob->loops.items;
+    size_t before = COUNT_LEADING(i, blob->loops.count, loops[i].end <= offset);
+    bool is_in_loop = before < blob->loops.count && loops[before].start <= offset;
+    struct surroundings around = is_in_loop ? loops[before].around : (struct surroundings){NO_SCOPE, NO_SCOPE};
+    const struct debug_point *next = blob_point_from(blob, address);
+    bool is_near = next && (around.scope == NO_SCOPE || next->offset <= loops[before].end);
+    if (is_near && blob_is_same_activation(blob, next->scope, around.scope))
+        around.scope = next->scope;
+    return around;
 }
 
 bool blob_has_point_at(const struct blob *blob, uint64_t address)

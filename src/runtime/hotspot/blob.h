@@ -25,6 +25,25 @@ struct debug_point {
     uint32_t offset, scope;
 };
 
+// What is known of an instruction that has no point.
+struct surroundings {
+    // The innermost that it surely lies in, or in whose inlined callees. Its bytecode is only a near
+    // one. NO_SCOPE stands for the compiled method.
+    uint32_t scope;
+    uint32_t likely_scope; // one within that, or NO_SCOPE
+};
+
+struct loop_range {
+    uint32_t start, end;
+    struct surroundings around;
+};
+
+// The name of a frame for the time that a scope shares with what it may have inlined, or "".
+struct shared_time {
+    struct surroundings around;
+    char *name;
+};
+
 // Offsets count from `code`.
 struct blob {
     uint64_t start, end, code;
@@ -40,9 +59,14 @@ struct blob {
     uint32_t original_pc_slot; // and where in the frame that address then is
     VEC(struct debug_point) points;
     VEC(struct scope) scopes;
+    bool has_points_everywhere;   // as with -XX:+DebugNonSafepoints
+    VEC(struct loop_range) loops; // only without them
+    uint64_t metadata, metadata_size;
     frame_edge_list edges;
 
     // The cache's.
+    VEC(struct shared_time) shared_times;
+    size_t shared_times_memory;
     uint64_t epoch, used_at;
     bool is_proven;
 };
@@ -57,6 +81,9 @@ size_t blob_memory(const struct blob *blob);
 
 // The first point at or after an address, or NULL.
 const struct debug_point *blob_point_from(const struct blob *blob, uint64_t address);
+// Whether two scopes are places in the same call of a method. NO_SCOPE is one in the compiled method.
+bool blob_is_same_activation(const struct blob *blob, uint32_t one, uint32_t other);
+struct surroundings blob_surroundings(const struct blob *blob, uint64_t address);
 bool blob_has_point_at(const struct blob *blob, uint64_t address);
 bool blob_is_deopt_return(const struct blob *blob, uint64_t address);
 // NULL where just a method's whole frame is on the stack, and in a stub where nothing is known.

@@ -8,13 +8,13 @@
 #define MIN_CODELET_SIZE 16
 #define CODE_ALIGNMENT 32
 #define MAX_SEGMENT_SHIFT 16
-#define LAST_CODELET "deoptimization entry points"
+#define DEOPT_CODELET "deoptimization entry points"
 
 static bool read_heaps(struct code_map *map, const struct jvm_layout *layout, struct remote *remote)
 {
     uint64_t array = jvm_fetch(layout, remote, 0, VM_CODE_HEAPS);
-    uint64_t count = jvm_fetch(layout, remote, array, ARRAY_LENGTH);
-    uint64_t items = jvm_fetch(layout, remote, array, ARRAY_DATA);
+    uint64_t count = array ? jvm_fetch(layout, remote, array, ARRAY_LENGTH) : layout->version == 8;
+    uint64_t items = array ? jvm_fetch(layout, remote, array, ARRAY_DATA) : layout->places[VM_CODE_HEAP];
     for (size_t i = 0; i < MIN(count, MAX_CODE_HEAPS); i++) {
         uint64_t heap = remote_pointer(remote, items + i * sizeof(uint64_t));
         uint64_t memory = heap + layout->places[HEAP_MEMORY];
@@ -35,7 +35,7 @@ static enum codelet_kind kind_of(const char *description)
 {
     if (strstr(description, "method entry point"))
         return strstr(description, "zerolocals") ? CODELET_ENTRY : CODELET_OTHER_ENTRY;
-    if (strstr(description, "return entry points") || text_equal(description, LAST_CODELET))
+    if (strstr(description, "return entry points") || text_equal(description, DEOPT_CODELET))
         return CODELET_AFTER_CALL;
     if (strstr(description, "invoke"))
         return CODELET_CALL;
@@ -88,7 +88,7 @@ static bool read_interpreter(struct code_map *map, frame_edge_list *edges,
         }
         map->codelets[map->codelet_count - 1] = (struct codelet){code.position, kind};
     }
-    return text_equal(description, LAST_CODELET);
+    return text_equal(description, layout->version == 8 ? "_shouldnotreachhere" : DEOPT_CODELET);
 }
 
 bool code_map_read(struct code_map *map, frame_edge_list *edges, const struct jvm_layout *layout,

@@ -2,9 +2,6 @@
 
 #include <string.h>
 
-// Room for a comparison and a few moves.
-#define MAX_LOOP_TAIL_SIZE 24
-
 // Moves past an instruction that starts with these bytes and has `operand` more.
 static bool skip(struct reader *code, const char *bytes, size_t size, size_t operand)
 {
@@ -17,24 +14,10 @@ static bool skip(struct reader *code, const char *bytes, size_t size, size_t ope
 }
 #define SKIP(code, literal, operand) skip(code, literal, sizeof(literal) - 1, operand)
 
-size_t loop_jump_after_poll(struct reader code)
+// `test %eax,(ADDRESS)`
+bool is_safepoint_poll(struct reader code)
 {
-    size_t poll = code.position;
-    // `test %eax,(REGISTER)`
-    if (!SKIP(&code, "\x85", 1) && !SKIP(&code, "\x41\x85", 1))
-        return 0;
-    for (size_t i = 0; i < MAX_LOOP_TAIL_SIZE; i++) {
-        struct reader at = reader_at(&code, code.position + i);
-        uint8_t first = reader_u8(&at);
-        int32_t distance = 0;
-        if (first >> 4 == 7 || first == 0xeb)
-            distance = (int32_t)(reader_u8(&at) ^ 0x80) - 0x80;
-        else if (first == 0xe9 || (first == 0x0f && reader_u8(&at) >> 4 == 8))
-            distance = reader_u32(&at);
-        if (!at.failed && distance < 0 && at.position + distance <= poll)
-            return code.position + i;
-    }
-    return 0;
+    return (SKIP(&code, "\x85", 0) || SKIP(&code, "\x41\x85", 0)) && reader_u8(&code) < 8;
 }
 
 uint64_t call_target_before(struct reader code, uint64_t return_address)

@@ -5,8 +5,8 @@
 
 #define LONGEST_CALL_SIZE 13
 
-// If the reader is at a safepoint poll that a jump back follows, the jump's position; or else 0.
-size_t loop_jump_after_poll(struct reader code);
+// For a reader that is at a debug point.
+bool is_safepoint_poll(struct reader code);
 // Where the call that ends at the reader's end leads, or 0. That end is at `return_address`.
 uint64_t call_target_before(struct reader code, uint64_t return_address);
 // If the reader is at a jump that C1 will replace once a class is loaded, the size of the

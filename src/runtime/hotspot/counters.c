@@ -107,7 +107,8 @@ bool jvm_counters_read(struct jvm_counters *counters, struct counter_places *pla
         .uptime = values[PERF_UPTIME],
         .last_collection =
             MAX(values[PERF_FULL_COLLECTION_START], values[PERF_CONCURRENT_PAUSE_START]),
-        .hides_sweeps = layout->version == 17 && !places->sweep_count,
+        .hides_sweeps = layout->version <= 17 && !places->sweep_count,
+        .hides_collections = layout->version == 8,
     };
     if (!has_region) { // -XX:-UsePerfData
         uint64_t heap = jvm_fetch(layout, remote, 0, VM_HEAP);
@@ -117,5 +118,5 @@ bool jvm_counters_read(struct jvm_counters *counters, struct counter_places *pla
     if (can_redefine)
         counters->safepoints = has_region ? values[PERF_SAFEPOINTS] : now / SECOND;
     counters->read_until = clock_monotonic();
-    return has_values || jvm_fetch(layout, remote, 0, VM_VERSION) == layout->version;
+    return has_values || jvm_fetch(layout, remote, 0, VM_VERSION) == layout->claimed_version;
 }

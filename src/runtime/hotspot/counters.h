@@ -31,6 +31,7 @@ struct jvm_counters {
     // Nanoseconds since the JVM started, or 0 if unknown. The uptime lags by up to 50 ms.
     uint64_t uptime, last_collection;
     bool hides_sweeps;
+    bool hides_collections; // some that unload classes, such as G1's concurrent ones in version 8
 };
 
 // Returns false if the process is gone.

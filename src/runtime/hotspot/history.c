@@ -35,11 +35,12 @@ void jvm_history_note(struct jvm_history *history, const struct jvm_counters *co
     // A class is unloaded by a collection that began when none of its methods was running.
     uint64_t classes = counters->unloaded_classes - last->unloaded_classes;
     uint64_t collections = counters->collections - last->collections;
+    bool is_dated = counters->collections && !counters->hides_collections;
     if (classes)
-        release(&history->methods, counters->collections ? history->collected_by : now);
-    history->unloadings += MIN(classes, MAX(collections + history->was_collecting, 1));
+        release(&history->methods, is_dated ? history->collected_by : now);
+    history->unloadings += counters->hides_collections ? classes : MIN(classes, MAX(collections + history->was_collecting, 1));
     history->was_collecting = collections;
-    // Version 17 frees code in the second sweep after it last ran, at the earliest.
+    // Up to version 17, the JVM frees code in the second sweep after it last ran, at the earliest.
     if (counters->sweeps != last->sweeps && last->read_until) {
         release(&history->code, counters->sweeps - last->sweeps > 1 ? now : history->swept_by);
         history->swept_by = now;

@@ -1,6 +1,7 @@
 // Java frames of the HotSpot JVM; docs/runtimes.md describes the method.
 #include <xxhash.h>
 
+#include "base/buffer.h"
 #include "base/log.h"
 #include "base/random.h"
 #include "runtime/hotspot/walk.h"
@@ -10,6 +11,9 @@
 #define MAX_STUB_NAMES 512
 // In one sample, with those that are inlined.
 #define MAX_ACTIVATIONS (8 * (size_t)MAX_USER_FRAMES)
+
+// For when the JVM could not be asked for the candidates.
+#define UNKNOWN_SHARED_TIME "[caller or inlined code]"
 
 #define MAX_LOADS 2
 #define MAX_ASSEMBLY_SIZE (2 * KIB)
@@ -24,6 +28,8 @@ struct hotspot {
     struct java_walk walk;
     struct intern stub_names;
     VEC(struct stack_edit) named; // the frames of the sample in hand
+    // Stands on the leaf for time that may be an inlined method's; empty if there is no such doubt.
+    struct buffer shared_time;
     uint64_t salt;                // keeps its shortcuts apart from those of other JVMs
     uint64_t assembly;            // or 0
     bool *said_notice;
@@ -53,6 +59,7 @@ static void detach(void *state)
     jvm_free(hotspot->walk.jvm);
     vec_free(&hotspot->walk.activations);
     vec_free(&hotspot->named);
+    buffer_free(&hotspot->shared_time);
     intern_free(&hotspot->stub_names);
     free(hotspot);
 }
@@ -98,11 +105,24 @@ static bool step_from_assembly(const struct hotspot *hotspot, const struct unwin
     return true;
 }
 
+static void note_shared_time(struct hotspot *hotspot, uint64_t address, size_t innermost)
+{
+    struct java_walk *walk = &hotspot->walk;
+    const char *name = jvm_shared_time(walk->jvm, address) ?: UNKNOWN_SHARED_TIME;
+    buffer_puts(&hotspot->shared_time, name);
+    // The line was that of a point nearby, and would now pass for that of a call.
+    if (*name)
+        walk->activations.items[innermost].bytecode = NO_BYTECODE;
+}
+
 static bool step(void *state, const struct runtime_sample *sample, struct unwind_step *step)
 {
     struct hotspot *hotspot = state;
     struct java_walk *walk = &hotspot->walk;
     struct unwind_frame *frame = step->frame;
+    bool is_leaf = frame == sample->stack->frames;
+    if (is_leaf)
+        buffer_truncate(&hotspot->shared_time, 0);
     if (!mapping_is_generated(frame->mapping))
         return step_from_assembly(hotspot, sample->input, step);
     if (!is_ready(hotspot, sample) || !code_map_heap(jvm_code_map(walk->jvm), frame->address))
@@ -113,6 +133,8 @@ static bool step(void *state, const struct runtime_sample *sample, struct unwind
         walk->stub[0] = '\0';
     } else {
         java_walk_step(walk, sample->input, step);
+        if (is_leaf && walk->may_be_inlined)
+            note_shared_time(hotspot, frame->address, first);
     }
     size_t count = walk->activations.count - first;
     frame->notes[NOTE_FIRST] = count ? first : keep_stub_name(hotspot, walk->stub);
@@ -210,6 +232,12 @@ static void rewrite(void *state, const struct runtime_sample *sample, struct sta
     for (int loads = 0; name_stack(hotspot, sample->stack, edits->table) && loads < MAX_LOADS;
          loads++)
         jvm_load_methods(hotspot->walk.jvm);
+    if (hotspot->shared_time.size && hotspot->named.count && !hotspot->named.items->position) {
+        struct runtime_function shared = {.name = hotspot->shared_time.data};
+        stack_edits_insert(edits, 0, frame_table_add(edits->table, &(struct runtime_frame){.function = &shared}, 1));
+        edits->may_be_inlined = true;
+    }
+    buffer_truncate(&hotspot->shared_time, 0);
     VEC_FOREACH (edit, &hotspot->named)
         stack_edits_replace(edits, edit->position, edit->location);
     hotspot->walk.activations.count = 0;

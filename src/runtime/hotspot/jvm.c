@@ -4,6 +4,7 @@
 #include "base/u64map.h"
 #include "runtime/hotspot/code_patterns.h"
 #include "runtime/hotspot/history.h"
+#include "runtime/hotspot/inlined.h"
 
 // For one JVM. Past it, and whatever the size after this long, what was not used lately goes.
 #define MAX_CACHE_MEMORY (8 * MIB)
@@ -39,10 +40,12 @@ struct trip {
     uint64_t blob_address, return_address; // 0 unless wanted
     uint64_t known_identity;
     VEC(struct wanted_method) methods;
+    struct inlining_question question;
 
     frame_edge_list interpreter_edges; // from the trip that finds the JVM ready
     struct blob *blob;
     uint64_t call_target;
+    char *answer;
     struct jvm_counters counters;
     bool has_counters;
 };
@@ -101,6 +104,8 @@ static void make_trip(void *data)
         if (remote->work < MAX_WORK_PER_TRIP)
             wanted->method = java_method_read(layout, remote, wanted->address);
     }
+    if (trip->question.method)
+        trip->answer = inlining_question_answer(&trip->question, layout, remote);
     // Last, so that they tell of any release that the reads above could have seen.
     trip->has_counters = jvm_counters_read(&trip->counters, &facts->counter_places, layout, remote);
 }
@@ -111,6 +116,8 @@ static void clear_trip(struct trip *trip)
         free(wanted->method);
     trip->methods.count = 0;
     blob_free(TAKE_PTR(trip->blob));
+    inlining_question_free(&trip->question);
+    free(TAKE_PTR(trip->answer));
     trip->blob_address = trip->return_address = trip->call_target = 0;
     trip->has_counters = false;
 }
@@ -351,6 +358,33 @@ const struct return_site *jvm_return_site(struct jvm *jvm, uint64_t address)
         return NULL;
     *site = (struct return_site){address, blob, point->scope, jvm->generation};
     return site;
+}
+
+const char *jvm_shared_time(struct jvm *jvm, uint64_t address)
+{
+    struct blob *blob = find_blob(jvm, address, true);
+    if (!blob || !blob->is_proven)
+        return NULL;
+    struct surroundings around = blob_surroundings(blob, address);
+    VEC_FOREACH (shared, &blob->shared_times) {
+        if (blob_is_same_activation(blob, shared->around.scope, around.scope) &&
+            blob_is_same_activation(blob, shared->around.likely_scope, around.likely_scope))
+            return shared->name;
+    }
+    inlining_question_ask(&jvm->trip->question, blob, around);
+    if (!travel(jvm))
+        return NULL;
+    // Otherwise the blob, or methods in it, may have made way for others.
+    bool is_sound = is_current(jvm, blob) && releases_allow(&jvm->history.methods, jvm->time);
+    char *name = is_sound ? TAKE_PTR(jvm->trip->answer) : NULL;
+    clear_trip(jvm->trip);
+    if (name) {
+        size_t size = sizeof(struct shared_time) + strlen(name);
+        vec_push(&blob->shared_times, {around, name});
+        blob->shared_times_memory += size;
+        jvm->memory += size;
+    }
+    return name;
 }
 
 uint64_t jvm_call_target(struct jvm *jvm, uint64_t return_address)

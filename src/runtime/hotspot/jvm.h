@@ -32,6 +32,9 @@ struct return_site {
 
 // NULL for any other address. As jvm_blob(), but much quicker for one that was met before.
 const struct return_site *jvm_return_site(struct jvm *jvm, uint64_t address);
+// For an address in a proven blob, as inlining_question_answer(). The name holds until
+// the next call, and no blob outlasts this one.
+const char *jvm_shared_time(struct jvm *jvm, uint64_t address);
 // What the instruction before a return address calls, or 0 unless that is a fixed address.
 uint64_t jvm_call_target(struct jvm *jvm, uint64_t return_address);
 

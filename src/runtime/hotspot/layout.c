@@ -7,6 +7,7 @@
 #define MAX_TABLE_SIZE (128 * KIB)
 #define MIN_ROW_SIZE 16
 #define MAX_NAME_SIZE 48
+#define HOTSPOT_OF_JAVA_8 25
 
 const char *const jvm_symbol_names[JVM_SYMBOL_COUNT + 1] = {
     [FIELDS_TABLE] = "gHotSpotVMStructs",
@@ -24,18 +25,35 @@ const char *const jvm_symbol_names[JVM_SYMBOL_COUNT + 1] = {
     [ASSEMBLY_START] = "SpinPause",
 };
 
-#define DESCRIBE(id, type, field, first, last) {type, field, first, last},
+#define DESCRIBE(id, type, field, first, last) {id, type, field, first, last},
 static const struct {
+    enum jvm_field field;
     const char *type, *name;
     uint32_t first_version, last_version;
-} wanted_fields[] = {JVM_FIELDS(DESCRIBE)};
+} wanted_fields[] = {
+    JVM_FIELDS(DESCRIBE)
+    // The names that some had in earlier versions.
+    {ARRAY_LENGTH, "GenericGrowableArray", "_len", 0, 0},
+    {MAPS_COUNT, "OopMapSet", "_om_count", 0, 0},
+    {NMETHOD_METHOD, "CompiledMethod", "_method", 0, 0},
+    {NMETHOD_DEOPT, "nmethod", "_deoptimize_offset", 8, 8},
+    {NMETHOD_HANDLE_DEOPT, "nmethod", "_deoptimize_mh_offset", 8, 8},
+    {BODY_FLAGS, "ConstMethod", "_flags", 0, 0},
+    {CALL_CONSTANT, "ConstantPoolCacheEntry", "_indices", 0, 0},
+};
 
-static const char *const wanted_types[JVM_TYPE_COUNT] = {
-    [TYPE_BLOCK] = "HeapBlock",
-    [TYPE_POINT] = "PcDesc",
-    [TYPE_BODY] = "ConstMethod",
-    [TYPE_POOL] = "ConstantPool",
-    [TYPE_CODELET] = "InterpreterCodelet",
+static const struct {
+    enum jvm_type type;
+    const char *name;
+} wanted_types[] = {
+    {TYPE_BLOCK, "HeapBlock"},
+    {TYPE_POINT, "PcDesc"},
+    {TYPE_BODY, "ConstMethod"},
+    {TYPE_POOL, "ConstantPool"},
+    {TYPE_CODELET, "InterpreterCodelet"},
+    {TYPE_CACHE, "ConstantPoolCache"},
+    {TYPE_CALL, "ConstantPoolCacheEntry"},
+    {TYPE_CALL, "ResolvedMethodEntry"},
 };
 
 struct tables {
@@ -52,7 +70,7 @@ static uint8_t width_of(const char *declared_type)
         {"bool", 1},    {"volatile signed char", 1},
         {"u2", 2},      {"uint16_t", 2},
         {"int16_t", 2}, {"int", 4},
-        {"u4", 4},      {"unsigned int", 4},
+        {"unsigned short", 2}, {"volatile unsigned char", 1}, {"u4", 4},      {"unsigned int", 4},
     };
     for (size_t i = 0; i < ARRAY_SIZE(narrow_types); i++) {
         if (text_equal(declared_type, narrow_types[i].name))
@@ -77,14 +95,15 @@ static void take_field(struct jvm_layout *layout, struct tables *tables, const s
                        const char *type)
 {
     char name[MAX_NAME_SIZE] = "", declared_type[MAX_NAME_SIZE];
-    for (size_t i = 0; i < JVM_FIELD_COUNT; i++) {
+    for (size_t i = 0; i < ARRAY_SIZE(wanted_fields); i++) {
         if (!text_equal(type, wanted_fields[i].type) ||
             !text_equal(*name ? name : text_cell(tables, row, FIELDS_NAME, name),
                         wanted_fields[i].name))
             continue;
         uint64_t address = cell(tables, row, FIELDS_ADDRESS);
-        layout->places[i] = address ? address : cell(tables, row, FIELDS_OFFSET);
-        layout->widths[i] = width_of(text_cell(tables, row, FIELDS_DECLARED_TYPE, declared_type));
+        enum jvm_field field = wanted_fields[i].field;
+        layout->places[field] = address ? address : cell(tables, row, FIELDS_OFFSET);
+        layout->widths[field] = width_of(text_cell(tables, row, FIELDS_DECLARED_TYPE, declared_type));
     }
 }
 
@@ -92,9 +111,9 @@ static void take_type(struct jvm_layout *layout, struct tables *tables, const st
                       const char *type)
 {
     uint64_t size = cell(tables, row, TYPES_SIZE);
-    for (size_t i = 0; i < JVM_TYPE_COUNT; i++) {
-        if (text_equal(type, wanted_types[i]) && size <= MAX_JVM_STRUCT_SIZE)
-            layout->sizes[i] = size;
+    for (size_t i = 0; i < ARRAY_SIZE(wanted_types); i++) {
+        if (text_equal(type, wanted_types[i].name) && size <= MAX_JVM_STRUCT_SIZE)
+            layout->sizes[wanted_types[i].type] = size;
     }
 }
 
@@ -124,8 +143,8 @@ static bool read_table(struct jvm_layout *layout, struct tables *tables, enum jv
 static bool is_supported(const struct jvm_layout *layout)
 {
     uint32_t version = layout->version;
-    for (size_t i = 0; i < JVM_FIELD_COUNT; i++) {
-        if (!layout->widths[i] && version >= wanted_fields[i].first_version &&
+    for (size_t i = 0; i < ARRAY_SIZE(wanted_fields); i++) {
+        if (!layout->widths[wanted_fields[i].field] && version >= wanted_fields[i].first_version &&
             version <= wanted_fields[i].last_version)
             return false;
     }
@@ -133,7 +152,7 @@ static bool is_supported(const struct jvm_layout *layout)
         if (!layout->sizes[i])
             return false;
     }
-    return version == 17 || version == 21 || version == 25;
+    return version == 8 || version == 11 || version == 17 || version == 21 || version == 25;
 }
 
 enum jvm_status jvm_layout_read(struct jvm_layout *layout, struct remote *remote,
@@ -151,6 +170,10 @@ enum jvm_status jvm_layout_read(struct jvm_layout *layout, struct remote *remote
         !read_table(layout, &tables, TYPES_TABLE, take_type))
         return JVM_STARTING;
     layout->version = jvm_fetch(layout, remote, 0, VM_VERSION);
+    layout->claimed_version = layout->version;
+    // Up to Java 8, HotSpot had numbers of its own. Only that had a single heap for code.
+    if (layout->version == HOTSPOT_OF_JAVA_8 && layout->widths[VM_CODE_HEAP])
+        layout->version = 8;
     if (is_supported(layout))
         return JVM_READY;
     // Names are also missing if the process ended meanwhile.

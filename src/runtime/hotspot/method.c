@@ -80,8 +80,9 @@ static bool read_names(struct reading *reading, const struct reader *body)
     buffer_append(&reading->file, name->data, slash ? slash + 1 - name->data : 0);
     if (suffix)
         buffer_truncate(name, suffix - name->data);
-    if (!append_constant(reading, pool, &header, jvm_field(layout, &header, POOL_FILE),
-                         &reading->file))
+    uint64_t file = layout->version > 11 ? jvm_field(layout, &header, POOL_FILE)
+                                         : jvm_fetch(layout, reading->remote, holder, CLASS_FILE);
+    if (!append_constant(reading, pool, &header, file, &reading->file))
         buffer_truncate(&reading->file, 0);
     for (char *at = name->data; (at = strchr(at, '/'));)
         *at = '.';
@@ -108,7 +109,7 @@ static void read_lines(struct reading *reading, uint64_t address, const struct r
     const struct jvm_layout *layout = reading->layout;
     uint64_t start = layout->sizes[TYPE_BODY] + jvm_field(layout, body, BODY_CODE_SIZE);
     uint64_t end = jvm_field(layout, body, BODY_WORDS) * sizeof(uint64_t);
-    uint64_t flags = jvm_field(layout, body, layout->version > 17 ? BODY_FLAGS : BODY_OLD_FLAGS);
+    uint64_t flags = jvm_field(layout, body, BODY_FLAGS);
     if (!(flags & HAS_LINE_TABLE) || end <= start || decode_lines(reading, reader_at(body, start)))
         return;
     size_t size = MIN(end - start, MAX_LINE_TABLE_SIZE);

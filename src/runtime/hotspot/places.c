@@ -62,7 +62,7 @@ const struct frame_edge *place_edge_of_caller(const struct blob *blob, struct pl
 
 bool place_has_interpreted_frame(const struct java_stack *stack, struct place place)
 {
-    return place.fp - FIXED_FRAME_SIZE - place.sp < MAX_INTERPRETED_PART &&
+    return place.fp + position_slot(stack) - WORD - place.sp < MAX_INTERPRETED_PART &&
            stack_word(stack, place.fp + CALLER_SP_SLOT) - place.fp - WORD < MAX_INTERPRETED_PART;
 }
 

@@ -10,8 +10,6 @@
 #define CALLER_SP_SLOT (-1 * WORD)
 #define CALL_SP_SLOT (-2 * WORD) // 0 unless the method is calling another
 #define METHOD_SLOT (-3 * WORD)
-#define POSITION_SLOT (-8 * WORD)
-#define FIXED_FRAME_SIZE (9 * WORD)
 
 // The registers of a frame. `fp` is an ordinary register in compiled code, and 0 if unknown.
 struct place {
@@ -30,6 +28,12 @@ static inline uint64_t stack_word(const struct java_stack *stack, uint64_t addre
     uint64_t value;
     stack_memory_read(stack->memory, address, WORD, &value);
     return value;
+}
+
+// Where an interpreted frame keeps the address of its bytecode. One more word completes the frame.
+static inline uint64_t position_slot(const struct java_stack *stack)
+{
+    return jvm_version(stack->jvm) == 8 ? -7 * WORD : -8 * WORD;
 }
 
 // The caller of a frame whose return address is at `slot`, with the caller's `fp` below it or not.

@@ -108,7 +108,7 @@ static bool leave_interpreter(struct stride *stride, enum codelet_kind codelet)
     if (has_own_frame(stride, codelet, edge)) {
         vec_push(&stride->walk->activations,
                  (struct activation){stack_word(stack, fp + METHOD_SLOT), NO_BYTECODE,
-                                     stack_word(stack, fp + POSITION_SLOT),
+                                     stack_word(stack, fp + position_slot(stack)),
                                      is_at_call ? 0 : register_value(stride, R13)});
         return take_return(stride, place_above_interpreted(stack, fp));
     }
@@ -129,38 +129,21 @@ static void add_scope_chain(struct stride *stride, const struct blob *blob, uint
     }
 }
 
+// The JIT says nothing of most instructions, nor of a call that cannot stop for the collector.
 static void add_scopes(struct stride *stride, const struct blob *blob, uint64_t pc)
 {
     const struct debug_point *point = blob_point_from(blob, pc);
-    if (point)
-        add_scope_chain(stride, blob, point->scope);
-    else
+    bool is_recorded = point && (blob->has_points_everywhere ||
+                                 (!stride->was_interrupted && blob->code + point->offset == pc));
+    uint32_t scope = is_recorded ? point->scope : blob_surroundings(blob, pc).scope;
+    size_t first = stride->walk->activations.count;
+    if (scope == NO_SCOPE)
         add_activation(stride, blob->method, NO_BYTECODE);
-}
-
-// A call that cannot stop for the collector has no debug point. Only the methods that the points on
-// both sides of it share are certain.
-static void add_shared_scopes(struct stride *stride, const struct blob *blob, uint64_t pc)
-{
-    activation_list *list = &stride->walk->activations;
-    const struct debug_point *next = blob_point_from(blob, pc);
-    size_t first = list->count, shared = 0;
-    add_scopes(stride, blob, pc);
-    size_t middle = list->count;
-    if (next && next > blob->points.items)
-        add_scopes(stride, blob, blob->code + next[-1].offset);
-    struct activation innermost = {.method = blob->method, .bytecode = NO_BYTECODE};
-    for (size_t a = middle, b = list->count; a > first && b > middle; shared++) {
-        innermost = list->items[--a];
-        if (innermost.bytecode != list->items[--b].bytecode) {
-            innermost.bytecode = NO_BYTECODE;
-            break;
-        }
-        if (a == first || b == middle || list->items[a - 1].method != list->items[b - 1].method)
-            break;
-    }
-    list->count = middle;
-    vec_splice(list, first, middle - first - shared, &innermost, 1);
+    add_scope_chain(stride, blob, scope);
+    if (!is_recorded && !stride->was_interrupted)
+        stride->walk->activations.items[first].bytecode = NO_BYTECODE;
+    stride->walk->may_be_inlined = !is_recorded && stride->was_interrupted &&
+                                   blob->kind == BLOB_JAVA && !blob->has_points_everywhere;
 }
 
 static bool leave_compiled(struct stride *stride, const struct blob *blob)
@@ -178,10 +161,8 @@ static bool leave_compiled(struct stride *stride, const struct blob *blob)
         name_stub(stride, "static call stub");
     else if (is_proven && edge && caller.sp <= here.sp + blob->frame_size)
         add_activation(stride, blob->method, NO_BYTECODE);
-    else if (is_proven && (stride->was_interrupted || blob_has_point_at(blob, pc)))
-        add_scopes(stride, blob, pc);
     else if (is_proven)
-        add_shared_scopes(stride, blob, pc);
+        add_scopes(stride, blob, pc);
     return (edge || blob->frame_size) && (is_proven ? take_return : try_return)(stride, caller);
 }
 
@@ -265,6 +246,7 @@ void java_walk_step(struct java_walk *walk, const struct unwind_input *input,
     };
     stride.here.fp = register_value(&stride, RBP);
     walk->stub[0] = '\0';
+    walk->may_be_inlined = false;
     if (!leave(&stride)) {
         step->ending = STACK_NO_RULE;
         return;

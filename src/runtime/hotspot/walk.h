@@ -21,6 +21,9 @@ struct java_walk {
     activation_list activations;   // each step adds its frame's, innermost first
     char stub[MAX_BLOB_NAME_SIZE]; // the name of the last step's frame, if it has no activations
     uint64_t java_caller;          // where the last step led, if it was from a method
+    // Set by a step from an instruction that may be its innermost activation's or an inlined
+    // callee's.
+    bool may_be_inlined;
 };
 
 // The frame must lie in the code cache.

@@ -2,7 +2,7 @@ import pytest
 
 from support.java import DEBIAN_VERSION, build_programs, java_home
 
-VERSIONS = [DEBIAN_VERSION, *(pytest.param(v, marks=pytest.mark.slow) for v in (21, 25))]
+VERSIONS = [DEBIAN_VERSION, *(pytest.param(v, marks=pytest.mark.slow) for v in (8, 11, 21, 25))]
 
 
 @pytest.fixture(scope="session")

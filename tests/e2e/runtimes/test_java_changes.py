@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from support.java import DEBIAN_VERSION, java_home, record_running
+from support.java import DEBIAN_VERSION, java_home, record_running, skip_unless_known, version_of
 from support.recording import record
 
 CHURN_FLAGS = {
@@ -15,6 +15,13 @@ CHURN_FLAGS = {
     "concurrent": ["-XX:+UseG1GC", "-XX:+ExplicitGCInvokesConcurrent"],
     "zgc": ["-XX:+UseZGC"],
 }
+
+
+def log_flags(java, path, topic, older_flag):
+    if version_of(java) >= (11 if topic == "class+unload" else 17):
+        return [f"-Xlog:{topic}:file={path}"]
+    to_file = ["-XX:+LogVMOutput", "-XX:-DisplayVMOutput", f"-XX:LogFile={path}"]
+    return ["-XX:+UnlockDiagnosticVMOptions", *to_file, f"-XX:+{older_flag}"]
 
 
 def plugins_in(sample):
@@ -30,7 +37,8 @@ def plugins_in(sample):
 )
 def test_unloaded_code_never_gets_the_name_of_its_successor(java, case, tmp_path):
     log = tmp_path / "unloading.log"
-    flags = [*CHURN_FLAGS[case], f"-Xlog:class+unload:file={log}"]
+    skip_unless_known(java, CHURN_FLAGS[case])
+    flags = [*CHURN_FLAGS[case], *log_flags(java, log, "class+unload", "TraceClassUnloading")]
     profile = record(tmp_path, *java, *flags, "demo.Churn", 16, 15, 600)
     assert log.read_text().count("demo.Plugin") >= 6
     named = set()
@@ -51,14 +59,14 @@ def test_a_class_that_comes_back_does_not_name_what_ran_in_between(java, tmp_pat
 
 def test_recompiled_code_keeps_its_own_name(java, tmp_path):
     log = tmp_path / "compiled.log"
-    flags = ["-Xbatch", f"-Xlog:jit+compilation=debug:file={log}"]
+    flags = ["-Xbatch", *log_flags(java, log, "jit+compilation=debug", "PrintCompilation")]
     # Of two methods inlined side by side, the JIT's tables cannot always tell which is running.
     flags += ["-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,*::spin"]
     profile, _ = record_running(tmp_path, [*java, *flags], "demo.Recompiled")
     assert len(re.findall(r"::hot .*made not entrant", log.read_text())) >= 2
     named = set()
     for sample in profile.samples:
-        shapes = {found[1] for n in sample.names if (found := re.search(r"\$(\w+)\.spin", n))}
+        shapes = {found[1] for n in sample.names if (found := re.match(r"demo.*\$(\w+)\.spin", n))}
         phases = {found[1] for n in sample.names if (found := re.search(r"\.with(\w+)", n))}
         if shapes and phases:
             assert shapes == phases, sample.names

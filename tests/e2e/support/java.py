@@ -2,8 +2,11 @@
 
 import glob
 import os
+import re
 import subprocess
 from pathlib import Path
+
+import pytest
 
 from support.conda import conda_environment
 from support.pprof import read_profile
@@ -19,15 +22,26 @@ def java_home(version):
         return Path(home)
     if version == DEBIAN_VERSION:
         return Path(*glob.glob(f"/usr/lib/jvm/java-{version}-openjdk-*"))
-    return conda_environment(f"jdk{version}", [f"openjdk {version}.*"]) / "lib/jvm"
+    prefix = conda_environment(f"jdk{version}", [f"openjdk {version}.*"])
+    return prefix if version == 8 else prefix / "lib/jvm"
+
+
+def version_of(java):
+    banner = subprocess.run([java[0], "-version"], capture_output=True, text=True, check=True)
+    return int(re.search(r'version "(?:1\.)?(\d+)', banner.stderr)[1])
+
+
+def skip_unless_known(java, flags):
+    if "-XX:+UseZGC" in flags and version_of(java) < 17:
+        pytest.skip("ZGC came later")
 
 
 def build_programs(directory):
-    """Gives the flags with which any JDK since Debian's finds them."""
+    """Gives the flags with which any JDK since 8 finds them."""
     home, library = java_home(DEBIAN_VERSION), Path(directory, "libknown_calls.so")
     sources = PROGRAMS.glob("*.java")
     subprocess.run(
-        [home / "bin/javac", "-encoding", "UTF-8", "-d", directory, *sources], check=True
+        [home / "bin/javac", "--release", "8", "-encoding", "UTF-8", "-d", directory, *sources], check=True
     )
     includes = [f"-I{home}/include", f"-I{home}/include/linux"]
     flags = ["-O2", "-shared", "-fPIC", *includes, "-o", library]
@@ -46,6 +60,7 @@ def record_running(directory, java, *program, frequency=999):
 
     Gives the profile and profd's messages.
     """
+    skip_unless_known(java, java)
     path = Path(directory, "running.pb.gz")
     command = list(map(str, [*java, "demo.Paused", *program]))
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as jvm:

@@ -40,10 +40,10 @@ def hotspot():
         **{"NMETHOD_STUBS": metadata - 2, "NMETHOD_METADATA": metadata - 2},
         **{"NMETHOD_POINTS": points - 2, "NMETHOD_DEPENDENCIES": end - 2},
         **{"CLASS_NAME": symbol, "POOL_LENGTH": 4, "BODY_NAME": 1, "BODY_WORDS": 40},
-        **{"BODY_OLD_FLAGS": 1, "BODY_FLAGS": 1, "VM_CALL_STUB_RETURN": 1},
+        **{"BODY_CODE_SIZE": 60, "BODY_FLAGS": 1, "VM_CALL_STUB_RETURN": 1},
     }
     near = {"POINT_PC": 0, "POINT_SCOPE": 2, "SYMBOL_LENGTH": 0, "SYMBOL_BYTES": 2}
-    layout, memory = bytes([1, 3, 199, 199, 15]), bytearray(end)
+    layout, memory = bytes([1, 3, 199, 199, 15, 15, 31]), bytearray(end)
     for index, field in enumerate(fields):
         place = 2 * index + 2
         # A blob's fields count from the end of its block's header.
@@ -53,7 +53,7 @@ def hotspot():
     struct.pack_into("<Q", memory, 208, symbol)
     struct.pack_into("<16sH14s", memory, name, b"nmethod", 6, b"a/b+0x")
     struct.pack_into("<32sQ8s4H", memory, code, JAVA_CODE, 8, b"\0\0\1\5\1\1\2", 9, 1, 12, 4)
-    for version in range(3):
+    for version in range(5):
         yield bytes([version]) + layout + memory
 
 

@@ -1,6 +1,9 @@
 package demo;
 
+import java.lang.reflect.Constructor;
 import java.nio.charset.StandardCharsets;
+import java.nio.file.Files;
+import java.nio.file.Paths;
 
 /**
  * Loads, runs and unloads classes that differ only in their names, so that each takes the memory of
@@ -15,7 +18,7 @@ public final class Churn {
     }
 
     static void runOnce(String template, String name, long milliseconds) throws Exception {
-        var constructor = new Loader().define(template, name).getDeclaredConstructor(long.class);
+        Constructor<?> constructor = new Loader().define(template, name).getDeclaredConstructor(long.class);
         constructor.setAccessible(true);
         Thread thread = new Thread((Runnable) constructor.newInstance(milliseconds), name);
         thread.start();
@@ -23,7 +26,7 @@ public final class Churn {
     }
 
     public static void main(String[] arguments) throws Exception {
-        byte[] bytes = Churn.class.getResourceAsStream("Plugin0000.class").readAllBytes();
+        byte[] bytes = Files.readAllBytes(Paths.get(Churn.class.getResource("Plugin0000.class").toURI()));
         String template = new String(bytes, StandardCharsets.ISO_8859_1);
         for (int i = 1; i <= Integer.parseInt(arguments[0]); i++) {
             runOnce(template, "Plugin" + (1000 + i % Integer.getInteger("names", 9000)), Long.parseLong(arguments[1 + i % 2]));

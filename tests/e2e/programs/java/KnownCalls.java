@@ -3,6 +3,9 @@ package demo;
 import java.lang.invoke.MethodHandle;
 import java.lang.invoke.MethodHandles;
 import java.lang.invoke.MethodType;
+import java.lang.management.ManagementFactory;
+import java.lang.management.ThreadMXBean;
+import java.util.List;
 import java.util.function.IntUnaryOperator;
 
 /** Runs each job that is named for so many milliseconds of CPU time, in a thread of its name. */
@@ -106,17 +109,17 @@ public final class KnownCalls {
 
     static void work(String job) throws Throwable {
         switch (job) {
-            case "chain" -> chain();
-            case "shares" -> shares();
-            case "deep" -> sink = descend(1000);
-            case "jni" -> sink = inC(20000);
-            case "copy" -> copy();
-            case "dispatch" -> dispatch();
-            case "recover" -> recover();
-            case "indirect" -> indirect();
-            case "allocate" -> allocate();
-            case "unicode" -> größe𝛑();
-            default -> throw new IllegalArgumentException(job);
+            case "chain": chain(); break;
+            case "shares": shares(); break;
+            case "deep": sink = descend(1000); break;
+            case "jni": sink = inC(20000); break;
+            case "copy": copy(); break;
+            case "dispatch": dispatch(); break;
+            case "recover": recover(); break;
+            case "indirect": indirect(); break;
+            case "allocate": allocate(); break;
+            case "unicode": größe𝛑(); break;
+            default: throw new IllegalArgumentException(job);
         }
     }
 
@@ -137,10 +140,11 @@ public final class KnownCalls {
     }
 
     public static void main(String[] arguments) throws Exception {
-        var threads = java.lang.management.ManagementFactory.getThreadMXBean();
+        ThreadMXBean threads = ManagementFactory.getThreadMXBean();
         long nanoseconds = Long.parseLong(arguments[0]) * 1000000;
-        var flags = java.lang.management.ManagementFactory.getRuntimeMXBean().getInputArguments();
-        boolean tellsWhen = Runtime.version().feature() < 25 && !flags.contains("-XX:-UsePerfData");
+        List<String> flags = ManagementFactory.getRuntimeMXBean().getInputArguments();
+        double version = Double.parseDouble(System.getProperty("java.specification.version"));
+        boolean tellsWhen = version < 25 && !flags.contains("-XX:-UsePerfData");
         System.gc();
         // Samples are in doubt for the lag of the JVM's clock, or else until profd's next look.
         Thread.sleep(tellsWhen ? 50 : 500);

@@ -3,6 +3,7 @@ package demo;
 import java.lang.invoke.MethodHandle;
 import java.lang.invoke.MethodHandles;
 import java.lang.invoke.MethodType;
+import java.util.Arrays;
 import java.util.List;
 import java.util.concurrent.locks.LockSupport;
 
@@ -40,7 +41,7 @@ public final class SingleSteps {
     }
 
     static final List<String> SCENES =
-            List.of("exceptions", "calls", "helpers", "surprises", "handles", "outdated", "safepoint");
+            Arrays.asList("exceptions", "calls", "helpers", "surprises", "handles", "outdated", "safepoint");
     static final Failure FAILURE = new Failure();
     static final Line[] LINES = {new Line(), new Angle(), new Triangle()};
     static final Object[] FROM = {"a", FAILURE}, TO = new java.io.Serializable[2];
@@ -198,13 +199,13 @@ public final class SingleSteps {
         if (scene.equals("safepoint") && isLast) slowDisturb(Thread.currentThread());
         setStepping(isLast);
         switch (number) {
-            case 0 -> exceptions();
-            case 1 -> calls();
-            case 2 -> helpers();
-            case 3 -> surprises(isLast);
-            case 4 -> handles();
-            case 5 -> outdated(isLast);
-            default -> spin();
+            case 0: exceptions(); break;
+            case 1: calls(); break;
+            case 2: helpers(); break;
+            case 3: surprises(isLast); break;
+            case 4: handles(); break;
+            case 5: outdated(isLast); break;
+            default: spin(); break;
         }
         setStepping(false);
     }
