@@ -98,7 +98,7 @@ static bool set_stack_pointer(struct frame *frame, struct value value, uint32_t 
     return true;
 }
 
-static bool set_place(struct frame *frame, struct value place, struct value value)
+bool frame_set(struct frame *frame, struct value place, struct value value)
 {
     if (value_equal(frame_load(frame, place), value))
         return false;
@@ -118,7 +118,7 @@ static bool store(struct frame *frame, struct value address, struct value value)
         value.origin == ORIGIN_CALLER
             ? !is_on_stack(frame, value) || value_equal(frame_load(frame, address), value)
             : value.origin == ORIGIN_CFA && frame->facts[0].value.origin != ORIGIN_CFA;
-    return set_place(frame, address, is_wanted ? value : unknown);
+    return frame_set(frame, address, is_wanted ? value : unknown);
 }
 
 bool frame_move(struct frame *frame, const struct arch *arch, struct move move, uint32_t mark)
@@ -134,7 +134,7 @@ bool frame_move(struct frame *frame, const struct arch *arch, struct move move, 
         return set_stack_pointer(frame, value, mark);
     if (!value.origin && !(frame->tracked >> move.reg & 1))
         return false;
-    return set_place(frame, in_register(move.reg), value);
+    return frame_set(frame, in_register(move.reg), value);
 }
 
 bool frame_clobber(struct frame *frame, const struct arch *arch, uint64_t registers, uint32_t mark)

@@ -53,6 +53,7 @@ struct value frame_load(const struct frame *frame, struct value place);
 struct value frame_register(const struct frame *frame, uint8_t reg);
 
 // These return whether the frame has changed. `mark` is unique to the instruction.
+bool frame_set(struct frame *frame, struct value place, struct value value); // `sp` must come first
 bool frame_move(struct frame *frame, const struct arch *arch, struct move move, uint32_t mark);
 bool frame_clobber(struct frame *frame, const struct arch *arch, uint64_t registers, uint32_t mark);
 // Keeps what holds on both ways to an instruction.
