@@ -26,6 +26,7 @@ static void take_layout(struct jvm_layout *layout, struct reader *input)
 {
     static const uint8_t versions[] = {8, 11, 17, 21, 25};
     layout->version = versions[reader_u8(input) % ARRAY_SIZE(versions)];
+    layout->cpu = (input->size % 2 ? jvm_cpu_arm64 : jvm_cpu_x86_64)(layout->version);
     for (size_t i = 0; i < JVM_TYPE_COUNT; i++)
         layout->sizes[i] = 1 + reader_u8(input);
     for (size_t i = 0; i < JVM_FIELD_COUNT; i++) {
@@ -62,7 +63,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     uint64_t symbols[JVM_SYMBOL_COUNT];
     for (size_t i = 0; i < JVM_SYMBOL_COUNT; i++)
         symbols[i] = (i + 1) * sizeof(uint64_t);
-    jvm_layout_read(&read_layout, &remote, symbols);
+    jvm_layout_read(&read_layout, &remote, symbols, layout.cpu.arch);
 
     struct code_map map;
     frame_edge_list edges = {0};

@@ -1,6 +1,5 @@
 // Any bytes as the machine code that V8 or HotSpot has generated, as LuaJIT's VM and PHP's stubs.
 #include "fuzz.h"
-#include "runtime/hotspot/code_patterns.h"
 #include "runtime/hotspot/frame_edges.h"
 #include "runtime/hotspot/loops.h"
 #include "runtime/luajit/layout.h"
@@ -32,6 +31,18 @@ static void trace(struct reader code, const struct code_outline *outline)
     vec_free(&edges);
 }
 
+static void read_java(struct reader code, const struct jvm_cpu *cpu, uint32_t position, uint32_t frame_size)
+{
+    struct code_outline outline = {
+        .cpu = cpu, .frame_size = frame_size, .entry = position, .stubs = code.size - code.size / 4};
+    for (; outline.kind < CODE_KIND_COUNT; outline.kind++)
+        trace(code, &outline);
+    AUTO_FREE loop_part_list parts = {0};
+    loops_find(&parts, &(struct program){.arch = cpu->arch, .bytes = code}, 0, &position, 1);
+    VEC_FOREACH (part, &parts)
+        REQUIRE(part->start < part->end && part->end <= code.size);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct reader input = reader_of(data, size);
@@ -39,17 +50,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct reader code = reader_slice(&input, reader_left(&input));
     leaf_examine(position, code_at, &code);
 
-    struct code_outline outline = {
-        .frame_size = frame_size, .entry = position, .stubs = code.size - code.size / 4};
-    for (; outline.kind < CODE_KIND_COUNT; outline.kind++)
-        trace(code, &outline);
-    AUTO_FREE loop_part_list parts = {0};
-    if (is_safepoint_poll(reader_at(&code, position)))
-        loops_find(&parts, &(struct program){.arch = &arch_x86_64, .bytes = code}, 0,
-                   &(uint32_t){position}, 1);
-    VEC_FOREACH (part, &parts)
-        REQUIRE(part->start < part->end && part->end <= code.size);
-    call_target_before(code, position);
+    struct jvm_cpu x86_64 = jvm_cpu_x86_64(21), arm64 = jvm_cpu_arm64(21);
+    read_java(code, &x86_64, position, frame_size);
+    read_java(code, &arm64, position & ~3U, frame_size);
+    x86_64.call_target_before(code, position);
 
     struct luajit_layout layout;
     if (luajit_layout_find(code, 0, &layout))

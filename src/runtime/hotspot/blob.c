@@ -4,7 +4,6 @@
 
 #include "base/text.h"
 #include "base/u64map.h"
-#include "runtime/hotspot/code_patterns.h"
 #include "runtime/hotspot/compressed.h"
 #include "runtime/hotspot/loops.h"
 
@@ -142,19 +141,19 @@ static uint32_t shared_scope(const struct blob *blob, uint32_t one, uint32_t oth
     return one;
 }
 
-static void read_loops(struct blob *blob, struct remote *remote, struct reader code, uint32_t entry)
+static void read_loops(struct blob *blob, const struct jvm_cpu *cpu, struct remote *remote, struct reader code, uint32_t entry)
 {
     AUTO_VEC(uint32_t) polls = {0};
     bool has_inlined = false;
     VEC_FOREACH (point, &blob->points) {
-        if (is_safepoint_poll(reader_at(&code, point->offset)))
+        if (cpu->is_poll(reader_at(&code, point->offset)))
             vec_push(&polls, point->offset);
         has_inlined |= blob->scopes.items[point->scope].caller != NO_SCOPE;
     }
     if (!polls.count && !has_inlined)
         return;
     AUTO_FREE loop_part_list parts = {0};
-    struct program program = {.arch = &arch_x86_64, .bytes = code};
+    struct program program = {.arch = cpu->arch, .bytes = code};
     loops_find(&parts, &program, entry, polls.items, polls.count);
     remote->work += code.size / TRACED_BYTES_PER_WORK;
     struct u64map scopes = {0}; // from a loop to its scope, both plus one
@@ -271,8 +270,9 @@ static bool read_method(struct blob *blob, const struct jvm_layout *layout, stru
     uint64_t entry = parts.entry - blob->code, osr_entry = FIELD(NMETHOD_OSR_ENTRY) - blob->code;
     if (code.failed || entry >= code.size)
         return false;
-    restore_method_entry((uint8_t *)bytes + entry, code.size - entry, blob->frame_size);
+    layout->cpu.restore_method_entry((uint8_t *)bytes + entry, code.size - entry, blob->frame_size);
     struct code_outline outline = {
+        .cpu = &layout->cpu,
         .kind = blob->frame_size ? CODE_METHOD : CODE_ADAPTERS, // which link a method handle
         .frame_size = blob->frame_size,
         .entry = entry,
@@ -288,12 +288,12 @@ static bool read_method(struct blob *blob, const struct jvm_layout *layout, stru
     blob->has_points_everywhere =
         blob->points.count > jvm_fetch(layout, remote, FIELD(BLOB_MAPS), MAPS_COUNT);
     if (!blob->has_points_everywhere)
-        read_loops(blob, remote, reader_of(code.data, MIN(code.size, blob->stubs)),
+        read_loops(blob, &layout->cpu, remote, reader_of(code.data, MIN(code.size, blob->stubs)),
                    outline.osr_entry ?: entry);
     return true;
 }
 
-static enum code_kind kind_of_stub(const char *name, struct reader code)
+static enum code_kind kind_of_stub(const struct jvm_cpu *cpu, const char *name, struct reader code)
 {
     static const struct {
         const char *part_of_name;
@@ -312,12 +312,11 @@ static enum code_kind kind_of_stub(const char *name, struct reader code)
         if (strstr(name, kinds[i].part_of_name))
             return kinds[i].kind;
     }
-    // It pushes %rbx in place of the return address.
-    return text_equal(name, "SafepointBlob") && reader_u8(&code) == 0x53 ? CODE_POLL_STUB
+    return text_equal(name, "SafepointBlob") && cpu->lacks_return_address(code) ? CODE_POLL_STUB
                                                                          : CODE_STUB;
 }
 
-static void read_stub(struct blob *blob, struct remote *remote, const char *name, uint64_t known)
+static void read_stub(struct blob *blob, const struct jvm_cpu *cpu, struct remote *remote, const char *name, uint64_t known)
 {
     blob->name = xstrdup(name);
     blob->identity = XXH3_64bits_withSeed(name, strlen(name), blob->end) | 1ULL << 63;
@@ -325,7 +324,7 @@ static void read_stub(struct blob *blob, struct remote *remote, const char *name
         return;
     AUTO_FREE void *bytes = NULL;
     struct reader code = read_section(remote, (struct section){blob->code, blob->end}, &bytes);
-    find_edges(blob, remote, code, &(struct code_outline){.kind = kind_of_stub(name, code)});
+    find_edges(blob, remote, code, &(struct code_outline){.cpu = cpu, .kind = kind_of_stub(cpu, name, code)});
 }
 
 static bool read_blob(struct blob *blob, const struct jvm_layout *layout, struct remote *remote,
@@ -341,7 +340,7 @@ static bool read_blob(struct blob *blob, const struct jvm_layout *layout, struct
                                                       : BLOB_STUB;
     if (blob->kind != BLOB_STUB)
         return read_method(blob, layout, remote, header, known);
-    read_stub(blob, remote, name, known);
+    read_stub(blob, &layout->cpu, remote, name, known);
     return *name;
 }
 

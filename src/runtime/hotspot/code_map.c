@@ -6,7 +6,6 @@
 // It has about 100 KiB in 280 pieces.
 #define MAX_INTERPRETER_SIZE MIB
 #define MIN_CODELET_SIZE 16
-#define CODE_ALIGNMENT 32
 #define MAX_SEGMENT_SHIFT 16
 #define DEOPT_CODELET "deoptimization entry points"
 
@@ -45,13 +44,14 @@ static enum codelet_kind kind_of(const char *description)
 }
 
 // The codelet ends at the reader's position.
-static void add_edges(frame_edge_list *edges, struct reader interpreter, size_t start,
+static void add_edges(frame_edge_list *edges, const struct jvm_cpu *cpu, struct reader interpreter, size_t start,
                       enum codelet_kind kind)
 {
     if ((kind != CODELET_ENTRY && kind != CODELET_OTHER_ENTRY && kind != CODELET_EXIT) ||
         start >= interpreter.position)
         return;
     struct code_outline outline = {
+        .cpu = cpu,
         .kind = kind == CODELET_EXIT ? CODE_INTERPRETER_EXIT : CODE_INTERPRETER_ENTRY,
         .base = start,
     };
@@ -80,7 +80,8 @@ static bool read_interpreter(struct code_map *map, frame_edge_list *edges,
         enum codelet_kind kind =
             kind_of(remote_string(remote, jvm_field(layout, &header, CODELET_DESCRIPTION),
                                   description, sizeof(description)));
-        add_edges(edges, code, header_end + -header_end % CODE_ALIGNMENT - map->interpreter, kind);
+        uint64_t start = layout->cpu.codelet_start(reader_at(&header, layout->sizes[TYPE_CODELET]), header_end);
+        add_edges(edges, &layout->cpu, code, start - map->interpreter, kind);
         if (!map->codelet_count || map->codelets[map->codelet_count - 1].kind != kind) {
             if (map->codelet_count == MAX_CODELETS)
                 return false;

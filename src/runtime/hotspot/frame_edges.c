@@ -1,7 +1,7 @@
 #include "runtime/hotspot/frame_edges.h"
 
 #include "base/intern.h"
-#include "runtime/hotspot/code_patterns.h"
+#include "code/frame.h"
 
 #define WORD 8
 // Most code takes one. The search for a substring, with its loops between pushes, takes three.
@@ -11,6 +11,16 @@
 // For one piece of code. The largest, the JVM's own routines, have about 2,000 of each.
 #define MAX_STATES 8192
 #define MAX_EDGES 16384
+#define LONGEST_INSTRUCTION 15
+
+// The marks of code/frame.h. These two are for the stack pointers at entries.
+enum {
+    MARK_HERE,
+    MARK_BELOW,
+    FIRST_MARK,
+};
+#define INSTRUCTION_MARK(position) (FIRST_MARK + 2 * (position))
+#define MERGE_MARK(position) (INSTRUCTION_MARK(position) + 1)
 
 // What was assumed of code in a method that nothing before it leads to.
 enum assumption {
@@ -22,86 +32,116 @@ enum assumption {
 struct trace {
     struct reader code;
     const struct code_outline *outline;
-    struct intern states;   // struct machine
+    const struct arch *arch;
+    struct program program;
+    struct effect_reader decoder;
+    struct intern states;   // struct frame
     uint16_t *ids;          // by position: one more than the id of the state there, or 0
     uint16_t *carried;      // the same from earlier passes, where a jump leads back
-    struct machine running; // a copy of one state, which most instructions leave as it is
+    struct frame running; // a copy of one state, which most instructions leave as it is
     uint16_t running_id;
     uint8_t *assumptions; // by position
     size_t after_call;    // the end of the last one, with any padding
     bool needs_pass, is_misled, is_full;
 };
 
-// The registers and stack of code that has a frame of this size, with the return address on top.
-static struct machine with_frame(int32_t size)
+static struct value in_register(uint8_t reg)
 {
-    struct machine machine = {
-        .registers[X86_SP] = {ORIGIN_CALLER_SP, -size},
-        .slots = {{{ORIGIN_CALLER_SP, -WORD}, {.origin = ORIGIN_RETURN_ADDRESS}}},
-    };
-    if (size > WORD)
-        machine.slots[1] =
-            (struct known_slot){{ORIGIN_CALLER_SP, -2 * WORD}, {.origin = ORIGIN_CALLER_FP}};
-    else
-        machine.registers[X86_BP].origin = ORIGIN_CALLER_FP;
-    return machine;
+    return (struct value){ORIGIN_REGISTER, reg};
 }
 
-static struct machine at_entry(enum code_kind kind)
+static struct value from_cfa(int32_t offset)
 {
-    const struct known_value pc = {.origin = ORIGIN_RETURN_ADDRESS};
-    const struct known_value fp = {.origin = ORIGIN_CALLER_FP}, sp = {.origin = ORIGIN_CALLER_SP};
-    // No instruction ends at position 0, and none that is reached otherwise at position 1.
-    const struct known_value here = {.origin = ORIGIN_STACK}, below = {.origin = ORIGIN_STACK + 1};
+    return (struct value){ORIGIN_CFA, offset};
+}
+
+static struct value above(struct value address, int32_t distance)
+{
+    return (struct value){address.origin, (int32_t)((uint32_t)address.offset + distance)};
+}
+
+static void begin_frame(struct frame *frame, const struct arch *arch, struct value sp)
+{
+    frame->tracked = frame->count = 0;
+    frame_set(frame, in_register(arch->sp), sp);
+}
+
+// The caller's frame pointer is at this address, and the return address above it.
+static void set_link(struct frame *frame, const struct arch *arch, struct value address)
+{
+    frame_set(frame, above(address, WORD), callers_value(arch->return_address));
+    frame_set(frame, address, callers_value(arch->fp));
+}
+
+static void set_as_called(struct frame *frame, const struct arch *arch, struct value sp)
+{
+    begin_frame(frame, arch, sp);
+    frame_set(frame, arch->has_link_register ? in_register(arch->return_address) : sp,
+              callers_value(arch->return_address));
+    frame_set(frame, in_register(arch->fp), callers_value(arch->fp));
+}
+
+// Code that has a frame of this size, with the return address on top; or none.
+static void set_with_frame(struct frame *frame, const struct jvm_cpu *cpu, int32_t size)
+{
+    if (size > WORD) {
+        begin_frame(frame, cpu->arch, from_cfa(-size));
+        set_link(frame, cpu->arch, from_cfa(-2 * WORD));
+    } else {
+        set_as_called(frame, cpu->arch, from_cfa(-jvm_cpu_call_size(cpu)));
+    }
+}
+
+static void set_at_entry(struct frame *frame, const struct jvm_cpu *cpu, enum code_kind kind)
+{
+    const struct arch *arch = cpu->arch;
+    const struct value here = {.origin = ORIGIN_STACK + MARK_HERE};
+    const struct value below = {.origin = ORIGIN_STACK + MARK_BELOW};
     switch (kind) {
     case CODE_EXCEPTION_STUB:
-        return (struct machine){.registers = {[X86_DX] = pc, [X86_SP] = sp, [X86_BP] = fp}};
     case CODE_POLL_STUB:
-        return (struct machine){.registers = {[X86_SP] = sp, [X86_BP] = fp}};
-    case CODE_STUB_TAIL: {
-        struct machine machine = with_frame(2 * WORD);
-        machine.registers[X86_BP] = machine.registers[X86_SP];
-        machine.registers[X86_SP] = below;
-        return machine;
-    }
+        begin_frame(frame, arch, from_cfa(0));
+        frame_set(frame, in_register(arch->fp), callers_value(arch->fp));
+        if (kind == CODE_EXCEPTION_STUB)
+            frame_set(frame, in_register(cpu->exception_pc_register),
+                      callers_value(arch->return_address));
+        break;
+    case CODE_STUB_TAIL:
+        begin_frame(frame, arch, below);
+        set_link(frame, arch, from_cfa(-2 * WORD));
+        frame_set(frame, in_register(arch->fp), from_cfa(-2 * WORD));
+        break;
     case CODE_INTERPRETER_ENTRY:
     case CODE_HANDLE_ENTRIES:
-        return (struct machine){.registers = {[X86_SP] = here, [X86_BP] = fp, [X86_R13] = sp},
-                                .slots = {{here, pc}}};
+        set_as_called(frame, arch, here);
+        frame_set(frame, in_register(cpu->caller_sp_register), from_cfa(0));
+        break;
     case CODE_INTERPRETER_EXIT:
-        return (struct machine){
-            .registers = {[X86_SP] = below, [X86_BP] = here},
-            .slots = {{{ORIGIN_STACK, WORD}, pc}, {here, fp}, {{ORIGIN_STACK, -WORD}, sp}}};
+        begin_frame(frame, arch, below);
+        set_link(frame, arch, here);
+        frame_set(frame, in_register(arch->fp), here);
+        frame_set(frame, above(here, -WORD), from_cfa(0));
+        break;
     default:
-        return with_frame(WORD);
+        set_with_frame(frame, cpu, 0);
     }
-}
-
-static bool starts_with(const struct trace *trace, size_t position, const char *bytes)
-{
-    size_t size = strlen(bytes);
-    return trace->code.size - position >= size && trace->code.data[position] == (uint8_t)*bytes &&
-           memcmp(trace->code.data + position, bytes, size) == 0;
 }
 
 // Whether code that nothing before it leads to is entered from outside, and how.
-static bool is_entered(const struct trace *trace, size_t position, struct machine *machine)
+static bool is_entered(const struct trace *trace, size_t position, struct frame *frame)
 {
     const struct code_outline *outline = trace->outline;
+    struct reader code = trace->code;
+    code.position = position;
     switch (outline->kind) {
     case CODE_METHOD: {
-        // Calls of interpreted methods pass through a stub that loads the method into %rbx.
         bool is_called = position <= outline->entry ||
-                         (position >= outline->stubs && starts_with(trace, position, "\x48\xbb"));
-        *machine = with_frame(is_called ? WORD : (int32_t)outline->frame_size);
+                         (position >= outline->stubs && outline->cpu->starts_call_stub(code));
+        set_with_frame(frame, outline->cpu, is_called ? 0 : (int32_t)outline->frame_size);
         return true;
     }
     case CODE_ROUTINES:
-        // `push %rbp` and `mov %rsp,%rbp`; the barrier at a method's entry pushes -1 first.
-        // The one that forwards exceptions comes first, and starts with `mov (%rsp),%rdi`.
-        if ((position || !starts_with(trace, 0, "\x48\x8b\x3c\x24")) &&
-            !starts_with(trace, position, "\x55\x48\x8b\xec") &&
-            !starts_with(trace, position, "\x6a\xff\x55\x48\x8b\xec"))
+        if (!outline->cpu->starts_routine(code))
             return false;
         break;
     case CODE_ADAPTERS:
@@ -112,38 +152,127 @@ static bool is_entered(const struct trace *trace, size_t position, struct machin
         if (position)
             return false;
     }
-    *machine = at_entry(outline->kind);
+    set_at_entry(frame, outline->cpu, outline->kind);
     return true;
 }
 
-static const struct machine *state_of(const struct trace *trace, uint16_t id)
+// By way of a value that is at hand.
+static struct value_source find_from(const struct frame *frame, struct value wanted,
+                                     struct value known)
 {
-    return intern_bytes(&trace->states, id - 1);
+    if (wanted.origin == ORIGIN_CFA ? known.origin == ORIGIN_CFA : value_equal(known, wanted))
+        return (struct value_source){.offset = (int32_t)((uint32_t)wanted.offset - known.offset),
+                                     .kind = SOURCE_VALUE};
+    for (size_t i = 0; known.origin >= ORIGIN_CFA && i < frame->count; i++) {
+        const struct fact *fact = &frame->facts[i];
+        if (fact->place.origin == known.origin && value_equal(fact->value, wanted))
+            return (struct value_source){
+                .offset = (int32_t)((uint32_t)fact->place.offset - known.offset),
+                .kind = SOURCE_MEMORY};
+    }
+    return (struct value_source){0};
 }
 
-static uint16_t keep_state(struct trace *trace, const struct machine *machine)
+// Prefers the stack and frame pointers, which are all that is known of a caller.
+static struct value_source find(const struct frame *frame, const struct arch *arch,
+                                struct value wanted)
+{
+    const uint64_t turns[] = {1ULL << arch->sp, 1ULL << arch->fp, frame->tracked};
+    for (size_t i = 0; i < ARRAY_SIZE(turns); i++) {
+        for (uint64_t left = turns[i]; left; left &= left - 1) {
+            uint8_t base = __builtin_ctzll(left);
+            struct value_source source = find_from(frame, wanted, frame_register(frame, base));
+            source.base = base;
+            if (source.kind)
+                return source;
+        }
+    }
+    // Code that aligns the stack and needs every register keeps the old stack pointer in a slot.
+    struct value sp = frame_register(frame, arch->sp);
+    for (const struct fact *fact = frame->facts; fact < frame->facts + frame->count; fact++) {
+        struct value_source source = find_from(frame, wanted, fact->value);
+        int64_t distance = (int64_t)fact->place.offset - sp.offset;
+        source.base = BASE_IN_STACK;
+        source.base_slot = distance;
+        if (source.kind && fact->place.origin == sp.origin && source.base_slot == distance)
+            return source;
+    }
+    return (struct value_source){0};
+}
+
+// Unlike compilers, the JVM's stubs move return addresses about, and save all registers.
+static bool store(struct frame *frame, const struct arch *arch, struct move move)
+{
+    const struct value pc = callers_value(arch->return_address);
+    struct value address = above(frame_register(frame, move.base), move.offset);
+    struct value value = frame_register(frame, move.reg);
+    // What is written over a return address is the new return address.
+    if (address.origin < ORIGIN_CFA || value_equal(frame_load(frame, address), pc))
+        return false;
+    // A stub that a signal led to fills in the one that it lacks.
+    if (move.base != arch->sp && value_equal(address, from_cfa(-WORD)) &&
+        !find(frame, arch, pc).kind)
+        value = pc;
+    bool has_changed = frame_set(frame, address, value);
+    // So that it makes no difference which paths use the register for something else.
+    if (value.origin == ORIGIN_CALLER && move.reg == value.offset)
+        has_changed |= frame_clobber(frame, arch, 1ULL << move.reg, 0);
+    return has_changed;
+}
+
+// As if a branch were not taken and a call returned. Returns false if that has changed nothing.
+static bool run(struct frame *frame, const struct arch *arch, const struct effects *effects,
+                uint32_t mark)
+{
+    bool has_changed = false;
+    for (size_t i = 0; i < effects->move_count; i++) {
+        struct move move = effects->moves[i];
+        has_changed |=
+            move.kind == MOVE_STORE ? store(frame, arch, move) : frame_move(frame, arch, move, mark);
+    }
+    uint64_t clobbered = effects->clobbered | 1ULL << SCRATCH_REGISTER;
+    if (flow_is_call(effects->flow))
+        clobbered |= ~(arch->callee_saved | 1ULL << arch->sp);
+    return frame_clobber(frame, arch, clobbered, mark) || has_changed;
+}
+
+static void load_state(const struct trace *trace, uint16_t id, struct frame *frame)
+{
+    memcpy(frame, intern_bytes(&trace->states, id - 1), intern_size(&trace->states, id - 1));
+}
+
+static uint16_t keep_state(struct trace *trace, const struct frame *frame)
 {
     trace->is_full |= intern_count(&trace->states) >= MAX_STATES;
-    return trace->is_full ? 1 : 1 + intern_add(&trace->states, machine, sizeof(*machine));
+    return trace->is_full ? 1 : 1 + intern_add(&trace->states, frame, frame_size(frame));
 }
 
-// How far below the caller's the stack pointer is; INT64_MAX if that varies; -1 if the way is lost.
-static int64_t depth_of(const struct machine *machine)
+// How far below the caller's the stack pointer is; DEPTH_UNKNOWN if that varies; -1 if the way is
+// lost.
+static int64_t depth_of(const struct frame *frame, const struct arch *arch)
 {
-    struct known_value sp = machine->registers[X86_SP];
-    if (sp.origin == ORIGIN_CALLER_SP)
-        return -(int64_t)sp.offset;
-    return machine_find(machine, ORIGIN_CALLER_SP).kind ? INT64_MAX : -1;
+    int64_t depth = frame_depth(frame, arch);
+    return depth != DEPTH_UNKNOWN || find(frame, arch, from_cfa(0)).kind ? depth : -1;
+}
+
+static int64_t depth_in_state(const struct trace *trace, uint16_t id)
+{
+    struct frame frame;
+    load_state(trace, id, &frame);
+    return depth_of(&frame, trace->arch);
 }
 
 static uint16_t join(struct trace *trace, size_t position, uint16_t one, uint16_t other)
 {
-    struct machine merged = *state_of(trace, one);
-    machine_merge(&merged, state_of(trace, other), position);
+    struct frame merged, second;
+    load_state(trace, one, &merged);
+    load_state(trace, other, &second);
+    if (!frame_merge(&merged, &second, trace->arch, MERGE_MARK(position)))
+        return one;
     // A method's paths agree on the depth, or keep a copy of the stack pointer. Otherwise one began
     // in dead code, which was taken for a handler though it lies between a push and a pop.
-    if (trace->outline->kind == CODE_METHOD && depth_of(&merged) < 0) {
-        int64_t a = depth_of(state_of(trace, one)), b = depth_of(state_of(trace, other));
+    if (trace->outline->kind == CODE_METHOD && depth_of(&merged, trace->arch) < 0) {
+        int64_t a = depth_in_state(trace, one), b = depth_in_state(trace, other);
         if (a != b && MIN(a, b) >= 0)
             return a > b ? one : other;
     }
@@ -166,15 +295,18 @@ static inline bool reach(struct trace *trace, uint64_t position, uint16_t id)
 static bool is_other_part(const struct trace *trace, size_t position, uint16_t id)
 {
     uint16_t other = position < trace->code.size ? trace->ids[position] : 0;
-    return other && other != id &&
-           memcmp(&state_of(trace, other)->registers[X86_SP],
-                  &state_of(trace, id)->registers[X86_SP], sizeof(struct known_value)) != 0;
+    if (!other || other == id)
+        return false;
+    struct frame a, b;
+    load_state(trace, id, &a);
+    load_state(trace, other, &b);
+    return !value_equal(frame_register(&a, trace->arch->sp), frame_register(&b, trace->arch->sp));
 }
 
 static void jump_back(struct trace *trace, size_t target, uint16_t id)
 {
     if (trace->assumptions[target] == ASSUMED_HANDLER &&
-        depth_of(state_of(trace, id)) > trace->outline->frame_size) {
+        depth_in_state(trace, id) > trace->outline->frame_size) {
         trace->assumptions[target] = AWAITS_JUMP;
         trace->needs_pass = trace->is_misled = true;
     } else if (reach(trace, target, id)) {
@@ -183,32 +315,32 @@ static void jump_back(struct trace *trace, size_t target, uint16_t id)
     }
 }
 
-// The stub for exceptions aligns a stack pointer that is aligned already, and keeps no copy of it.
-static bool is_idle_alignment(const struct trace *trace, size_t position)
+// What assemblers pad code with.
+static bool is_filler(const struct effects *effects)
 {
-    return trace->outline->kind == CODE_EXCEPTION_STUB &&
-           starts_with(trace, position, "\x48\x83\xe4\xf0"); // and $-16,%rsp
+    return effects->flow == FLOW_PADDING || effects->flow == FLOW_STOP;
 }
 
-static void follow(struct trace *trace, size_t position, const struct x86_instruction *at)
+static void follow(struct trace *trace, size_t position, const struct effects *effects)
 {
-    size_t next = position + at->size;
+    size_t next = position + effects->size;
     uint16_t id = trace->ids[position];
     if (id != trace->running_id)
-        trace->running = *state_of(trace, id);
-    if (!is_idle_alignment(trace, position) && machine_run(&trace->running, at, next))
+        load_state(trace, id, &trace->running);
+    if (run(&trace->running, trace->arch, effects, INSTRUCTION_MARK(position)))
         id = keep_state(trace, &trace->running);
     trace->running_id = id;
-    uint64_t target = next + at->immediate;
     // A method's stubs all lead elsewhere, and data follows them.
     bool is_in_stubs = trace->outline->kind == CODE_METHOD && position >= trace->outline->stubs;
-    if (x86_is_direct_jump(at) && !is_in_stubs && target < next)
-        jump_back(trace, target, id);
-    else if (x86_is_direct_jump(at) && !is_in_stubs)
-        reach(trace, target, id);
-    if (x86_is_call(at) || (x86_is_filler(at) && position == trace->after_call))
+    bool jumps = (effects->flow == FLOW_JUMP || effects->flow == FLOW_BRANCH) && !is_in_stubs;
+    if (jumps && effects->target < next)
+        jump_back(trace, effects->target, id);
+    else if (jumps)
+        reach(trace, effects->target, id);
+    if (flow_is_call(effects->flow) || (is_filler(effects) && position == trace->after_call))
         trace->after_call = next;
-    if (x86_may_go_on(at) && !(next == trace->after_call && is_other_part(trace, next, id)))
+    if (flow_goes_on(effects->flow) &&
+        !(next == trace->after_call && is_other_part(trace, next, id)))
         reach(trace, next, id);
 }
 
@@ -221,28 +353,23 @@ static void begin_pass(struct trace *trace)
     trace->after_call = SIZE_MAX;
     memset(trace->ids, 0, trace->code.size * sizeof(*trace->ids));
     if (outline->kind == CODE_METHOD) {
-        struct machine called = at_entry(CODE_METHOD);
+        struct frame called;
+        set_at_entry(&called, outline->cpu, CODE_METHOD);
         uint16_t id = keep_state(trace, &called);
         reach(trace, outline->entry, id);
         reach(trace, outline->osr_entry ?: outline->entry, id);
     }
 }
 
-// What a patch has left of an instruction is no code, so the two count as one that does nothing.
-static bool decode(const struct trace *trace, size_t position, struct x86_instruction *at)
+static bool decode(struct trace *trace, size_t position, struct effects *effects)
 {
     struct reader code = trace->code;
     code.position = position;
-    if (starts_with(trace, position, "\x0f\xff")) { // a trap over the padding after a call
-        *at = (struct x86_instruction){.size = 8, .opcode = 0x90};
-        return true;
-    }
-    if (!x86_decode(code, at))
-        return false;
-    size_t size = at->opcode == 0xe9 ? patch_site_size(code) : 0;
-    if (size)
-        *at = (struct x86_instruction){.size = size, .opcode = 0xf8}; // clc
-    return true;
+    if (trace->decoder.address != position || trace->decoder.equal != NO_REGISTER)
+        effect_reader_start(&trace->decoder, &trace->program, position);
+    effect_reader_next(&trace->decoder, effects);
+    trace->outline->cpu->amend_effects(code, trace->outline->kind == CODE_EXCEPTION_STUB, effects);
+    return effects->flow != FLOW_INVALID;
 }
 
 static void make_pass(struct trace *trace)
@@ -250,35 +377,39 @@ static void make_pass(struct trace *trace)
     begin_pass(trace);
     bool awaits_jump = false; // the present run of instructions does
     for (size_t position = 0; position < trace->code.size && !trace->is_full;) {
-        struct machine machine;
-        struct x86_instruction at;
+        struct frame frame;
+        struct effects at;
         awaits_jump |= trace->assumptions[position] == AWAITS_JUMP;
         bool is_entry =
-            !trace->ids[position] && !awaits_jump && is_entered(trace, position, &machine);
+            !trace->ids[position] && !awaits_jump && is_entered(trace, position, &frame);
         if (trace->carried[position])
             reach(trace, position, trace->carried[position]);
         if ((!is_entry && !trace->ids[position] && !awaits_jump) || !decode(trace, position, &at)) {
-            position++;
+            position += trace->arch->instruction_alignment;
             continue;
         }
-        if (is_entry && !x86_is_filler(&at)) {
-            reach(trace, position, keep_state(trace, &machine));
+        if (is_entry && !is_filler(&at)) {
+            reach(trace, position, keep_state(trace, &frame));
             if (trace->outline->kind == CODE_METHOD && position > trace->outline->entry)
                 trace->assumptions[position] = ASSUMED_HANDLER;
         }
         if (trace->ids[position])
             follow(trace, position, &at);
-        awaits_jump &= x86_may_go_on(&at);
+        awaits_jump &= flow_goes_on(at.flow);
         position += at.size;
     }
 }
 
-static struct frame_edge edge_of(const struct machine *machine)
+static struct frame_edge edge_of(const struct frame *frame, const struct arch *arch)
 {
-    return (struct frame_edge){.pc = machine_find(machine, ORIGIN_RETURN_ADDRESS),
-                               .sp = machine_find(machine, ORIGIN_CALLER_SP),
-                               .fp = machine_find(machine, ORIGIN_CALLER_FP),
-                               .has_frame_pointer = machine_has_frame_pointer(machine)};
+    struct value pc = callers_value(arch->return_address), fp = frame_register(frame, arch->fp);
+    // On arm64 the interpreter makes room first, and fills it after it has set the frame pointer.
+    bool is_filled =
+        !arch->has_link_register || value_equal(frame_load(frame, above(fp, -WORD)), from_cfa(0));
+    return (struct frame_edge){.pc = find(frame, arch, pc),
+                               .sp = find(frame, arch, from_cfa(0)),
+                               .fp = find(frame, arch, callers_value(arch->fp)),
+                               .has_frame_pointer = is_filled && fp.origin >= ORIGIN_CFA && value_equal(frame_load(frame, above(fp, WORD)), pc)};
 }
 
 static bool lead_alike(const struct frame_edge *a, const struct frame_edge *b)
@@ -290,8 +421,9 @@ static bool lead_alike(const struct frame_edge *a, const struct frame_edge *b)
 static bool add_edges(const struct trace *trace, frame_edge_list *edges)
 {
     const struct code_outline *outline = trace->outline;
-    struct machine whole = with_frame((int32_t)outline->frame_size);
-    struct frame_edge usual = edge_of(&whole), edge = {0};
+    struct frame frame;
+    set_with_frame(&frame, outline->cpu, (int32_t)outline->frame_size);
+    struct frame_edge usual = edge_of(&frame, trace->arch), edge = {0};
     size_t last_position = 0;
     bool is_open = false;
     for (size_t position = 0, last_id = 0; position < trace->code.size; position++) {
@@ -300,15 +432,17 @@ static bool add_edges(const struct trace *trace, frame_edge_list *edges)
             continue;
         if (id == last_id && !is_open)
             continue;
-        if (id != last_id)
-            edge = edge_of(state_of(trace, id));
+        if (id != last_id) {
+            load_state(trace, id, &frame);
+            edge = edge_of(&frame, trace->arch);
+        }
         last_id = id;
         edge.start = outline->base + position;
         edge.end = edge.start + 1;
         struct frame_edge *last = is_open ? &edges->items[edges->count - 1] : NULL;
         is_open = outline->kind != CODE_METHOD || !lead_alike(&edge, &usual);
         if (last && lead_alike(last, &edge) && last->has_frame_pointer == edge.has_frame_pointer &&
-            position - last_position <= MAX_INSTRUCTION_SIZE)
+            position - last_position <= LONGEST_INSTRUCTION)
             last->end = edge.end;
         else if (edges->count == MAX_EDGES)
             return false;
@@ -322,8 +456,9 @@ static bool add_edges(const struct trace *trace, frame_edge_list *edges)
 bool frame_edges_add(frame_edge_list *edges, struct reader code, const struct code_outline *outline)
 {
     if (outline->kind == CODE_FRAMELESS) {
-        struct machine called = at_entry(outline->kind);
-        struct frame_edge edge = edge_of(&called);
+        struct frame called;
+        set_at_entry(&called, outline->cpu, outline->kind);
+        struct frame_edge edge = edge_of(&called, outline->cpu->arch);
         edge.end = code.size;
         vec_push(edges, edge);
         return true;
@@ -332,10 +467,13 @@ bool frame_edges_add(frame_edge_list *edges, struct reader code, const struct co
     AUTO_FREE uint16_t *ids = xcalloc(2 * code.size + 1, sizeof(*ids));
     struct trace trace = {.code = code,
                           .outline = outline,
+.arch = outline->cpu->arch,
+.program = {.arch = outline->cpu->arch, .bytes = code},
                           .ids = ids,
                           .assumptions = assumptions,
                           .carried = ids + code.size,
                           .needs_pass = true};
+    effect_reader_start(&trace.decoder, &trace.program, 0);
     size_t passes = MIN(MAX_PASSES, MAX_TRACED_BYTES / (code.size + 1));
     for (size_t i = 0; i < passes && trace.needs_pass && !trace.is_full; i++)
         make_pass(&trace);

@@ -1,10 +1,10 @@
-// What HotSpot does not record of its x86-64 code: the way to the caller at each instruction. It is
+// What HotSpot does not record of its code: the way to the caller at each instruction. It is
 // worked out from the code, because unused words of a frame hold return addresses of earlier calls,
 // which no check can tell from the real one.
 #pragma once
 
 #include "base/vec.h"
-#include "runtime/hotspot/machine.h"
+#include "runtime/hotspot/cpu.h"
 
 // How a piece of code is entered.
 enum code_kind {
@@ -13,26 +13,43 @@ enum code_kind {
     CODE_FRAMELESS,         // by a call; it is filled bit by bit, with stubs that never push
     CODE_ADAPTERS,          // by a call of any part that no other leads to
     CODE_ROUTINES,          // by a call of any part that starts like a routine
-    CODE_EXCEPTION_STUB,    // by a jump, with the return address in %rdx
+    CODE_EXCEPTION_STUB,    // by a jump, with the return address in a register
     CODE_POLL_STUB,         // from a signal handler, without a return address
     CODE_STUB_TAIL,         // by a jump from a stub that has set the frame pointer
-    CODE_INTERPRETER_ENTRY, // by a call, with the caller's stack pointer in %r13
+    CODE_INTERPRETER_ENTRY, // by a call, with the caller's stack pointer in a register
     CODE_HANDLE_ENTRIES,    // the same, at any part that no other leads to
     CODE_INTERPRETER_EXIT,  // at any such part, with an interpreted frame
     CODE_KIND_COUNT,
 };
 
 struct code_outline {
+    const struct jvm_cpu *cpu;
     enum code_kind kind;
     uint32_t base; // added to the positions in the edges
     // Of a method. The frame's size includes the return address.
     uint32_t frame_size, entry, osr_entry, stubs;
 };
 
+enum source_kind {
+    SOURCE_NONE,
+    SOURCE_VALUE,  // a register plus an offset
+    SOURCE_MEMORY, // the word at that address
+};
+
+// How to get a value from a thread's registers and stack.
+struct value_source {
+    int32_t offset;
+    uint8_t kind, base;
+    uint16_t base_slot; // with BASE_IN_STACK
+};
+
+// In place of a register: the word that lies `base_slot` above the stack pointer.
+#define BASE_IN_STACK NO_REGISTER
+
 struct frame_edge {
     uint32_t start, end; // in the code
     struct value_source pc, sp, fp;
-    bool has_frame_pointer;
+    bool has_frame_pointer; // it has been set, just below the return address
 };
 
 typedef VEC(struct frame_edge) frame_edge_list;

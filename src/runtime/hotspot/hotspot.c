@@ -15,6 +15,9 @@
 // For when the JVM could not be asked for the candidates.
 #define UNKNOWN_SHARED_TIME "[caller or inlined code]"
 
+// In the environment. No test has run a JVM on arm64 yet, so its frames could be wrong.
+#define ARM64_SWITCH "PROFD_UNTESTED_JAVA_ARM64"
+
 #define MAX_LOADS 2
 #define MAX_ASSEMBLY_SIZE (2 * KIB)
 
@@ -37,7 +40,8 @@ struct hotspot {
 
 static void *attach(const struct runtime_sample *sample, const struct runtime_image *image)
 {
-    if (sample->input->arch != &arch_x86_64) {
+    const struct arch *arch = sample->input->arch;
+    if (arch != &arch_x86_64 && !(arch == &arch_arm64 && getenv(ARM64_SWITCH))) {
         log_once(image->said_notice, "%s: Java methods are named only on x86-64",
                  image->mapping->backing->path);
         return NULL;
@@ -46,8 +50,8 @@ static void *attach(const struct runtime_sample *sample, const struct runtime_im
     for (size_t i = 0; i < JVM_SYMBOL_COUNT; i++)
         symbols[i] = runtime_image_address(image, i);
     struct hotspot *hotspot = NEW(struct hotspot);
-    hotspot->walk = (struct java_walk){.jvm = jvm_new(symbols)};
-    hotspot->assembly = symbols[ASSEMBLY_START];
+    hotspot->walk = (struct java_walk){.jvm = jvm_new(symbols, arch)};
+    hotspot->assembly = arch == &arch_x86_64 ? symbols[ASSEMBLY_START] : 0;
     hotspot->salt = random_u64();
     hotspot->said_notice = image->said_notice;
     return hotspot;

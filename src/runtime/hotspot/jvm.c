@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "base/u64map.h"
-#include "runtime/hotspot/code_patterns.h"
 #include "runtime/hotspot/history.h"
 #include "runtime/hotspot/inlined.h"
 
@@ -21,6 +20,7 @@
 // What the other thread needs to know.
 struct jvm_facts {
     uint64_t symbols[JVM_SYMBOL_COUNT];
+    const struct arch *arch;
     enum jvm_status status;
     bool has_layout;
     struct jvm_layout layout;
@@ -80,7 +80,7 @@ static void make_trip(void *data)
     const struct jvm_layout *layout = &facts->layout;
     struct remote *remote = &trip->remote;
     if (!facts->has_layout) {
-        facts->status = jvm_layout_read(&facts->layout, remote, facts->symbols);
+        facts->status = jvm_layout_read(&facts->layout, remote, facts->symbols, facts->arch);
         facts->has_layout = facts->status == JVM_READY;
         if (!facts->has_layout)
             return;
@@ -96,7 +96,7 @@ static void make_trip(void *data)
         trip->blob = blob_read(layout, remote, heap, trip->blob_address, trip->known_identity);
     if (trip->return_address) {
         uint8_t code[LONGEST_CALL_SIZE];
-        trip->call_target = call_target_before(
+        trip->call_target = layout->cpu.call_target_before(
             remote_read(remote, trip->return_address - sizeof(code), code, sizeof(code)),
             trip->return_address);
     }
@@ -219,9 +219,10 @@ static void tidy(struct jvm *jvm)
     } while (jvm->memory > MAX_CACHE_MEMORY / 4 * 3);
 }
 
-struct jvm *jvm_new(const uint64_t symbols[JVM_SYMBOL_COUNT])
+struct jvm *jvm_new(const uint64_t symbols[JVM_SYMBOL_COUNT], const struct arch *arch)
 {
     struct jvm *jvm = NEW(struct jvm);
+    jvm->facts.arch = arch;
     jvm->trip = NEW(struct trip);
     memcpy(jvm->facts.symbols, symbols, sizeof(jvm->facts.symbols));
     jvm->facts.counter_places.sweep_count = symbols[SWEEP_COUNT];
@@ -260,6 +261,11 @@ enum jvm_status jvm_begin_sample(struct jvm *jvm, struct target *target, uint64_
 uint32_t jvm_version(const struct jvm *jvm)
 {
     return jvm->facts.layout.version;
+}
+
+const struct jvm_cpu *jvm_cpu(const struct jvm *jvm)
+{
+    return &jvm->facts.layout.cpu;
 }
 
 const struct code_map *jvm_code_map(const struct jvm *jvm)

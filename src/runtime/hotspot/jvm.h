@@ -8,13 +8,14 @@
 
 struct jvm;
 
-struct jvm *jvm_new(const uint64_t symbols[JVM_SYMBOL_COUNT]);
+struct jvm *jvm_new(const uint64_t symbols[JVM_SYMBOL_COUNT], const struct arch *arch);
 void jvm_free(struct jvm *jvm);
 
 // Comes before the calls below, which need JVM_READY. Samples must come in time order.
 enum jvm_status jvm_begin_sample(struct jvm *jvm, struct target *target, uint64_t time);
 // 0 if unknown.
 uint32_t jvm_version(const struct jvm *jvm);
+const struct jvm_cpu *jvm_cpu(const struct jvm *jvm);
 const struct code_map *jvm_code_map(const struct jvm *jvm);
 // NULL outside the interpreter's entries and exits.
 const struct frame_edge *jvm_interpreter_edge(const struct jvm *jvm, uint64_t address);

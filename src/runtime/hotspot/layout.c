@@ -156,7 +156,7 @@ static bool is_supported(const struct jvm_layout *layout)
 }
 
 enum jvm_status jvm_layout_read(struct jvm_layout *layout, struct remote *remote,
-                                const uint64_t symbols[JVM_SYMBOL_COUNT])
+                                const uint64_t symbols[JVM_SYMBOL_COUNT], const struct arch *arch)
 {
     struct tables tables = {.remote = remote};
     *layout = (struct jvm_layout){0};
@@ -174,6 +174,7 @@ enum jvm_status jvm_layout_read(struct jvm_layout *layout, struct remote *remote
     // Up to Java 8, HotSpot had numbers of its own. Only that had a single heap for code.
     if (layout->version == HOTSPOT_OF_JAVA_8 && layout->widths[VM_CODE_HEAP])
         layout->version = 8;
+    layout->cpu = (arch == &arch_arm64 ? jvm_cpu_arm64 : jvm_cpu_x86_64)(layout->version);
     if (is_supported(layout))
         return JVM_READY;
     // Names are also missing if the process ended meanwhile.

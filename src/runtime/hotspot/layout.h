@@ -1,6 +1,7 @@
 // Where one JVM keeps things, from the VMStructs tables that it exports for debuggers.
 #pragma once
 
+#include "runtime/hotspot/cpu.h"
 #include "runtime/hotspot/remote.h"
 
 #define JVM_VERSIONS "8, 11, 17, 21 and 25"
@@ -120,6 +121,7 @@ extern const char *const jvm_symbol_names[JVM_SYMBOL_COUNT + 1];
 
 struct jvm_layout {
     uint32_t version, claimed_version; // of Java, and as VM_VERSION has it
+    struct jvm_cpu cpu;
     uint64_t places[JVM_FIELD_COUNT]; // an offset, or the address of a static field
     uint8_t widths[JVM_FIELD_COUNT];  // 0 if this JVM lacks the field
     uint32_t sizes[JVM_TYPE_COUNT];
@@ -133,7 +135,7 @@ enum jvm_status {
 
 // Sets the version even for an unsupported JVM, if its tables give one.
 enum jvm_status jvm_layout_read(struct jvm_layout *layout, struct remote *remote,
-                                const uint64_t symbols[JVM_SYMBOL_COUNT]);
+                                const uint64_t symbols[JVM_SYMBOL_COUNT], const struct arch *arch);
 
 // A field of a structure that has been copied; 0 if it lies outside the copy.
 static inline uint64_t jvm_field(const struct jvm_layout *layout, const struct reader *copy,

@@ -6,7 +6,7 @@
 
 struct place place_above(const struct java_stack *stack, uint64_t slot, uint64_t fp)
 {
-    return (struct place){stack_word(stack, slot), slot + WORD, fp};
+    return (struct place){stack_word(stack, slot) & stack->cpu->arch->address_mask, slot + WORD, fp};
 }
 
 struct place place_above_saved_fp(const struct java_stack *stack, uint64_t slot)
@@ -14,11 +14,21 @@ struct place place_above_saved_fp(const struct java_stack *stack, uint64_t slot)
     return place_above(stack, slot, stack_word(stack, slot - WORD));
 }
 
+// These callers are found by their frame pointers, and restore their own stack pointers.
+static bool restores_sp(const struct java_stack *stack, struct place caller)
+{
+    return caller.pc == stack->map->call_stub_return ||
+           code_map_codelet(stack->map, caller.pc) != CODELET_NONE;
+}
+
 // The callee's locals, and an adapter's copy of the arguments, lie below the caller's own `sp`.
 struct place place_above_interpreted(const struct java_stack *stack, uint64_t fp)
 {
     struct place caller = place_above_saved_fp(stack, fp + WORD);
-    caller.sp = stack_word(stack, fp + CALLER_SP_SLOT);
+    uint64_t sp = stack_word(stack, fp + CALLER_SP_SLOT);
+    // On arm64, the callee takes the room that an interpreted caller has left for operands.
+    if (sp > fp || !restores_sp(stack, caller))
+        caller.sp = sp;
     return caller;
 }
 
@@ -26,14 +36,14 @@ struct place place_above_interpreted(const struct java_stack *stack, uint64_t fp
 static uint64_t fetch(const struct java_stack *stack, struct place here, struct value_source source,
                       const struct registers *registers)
 {
-    static const uint8_t dwarf_numbers[] = {0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15};
+    const struct arch *arch = stack->cpu->arch;
     uint64_t value = 0;
-    if (source.base == X86_SP || source.base == X86_BP)
-        value = source.base == X86_SP ? here.sp : here.fp;
+    if (source.base == arch->sp || source.base == arch->fp)
+        value = source.base == arch->sp ? here.sp : here.fp;
     else if (source.base == BASE_IN_STACK)
         value = stack_word(stack, here.sp + source.base_slot);
     else if (registers)
-        registers_get(registers, dwarf_numbers[source.base], &value);
+        registers_get(registers, source.base, &value);
     if (!source.kind || !value)
         return 0;
     value += source.offset;
@@ -43,12 +53,10 @@ static uint64_t fetch(const struct java_stack *stack, struct place here, struct 
 struct place place_by_edge(const struct java_stack *stack, struct place here,
                            const struct frame_edge *edge, const struct registers *registers)
 {
-    struct place caller = {.pc = fetch(stack, here, edge->pc, registers),
+    struct place caller = {.pc = fetch(stack, here, edge->pc, registers) & stack->cpu->arch->address_mask,
                            .sp = fetch(stack, here, edge->sp, registers),
                            .fp = fetch(stack, here, edge->fp, registers)};
-    // These callers are found by their frame pointers, and restore their own stack pointers.
-    if (caller.sp < here.sp && (caller.pc == stack->map->call_stub_return ||
-                                code_map_codelet(stack->map, caller.pc) != CODELET_NONE))
+    if (caller.sp < here.sp && restores_sp(stack, caller))
         caller.sp = here.sp + (edge->pc.kind == SOURCE_MEMORY ? WORD : 0);
     return caller;
 }
@@ -62,8 +70,9 @@ const struct frame_edge *place_edge_of_caller(const struct blob *blob, struct pl
 
 bool place_has_interpreted_frame(const struct java_stack *stack, struct place place)
 {
+    uint64_t lowest = stack->cpu->arch->has_link_register ? place.fp - MAX_INTERPRETED_PART : place.fp + WORD;
     return place.fp + position_slot(stack) - WORD - place.sp < MAX_INTERPRETED_PART &&
-           stack_word(stack, place.fp + CALLER_SP_SLOT) - place.fp - WORD < MAX_INTERPRETED_PART;
+           stack_word(stack, place.fp + CALLER_SP_SLOT) - lowest < place.fp + MAX_INTERPRETED_PART - lowest;
 }
 
 uint64_t place_original_pc(const struct java_stack *stack, const struct blob *blob,

@@ -18,6 +18,7 @@ struct place {
 
 struct java_stack {
     struct jvm *jvm;
+    const struct jvm_cpu *cpu;
     const struct code_map *map;
     const struct stack_memory *memory;
 };
@@ -33,7 +34,7 @@ static inline uint64_t stack_word(const struct java_stack *stack, uint64_t addre
 // Where an interpreted frame keeps the address of its bytecode. One more word completes the frame.
 static inline uint64_t position_slot(const struct java_stack *stack)
 {
-    return jvm_version(stack->jvm) == 8 ? -7 * WORD : -8 * WORD;
+    return -(stack->cpu->position_depth * WORD);
 }
 
 // The caller of a frame whose return address is at `slot`, with the caller's `fp` below it or not.

@@ -3,19 +3,7 @@
 #include "base/text.h"
 #include "runtime/hotspot/places.h"
 
-// DWARF's numbers. The interpreter takes a method in %rbx, and keeps its position in the
-// bytecodes in %r13.
-enum {
-    RBX = 3,
-    RBP = 6,
-    RSP = 7,
-    R13 = 13,
-};
-
-// The stub that calls Java has no blob of its own. These are its extent around its return address.
 #define CALL_STUB "call_stub"
-#define CALL_STUB_BEFORE 138
-#define CALL_STUB_AFTER 112
 
 // One step. Its functions return whether they found the caller.
 struct stride {
@@ -109,12 +97,12 @@ static bool leave_interpreter(struct stride *stride, enum codelet_kind codelet)
         vec_push(&stride->walk->activations,
                  (struct activation){stack_word(stack, fp + METHOD_SLOT), NO_BYTECODE,
                                      stack_word(stack, fp + position_slot(stack)),
-                                     is_at_call ? 0 : register_value(stride, R13)});
+                                     is_at_call ? 0 : register_value(stride, stack->cpu->position_register)});
         return take_return(stride, place_above_interpreted(stack, fp));
     }
     bool has_caller = edge && take_edge(stride, edge);
     if (has_caller && codelet == CODELET_ENTRY && stride->was_interrupted)
-        add_activation(stride, register_value(stride, RBX), 0);
+        add_activation(stride, register_value(stride, stack->cpu->method_register), 0);
     else
         name_stub(stride, "Interpreter");
     return has_caller;
@@ -157,7 +145,7 @@ static bool leave_compiled(struct stride *stride, const struct blob *blob)
                                : place_above_saved_fp(stack, here.sp + blob->frame_size - WORD);
     bool is_proven = blob->is_proven;
     // Calls of interpreted methods pass through a stub behind the caller's code.
-    if (edge && here.pc - blob->code >= blob->stubs && caller.sp == here.sp + WORD)
+    if (edge && here.pc - blob->code >= blob->stubs && caller.sp == here.sp + jvm_cpu_call_size(stack->cpu))
         name_stub(stride, "static call stub");
     else if (is_proven && edge && caller.sp <= here.sp + blob->frame_size)
         add_activation(stride, blob->method, NO_BYTECODE);
@@ -180,6 +168,9 @@ static bool try_call_of(struct stride *stride, uint64_t start, uint64_t end, str
 static bool leave_routine(struct stride *stride, uint64_t start, uint64_t end)
 {
     struct place here = stride->here;
+    // With a link register, a routine without a frame cannot be told from one that has called.
+    if (stride->stack.cpu->arch->has_link_register)
+        return false;
     return try_call_of(stride, start, end, place_above_saved_fp(&stride->stack, here.fp + WORD)) ||
            try_call_of(stride, start, end, place_above(&stride->stack, here.sp, here.fp));
 }
@@ -187,8 +178,9 @@ static bool leave_routine(struct stride *stride, uint64_t start, uint64_t end)
 static bool leave_stub(struct stride *stride, const struct blob *blob)
 {
     const struct frame_edge *edge = blob_edge_at(blob, stride->here.pc);
-    uint64_t place = stride->here.pc + CALL_STUB_BEFORE - stride->stack.map->call_stub_return;
-    name_stub(stride, place < CALL_STUB_BEFORE + CALL_STUB_AFTER ? CALL_STUB : blob->name);
+    const struct jvm_cpu *cpu = stride->stack.cpu;
+    uint64_t place = stride->here.pc + cpu->call_stub_before - stride->stack.map->call_stub_return;
+    name_stub(stride, place < (uint64_t)cpu->call_stub_before + cpu->call_stub_after ? CALL_STUB : blob->name);
     if (edge) {
         bool is_proven = blob->is_proven;
         return take_edge(stride, edge) &&
@@ -235,16 +227,17 @@ static bool leave(struct stride *stride)
 void java_walk_step(struct java_walk *walk, const struct unwind_input *input,
                     struct unwind_step *step)
 {
+    const struct arch *arch = input->arch;
     struct registers *registers = &step->state->registers;
     struct stride stride = {
         .walk = walk,
-        .stack = {walk->jvm, jvm_code_map(walk->jvm), step->state->memory},
+        .stack = {walk->jvm, jvm_cpu(walk->jvm), jvm_code_map(walk->jvm), step->state->memory},
         .input = input,
         .registers = registers,
         .was_interrupted = step->was_interrupted,
-        .here = {registers->pc, registers->values[RSP], 0},
+        .here = {registers->pc, registers->values[arch->sp], 0},
     };
-    stride.here.fp = register_value(&stride, RBP);
+    stride.here.fp = register_value(&stride, arch->fp);
     walk->stub[0] = '\0';
     walk->may_be_inlined = false;
     if (!leave(&stride)) {
@@ -253,7 +246,7 @@ void java_walk_step(struct java_walk *walk, const struct unwind_input *input,
     }
     walk->java_caller = *walk->stub ? 0 : stride.caller.pc;
     registers->pc = stride.caller.pc;
-    registers->values[RSP] = stride.caller.sp;
-    registers->values[RBP] = stride.caller.fp;
-    registers->known = 1ULL << RSP | 1ULL << RBP;
+    registers->values[arch->sp] = stride.caller.sp;
+    registers->values[arch->fp] = stride.caller.fp;
+    registers->known = 1ULL << arch->sp | 1ULL << arch->fp;
 }

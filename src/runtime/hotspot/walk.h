@@ -1,4 +1,4 @@
-// Steps from a frame of a JVM's generated code to its caller, on x86-64, and says which methods the
+// Steps from a frame of a JVM's generated code to its caller, and says which methods the
 // frame stands for.
 #pragma once
 

@@ -1,7 +1,10 @@
 #include "unit.h"
 
-#include "runtime/hotspot/code_patterns.h"
 #include "runtime/hotspot/frame_edges.h"
+
+// DWARF's numbers.
+enum { X86_AX, X86_DX, X86_CX, X86_BP = 6, X86_SP, X86_R13 = 13 };
+enum { ARM_X19 = 19, ARM_FP = 29, ARM_LR, ARM_SP };
 
 #define NOWHERE ((struct value_source){0})
 #define IN(number) ((struct value_source){0, SOURCE_VALUE, number, 0})
@@ -9,10 +12,13 @@
 #define AT(number, offset) ((struct value_source){offset, SOURCE_MEMORY, number, 0})
 
 #define TRACE(code, ...)                                                                           \
-    trace(reader_of(code, sizeof(code) - 1), (struct code_outline){__VA_ARGS__})
+    trace(reader_of(code, sizeof(code) - 1), jvm_cpu_x86_64(21), (struct code_outline){__VA_ARGS__})
+#define TRACE_ARM64(code, ...) \
+    trace(reader_of(code, sizeof(code)), jvm_cpu_arm64(21), (struct code_outline){__VA_ARGS__})
 
-static frame_edge_list trace(struct reader code, struct code_outline outline)
+static frame_edge_list trace(struct reader code, struct jvm_cpu cpu, struct code_outline outline)
 {
+    outline.cpu = &cpu;
     frame_edge_list edges = {0};
     assert_true(frame_edges_add(&edges, code, &outline));
     return edges;
@@ -101,7 +107,7 @@ static void a_retired_method_has_edges_at_its_ends_and_where_it_pushes(UNUSED vo
                   "\x77\x06\xc3"         // 19: ja 27; ret
                   "\xe8\0\1\0\0"         // 22: a handler, with a call that does not return
                   "\xe9\0\1\0\0";        // 27: jmp
-    restore_method_entry((uint8_t *)code, sizeof(code), 32);
+    jvm_cpu_x86_64(21).restore_method_entry((uint8_t *)code, sizeof(code), 32);
     frame_edge_list edges = TRACE(code, .kind = CODE_METHOD, .frame_size = 32, .stubs = 32);
     expect(&edges, 7, AT(X86_SP, 24), PLUS(X86_SP, 32), IN(X86_BP));
     assert_null(frame_edges_find(&edges, 12));
@@ -166,9 +172,68 @@ static void code_with_too_many_states_is_refused(UNUSED void **state)
     static uint8_t pushes[64 * KIB];
     memset(pushes, 0x56, sizeof(pushes));
     frame_edge_list edges = {0};
+    struct jvm_cpu cpu = jvm_cpu_x86_64(21);
     assert_false(frame_edges_add(&edges, reader_of(pushes, sizeof(pushes)),
-                                 &(struct code_outline){.kind = CODE_STUB}));
+                                 &(struct code_outline){.cpu = &cpu, .kind = CODE_STUB}));
     assert_int_equal(edges.count, 0);
+}
+
+static void a_method_on_arm64_has_a_signed_link_register_at_its_ends(UNUSED void **state)
+{
+    uint32_t code[] = {
+        0x14000100, // 0: b .+1024
+        0xdac103be, // 4: pacia x30,x29
+        0xd100c3ff, // 8: sub sp,sp,48
+        0xa9027bfd, // 12: stp x29,x30,[sp,32]
+        0x94000100, // 16: bl .+1024
+        0xa9427bfd, // 20: ldp x29,x30,[sp,32]
+        0xdac113be, // 24: autia x30,x29
+        0x9100c3ff, // 28: add sp,sp,48
+        0xd65f03c0, // 32: ret
+        0xd5033fdf, // 36: isb
+        0xd61f0100, // 40: br x8
+    };
+    jvm_cpu_arm64(21).restore_method_entry((uint8_t *)code, sizeof(code), 48);
+    frame_edge_list edges = TRACE_ARM64(code, .kind = CODE_METHOD, .frame_size = 48, .stubs = 36);
+    expect(&edges, 8, IN(ARM_LR), IN(ARM_SP), IN(ARM_FP));
+    expect(&edges, 12, IN(ARM_LR), PLUS(ARM_SP, 48), IN(ARM_FP));
+    assert_null(frame_edges_find(&edges, 16));
+    assert_null(frame_edges_find(&edges, 28));
+    expect(&edges, 32, IN(ARM_LR), IN(ARM_SP), IN(ARM_FP));
+    expect(&edges, 40, IN(ARM_LR), IN(ARM_SP), IN(ARM_FP));
+    vec_free(&edges);
+}
+
+static void an_interpreted_frame_on_arm64_is_whole_once_it_has_its_callers_sp(UNUSED void **state)
+{
+    uint32_t code[] = {
+        0x927ced1f, // 0: and sp,x8,-16
+        0xa9ba5bf4, // 4: stp x20,x22,[sp,-96]!
+        0xa9057bfd, // 8: stp x29,x30,[sp,80]
+        0x910143fd, // 12: add x29,sp,80
+        0xa9044fff, // 16: stp xzr,x19,[sp,64]
+        0xd61f0100, // 20: br x8
+    };
+    frame_edge_list edges = TRACE_ARM64(code, .kind = CODE_INTERPRETER_ENTRY);
+    expect(&edges, 8, IN(ARM_LR), IN(ARM_X19), IN(ARM_FP));
+    expect(&edges, 16, AT(ARM_SP, 88), IN(ARM_X19), AT(ARM_SP, 80));
+    assert_false(frame_edges_find(&edges, 16)->has_frame_pointer);
+    assert_true(frame_edges_find(&edges, 20)->has_frame_pointer);
+    vec_free(&edges);
+}
+
+static void a_stub_on_arm64_that_a_signal_led_to_distrusts_the_link_register(UNUSED void **state)
+{
+    uint32_t code[] = {
+        0xa9bf7bfd, // 0: stp x29,x30,[sp,-16]!
+        0x910003fd, // 4: mov x29,sp
+        0xf90007b4, // 8: str x20,[x29,8]
+        0x94000100, // 12: bl .+1024
+    };
+    frame_edge_list edges = TRACE_ARM64(code, .kind = CODE_POLL_STUB);
+    expect(&edges, 8, NOWHERE, PLUS(ARM_SP, 16), AT(ARM_SP, 0));
+    expect(&edges, 12, AT(ARM_SP, 8), PLUS(ARM_SP, 16), AT(ARM_SP, 0));
+    vec_free(&edges);
 }
 
 int main(void)
@@ -184,6 +249,9 @@ int main(void)
         cmocka_unit_test(paths_may_differ_in_depth_while_they_keep_the_stack_pointer),
         cmocka_unit_test(code_that_only_a_jump_back_leads_to_is_no_handler),
         cmocka_unit_test(code_with_too_many_states_is_refused),
+        cmocka_unit_test(a_method_on_arm64_has_a_signed_link_register_at_its_ends),
+        cmocka_unit_test(an_interpreted_frame_on_arm64_is_whole_once_it_has_its_callers_sp),
+        cmocka_unit_test(a_stub_on_arm64_that_a_signal_led_to_distrusts_the_link_register),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
