@@ -31,10 +31,13 @@ static void trace(struct reader code, const struct code_outline *outline)
     vec_free(&edges);
 }
 
-static void read_java(struct reader code, const struct jvm_cpu *cpu, uint32_t position, uint32_t frame_size)
+static void read_java(struct reader code, const struct jvm_cpu *cpu, uint32_t position,
+                      uint32_t frame_size)
 {
-    struct code_outline outline = {
-        .cpu = cpu, .frame_size = frame_size, .entry = position, .stubs = code.size - code.size / 4};
+    struct code_outline outline = {.cpu = cpu,
+                                   .frame_size = frame_size,
+                                   .entry = position,
+                                   .stubs = code.size - code.size / 4};
     for (; outline.kind < CODE_KIND_COUNT; outline.kind++)
         trace(code, &outline);
     AUTO_FREE loop_part_list parts = {0};

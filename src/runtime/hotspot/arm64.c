@@ -64,7 +64,8 @@ static void restore_method_entry(uint8_t *entry, size_t size, UNUSED uint32_t fr
         memcpy(entry, &(uint32_t){NOP}, INSTRUCTION_SIZE);
 }
 
-static void amend_effects(struct reader code, UNUSED bool is_exception_stub, struct effects *effects)
+static void amend_effects(struct reader code, UNUSED bool is_exception_stub,
+                          struct effects *effects)
 {
     if (take_signing(&code))
         effects->clobbered = 0;

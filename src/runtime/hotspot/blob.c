@@ -141,7 +141,8 @@ static uint32_t shared_scope(const struct blob *blob, uint32_t one, uint32_t oth
     return one;
 }
 
-static void read_loops(struct blob *blob, const struct jvm_cpu *cpu, struct remote *remote, struct reader code, uint32_t entry)
+static void read_loops(struct blob *blob, const struct jvm_cpu *cpu, struct remote *remote,
+                       struct reader code, uint32_t entry)
 {
     AUTO_VEC(uint32_t) polls = {0};
     bool has_inlined = false;
@@ -172,7 +173,8 @@ static void read_loops(struct blob *blob, const struct jvm_cpu *cpu, struct remo
         struct surroundings around = {
             .scope = part->loop ? (uintptr_t)u64map_get(&scopes, part->loop + 1) - 1 : NO_SCOPE,
             .likely_scope = trap ? trap->scope : NO_SCOPE};
-        struct loop_range *last = blob->loops.count ? &blob->loops.items[blob->loops.count - 1] : NULL;
+        struct loop_range *last =
+            blob->loops.count ? &blob->loops.items[blob->loops.count - 1] : NULL;
         if (last && last->end == part->start && memcmp(&last->around, &around, sizeof(around)) == 0)
             last->end = part->end;
         else
@@ -221,7 +223,8 @@ static struct method_parts parts_within(const struct blob *blob, const struct jv
 }
 
 // Version 8 has offsets where later ones have addresses.
-static struct method_parts parts_by_offsets(const struct blob *blob, const struct jvm_layout *layout,
+static struct method_parts parts_by_offsets(const struct blob *blob,
+                                            const struct jvm_layout *layout,
                                             const struct reader *header)
 {
     struct method_parts parts = parts_within(blob, layout, header);
@@ -313,10 +316,11 @@ static enum code_kind kind_of_stub(const struct jvm_cpu *cpu, const char *name, 
             return kinds[i].kind;
     }
     return text_equal(name, "SafepointBlob") && cpu->lacks_return_address(code) ? CODE_POLL_STUB
-                                                                         : CODE_STUB;
+                                                                                : CODE_STUB;
 }
 
-static void read_stub(struct blob *blob, const struct jvm_cpu *cpu, struct remote *remote, const char *name, uint64_t known)
+static void read_stub(struct blob *blob, const struct jvm_cpu *cpu, struct remote *remote,
+                      const char *name, uint64_t known)
 {
     blob->name = xstrdup(name);
     blob->identity = XXH3_64bits_withSeed(name, strlen(name), blob->end) | 1ULL << 63;
@@ -324,7 +328,8 @@ static void read_stub(struct blob *blob, const struct jvm_cpu *cpu, struct remot
         return;
     AUTO_FREE void *bytes = NULL;
     struct reader code = read_section(remote, (struct section){blob->code, blob->end}, &bytes);
-    find_edges(blob, remote, code, &(struct code_outline){.cpu = cpu, .kind = kind_of_stub(cpu, name, code)});
+    find_edges(blob, remote, code,
+               &(struct code_outline){.cpu = cpu, .kind = kind_of_stub(cpu, name, code)});
 }
 
 static bool read_blob(struct blob *blob, const struct jvm_layout *layout, struct remote *remote,
@@ -333,7 +338,8 @@ static bool read_blob(struct blob *blob, const struct jvm_layout *layout, struct
     char name[MAX_BLOB_NAME_SIZE];
     uint64_t words = FIELD(BLOB_FRAME_WORDS);
     blob->frame_size = words < MAX_FRAME_WORDS ? words * sizeof(uint64_t) : 0;
-    blob->code = layout->widths[BLOB_CODE] ? FIELD(BLOB_CODE) : blob->start + FIELD(BLOB_CODE_OFFSET);
+    blob->code =
+        layout->widths[BLOB_CODE] ? FIELD(BLOB_CODE) : blob->start + FIELD(BLOB_CODE_OFFSET);
     remote_string(remote, FIELD(BLOB_NAME), name, sizeof(name));
     blob->kind = text_equal(name, "nmethod")          ? BLOB_JAVA
                  : text_equal(name, "native nmethod") ? BLOB_NATIVE_WRAPPER
@@ -416,7 +422,8 @@ struct surroundings blob_surroundings(const struct blob *blob, uint64_t address)
     const struct loop_range *loops = blob->loops.items;
     size_t before = COUNT_LEADING(i, blob->loops.count, loops[i].end <= offset);
     bool is_in_loop = before < blob->loops.count && loops[before].start <= offset;
-    struct surroundings around = is_in_loop ? loops[before].around : (struct surroundings){NO_SCOPE, NO_SCOPE};
+    struct surroundings around =
+        is_in_loop ? loops[before].around : (struct surroundings){NO_SCOPE, NO_SCOPE};
     const struct debug_point *next = blob_point_from(blob, address);
     bool is_near = next && (around.scope == NO_SCOPE || next->offset <= loops[before].end);
     if (is_near && blob_is_same_activation(blob, next->scope, around.scope))

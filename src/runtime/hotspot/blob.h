@@ -27,8 +27,8 @@ struct debug_point {
 
 // What is known of an instruction that has no point.
 struct surroundings {
-    // The innermost that it surely lies in, or in whose inlined callees. Its bytecode is only a near
-    // one. NO_SCOPE stands for the compiled method.
+    // The innermost that it surely lies in, or in whose inlined callees. Its bytecode is only a
+    // near one. NO_SCOPE stands for the compiled method.
     uint32_t scope;
     uint32_t likely_scope; // one within that, or NO_SCOPE
 };
@@ -81,7 +81,8 @@ size_t blob_memory(const struct blob *blob);
 
 // The first point at or after an address, or NULL.
 const struct debug_point *blob_point_from(const struct blob *blob, uint64_t address);
-// Whether two scopes are places in the same call of a method. NO_SCOPE is one in the compiled method.
+// Whether two scopes are places in the same call of a method. NO_SCOPE is one in the compiled
+// method.
 bool blob_is_same_activation(const struct blob *blob, uint32_t one, uint32_t other);
 struct surroundings blob_surroundings(const struct blob *blob, uint64_t address);
 bool blob_has_point_at(const struct blob *blob, uint64_t address);

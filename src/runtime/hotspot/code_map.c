@@ -13,7 +13,8 @@ static bool read_heaps(struct code_map *map, const struct jvm_layout *layout, st
 {
     uint64_t array = jvm_fetch(layout, remote, 0, VM_CODE_HEAPS);
     uint64_t count = array ? jvm_fetch(layout, remote, array, ARRAY_LENGTH) : layout->version == 8;
-    uint64_t items = array ? jvm_fetch(layout, remote, array, ARRAY_DATA) : layout->places[VM_CODE_HEAP];
+    uint64_t items =
+        array ? jvm_fetch(layout, remote, array, ARRAY_DATA) : layout->places[VM_CODE_HEAP];
     for (size_t i = 0; i < MIN(count, MAX_CODE_HEAPS); i++) {
         uint64_t heap = remote_pointer(remote, items + i * sizeof(uint64_t));
         uint64_t memory = heap + layout->places[HEAP_MEMORY];
@@ -44,8 +45,8 @@ static enum codelet_kind kind_of(const char *description)
 }
 
 // The codelet ends at the reader's position.
-static void add_edges(frame_edge_list *edges, const struct jvm_cpu *cpu, struct reader interpreter, size_t start,
-                      enum codelet_kind kind)
+static void add_edges(frame_edge_list *edges, const struct jvm_cpu *cpu, struct reader interpreter,
+                      size_t start, enum codelet_kind kind)
 {
     if ((kind != CODELET_ENTRY && kind != CODELET_OTHER_ENTRY && kind != CODELET_EXIT) ||
         start >= interpreter.position)
@@ -80,7 +81,8 @@ static bool read_interpreter(struct code_map *map, frame_edge_list *edges,
         enum codelet_kind kind =
             kind_of(remote_string(remote, jvm_field(layout, &header, CODELET_DESCRIPTION),
                                   description, sizeof(description)));
-        uint64_t start = layout->cpu.codelet_start(reader_at(&header, layout->sizes[TYPE_CODELET]), header_end);
+        uint64_t start =
+            layout->cpu.codelet_start(reader_at(&header, layout->sizes[TYPE_CODELET]), header_end);
         add_edges(edges, &layout->cpu, code, start - map->interpreter, kind);
         if (!map->codelet_count || map->codelets[map->codelet_count - 1].kind != kind) {
             if (map->codelet_count == MAX_CODELETS)

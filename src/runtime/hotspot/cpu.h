@@ -16,7 +16,8 @@ struct jvm_cpu {
     uint8_t exception_pc_register; // as the stub for exceptions is entered
     // The words from an interpreted frame's pointer down to its position in the bytecodes.
     uint8_t position_depth;
-    // The stub that calls Java has no blob of its own. This is its extent around its return address.
+    // The stub that calls Java has no blob of its own. This is its extent around its return
+    // address.
     uint16_t call_stub_before, call_stub_after;
 
     // The reader is at a debug point.

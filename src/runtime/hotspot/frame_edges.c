@@ -35,9 +35,9 @@ struct trace {
     const struct arch *arch;
     struct program program;
     struct effect_reader decoder;
-    struct intern states;   // struct frame
-    uint16_t *ids;          // by position: one more than the id of the state there, or 0
-    uint16_t *carried;      // the same from earlier passes, where a jump leads back
+    struct intern states; // struct frame
+    uint16_t *ids;        // by position: one more than the id of the state there, or 0
+    uint16_t *carried;    // the same from earlier passes, where a jump leads back
     struct frame running; // a copy of one state, which most instructions leave as it is
     uint16_t running_id;
     uint8_t *assumptions; // by position
@@ -166,9 +166,9 @@ static struct value_source find_from(const struct frame *frame, struct value wan
     for (size_t i = 0; known.origin >= ORIGIN_CFA && i < frame->count; i++) {
         const struct fact *fact = &frame->facts[i];
         if (fact->place.origin == known.origin && value_equal(fact->value, wanted))
-            return (struct value_source){
-                .offset = (int32_t)((uint32_t)fact->place.offset - known.offset),
-                .kind = SOURCE_MEMORY};
+            return (struct value_source){.offset =
+                                             (int32_t)((uint32_t)fact->place.offset - known.offset),
+                                         .kind = SOURCE_MEMORY};
     }
     return (struct value_source){0};
 }
@@ -227,8 +227,8 @@ static bool run(struct frame *frame, const struct arch *arch, const struct effec
     bool has_changed = false;
     for (size_t i = 0; i < effects->move_count; i++) {
         struct move move = effects->moves[i];
-        has_changed |=
-            move.kind == MOVE_STORE ? store(frame, arch, move) : frame_move(frame, arch, move, mark);
+        has_changed |= move.kind == MOVE_STORE ? store(frame, arch, move)
+                                               : frame_move(frame, arch, move, mark);
     }
     uint64_t clobbered = effects->clobbered | 1ULL << SCRATCH_REGISTER;
     if (flow_is_call(effects->flow))
@@ -409,7 +409,9 @@ static struct frame_edge edge_of(const struct frame *frame, const struct arch *a
     return (struct frame_edge){.pc = find(frame, arch, pc),
                                .sp = find(frame, arch, from_cfa(0)),
                                .fp = find(frame, arch, callers_value(arch->fp)),
-                               .has_frame_pointer = is_filled && fp.origin >= ORIGIN_CFA && value_equal(frame_load(frame, above(fp, WORD)), pc)};
+                               .has_frame_pointer =
+                                   is_filled && fp.origin >= ORIGIN_CFA &&
+                                   value_equal(frame_load(frame, above(fp, WORD)), pc)};
 }
 
 static bool lead_alike(const struct frame_edge *a, const struct frame_edge *b)
@@ -467,8 +469,8 @@ bool frame_edges_add(frame_edge_list *edges, struct reader code, const struct co
     AUTO_FREE uint16_t *ids = xcalloc(2 * code.size + 1, sizeof(*ids));
     struct trace trace = {.code = code,
                           .outline = outline,
-.arch = outline->cpu->arch,
-.program = {.arch = outline->cpu->arch, .bytes = code},
+                          .arch = outline->cpu->arch,
+                          .program = {.arch = outline->cpu->arch, .bytes = code},
                           .ids = ids,
                           .assumptions = assumptions,
                           .carried = ids + code.size,

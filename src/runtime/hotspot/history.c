@@ -38,7 +38,9 @@ void jvm_history_note(struct jvm_history *history, const struct jvm_counters *co
     bool is_dated = counters->collections && !counters->hides_collections;
     if (classes)
         release(&history->methods, is_dated ? history->collected_by : now);
-    history->unloadings += counters->hides_collections ? classes : MIN(classes, MAX(collections + history->was_collecting, 1));
+    history->unloadings += counters->hides_collections
+                               ? classes
+                               : MIN(classes, MAX(collections + history->was_collecting, 1));
     history->was_collecting = collections;
     // Up to version 17, the JVM frees code in the second sweep after it last ran, at the earliest.
     if (counters->sweeps != last->sweeps && last->read_until) {

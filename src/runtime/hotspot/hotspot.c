@@ -33,8 +33,8 @@ struct hotspot {
     VEC(struct stack_edit) named; // the frames of the sample in hand
     // Stands on the leaf for time that may be an inlined method's; empty if there is no such doubt.
     struct buffer shared_time;
-    uint64_t salt;                // keeps its shortcuts apart from those of other JVMs
-    uint64_t assembly;            // or 0
+    uint64_t salt;     // keeps its shortcuts apart from those of other JVMs
+    uint64_t assembly; // or 0
     bool *said_notice;
 };
 
@@ -238,7 +238,9 @@ static void rewrite(void *state, const struct runtime_sample *sample, struct sta
         jvm_load_methods(hotspot->walk.jvm);
     if (hotspot->shared_time.size && hotspot->named.count && !hotspot->named.items->position) {
         struct runtime_function shared = {.name = hotspot->shared_time.data};
-        stack_edits_insert(edits, 0, frame_table_add(edits->table, &(struct runtime_frame){.function = &shared}, 1));
+        stack_edits_insert(
+            edits, 0,
+            frame_table_add(edits->table, &(struct runtime_frame){.function = &shared}, 1));
         edits->may_be_inlined = true;
     }
     buffer_truncate(&hotspot->shared_time, 0);

@@ -9,7 +9,8 @@
 #define MAX_CANDIDATES 12
 // The default of -XX:FreqInlineSize.
 #define MAX_INLINED_SIZE 325
-// In reads, for the calls of one question and again for its receivers. They take half a millisecond.
+// In reads, for the calls of one question and again for its receivers. They take half a
+// millisecond.
 #define MAX_WORK 512
 // Lambdas and the stages of streams have fewer methods. A larger class takes too many reads.
 #define MAX_SEARCHED_METHODS 12
@@ -171,8 +172,9 @@ static bool has_point(const struct inlining_question *question, uint32_t positio
 static void follow_calls(struct search *search, const struct outline *caller)
 {
     AUTO_FREE void *bytes = xreallocarray(NULL, 1, (uint16_t)caller->code_size + 1);
-    struct reader code = remote_read(search->remote, caller->body + search->layout->sizes[TYPE_BODY],
-                                     bytes, (uint16_t)caller->code_size);
+    struct reader code =
+        remote_read(search->remote, caller->body + search->layout->sizes[TYPE_BODY], bytes,
+                    (uint16_t)caller->code_size);
     for (struct bytecode_call call; (call = bytecodes_next_call(&code)).kind != CALL_NONE;) {
         // At other calls, the point may be that of a check of the receiver.
         if (caller == search->found && call.kind == CALL_STATIC &&
@@ -246,7 +248,8 @@ char *inlining_question_answer(const struct inlining_question *question,
                             .layout = layout,
                             .remote = remote,
                             .work_limit = remote->work + MAX_WORK,
-                            .count = 1, .followed = 1};
+                            .count = 1,
+                            .followed = 1};
     search.found[0] = outline_of(&search, question->method);
     if (!search.found[0].pool)
         return NULL;
@@ -270,7 +273,8 @@ void inlining_question_ask(struct inlining_question *question, const struct blob
     question->method = scope == NO_SCOPE ? blob->method : scopes[scope].method;
     question->metadata = blob->metadata;
     question->metadata_size = blob->metadata_size;
-    for (uint32_t i = around.likely_scope; i != NO_SCOPE && !blob_is_same_activation(blob, i, scope); i = scopes[i].caller)
+    for (uint32_t i = around.likely_scope;
+         i != NO_SCOPE && !blob_is_same_activation(blob, i, scope); i = scopes[i].caller)
         vec_push(&question->likely, scopes[i].method);
     // A scope comes after its caller's.
     AUTO_FREE bool *is_within = xcalloc(blob->scopes.count + 1, sizeof(bool));

@@ -67,10 +67,16 @@ static uint8_t width_of(const char *declared_type)
         const char *name;
         uint8_t width;
     } narrow_types[] = {
-        {"bool", 1},    {"volatile signed char", 1},
-        {"u2", 2},      {"uint16_t", 2},
-        {"int16_t", 2}, {"int", 4},
-        {"unsigned short", 2}, {"volatile unsigned char", 1}, {"u4", 4},      {"unsigned int", 4},
+        {"bool", 1},
+        {"volatile signed char", 1},
+        {"u2", 2},
+        {"uint16_t", 2},
+        {"int16_t", 2},
+        {"int", 4},
+        {"unsigned short", 2},
+        {"volatile unsigned char", 1},
+        {"u4", 4},
+        {"unsigned int", 4},
     };
     for (size_t i = 0; i < ARRAY_SIZE(narrow_types); i++) {
         if (text_equal(declared_type, narrow_types[i].name))
@@ -103,7 +109,8 @@ static void take_field(struct jvm_layout *layout, struct tables *tables, const s
         uint64_t address = cell(tables, row, FIELDS_ADDRESS);
         enum jvm_field field = wanted_fields[i].field;
         layout->places[field] = address ? address : cell(tables, row, FIELDS_OFFSET);
-        layout->widths[field] = width_of(text_cell(tables, row, FIELDS_DECLARED_TYPE, declared_type));
+        layout->widths[field] =
+            width_of(text_cell(tables, row, FIELDS_DECLARED_TYPE, declared_type));
     }
 }
 

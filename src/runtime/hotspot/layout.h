@@ -10,77 +10,77 @@
 
 // ROW(id, type, field, first version that must have it, last such version)
 #define JVM_FIELDS(ROW)                                                                            \
-    ROW(VM_VERSION, "Abstract_VM_Version", "_vm_major_version", 8, 25)                            \
-    ROW(VM_HEAP, "Universe", "_collectedHeap", 8, 25)                                             \
-    ROW(VM_COLLECTIONS, "CollectedHeap", "_total_collections", 8, 25)                             \
-    ROW(VM_COUNTERS, "PerfMemory", "_prologue", 8, 25)                                            \
+    ROW(VM_VERSION, "Abstract_VM_Version", "_vm_major_version", 8, 25)                             \
+    ROW(VM_HEAP, "Universe", "_collectedHeap", 8, 25)                                              \
+    ROW(VM_COLLECTIONS, "CollectedHeap", "_total_collections", 8, 25)                              \
+    ROW(VM_COUNTERS, "PerfMemory", "_prologue", 8, 25)                                             \
     ROW(VM_CAN_REDEFINE, "JvmtiExport", "_can_hotswap_or_post_breakpoint", 0, 0)                   \
-    ROW(VM_CALL_STUB_RETURN, "StubRoutines", "_call_stub_return_address", 8, 25)                  \
-    ROW(VM_INTERPRETER, "AbstractInterpreter", "_code", 8, 25)                                    \
-    ROW(VM_CODE_HEAPS, "CodeCache", "_heaps", 11, 25) \
- ROW(VM_CODE_HEAP, "CodeCache", "_heap", 8, 8)                                              \
-    ROW(ARRAY_LENGTH, "GrowableArrayBase", "_len", 8, 25)                                         \
-    ROW(ARRAY_DATA, "GrowableArray<int>", "_data", 8, 25)                                         \
-    ROW(QUEUE_BUFFER, "StubQueue", "_stub_buffer", 8, 25)                                         \
-    ROW(QUEUE_END, "StubQueue", "_queue_end", 8, 25)                                              \
-    ROW(CODELET_SIZE, "InterpreterCodelet", "_size", 8, 25)                                       \
-    ROW(CODELET_DESCRIPTION, "InterpreterCodelet", "_description", 8, 25)                         \
-    ROW(HEAP_MEMORY, "CodeHeap", "_memory", 8, 25)                                                \
-    ROW(HEAP_SEGMENT_MAP, "CodeHeap", "_segmap", 8, 25)                                           \
-    ROW(HEAP_SEGMENT_SHIFT, "CodeHeap", "_log2_segment_size", 8, 25)                              \
-    ROW(SPACE_LOW, "VirtualSpace", "_low_boundary", 8, 25)                                        \
-    ROW(SPACE_HIGH, "VirtualSpace", "_high_boundary", 8, 25)                                      \
-    ROW(BLOCK_IS_USED, "HeapBlock::Header", "_used", 8, 25)                                       \
-    ROW(BLOB_NAME, "CodeBlob", "_name", 8, 25)                                                    \
-    ROW(BLOB_SIZE, "CodeBlob", "_size", 8, 25)                                                    \
-    ROW(BLOB_FRAME_WORDS, "CodeBlob", "_frame_size", 8, 25)                                       \
+    ROW(VM_CALL_STUB_RETURN, "StubRoutines", "_call_stub_return_address", 8, 25)                   \
+    ROW(VM_INTERPRETER, "AbstractInterpreter", "_code", 8, 25)                                     \
+    ROW(VM_CODE_HEAPS, "CodeCache", "_heaps", 11, 25)                                              \
+    ROW(VM_CODE_HEAP, "CodeCache", "_heap", 8, 8)                                                  \
+    ROW(ARRAY_LENGTH, "GrowableArrayBase", "_len", 8, 25)                                          \
+    ROW(ARRAY_DATA, "GrowableArray<int>", "_data", 8, 25)                                          \
+    ROW(QUEUE_BUFFER, "StubQueue", "_stub_buffer", 8, 25)                                          \
+    ROW(QUEUE_END, "StubQueue", "_queue_end", 8, 25)                                               \
+    ROW(CODELET_SIZE, "InterpreterCodelet", "_size", 8, 25)                                        \
+    ROW(CODELET_DESCRIPTION, "InterpreterCodelet", "_description", 8, 25)                          \
+    ROW(HEAP_MEMORY, "CodeHeap", "_memory", 8, 25)                                                 \
+    ROW(HEAP_SEGMENT_MAP, "CodeHeap", "_segmap", 8, 25)                                            \
+    ROW(HEAP_SEGMENT_SHIFT, "CodeHeap", "_log2_segment_size", 8, 25)                               \
+    ROW(SPACE_LOW, "VirtualSpace", "_low_boundary", 8, 25)                                         \
+    ROW(SPACE_HIGH, "VirtualSpace", "_high_boundary", 8, 25)                                       \
+    ROW(BLOCK_IS_USED, "HeapBlock::Header", "_used", 8, 25)                                        \
+    ROW(BLOB_NAME, "CodeBlob", "_name", 8, 25)                                                     \
+    ROW(BLOB_SIZE, "CodeBlob", "_size", 8, 25)                                                     \
+    ROW(BLOB_FRAME_WORDS, "CodeBlob", "_frame_size", 8, 25)                                        \
     ROW(BLOB_CODE, "CodeBlob", "_code_begin", 11, 21)                                              \
     ROW(BLOB_CODE_OFFSET, "CodeBlob", "_code_offset", 25, 25)                                      \
     ROW(BLOB_MUTABLE_DATA, "CodeBlob", "_mutable_data", 25, 25)                                    \
     ROW(BLOB_MUTABLE_SIZE, "CodeBlob", "_mutable_data_size", 25, 25)                               \
-    ROW(BLOB_RELOCATION_SIZE, "CodeBlob", "_relocation_size", 25, 25) \
- ROW(BLOB_MAPS, "CodeBlob", "_oop_maps", 8, 25) \
- ROW(MAPS_COUNT, "ImmutableOopMapSet", "_count", 8, 25)                              \
+    ROW(BLOB_RELOCATION_SIZE, "CodeBlob", "_relocation_size", 25, 25)                              \
+    ROW(BLOB_MAPS, "CodeBlob", "_oop_maps", 8, 25)                                                 \
+    ROW(MAPS_COUNT, "ImmutableOopMapSet", "_count", 8, 25)                                         \
     ROW(COMPILED_SCOPES, "CompiledMethod", "_scopes_data_begin", 11, 21)                           \
     ROW(COMPILED_DEOPT, "CompiledMethod", "_deopt_handler_begin", 11, 21)                          \
     ROW(COMPILED_HANDLE_DEOPT, "CompiledMethod", "_deopt_mh_handler_begin", 11, 21)                \
-    ROW(NMETHOD_ID, "nmethod", "_compile_id", 8, 25)                                              \
-    ROW(NMETHOD_STATE, "nmethod", "_state", 8, 25)                                                \
-    ROW(NMETHOD_ORIGINAL_PC, "nmethod", "_orig_pc_offset", 8, 25)                                 \
-    ROW(NMETHOD_STUBS, "nmethod", "_stub_offset", 8, 25)                                          \
-    ROW(NMETHOD_OSR_ENTRY, "nmethod", "_osr_entry_point", 8, 25)                                  \
-    ROW(NMETHOD_POINTS, "nmethod", "_scopes_pcs_offset", 8, 25)                                   \
-    ROW(NMETHOD_ENTRY, "nmethod", "_verified_entry_point", 8, 21)                                 \
-    ROW(NMETHOD_METADATA, "nmethod", "_metadata_offset", 8, 21)                                   \
-    ROW(NMETHOD_DEPENDENCIES, "nmethod", "_dependencies_offset", 8, 21)                           \
-    ROW(NMETHOD_METHOD, "nmethod", "_method", 8, 25)                                              \
+    ROW(NMETHOD_ID, "nmethod", "_compile_id", 8, 25)                                               \
+    ROW(NMETHOD_STATE, "nmethod", "_state", 8, 25)                                                 \
+    ROW(NMETHOD_ORIGINAL_PC, "nmethod", "_orig_pc_offset", 8, 25)                                  \
+    ROW(NMETHOD_STUBS, "nmethod", "_stub_offset", 8, 25)                                           \
+    ROW(NMETHOD_OSR_ENTRY, "nmethod", "_osr_entry_point", 8, 25)                                   \
+    ROW(NMETHOD_POINTS, "nmethod", "_scopes_pcs_offset", 8, 25)                                    \
+    ROW(NMETHOD_ENTRY, "nmethod", "_verified_entry_point", 8, 21)                                  \
+    ROW(NMETHOD_METADATA, "nmethod", "_metadata_offset", 8, 21)                                    \
+    ROW(NMETHOD_DEPENDENCIES, "nmethod", "_dependencies_offset", 8, 21)                            \
+    ROW(NMETHOD_METHOD, "nmethod", "_method", 8, 25)                                               \
     ROW(NMETHOD_ENTRY_OFFSET, "nmethod", "_verified_entry_offset", 25, 25)                         \
     ROW(NMETHOD_DEOPT, "nmethod", "_deopt_handler_offset", 25, 25)                                 \
     ROW(NMETHOD_HANDLE_DEOPT, "nmethod", "_deopt_mh_handler_offset", 25, 25)                       \
     ROW(NMETHOD_DATA, "nmethod", "_immutable_data", 25, 25)                                        \
     ROW(NMETHOD_DATA_SIZE, "nmethod", "_immutable_data_size", 25, 25)                              \
     ROW(NMETHOD_SCOPES, "nmethod", "_scopes_data_offset", 25, 25)                                  \
-    ROW(POINT_PC, "PcDesc", "_pc_offset", 8, 25)                                                  \
-    ROW(POINT_SCOPE, "PcDesc", "_scope_decode_offset", 8, 25)                                     \
-    ROW(METHOD_BODY, "Method", "_constMethod", 8, 25)                                             \
-    ROW(BODY_POOL, "ConstMethod", "_constants", 8, 25)                                            \
-    ROW(BODY_WORDS, "ConstMethod", "_constMethod_size", 8, 25)                                    \
-    ROW(BODY_CODE_SIZE, "ConstMethod", "_code_size", 8, 25)                                       \
-    ROW(BODY_NAME, "ConstMethod", "_name_index", 8, 25)                                           \
-    ROW(BODY_FLAGS, "ConstMethod", "_flags._flags", 8, 25)                                        \
-    ROW(POOL_CLASS, "ConstantPool", "_pool_holder", 8, 25)                                        \
-    ROW(POOL_LENGTH, "ConstantPool", "_length", 8, 25)                                            \
-    ROW(POOL_FILE, "ConstantPool", "_source_file_name_index", 17, 25) \
- ROW(POOL_CACHE, "ConstantPool", "_cache", 8, 25) \
- ROW(CACHE_CALLS, "ConstantPoolCache", "_resolved_method_entries", 25, 25) \
- ROW(CALL_CONSTANT, "ResolvedMethodEntry", "_cpool_index", 8, 25) \
- ROW(CALL_FIXED_TARGET, "ConstantPoolCacheEntry", "_f1", 8, 21) \
- ROW(CALL_FINAL_TARGET, "ConstantPoolCacheEntry", "_f2", 8, 21) \
- ROW(CALL_FLAGS, "ConstantPoolCacheEntry", "_flags", 8, 21) \
- ROW(CLASS_METHODS, "InstanceKlass", "_methods", 8, 25) \
- ROW(CLASS_FILE, "InstanceKlass", "_source_file_name_index", 8, 11)                              \
-    ROW(CLASS_NAME, "Klass", "_name", 8, 25)                                                      \
-    ROW(SYMBOL_LENGTH, "Symbol", "_length", 8, 25)                                                \
+    ROW(POINT_PC, "PcDesc", "_pc_offset", 8, 25)                                                   \
+    ROW(POINT_SCOPE, "PcDesc", "_scope_decode_offset", 8, 25)                                      \
+    ROW(METHOD_BODY, "Method", "_constMethod", 8, 25)                                              \
+    ROW(BODY_POOL, "ConstMethod", "_constants", 8, 25)                                             \
+    ROW(BODY_WORDS, "ConstMethod", "_constMethod_size", 8, 25)                                     \
+    ROW(BODY_CODE_SIZE, "ConstMethod", "_code_size", 8, 25)                                        \
+    ROW(BODY_NAME, "ConstMethod", "_name_index", 8, 25)                                            \
+    ROW(BODY_FLAGS, "ConstMethod", "_flags._flags", 8, 25)                                         \
+    ROW(POOL_CLASS, "ConstantPool", "_pool_holder", 8, 25)                                         \
+    ROW(POOL_LENGTH, "ConstantPool", "_length", 8, 25)                                             \
+    ROW(POOL_FILE, "ConstantPool", "_source_file_name_index", 17, 25)                              \
+    ROW(POOL_CACHE, "ConstantPool", "_cache", 8, 25)                                               \
+    ROW(CACHE_CALLS, "ConstantPoolCache", "_resolved_method_entries", 25, 25)                      \
+    ROW(CALL_CONSTANT, "ResolvedMethodEntry", "_cpool_index", 8, 25)                               \
+    ROW(CALL_FIXED_TARGET, "ConstantPoolCacheEntry", "_f1", 8, 21)                                 \
+    ROW(CALL_FINAL_TARGET, "ConstantPoolCacheEntry", "_f2", 8, 21)                                 \
+    ROW(CALL_FLAGS, "ConstantPoolCacheEntry", "_flags", 8, 21)                                     \
+    ROW(CLASS_METHODS, "InstanceKlass", "_methods", 8, 25)                                         \
+    ROW(CLASS_FILE, "InstanceKlass", "_source_file_name_index", 8, 11)                             \
+    ROW(CLASS_NAME, "Klass", "_name", 8, 25)                                                       \
+    ROW(SYMBOL_LENGTH, "Symbol", "_length", 8, 25)                                                 \
     ROW(SYMBOL_BYTES, "Symbol", "_body", 8, 25)
 
 #define JVM_FIELD_ID(id, type, field, first, last) id,

@@ -6,7 +6,8 @@
 
 struct place place_above(const struct java_stack *stack, uint64_t slot, uint64_t fp)
 {
-    return (struct place){stack_word(stack, slot) & stack->cpu->arch->address_mask, slot + WORD, fp};
+    return (struct place){stack_word(stack, slot) & stack->cpu->arch->address_mask, slot + WORD,
+                          fp};
 }
 
 struct place place_above_saved_fp(const struct java_stack *stack, uint64_t slot)
@@ -53,7 +54,8 @@ static uint64_t fetch(const struct java_stack *stack, struct place here, struct 
 struct place place_by_edge(const struct java_stack *stack, struct place here,
                            const struct frame_edge *edge, const struct registers *registers)
 {
-    struct place caller = {.pc = fetch(stack, here, edge->pc, registers) & stack->cpu->arch->address_mask,
+    struct place caller = {.pc = fetch(stack, here, edge->pc, registers) &
+                                 stack->cpu->arch->address_mask,
                            .sp = fetch(stack, here, edge->sp, registers),
                            .fp = fetch(stack, here, edge->fp, registers)};
     if (caller.sp < here.sp && restores_sp(stack, caller))
@@ -70,9 +72,11 @@ const struct frame_edge *place_edge_of_caller(const struct blob *blob, struct pl
 
 bool place_has_interpreted_frame(const struct java_stack *stack, struct place place)
 {
-    uint64_t lowest = stack->cpu->arch->has_link_register ? place.fp - MAX_INTERPRETED_PART : place.fp + WORD;
+    uint64_t lowest =
+        stack->cpu->arch->has_link_register ? place.fp - MAX_INTERPRETED_PART : place.fp + WORD;
     return place.fp + position_slot(stack) - WORD - place.sp < MAX_INTERPRETED_PART &&
-           stack_word(stack, place.fp + CALLER_SP_SLOT) - lowest < place.fp + MAX_INTERPRETED_PART - lowest;
+           stack_word(stack, place.fp + CALLER_SP_SLOT) - lowest <
+               place.fp + MAX_INTERPRETED_PART - lowest;
 }
 
 uint64_t place_original_pc(const struct java_stack *stack, const struct blob *blob,

@@ -95,9 +95,10 @@ static bool leave_interpreter(struct stride *stride, enum codelet_kind codelet)
     bool is_at_call = codelet == CODELET_CALL || codelet == CODELET_AFTER_CALL;
     if (has_own_frame(stride, codelet, edge)) {
         vec_push(&stride->walk->activations,
-                 (struct activation){stack_word(stack, fp + METHOD_SLOT), NO_BYTECODE,
-                                     stack_word(stack, fp + position_slot(stack)),
-                                     is_at_call ? 0 : register_value(stride, stack->cpu->position_register)});
+                 (struct activation){
+                     stack_word(stack, fp + METHOD_SLOT), NO_BYTECODE,
+                     stack_word(stack, fp + position_slot(stack)),
+                     is_at_call ? 0 : register_value(stride, stack->cpu->position_register)});
         return take_return(stride, place_above_interpreted(stack, fp));
     }
     bool has_caller = edge && take_edge(stride, edge);
@@ -145,7 +146,8 @@ static bool leave_compiled(struct stride *stride, const struct blob *blob)
                                : place_above_saved_fp(stack, here.sp + blob->frame_size - WORD);
     bool is_proven = blob->is_proven;
     // Calls of interpreted methods pass through a stub behind the caller's code.
-    if (edge && here.pc - blob->code >= blob->stubs && caller.sp == here.sp + jvm_cpu_call_size(stack->cpu))
+    if (edge && here.pc - blob->code >= blob->stubs &&
+        caller.sp == here.sp + jvm_cpu_call_size(stack->cpu))
         name_stub(stride, "static call stub");
     else if (is_proven && edge && caller.sp <= here.sp + blob->frame_size)
         add_activation(stride, blob->method, NO_BYTECODE);
@@ -180,7 +182,8 @@ static bool leave_stub(struct stride *stride, const struct blob *blob)
     const struct frame_edge *edge = blob_edge_at(blob, stride->here.pc);
     const struct jvm_cpu *cpu = stride->stack.cpu;
     uint64_t place = stride->here.pc + cpu->call_stub_before - stride->stack.map->call_stub_return;
-    name_stub(stride, place < (uint64_t)cpu->call_stub_before + cpu->call_stub_after ? CALL_STUB : blob->name);
+    name_stub(stride, place < (uint64_t)cpu->call_stub_before + cpu->call_stub_after ? CALL_STUB
+                                                                                     : blob->name);
     if (edge) {
         bool is_proven = blob->is_proven;
         return take_edge(stride, edge) &&

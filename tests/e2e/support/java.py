@@ -41,7 +41,8 @@ def build_programs(directory):
     home, library = java_home(DEBIAN_VERSION), Path(directory, "libknown_calls.so")
     sources = PROGRAMS.glob("*.java")
     subprocess.run(
-        [home / "bin/javac", "--release", "8", "-encoding", "UTF-8", "-d", directory, *sources], check=True
+        [home / "bin/javac", "--release", "8", "-encoding", "UTF-8", "-d", directory, *sources],
+        check=True,
     )
     includes = [f"-I{home}/include", f"-I{home}/include/linux"]
     flags = ["-O2", "-shared", "-fPIC", *includes, "-o", library]

@@ -3,8 +3,20 @@
 #include "runtime/hotspot/frame_edges.h"
 
 // DWARF's numbers.
-enum { X86_AX, X86_DX, X86_CX, X86_BP = 6, X86_SP, X86_R13 = 13 };
-enum { ARM_X19 = 19, ARM_FP = 29, ARM_LR, ARM_SP };
+enum {
+    X86_AX,
+    X86_DX,
+    X86_CX,
+    X86_BP = 6,
+    X86_SP,
+    X86_R13 = 13
+};
+enum {
+    ARM_X19 = 19,
+    ARM_FP = 29,
+    ARM_LR,
+    ARM_SP
+};
 
 #define NOWHERE ((struct value_source){0})
 #define IN(number) ((struct value_source){0, SOURCE_VALUE, number, 0})
@@ -13,7 +25,7 @@ enum { ARM_X19 = 19, ARM_FP = 29, ARM_LR, ARM_SP };
 
 #define TRACE(code, ...)                                                                           \
     trace(reader_of(code, sizeof(code) - 1), jvm_cpu_x86_64(21), (struct code_outline){__VA_ARGS__})
-#define TRACE_ARM64(code, ...) \
+#define TRACE_ARM64(code, ...)                                                                     \
     trace(reader_of(code, sizeof(code)), jvm_cpu_arm64(21), (struct code_outline){__VA_ARGS__})
 
 static frame_edge_list trace(struct reader code, struct jvm_cpu cpu, struct code_outline outline)
