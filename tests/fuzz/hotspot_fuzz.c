@@ -1,8 +1,10 @@
-// Any bytes as the memory of a JVM: its tables, code cache, compiled methods, names and counters.
+// Any bytes as the memory of a JVM: its tables, code cache, compiled methods, names and counters,
+// and the frozen frames of a virtual thread.
 #include <sys/uio.h>
 
 #include "fuzz.h"
 #include "runtime/hotspot/blob.h"
+#include "runtime/hotspot/chunks.h"
 #include "runtime/hotspot/counters.h"
 #include "runtime/hotspot/inlined.h"
 #include "runtime/hotspot/method.h"
@@ -51,6 +53,29 @@ static void check_blob(const struct blob *blob, const struct jvm_layout *layout)
     inlining_question_free(&question);
 }
 
+static void count_interpreted(void *frames, UNUSED uint64_t method, UNUSED uint64_t position)
+{
+    ++*(size_t *)frames;
+}
+
+static uint32_t count_compiled(void *frames, uint64_t pc, const struct reader *chunk, uint64_t sp)
+{
+    REQUIRE(sp < chunk->size);
+    ++*(size_t *)frames;
+    return (uint8_t)pc * sizeof(uint64_t);
+}
+
+static void check_chunk(const struct jvm_layout *layout)
+{
+    const struct code_map map = {.interpreter_size = 8,
+                                 .codelets = {{.end = 8, .kind = CODELET_AFTER_CALL}},
+                                 .codelet_count = 1};
+    size_t frames = 0;
+    chunk_visit(memory, &layout->cpu, &map,
+                &(struct chunk_visitor){count_interpreted, count_compiled, &frames});
+    REQUIRE(frames <= memory.size / sizeof(uint64_t));
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct reader input = reader_of(data, size);
@@ -59,6 +84,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     memory = reader_slice(&input, reader_left(&input));
     if (!memory.size)
         return 0;
+    check_chunk(&layout);
     struct remote remote = {0};
     uint64_t symbols[JVM_SYMBOL_COUNT];
     for (size_t i = 0; i < JVM_SYMBOL_COUNT; i++)

@@ -29,11 +29,13 @@ enum codelet_kind {
 struct codelet {
     uint32_t end; // from the start of the interpreter
     enum codelet_kind kind;
+    bool locks;
 };
 
 struct code_map {
     struct code_heap heaps[MAX_CODE_HEAPS];
     uint64_t call_stub_return;
+    uint64_t return_barrier; // where the thawed frames of a virtual thread return to; or 0
     uint64_t interpreter, interpreter_size;
     struct codelet codelets[MAX_CODELETS];
     size_t codelet_count;
@@ -46,3 +48,5 @@ bool code_map_read(struct code_map *map, frame_edge_list *edges, const struct jv
 // NULL outside the code cache.
 const struct code_heap *code_map_heap(const struct code_map *map, uint64_t address);
 enum codelet_kind code_map_codelet(const struct code_map *map, uint64_t address);
+// Whether this part of the interpreter may take a lock.
+bool code_map_locks(const struct code_map *map, uint64_t address);

@@ -4,17 +4,18 @@
 #include "base/buffer.h"
 #include "base/log.h"
 #include "base/random.h"
-#include "runtime/hotspot/walk.h"
+#include "base/text.h"
+#include "runtime/hotspot/continuations.h"
 #include "runtime/runtime.h"
 
 // A JVM has about a hundred.
 #define MAX_STUB_NAMES 512
-// In one sample, with those that are inlined.
-#define MAX_ACTIVATIONS (8 * (size_t)MAX_USER_FRAMES)
 
 // For when the JVM could not be asked for the candidates.
 #define UNKNOWN_SHARED_TIME "[caller or inlined code]"
 
+// Stands for frames of a virtual thread that could not be had.
+#define UNKNOWN_FROZEN_FRAMES "[frozen frames]"
 // In the environment. No test has run a JVM on arm64 yet, so its frames could be wrong.
 #define ARM64_SWITCH "PROFD_UNTESTED_JAVA_ARM64"
 
@@ -26,13 +27,17 @@ enum {
     NOTE_FIRST,
     NOTE_COUNT,
 };
+// In place of a count: the frame stands for those of the continuation.
+#define FROZEN_FRAMES UINT64_MAX
 
 struct hotspot {
     struct java_walk walk;
+    struct continuations continuations;
     struct intern stub_names;
     VEC(struct stack_edit) named; // the frames of the sample in hand
     // Stands on the leaf for time that may be an inlined method's; empty if there is no such doubt.
     struct buffer shared_time;
+    bool has_gap;      // among its frozen frames
     uint64_t salt;     // keeps its shortcuts apart from those of other JVMs
     uint64_t assembly; // or 0
     bool *said_notice;
@@ -52,6 +57,7 @@ static void *attach(const struct runtime_sample *sample, const struct runtime_im
     struct hotspot *hotspot = NEW(struct hotspot);
     hotspot->walk = (struct java_walk){.jvm = jvm_new(symbols, arch)};
     hotspot->assembly = arch == &arch_x86_64 ? symbols[ASSEMBLY_START] : 0;
+    hotspot->continuations.is_musl = image->lookup->is_musl;
     hotspot->salt = random_u64();
     hotspot->said_notice = image->said_notice;
     return hotspot;
@@ -62,6 +68,7 @@ static void detach(void *state)
     struct hotspot *hotspot = state;
     jvm_free(hotspot->walk.jvm);
     vec_free(&hotspot->walk.activations);
+    continuations_free(&hotspot->continuations);
     vec_free(&hotspot->named);
     buffer_free(&hotspot->shared_time);
     intern_free(&hotspot->stub_names);
@@ -76,7 +83,7 @@ static bool is_ready(struct hotspot *hotspot, const struct runtime_sample *sampl
         log_once(hotspot->said_notice,
                  "process %d runs HotSpot %u, whose Java methods profd cannot name; its stacks "
                  "keep their native frames (known are " JVM_VERSIONS ")",
-                 sample->target->process->pid, jvm_version(jvm));
+                 sample->target->process->pid, jvm_layout(jvm)->version);
     return status == JVM_READY;
 }
 
@@ -125,8 +132,12 @@ static bool step(void *state, const struct runtime_sample *sample, struct unwind
     struct java_walk *walk = &hotspot->walk;
     struct unwind_frame *frame = step->frame;
     bool is_leaf = frame == sample->stack->frames;
-    if (is_leaf)
+    if (is_leaf) {
         buffer_truncate(&hotspot->shared_time, 0);
+        hotspot->continuations.frames.count = 0;
+        walk->activations.count = 0;
+        walk->may_be_freezing = false;
+    }
     if (!mapping_is_generated(frame->mapping))
         return step_from_assembly(hotspot, sample->input, step);
     if (!is_ready(hotspot, sample) || !code_map_heap(jvm_code_map(walk->jvm), frame->address))
@@ -139,10 +150,16 @@ static bool step(void *state, const struct runtime_sample *sample, struct unwind
         java_walk_step(walk, sample->input, step);
         if (is_leaf && walk->may_be_inlined)
             note_shared_time(hotspot, frame->address, first);
+        if (walk->is_in_continuation_stub)
+            continuations_step(&hotspot->continuations, walk, sample, step);
     }
     size_t count = walk->activations.count - first;
     frame->notes[NOTE_FIRST] = count ? first : keep_stub_name(hotspot, walk->stub);
     frame->notes[NOTE_COUNT] = count;
+    if (count && walk->is_in_continuation_stub) {
+        frame->notes[NOTE_FIRST] = INTERN_NONE;
+        frame->notes[NOTE_COUNT] = step->ending == STACK_WHOLE ? FROZEN_FRAMES : 0;
+    }
     return true;
 }
 
@@ -211,16 +228,58 @@ static bool recall_frame(struct hotspot *hotspot, const struct unwind_frame *fra
     return false;
 }
 
+static uint32_t add_marker(struct frame_table *table, const char *name)
+{
+    struct runtime_function marker = {.name = name};
+    return frame_table_add(table, &(struct runtime_frame){.function = &marker}, 1);
+}
+
+// While the JVM freezes a thread, its chunks are half written, or repeat the frames on the stack.
+static bool is_yielding(struct hotspot *hotspot)
+{
+    const struct java_method *innermost =
+        jvm_method(hotspot->walk.jvm, hotspot->walk.activations.items[0].method);
+    return !innermost ||
+           text_equal(innermost->function.name, "jdk.internal.vm.Continuation.doYield") ||
+           text_equal(innermost->function.name, "java.lang.Object.wait0");
+}
+
+static void name_frozen_frames(struct hotspot *hotspot, size_t position, struct frame_table *table,
+                               bool *wants_methods)
+{
+    const struct continuations *continuations = &hotspot->continuations;
+    bool is_named = !is_yielding(hotspot);
+    for (size_t i = 0; i < continuations->frames.count; i++) {
+        struct activation_run run = continuations->frames.items[i];
+        struct unwind_frame frame = {.notes = {[NOTE_FIRST] = run.first, [NOTE_COUNT] = run.count}};
+        uint32_t location;
+        bool is_entry = i + 1 == continuations->frames.count;
+        bool has_name = recall_frame(hotspot, &frame, table, &location, wants_methods);
+        is_named &= has_name;
+        if (is_entry && !(is_named && continuations->is_whole)) {
+            hotspot->has_gap = true;
+            vec_push(&hotspot->named,
+                     {.position = position, .location = add_marker(table, UNKNOWN_FROZEN_FRAMES)});
+        }
+        if (is_entry ? has_name : is_named)
+            vec_push(&hotspot->named, {.position = position, .location = location});
+    }
+}
+
 // Returns whether methods should be loaded.
 static bool name_stack(struct hotspot *hotspot, const struct user_stack *stack,
                        struct frame_table *table)
 {
     bool wants_methods = false;
     hotspot->named.count = 0;
+    hotspot->has_gap = false;
     for (size_t i = 0; i < stack->depth; i++) {
         uint32_t location;
-        if (stack->frames[i].stepper == hotspot &&
-            recall_frame(hotspot, &stack->frames[i], table, &location, &wants_methods))
+        if (stack->frames[i].stepper != hotspot)
+            continue;
+        if (stack->frames[i].notes[NOTE_COUNT] == FROZEN_FRAMES)
+            name_frozen_frames(hotspot, i, table, &wants_methods);
+        else if (recall_frame(hotspot, &stack->frames[i], table, &location, &wants_methods))
             vec_push(&hotspot->named, {.position = i, .location = location});
     }
     return wants_methods;
@@ -237,16 +296,14 @@ static void rewrite(void *state, const struct runtime_sample *sample, struct sta
          loads++)
         jvm_load_methods(hotspot->walk.jvm);
     if (hotspot->shared_time.size && hotspot->named.count && !hotspot->named.items->position) {
-        struct runtime_function shared = {.name = hotspot->shared_time.data};
-        stack_edits_insert(
-            edits, 0,
-            frame_table_add(edits->table, &(struct runtime_frame){.function = &shared}, 1));
+        stack_edits_insert(edits, 0, add_marker(edits->table, hotspot->shared_time.data));
         edits->may_be_inlined = true;
     }
     buffer_truncate(&hotspot->shared_time, 0);
     VEC_FOREACH (edit, &hotspot->named)
         stack_edits_replace(edits, edit->position, edit->location);
-    hotspot->walk.activations.count = 0;
+    edits->is_cut |= hotspot->has_gap;
+    continuations_end_sample(&hotspot->continuations, sample, edits);
 }
 
 const struct runtime hotspot_runtime = {

@@ -86,9 +86,11 @@ static void make_trip(void *data)
             return;
         facts->status = JVM_STARTING;
     }
-    if (facts->status == JVM_STARTING &&
-        !code_map_read(&facts->map, &trip->interpreter_edges, layout, remote))
-        return;
+    if (facts->status == JVM_STARTING) {
+        if (!code_map_read(&facts->map, &trip->interpreter_edges, layout, remote))
+            return;
+        facts->map.return_barrier = remote_pointer(remote, facts->symbols[RETURN_BARRIER]);
+    }
     facts->status = JVM_READY;
 
     const struct code_heap *heap = code_map_heap(&facts->map, trip->blob_address);
@@ -258,9 +260,14 @@ enum jvm_status jvm_begin_sample(struct jvm *jvm, struct target *target, uint64_
     return jvm->facts.status;
 }
 
-uint32_t jvm_version(const struct jvm *jvm)
+const uint64_t *jvm_symbols(const struct jvm *jvm)
 {
-    return jvm->facts.layout.version;
+    return jvm->facts.symbols;
+}
+
+const struct jvm_layout *jvm_layout(const struct jvm *jvm)
+{
+    return &jvm->facts.layout;
 }
 
 const struct jvm_cpu *jvm_cpu(const struct jvm *jvm)

@@ -13,8 +13,9 @@ void jvm_free(struct jvm *jvm);
 
 // Comes before the calls below, which need JVM_READY. Samples must come in time order.
 enum jvm_status jvm_begin_sample(struct jvm *jvm, struct target *target, uint64_t time);
-// 0 if unknown.
-uint32_t jvm_version(const struct jvm *jvm);
+const uint64_t *jvm_symbols(const struct jvm *jvm);
+// Its version is set even for an unsupported JVM, if that tells it.
+const struct jvm_layout *jvm_layout(const struct jvm *jvm);
 const struct jvm_cpu *jvm_cpu(const struct jvm *jvm);
 const struct code_map *jvm_code_map(const struct jvm *jvm);
 // NULL outside the interpreter's entries and exits.

@@ -23,6 +23,21 @@ const char *const jvm_symbol_names[JVM_SYMBOL_COUNT + 1] = {
     [TYPES_SIZE] = "gHotSpotVMTypeEntrySizeOffset",
     [SWEEP_COUNT] = "_ZN14NMethodSweeper11_traversalsE",
     [ASSEMBLY_START] = "SpinPause",
+    [RETURN_BARRIER] = "_ZN12StubRoutines19_cont_returnBarrierE",
+    [ENTRY_PC] = "_ZN17ContinuationEntry10_return_pcE",
+    [THREAD_KEY] = "_ZL11_thread_key",
+    [CONTINUATION_TAIL] = "_ZN28jdk_internal_vm_Continuation12_tail_offsetE",
+    [CHUNK_OWNER] = "_ZN26jdk_internal_vm_StackChunk12_cont_offsetE",
+    [CHUNK_PARENT] = "_ZN26jdk_internal_vm_StackChunk14_parent_offsetE",
+    [CHUNK_SIZE] = "_ZN26jdk_internal_vm_StackChunk12_size_offsetE",
+    [CHUNK_SP] = "_ZN26jdk_internal_vm_StackChunk10_sp_offsetE",
+    [CHUNK_BOTTOM] = "_ZN26jdk_internal_vm_StackChunk14_bottom_offsetE",
+    [CHUNK_ARGUMENTS] = "_ZN26jdk_internal_vm_StackChunk15_argsize_offsetE",
+    [CHUNK_STACK] = "_ZN23InstanceStackChunkKlass16_offset_of_stackE",
+    [STALE_COLOURS] = "ZPointerLoadBadMask",
+    [USES_COMPRESSION] = "UseCompressedOops",
+    [USES_ZGC] = "UseZGC",
+    [HAS_GENERATIONS] = "ZGenerational",
 };
 
 #define DESCRIBE(id, type, field, first, last) {id, type, field, first, last},
@@ -33,6 +48,8 @@ static const struct {
 } wanted_fields[] = {
     JVM_FIELDS(DESCRIBE)
     // The names that some had in earlier versions.
+    {VM_HEAP_BASE, "CompressedOops", "_narrow_oop._base", 0, 0},
+    {VM_HEAP_SHIFT, "CompressedOops", "_narrow_oop._shift", 0, 0},
     {ARRAY_LENGTH, "GenericGrowableArray", "_len", 0, 0},
     {MAPS_COUNT, "OopMapSet", "_om_count", 0, 0},
     {NMETHOD_METHOD, "CompiledMethod", "_method", 0, 0},

@@ -19,6 +19,8 @@
     ROW(VM_INTERPRETER, "AbstractInterpreter", "_code", 8, 25)                                     \
     ROW(VM_CODE_HEAPS, "CodeCache", "_heaps", 11, 25)                                              \
     ROW(VM_CODE_HEAP, "CodeCache", "_heap", 8, 8)                                                  \
+    ROW(VM_HEAP_BASE, "CompressedOops", "_base", 21, 25)                                           \
+    ROW(VM_HEAP_SHIFT, "CompressedOops", "_shift", 21, 25)                                         \
     ROW(ARRAY_LENGTH, "GrowableArrayBase", "_len", 8, 25)                                          \
     ROW(ARRAY_DATA, "GrowableArray<int>", "_data", 8, 25)                                          \
     ROW(QUEUE_BUFFER, "StubQueue", "_stub_buffer", 8, 25)                                          \
@@ -114,6 +116,23 @@ enum jvm_symbol {
     TYPES_SIZE,
     SWEEP_COUNT,    // up to version 17, if the library has its symbol table
     ASSEMBLY_START, // likewise, in all versions
+    // Likewise, for virtual threads. Those for fields hold their offsets.
+    RETURN_BARRIER,
+    ENTRY_PC,
+    FIRST_CHUNK_SYMBOL = ENTRY_PC,
+    THREAD_KEY,
+    CONTINUATION_TAIL,
+    CHUNK_OWNER,
+    CHUNK_PARENT,
+    CHUNK_SIZE,
+    CHUNK_SP,
+    CHUNK_BOTTOM,
+    CHUNK_ARGUMENTS, // in its place, in the first releases of version 21
+    CHUNK_STACK,
+    USES_COMPRESSION,
+    STALE_COLOURS, // this and the rest only if it has ZGC
+    USES_ZGC,
+    HAS_GENERATIONS, // only where ZGC can do without
     JVM_SYMBOL_COUNT,
 };
 

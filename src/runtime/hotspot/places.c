@@ -86,8 +86,15 @@ uint64_t place_original_pc(const struct java_stack *stack, const struct blob *bl
     return is_deoptimized ? stack_word(stack, place.sp + blob->original_pc_slot) : place.pc;
 }
 
+static bool is_return_barrier(const struct java_stack *stack, struct place place)
+{
+    return place.pc && place.pc == stack->map->return_barrier;
+}
+
 bool place_is_return(const struct java_stack *stack, struct place place)
 {
+    if (is_return_barrier(stack, place))
+        return true;
     if (place.pc == stack->map->call_stub_return)
         return place.fp - place.sp < MAX_INTERPRETED_PART;
     enum codelet_kind codelet = code_map_codelet(stack->map, place.pc);
@@ -104,7 +111,9 @@ bool place_is_return(const struct java_stack *stack, struct place place)
 
 bool place_leads_on(const struct java_stack *stack, struct place place)
 {
-    for (size_t i = 0; i < CHECKED_CALLERS && place.pc != stack->map->call_stub_return; i++) {
+    for (size_t i = 0; i < CHECKED_CALLERS && place.pc != stack->map->call_stub_return &&
+                       !is_return_barrier(stack, place);
+         i++) {
         if (code_map_codelet(stack->map, place.pc) != CODELET_NONE) {
             if (!place_has_interpreted_frame(stack, place))
                 return false;

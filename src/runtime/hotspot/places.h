@@ -23,6 +23,20 @@ struct java_stack {
     const struct stack_memory *memory;
 };
 
+static inline struct java_stack java_stack_of(struct jvm *jvm, const struct stack_memory *memory)
+{
+    return (struct java_stack){jvm, jvm_cpu(jvm), jvm_code_map(jvm), memory};
+}
+
+// Makes it the frame from which a walk goes on.
+static inline void place_put(struct place place, struct frame_state *state)
+{
+    state->registers.pc = place.pc;
+    state->registers.values[state->arch->sp] = place.sp;
+    state->registers.values[state->arch->fp] = place.fp;
+    state->registers.known = 1ULL << state->arch->sp | 1ULL << state->arch->fp;
+}
+
 // 0 if the sample lacks it.
 static inline uint64_t stack_word(const struct java_stack *stack, uint64_t address)
 {

@@ -93,6 +93,7 @@ static bool leave_interpreter(struct stride *stride, enum codelet_kind codelet)
     const struct frame_edge *edge = jvm_interpreter_edge(stack->jvm, stride->here.pc);
     uint64_t fp = stride->here.fp;
     bool is_at_call = codelet == CODELET_CALL || codelet == CODELET_AFTER_CALL;
+    stride->walk->may_be_freezing |= !is_at_call && code_map_locks(stack->map, stride->here.pc);
     if (has_own_frame(stride, codelet, edge)) {
         vec_push(&stride->walk->activations,
                  (struct activation){
@@ -109,11 +110,13 @@ static bool leave_interpreter(struct stride *stride, enum codelet_kind codelet)
     return has_caller;
 }
 
-static void add_scope_chain(struct stride *stride, const struct blob *blob, uint32_t index)
+void java_walk_add_scopes(struct java_walk *walk, const struct blob *blob, uint32_t index)
 {
     for (size_t depth = 0; index != NO_SCOPE && depth < MAX_RUNTIME_FRAMES; depth++) {
         const struct scope *scope = &blob->scopes.items[index];
-        add_activation(stride, scope->method, scope->bytecode == NO_BYTECODE ? 0 : scope->bytecode);
+        vec_push(&walk->activations,
+                 {.method = scope->method,
+                  .bytecode = scope->bytecode == NO_BYTECODE ? 0 : scope->bytecode});
         index = scope->caller;
     }
 }
@@ -128,7 +131,7 @@ static void add_scopes(struct stride *stride, const struct blob *blob, uint64_t 
     size_t first = stride->walk->activations.count;
     if (scope == NO_SCOPE)
         add_activation(stride, blob->method, NO_BYTECODE);
-    add_scope_chain(stride, blob, scope);
+    java_walk_add_scopes(stride->walk, blob, scope);
     if (!is_recorded && !stride->was_interrupted)
         stride->walk->activations.items[first].bytecode = NO_BYTECODE;
     stride->walk->may_be_inlined = !is_recorded && stride->was_interrupted &&
@@ -184,6 +187,11 @@ static bool leave_stub(struct stride *stride, const struct blob *blob)
     uint64_t place = stride->here.pc + cpu->call_stub_before - stride->stack.map->call_stub_return;
     name_stub(stride, place < (uint64_t)cpu->call_stub_before + cpu->call_stub_after ? CALL_STUB
                                                                                      : blob->name);
+    stride->walk->may_be_freezing |=
+        strstr(blob->name, "monitorenter") || strstr(blob->name, "monitor_locking");
+    stride->walk->is_in_continuation_stub = strstr(blob->name, "(continuation");
+    if (stride->walk->is_in_continuation_stub)
+        return false;
     if (edge) {
         bool is_proven = blob->is_proven;
         return take_edge(stride, edge) &&
@@ -200,7 +208,7 @@ static bool leave_return_site(struct stride *stride)
     if (!site || !site->blob->is_proven)
         return false;
     size_t count = stride->walk->activations.count;
-    add_scope_chain(stride, site->blob, site->scope);
+    java_walk_add_scopes(stride->walk, site->blob, site->scope);
     uint64_t slot = stride->here.sp + site->blob->frame_size - WORD;
     if (take_return(stride, place_above_saved_fp(&stride->stack, slot)))
         return true;
@@ -234,7 +242,7 @@ void java_walk_step(struct java_walk *walk, const struct unwind_input *input,
     struct registers *registers = &step->state->registers;
     struct stride stride = {
         .walk = walk,
-        .stack = {walk->jvm, jvm_cpu(walk->jvm), jvm_code_map(walk->jvm), step->state->memory},
+        .stack = java_stack_of(walk->jvm, step->state->memory),
         .input = input,
         .registers = registers,
         .was_interrupted = step->was_interrupted,
@@ -242,14 +250,11 @@ void java_walk_step(struct java_walk *walk, const struct unwind_input *input,
     };
     stride.here.fp = register_value(&stride, arch->fp);
     walk->stub[0] = '\0';
-    walk->may_be_inlined = false;
+    walk->may_be_inlined = walk->is_in_continuation_stub = false;
     if (!leave(&stride)) {
         step->ending = STACK_NO_RULE;
         return;
     }
     walk->java_caller = *walk->stub ? 0 : stride.caller.pc;
-    registers->pc = stride.caller.pc;
-    registers->values[arch->sp] = stride.caller.sp;
-    registers->values[arch->fp] = stride.caller.fp;
-    registers->known = 1ULL << arch->sp | 1ULL << arch->fp;
+    place_put(stride.caller, step->state);
 }

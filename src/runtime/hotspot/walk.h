@@ -5,6 +5,9 @@
 #include "runtime/hotspot/jvm.h"
 #include "unwind/unwinder.h"
 
+// In one sample, with those that are inlined.
+#define MAX_ACTIVATIONS (8 * (size_t)MAX_USER_FRAMES)
+
 // One method's share of a frame. It is hashed, so it has no padding.
 struct activation {
     uint64_t method;
@@ -24,8 +27,14 @@ struct java_walk {
     // Set by a step from an instruction that may be its innermost activation's or an inlined
     // callee's.
     bool may_be_inlined;
+    bool is_in_continuation_stub; // so the step has failed, and is left to continuations_step()
+    // Set by a step from where the JVM may be freezing the thread as it waits for a lock. Its
+    // caller clears it.
+    bool may_be_freezing;
 };
 
 // The frame must lie in the code cache.
 void java_walk_step(struct java_walk *walk, const struct unwind_input *input,
                     struct unwind_step *step);
+// Adds the activations of a scope and its callers.
+void java_walk_add_scopes(struct java_walk *walk, const struct blob *blob, uint32_t index);

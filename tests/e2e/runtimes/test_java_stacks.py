@@ -1,14 +1,13 @@
 """Known call chains, in each way that HotSpot runs a method."""
 
-import re
 import subprocess
 
 import pytest
 
 from support.java import PROGRAMS, java_home, record_running
+from support.known_calls import SOURCE, assert_calls_are_known, own_frames
 from support.recording import from_frame, record, samples_in, user_names
 
-SOURCE = (PROGRAMS / "KnownCalls.java").read_text().splitlines()
 JOBS = "chain shares deep jni copy dispatch recover indirect unicode allocate".split()
 # Flags decide only what runs the code. -Xbatch waits for the compiler, however busy the host is.
 MODES = {
@@ -23,32 +22,11 @@ SLOW_MODES = {
     "serial": ["-XX:+UseSerialGC", "-XX:-UsePerfData", "-Xshare:off"],
     "zgc": ["-XX:+UseZGC"],
 }
-CALLS = {
-    "Job.run": ["work"],
-    "work": "chain shares descend inC copy dispatch recover indirect allocate größe𝛑".split(),
-    "chain": ["middle"],
-    "shares": ["sixty", "thirty", "ten"],
-    "descend": ["descend", "bottom"],
-    "inC": ["calledBack"],
-    "dispatch": ["lambda"],
-    "recover": ["fail"],
-    "fail": ["fail"],
-    **dict.fromkeys("bottom middle sixty thirty ten calledBack indirect größe𝛑".split(), ["spin"]),
-}
 
 
 def line_of(text):
     (number,) = (number for number, line in enumerate(SOURCE, 1) if text in line)
     return number
-
-
-def own_frames(sample):
-    """The program's methods as (short name, line), leaf first."""
-    return [
-        (re.sub(r"^demo\.KnownCalls.|\$static.*", "", frame.name), frame.line)
-        for frame in sample.frames
-        if frame.name.startswith("demo.KnownCalls") and "$$Lambda" not in frame.name
-    ]
 
 
 def in_job(job):
@@ -88,14 +66,7 @@ def test_stacks_reach_the_start_of_the_thread(profile):
 
 
 def test_no_stack_shows_a_call_that_the_source_lacks(profile):
-    for sample in samples_in(profile, "demo.KnownCalls.work"):
-        if any(not frame.name and frame.mapping.file == "[jit]" for frame in sample.frames):
-            continue
-        frames = own_frames(sample)
-        for (callee, _), (caller, line) in zip(frames, frames[1:], strict=False):
-            assert callee in CALLS.get(caller, []), frames
-            if line and callee != "lambda" and caller != "indirect":
-                assert f"{callee}(" in SOURCE[line - 1], frames
+    assert_calls_are_known(profile)
 
 
 def test_a_chain_has_each_method_with_its_file_and_line(profile):

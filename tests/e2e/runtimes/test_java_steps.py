@@ -8,7 +8,7 @@ import platform
 
 import pytest
 
-from support.java import PROGRAMS, record_running
+from support.java import PROGRAMS, is_named, record_running
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="sets x86's trap flag")
 
@@ -51,10 +51,6 @@ def own_frames(sample):
     """The program's methods as (short name, line), leaf first."""
     frames = (frame for frame in sample.frames if frame.name.startswith("demo."))
     return [(f.name.rpartition(".")[2], f.line) for f in frames if "$$Lambda" not in f.name]
-
-
-def is_named(sample):
-    return all(frame.name or frame.mapping.file != "[jit]" for frame in sample.frames)
 
 
 def test_no_step_shows_a_call_that_the_source_lacks(steps):

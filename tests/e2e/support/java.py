@@ -70,3 +70,7 @@ def record_running(directory, java, *program, frequency=999):
             jvm.stdin.write(b"\n")
             await_pause(jvm)
     return read_profile(path), recorder.messages
+
+
+def is_named(sample):
+    return all(frame.name or frame.mapping.file != "[jit]" for frame in sample.frames)
