@@ -1,1 +1,1 @@
-profd_layer(runtime USES code object process sample unwind)
+profd_layer(runtime USES code object process sample unwind PACKAGES jansson libdeflate)

@@ -7,7 +7,7 @@
 #include "runtime/unread.h"
 #include "unwind/rule_tables.h"
 
-#define RUNTIMES(ROW) ROW(python) ROW(hotspot) ROW(v8) ROW(luajit) ROW(php) ROW(jit)
+#define RUNTIMES(ROW) ROW(python) ROW(hotspot) ROW(v8) ROW(luajit) ROW(php) ROW(dotnet) ROW(jit)
 
 #define DECLARE(name) extern const struct runtime name##_runtime;
 #define POINT_AT(name) &name##_runtime,
@@ -34,7 +34,7 @@ struct runtimes {
     bool was_tried[RUNTIME_SLOTS];
     bool has_steps, reads_memory, wants_any_jit;
     bool is_first_walk, has_put_off, runs_unread; // of the sample in hand
-    uint64_t searched_files;         // as address_space_files_changed_at() had it
+    uint64_t searched_files;                      // as address_space_files_changed_at() had it
     uint64_t young_until;
     uint32_t prompt_samples;
     struct runtime_sample *sample; // in hand
@@ -186,7 +186,8 @@ static bool consider_file(struct runtimes *runtimes, struct mapping *mapping, bo
         host->examine(host->targets.context, mapping);
     struct object *object = mapping->object;
     struct symbol_match *file = object ? object->runtime : NULL;
-    if (!file || (file->group > ANY_JIT ? !is_for_jit || !is_helper(file->group) : runtimes->was_tried[file->group]))
+    if (!file || (file->group > ANY_JIT ? !is_for_jit || !is_helper(file->group)
+                                        : runtimes->was_tried[file->group]))
         return false;
     const struct symbol_lookup *lookup = &file->lookup;
     struct runtime_image image = {.symbols = lookup->symbols,

@@ -20,6 +20,7 @@ from support.procfs import family, read
 from support.profd import wait_until
 
 TARGETS = {"services": "0.045%", "compile": "0.12%", "compile-c": "0.12%", "runtimes": "0.11%"}
+RUNTIME_TARGET = "0.15%"
 
 
 class WholeGuest(Host):
@@ -72,7 +73,7 @@ def measure(name, prepared, options):
             for cost, *_ in watched[:2]:
                 cost.memory += shared
 
-        target = "" if in_guest else f" (targets: {TARGETS[name]}, 32 MiB)"
+        target = "" if in_guest else f" (targets: {TARGETS.get(name, RUNTIME_TARGET)}, 32 MiB)"
         print(f"{name}, {'emulated, ' * in_guest}on {os.cpu_count()} CPUs{target}")
         for index, (profiler, (cost, *marks)) in enumerate(zip(profilers, watched, strict=True)):
             output = profiler.output(*marks)

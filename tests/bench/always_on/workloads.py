@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from always_on.prepared import PROGRAMS, prepared
 from support.cost import cpu_seconds
+from support.dotnet import Dotnet
 from support.profd import ROOT, wait_until
 
 TABLE = """
@@ -97,11 +98,21 @@ def runtimes(directory, size):
     ]
 
 
+def dotnet_service(directory):
+    Dotnet(10).build(PROGRAMS / "service.cs", directory)
+
+
+def dotnet(_directory, size):
+    program = prepared(dotnet_service, ["service.cs"]) / "service.dll"
+    return [Member(Dotnet(10).command(program), f"{3 * size}\n")]
+
+
 WORKLOADS = {
     "services": services,
     "compile": compile_cxx,
     "compile-c": compile_c,
     "runtimes": runtimes,
+    "dotnet": dotnet,
 }
 
 

@@ -158,29 +158,3 @@ def test_the_loops_and_bridges_of_pypy_are_whole(tmp_path):
     whole = [s for s in samples if not s.truncated]
     assert all("pypy_main_startup" in s.names for s in whole)
     assert count(whole) >= max(0.9 * count(samples), 500)
-
-
-DOTNET_WORK = """
-using System; using System.Linq;
-int Fib(int n) => n < 2 ? n : Fib(n - 1) + Fib(n - 2);
-for (var end = DateTime.UtcNow.AddSeconds(4); DateTime.UtcNow < end;)
-    Enumerable.Range(0, 30000).Select(i => $"{i}{Fib(i % 9)}").Order().Distinct().Count();
-"""
-
-
-@pytest.mark.slow
-def test_the_methods_of_dotnet_are_whole(tmp_path, monkeypatch):
-    monkeypatch.setenv("DOTNET_SYSTEM_GLOBALIZATION_INVARIANT", "1")
-    monkeypatch.setenv("DOTNET_TC_OnStackReplacement", "0")
-    root = conda_environment("dotnet", ["dotnet-sdk=10"]) / "lib/dotnet"
-    [compiler] = root.glob("sdk/*/Roslyn/bincore/csc.dll")
-    [runtime] = root.glob("shared/Microsoft.NETCore.App/*")
-    (tmp_path / "work.cs").write_text(DOTNET_WORK)
-    shutil.copy(compiler.with_suffix(".runtimeconfig.json"), tmp_path / "work.runtimeconfig.json")
-    names = ["Private.CoreLib", "Runtime", "Linq"]
-    libraries = [f"-r:{runtime}/System.{name}.dll" for name in names]
-    compile_it = [root / "dotnet", compiler, "-o", "-out:work.dll", *libraries, "work.cs"]
-    subprocess.run(compile_it, check=True, cwd=tmp_path)
-    profile = record(tmp_path, root / "dotnet", tmp_path / "work.dll")
-    whole = count(s for s in samples_in(profile, "coreclr_execute_assembly") if not s.truncated)
-    assert count(s for s in profile.samples if s.truncated) <= 0.05 * whole

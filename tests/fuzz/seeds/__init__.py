@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from seeds.dotnet import dotnet  # noqa: F401
 from seeds.runtimes import hotspot, jit, jit_code, php, python  # noqa: F401
 from support.made_up import profile_bytes
 from support.profd import ROOT
