@@ -92,9 +92,7 @@ def test_methods_that_were_compiled_ahead_of_time_are_named(profile):
 def test_native_frames_stand_between_a_method_and_its_callback(profile):
     for sample in samples_in(profile, "Shop.Program.Compare"):
         callers = from_frame(sample, "Shop.Program.Compare")
-        native = sample.frames[-len(callers) + 1]
-        if "libcoreclr" not in native.mapping.file:
-            assert "libc.so" in native.mapping.file
+        assert "libc.so" in sample.frames[-len(callers) + 1].mapping.file
         assert own_methods(sample)[-3:] == ["Shop.Program.Compare", "Shop.Program.Callbacks", MAIN]
 
 

@@ -49,12 +49,18 @@ public static unsafe class Program
     static double seconds;
     static long sink;
 
-    static long Deadline() => Environment.TickCount64 + (long)(1000 * seconds);
+    [DllImport("libc")]
+    static extern long clock();
+
+    // In milliseconds of CPU time, so that a busy machine gives as many samples.
+    static long Now() => clock() / 1000;
+
+    static long Deadline() => Now() + (long)(1000 * seconds);
 
     // Its loop is replaced while it runs, and its callees move up through the tiers.
     public static void Calls()
     {
-        for (long end = Deadline(); Environment.TickCount64 < end;)
+        for (long end = Deadline(); Now() < end;)
             for (int i = 0; i < 10000; i++)
                 sink += Cart.Total(i);
     }
@@ -62,14 +68,14 @@ public static unsafe class Program
     public static void Generics()
     {
         var random = new Random(1);
-        for (long end = Deadline(); Environment.TickCount64 < end;)
+        for (long end = Deadline(); Now() < end;)
             Enumerable.Range(0, 5000).Select(i => new Item { Key = random.Next() }).ToList().Sort();
     }
 
     // Its time goes to methods that come compiled with the runtime.
     public static void Library()
     {
-        for (long end = Deadline(); Environment.TickCount64 < end;)
+        for (long end = Deadline(); Now() < end;)
             sink += System.Numerics.BigInteger.Pow(7, 90000).GetBitLength();
     }
 
@@ -82,7 +88,7 @@ public static unsafe class Program
     public static void Callbacks()
     {
         int* items = stackalloc int[1000];
-        for (long end = Deadline(); Environment.TickCount64 < end;)
+        for (long end = Deadline(); Now() < end;)
         {
             for (int i = 0; i < 1000; i++) items[i] = i;
             qsort(items, 1000, sizeof(int), &Compare);
@@ -94,7 +100,7 @@ public static unsafe class Program
 
     public static void Handlers()
     {
-        for (long end = Deadline(); Environment.TickCount64 < end;)
+        for (long end = Deadline(); Now() < end;)
         {
             try { Fail(); }
             catch (InvalidOperationException) { for (int i = 0; i < 1000; i++) sink += Cart.Total(i); }
@@ -127,7 +133,7 @@ public static unsafe class Program
 
     public static void Sleeps()
     {
-        for (long end = Deadline(); Environment.TickCount64 < end;) Thread.Sleep(5);
+        for (int i = 0; i < 200 * seconds; i++) Thread.Sleep(5);
     }
 
     // The code of Red and Blue is the same, and takes turns at one address. Only the callers differ.
@@ -141,7 +147,7 @@ public static unsafe class Program
     static long Repeat(Func<long, long> work, int milliseconds)
     {
         long sum = 0;
-        for (long end = Environment.TickCount64 + milliseconds; Environment.TickCount64 < end;)
+        for (long end = Now() + milliseconds; Now() < end;)
             for (int i = 0; i < 1000; i++) sum += work(i);
         return sum;
     }
@@ -176,7 +182,7 @@ public static unsafe class Program
     static void TakeTurns(Func<string, Func<long, long>> make)
     {
         long end = Deadline();
-        for (int turn = 0; Environment.TickCount64 < end; turn++)
+        for (int turn = 0; Now() < end; turn++)
         {
             RunOnce(make, turn % 2 == 0, turn % 15 == 14 ? 700 : 30);
             for (int i = 0; i < 4; i++)
