@@ -104,6 +104,8 @@ def compare_with_flight_recorder(directory, home, work):
     path = directory / "run.jfr"
     flags = [f"-XX:StartFlightRecording=jdk.ExecutionSample#period=3ms,filename={path}"]
     flags += ["-Xlog:jfr+startup=off", "-XX:FlightRecorderOptions=stackdepth=2048"]
+    # Without these, it guesses at inlined methods where profd does not.
+    flags += ["-XX:+UnlockDiagnosticVMOptions", "-XX:+DebugNonSafepoints"]
     profile, _ = record_work(directory, [home / "bin/java", *flags, *work])
     # The Flight Recorder takes a sample only while a thread runs Java code.
     running = [s for s in profile.samples if s.frames[0].file.endswith(".java") and not s.truncated]
