@@ -72,7 +72,9 @@ static uint32_t decode_scope(struct decoding *decoding, uint32_t position, size_
     uint32_t caller_position = compressed_uint(&at, decoding->version);
     uint32_t method_number = compressed_uint(&at, decoding->version);
     struct reader slot = reader_at(&decoding->metadata, (method_number - 1ULL) * sizeof(uint64_t));
-    struct scope scope = {reader_u64(&slot), compressed_uint(&at, decoding->version) - 1, NO_SCOPE};
+    struct scope scope = {.method = reader_u64(&slot),
+                          .bytecode = compressed_uint(&at, decoding->version) - 1,
+                          .caller = NO_SCOPE};
     if (at.failed || !scope.method || depth == MAX_SCOPE_DEPTH || caller_position >= position ||
         decoding->blob->scopes.count >= MAX_SCOPES)
         return NO_SCOPE;
@@ -80,6 +82,9 @@ static uint32_t decode_scope(struct decoding *decoding, uint32_t position, size_
         scope.caller = decode_scope(decoding, caller_position, depth + 1);
         if (scope.caller == NO_SCOPE)
             return NO_SCOPE;
+        const struct scope *caller = &decoding->blob->scopes.items[scope.caller];
+        uint64_t call[] = {caller->activation, caller->bytecode, scope.method};
+        scope.activation = XXH3_64bits(call, sizeof(call));
     }
     vec_push(&decoding->blob->scopes, scope);
     u64map_put(&decoding->seen, position, (void *)decoding->blob->scopes.count);
@@ -405,15 +410,8 @@ const struct debug_point *blob_point_from(const struct blob *blob, uint64_t addr
 bool blob_is_same_activation(const struct blob *blob, uint32_t one, uint32_t other)
 {
     const struct scope *scopes = blob->scopes.items;
-    if (one == NO_SCOPE || other == NO_SCOPE)
-        return one == other || scopes[MIN(one, other)].caller == NO_SCOPE;
-    while (one != other && scopes[one].method == scopes[other].method) {
-        one = scopes[one].caller;
-        other = scopes[other].caller;
-        if (one == NO_SCOPE || other == NO_SCOPE || scopes[one].bytecode != scopes[other].bytecode)
-            break;
-    }
-    return one == other;
+    return (one == NO_SCOPE ? 0 : scopes[one].activation) ==
+           (other == NO_SCOPE ? 0 : scopes[other].activation);
 }
 
 struct surroundings blob_surroundings(const struct blob *blob, uint64_t address)

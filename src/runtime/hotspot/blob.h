@@ -18,6 +18,7 @@ enum blob_kind {
 struct scope {
     uint64_t method;
     uint32_t bytecode, caller;
+    uint64_t activation; // a hash of its method and of the calls that lead to it; 0 unless inlined
 };
 
 // Calls return to such points. The JIT says nothing of the code between them.

@@ -302,6 +302,7 @@ static void rewrite(void *state, const struct runtime_sample *sample, struct sta
     buffer_truncate(&hotspot->shared_time, 0);
     VEC_FOREACH (edit, &hotspot->named)
         stack_edits_replace(edits, edit->position, edit->location);
+    hotspot->walk.activations.count = 0;
     edits->is_cut |= hotspot->has_gap;
     continuations_end_sample(&hotspot->continuations, sample, edits);
 }

@@ -15,6 +15,8 @@
 // Lambdas and the stages of streams have fewer methods. A larger class takes too many reads.
 #define MAX_SEARCHED_METHODS 12
 #define MAX_METADATA 64
+// Calls with later points count as possibly inlined.
+#define MAX_OWN_POINTS 1024
 // In the flags of a ConstantPoolCacheEntry.
 #define IS_FINAL_CALL (1U << 20)
 
@@ -218,25 +220,24 @@ static int compare_sizes(const void *a, const void *b)
 // The largest come first, as they are the likeliest to take time.
 static char *describe(struct search *search)
 {
+    AUTO_FREE char *own_name = short_name(search, search->found[0].method);
+    if (!own_name)
+        return NULL;
     AUTO_BUFFER text = {0};
     string_list names = {0};
+    buffer_printf(&text, "[%s or inlined", own_name);
     qsort(search->found + 1, search->count - 1, sizeof(*search->found), compare_sizes);
-    for (size_t i = 0; i < search->count; i++) {
-        char *name = short_name(search, search->found[i].method);
+    for (size_t i = 1; i < search->count; i++) {
+        AUTO_FREE char *name = short_name(search, search->found[i].method);
         bool is_new = name;
         VEC_FOREACH (earlier, &names)
             is_new = is_new && !text_equal(*earlier, name);
-        if (!name && !i)
-            return NULL;
-        if (is_new)
-            vec_push(&names, name);
-        else
-            free(name);
+        if (is_new) {
+            buffer_printf(&text, "%s %s", names.count ? "," : ":", name);
+            vec_push(&names, TAKE_PTR(name));
+        }
     }
-    buffer_printf(&text, "[%s or inlined%s", names.items[0], names.count > 1 ? ":" : " code");
-    for (size_t i = 1; i < names.count; i++)
-        buffer_printf(&text, "%s %s", i > 1 ? "," : "", names.items[i]);
-    buffer_puts(&text, search->has_more && names.count > 1 ? ", ...]" : "]");
+    buffer_puts(&text, !names.count ? " code]" : search->has_more ? ", ...]" : "]");
     string_list_free(&names);
     return buffer_take(&text);
 }
@@ -287,7 +288,8 @@ void inlining_question_ask(struct inlining_question *question, const struct blob
         }
     }
     VEC_FOREACH (point, &blob->points) {
-        if (blob_is_same_activation(blob, point->scope, scope))
+        if (question->bytecodes.count < MAX_OWN_POINTS &&
+            blob_is_same_activation(blob, point->scope, scope))
             vec_push(&question->bytecodes, scopes[point->scope].bytecode);
     }
 }

@@ -14,6 +14,8 @@
 // microseconds each, so that it cannot hold up the profiling of others.
 #define WORK_PER_SECOND 100000
 #define MAX_SAVED_WORK 200000
+// Going through this many of a method's points takes about as long as a read.
+#define POINTS_PER_WORK 512
 // Well within the time that a round trip may take.
 #define MAX_WORK_PER_TRIP 40000
 
@@ -384,6 +386,9 @@ const char *jvm_shared_time(struct jvm *jvm, uint64_t address)
             blob_is_same_activation(blob, shared->around.likely_scope, around.likely_scope))
             return shared->name;
     }
+    if (jvm->saved_work <= 0)
+        return NULL;
+    jvm->saved_work -= (blob->points.count + blob->scopes.count) / POINTS_PER_WORK;
     inlining_question_ask(&jvm->trip->question, blob, around);
     if (!travel(jvm))
         return NULL;

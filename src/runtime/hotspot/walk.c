@@ -148,6 +148,7 @@ static bool leave_compiled(struct stride *stride, const struct blob *blob)
     struct place caller = edge ? place_by_edge(stack, here, edge, stride->registers)
                                : place_above_saved_fp(stack, here.sp + blob->frame_size - WORD);
     bool is_proven = blob->is_proven;
+    stride->walk->may_be_freezing |= !is_proven && blob->kind == BLOB_NATIVE_WRAPPER;
     // Calls of interpreted methods pass through a stub behind the caller's code.
     if (edge && here.pc - blob->code >= blob->stubs &&
         caller.sp == here.sp + jvm_cpu_call_size(stack->cpu))
