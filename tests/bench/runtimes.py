@@ -1,6 +1,6 @@
 """Python's standard library and javac at 999 Hz: whole stacks, shares beside a peer's, and cost.
 
-Usage: sudo /usr/bin/python3 tests/bench/runtimes.py [python|java|many]...
+Usage: sudo /usr/bin/python3 tests/bench/runtimes.py [python|java|php|many]...
 Python's peer is py-spy, at $PROFD_PY_SPY. Java's is the JDK's own Flight Recorder.
 """
 
@@ -24,13 +24,14 @@ from support.cost import MIB, measure_cost, memory_bytes
 from support.daemon import Daemon, Host
 from support.java import java_home
 from support.pprof import decode_profile
+from support.procfs import children, wait_until
 from support.pythons import python_program
 from support.recording import recording
 
 PROGRAMS = Path(__file__).parent / "always_on/programs"
 WARM_UP_SECONDS, SECONDS = 5, 15
 WORK_SECONDS = WARM_UP_SECONDS + SECONDS + 1
-PYTHON_PROCESSES = 200
+MANY_PROCESSES = 200
 
 
 def record_work(directory, command):
@@ -142,20 +143,37 @@ def is_whole_and_named(sample):
     return not sample.truncated and not any(mapping.file == "[jit]" for mapping in unnamed)
 
 
-def many(directory):
+def php(directory):
+    """The daemon at its own rate: its share of the CPU, and the memory for many workers."""
+    work = [PROGRAMS.parents[2] / "e2e/programs/runtimes/twig_work.php", WORK_SECONDS + SECONDS]
+    with Host() as host:
+        daemon = Daemon(host, directory, interval="1m", frequency=19)
+        (pid,) = wait_until(lambda starter=host.spawn("php", *work): children(starter.pid))
+        time.sleep(WARM_UP_SECONDS)
+        print(f"PHP: {measure_cost(daemon.pid, [pid], 2 * SECONDS)}")
+    known = work[0].with_name("known_php.php")
+    compare_memory(directory, "PHP", ["php", "-n", known, 100, "chain"], "Cart::total")
+
+
+def compare_memory(directory, name, command, function):
     """The daemon, at a rate that meets each process many times, with one and then with 200 more."""
     with Host() as host:
         daemon = Daemon(host, directory, interval="", frequency=199)
         sizes = []
-        for count in (1, PYTHON_PROCESSES):
+        for count in (1, MANY_PROCESSES):
             for _ in range(count):
-                host.spawn(python_program("debian"), "-c", "while True: sum(range(1000))")
+                host.spawn(*command)
             readings = [time.sleep(1) or memory_bytes(daemon.pid) for _ in range(25)]
             sizes.append(max(readings) / MIB)
-        seen = {s.labels["pid"] for s in daemon.profiles()[-1].samples if python_frames(s)}
-    print(f"{len(seen)} Python processes take {sizes[1]:.1f} MiB, and one {sizes[0]:.1f} MiB")
+        seen = {s.labels["pid"] for s in daemon.profiles()[-1].samples if function in s.names}
+    print(f"{len(seen)} {name} processes take {sizes[1]:.1f} MiB, and one {sizes[0]:.1f} MiB")
+
+
+def many(directory):
+    command = [python_program("debian"), "-c", "while True: sum(range(1000))"]
+    compare_memory(directory, "Python", command, "<module>")
 
 
 with tempfile.TemporaryDirectory() as scratch:
-    for name in sys.argv[1:] or ["python", "java", "many"]:
-        {"python": python, "java": java, "many": many}[name](Path(scratch))
+    for name in sys.argv[1:] or ["python", "java", "php", "many"]:
+        {"python": python, "java": java, "php": php, "many": many}[name](Path(scratch))

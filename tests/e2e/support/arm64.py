@@ -11,10 +11,10 @@ STOCK_PROGRAMS = ["openssl", "python3", "sqlite3", "xz-utils"]
 FIBER_LIBRARIES = ["libboost-context1.74.0", "python3-greenlet"]
 
 
-def sysroot():
+def sysroot(*more_packages):
     packages = (ROOT / "scripts/packages/build.txt").read_text().splitlines()
     libraries = [name for name in packages if name.endswith("-dev") and " " not in name]
-    return unpacked_root("arm64", [*libraries, *STOCK_PROGRAMS, *FIBER_LIBRARIES])
+    return unpacked_root("arm64", [*libraries, *STOCK_PROGRAMS, *FIBER_LIBRARIES, *more_packages])
 
 
 def cross_build():
