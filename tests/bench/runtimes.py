@@ -24,7 +24,8 @@ from support.cost import MIB, measure_cost, memory_bytes
 from support.daemon import Daemon, Host
 from support.java import java_home
 from support.pprof import decode_profile
-from support.procfs import children, wait_until
+from support.procfs import children
+from support.profd import wait_until
 from support.pythons import python_program
 from support.recording import recording
 

@@ -114,6 +114,15 @@ def test_freed_code_does_not_lend_its_name(profile):
             assert (included.name, Path(included.file).name) == ("{include}", f"{name}.php")
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("mode", ["tracing", "function"])
+def test_compiled_code_has_the_same_frames(version, mode, tmp_path):
+    settings = ["enable_cli=1", "jit_buffer_size=16M", "file_update_protection=0", f"jit={mode}"]
+    flags = [f"-dopcache.{setting}" for setting in settings] + ["-dzend_extension=opcache"]
+    command = [prefix_of(version) / "bin/php", "-n", *flags, KNOWN, 0.5, "spin", "chain"]
+    check_chain(record(tmp_path, *command))
+
+
 def test_later_processes_have_frames_from_their_first_sample(tmp_path):
     script = f"php -n {KNOWN} 0.2 spin; sleep 0.5; for i in 1 2 3 4 5 6; do $0 0.01 chain; done"
     check_chain(record(tmp_path, "sh", "-c", script, f"php -n {KNOWN}"))
