@@ -149,7 +149,8 @@ def php(directory):
     work = [PROGRAMS.parents[2] / "e2e/programs/runtimes/twig_work.php", WORK_SECONDS + SECONDS]
     with Host() as host:
         daemon = Daemon(host, directory, interval="1m", frequency=19)
-        (pid,) = wait_until(lambda starter=host.spawn("php", *work): children(starter.pid))
+        starter = host.spawn("php", *work)
+        (pid,) = wait_until(lambda: children(starter.pid))
         time.sleep(WARM_UP_SECONDS)
         print(f"PHP: {measure_cost(daemon.pid, [pid], 2 * SECONDS)}")
     known = work[0].with_name("known_php.php")
