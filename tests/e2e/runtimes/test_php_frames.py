@@ -71,7 +71,8 @@ def version(request):
 @pytest.fixture(scope="module")
 def profile(version, tmp_path_factory):
     directory = tmp_path_factory.mktemp("php")
-    works = ["spin", "chain", "generator", "deep", "too_deep", "reuse"]
+    # It naps until profd has met it, however busy the host is.
+    works = ["spin", *["nap"] * 4, "chain", "generator", "deep", "too_deep", "reuse"]
     works += ["fiber"] * (version not in ("7.4", "8.0"))
     command = [prefix_of(version) / "bin/php", "-n", KNOWN, 0.15, *works]
     return record(directory, *command, cwd=directory)
