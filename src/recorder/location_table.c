@@ -99,6 +99,7 @@ static uint32_t append_runtime(struct location_table *table, uint32_t frame)
                                          .file = intern_bytes(&frames->strings, function->file),
                                          .start_line = function->start_line,
                                          .line = stored[i].line,
+                                         .alias = function->alias,
                                          .function = stored[i].function};
     }
     table->runtime_line_count += count;
@@ -196,8 +197,10 @@ uint32_t location_table_copy(struct location_table *to, const struct location_ta
     struct runtime_frame frames[MAX_INLINE_DEPTH];
     for (size_t i = 0; i < location->line_count; i++) {
         const struct runtime_line *line = &location->lines[i];
-        functions[i] = (struct runtime_function){
-            .name = line->name, .file = line->file, .start_line = line->start_line};
+        functions[i] = (struct runtime_function){.name = line->name,
+                                                 .file = line->file,
+                                                 .start_line = line->start_line,
+                                                 .alias = line->alias};
         frames[i] = (struct runtime_frame){.function = &functions[i], .line = line->line};
     }
     uint32_t frame = frame_table_add(&to->runtime_frames, frames, location->line_count);

@@ -32,6 +32,7 @@ struct region_key {
 struct runtime_line {
     const char *name, *file;
     uint32_t start_line, line;
+    struct alias alias;
     uint32_t function; // a small id, the same for equal names, files and start lines
 };
 

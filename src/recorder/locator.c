@@ -1,6 +1,7 @@
 #include "recorder/locator.h"
 
 #include "base/text.h"
+#include "recorder/aliases.h"
 #include "worker/client/catalog.h"
 
 // Of one region. Each batch looks at them again, and a file may never come.
@@ -22,6 +23,7 @@ struct locator {
     struct kernel_namer *kernel_namer;
     struct intern region_keys;
     VEC(struct known_region) regions;
+    struct aliases aliases;
 
     // From the ids of one location table to the profile's; 0 until first needed.
     uint32_t epoch;
@@ -48,6 +50,7 @@ void locator_free(struct locator *locator)
         vec_free(&region->unnamed);
     vec_free(&locator->regions);
     intern_free(&locator->region_keys);
+    aliases_free(&locator->aliases);
     vec_free(&locator->locations);
     vec_free(&locator->runtime_functions);
     vec_free(&locator->region_indexes);
@@ -58,7 +61,7 @@ void locator_free(struct locator *locator)
 
 size_t locator_memory(const struct locator *locator)
 {
-    return intern_memory(&locator->region_keys) +
+    return intern_memory(&locator->region_keys) + aliases_memory(&locator->aliases) +
            locator->regions.capacity * sizeof(struct known_region) +
            locator->locations.capacity * sizeof(uint32_t);
 }
@@ -111,6 +114,12 @@ static uint32_t add_runtime_location(struct locator *locator, const struct locat
                                   .line = location->lines[i].line};
     uint32_t added = profile_add_location(locator->profile, 0, 0);
     profile_set_lines(locator->profile, added, lines, location->line_count);
+    for (size_t i = 0; i < location->line_count; i++) {
+        if (location->lines[i].alias.identity)
+            aliases_add(&locator->aliases, locator->profile,
+                        profile_location(locator->profile, added)->first_line + i,
+                        location->lines[i].alias);
+    }
     return added;
 }
 

@@ -33,7 +33,8 @@ static uint32_t add_function(struct frame_table *table, struct runtime_function 
 {
     if (function->memo.epoch != table->epoch) {
         struct stored_function stored = {add_string(table, function->name),
-                                         add_string(table, function->file), function->start_line};
+                                         add_string(table, function->file), function->start_line,
+                                         function->alias};
         function->memo =
             (struct memo){table->epoch, intern_add(&table->functions, &stored, sizeof(stored))};
     }
@@ -60,7 +61,8 @@ uint32_t frame_table_copy(struct frame_table *to, const struct frame_table *from
         const struct stored_function *stored = intern_bytes(&from->functions, frames[i].function);
         struct runtime_function function = {.name = intern_bytes(&from->strings, stored->name),
                                             .file = intern_bytes(&from->strings, stored->file),
-                                            .start_line = stored->start_line};
+                                            .start_line = stored->start_line,
+                                            .alias = stored->alias};
         frames[i].function = add_function(to, &function);
     }
     return intern_add(&to->locations, frames, size);

@@ -9,9 +9,17 @@
 // What one sample may gain.
 #define MAX_RUNTIME_FRAMES 4096
 
+// For a language in which a function is known by whatever its caller calls it. A profile gives all
+// that have the same file, start line and `identity` one name: the first of the highest `rank`.
+struct alias {
+    uint32_t identity; // 0 for a function whose name is its own
+    uint32_t rank;
+};
+
 struct runtime_function {
     const char *name, *file; // any bytes; `file` may be NULL
     uint32_t start_line;
+    struct alias alias;
     struct memo memo; // zeroed at first; if the function is kept, it saves hashing the strings
 };
 
@@ -22,6 +30,7 @@ struct runtime_frame {
 
 struct stored_function {
     uint32_t name, file, start_line;
+    struct alias alias;
 };
 
 struct stored_frame {

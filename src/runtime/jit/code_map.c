@@ -70,7 +70,7 @@ static struct runtime_function split_v8_name(char *text)
     // The tier, and since Node.js 24 whether the code is specialized to its context.
     if (*name && strchr("~^+*", *name))
         name += 1 + (name[1] == '\'');
-    return (struct runtime_function){name, file, line, {0}};
+    return (struct runtime_function){.name = name, .file = file, .start_line = line};
 }
 
 static struct code *code_new(const struct jit_entry *entry)
@@ -88,7 +88,7 @@ static struct code *code_new(const struct jit_entry *entry)
     code->eh_frame_size = entry->eh_frame.size;
     char *file_copy = stpcpy(code->text, name) + 1;
     stpcpy(file_copy, file);
-    code->function = (struct runtime_function){code->text, file_copy, function.start_line, {0}};
+    code->function = (struct runtime_function){.name = code->text, .file = file_copy, .start_line = function.start_line};
     return code;
 }
 
