@@ -1,1 +1,1 @@
-profd_layer(runtime USES code object process sample unwind PACKAGES jansson libdeflate)
+profd_layer(runtime USES code object process rules sample unwind PACKAGES jansson libdeflate)

@@ -32,6 +32,8 @@ static bool find_entry(struct reader code, uint64_t address, struct luajit_layou
         if (!is_next(&entry, CODE("\x48\x8b\x04\xc1\x48\x8b\x40")))
             continue;
         layout->code_field = reader_u8(&entry);
+        skip_past(&entry, MAX_ROUTINE_SIZE, CODE("\x49\x89\x96")); // mov %rdx,jit_base(%r14)
+        layout->trace_base = (int32_t)reader_u32(&entry);
         skip_past(&entry, MAX_ROUTINE_SIZE, CODE("\x48\x83\xec\x10")); // sub $16,%rsp
         layout->entering = address + entry.position;
         skip_past(&entry, MAX_ROUTINE_SIZE, CODE("\xff\xe0")); // jmp *%rax
@@ -45,6 +47,14 @@ static bool find_entry(struct reader code, uint64_t address, struct luajit_layou
 static const char handler_head[] = "\x41\x55\x41\x54\x41\x53\x41\x52\x41\x51\x41\x50\x57\x56\x55"
                                    "\x48\x8d\x6c\x24\x58\x55\x53\x52\x51\x50";
 static const uint8_t push_ends[] = {2, 4, 6, 8, 10, 12, 13, 14, 15, 21, 22, 23, 24, 25};
+
+size_t luajit_layout_find_handler(struct reader code)
+{
+    if (!reader_left(&code))
+        return SIZE_MAX;
+    skip_past(&code, SIZE_MAX, CODE(handler_head));
+    return code.failed ? SIZE_MAX : code.position;
+}
 
 static bool find_exits(struct reader code, uint64_t address, struct luajit_layout *layout)
 {

@@ -1,15 +1,15 @@
-// Steps over LuaJIT's traces, and over the parts of its VM for which the VM's CFI is false.
+// Recognizes LuaJIT, and steps over its traces and the parts of its VM for which the CFI is false.
 //
 // A trace has no frame of its own and never returns. The VM jumps to it, and it lowers the stack
 // below the VM's C frame by an amount that its GCtrace holds. The step leads to that frame's
 // caller.
 #include "base/pacing.h"
+#include "runtime/luajit/frames.h"
+#include "runtime/luajit/objects.h"
 #include "runtime/luajit/traces.h"
-#include "runtime/runtime.h"
+#include "runtime/luajit/walk.h"
 
 #define WORD sizeof(uint64_t)
-// The VM has about 17 KiB of code.
-#define VM_REACH (32 * KIB)
 // Most programs have one, or one for each thread.
 #define MAX_UNIVERSES 64
 // Of all of them, 24 bytes each.
@@ -46,9 +46,10 @@ struct vm_frame {
 _Static_assert(sizeof(struct vm_frame) == VM_FRAME_SIZE, "the VM's frame");
 
 struct luajit {
-    uint64_t code_start, code_end; // of the file
-    bool has_sought_layout, has_layout;
-    struct luajit_layout layout;
+    struct luajit_frames frames;
+    bool has_layout;
+    struct luajit_layout layout; // as linked
+    uint64_t bias;
     VEC(struct trace_table) universes; // the oldest first
     struct debt reading, probing;
     const struct runtime_sample *sample; // in hand
@@ -63,13 +64,44 @@ struct search {
     struct vm_frame frame;
 };
 
+enum symbol {
+    SET_MODE,
+    NEW_STATE,
+    SYMBOL_COUNT
+};
+
+static const char *const symbols[SYMBOL_COUNT + 1] = {
+    [SET_MODE] = "luaJIT_setmode",
+    [NEW_STATE] = "luaL_newstate",
+};
+
 static void *attach(const struct runtime_sample *sample, const struct runtime_image *image)
 {
-    if (sample->input->arch != &arch_x86_64)
+    struct luajit_build build;
+    memcpy(&build, image->lookup->facts, sizeof(build));
+    if (build.is_old || (sample->input->arch == &arch_x86_64 && !build.has_layout)) {
+        runtime_say_unreadable(
+            image, build.is_old ? "LuaJIT 2.0" : "a LuaJIT without GC64 or without its JIT", NULL);
         return NULL;
+    }
     struct luajit *luajit = NEW(struct luajit);
-    luajit->code_start = image->mapping->start;
-    luajit->code_end = image->mapping->end;
+    luajit->has_layout = sample->input->arch == &arch_x86_64;
+    luajit->layout = build.layout;
+    luajit->bias = image->bias;
+    luajit->frames = (struct luajit_frames){.names.dialect = &luajit_dialect,
+                                            .code_start = image->mapping->start,
+                                            .code_end = image->mapping->end,
+                                            .said_notice = image->said_notice};
+    if (build.vm_end) {
+        luajit->frames.vm_start = build.vm_start + image->bias;
+        luajit->frames.vm_end = build.vm_end + image->bias;
+    }
+    struct recipe *recipe = recipe_new();
+    int64_t traces = (int64_t)build.layout.traces - build.layout.trace_base;
+    luajit_copy_frames(
+        recipe, recipe_argument(recipe, build.layout.code_field == JIT_TRACE_CODE ? traces : 0));
+    recipe_plan_start(&luajit->frames.plan, recipe, sample, image,
+                      image->symbols[NEW_STATE].address);
     return luajit;
 }
 
@@ -79,46 +111,15 @@ static void detach(void *state)
     VEC_FOREACH (universe, &luajit->universes)
         trace_table_free(universe);
     vec_free(&luajit->universes);
+    recipe_plan_stop(&luajit->frames.plan);
+    lua_names_free(&luajit->frames.names);
+    vec_free(&luajit->frames.frames);
     free(luajit);
 }
 
-// One rule covers all of the VM. No compiler saves registers in that order.
 static bool is_in_vm(const struct luajit *luajit, uint64_t address)
 {
-    const struct unwind_input *input = luajit->sample->input;
-    struct mapping *mapping = address >= luajit->code_start && address < luajit->code_end
-                                  ? address_space_find(input->space, address)
-                                  : NULL;
-    const struct rule *rule =
-        mapping
-            ? input->find_rule(input->context, mapping, mapping_offset_of(mapping, address)).rule
-            : NULL;
-    if (!rule || rule->kind != RULE_STEPS || rule_steps(rule)->offset != VM_FRAME_SIZE)
-        return false;
-    size_t agreeing = 0;
-    for (const struct rule_step *step = rule_steps(rule) + rule->step_count;
-         --step > rule_steps(rule);) {
-        size_t position = VM_FRAME_SIZE + step->offset;
-        agreeing += (step->target == RBX && position == offsetof(struct vm_frame, rbx)) ||
-                    (step->target == R15 && position == offsetof(struct vm_frame, r15));
-    }
-    return agreeing == 2;
-}
-
-static bool learn_layout(struct luajit *luajit, uint64_t in_vm)
-{
-    if (luajit->has_sought_layout)
-        return luajit->has_layout;
-    uint64_t start = in_vm - MIN(in_vm - luajit->code_start, VM_REACH);
-    size_t size = MIN(luajit->code_end, in_vm + VM_REACH) - start;
-    AUTO_FREE void *code = xcalloc(1, size);
-    if (debt_exceeds(&luajit->reading, MAX_DEBT, clock_monotonic()))
-        return false;
-    luajit->has_sought_layout = target_read(luajit->sample->target, start, code, size);
-    debt_add(&luajit->reading, DEBT_PER_READ, clock_monotonic());
-    luajit->has_layout = luajit->has_sought_layout &&
-                         luajit_layout_find(reader_of(code, size), start, &luajit->layout);
-    return luajit->has_layout;
+    return address >= luajit->frames.vm_start && address < luajit->frames.vm_end;
 }
 
 static void forget_old_universes(struct luajit *luajit)
@@ -138,8 +139,7 @@ static struct trace_table *find_universe(struct luajit *luajit, const struct fra
 {
     uint64_t dispatch, first_entry;
     if (!registers_get(&state->registers, R14, &dispatch) || dispatch % WORD ||
-        dispatch < LOWEST_POINTER || dispatch >> POINTER_BITS ||
-        (luajit->has_sought_layout && !luajit->has_layout))
+        dispatch < LOWEST_POINTER || dispatch >> POINTER_BITS)
         return NULL;
     forget_old_universes(luajit);
     VEC_FOREACH (universe, &luajit->universes) {
@@ -151,7 +151,7 @@ static struct trace_table *find_universe(struct luajit *luajit, const struct fra
         return NULL;
     debt_add(&luajit->probing, DEBT_PER_READ, now);
     if (!target_read(luajit->sample->target, dispatch, &first_entry, WORD) ||
-        !is_in_vm(luajit, first_entry) || !learn_layout(luajit, first_entry))
+        !is_in_vm(luajit, first_entry))
         return NULL;
     vec_push(&luajit->universes, {.dispatch = dispatch});
     return &luajit->universes.items[luajit->universes.count - 1];
@@ -273,7 +273,7 @@ static bool step_from_exit(struct luajit *luajit, struct unwind_step *step)
 {
     const struct luajit_layout *layout = &luajit->layout;
     const struct registers *registers = &step->state->registers;
-    uint64_t address = step->frame->address, sp = step->frame->sp, frame;
+    uint64_t address = step->frame->address - luajit->bias, sp = step->frame->sp, frame;
     struct search search = {0};
     if (address >= layout->restoring) {
         if (registers_get(registers, RCX, &frame))
@@ -322,11 +322,14 @@ static bool step(void *state, const struct runtime_sample *sample, struct unwind
 {
     struct luajit *luajit = state;
     const struct luajit_layout *layout = &luajit->layout;
-    uint64_t address = step->frame->address, sp = step->frame->sp;
+    uint64_t address = step->frame->address - luajit->bias, sp = step->frame->sp;
     luajit->sample = sample;
+    luajit_note_registers(&luajit->frames, step);
+    if (!luajit->has_layout)
+        return false;
     if (mapping_is_generated(step->frame->mapping))
         return step_from_trace(luajit, step);
-    if (!is_in_vm(luajit, address) || !learn_layout(luajit, address))
+    if (!is_in_vm(luajit, step->frame->address))
         return false;
     if (address >= layout->handler && address < layout->returned)
         return step_from_exit(luajit, step);
@@ -342,11 +345,19 @@ static bool step(void *state, const struct runtime_sample *sample, struct unwind
     return !search.matches && (step_from_helper(luajit, step) || leave_vm(step, &search, false));
 }
 
+static void rewrite(void *state, const struct runtime_sample *sample, struct stack_edits *edits)
+{
+    luajit_rewrite(&((struct luajit *)state)->frames, sample, edits);
+}
+
 const struct runtime luajit_runtime = {
     .name = "LuaJIT",
-    .supported = "whole stacks through the traces of 2.1 on x86-64, without Lua names",
-    .symbols = (const char *const[]){"luaJIT_setmode", NULL},
+    .supported = "2.1 with GC64",
+    .symbols = symbols,
+    .recognize = luajit_recognize,
+    .examine = luajit_examine,
     .attach = attach,
     .detach = detach,
     .step = step,
+    .rewrite = rewrite,
 };

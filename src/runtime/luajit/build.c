@@ -1,0 +1,44 @@
+// Runs in a worker.
+#include "rules/cfi.h"
+#include "runtime/lua/marks.h"
+#include "runtime/luajit/layout.h"
+
+// The VM has about 17 KiB of code.
+#define VM_REACH (32 * KIB)
+
+_Static_assert(sizeof(struct luajit_build) <= MAX_RUNTIME_FACTS, "it is kept as a file's facts");
+
+bool luajit_recognize(const struct elf_file *file)
+{
+    // Its VM calls these itself.
+    return lua_may_be_in(file, (const char *const[]){"sinh", "frexp", "modf", "tanh", NULL}) &&
+           lua_has_text(file, "cannot load incompatible bytecode");
+}
+
+static void find_layout(const struct elf_file *file, struct luajit_build *build)
+{
+    GElf_Shdr text;
+    if (file->header.e_machine != EM_X86_64 || !elf_file_find_section(file, ".text", &text))
+        return;
+    struct reader code = elf_file_section_bytes(file, &text);
+    size_t handler = luajit_layout_find_handler(code), start = handler - MIN(handler, VM_REACH);
+    reader_seek(&code, start);
+    code = reader_slice(&code, MIN(reader_left(&code), 2 * VM_REACH));
+    build->has_layout =
+        !code.failed && luajit_layout_find(code, text.sh_addr + start, &build->layout);
+    struct cfi *cfi = cfi_open_eh_frame(file, &arch_x86_64);
+    struct cfi_function vm;
+    if (cfi && build->has_layout && cfi_find_function(cfi, build->layout.handler, &vm)) {
+        build->vm_start = vm.start;
+        build->vm_end = vm.end;
+    }
+    if (cfi)
+        cfi_free(cfi);
+}
+
+void luajit_examine(const struct elf_file *file, struct symbol_lookup *lookup)
+{
+    struct luajit_build build = {.is_old = lua_has_text(file, "LuaJIT 2.0")};
+    find_layout(file, &build);
+    memcpy(lookup->facts, &build, sizeof(build));
+}

@@ -1,0 +1,18 @@
+// Puts LuaJIT's Lua frames in place of the native frames of its VM and its traces.
+#pragma once
+
+#include "runtime/lua/frames.h"
+
+struct luajit_frames {
+    struct recipe_plan plan;
+    struct lua_names names;
+    lua_frames frames; // of the sample in hand
+    uint64_t code_start, code_end; // of the file
+    uint64_t vm_start, vm_end;     // 0 on arm64
+    bool *said_notice;
+};
+
+// Comes before each frame is stepped over.
+void luajit_note_registers(const struct luajit_frames *luajit, struct unwind_step *step);
+void luajit_rewrite(struct luajit_frames *luajit, const struct runtime_sample *sample,
+                    struct stack_edits *edits);

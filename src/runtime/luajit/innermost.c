@@ -1,0 +1,259 @@
+#include "runtime/luajit/innermost.h"
+
+#include "runtime/luajit/layout.h"
+#include "runtime/luajit/objects.h"
+
+#define WORD sizeof(uint64_t)
+#define FRAME_HEAD (2 * WORD)
+#define IN_INTERPRETER UINT32_MAX
+#define MAX_TRACE_NUMBER 65535
+// An entry of a snapshot has a reference in its low half, and the slot in its top byte.
+#define ENTRY_SIZE 4
+#define ENTRY_SLOT 3
+// The VM's helpers and the functions of libm have small frames.
+#define SAVED_BASE_REACH 512
+// `mov %rbp,%rdx` follows a call within this many bytes if the base was saved in %rbp.
+#define RESTORE_BASE 0xea8948
+#define RESTORE_REACH 8
+
+struct recipe_value luajit_caller_base(struct recipe *recipe, struct recipe_value base,
+                                       struct recipe_value link)
+{
+    struct recipe_value slot = recipe_load(recipe, 1, link, 1 - LUA_INSTRUCTION_SIZE);
+    return recipe_subtract(recipe, recipe_subtract(recipe, base, FRAME_HEAD),
+                           recipe_multiply(recipe, slot, WORD));
+}
+
+struct recipe_value luajit_load_slot(struct recipe *recipe, const struct luajit_walk *walk,
+                                     int offset)
+{
+    struct recipe_label done = recipe_label(recipe);
+    struct recipe_value value = recipe_load_word(recipe, walk->base, offset);
+    recipe_if(recipe, walk->base, RECIPE_AT_MOST, walk->inlined_above, done);
+    struct recipe_value distance = recipe_subtract(recipe, walk->base, walk->trace_base);
+    struct recipe_value slot = recipe_calculate(
+        recipe, recipe_add(recipe, distance, offset + FRAME_HEAD), RECIPE_DIVIDE, WORD);
+    // A trace never changes the link of the frame in which it runs, nor what lies below.
+    if (offset != -(int)FRAME_HEAD)
+        recipe_if(recipe, distance, RECIPE_EQUAL, 0, done);
+    recipe_set(recipe, value, 0);
+    struct recipe_value entry = recipe_variable(recipe, walk->entries_end);
+    struct recipe_label each = recipe_here(recipe);
+    recipe_if(recipe, entry, RECIPE_AT_MOST, walk->entries, done);
+    recipe_set(recipe, entry, recipe_subtract(recipe, entry, ENTRY_SIZE));
+    recipe_if(recipe, recipe_load(recipe, 1, entry, ENTRY_SLOT), RECIPE_NOT_EQUAL, slot, each);
+    struct recipe_value reference = recipe_load(recipe, 2, entry, 0);
+    recipe_if(recipe, reference, RECIPE_AT_LEAST, JIT_FIRST_VARIABLE, done);
+    struct recipe_value ir = recipe_load_word(recipe, walk->trace, JIT_TRACE_IR);
+    ir = recipe_add(recipe, ir, recipe_multiply(recipe, reference, WORD));
+    recipe_set(recipe, value, recipe_load_word(recipe, ir, WORD));
+    recipe_place(recipe, done);
+    return value;
+}
+
+// How far into the trace's code the sample is, or the call that it is in.
+static struct recipe_value find_offset(struct recipe *recipe, const struct luajit_walk *walk,
+                                       struct recipe_label none)
+{
+    struct recipe_label done = recipe_label(recipe);
+    struct recipe_value code = recipe_load_word(recipe, walk->trace, JIT_TRACE_CODE);
+    struct recipe_value size = recipe_load(recipe, 4, walk->trace, JIT_TRACE_CODE_SIZE);
+    struct recipe_value offset = recipe_subtract(recipe, recipe_pc(), code);
+    recipe_if(recipe, offset, RECIPE_BELOW, size, done);
+    struct recipe_value at = recipe_subtract(recipe, walk->c_frame, TRACE_ENTRY_SIZE + WORD);
+    at = recipe_subtract(recipe, at, recipe_load(recipe, 2, walk->trace, JIT_TRACE_SPILL_SIZE));
+    recipe_if(recipe, at, RECIPE_BELOW, recipe_sp(), none);
+    struct recipe_value call = recipe_subtract(recipe, recipe_load_word(recipe, at, 0), 1);
+    recipe_set(recipe, offset, recipe_subtract(recipe, call, code));
+    recipe_if(recipe, offset, RECIPE_AT_LEAST, size, none);
+    recipe_place(recipe, done);
+    return offset;
+}
+
+// The last snapshot whose code begins at or before the offset.
+static struct recipe_value find_snapshot(struct recipe *recipe, const struct luajit_walk *walk,
+                                         struct recipe_value offset, struct recipe_label none)
+{
+    struct recipe_label done = recipe_label(recipe);
+    struct recipe_value first = recipe_load_word(recipe, walk->trace, JIT_TRACE_SNAPSHOTS);
+    // Before 2021, a count that is never 0 stood there.
+    recipe_if(recipe, recipe_load(recipe, 2, first, JIT_SNAPSHOT_CODE), RECIPE_NOT_EQUAL, 0, none);
+    struct recipe_value count = recipe_load(recipe, 2, walk->trace, JIT_TRACE_SNAPSHOT_COUNT);
+    struct recipe_label each = recipe_here(recipe);
+    recipe_if(recipe, count, RECIPE_AT_MOST, 1, done);
+    struct recipe_value half = recipe_shift_right(recipe, count, 1);
+    struct recipe_value middle =
+        recipe_add(recipe, first, recipe_multiply(recipe, half, JIT_SNAPSHOT_SIZE));
+    recipe_set(recipe, count, recipe_subtract(recipe, count, half));
+    recipe_if(recipe, recipe_load(recipe, 2, middle, JIT_SNAPSHOT_CODE), RECIPE_ABOVE, offset,
+              each);
+    recipe_set(recipe, first, middle);
+    recipe_goto(recipe, each);
+    recipe_place(recipe, done);
+    return first;
+}
+
+// A snapshot says how to rebuild the interpreter's frames if a guard fails. After its entries come
+// the program counter and the innermost frame's slot.
+static void enter_trace(struct recipe *recipe, const struct luajit_walk *walk,
+                        struct recipe_value state, struct recipe_value traces)
+{
+    struct recipe_label done = recipe_label(recipe);
+    recipe_on_fault(recipe, done);
+    recipe_set(recipe, walk->base, walk->trace_base);
+    recipe_set(recipe, walk->pc, 0);
+    recipe_if(recipe, traces, RECIPE_EQUAL, 0, done);
+    recipe_if(recipe, recipe_subtract(recipe, state, 1), RECIPE_AT_LEAST, MAX_TRACE_NUMBER, done);
+    struct recipe_value table = recipe_load_word(recipe, recipe_add(recipe, walk->universe, traces),
+                                                 JIT_UNIVERSE_TRACE_BASE);
+    recipe_set(recipe, walk->trace,
+               recipe_load_word(recipe, table, recipe_multiply(recipe, state, WORD)));
+    struct recipe_value snapshot =
+        find_snapshot(recipe, walk, find_offset(recipe, walk, done), done);
+    struct recipe_value start =
+        recipe_multiply(recipe, recipe_load(recipe, 4, snapshot, 0), ENTRY_SIZE);
+    recipe_set(recipe, walk->entries,
+               recipe_add(recipe, start, recipe_load_word(recipe, walk->trace, JIT_TRACE_ENTRIES)));
+    struct recipe_value size = recipe_multiply(
+        recipe, recipe_load(recipe, 1, snapshot, JIT_SNAPSHOT_ENTRY_COUNT), ENTRY_SIZE);
+    recipe_set(recipe, walk->entries_end, recipe_add(recipe, walk->entries, size));
+    struct recipe_value word = recipe_load_word(recipe, walk->entries_end, 0);
+    recipe_set(recipe, walk->pc, recipe_shift_right(recipe, word, 8));
+    struct recipe_value distance = recipe_multiply(recipe, lua_bits(recipe, word, 0, 8), WORD);
+    recipe_set(recipe, walk->base, recipe_add(recipe, walk->base, distance));
+    recipe_set(recipe, walk->inlined_above, walk->trace_base);
+    // A tail call has replaced the function in which the trace began.
+    recipe_if(recipe, size, RECIPE_EQUAL, 0, done);
+    recipe_if(recipe, recipe_load(recipe, 1, walk->entries, ENTRY_SLOT), RECIPE_NOT_EQUAL, 0, done);
+    recipe_set(recipe, walk->inlined_above, recipe_subtract(recipe, walk->trace_base, WORD));
+    recipe_place(recipe, done);
+}
+
+// Returns the frame's function.
+static struct recipe_value require_frame(struct recipe *recipe, const struct luajit_walk *walk,
+                                         struct recipe_value base, struct recipe_label fail)
+{
+    recipe_on_fault(recipe, fail);
+    recipe_if(recipe, base, RECIPE_AT_MOST, walk->stack, fail);
+    recipe_if(recipe, base, RECIPE_ABOVE,
+              recipe_load_word(recipe, walk->thread, JIT_THREAD_STACK_END), fail);
+    struct recipe_value closure =
+        lua_bits(recipe, recipe_load_word(recipe, base, -FRAME_HEAD), 0, JIT_POINTER_BITS);
+    recipe_if(recipe, recipe_load(recipe, 1, closure, JIT_OBJECT_TYPE), RECIPE_NOT_EQUAL,
+              JIT_TYPE_FUNCTION, fail);
+    return closure;
+}
+
+static void require_running(struct recipe *recipe, const struct luajit_walk *walk,
+                            struct recipe_value base, struct recipe_value pc,
+                            struct recipe_label fail)
+{
+    struct recipe_value closure = require_frame(recipe, walk, base, fail);
+    recipe_if(recipe, recipe_load(recipe, 1, closure, JIT_CLOSURE_KIND), RECIPE_NOT_EQUAL, 0, fail);
+    struct recipe_value code = recipe_load_word(recipe, closure, JIT_CLOSURE_CODE);
+    struct recipe_value count = recipe_load(recipe, 4, code, JIT_PROTO_CODE_COUNT - JIT_PROTO_SIZE);
+    struct recipe_value size = recipe_multiply(recipe, count, LUA_INSTRUCTION_SIZE);
+    recipe_if(recipe, recipe_subtract(recipe, pc, code), RECIPE_ABOVE, size, fail);
+}
+
+static void require_link(struct recipe *recipe, const struct luajit_walk *walk,
+                         struct recipe_label fail)
+{
+    struct recipe_label distance = recipe_label(recipe), done = recipe_label(recipe);
+    recipe_if(recipe, walk->link, RECIPE_HAS_ANY_BIT, LUA_INSTRUCTION_SIZE - 1, distance);
+    recipe_on_fault(recipe, fail);
+    require_running(recipe, walk, luajit_caller_base(recipe, walk->base, walk->link), walk->link,
+                    fail);
+    recipe_goto(recipe, done);
+    recipe_place(recipe, distance);
+    recipe_if(recipe, walk->link, RECIPE_ABOVE, recipe_subtract(recipe, walk->base, walk->stack),
+              fail);
+    recipe_place(recipe, done);
+}
+
+// During a call or a return, the base is the callee's while the program counter is the caller's,
+// and the callee's function or link may be missing.
+static void take_registers(struct recipe *recipe, const struct luajit_walk *walk,
+                           struct recipe_label found, struct recipe_label skip,
+                           struct recipe_label lost)
+{
+    struct recipe_label between = recipe_label(recipe), stored = recipe_label(recipe);
+    recipe_set(recipe, walk->base, recipe_register(JIT_BASE_REGISTER));
+    recipe_set(recipe, walk->pc, recipe_register(JIT_PC_REGISTER));
+    require_running(recipe, walk, walk->base, walk->pc, between);
+    recipe_set(recipe, walk->link, recipe_load_word(recipe, walk->base, -WORD));
+    require_link(recipe, walk, between);
+    recipe_goto(recipe, found);
+    recipe_place(recipe, between);
+    recipe_set(recipe, walk->link, walk->pc);
+    recipe_if(recipe, walk->link, RECIPE_HAS_ANY_BIT, LUA_INSTRUCTION_SIZE - 1, stored);
+    require_link(recipe, walk, stored);
+    recipe_goto(recipe, skip);
+    recipe_place(recipe, stored);
+    recipe_on_fault(recipe, lost);
+    recipe_if(recipe, walk->base, RECIPE_ABOVE,
+              recipe_load_word(recipe, walk->thread, JIT_THREAD_STACK_END), lost);
+    recipe_if(recipe, walk->base, RECIPE_AT_MOST, walk->stack, lost);
+    recipe_set(recipe, walk->link, recipe_load_word(recipe, walk->base, -WORD));
+    require_link(recipe, walk, lost);
+    recipe_goto(recipe, skip);
+}
+
+// Only unwinding tells where a callee has put the register. So this takes the first word below the
+// VM's frame that could be a base, or else the register itself, for profd to check.
+static void guess_saved_base(struct recipe *recipe, const struct luajit_walk *walk,
+                             struct recipe_label found, struct recipe_label lost)
+{
+    struct recipe_label next = recipe_label(recipe), check = recipe_label(recipe);
+    struct recipe_value at = recipe_variable(recipe, walk->c_frame);
+    struct recipe_value lowest = recipe_subtract(recipe, at, SAVED_BASE_REACH);
+    recipe_place(recipe, next);
+    recipe_on_fault(recipe, lost);
+    recipe_if(recipe, at, RECIPE_BELOW, recipe_sp(), lost);
+    recipe_if(recipe, at, RECIPE_BELOW, lowest, lost);
+    recipe_set(recipe, at, recipe_subtract(recipe, at, WORD));
+    recipe_set(recipe, walk->base, recipe_register(JIT_SAVED_BASE_REGISTER));
+    recipe_if(recipe, at, RECIPE_BELOW, recipe_sp(), check);
+    recipe_set(recipe, walk->base, recipe_load_word(recipe, at, 0));
+    recipe_place(recipe, check);
+    require_frame(recipe, walk, walk->base, next);
+    recipe_set(recipe, walk->guessed_base, walk->base);
+    recipe_goto(recipe, found);
+}
+
+void luajit_find_innermost(struct recipe *recipe, const struct luajit_walk *walk,
+                           struct recipe_value state, struct recipe_value traces,
+                           struct recipe_label skip, struct recipe_label lost)
+{
+    struct recipe_label no_trace = recipe_label(recipe), registers = recipe_label(recipe);
+    struct recipe_label saved = recipe_label(recipe), found = recipe_label(recipe);
+    recipe_set(recipe, walk->trace_base,
+               recipe_load_word(recipe, walk->universe, JIT_UNIVERSE_TRACE_BASE));
+    recipe_if(recipe, walk->trace_base, RECIPE_EQUAL, 0, no_trace);
+    enter_trace(recipe, walk, state, traces);
+    recipe_goto(recipe, found);
+
+    recipe_place(recipe, no_trace);
+    recipe_if(recipe, state, RECIPE_NOT_EQUAL, IN_INTERPRETER, found);
+    recipe_if(recipe, walk->c_frame, RECIPE_EQUAL, recipe_sp(), registers);
+#if defined(__x86_64__)
+    recipe_on_fault(recipe, found);
+    struct recipe_value after_call = recipe_load_word(recipe, walk->c_frame, -WORD);
+    for (size_t i = 0; i < RESTORE_REACH; i++)
+        recipe_if(recipe, lua_bits(recipe, recipe_load(recipe, 4, after_call, i), 0, 24),
+                  RECIPE_EQUAL, RESTORE_BASE, saved);
+    // The VM's own helpers push nothing and keep its registers.
+    recipe_if(recipe, recipe_subtract(recipe, walk->c_frame, WORD), RECIPE_NOT_EQUAL, recipe_sp(),
+              found);
+    require_running(recipe, walk, recipe_register(JIT_BASE_REGISTER),
+                    recipe_register(JIT_PC_REGISTER), found);
+#else
+    recipe_goto(recipe, saved);
+#endif
+    recipe_place(recipe, registers);
+    take_registers(recipe, walk, found, skip, lost);
+    recipe_place(recipe, saved);
+    guess_saved_base(recipe, walk, found, lost);
+    recipe_place(recipe, found);
+    recipe_on_fault(recipe, NO_LABEL);
+}

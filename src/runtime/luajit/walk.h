@@ -1,0 +1,16 @@
+// The recipe for LuaJIT, and how to read its sections.
+//
+// Its output begins with a word: the innermost frame's base if that was guessed, LUAJIT_UNKNOWN, or
+// 0. A frame's anchor is the VM's frame on the C stack that runs it. The word with LUA_END has the
+// number of those that were passed in its upper half.
+#pragma once
+
+#include "runtime/lua/frames.h"
+
+// LuaJIT is at work, but is not laid out as expected.
+#define LUAJIT_UNKNOWN 1
+
+// `traces` is as for luajit_find_innermost().
+void luajit_copy_frames(struct recipe *recipe, struct recipe_value traces);
+
+extern const struct lua_dialect luajit_dialect;
