@@ -1,7 +1,6 @@
 #include "runtime/luajit/frames.h"
 
 #include "runtime/luajit/objects.h"
-#include "runtime/luajit/walk.h"
 #include "runtime/splice.h"
 
 // A trace lowers the stack by less than this.
@@ -90,17 +89,35 @@ static void say_unknown(const struct luajit_frames *luajit, const struct user_st
     }
 }
 
+static struct luajit_head read_head(struct reader *reader)
+{
+    struct luajit_head head = {0};
+    if (reader_left(reader) >= sizeof(head))
+        reader_copy(reader, &head, sizeof(head));
+    else if (reader_left(reader))
+        head.guessed_base = reader_u64(reader);
+    return head;
+}
+
+struct luajit_head luajit_head_of(struct luajit_frames *luajit, const struct runtime_sample *sample)
+{
+    struct recipe_output output = recipe_output_open(&luajit->plan, sample);
+    struct luajit_head head = read_head(&output.reader);
+    recipe_output_close(&output, NULL, false);
+    return head;
+}
+
 void luajit_rewrite(struct luajit_frames *luajit, const struct runtime_sample *sample,
                     struct stack_edits *edits)
 {
     const struct user_stack *stack = sample->stack;
     struct recipe_output output = recipe_output_open(&luajit->plan, sample);
-    uint64_t first = reader_left(&output.reader) ? reader_u64(&output.reader) : 0;
-    if (first == LUAJIT_UNKNOWN)
+    uint64_t guessed_base = read_head(&output.reader).guessed_base;
+    if (guessed_base == LUAJIT_UNKNOWN)
         say_unknown(luajit, stack);
     lua_frames *frames = &luajit->frames;
     uint64_t passed = lua_read_frames(&output, frames) >> LUA_POSITION_SHIFT;
-    if (frames->count && !settle_innermost(luajit, stack, frames->items, first))
+    if (frames->count && !settle_innermost(luajit, stack, frames->items, guessed_base))
         frames->count = passed = 0;
     bool lacks_frames = has_more_vm_frames(luajit, stack, passed) && (passed || !frames->count);
     // The native stack is whole, and the sample counts as one that lacks frames.
@@ -112,5 +129,9 @@ void luajit_rewrite(struct luajit_frames *luajit, const struct runtime_sample *s
         else
             lua_place_group(&luajit->names, frames, i, stack, position, edits);
     }
+    // The VM's helpers, as for `%`, are a part of the function that needs them.
+    if (stack->depth > 1 && is_in_vm(luajit, stack, 0) && stack_edits_has_replaced(edits, 1) &&
+        stack->frames[1].sp - stack->frames[0].sp == sizeof(uint64_t))
+        stack_edits_remove(edits, 0);
     recipe_output_close(&output, edits, lacks_frames);
 }

@@ -1,7 +1,7 @@
 // Puts LuaJIT's Lua frames in place of the native frames of its VM and its traces.
 #pragma once
 
-#include "runtime/lua/frames.h"
+#include "runtime/luajit/walk.h"
 
 struct luajit_frames {
     struct recipe_plan plan;
@@ -14,5 +14,7 @@ struct luajit_frames {
 
 // Comes before each frame is stepped over.
 void luajit_note_registers(const struct luajit_frames *luajit, struct unwind_step *step);
+// Zeros if the sample has none.
+struct luajit_head luajit_head_of(struct luajit_frames *luajit, const struct runtime_sample *sample);
 void luajit_rewrite(struct luajit_frames *luajit, const struct runtime_sample *sample,
                     struct stack_edits *edits);

@@ -67,6 +67,7 @@ static struct recipe_value find_offset(struct recipe *recipe, const struct luaji
     recipe_set(recipe, offset, recipe_subtract(recipe, call, code));
     recipe_if(recipe, offset, RECIPE_AT_LEAST, size, none);
     recipe_place(recipe, done);
+    recipe_set(recipe, walk->trace_place, recipe_add(recipe, code, offset));
     return offset;
 }
 

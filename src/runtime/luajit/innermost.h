@@ -9,6 +9,7 @@ struct luajit_walk {
     struct recipe_value universe; // moved by the word that newer builds have more
     struct recipe_value base, pc, link;
     struct recipe_value guessed_base; // if it was taken from what looks like a saved register
+    struct recipe_value trace_place;
     // Frames above `inlined_above` exist only in a snapshot of the running trace.
     struct recipe_value inlined_above, trace_base, trace, entries, entries_end;
 };

@@ -2,12 +2,11 @@
 //
 // A trace has no frame of its own and never returns. The VM jumps to it, and it lowers the stack
 // below the VM's C frame by an amount that its GCtrace holds. The step leads to that frame's
-// caller.
+// caller. Most samples tell where that frame is; for the others the table of traces is read.
 #include "base/pacing.h"
 #include "runtime/luajit/frames.h"
 #include "runtime/luajit/objects.h"
 #include "runtime/luajit/traces.h"
-#include "runtime/luajit/walk.h"
 
 #define WORD sizeof(uint64_t)
 // Most programs have one, or one for each thread.
@@ -39,7 +38,8 @@ enum {
 struct vm_frame {
     uint64_t scratch;
     int32_t result_count, error_function; // a negative count is a position in the Lua stack
-    uint64_t lua_state, bytecode;
+    uint64_t lua_state;
+    uint64_t bytecode; // or a distance in the Lua stack, after pcall() or a trace has called a builtin
     uint64_t previous; // such a frame further up, or 0; the two low bits are flags
     uint64_t r14, r15, rbx, rbp, return_address;
 };
@@ -203,7 +203,7 @@ static void try_frame(const struct luajit *luajit, struct search *search, uint64
     uint64_t lua_state = frame.lua_state, previous = frame.previous & ~3ULL;
     if (lua_state % WORD || lua_state < LOWEST_POINTER || lua_state >> POINTER_BITS ||
         (search->lua_state && lua_state != search->lua_state) ||
-        frame.bytecode % sizeof(uint32_t) || frame.result_count < -MAX_LUA_STACK_SIZE ||
+        (frame.bytecode % sizeof(uint32_t) && frame.bytecode > MAX_LUA_STACK_SIZE) || frame.result_count < -MAX_LUA_STACK_SIZE ||
         frame.result_count > MAX_LUA_STACK_SIZE ||
         (previous &&
          (previous % (2 * WORD) || previous - address - VM_FRAME_SIZE > MAX_C_STACK_SIZE)) ||
@@ -247,15 +247,26 @@ static bool leave_vm(struct unwind_step *step, const struct search *search, bool
     return true;
 }
 
+// Returns whether the sample itself says that a trace runs at the address, and on which frame.
+static bool try_sampled_trace(struct luajit *luajit, struct search *search, uint64_t address)
+{
+    struct luajit_head head = luajit_head_of(&luajit->frames, luajit->sample);
+    if (head.trace_place == address)
+        try_frame(luajit, search, head.c_frame);
+    return search->matches;
+}
+
 static bool step_from_trace(struct luajit *luajit, struct unwind_step *step)
 {
     const struct unwind_frame *frame = step->frame;
+    struct search search = {0};
+    if (try_sampled_trace(luajit, &search, frame->address))
+        return leave_vm(step, &search, true);
     struct trace_table *universe = find_universe(luajit, step->state);
     const struct trace *trace =
         universe ? find_trace(luajit, universe, frame->mapping, frame->address) : NULL;
     if (!trace)
         return false;
-    struct search search = {0};
     if (frame->address >= trace->start) {
         try_frame(luajit, &search, frame->sp + trace->spill_size + TRACE_ENTRY_SIZE);
         // A trace's head and its tail run with its parent's spill area, or with none.
@@ -303,7 +314,8 @@ static bool step_from_helper(struct luajit *luajit, struct unwind_step *step)
     const struct mapping *mapping = address_space_find(luajit->sample->input->space, pc);
     struct search search = {0};
     if (mapping && mapping_is_generated(mapping)) {
-        struct trace_table *universe = find_universe(luajit, step->state);
+        struct trace_table *universe =
+            try_sampled_trace(luajit, &search, pc - 1) ? NULL : find_universe(luajit, step->state);
         const struct trace *trace = universe ? find_trace(luajit, universe, mapping, pc - 1) : NULL;
         if (trace && trace->start < pc)
             try_frame(luajit, &search, sp + trace->spill_size + TRACE_ENTRY_SIZE);

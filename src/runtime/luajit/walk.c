@@ -182,6 +182,7 @@ static void write_function(struct recipe *recipe, const void *context)
 struct progress {
     struct function function;
     struct recipe_value flags;
+    struct recipe_value locals;
     struct recipe_value callee, callee_key;
     struct recipe_value c_frames; // how many were passed
 };
@@ -211,7 +212,7 @@ static void copy_frame(struct recipe *recipe, const struct luajit_walk *walk,
     key = recipe_hash(recipe, recipe_hash(recipe, key, progress->callee_key), walk->trace);
     lua_add_section(recipe, &function->source, key, luajit_write_call,
                     &(struct luajit_call){.proto = function->proto,
-                                          .base = walk->base,
+                                          .base = progress->locals,
                                           .closure = function->closure,
                                           .pc = walk->pc,
                                           .callee = progress->callee,
@@ -266,9 +267,11 @@ static void copy_thread(struct recipe *recipe, const struct luajit_walk *walk,
               leave);
 
     recipe_place(recipe, steps->frame);
+    recipe_set(recipe, progress->locals, walk->base);
+    struct recipe_label same_function = recipe_here(recipe);
     recipe_if(recipe, walk->base, RECIPE_AT_MOST, recipe_add(recipe, walk->stack, 2 * WORD), leave);
     struct recipe_value link = luajit_load_slot(recipe, walk, -(int)WORD);
-    // A function with variable arguments has two frames.
+    // A function with variable arguments has two frames, and its locals are in the inner one.
     recipe_if(recipe, recipe_and(recipe, link, LINK_KIND_BITS), RECIPE_EQUAL, JIT_LINK_VARARG,
               vararg);
     copy_frame(recipe, walk, progress, broken);
@@ -281,7 +284,7 @@ static void copy_thread(struct recipe *recipe, const struct luajit_walk *walk,
     recipe_place(recipe, vararg);
     recipe_set(recipe, walk->base,
                recipe_subtract(recipe, walk->base, recipe_subtract(recipe, link, JIT_LINK_VARARG)));
-    recipe_goto(recipe, steps->frame);
+    recipe_goto(recipe, same_function);
 
     recipe_place(recipe, distance);
     struct recipe_value kind = recipe_and(recipe, walk->link, LINK_KIND_BITS);
@@ -315,6 +318,13 @@ static void add_variables(struct recipe *recipe, struct recipe_value *const *var
         **variables = recipe_variable(recipe, 0);
 }
 
+static void emit_head(struct recipe *recipe, const struct luajit_walk *walk)
+{
+    recipe_emit(recipe, walk->guessed_base);
+    recipe_emit(recipe, walk->c_frame);
+    recipe_emit(recipe, walk->trace_place);
+}
+
 void luajit_copy_frames(struct recipe *recipe, struct recipe_value traces)
 {
     struct luajit_walk walk;
@@ -323,7 +333,7 @@ void luajit_copy_frames(struct recipe *recipe, struct recipe_value traces)
                               &walk.thread, &walk.c_frame, &walk.stack, &walk.universe, &walk.base,
                               &walk.pc, &walk.link, &walk.guessed_base, &walk.inlined_above,
                               &walk.trace_base, &walk.trace, &walk.entries, &walk.entries_end,
-                              &progress.callee, &progress.callee_key, &progress.c_frames, NULL});
+                              &walk.trace_place, &progress.locals, &progress.callee, &progress.callee_key, &progress.c_frames, NULL});
     progress.flags = recipe_variable(recipe, LUA_STARTS_GROUP);
     struct search search = {.top = lua_stack_top(recipe)};
     search.at = recipe_and(recipe, recipe_sp(), -STACK_ALIGNMENT);
@@ -341,12 +351,12 @@ void luajit_copy_frames(struct recipe *recipe, struct recipe_value traces)
     recipe_if(recipe, progress.c_frames, RECIPE_NOT_EQUAL, 0, steps.group);
     luajit_find_innermost(recipe, &walk, recipe_load(recipe, 4, universe, JIT_UNIVERSE_STATE),
                           traces, skip, nothing);
-    recipe_emit(recipe, walk.guessed_base);
+    emit_head(recipe, &walk);
     recipe_set(recipe, progress.flags, LUA_STARTS_GROUP | LUA_IS_RUNNING);
     recipe_set(recipe, walk.link, 1);
     copy_thread(recipe, &walk, &progress, &search, &steps);
     recipe_place(recipe, skip);
-    recipe_emit(recipe, 0);
+    emit_head(recipe, &walk);
     recipe_goto(recipe, steps.link);
 
     // What resumed a coroutine lies above its outermost frame of the VM.

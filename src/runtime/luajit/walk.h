@@ -1,11 +1,16 @@
 // The recipe for LuaJIT, and how to read its sections.
 //
-// Its output begins with a word: the innermost frame's base if that was guessed, LUAJIT_UNKNOWN, or
-// 0. A frame's anchor is the VM's frame on the C stack that runs it. The word with LUA_END has the
-// number of those that were passed in its upper half.
+// Its output begins with a head. A frame's anchor is the VM's frame on the C stack that runs it.
+// The word with LUA_END has the number of those that were passed in its upper half.
 #pragma once
 
 #include "runtime/lua/frames.h"
+
+struct luajit_head {
+    uint64_t guessed_base; // of the innermost frame; or LUAJIT_UNKNOWN, or 0
+    uint64_t c_frame;      // the VM's innermost
+    uint64_t trace_place;  // the address at which a trace runs in that frame, or 0
+};
 
 // LuaJIT is at work, but is not laid out as expected.
 #define LUAJIT_UNKNOWN 1

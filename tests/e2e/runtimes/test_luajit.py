@@ -15,7 +15,11 @@ def lua_samples(directory, work, *flags):
 
 
 def in_trace(sample):
-    return any(frame.mapping and frame.mapping.file == "[jit]" for frame in sample.frames)
+    """The work is compiled at once. Its functions replace the traces that run them."""
+    return any(
+        frame.mapping.file == "[jit]" if frame.mapping else 6 < frame.line < 45
+        for frame in sample.frames
+    )
 
 
 def count(samples):
@@ -51,6 +55,11 @@ def test_a_trace_in_a_callback_stands_on_the_function_that_called_back(tmp_path)
     whole = [s for s in samples if in_trace(s) and not s.truncated]
     assert count(whole) >= 100
     assert all(any(name.startswith("qsort") for name in s.names) for s in whole)
+    for sample in whole:
+        sort = next(i for i, name in enumerate(sample.names) if name.startswith("qsort"))
+        if "spills <lua_work.lua:21>" in sample.names:
+            assert sample.names.index("function <lua_work.lua:47>") < sort
+            assert sample.names.index("task <lua_work.lua:48>") > sort
 
 
 def test_traces_that_are_flushed_and_compiled_anew_get_no_wrong_caller(tmp_path):
@@ -59,8 +68,8 @@ def test_traces_that_are_flushed_and_compiled_anew_get_no_wrong_caller(tmp_path)
     assert count(s for s in samples if in_trace(s) and not s.truncated) >= 50
 
 
-def test_an_assembly_helper_stands_on_the_interpreter(tmp_path):
+def test_an_assembly_helper_is_a_part_of_its_lua_function(tmp_path):
     samples, _ = lua_samples(tmp_path, "helpers", "-joff")
-    depths = [user_names(s).index("lua_pcall") for s in samples if not s.truncated]
-    assert depths.count(2) >= 5
+    leaves = [s for s in samples if user_names(s)[0].endswith("<lua_work.lua:14>")]
+    assert count(leaves) >= 0.9 * count(samples)
     assert count(s for s in samples if s.truncated) <= 0.02 * count(samples)
