@@ -3,9 +3,6 @@
 #include "runtime/luajit/objects.h"
 #include "runtime/splice.h"
 
-// A trace lowers the stack by less than this.
-#define MAX_TRACE_FRAME (4 * KIB)
-
 enum note {
     NOTE_PC,
     NOTE_SAVED_BASE,

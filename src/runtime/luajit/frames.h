@@ -3,6 +3,9 @@
 
 #include "runtime/luajit/walk.h"
 
+// A trace and the exit handler lower the stack by less than this.
+#define MAX_TRACE_FRAME (4 * KIB)
+
 struct luajit_frames {
     struct recipe_plan plan;
     struct lua_names names;

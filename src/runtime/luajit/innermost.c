@@ -2,10 +2,12 @@
 
 #include "runtime/luajit/layout.h"
 #include "runtime/luajit/objects.h"
+#include "runtime/luajit/walk.h"
 
 #define WORD sizeof(uint64_t)
 #define FRAME_HEAD (2 * WORD)
 #define IN_INTERPRETER UINT32_MAX
+#define IN_C (UINT32_MAX - 1)
 #define MAX_TRACE_NUMBER 65535
 // An entry of a snapshot has a reference in its low half, and the slot in its top byte.
 #define ENTRY_SIZE 4
@@ -104,6 +106,7 @@ static void enter_trace(struct recipe *recipe, const struct luajit_walk *walk,
     recipe_set(recipe, walk->base, walk->trace_base);
     recipe_set(recipe, walk->pc, 0);
     recipe_if(recipe, traces, RECIPE_EQUAL, 0, done);
+    recipe_set(recipe, walk->trace_place, LUAJIT_UNKNOWN);
     recipe_if(recipe, recipe_subtract(recipe, state, 1), RECIPE_AT_LEAST, MAX_TRACE_NUMBER, done);
     struct recipe_value table = recipe_load_word(recipe, recipe_add(recipe, walk->universe, traces),
                                                  JIT_UNIVERSE_TRACE_BASE);
@@ -175,9 +178,9 @@ static void require_link(struct recipe *recipe, const struct luajit_walk *walk,
 // During a call or a return, the base is the callee's while the program counter is the caller's,
 // and the callee's function or link may be missing.
 static void take_registers(struct recipe *recipe, const struct luajit_walk *walk,
-                           struct recipe_label found, struct recipe_label skip,
-                           struct recipe_label lost)
+                           struct recipe_label found, const struct luajit_starts *starts)
 {
+    struct recipe_label skip = starts->at_link, lost = starts->lost, in_lua = recipe_label(recipe);
     struct recipe_label between = recipe_label(recipe), stored = recipe_label(recipe);
     recipe_set(recipe, walk->base, recipe_register(JIT_BASE_REGISTER));
     recipe_set(recipe, walk->pc, recipe_register(JIT_PC_REGISTER));
@@ -192,6 +195,13 @@ static void take_registers(struct recipe *recipe, const struct luajit_walk *walk
     recipe_goto(recipe, skip);
     recipe_place(recipe, stored);
     recipe_on_fault(recipe, lost);
+    // A link to C that is not yet stored means that the VM is being entered.
+    recipe_if(recipe, recipe_and(recipe, walk->pc, LUA_INSTRUCTION_SIZE - 1), RECIPE_NOT_EQUAL,
+              JIT_LINK_C, in_lua);
+    recipe_if(recipe, recipe_load_word(recipe, walk->base, -WORD), RECIPE_EQUAL, walk->pc, in_lua);
+    recipe_set(recipe, walk->base, recipe_load_word(recipe, walk->thread, JIT_THREAD_BASE));
+    recipe_goto(recipe, starts->outside);
+    recipe_place(recipe, in_lua);
     recipe_if(recipe, walk->base, RECIPE_ABOVE,
               recipe_load_word(recipe, walk->thread, JIT_THREAD_STACK_END), lost);
     recipe_if(recipe, walk->base, RECIPE_AT_MOST, walk->stack, lost);
@@ -222,9 +232,32 @@ static void guess_saved_base(struct recipe *recipe, const struct luajit_walk *wa
     recipe_goto(recipe, found);
 }
 
+// The VM's own code runs with the state of C just around a call of C, and as it is entered or left.
+static void check_edges(struct recipe *recipe, const struct luajit_walk *walk,
+                        struct recipe_label found, const struct luajit_starts *starts)
+{
+#if defined(__x86_64__)
+    struct recipe_label edge = recipe_label(recipe);
+    struct recipe_value closure = require_frame(recipe, walk, walk->base, edge);
+    recipe_if(recipe, recipe_load_word(recipe, closure, JIT_CLOSURE_C_FUNCTION), RECIPE_EQUAL,
+              recipe_register(JIT_C_FUNCTION_REGISTER), found);
+    recipe_place(recipe, edge);
+    // In place of a program counter it has the kind of link, or else the base that it returns to.
+    struct recipe_value pc = recipe_register(JIT_PC_REGISTER);
+    recipe_if(recipe, pc, RECIPE_EQUAL, JIT_LINK_C, starts->outside);
+    recipe_if(recipe, pc, RECIPE_EQUAL, JIT_LINK_PROTECTED_C, starts->outside);
+    recipe_set(recipe, walk->base, pc);
+    require_frame(recipe, walk, walk->base, starts->lost);
+    recipe_goto(recipe, starts->outside);
+#else
+    recipe_if(recipe, walk->base, RECIPE_NOT_EQUAL, recipe_register(JIT_BASE_REGISTER), starts->lost);
+    recipe_goto(recipe, found);
+#endif
+}
+
 void luajit_find_innermost(struct recipe *recipe, const struct luajit_walk *walk,
                            struct recipe_value state, struct recipe_value traces,
-                           struct recipe_label skip, struct recipe_label lost)
+                           const struct luajit_starts *starts)
 {
     struct recipe_label no_trace = recipe_label(recipe), registers = recipe_label(recipe);
     struct recipe_label saved = recipe_label(recipe), found = recipe_label(recipe);
@@ -235,7 +268,16 @@ void luajit_find_innermost(struct recipe *recipe, const struct luajit_walk *walk
     recipe_goto(recipe, found);
 
     recipe_place(recipe, no_trace);
-    recipe_if(recipe, state, RECIPE_NOT_EQUAL, IN_INTERPRETER, found);
+    recipe_on_fault(recipe, starts->lost);
+    // C code that the VM runs under protection has a negative count.
+    recipe_if(recipe, recipe_load(recipe, 4, walk->c_frame, JIT_C_FRAME_RESULTS), RECIPE_ABOVE,
+              INT32_MAX, found);
+    struct recipe_label interpreting = recipe_label(recipe);
+    recipe_if(recipe, state, RECIPE_EQUAL, IN_INTERPRETER, interpreting);
+    recipe_if(recipe, state, RECIPE_NOT_EQUAL, IN_C, found);
+    recipe_if(recipe, walk->c_frame, RECIPE_NOT_EQUAL, recipe_sp(), found);
+    check_edges(recipe, walk, found, starts);
+    recipe_place(recipe, interpreting);
     recipe_if(recipe, walk->c_frame, RECIPE_EQUAL, recipe_sp(), registers);
 #if defined(__x86_64__)
     recipe_on_fault(recipe, found);
@@ -252,9 +294,9 @@ void luajit_find_innermost(struct recipe *recipe, const struct luajit_walk *walk
     recipe_goto(recipe, saved);
 #endif
     recipe_place(recipe, registers);
-    take_registers(recipe, walk, found, skip, lost);
+    take_registers(recipe, walk, found, starts);
     recipe_place(recipe, saved);
-    guess_saved_base(recipe, walk, found, lost);
+    guess_saved_base(recipe, walk, found, starts->lost);
     recipe_place(recipe, found);
     recipe_on_fault(recipe, NO_LABEL);
 }

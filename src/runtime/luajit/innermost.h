@@ -14,12 +14,18 @@ struct luajit_walk {
     struct recipe_value inlined_above, trace_base, trace, entries, entries_end;
 };
 
+// Where the walk goes on, unless `base` and `pc` are those of a frame.
+struct luajit_starts {
+    struct recipe_label at_link; // the frame at `base` is being entered or left; `link` is set
+    struct recipe_label outside; // so is the VM's C frame, and `base` is that of its caller
+    struct recipe_label lost;
+};
+
 // `state` is the VM's. `traces` is how far the pointer to the table of traces lies from the
-// variable with a trace's base, or 0. It sets `base` and `pc`; or, for a frame that is being entered
-// or left, sets `base` and `link` and jumps to `skip`.
+// variable with a trace's base, or 0.
 void luajit_find_innermost(struct recipe *recipe, const struct luajit_walk *walk,
                            struct recipe_value state, struct recipe_value traces,
-                           struct recipe_label skip, struct recipe_label lost);
+                           const struct luajit_starts *starts);
 // The word at `base` plus an offset. In an inlined frame it is 0 unless it is a constant.
 struct recipe_value luajit_load_slot(struct recipe *recipe, const struct luajit_walk *walk,
                                      int offset);

@@ -247,12 +247,28 @@ static bool leave_vm(struct unwind_step *step, const struct search *search, bool
     return true;
 }
 
-// Returns whether the sample itself says that a trace runs at the address, and on which frame.
-static bool try_sampled_trace(struct luajit *luajit, struct search *search, uint64_t address)
+// Returns whether the sample itself says on which frame this generated code runs. If no place in a
+// trace is known, no trace has called it: it is an exit stub, or the trace has called the collector.
+static bool try_sampled_trace(struct luajit *luajit, struct search *search, uint64_t address,
+                              uint64_t sp)
 {
     struct luajit_head head = luajit_head_of(&luajit->frames, luajit->sample);
-    if (head.trace_place == address)
+    if ((head.trace_place == address || head.trace_place == LUAJIT_UNKNOWN) &&
+        head.c_frame - sp < MAX_TRACE_FRAME)
         try_frame(luajit, search, head.c_frame);
+    return search->matches;
+}
+
+// The same for the exit handler, below which the VM may have made further frames.
+static bool try_sampled_exit(struct luajit *luajit, struct search *search, uint64_t sp)
+{
+    uint64_t address = luajit_head_of(&luajit->frames, luajit->sample).c_frame;
+    struct vm_frame frame;
+    while (address && address < sp && read_frame(&luajit->sample->input->memory, address, &frame) &&
+           frame.previous > address + WORD)
+        address = frame.previous & ~3ULL;
+    if (address - sp < MAX_TRACE_FRAME)
+        try_frame(luajit, search, address);
     return search->matches;
 }
 
@@ -260,7 +276,7 @@ static bool step_from_trace(struct luajit *luajit, struct unwind_step *step)
 {
     const struct unwind_frame *frame = step->frame;
     struct search search = {0};
-    if (try_sampled_trace(luajit, &search, frame->address))
+    if (try_sampled_trace(luajit, &search, frame->address, frame->sp))
         return leave_vm(step, &search, true);
     struct trace_table *universe = find_universe(luajit, step->state);
     const struct trace *trace =
@@ -291,7 +307,7 @@ static bool step_from_exit(struct luajit *luajit, struct unwind_step *step)
             try_frame(luajit, &search, frame);
     } else if (address >= layout->returning) {
         try_frame(luajit, &search, sp + TRACE_ENTRY_SIZE);
-    } else {
+    } else if (!try_sampled_exit(luajit, &search, sp)) {
         struct trace_table *universe = find_universe(luajit, step->state);
         if (!step->was_interrupted)
             registers_get(registers, RBP, &search.lua_state);
@@ -315,7 +331,7 @@ static bool step_from_helper(struct luajit *luajit, struct unwind_step *step)
     struct search search = {0};
     if (mapping && mapping_is_generated(mapping)) {
         struct trace_table *universe =
-            try_sampled_trace(luajit, &search, pc - 1) ? NULL : find_universe(luajit, step->state);
+            try_sampled_trace(luajit, &search, pc - 1, sp) ? NULL : find_universe(luajit, step->state);
         const struct trace *trace = universe ? find_trace(luajit, universe, mapping, pc - 1) : NULL;
         if (trace && trace->start < pc)
             try_frame(luajit, &search, sp + trace->spill_size + TRACE_ENTRY_SIZE);

@@ -24,6 +24,7 @@ enum {
     JIT_CLOSURE_GLOBALS = 16,
     JIT_CLOSURE_CODE = 32,
     JIT_CLOSURE_UPVALUES = 40,
+    JIT_CLOSURE_C_FUNCTION = 40,
 
     JIT_PROTO_CODE_COUNT = 12,
     JIT_PROTO_CONSTANTS = 32,
@@ -83,6 +84,7 @@ enum {
     JIT_PC_REGISTER = 3,
     JIT_BASE_REGISTER = 1,
     JIT_SAVED_BASE_REGISTER = 6, // across the calls before which the VM does not store it
+    JIT_C_FUNCTION_REGISTER = 15,
 #else
     JIT_C_FRAME_RESULTS = 40,
     JIT_C_FRAME_PC = 8,

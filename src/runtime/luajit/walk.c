@@ -234,7 +234,7 @@ static void copy_frame(struct recipe *recipe, const struct luajit_walk *walk,
 }
 
 struct steps {
-    struct recipe_label group, frame, link, done;
+    struct recipe_label group, frame, link, leave, done;
 };
 
 // Goes on to the next frame of the VM on the C stack.
@@ -256,7 +256,7 @@ static void copy_thread(struct recipe *recipe, const struct luajit_walk *walk,
                         const struct steps *steps)
 {
     struct recipe_label distance = recipe_label(recipe), continuation = recipe_label(recipe);
-    struct recipe_label from_c = recipe_label(recipe), leave = recipe_label(recipe);
+    struct recipe_label from_c = recipe_label(recipe), leave = steps->leave;
     struct recipe_label broken = recipe_label(recipe), vararg = recipe_label(recipe);
     // The VM also runs C code under protection, with no Lua frame. It then notes the stack's top.
     recipe_place(recipe, steps->group);
@@ -342,20 +342,26 @@ void luajit_copy_frames(struct recipe *recipe, struct recipe_value traces)
     steps.frame = recipe_label(recipe);
     steps.link = recipe_label(recipe);
     steps.done = recipe_label(recipe);
-    struct recipe_label skip = recipe_label(recipe), unknown = recipe_label(recipe);
+    steps.leave = recipe_label(recipe);
+    struct recipe_label unknown = recipe_label(recipe);
     struct recipe_label end = recipe_label(recipe), nothing = recipe_label(recipe);
+    struct luajit_starts starts = {.at_link = recipe_label(recipe), .lost = nothing};
+    starts.outside = recipe_label(recipe);
 
     struct recipe_label each = recipe_here(recipe);
     find_thread(recipe, &walk, &search, end);
     struct recipe_value universe = find_universe(recipe, &walk, unknown);
     recipe_if(recipe, progress.c_frames, RECIPE_NOT_EQUAL, 0, steps.group);
     luajit_find_innermost(recipe, &walk, recipe_load(recipe, 4, universe, JIT_UNIVERSE_STATE),
-                          traces, skip, nothing);
+                          traces, &starts);
     emit_head(recipe, &walk);
     recipe_set(recipe, progress.flags, LUA_STARTS_GROUP | LUA_IS_RUNNING);
     recipe_set(recipe, walk.link, 1);
     copy_thread(recipe, &walk, &progress, &search, &steps);
-    recipe_place(recipe, skip);
+    recipe_place(recipe, starts.outside);
+    emit_head(recipe, &walk);
+    recipe_goto(recipe, steps.leave);
+    recipe_place(recipe, starts.at_link);
     emit_head(recipe, &walk);
     recipe_goto(recipe, steps.link);
 

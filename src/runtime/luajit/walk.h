@@ -7,12 +7,11 @@
 #include "runtime/lua/frames.h"
 
 struct luajit_head {
-    uint64_t guessed_base; // of the innermost frame; or LUAJIT_UNKNOWN, or 0
+    uint64_t guessed_base; // of the innermost frame, or 0; LUAJIT_UNKNOWN for an unknown layout
     uint64_t c_frame;      // the VM's innermost
-    uint64_t trace_place;  // the address at which a trace runs in that frame, or 0
+    uint64_t trace_place;  // where a trace runs in that frame, or LUAJIT_UNKNOWN; 0 if none does
 };
 
-// LuaJIT is at work, but is not laid out as expected.
 #define LUAJIT_UNKNOWN 1
 
 // `traces` is as for luajit_find_innermost().

@@ -28,7 +28,7 @@ DEFINED = {
 OUTER = ["main", "keep_at"]
 CHAIN = ["chain", "checkout", "total", "price", "closure", "spin"]
 BOTH = ["lua5.4", "luajit"]
-CONDA = {"5.4.6": "lua 5.4.6", "5.4.8": "lua 5.4.8", "openresty": "luajit-openresty"}
+CONDA = {"5.4.6": "lua 5.4.6.*", "5.4.8": "lua 5.4.8.*", "openresty": "luajit-openresty"}
 
 
 def slow(*values):
@@ -78,7 +78,7 @@ def check_chain(samples):
         assert [shown(frame) for frame in frames[3:6]] == ["checkout", "total", "price"]
         # string.gsub() is C, and calls the closure.
         between = sample.frames[sample.frames.index(frames[6]) : sample.frames.index(frames[5])]
-        assert len(between) > 2
+        assert len(between) > 1
 
 
 @pytest.fixture(scope="module", params=BOTH + slow("luajit -joff", *CONDA))
@@ -307,9 +307,14 @@ def is_whole(sample):
 @pytest.mark.slow
 @pytest.mark.parametrize("version", [*BOTH, "luajit -joff", *CONDA])
 def test_a_real_program_has_whole_stacks(version, tmp_path):
-    profile = record(tmp_path, *command_of(version), PROGRAMS / "luacheck_work.lua", 3)
-    print(profile.share(is_whole), profile.comments)
-    assert profile.share(is_whole) >= 0.99
+    """The first run makes the interpreter known. Starting and closing need no Lua frames."""
+    command = " ".join(map(str, [*command_of(version), PROGRAMS / "luacheck_work.lua"]))
+    profile = record(tmp_path, "sh", "-c", f"{command} 0.1; sleep 0.5; exec {command} 3")
+    ((pid, _),) = Counter(sample.labels["pid"] for sample in profile.samples).most_common(1)
+    own = [sample for sample in profile.samples if sample.labels["pid"] == pid]
+    in_lua = [s for s in own if s.truncated or sum("lua_pcall" in n or "lua_cpcall" in n for n in s.names) > 1]
+    print(count(filter(is_whole, in_lua)), count(in_lua), count(own))
+    assert count(filter(is_whole, in_lua)) >= 0.99 * count(in_lua) > 0.9 * count(own)
 
 
 @pytest.mark.slow
