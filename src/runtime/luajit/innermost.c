@@ -133,14 +133,20 @@ static void enter_trace(struct recipe *recipe, const struct luajit_walk *walk,
     recipe_place(recipe, done);
 }
 
-// Returns the frame's function.
-static struct recipe_value require_frame(struct recipe *recipe, const struct luajit_walk *walk,
-                                         struct recipe_value base, struct recipe_label fail)
+static void require_on_stack(struct recipe *recipe, const struct luajit_walk *walk,
+                             struct recipe_value base, struct recipe_label fail)
 {
     recipe_on_fault(recipe, fail);
     recipe_if(recipe, base, RECIPE_AT_MOST, walk->stack, fail);
     recipe_if(recipe, base, RECIPE_ABOVE,
               recipe_load_word(recipe, walk->thread, JIT_THREAD_STACK_END), fail);
+}
+
+// Returns the frame's function.
+static struct recipe_value require_frame(struct recipe *recipe, const struct luajit_walk *walk,
+                                         struct recipe_value base, struct recipe_label fail)
+{
+    require_on_stack(recipe, walk, base, fail);
     struct recipe_value closure =
         lua_bits(recipe, recipe_load_word(recipe, base, -FRAME_HEAD), 0, JIT_POINTER_BITS);
     recipe_if(recipe, recipe_load(recipe, 1, closure, JIT_OBJECT_TYPE), RECIPE_NOT_EQUAL,
@@ -202,9 +208,7 @@ static void take_registers(struct recipe *recipe, const struct luajit_walk *walk
     recipe_set(recipe, walk->base, recipe_load_word(recipe, walk->thread, JIT_THREAD_BASE));
     recipe_goto(recipe, starts->outside);
     recipe_place(recipe, in_lua);
-    recipe_if(recipe, walk->base, RECIPE_ABOVE,
-              recipe_load_word(recipe, walk->thread, JIT_THREAD_STACK_END), lost);
-    recipe_if(recipe, walk->base, RECIPE_AT_MOST, walk->stack, lost);
+    require_on_stack(recipe, walk, walk->base, lost);
     recipe_set(recipe, walk->link, recipe_load_word(recipe, walk->base, -WORD));
     require_link(recipe, walk, lost);
     recipe_goto(recipe, skip);
@@ -213,8 +217,9 @@ static void take_registers(struct recipe *recipe, const struct luajit_walk *walk
 // Only unwinding tells where a callee has put the register. So this takes the first word below the
 // VM's frame that could be a base, or else the register itself, for profd to check.
 static void guess_saved_base(struct recipe *recipe, const struct luajit_walk *walk,
-                             struct recipe_label found, struct recipe_label lost)
+                             struct recipe_label found, const struct luajit_starts *starts)
 {
+    struct recipe_label lost = starts->lost, no_function = recipe_label(recipe);
     struct recipe_label next = recipe_label(recipe), check = recipe_label(recipe);
     struct recipe_value at = recipe_variable(recipe, walk->c_frame);
     struct recipe_value lowest = recipe_subtract(recipe, at, SAVED_BASE_REACH);
@@ -227,9 +232,16 @@ static void guess_saved_base(struct recipe *recipe, const struct luajit_walk *wa
     recipe_if(recipe, at, RECIPE_BELOW, recipe_sp(), check);
     recipe_set(recipe, walk->base, recipe_load_word(recipe, at, 0));
     recipe_place(recipe, check);
-    require_frame(recipe, walk, walk->base, next);
+    require_on_stack(recipe, walk, walk->base, next);
     recipe_set(recipe, walk->guessed_base, walk->base);
+    require_frame(recipe, walk, walk->base, no_function);
     recipe_goto(recipe, found);
+    // A builtin may have put its first result there already.
+    recipe_place(recipe, no_function);
+    recipe_set(recipe, walk->link, recipe_load_word(recipe, walk->base, -WORD));
+    recipe_if(recipe, walk->link, RECIPE_HAS_ANY_BIT, LUA_INSTRUCTION_SIZE - 1, next);
+    require_link(recipe, walk, next);
+    recipe_goto(recipe, starts->at_link);
 }
 
 // The VM's own code runs with the state of C just around a call of C, and as it is entered or left.
@@ -296,7 +308,7 @@ void luajit_find_innermost(struct recipe *recipe, const struct luajit_walk *walk
     recipe_place(recipe, registers);
     take_registers(recipe, walk, found, starts);
     recipe_place(recipe, saved);
-    guess_saved_base(recipe, walk, found, starts->lost);
+    guess_saved_base(recipe, walk, found, starts);
     recipe_place(recipe, found);
     recipe_on_fault(recipe, NO_LABEL);
 }

@@ -28,7 +28,7 @@ static void find_thread(struct recipe *recipe, const struct luajit_walk *walk,
     lua_limit(recipe, search->end, search->top);
     recipe_goto(recipe, first);
     recipe_place(recipe, next);
-    recipe_add_move(recipe, at, (struct recipe_value){.index = at.index, .addend = STACK_ALIGNMENT});
+    recipe_set(recipe, at, recipe_add(recipe, at, STACK_ALIGNMENT));
     recipe_if(recipe, at, RECIPE_AT_LEAST, search->end, none);
     recipe_place(recipe, first);
     recipe_on_fault(recipe, none);
@@ -104,7 +104,7 @@ static struct recipe_value find_code_around(struct recipe *recipe, struct recipe
     recipe_if(recipe, constants, RECIPE_AT_MOST,
               recipe_load(recipe, 4, proto, JIT_PROTO_TOTAL_SIZE), done);
     recipe_place(recipe, other);
-    recipe_if(recipe, opcode, RECIPE_AT_LEAST, JIT_SURE_HEADER - 1, none);
+    recipe_if(recipe, opcode, RECIPE_AT_LEAST, JIT_SURE_HEADER, none);
     recipe_place(recipe, back);
     recipe_set(recipe, at, recipe_subtract(recipe, at, LUA_INSTRUCTION_SIZE));
     recipe_if(recipe, at, RECIPE_ABOVE, lowest, each);

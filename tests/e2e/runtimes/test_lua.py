@@ -312,7 +312,7 @@ def test_a_real_program_has_whole_stacks(version, tmp_path):
     profile = record(tmp_path, "sh", "-c", f"{command} 0.1; sleep 0.5; exec {command} 3")
     ((pid, _),) = Counter(sample.labels["pid"] for sample in profile.samples).most_common(1)
     own = [sample for sample in profile.samples if sample.labels["pid"] == pid]
-    in_lua = [s for s in own if s.truncated or sum("lua_pcall" in n or "lua_cpcall" in n for n in s.names) > 1]
+    in_lua = [s for s in own if s.truncated or sum("pcall" in name for name in s.names) > 1]
     print(count(filter(is_whole, in_lua)), count(in_lua), count(own))
     assert count(filter(is_whole, in_lua)) >= 0.99 * count(in_lua) > 0.9 * count(own)
 
