@@ -49,7 +49,6 @@ enum {
     JIT_UNIVERSE_MAIN_THREAD = 192,
     // Newer builds have another thread here, which moves the rest by a word. Older ones have 0.
     JIT_UNIVERSE_EVENT_THREAD = 280,
-    JIT_UNIVERSE_THREAD = 368,
     JIT_UNIVERSE_TRACE_BASE = 376,
     JIT_UNIVERSE_INDEX_NAME = 424,
 

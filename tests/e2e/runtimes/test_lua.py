@@ -13,7 +13,7 @@ from python_stacks import PROGRAMS
 from support.conda import conda_environment
 from support.daemon import Daemon, Host
 from support.pprof import read_profile
-from support.profd import OWN_PID_NAMESPACE, profd, wait_until
+from support.profd import OWN_PID_NAMESPACE, ROOT, profd, wait_until
 from support.recording import record, recording
 
 KNOWN = PROGRAMS / "known_lua.lua"
@@ -238,6 +238,22 @@ def test_a_probe_has_frames(program, tmp_path):
     profd("record", probe, "-o", path, "--", program, KNOWN, 0.5, "open")
     for sample in having(read_profile(path).samples, "open"):
         assert functions(sample) == [*OUTER, "open"] and not sample.truncated
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("cargo"), reason="needs cargo to fetch the sources")
+@pytest.mark.parametrize(
+    ("crate", "header"),
+    [('lua-src = "=547.0.0"', "lua-5.4*/lstate.h"), ('luajit-src = "=210.5.12"', "*/src/lj_obj.h")],
+)
+def test_offsets_agree_with_the_headers(crate, header, tmp_path):
+    """No distribution has the inner headers, but these crates hold the sources."""
+    package = '[package]\nname = "sources"\nversion = "0.0.0"\n[lib]\npath = "none.rs"\n'
+    (tmp_path / "Cargo.toml").write_text(f"{package}[dependencies]\n{crate}\n")
+    subprocess.run(["cargo", "vendor", "--quiet", "--respect-source-config"], cwd=tmp_path, check=True)
+    (found,) = tmp_path.glob(f"vendor/*/{header}")
+    flags = ["-D_GNU_SOURCE", "-fsyntax-only", f"-I{found.parent}", f"-I{ROOT}/src"]
+    subprocess.run(["gcc", *flags, PROGRAMS / "lua_layout.c"], check=True)
 
 
 @pytest.fixture(scope="module")

@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 from seeds.dotnet import dotnet  # noqa: F401
+from seeds.lua import lua  # noqa: F401
 from seeds.runtimes import hotspot, jit, jit_code, php, python  # noqa: F401
 from support.made_up import profile_bytes
 from support.profd import ROOT
