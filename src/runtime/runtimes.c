@@ -7,7 +7,8 @@
 #include "runtime/unread.h"
 #include "unwind/rule_tables.h"
 
-#define RUNTIMES(ROW) ROW(python) ROW(hotspot) ROW(v8) ROW(luajit) ROW(lua) ROW(php) ROW(dotnet) ROW(jit)
+#define RUNTIMES(ROW)                                                                              \
+    ROW(python) ROW(hotspot) ROW(v8) ROW(luajit) ROW(lua) ROW(php) ROW(dotnet) ROW(jit)
 
 #define DECLARE(name) extern const struct runtime name##_runtime;
 #define POINT_AT(name) &name##_runtime,

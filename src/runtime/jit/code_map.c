@@ -88,7 +88,8 @@ static struct code *code_new(const struct jit_entry *entry)
     code->eh_frame_size = entry->eh_frame.size;
     char *file_copy = stpcpy(code->text, name) + 1;
     stpcpy(file_copy, file);
-    code->function = (struct runtime_function){.name = code->text, .file = file_copy, .start_line = function.start_line};
+    code->function = (struct runtime_function){
+        .name = code->text, .file = file_copy, .start_line = function.start_line};
     return code;
 }
 

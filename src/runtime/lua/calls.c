@@ -149,8 +149,9 @@ static uint32_t bits_of(uint32_t instruction, unsigned lowest, unsigned width)
 
 static const char *event_of(uint32_t instruction)
 {
-    static const char *const operators[] = {"__add",  "__sub",  "__mul", "__mod",  "__pow", "__div",
-                                            "__idiv", "__band", "__bor", "__bxor", "__shl", "__shr"};
+    static const char *const operators[] = {"__add", "__sub",  "__mul",  "__mod",
+                                            "__pow", "__div",  "__idiv", "__band",
+                                            "__bor", "__bxor", "__shl",  "__shr"};
     static const char *const events[PUC_OPCODE_COUNT] = {
         [PUC_SELF] = "__index", [PUC_UNM] = "__unm",       [PUC_BNOT] = "__bnot",
         [PUC_LEN] = "__len",    [PUC_CONCAT] = "__concat", [PUC_CLOSE] = "__close",

@@ -84,9 +84,9 @@ enum puc_opcode {
 };
 
 struct puc_build {
-    uint64_t minor;            // the digit after "5.", or 0 if the file does not say
-    uint64_t is_early;         // 5.4.0 to 5.4.2
-    uint64_t loop, loop_size;  // luaV_execute() as linked, or zeros
+    uint64_t minor;           // the digit after "5.", or 0 if the file does not say
+    uint64_t is_early;        // 5.4.0 to 5.4.2
+    uint64_t loop, loop_size; // luaV_execute() as linked, or zeros
 };
 
 // Both run in a worker.

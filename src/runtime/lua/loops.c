@@ -41,7 +41,8 @@ static bool move_to_register(struct lua_frame *frame, const struct puc_loop *loo
 }
 
 // A call is listed before it is filled in, so until the loop has entered it, it may be an old one.
-static void settle_innermost(lua_frames *frames, const struct puc_loop *loop, const struct arch *arch)
+static void settle_innermost(lua_frames *frames, const struct puc_loop *loop,
+                             const struct arch *arch)
 {
     struct lua_frame *frame = frames->items;
     if (!(frame->flags & LUA_IS_RUNNING) || move_to_register(frame, loop, arch) ||

@@ -76,19 +76,6 @@ static bool step(void *state, const struct runtime_sample *sample, struct unwind
     return false;
 }
 
-const struct runtime_sample *sample, struct stack_edits *edits)
-{
-    struct lua *lua = state;
-    const struct loop *loops = lua->loops.items;
-    lua->loops.count = COUNT_LEADING(i, lua->loops.count, loops[i].position < sample->stack->depth);
-    struct recipe_output output = recipe_output_open(&lua->plan, sample);
-    lua_read_frames(&output, &lua->frames);
-    if (lua->frames.count && lua->loops.count)
-        settle_innermost(&lua->frames, loops, sample->input->arch);
-    recipe_output_close(&output, edits, place_groups(lua, sample, &lua->frames, edits));
-    lua->loops.count = 0;
-}
-
 static void rewrite(void *state, const struct runtime_sample *sample, struct stack_edits *edits)
 {
     struct lua *lua = state;

@@ -177,8 +177,9 @@ static void copy_thread(struct recipe *recipe, struct function *function,
     function->proto =
         recipe_load_word(recipe, recipe_load_word(recipe, slot, 0), PUC_CLOSURE_PROTO);
     function->code = recipe_load_word(recipe, function->proto, PUC_PROTO_CODE);
-    function->code_size = recipe_multiply(
-        recipe, recipe_load(recipe, 4, function->proto, PUC_PROTO_CODE_COUNT), LUA_INSTRUCTION_SIZE);
+    function->code_size =
+        recipe_multiply(recipe, recipe_load(recipe, 4, function->proto, PUC_PROTO_CODE_COUNT),
+                        LUA_INSTRUCTION_SIZE);
     struct recipe_value pc = recipe_load_word(recipe, call, PUC_CALL_PC);
     struct recipe_value position = recipe_subtract(recipe, pc, function->code);
     recipe_if(recipe, position, RECIPE_ABOVE, function->code_size, unsettled);

@@ -107,7 +107,8 @@ static struct recipe_value find_root(struct recipe *recipe, const struct luajit_
     recipe_goto(recipe, done);
     recipe_place(recipe, upvalue);
     recipe_if(recipe, call->closure, RECIPE_EQUAL, 0, none);
-    struct recipe_value cell = recipe_add(recipe, call->closure, recipe_multiply(recipe, operand, WORD));
+    struct recipe_value cell =
+        recipe_add(recipe, call->closure, recipe_multiply(recipe, operand, WORD));
     cell = recipe_load_word(recipe, cell, JIT_CLOSURE_UPVALUES);
     recipe_set(recipe, value,
                recipe_load_word(recipe, recipe_load_word(recipe, cell, JIT_UPVALUE_PLACE), 0));
@@ -138,7 +139,8 @@ static struct recipe_value follow_fields(struct recipe *recipe, const struct lua
     recipe_if(recipe, opcode, RECIPE_NOT_EQUAL, JIT_TGETS, next);
     recipe_set(recipe, index, recipe_load(recipe, 1, at, FIELD_C));
     recipe_place(recipe, has_key);
-    struct recipe_value place = recipe_subtract(recipe, constants, recipe_multiply(recipe, index, WORD));
+    struct recipe_value place =
+        recipe_subtract(recipe, constants, recipe_multiply(recipe, index, WORD));
     recipe_set(recipe, key, recipe_load_word(recipe, place, -WORD));
     index_value(recipe, call, value, key, none);
     recipe_place(recipe, next);

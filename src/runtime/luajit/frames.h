@@ -9,7 +9,7 @@
 struct luajit_frames {
     struct recipe_plan plan;
     struct lua_names names;
-    lua_frames frames; // of the sample in hand
+    lua_frames frames;             // of the sample in hand
     uint64_t code_start, code_end; // of the file
     uint64_t vm_start, vm_end;     // 0 on arm64
     bool *said_notice;
@@ -18,6 +18,7 @@ struct luajit_frames {
 // Comes before each frame is stepped over.
 void luajit_note_registers(const struct luajit_frames *luajit, struct unwind_step *step);
 // Zeros if the sample has none.
-struct luajit_head luajit_head_of(struct luajit_frames *luajit, const struct runtime_sample *sample);
+struct luajit_head luajit_head_of(struct luajit_frames *luajit,
+                                  const struct runtime_sample *sample);
 void luajit_rewrite(struct luajit_frames *luajit, const struct runtime_sample *sample,
                     struct stack_edits *edits);

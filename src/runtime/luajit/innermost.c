@@ -262,7 +262,8 @@ static void check_edges(struct recipe *recipe, const struct luajit_walk *walk,
     require_frame(recipe, walk, walk->base, starts->lost);
     recipe_goto(recipe, starts->outside);
 #else
-    recipe_if(recipe, walk->base, RECIPE_NOT_EQUAL, recipe_register(JIT_BASE_REGISTER), starts->lost);
+    recipe_if(recipe, walk->base, RECIPE_NOT_EQUAL, recipe_register(JIT_BASE_REGISTER),
+              starts->lost);
     recipe_goto(recipe, found);
 #endif
 }

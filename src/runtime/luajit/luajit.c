@@ -39,7 +39,8 @@ struct vm_frame {
     uint64_t scratch;
     int32_t result_count, error_function; // a negative count is a position in the Lua stack
     uint64_t lua_state;
-    uint64_t bytecode; // or a distance in the Lua stack, after pcall() or a trace has called a builtin
+    uint64_t
+        bytecode; // or a distance in the Lua stack, after pcall() or a trace has called a builtin
     uint64_t previous; // such a frame further up, or 0; the two low bits are flags
     uint64_t r14, r15, rbx, rbp, return_address;
 };
@@ -203,8 +204,8 @@ static void try_frame(const struct luajit *luajit, struct search *search, uint64
     uint64_t lua_state = frame.lua_state, previous = frame.previous & ~3ULL;
     if (lua_state % WORD || lua_state < LOWEST_POINTER || lua_state >> POINTER_BITS ||
         (search->lua_state && lua_state != search->lua_state) ||
-        (frame.bytecode % sizeof(uint32_t) && frame.bytecode > MAX_LUA_STACK_SIZE) || frame.result_count < -MAX_LUA_STACK_SIZE ||
-        frame.result_count > MAX_LUA_STACK_SIZE ||
+        (frame.bytecode % sizeof(uint32_t) && frame.bytecode > MAX_LUA_STACK_SIZE) ||
+        frame.result_count < -MAX_LUA_STACK_SIZE || frame.result_count > MAX_LUA_STACK_SIZE ||
         (previous &&
          (previous % (2 * WORD) || previous - address - VM_FRAME_SIZE > MAX_C_STACK_SIZE)) ||
         !address_space_find(input->space, frame.return_address))
@@ -248,7 +249,8 @@ static bool leave_vm(struct unwind_step *step, const struct search *search, bool
 }
 
 // Returns whether the sample itself says on which frame this generated code runs. If no place in a
-// trace is known, no trace has called it: it is an exit stub, or the trace has called the collector.
+// trace is known, no trace has called it: it is an exit stub, or the trace has called the
+// collector.
 static bool try_sampled_trace(struct luajit *luajit, struct search *search, uint64_t address,
                               uint64_t sp)
 {
@@ -330,8 +332,9 @@ static bool step_from_helper(struct luajit *luajit, struct unwind_step *step)
     const struct mapping *mapping = address_space_find(luajit->sample->input->space, pc);
     struct search search = {0};
     if (mapping && mapping_is_generated(mapping)) {
-        struct trace_table *universe =
-            try_sampled_trace(luajit, &search, pc - 1, sp) ? NULL : find_universe(luajit, step->state);
+        struct trace_table *universe = try_sampled_trace(luajit, &search, pc - 1, sp)
+                                           ? NULL
+                                           : find_universe(luajit, step->state);
         const struct trace *trace = universe ? find_trace(luajit, universe, mapping, pc - 1) : NULL;
         if (trace && trace->start < pc)
             try_frame(luajit, &search, sp + trace->spill_size + TRACE_ENTRY_SIZE);

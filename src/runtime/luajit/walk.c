@@ -18,7 +18,8 @@ struct search {
     struct recipe_value at, end, top; // on the C stack
 };
 
-// The first frame of the VM whose thread is running there or further in. Older frames may lie about.
+// The first frame of the VM whose thread is running there or further in. Older frames may lie
+// about.
 static void find_thread(struct recipe *recipe, const struct luajit_walk *walk,
                         const struct search *search, struct recipe_label none)
 {
@@ -46,8 +47,8 @@ static void find_thread(struct recipe *recipe, const struct luajit_walk *walk,
     recipe_on_fault(recipe, next);
     recipe_if(recipe, recipe_load(recipe, 1, thread, JIT_OBJECT_TYPE), RECIPE_NOT_EQUAL,
               JIT_TYPE_THREAD, next);
-    struct recipe_value c_frame =
-        recipe_and(recipe, recipe_load_word(recipe, thread, JIT_THREAD_C_FRAME), ~(uint64_t)FLAG_BITS);
+    struct recipe_value c_frame = recipe_and(
+        recipe, recipe_load_word(recipe, thread, JIT_THREAD_C_FRAME), ~(uint64_t)FLAG_BITS);
     recipe_if(recipe, c_frame, RECIPE_BELOW, floor, next);
     recipe_if(recipe, c_frame, RECIPE_ABOVE, at, next);
     recipe_on_fault(recipe, NO_LABEL);
@@ -140,8 +141,9 @@ static void find_function(struct recipe *recipe, const struct luajit_walk *walk,
                recipe_load_word(recipe, function->closure, JIT_CLOSURE_CODE));
     recipe_place(recipe, done);
     function->proto = recipe_subtract(recipe, function->code, JIT_PROTO_SIZE);
-    function->code_size = recipe_multiply(
-        recipe, recipe_load(recipe, 4, function->proto, JIT_PROTO_CODE_COUNT), LUA_INSTRUCTION_SIZE);
+    function->code_size =
+        recipe_multiply(recipe, recipe_load(recipe, 4, function->proto, JIT_PROTO_CODE_COUNT),
+                        LUA_INSTRUCTION_SIZE);
 }
 
 static void identify(struct recipe *recipe, struct function *function)
@@ -171,7 +173,8 @@ static void write_function(struct recipe *recipe, const void *context)
     recipe_emit(recipe, function->code_size);
     struct recipe_value first = recipe_load(recipe, 4, proto, JIT_PROTO_FIRST_LINE);
     recipe_emit(recipe, first);
-    recipe_emit(recipe, recipe_add(recipe, first, recipe_load(recipe, 4, proto, JIT_PROTO_LINE_COUNT)));
+    recipe_emit(recipe,
+                recipe_add(recipe, first, recipe_load(recipe, 4, proto, JIT_PROTO_LINE_COUNT)));
     lua_emit_source(recipe, &function->source);
     struct recipe_value lines = recipe_load_word(recipe, proto, JIT_PROTO_LINES);
     struct recipe_value end = recipe_load_word(recipe, proto, JIT_PROTO_UPVALUE_NAMES);
@@ -333,7 +336,8 @@ void luajit_copy_frames(struct recipe *recipe, struct recipe_value traces)
                               &walk.thread, &walk.c_frame, &walk.stack, &walk.universe, &walk.base,
                               &walk.pc, &walk.link, &walk.guessed_base, &walk.inlined_above,
                               &walk.trace_base, &walk.trace, &walk.entries, &walk.entries_end,
-                              &walk.trace_place, &progress.locals, &progress.callee, &progress.callee_key, &progress.c_frames, NULL});
+                              &walk.trace_place, &progress.locals, &progress.callee,
+                              &progress.callee_key, &progress.c_frames, NULL});
     progress.flags = recipe_variable(recipe, LUA_STARTS_GROUP);
     struct search search = {.top = lua_stack_top(recipe)};
     search.at = recipe_and(recipe, recipe_sp(), -STACK_ALIGNMENT);
@@ -373,9 +377,9 @@ void luajit_copy_frames(struct recipe *recipe, struct recipe_value traces)
               RECIPE_NOT_EQUAL, walk.thread, each);
     recipe_place(recipe, end);
     recipe_if(recipe, progress.c_frames, RECIPE_EQUAL, 0, nothing);
-    recipe_emit(recipe, recipe_add(recipe,
-                                   recipe_shift_left(recipe, progress.c_frames, LUA_POSITION_SHIFT),
-                                   LUA_END));
+    recipe_emit(recipe,
+                recipe_add(recipe, recipe_shift_left(recipe, progress.c_frames, LUA_POSITION_SHIFT),
+                           LUA_END));
     recipe_goto(recipe, nothing);
     recipe_place(recipe, unknown);
     recipe_if(recipe, progress.c_frames, RECIPE_NOT_EQUAL, 0, end);

@@ -47,7 +47,8 @@ static uint32_t describe(const struct merge *merge, const struct python_frame *f
     struct runtime_function function = {.name = UNREADABLE_FRAME};
     struct runtime_frame described = {&function, 0};
     if (*name) {
-        function = (struct runtime_function){.name = name, .file = file, .start_line = frame->first_line & INT32_MAX};
+        function = (struct runtime_function){
+            .name = name, .file = file, .start_line = frame->first_line & INT32_MAX};
         described.line = python_line_at(merge->python->minor, piece_of(merge, frame->lines),
                                         function.start_line, frame->instruction);
     }
