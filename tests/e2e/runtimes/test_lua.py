@@ -250,7 +250,9 @@ def test_offsets_agree_with_the_headers(crate, header, tmp_path):
     """No distribution has the inner headers, but these crates hold the sources."""
     package = '[package]\nname = "sources"\nversion = "0.0.0"\n[lib]\npath = "none.rs"\n'
     (tmp_path / "Cargo.toml").write_text(f"{package}[dependencies]\n{crate}\n")
-    subprocess.run(["cargo", "vendor", "--quiet", "--respect-source-config"], cwd=tmp_path, check=True)
+    subprocess.run(
+        ["cargo", "vendor", "--quiet", "--respect-source-config"], cwd=tmp_path, check=True
+    )
     (found,) = tmp_path.glob(f"vendor/*/{header}")
     flags = ["-D_GNU_SOURCE", "-fsyntax-only", f"-I{found.parent}", f"-I{ROOT}/src"]
     subprocess.run(["gcc", *flags, PROGRAMS / "lua_layout.c"], check=True)
