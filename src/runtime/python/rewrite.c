@@ -143,6 +143,25 @@ static size_t find_eval(const struct merge *merge)
     return NOWHERE;
 }
 
+// In 3.11 and 3.12 each loop has a _PyCFrame, which points at its innermost frame and at the next
+// _PyCFrame. A loop that is just starting may still lead to stale frames. Then the frame after its
+// group is not the one that the next _PyCFrame has.
+static bool is_stale(const struct merge *merge, uint64_t cframe, uint64_t *previous)
+{
+    const struct stack_memory *memory = &merge->sample->input->memory;
+    const size_t word = sizeof(uint64_t), frame_offset = merge->python->layout.cframe_frame;
+    uint64_t expected;
+    stack_memory_read(memory, cframe + frame_offset + word, word, previous);
+    struct merge after = *merge;
+    const struct python_frame *frame;
+    do
+        frame = next_frame(&after.heap);
+    while (--after.left && frame && !frame->is_entry);
+    const struct python_frame *caller = after.left ? next_frame(&after.heap) : NULL;
+    return stack_memory_read(memory, *previous + frame_offset, word, &expected) == STACK_WHOLE &&
+           (caller ? caller->address != expected : expected && !merge->edits->is_cut);
+}
+
 // Since 3.12 an entry frame is a variable of its loop.
 static void place_by_entry_frames(struct merge *merge)
 {
@@ -153,29 +172,14 @@ static void place_by_entry_frames(struct merge *merge)
     }
 }
 
-// In 3.11 each loop has a _PyCFrame, which points at its innermost frame and at the next _PyCFrame.
-// A loop that is just starting may still point at a stale frame; then they disagree, and nothing
-// more is placed.
 static void place_by_cframes(struct merge *merge, uint64_t cframe)
 {
-    const struct stack_memory *memory = &merge->sample->input->memory;
-    const size_t word = sizeof(uint64_t), frame_offset = merge->python->layout.cframe_frame;
-    while (merge->left) {
-        uint64_t previous, expected;
-        stack_memory_read(memory, cframe + frame_offset + word, word, &previous);
-        struct merge after = *merge;
-        const struct python_frame *frame;
-        do
-            frame = next_frame(&after.heap);
-        while (--after.left && frame && !frame->is_entry);
-        const struct python_frame *caller = after.left ? next_frame(&after.heap) : NULL;
-        if (stack_memory_read(memory, previous + frame_offset, word, &expected) == STACK_WHOLE &&
-            (caller ? caller->address != expected : expected && !merge->edits->is_cut)) {
+    for (uint64_t previous; merge->left; cframe = previous) {
+        if (is_stale(merge, cframe, &previous)) {
             merge->edits->is_cut |= merge->edits->list.count > 0;
             return;
         }
         place_group(merge, find_holder(merge, cframe));
-        cframe = previous;
     }
 }
 
@@ -229,7 +233,14 @@ void python_merge(struct python *python, const struct runtime_sample *sample,
     if (!captured || !captured->depth)
         return;
     merge.left = MIN(captured->depth, record->heap_size / sizeof(struct python_frame));
+    bool was_cut = edits->is_cut;
     edits->is_cut |= !captured->is_whole;
+    // Stale frames can go round in a circle, which is no sign of a deep stack.
+    if (merge.left && python->layout.has_cframe &&
+        is_stale(&merge, captured->cframe, &(uint64_t){0})) {
+        edits->is_cut = was_cut;
+        return;
+    }
     if (merge.python->minor >= 12)
         place_by_entry_frames(&merge);
     else if (merge.python->minor == 11)
