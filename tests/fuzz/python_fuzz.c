@@ -1,7 +1,8 @@
-// Any bytes as what CPython holds: its table of offsets, and the frames that a sample carries.
+// Any bytes as what CPython holds: its file, its table of offsets, and the frames of a sample.
 #include "fuzz.h"
 #include "runtime/python/layout.h"
 #include "runtime/python/python.h"
+#include "runtime/python/stripped.h"
 
 #define NATIVE_FRAMES 8
 #define STACK_START 0x1000
@@ -15,9 +16,20 @@ static void make_stack(struct user_stack *stack, struct mapping *mapping, uint8_
             .address = loops >> i & 1 ? 0 : 1 + i, .sp = STACK_START + 16 * i, .mapping = mapping};
 }
 
+static void examine(const uint8_t *data, size_t size)
+{
+    AUTO_FREE void *copy = NULL;
+    CLEANUP(elf_file_freep) struct elf_file *file = fuzz_elf(data, size, &copy);
+    if (!file || !python_recognize(file))
+        return;
+    AUTO_FREE struct symbol_match *match = symbol_match_of_group(file, "- - - - - - - - \n", 0);
+    python_recover_symbols(file, &match->lookup);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static struct user_stack stack;
+    examine(data, size);
     struct reader input = reader_of(data, size);
     struct python python = {.eval_size = 1};
     python.minor = OLDEST_PYTHON + reader_u8(&input) % (NEWEST_PYTHON - OLDEST_PYTHON + 1);

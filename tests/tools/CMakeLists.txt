@@ -21,3 +21,6 @@ add_test(NAME replay COMMAND replay)
 
 add_executable(find_thread_local find_thread_local.c)
 target_link_libraries(find_thread_local PRIVATE profd_runtime)
+
+add_executable(recover_python recover_python.c)
+target_link_libraries(recover_python PRIVATE profd_runtime)

@@ -71,12 +71,17 @@ static uint64_t entry(struct reader *table, size_t word, uint64_t limit)
     return value;
 }
 
+bool python_table_begins(struct reader *table)
+{
+    const char *cookie = reader_bytes(table, strlen(TABLE_COOKIE));
+    return cookie && memcmp(cookie, TABLE_COOKIE, strlen(TABLE_COOKIE)) == 0;
+}
+
 static bool read_table(unsigned minor, struct reader *table, struct python_layout *layout)
 {
     const struct table_shape *at = &table_shapes[minor - FIRST_WITH_TABLE];
     const uint64_t near = PYTHON_WINDOW_SIZE - sizeof(uint64_t), far = UINT16_MAX;
-    const char *cookie = reader_bytes(table, strlen(TABLE_COOKIE));
-    if (!cookie || memcmp(cookie, TABLE_COOKIE, strlen(TABLE_COOKIE)) != 0)
+    if (!python_table_begins(table))
         return false;
     bool has_own_bytecode = entry(table, 2, 1) && minor >= 14; // free-threaded
     *layout = (struct python_layout){

@@ -2,28 +2,17 @@
 #include "runtime/python/python.h"
 
 #include "runtime/python/layout.h"
+#include "runtime/python/stripped.h"
 
-enum symbol {
-    EVAL,
-    RUNTIME,
-    VERSION, // since 3.11
-    NEW_IN_3_9,
-    NEW_IN_3_10,
-    TRACES_REFERENCES, // a build whose objects have a longer header
-    MAIN,              // what a program calls that only starts the interpreter in a library
-    TYPE_OF_TYPES,     // which is its own type, so it points to itself
-    SYMBOL_COUNT,
-};
-
-static const char *const symbols[SYMBOL_COUNT + 1] = {
-    [EVAL] = "_PyEval_EvalFrameDefault",
-    [RUNTIME] = "_PyRuntime",
-    [VERSION] = "Py_Version",
-    [NEW_IN_3_9] = "PyCMethod_New",
-    [NEW_IN_3_10] = "Py_NewRef",
-    [TRACES_REFERENCES] = "_Py_ForgetReference",
-    [MAIN] = "Py_BytesMain",
-    [TYPE_OF_TYPES] = "PyType_Type",
+static const char *const symbols[PYTHON_SYMBOL_COUNT + 1] = {
+    [PYTHON_EVAL] = "_PyEval_EvalFrameDefault",
+    [PYTHON_RUNTIME] = "_PyRuntime",
+    [PYTHON_VERSION] = "Py_Version",
+    [PYTHON_NEW_IN_3_9] = "PyCMethod_New",
+    [PYTHON_NEW_IN_3_10] = "Py_NewRef",
+    [PYTHON_TRACES_REFERENCES] = "_Py_ForgetReference",
+    [PYTHON_MAIN] = "Py_BytesMain",
+    [PYTHON_TYPE_OF_TYPES] = "PyType_Type",
 };
 
 static struct reader bytes_of(const struct found_symbol *symbol)
@@ -34,10 +23,10 @@ static struct reader bytes_of(const struct found_symbol *symbol)
 // As PY_VERSION_HEX >> 16; 0 for anything before 3.9.
 static unsigned version_of(const struct found_symbol *found)
 {
-    struct reader version = bytes_of(&found[VERSION]);
-    if (found[VERSION].address)
+    struct reader version = bytes_of(&found[PYTHON_VERSION]);
+    if (found[PYTHON_VERSION].address)
         return reader_u32(&version) >> 16;
-    return found[NEW_IN_3_10].address ? 0x30a : found[NEW_IN_3_9].address ? 0x309 : 0;
+    return found[PYTHON_NEW_IN_3_10].address ? 0x30a : found[PYTHON_NEW_IN_3_9].address ? 0x309 : 0;
 }
 
 static bool find_layout(const struct runtime_image *image, struct python *python)
@@ -45,13 +34,17 @@ static bool find_layout(const struct runtime_image *image, struct python *python
     const struct found_symbol *found = image->symbols;
     unsigned version = version_of(found);
     python->minor = version & 0xff;
-    bool has_long_headers = found[TRACES_REFERENCES].address && python->minor < 13;
-    if (version >> 8 == 3 && found[RUNTIME].address && !has_long_headers &&
-        python_layout_find(python->minor, bytes_of(&found[RUNTIME]), &python->layout))
+    bool has_long_headers = found[PYTHON_TRACES_REFERENCES].address && python->minor < 13;
+    // From 3.11 on, the frames tell where their loops are.
+    bool lacks_loop = !found[PYTHON_EVAL].address && python->minor < 11;
+    if (version >> 8 == 3 && found[PYTHON_RUNTIME].address && !has_long_headers && !lacks_loop &&
+        python_layout_find(python->minor, bytes_of(&found[PYTHON_RUNTIME]), &python->layout))
         return true;
     AUTO_FREE char *what = version ? xasprintf("a build of Python %u.%u that profd does not know",
                                                version >> 8, python->minor)
-                                   : xstrdup("a Python older than 3.9");
+                           : found[PYTHON_VERSION].address
+                               ? xstrdup("a Python that does not tell its version")
+                               : xstrdup("a Python older than 3.9");
     runtime_say_unreadable(image, what, NULL);
     python->minor = 0;
     return false;
@@ -61,20 +54,24 @@ static void *attach(const struct runtime_sample *sample, const struct runtime_im
 {
     struct python python = {
         .object_id = image->mapping->object->id,
-        .eval_start = runtime_image_address(image, EVAL),
-        .eval_size = image->symbols[EVAL].size,
+        .eval_start = runtime_image_address(image, PYTHON_EVAL),
+        .eval_size = image->symbols[PYTHON_EVAL].size,
     };
     if (find_layout(image, &python)) {
         struct heap_plan plan;
         memset(&plan, 0, sizeof(plan));
         plan.kind = HEAP_PYTHON;
-        plan.python.runtime = image->symbols[RUNTIME].address;
+        plan.python.runtime = image->symbols[PYTHON_RUNTIME].address;
         plan.python.layout = python.layout;
         bool is_executable = image->mapping->backing == sample->target->process->exe;
         plan.anchor = is_executable ? ANCHOR_CODE_START : ANCHOR_IMPORT;
-        plan.address = is_executable ? image->code_start : image->symbols[MAIN].address;
+        plan.address = is_executable ? image->code_start : image->symbols[PYTHON_MAIN].address;
+        if (!is_executable && !plan.address) {
+            plan.anchor = ANCHOR_GIVEN;
+            plan.address = image->bias;
+        }
         // In every build, an object's type comes just before its length.
-        plan.witness_to = image->symbols[TYPE_OF_TYPES].address;
+        plan.witness_to = image->symbols[PYTHON_TYPE_OF_TYPES].address;
         plan.witness_at = plan.witness_to + python.layout.object_length - sizeof(uint64_t);
         process_plan_init(&python.plan, sample->target->plans, &plan, image->bias);
     }
@@ -143,6 +140,8 @@ const struct runtime python_runtime = {
     .name = "Python",
     .supported = "CPython 3.9 to 3.14",
     .symbols = symbols,
+    .recognize = python_recognize,
+    .examine = python_recover_symbols,
     .reads_only_for_jit = true,
     .attach = attach,
     .detach = detach,

@@ -1,0 +1,105 @@
+"""CPython in a stripped host that exports no symbols."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+from python_stacks import PROGRAMS, minor_of, python_frames
+
+from support.profd import PROFD, profd
+from support.pythons import python_program
+from support.recording import record, samples_in
+
+TOOL = PROFD.parent / "tests/tools/recover_python"
+ARCHIVES = next(Path("/usr/lib/python3.11").glob("config-*"))
+# It imports no extension module, as that would need the host's symbols.
+SCRIPT = """import time
+def inner(): return sorted(range(5000), key=lambda i: i * i)
+def outer():
+    while time.process_time() < 0.4: inner()
+outer()
+"""
+PLACES = [("<module>", 5), ("outer", 4)]
+VERSIONS = ["debian", "3.12", "3.14"] + [
+    pytest.param(version, marks=pytest.mark.slow)
+    for version in ("3.10", "3.11", "3.13", "3.13t", "3.14t")
+]
+
+
+def check_frames(profile):
+    assert profile.share(lambda sample: not sample.truncated) >= 0.99
+    assert not any(sample.names.count("inner.<locals>.<lambda>") > 1 for sample in profile.samples)
+    for sample in samples_in(profile, "inner", at_least=100):
+        frames = python_frames(sample)
+        assert [(frame.name, frame.line) for frame in frames[:2]] == PLACES
+        assert frames[2].name == "inner"
+        assert len(frames) == 3 or sample.names.index("inner") > sample.frames.index(frames[3]) + 1
+
+
+def link(output, archive, *flags):
+    sources = PROGRAMS / "embedded_python.c", ARCHIVES / archive
+    subprocess.run(
+        ["gcc", "-s", *flags, *sources, "-lexpat", "-lz", "-lm", "-o", output], check=True
+    )
+    assert b"_PyEval" not in subprocess.check_output(["readelf", "-sW", output])
+    return output
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        "libpython3.11.a -no-pie",
+        pytest.param("libpython3.11-pic.a -pie -fuse-ld=lld", marks=pytest.mark.slow),
+    ],
+)
+def test_a_stripped_host_has_python_frames(build, tmp_path):
+    host = link(tmp_path / "host", *build.split())
+    check_frames(record(tmp_path, "env", "PYTHONHOME=/usr", host, "-Sc", SCRIPT))
+
+
+@pytest.mark.slow
+def test_a_library_that_hides_its_interpreter_has_python_frames(tmp_path):
+    flags = "-shared", "-fPIC", "-Wl,--exclude-libs,ALL"
+    library, host = link(tmp_path / "libhost.so", "libpython3.11-pic.a", *flags), tmp_path / "host"
+    subprocess.run(["gcc", library, "-o", host], check=True)
+    check_frames(record(tmp_path, "env", "PYTHONHOME=/usr", host, "-Sc", SCRIPT))
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_what_is_found_without_symbols_agrees_with_them(version):
+    program = python_program(version)
+    libraries = program.parent.parent.glob(f"lib/libpython3.{minor_of(version)}*.so.1.0")
+    for file in (program, *libraries):
+        rows = subprocess.check_output(["nm", "-DP", "--defined-only", file], text=True)
+        symbols = {row.split()[0]: row.split()[2:] for row in rows.splitlines()}
+        places = [symbols["_PyRuntime"][0], *symbols["_PyEval_EvalFrameDefault"]]
+        found = list(map(int, subprocess.check_output([TOOL, file]).split()))
+        assert found == [minor_of(version), *(int(place, 16) for place in places)]
+
+
+def without_symbols(version, directory, *replacements):
+    """A copy of an interpreter, in which the names that profd looks for are misspelled."""
+    program, copy = python_program(version), directory / "host"
+    subprocess.run(["strip", program, "-o", copy], check=True)
+    content = copy.read_bytes()
+    for name in (b"_PyEval_EvalFrameDefault", b"_PyRuntime", b"Py_Version", b"Py_NewRef"):
+        content = content.replace(b"\0" + name + b"\0", b"\0" + name.lower() + b"\0")
+    for old, new in replacements:
+        content = content.replace(old, new)
+    copy.write_bytes(content)
+    return ["env", f"PYTHONHOME={program.parent.parent}", copy, "-Sc", SCRIPT]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("version", ["3.10", "3.12", "3.13", "3.14"])
+def test_other_versions_have_python_frames(version, tmp_path):
+    check_frames(record(tmp_path, *without_symbols(version, tmp_path)))
+
+
+@pytest.mark.slow
+def test_a_host_whose_version_is_not_found_is_named_and_counted(tmp_path):
+    command = without_symbols("debian", tmp_path, (b"cpython-311\0", b"cpython-399\0"))
+    command.insert(-2, "-B")
+    messages = profd("record", "-F", 999, "-o", tmp_path / "out.pb.gz", "--", *command).stderr
+    assert messages.count("a Python that does not tell its version") == 1
+    assert "lack frames" in messages
