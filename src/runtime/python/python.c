@@ -40,12 +40,12 @@ static bool find_layout(const struct runtime_image *image, struct python *python
     if (version >> 8 == 3 && found[PYTHON_RUNTIME].address && !has_long_headers && !lacks_loop &&
         python_layout_find(python->minor, bytes_of(&found[PYTHON_RUNTIME]), &python->layout))
         return true;
-    AUTO_FREE char *what = version ? xasprintf("a build of Python %u.%u that profd does not know",
-                                               version >> 8, python->minor)
-                           : found[PYTHON_VERSION].address
-                               ? xstrdup("a Python that does not tell its version")
-                               : xstrdup("a Python older than 3.9");
-    runtime_say_unreadable(image, what, NULL);
+    AUTO_FREE char *unknown =
+        xasprintf("a build of Python %u.%u that profd does not know", version >> 8, python->minor);
+    const char *unnumbered = found[PYTHON_VERSION].address
+                                 ? "a Python that does not tell its version"
+                                 : "a Python older than 3.9";
+    runtime_say_unreadable(image, version ? unknown : unnumbered, NULL);
     python->minor = 0;
     return false;
 }

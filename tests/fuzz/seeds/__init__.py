@@ -10,7 +10,7 @@ from pathlib import Path
 
 from seeds.dotnet import dotnet  # noqa: F401
 from seeds.lua import lua  # noqa: F401
-from seeds.runtimes import hotspot, jit, jit_code, php, python  # noqa: F401
+from seeds.runtimes import hotspot, jit, jit_code, perl, php, python_samples  # noqa: F401
 from support.made_up import profile_bytes
 from support.profd import ROOT
 from support.protobuf import encode
@@ -35,6 +35,11 @@ def copied(program, *options):
         Path(file.name).write_bytes(program)
         subprocess.run(["llvm-objcopy", *options, file.name], check=True)
         return Path(file.name).read_bytes()
+
+
+def python():
+    yield from python_samples()
+    yield built("gcc -s", "python_host.c")
 
 
 def stripped_programs():

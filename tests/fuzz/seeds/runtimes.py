@@ -15,10 +15,10 @@ def jit():
     yield struct.pack("<6I2Q", 0x4A695444, 1, 40, 62, 0, 1, 0, 0) + b"".join(records)
 
 
-def python():
+def python_samples():
     """Two frames that share their strings and the line table of a real function."""
     texts = 16 + 2 * 32
-    lines = python.__code__.co_linetable
+    lines = python_samples.__code__.co_linetable
     pieces = texts, 4, texts + 4, 4, texts + 8, len(lines)
     frames = [struct.pack("<QiI7H2B", 0x1010, 20, 7, *pieces, end, 0x11, 1) for end in (48, 80)]
     heap = struct.pack("<Q2I", 0x1010, 2, 1) + b"".join(frames) + b"spina.py" + lines
@@ -80,4 +80,32 @@ def php():
     struct.pack_into("<3Q", memory, function, 2, start + text, start + function)
     struct.pack_into("<IQ56xQI", memory, function + 84, 1, start + text, start + text, 7)
     struct.pack_into("<Q4s", memory, text + 16, 4, b"spin")
+    yield bytes(memory)
+
+
+def perl():
+    """A sub that C code has called, above an eval. Its name, package and file are one string."""
+    memory = bytearray(1024)
+    stack, contexts, statement, sub = 64, 128, 384, 448
+    body, glob, key, package = 512, 640, 704, 768
+
+    def point(at, *targets):
+        struct.pack_into(f"<{len(targets)}Q", memory, at, *(0x10000 + target for target in targets))
+
+    memory[:16] = bytes([0, 7, 0, 3, 15, 7, 0, 2, *[7] * 8])
+    point(16, statement, stack, 40)
+    point(stack + 8, contexts)
+    struct.pack_into("<4i", memory, stack + 32, 1, 1, 1, 1)
+    memory[contexts], memory[contexts + 104] = 11, 9
+    point(contexts + 16, statement)
+    point(contexts + 104 + 16, statement)
+    point(contexts + 104 + 72, sub)
+    point(statement + 48, key + 8)
+    for value, own_body, flags in ((sub, body, 13), (glob, glob, 9), (package, package, 1 << 25)):
+        point(value, own_body)
+        struct.pack_into("<I", memory, value + 12, flags)
+    point(body + 48, statement, glob, key + 8)
+    point(glob + 32, key, package)
+    point(package + 32, key)
+    struct.pack_into("<I4s", memory, key + 4, 4, b"sp\xefn")
     yield bytes(memory)

@@ -1,0 +1,274 @@
+"""Perl's subs among the native frames."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from python_stacks import PROGRAMS
+
+from support.conda import conda_environment
+from support.daemon import Daemon, Host
+from support.pprof import read_profile
+from support.profd import OWN_PID_NAMESPACE, ROOT, profd
+from support.recording import record, samples_in
+
+KNOWN = PROGRAMS / "known_perl.pl"
+SOURCE = KNOWN.read_text().splitlines()
+LINES = {
+    match[1]: number
+    for number, line in enumerate(SOURCE, 1)
+    if (match := re.search(r"# @ (\w+)$", line))
+}
+# No distribution has a Perl without threads, so that one must be given.
+VERSIONS = ["debian"] + [
+    pytest.param(version, marks=pytest.mark.slow) for version in ("5.32", "5.44", "given")
+]
+# By scene, the frames that lead to spin(). After @ comes the line, or its mark if not the name.
+CHAINS = {
+    "chain": "chain Cart::total@total Cart::price@price Cart::__ANON__@price rounded",
+    "overloaded": "overloaded Cart::add@add",
+    "fetched": "fetched Cart::FETCH@fetch",
+    "destroyed": "destroyed Cart::DESTROY@destroy",
+    "sorted": "sorted (block)@sorted",
+    "matched": "matched (block)@matched",
+    "evaluated": "evaluated (eval)@7",
+    "unicode": "unicode größe 函数",
+    "signalled": "signalled 函数",
+    "deep": "deep" + " descend" * 501,
+    "deferred": "deferred (eval)@7 (block)@7",
+}
+# By scene, a native frame and the two Perl frames between which it belongs.
+NATIVE = {
+    "chain": ("Cart::price", "Perl_pp_entersub", "Cart::__ANON__"),
+    "overloaded": ("main::overloaded", "Perl_amagic_call", "Cart::add"),
+    "fetched": ("main::fetched", "Perl_call_sv", "Cart::FETCH"),
+    "sorted": ("main::sorted", "Perl_pp_sort", "(block)"),
+}
+OUTER = "(main)@main repeat "
+LOOP = "Perl_runops_standard"
+
+
+@pytest.fixture(scope="module", params=VERSIONS)
+def perl(request):
+    if request.param == "debian":
+        return "/usr/bin/perl"
+    if request.param == "given":
+        return os.environ.get("PROFD_TEST_PERL") or pytest.skip("PROFD_TEST_PERL is not set")
+    return conda_environment(f"perl{request.param}", [f"perl {request.param}.*"]) / "bin/perl"
+
+
+def config(perl, name):
+    return subprocess.check_output([perl, "-MConfig", "-e", f"print $Config{{{name}}}"], text=True)
+
+
+def compile_for(perl, directory, *arguments):
+    # conda-forge's 5.32 was built with a C library that still had this header.
+    (directory / "xlocale.h").touch()
+    core, program = f"{config(perl, 'archlibexp')}/CORE", directory / "program"
+    flags = [flag for flag in shlex.split(config(perl, "ccflags")) if flag.startswith("-D")]
+    flags += [f"-I{folder}" for folder in (core, directory, ROOT / "src")]
+    flags += ["-O2", "-w", f"-L{core}", f"-Wl,-rpath,{core}"]
+    subprocess.run(["gcc", *flags, *arguments, "-o", program], check=True)
+    return program
+
+
+@pytest.fixture(scope="module")
+def profile(perl, tmp_path_factory):
+    scenes = [*CHAINS, "too_deep", "required", "forked", *["reuse"] * 2, *["brief"] * 4]
+    scenes += ["threads"] * bool(config(perl, "useithreads"))
+    return record(tmp_path_factory.mktemp("perl"), perl, KNOWN, 0.1, "spin", *scenes)
+
+
+def perl_frames(sample):
+    """Root first."""
+    return [frame for frame in reversed(sample.frames) if not frame.mapping]
+
+
+def places(sample):
+    return [(frame.name.removeprefix("main::"), frame.line) for frame in perl_frames(sample)]
+
+
+def names(sample):
+    return [name for name, _ in places(sample)]
+
+
+def spinning_in(profile, function):
+    found = [s for s in profile.samples if {f"main::{function}", "main::spin"} <= set(s.names)]
+    assert sum(sample.values[0] for sample in found) >= 15
+    return found
+
+
+def check_chain(profile, scene="chain"):
+    steps = [word.partition("@") for word in (OUTER + CHAINS[scene]).split()]
+    expected = [(name, LINES.get(mark or name) or int(mark)) for name, _, mark in steps]
+    for sample in spinning_in(profile, scene):
+        assert places(sample)[:-1] == expected, sample.names
+        assert not sample.truncated and LOOP not in sample.names, sample.names
+
+
+def check_order(sample, *order):
+    assert [name for name in reversed(sample.names) if name in order] == list(order), sample.names
+
+
+@pytest.mark.parametrize("scene", CHAINS)
+def test_call_chains_and_lines_are_exact(perl, profile, scene):
+    if scene == "deferred" and int(config(perl, "PERL_VERSION")) < 36:
+        assert not any("main::spin" in s.names for s in samples_in(profile, "main::deferred"))
+    else:
+        check_chain(profile, scene)
+
+
+@pytest.mark.parametrize("scene", NATIVE)
+def test_native_frames_stand_between_the_right_subs(profile, scene):
+    for sample in spinning_in(profile, scene):
+        inner = sample.names.index(NATIVE[scene][2])
+        assert NATIVE[scene][1] in sample.names[inner : sample.names.index(NATIVE[scene][0])]
+        assert {frame.file for frame in perl_frames(sample)} == {str(KNOWN)}
+
+
+def test_the_innermost_sub_has_its_line(profile):
+    on_line = profile.total(where=lambda sample: ("spin", LINES["spin"]) in places(sample))
+    assert on_line >= 0.9 * profile.total(where=lambda sample: "main::spin" in sample.names)
+
+
+def test_a_file_that_is_being_compiled_has_its_own_name_or_none(profile):
+    for sample in spinning_in(profile, "required"):
+        assert names(sample)[3:] == ["(require)", "BEGIN"] * 2 + ["spin"]
+        files = [frame.file for frame in perl_frames(sample)[3:-1]]
+        assert files[1::2] == ["Outer.pm", "Inner.pm"]
+        assert files[::2] in (["Outer.pm", "Inner.pm"], ["", ""])
+
+
+def test_too_deep_a_stack_is_marked(profile):
+    deeper = [s for s in spinning_in(profile, "descend") if "main::deep" not in s.names]
+    assert deeper
+    assert all(s.truncated and s.names.count("main::descend") > 500 for s in deeper)
+
+
+def test_threads_and_children_have_their_own_frames(perl, profile):
+    for sample in spinning_in(profile, "in_child"):
+        assert names(sample) == ["(main)", "__ANON__", "repeat", "in_child", "spin"]
+    for function in ("in_first", "in_second") if config(perl, "useithreads") else ():
+        for sample in spinning_in(profile, function):
+            assert names(sample) == ["repeat", function, "spin"] and not sample.truncated
+
+
+def test_a_freed_sub_does_not_lend_its_name(profile):
+    for name in ("Ez", "FY"):
+        for sample in samples_in(profile, f"main::in_{name}"):
+            inner = [(frame.name, frame.file) for frame in perl_frames(sample)[4:]]
+            assert inner in ([], [(f"{name}::{name}", f"{name}.pl")])
+
+
+def test_a_sub_never_has_the_line_of_its_caller_or_callee(profile):
+    own = {"far_leaf": 100, "far_jump": 101, "far_die": 102}
+    for name in ("near_leaf", "near_pass", "brief"):
+        own[name] = next(i for i, text in enumerate(SOURCE, 1) if text.startswith(f"sub {name} "))
+    for sample in samples_in(profile, "main::brief", at_least=100):
+        for frame, (name, line) in list(zip(perl_frames(sample), places(sample), strict=True))[2:]:
+            assert line in (0, own[name]), places(sample)
+            assert frame.file == ("far.pl" if name.startswith("far") else str(KNOWN))
+
+
+def test_a_host_and_its_xs_functions_stand_in_their_places(perl, tmp_path):
+    host = compile_for(
+        perl, tmp_path, PROGRAMS / "embedded_perl.c", "-no-pie", "-fno-pie", "-lperl"
+    )
+    libraries = [f"-I{config(perl, name)}" for name in ("archlibexp", "privlibexp")]
+    profile = record(tmp_path, host, *libraries, KNOWN, 0.2, "chain")
+    check_chain(profile)
+    order = "main main::hosted main::through_xs host_call main::called_back host_call_method"
+    for sample in spinning_in(profile, "hosted"):
+        assert names(sample) == ["hosted", "repeat", "through_xs", "called_back", "spin"]
+        # Without a line, it may have no loop yet.
+        if places(sample)[-1][1]:
+            check_order(sample, *order.split(), LOOP, "host_call", "main::spin")
+
+
+def test_offsets_agree_with_the_headers(perl, tmp_path):
+    sources = PROGRAMS / "perl_layout.c", ROOT / "src/runtime/perl/layout.c"
+    program = compile_for(perl, tmp_path, *sources, "-lperl")
+    result = subprocess.run([program], capture_output=True, text=True)
+    assert result.returncode == 0 and result.stdout.count("\n") > 40, result.stdout
+
+
+def test_later_processes_in_a_container_have_frames_from_their_first_sample(tmp_path):
+    (tmp_path / "app").mkdir()
+    script = "mount -t tmpfs app app; cp /usr/bin/perl app/server; $0 0.2 spin; sleep 0.5; "
+    script += "for i in 1 2 3 4 5 6; do $0 0.01 chain; done"
+    command = [*OWN_PID_NAMESPACE, "sh", "-c", script, f"app/server {KNOWN}"]
+    check_chain(record(tmp_path, *command, cwd=tmp_path))
+
+
+@pytest.mark.slow
+def test_a_wait_that_began_earlier_has_frames(perl, tmp_path):
+    pipes = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    with subprocess.Popen([perl, KNOWN, "0", "wait"], **pipes) as process:
+        process.stdout.readline()
+        profile = record(tmp_path, flags=["--off-cpu", "-p", process.pid, "-d", "1500ms"])
+    assert any(names(sample) == ["(main)", "__ANON__"] for sample in profile.samples)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("flag", ["--off-cpu", "--probe=/lib/x86_64-linux-gnu/libc.so.6:select"])
+def test_other_kinds_of_profile_have_frames(flag, tmp_path):
+    path = tmp_path / "naps.pb.gz"
+    profd("record", flag, "-o", path, "--", "perl", KNOWN, 0.5, "nap")
+    for sample in samples_in(read_profile(path), "main::nap"):
+        assert names(sample)[:3] == ["(main)", "repeat", "nap"] and not sample.truncated
+
+
+@pytest.mark.slow
+def test_the_daemon_has_frames(perl, tmp_path):
+    with Host() as host:
+        daemon = Daemon(host, tmp_path, interval="1m")
+        host.run(perl, KNOWN, 1, "chain")
+        daemon.stop()
+        (profile,) = daemon.profiles()
+    check_chain(profile)
+
+
+def test_an_unknown_version_is_named_once_and_counted(tmp_path):
+    program = Path(shutil.copy("/usr/bin/perl", tmp_path))
+    symbols = subprocess.check_output(["nm", "-D", program], text=True)
+    with program.open("r+b") as file:
+        file.seek(int(re.search(r"(\w+) R PL_version$", symbols, re.M)[1], 16))
+        file.write(bytes([30]))
+    command = ["sh", "-c", 'for i in 1 2; do $0 -e "1 for 1..5e6"; done', program]
+    messages = profd("record", "-F", 999, "-o", tmp_path / "out.pb.gz", "--", *command).stderr
+    assert messages.count("is Perl 5.30") == 1
+    assert int(re.search(r"(\d+) lack frames", messages)[1]) >= 20
+
+
+TIDY = 'perltidy(argv => "-npro", source => $INC{"Perl/Tidy.pm"}, destination => \\my $out)'
+PRINT_TIMES = """
+    my $subs = Devel::NYTProf::Data->new({quiet => 1})->subname_subinfo_map;
+    print "$_ ", $subs->{$_}->incl_time, "\\n" for keys %$subs
+"""
+
+
+@pytest.mark.slow
+def test_a_real_library_has_whole_stacks_and_the_shares_that_nytprof_finds(tmp_path):
+    """Both watch the same run, since NYTProf doubles its time, and not evenly."""
+    top, settings = "Perl::Tidy::perltidy", "NYTPROF=clock=2:stmts=0:slowops=0:calls=0"
+    work = ["env", settings, "perl", "-d:NYTProf", "-MPerl::Tidy", "-e", TIDY]
+    profile = record(tmp_path, *work, cwd=tmp_path)
+    assert profile.share(lambda s: not s.truncated and LOOP not in s.names) >= 0.99
+    ours = Counter()
+    for sample in samples_in(profile, top, at_least=1000):
+        ours.update(dict.fromkeys(sample.names, sample.values[0]))
+    command = ["perl", "-MDevel::NYTProf::Data", "-e", PRINT_TIMES]
+    rows = subprocess.check_output(command, cwd=tmp_path, text=True).splitlines()
+    theirs = {name: float(time) for name, _, time in (row.rpartition(" ") for row in rows)}
+    differences = {
+        name: abs(ours[name] / ours[top] - time / theirs[top])
+        for name, time in theirs.items()
+        if name.startswith("Perl::Tidy") and not re.search("BEGIN|__ANON__", name)
+    }
+    print(Counter(differences).most_common(5), len(differences), profile.comments)
+    assert len(differences) > 300 and max(differences.values()) <= 0.05
