@@ -1,0 +1,123 @@
+# Call chains that the tests know. Usage: known_ruby.rb SECONDS WORK...
+require "zlib"
+
+def spin(count = 20_000)
+  while (count -= 1) > 0 do end # @ spin
+end
+
+module Shop
+  module Taxed
+    def taxed
+      total # @ taxed
+    end
+  end
+
+  class Cart
+    @before_its_methods = "a string that is not its name"
+    include Taxed
+
+    def total
+      "item" =~ /item/
+      [1].each_with_index do
+        self + 1 # @ block
+      end
+    end
+
+    define_method(:+) do |_other|
+      tap { Cart.price } # @ plus
+    end
+
+    def self.price
+      raise "no price"
+    rescue RuntimeError
+      spin # @ price
+    end
+  end
+end
+
+def chain
+  Shop::Cart.new.taxed # @ chain
+end
+
+# Line N of this calls spin if its argument is N.
+LONG_LINES = [3, 40, 170, 400].freeze
+eval("def long(n)\n#{(2..400).map { "spin(200_000) if n == #{_1}\n" }.join}end", nil, "long.rb")
+LONG_LINES.each { |line| eval("def to_line_#{line} = long(#{line})") }
+
+def lines = LONG_LINES.each { send("to_line_#{_1}") }
+
+def in_thread = spin(500_000)
+def threads = Array.new(2) { Thread.new { in_thread } }.each(&:join)
+
+def in_ractor = spin(500_000)
+def ractors = Array.new(2) { Ractor.new { in_ractor } }.each { _1.respond_to?(:take) ? _1.take : _1.join }
+
+def in_fiber = loop { Fiber.yield(spin(300)) }
+def resumer = spin(300)
+
+def fibers
+  $fiber ||= Fiber.new { in_fiber }
+  100.times { [$fiber.resume, resumer] }
+end
+
+def descend(levels) = levels.zero? ? spin(500_000) : descend(levels - 1)
+def deep = descend(600)
+def too_deep = descend(5000)
+
+# Tiny methods take turns in the same frame.
+def left_leaf = [1].first.to_s
+def right_leaf = [1, 2].last.to_s
+def left = left_leaf
+def right = right_leaf
+def turns = 1000.times { [left, right] }
+
+# Another thread is busy without the interpreter's lock while this one collects.
+TEXT = Random.new(1).bytes(4_000_000)
+def compress = Zlib::Deflate.deflate(TEXT)
+
+def collect
+  compressing = Thread.new { compress }
+  Thread.pass until compressing.status != "run"
+  5.times { GC.start }
+  compressing.join
+end
+
+# Code is freed and moved, and other code takes its place.
+def reuse
+  %w[Ez FY].each do |name|
+    eval(<<~RUBY, nil, "#{name}.rb")
+      class #{name}
+        def run_#{name} = 1.then { spin(100_000) }
+      end
+      def in_#{name} = 1.then { #{name}.new.run_#{name} }
+    RUBY
+    4.times { send("in_#{name}") }
+    Object.send(:remove_const, name)
+    Object.send(:remove_method, "in_#{name}")
+    rand(4).zero? ? GC.compact : GC.start
+  end
+end
+
+def nap = sleep(0.02)
+
+def wait
+  puts "waiting"
+  $stdout.flush
+  $stdin.gets
+end
+
+def workers
+  Array.new(Integer(ENV.fetch("WORKERS", 4))) { fork { repeat(0.03, "chain") } }
+  Process.waitall
+end
+
+def repeat(seconds, work)
+  clock = work == "nap" ? Process::CLOCK_MONOTONIC : Process::CLOCK_PROCESS_CPUTIME_ID
+  finish = Process.clock_gettime(clock) + seconds
+  begin
+    __send__(work)
+  end while Process.clock_gettime(clock) < finish && work != "workers"
+end
+
+seconds = Float(ARGV.shift)
+repeat(seconds, ARGV.shift) until ARGV.empty?
