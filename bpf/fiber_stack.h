@@ -2,6 +2,7 @@
 // much as profd has seen the process need (recorder/stack_windows.h).
 #pragma once
 
+#include "plan_search.h"
 #include "ring.h"
 #include "stack_copy.h"
 
@@ -46,9 +47,11 @@ static __noinline __u32 widen_window(struct stack_copy *copy, struct task_struct
     const __u64 *registers = (void *)bpf_task_pt_regs(task);
     __u64 sp = compat ? (__u32)registers[REGISTER_SP] : registers[REGISTER_SP];
     if (bpf_find_vma(task, sp, note_end, &end, 0) == 0) {
-        // A thread's own stack whose top is out of reach would gain nothing.
+        // A thread's own stack whose top is out of reach would gain nothing, unless an interpreter
+        // keeps its frames there, below which the walk ends.
         __u64 top = task->pid == task->tgid ? task->mm->start_stack : thread_pointer(task, compat);
-        __u64 left = top >= sp && top < end ? 0 : chunks_between(start, end - 1);
+        bool is_futile = top >= sp && top < end && !may_have_plan(task);
+        __u64 left = is_futile ? 0 : chunks_between(start, end - 1);
         chunks = chunks < left ? chunks : left;
     } else if (!is_told) {
         return flags;
