@@ -5,6 +5,8 @@
 
 // More than a recipe has steps for.
 #define MAX_RUBY_FRAMES 3000
+// From the stack pointer to what alloca() has given.
+#define MAX_ALLOCA_PADDING 32
 
 enum symbol {
     RUN,
@@ -16,6 +18,8 @@ static const char *const symbols[SYMBOL_COUNT + 1] = {[RUN] = "ruby_run_node"};
 struct ruby {
     struct ruby_interpreter interpreter;
     struct recipe_plan plan;
+    bool has_stack_in_frame;
+    struct ruby_thread thread; // of the walk in hand
 };
 
 static struct code_piece in_process(struct code_piece linked, uint64_t bias)
@@ -43,6 +47,7 @@ static void *attach(const struct runtime_sample *sample, const struct runtime_im
     ruby->interpreter = (struct ruby_interpreter){.file = image->mapping->object,
                                                   .loop = in_process(build.loop, image->bias),
                                                   .core = in_process(build.core, image->bias)};
+    ruby->has_stack_in_frame = build.version <= RUBY_3_2;
     const struct ruby_layout *layout = ruby_layout_of(build.version);
     if (layout && !build.is_preview && build.context.model && build.loop.start)
         recipe_plan_start(&ruby->plan, ruby_make_recipe(&build, layout, image->lookup->is_musl),
@@ -67,12 +72,20 @@ static bool needs_process(const void *state)
 static bool step(void *state, const struct runtime_sample *sample, struct unwind_step *step)
 {
     struct ruby *ruby = state;
-    if (!mapping_is_generated(step->frame->mapping))
-        return false;
-    struct recipe_output output = recipe_output_open(&ruby->plan, sample);
-    struct ruby_thread thread = ruby_read_thread(&output);
-    recipe_output_close(&output, NULL, false);
-    return !thread.has_zjit && yjit_step(&ruby->interpreter, thread.context, sample->input, step);
+    const struct unwind_frame *frame = step->frame;
+    if (!sample->stack->depth) {
+        struct recipe_output output = recipe_output_open(&ruby->plan, sample);
+        ruby->thread = ruby_read_thread(&output);
+        recipe_output_close(&output, NULL, false);
+    }
+    if (mapping_is_generated(frame->mapping))
+        return !ruby->thread.has_zjit &&
+               yjit_step(&ruby->interpreter, ruby->thread.context, sample->input, step);
+    // Up to 3.2, the function that starts a thread has the interpreter's stack in its frame. The C
+    // library's frames beyond that megabyte are out of reach.
+    step->is_root = ruby->thread.stack - frame->sp <= MAX_ALLOCA_PADDING &&
+                    frame->mapping->object == ruby->interpreter.file && ruby->has_stack_in_frame;
+    return step->is_root;
 }
 
 static bool is_loop(const void *state, const struct user_stack *stack, size_t position)
@@ -92,9 +105,7 @@ static void remove_runners(const struct ruby *ruby, const struct user_stack *sta
             follows_runner = is_named = stack_edits_has_replaced(edits, i);
             continue;
         }
-        follows_runner = is_named && (frame->stepper == ruby ||
-                                      code_piece_has(ruby->interpreter.core, frame->address) ||
-                                      (follows_runner && mapping_is_generated(frame->mapping)));
+        follows_runner = is_named && (mapping_is_generated(frame->mapping) ? follows_runner || frame->stepper == ruby : code_piece_has(ruby->interpreter.core, frame->address));
         if (follows_runner)
             stack_edits_remove(edits, i);
     }
@@ -116,6 +127,8 @@ static void rewrite(void *state, const struct runtime_sample *sample, struct sta
         splice.count = 0;
     bool has_frames = splice_by_counting(&splice, edits);
     remove_runners(ruby, stack, edits);
+    // A VM that is being made or freed has no frames to lose.
+    output.is_whole |= has_frames && !splice.count;
     recipe_output_close(&output, edits, !has_frames);
 }
 

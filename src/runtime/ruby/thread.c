@@ -75,6 +75,17 @@ static struct recipe_value is_collecting(const struct ruby_recipe *ruby, uint64_
     return result;
 }
 
+// The variable's page may never have been touched.
+static struct recipe_value has_zjit(struct recipe *recipe, uint64_t variable)
+{
+    struct recipe_label done = recipe_label(recipe), former = recipe_on_fault(recipe, done);
+    struct recipe_value entry = recipe_variable(recipe, 0);
+    recipe_set(recipe, entry, recipe_load_word(recipe, recipe_address(recipe, variable), 0));
+    recipe_place(recipe, done);
+    recipe_on_fault(recipe, former);
+    return entry;
+}
+
 struct recipe *ruby_make_recipe(const struct ruby_build *build, const struct ruby_layout *layout,
                                 bool is_musl)
 {
@@ -91,10 +102,9 @@ struct recipe *ruby_make_recipe(const struct ruby_build *build, const struct rub
     struct recipe_value thread = recipe_load_word(recipe, context, RUBY_CONTEXT_THREAD);
     ruby.vm = recipe_load_word(recipe, thread, RUBY_THREAD_VM);
     recipe_emit(recipe, context);
+    recipe_emit(recipe, recipe_load_word(recipe, context, RUBY_CONTEXT_STACK));
     recipe_emit(recipe, recipe_load_word(recipe, context, RUBY_CONTEXT_TAG));
-    recipe_emit(recipe, build->zjit
-                            ? recipe_load_word(recipe, recipe_address(recipe, build->zjit), 0)
-                            : recipe_number(0));
+    recipe_emit(recipe, build->zjit ? has_zjit(recipe, build->zjit) : recipe_number(0));
     recipe_emit(recipe, is_collecting(&ruby, build->vm_heap, context, thread));
     ruby_copy_frames(&ruby, context);
     recipe_place(recipe, done);
@@ -106,6 +116,7 @@ struct ruby_thread ruby_read_thread(struct recipe_output *output)
     struct ruby_thread thread = {0};
     if (reader_left(&output->reader)) {
         thread.context = reader_u64(&output->reader);
+        thread.stack = reader_u64(&output->reader);
         thread.tag = reader_u64(&output->reader);
         thread.has_zjit = reader_u64(&output->reader);
         thread.is_collecting = reader_u64(&output->reader);

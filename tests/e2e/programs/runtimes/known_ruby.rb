@@ -49,6 +49,10 @@ def lines = LONG_LINES.each { send("to_line_#{_1}") }
 def in_thread = spin(500_000)
 def threads = Array.new(2) { Thread.new { in_thread } }.each(&:join)
 
+# Each level takes about a KiB of the native stack.
+def nest(levels) = levels.zero? ? spin(2_000_000) : [1].cycle(1) { nest(levels - 1) }
+def deep_thread = Thread.new { nest(100) }.join
+
 def in_ractor = spin(500_000)
 def ractors = Array.new(2) { Ractor.new { in_ractor } }.each { _1.respond_to?(:take) ? _1.take : _1.join }
 
