@@ -23,9 +23,7 @@ static const struct jit_maker makers[] = {
      .cure = "run it with MONO_DEBUG=disable_omit_fp"},
     {.name = "PHP", .files = FILES("php", "php[0-9]*", "php-*", "libphp*")},
     {.name = "PyPy", .files = FILES("libpypy*")},
-    {.name = "Ruby",
-     .files = FILES("ruby", "libruby*"),
-     .cure = "from Ruby 3.3 on, run it with --yjit-perf"},
+    {.name = "Ruby", .files = FILES("ruby", "libruby*")},
 };
 
 static const struct jit_maker *maker_in(const struct backing *backing)

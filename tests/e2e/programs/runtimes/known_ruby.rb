@@ -54,7 +54,10 @@ def nest(levels) = levels.zero? ? spin(2_000_000) : [1].cycle(1) { nest(levels -
 def deep_thread = Thread.new { nest(100) }.join
 
 def in_ractor = spin(500_000)
-def ractors = Array.new(2) { Ractor.new { in_ractor } }.each { _1.respond_to?(:take) ? _1.take : _1.join }
+
+def ractors
+  Array.new(2) { Ractor.new { in_ractor } }.each { _1.respond_to?(:take) ? _1.take : _1.join }
+end
 
 def in_fiber = loop { Fiber.yield(spin(300)) }
 def resumer = spin(300)
@@ -111,8 +114,24 @@ def wait
 end
 
 def workers
-  Array.new(Integer(ENV.fetch("WORKERS", 4))) { fork { repeat(0.03, "chain") } }
+  4.times { fork { repeat(0.05, "chain") } }
   Process.waitall
+end
+
+# The workers stay until the input ends.
+def many_workers
+  wait
+  200.times do
+    done, tell = IO.pipe
+    fork do
+      repeat(0.02, "chain")
+      tell.close
+      exit!($stdin.read.size)
+    end
+    tell.close
+    done.read
+  end
+  wait
 end
 
 def repeat(seconds, work)
@@ -120,7 +139,7 @@ def repeat(seconds, work)
   finish = Process.clock_gettime(clock) + seconds
   begin
     __send__(work)
-  end while Process.clock_gettime(clock) < finish && work != "workers"
+  end while Process.clock_gettime(clock) < finish && !work.end_with?("workers")
 end
 
 seconds = Float(ARGV.shift)
