@@ -127,8 +127,8 @@ static void copy_code(const struct ruby_recipe *ruby, struct recipe_value code,
                                                      RECIPE_SHIFT_SIGNED, 1)
                                   : first_line);
     recipe_emit(recipe, find_line(ruby, body, pc));
-    ruby_copy_string(ruby, recipe_load_word(recipe, body, RUBY_BODY_LABEL), MAX_RUBY_NAME);
-    ruby_copy_string(ruby, find_path(recipe, body), MAX_PATH);
+    ruby_copy_string_or_length(ruby, recipe_load_word(recipe, body, RUBY_BODY_LABEL), MAX_RUBY_NAME);
+    ruby_copy_string_or_length(ruby, find_path(recipe, body), MAX_PATH);
 }
 
 struct control_frame {
@@ -291,9 +291,22 @@ static uint32_t read_line(struct reader *section)
     return MAX(line, 0);
 }
 
+// If it could not be read, it is the one of these literals that has its length.
+static char *read_text(struct reader *section, char *out, size_t size, const char *const *literals)
+{
+    uint64_t length = reader_u64(section);
+    for (recipe_read_text(section, out, size); !*out && literals && *literals; literals++) {
+        if (strlen(*literals) == length)
+            memcpy(out, *literals, length + 1);
+    }
+    return out;
+}
+
 // As Ruby 3.4 does, it makes "block in Cart#total" of the label "block in total".
 static uint32_t describe(struct reader section, uint64_t flags, struct frame_table *table)
 {
+    static const char *const labels[] = {"<main>", "<top (required)>", "<compiled>", NULL};
+    static const char *const files[] = {"(eval)", "<compiled>", NULL};
     char label[MAX_RUBY_NAME + 1] = "", method[sizeof(label)], owner[sizeof(label)];
     char name[4 * sizeof(label)], file[MAX_PATH + 1];
     struct runtime_function function = {.name = name};
@@ -301,8 +314,9 @@ static uint32_t describe(struct reader section, uint64_t flags, struct frame_tab
     if ((flags & RUBY_KIND_MASK) != RUBY_KIND_C_METHOD) {
         function.start_line = read_line(&section);
         frame.line = read_line(&section);
-        recipe_read_text(&section, label, sizeof(label));
-        function.file = recipe_read_text(&section, file, sizeof(file));
+        bool is_method = (flags & RUBY_KIND_MASK) == RUBY_KIND_METHOD;
+        read_text(&section, label, sizeof(label), is_method ? NULL : labels);
+        function.file = read_text(&section, file, sizeof(file), files);
     }
     if (section.failed)
         return INTERN_NONE;

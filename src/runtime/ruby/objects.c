@@ -41,7 +41,7 @@ struct recipe_value ruby_array_elements(struct recipe *recipe, struct recipe_val
 }
 
 struct string {
-    struct recipe_value bytes, length;
+    struct recipe_value flags, bytes, length;
 };
 
 static struct string read_string(const struct ruby_recipe *ruby, struct recipe_value object)
@@ -49,8 +49,9 @@ static struct string read_string(const struct ruby_recipe *ruby, struct recipe_v
     struct recipe *recipe = ruby->recipe;
     struct recipe_label done = recipe_label(recipe);
     struct recipe_value flags = ruby_require(recipe, object, RUBY_TYPE_STRING);
-    struct string string = {recipe_load_word(recipe, object, RUBY_STRING_BYTES),
-                            recipe_load_word(recipe, object, RUBY_STRING_LENGTH)};
+    struct string string = {.flags = flags};
+    string.bytes = recipe_load_word(recipe, object, RUBY_STRING_BYTES);
+    string.length = recipe_load_word(recipe, object, RUBY_STRING_LENGTH);
     recipe_if(recipe, flags, RECIPE_HAS_ANY_BIT, RUBY_STRING_IS_APART, done);
     if (ruby->layout->version == RUBY_3_1) {
         struct recipe_value bits =
@@ -68,6 +69,24 @@ void ruby_copy_string(const struct ruby_recipe *ruby, struct recipe_value object
 {
     struct string string = read_string(ruby, object);
     recipe_emit_bytes(ruby->recipe, string.bytes, string.length, limit);
+}
+
+void ruby_copy_string_or_length(const struct ruby_recipe *ruby, struct recipe_value object,
+                                size_t limit)
+{
+    struct recipe *recipe = ruby->recipe;
+    struct recipe_label absent = recipe_label(recipe), done = recipe_label(recipe);
+    struct string string = read_string(ruby, object);
+    struct recipe_value is_literal =
+        recipe_calculate(recipe, string.flags, RECIPE_COUNT_BITS, RUBY_STRING_IS_LITERAL);
+    recipe_emit(recipe, recipe_multiply(recipe, string.length, is_literal));
+    struct recipe_label former = recipe_on_fault(recipe, absent);
+    recipe_emit_bytes(recipe, string.bytes, string.length, limit);
+    recipe_on_fault(recipe, former);
+    recipe_goto(recipe, done);
+    recipe_place(recipe, absent);
+    recipe_emit(recipe, 0);
+    recipe_place(recipe, done);
 }
 
 struct recipe_value ruby_name_of_id(const struct ruby_recipe *ruby, struct recipe_value id)

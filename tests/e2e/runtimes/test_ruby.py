@@ -66,7 +66,9 @@ def command_of(build, directory):
         return command
     library = directory / library_of(version).name
     subprocess.run(["strip", "-o", library, library_of(version)], check=True)
-    return ["env", f"LD_PRELOAD={library}", *command]
+    # Ruby looks for its standard library beside this one.
+    folders = subprocess.check_output([command[0], "-e", "print $:.join(':')"], text=True)
+    return ["env", f"LD_PRELOAD={library}", f"RUBYLIB={folders}", *command, "--disable-gems"]
 
 
 def own_frames(sample):
@@ -182,19 +184,17 @@ def test_forked_workers_have_frames(profile):
     check_chain(spinning_in(profile, "block (2 levels) in Object#workers"))
 
 
-def test_an_unknown_version_is_named_once_and_counted(tmp_path):
+def test_a_version_that_cannot_be_read_is_named_once_and_counted(tmp_path):
     library = tmp_path / library_of("debian").name
-    version = rb"\x03\0\0\0\x01\0\0\0\0\0\0\0"
     symbols = subprocess.check_output(["nm", "-D", library_of("debian")], text=True)
-    at = int(re.search(r"(\w+) R ruby_api_version", symbols)[1], 16)
+    at = int(re.search(r"(\w+) R ruby_patchlevel", symbols)[1], 16)
     data = bytearray(library_of("debian").read_bytes())
-    assert re.match(version, data[at:])
-    data[at] = 9
+    data[at : at + 4] = b"\xff" * 4
     library.write_bytes(data)
     ruby = f"env LD_PRELOAD={library} ruby --disable-gems {KNOWN}"
     command = ["sh", "-c", "$0 0.1 spin; $0 0.1 spin", ruby]
     messages = profd("record", "-F", 999, "-o", tmp_path / "out.pb.gz", "--", *command).stderr
-    assert messages.count("Ruby 9.1") == 1 and "lack frames" in messages
+    assert messages.count("a preview of Ruby 3.1") == 1 and "lack frames" in messages
 
 
 @pytest.mark.slow

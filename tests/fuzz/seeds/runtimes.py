@@ -109,3 +109,34 @@ def perl():
     point(package + 32, key)
     struct.pack_into("<I4s", memory, key + 4, 4, b"sp\xefn")
     yield bytes(memory)
+
+
+def ruby():
+    """A thread of Ruby 3.4 in one method, whose name, class and file are the same string."""
+    start, context, thread, frame, environment = 0x10000, 64, 128, 192, 272
+    method, definition, code, body, text, owner, lines = 320, 384, 448, 512, 704, 768, 960
+    memory = bytearray(1024)
+
+    def point(at, *targets):
+        struct.pack_into(f"<{len(targets)}Q", memory, at, *(start + target for target in targets))
+
+    point(8, context)
+    point(context, frame, 0, frame)
+    point(context + 48, thread)
+    point(thread + 24, thread, thread, 0, context)
+    point(frame, lines + 8, 0, code, 0, environment)
+    point(environment - 16, method)
+    point(method + 16, definition, 0, owner)
+    point(definition + 8, code)
+    point(code + 16, body)
+    point(body + 8, lines)
+    point(body + 64, text, text, text)
+    point(body + 112, lines)
+    point(owner + 152, text)
+    numbers = {context + 8: 7, environment: 0x11110023, method: 0x601A, definition + 40: 1}
+    numbers |= {code: 0x701A, body: 2 << 32, body + 128: 1, text: 5, text + 16: 4, owner: 2}
+    for at, number in numbers.items():
+        struct.pack_into("<Q", memory, at, number)
+    memory[text + 24 : text + 28] = b"spin"
+    for version in range(5):
+        yield bytes([version]) + memory[1:]

@@ -91,17 +91,17 @@ end
 
 # Code is freed and moved, and other code takes its place.
 def reuse
-  %w[Ez FY].each do |name|
+  %w[Ez FY Ez FY FY Ez].each do |name|
     eval(<<~RUBY, nil, "#{name}.rb")
       class #{name}
-        def run_#{name} = 1.then { spin(100_000) }
+        def run_#{name} = 1.then { spin }
       end
       def in_#{name} = 1.then { #{name}.new.run_#{name} }
     RUBY
-    4.times { send("in_#{name}") }
+    repeat(0.012, "in_#{name}")
     Object.send(:remove_const, name)
     Object.send(:remove_method, "in_#{name}")
-    rand(4).zero? ? GC.compact : GC.start
+    ($turn = !$turn) ? GC.compact : GC.start
   end
 end
 

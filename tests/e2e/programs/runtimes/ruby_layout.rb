@@ -7,7 +7,6 @@ place = ->(field) { body.offsetof(:location) + C.rb_iseq_location_t.offsetof(fie
   "layout->frame_size - WORD" => frame.offsetof(:jit_return),
   "layout->body_lines" => body.offsetof(:insns_info),
   "layout->thread_context" => C.rb_thread_struct.offsetof(:ec),
-  "layout->is_singleton" => C::RUBY_FL_SINGLETON,
   "RUBY_CONTEXT_STACK_WORDS" => context.offsetof(:vm_stack_size),
   "RUBY_CONTEXT_FRAME" => context.offsetof(:cfp),
   "RUBY_CONTEXT_TAG" => context.offsetof(:tag),
