@@ -81,6 +81,10 @@ def own_names(sample):
     return [frame.name for frame in own_frames(sample)]
 
 
+def has_compiled_code(sample):
+    return any(frame.mapping and frame.mapping.file == "[jit]" for frame in sample.frames)
+
+
 def spinning_in(profile, function):
     found = [s for s in samples_in(profile, function) if SPIN in s.names]
     assert sum(sample.values[0] for sample in found) >= 15
@@ -99,7 +103,7 @@ def check_chain(samples):
         found = [name.removesuffix("_kw") for name in sample.names]
         assert [name for name in dict.fromkeys(found) if name in order] == order
         assert not {"rb_vm_exec", "vm_exec_core"} & set(sample.names)
-        assert not any(f.mapping and f.mapping.file == "[jit]" for f in sample.frames)
+        assert not has_compiled_code(sample)
 
 
 @pytest.fixture(scope="module", params=BUILDS)
@@ -166,7 +170,7 @@ def test_only_the_thread_that_collects_garbage_has_that_frame(profile):
         return "Object#collect" in sample.names and "GC.start" in sample.names
 
     collecting = profile.total(where=lambda s: in_start(s) and COLLECTION in s.names)
-    assert collecting >= max(5, 0.8 * profile.total(where=in_start))
+    assert collecting >= max(20, 0.8 * profile.total(where=in_start))
     for sample in samples_in(profile, "deflate") + spinning_in(profile, "Object#deep"):
         assert COLLECTION not in sample.names
 
@@ -289,7 +293,7 @@ def test_rdoc_has_whole_stacks_under_yjit(build, tmp_path):
     profile = record(tmp_path, *command)
     print(profile.comments)
     assert profile.share(lambda s: "RDoc::RDoc#document" in s.names) >= 0.7
-    assert profile.share(lambda s: "<main>" in s.names and not s.truncated) >= 0.95
+    assert profile.share(has_compiled_code) <= 0.01
     assert profile.share(lambda sample: not sample.truncated) >= 0.99
 
 

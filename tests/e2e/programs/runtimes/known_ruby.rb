@@ -79,13 +79,14 @@ def right = right_leaf
 def turns = 1000.times { [left, right] }
 
 # Another thread is busy without the interpreter's lock while this one collects.
-TEXT = Random.new(1).bytes(4_000_000)
+TEXT = Random.new(1).bytes(2_000_000)
 def compress = Zlib::Deflate.deflate(TEXT)
 
 def collect
   compressing = Thread.new { compress }
   Thread.pass until compressing.status != "run"
-  5.times { GC.start }
+  finish = Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID) + 0.05
+  GC.start while Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID) < finish
   compressing.join
 end
 
