@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <xxhash.h>
 
+#include "runtime/ruby/yjit.h"
+
 #define WORD 8
 #define MAX_PATH 1024
 #define POINTER_TAG_MASK 3
@@ -253,6 +255,8 @@ void ruby_copy_frames(const struct ruby_recipe *ruby, struct recipe_value contex
                    recipe_multiply(recipe, words, WORD));
     struct recipe_value innermost = recipe_load_word(recipe, context, RUBY_CONTEXT_FRAME);
     struct recipe_value address = recipe_variable(recipe, innermost);
+    if (ruby->layout->version == RUBY_3_1)
+        yjit_if_making_frame(recipe, context, next);
 
     struct recipe_label each = recipe_here(recipe);
     struct control_frame frame;

@@ -95,6 +95,7 @@ static bool is_loop(const void *state, const struct user_stack *stack, size_t po
 }
 
 // The interpreter's core and compiled code only run the frames that have taken the loop's place.
+// The innermost loop has none while it starts or ends.
 static void remove_runners(const struct ruby *ruby, const struct user_stack *stack,
                            struct stack_edits *edits)
 {
@@ -102,7 +103,10 @@ static void remove_runners(const struct ruby *ruby, const struct user_stack *sta
     for (size_t i = stack->depth; i--;) {
         const struct unwind_frame *frame = &stack->frames[i];
         if (is_loop(ruby, stack, i)) {
-            follows_runner = is_named = stack_edits_has_replaced(edits, i);
+            bool has_frames = stack_edits_has_replaced(edits, i);
+            if (is_named && !has_frames)
+                stack_edits_remove(edits, i);
+            follows_runner = is_named |= has_frames;
             continue;
         }
         follows_runner = is_named && (mapping_is_generated(frame->mapping) ? follows_runner || frame->stepper == ruby : code_piece_has(ruby->interpreter.core, frame->address));

@@ -8,6 +8,12 @@
 #define MAX_FRAME_SIZE 384
 #define SAVED_COUNT 3
 
+// In 3.1, the first bytes of the code that makes a frame, and how far it goes on from there.
+#define MAKES_RUBY_FRAME 0x246c894d40ed8349ULL // sub $64,%r13; mov %r13,16(%r12)
+#define MAKES_C_FRAME 0x8b494010246c8349ULL    // subq $64,16(%r12); mov 16(%r12),%rcx
+#define FRAME_IS_INNERMOST_AT 6
+#define FRAME_IS_FILLED_AT 54
+
 // YJIT pushes these registers on the way in. It then keeps the execution context in the second.
 static const uint8_t x86_saved[SAVED_COUNT] = {13, 12, 3}, arm64_saved[SAVED_COUNT] = {19, 20, 21};
 
@@ -123,4 +129,23 @@ bool yjit_step(struct ruby_interpreter *interpreter, uint64_t context,
         *known = (struct code_piece){MIN(known->start ?: UINT64_MAX, step->frame->mapping->start),
                                      MAX(known->end, step->frame->mapping->end)};
     return true;
+}
+
+void yjit_if_making_frame(struct recipe *recipe, struct recipe_value context,
+                          struct recipe_label label)
+{
+    if (arch_of_task(false) != &arch_x86_64)
+        return;
+    struct recipe_label done = recipe_label(recipe), former = recipe_on_fault(recipe, done);
+    recipe_if(recipe, recipe_register(x86_saved[1]), RECIPE_NOT_EQUAL, context, done);
+    struct recipe_value at = recipe_subtract(recipe, recipe_pc(), FRAME_IS_INNERMOST_AT);
+    struct recipe_value end = recipe_subtract(recipe, recipe_pc(), FRAME_IS_FILLED_AT);
+    struct recipe_label each = recipe_here(recipe);
+    struct recipe_value code = recipe_load_word(recipe, at, 0);
+    recipe_if(recipe, code, RECIPE_EQUAL, MAKES_RUBY_FRAME, label);
+    recipe_if(recipe, code, RECIPE_EQUAL, MAKES_C_FRAME, label);
+    recipe_set(recipe, at, recipe_subtract(recipe, at, 1));
+    recipe_if(recipe, at, RECIPE_ABOVE, end, each);
+    recipe_place(recipe, done);
+    recipe_on_fault(recipe, former);
 }

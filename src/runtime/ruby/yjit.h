@@ -2,6 +2,7 @@
 // the one native frame that was made on the way in.
 #pragma once
 
+#include "runtime/recipe/builder.h"
 #include "runtime/ruby/build.h"
 #include "unwind/unwinder.h"
 
@@ -20,3 +21,8 @@ static inline bool code_piece_has(struct code_piece piece, uint64_t address)
 // Returns false if it cannot be told for YJIT's.
 bool yjit_step(struct ruby_interpreter *interpreter, uint64_t context,
                const struct unwind_input *input, struct unwind_step *step);
+
+// The YJIT of 3.1 makes a frame the innermost before it fills it in. Until then, it looks like the
+// last one in its place. Jumps to `label` if the thread is at that point.
+void yjit_if_making_frame(struct recipe *recipe, struct recipe_value context,
+                          struct recipe_label label);

@@ -160,9 +160,10 @@ def test_deep_stacks_are_whole_and_deeper_ones_are_marked(profile):
 
 
 def test_a_frame_that_is_being_made_does_not_get_the_last_ones_name(profile):
-    for side in ("left", "right"):
-        for sample in samples_in(profile, f"Object#{side}_leaf", at_least=5):
-            assert own_names(sample)[-2:] == [f"Object#{side}", f"Object#{side}_leaf"]
+    leaves = [own_names(sample)[4:] for sample in samples_in(profile, "block in Object#turns")]
+    chains = [[f"Object#{side}", f"Object#{side}_leaf"] for side in ("left", "right")]
+    assert any(len(names) == 2 for names in leaves)
+    assert all(any(names == chain[: len(names)] for chain in chains) for names in leaves)
 
 
 def test_only_the_thread_that_collects_garbage_has_that_frame(profile):

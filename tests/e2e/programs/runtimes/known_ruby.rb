@@ -72,11 +72,11 @@ def deep = descend(600)
 def too_deep = descend(5000)
 
 # Tiny methods take turns in the same frame.
-def left_leaf = [1].first.to_s
-def right_leaf = [1, 2].last.to_s
-def left = left_leaf
-def right = right_leaf
-def turns = 1000.times { [left, right] }
+def left_leaf(number) = number + 1
+def right_leaf(number) = (first = second = third = number; first + second + third)
+def left = left_leaf(1)
+def right = right_leaf(2)
+def turns = 1000.times { left; right; left; right; left; right; left; right }
 
 # Another thread is busy without the interpreter's lock while this one collects.
 TEXT = Random.new(1).bytes(2_000_000)
