@@ -1,5 +1,5 @@
-// What Ruby's file tells of its build, even if it is stripped. Addresses are as linked, and 0 stands
-// for what was not found.
+// What Ruby's file tells of its build, even if it is stripped. Addresses are as linked, and 0
+// stands for what was not found.
 #pragma once
 
 #include "object/lookup.h"

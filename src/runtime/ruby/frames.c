@@ -90,8 +90,9 @@ static struct recipe_value find_line(const struct ruby_recipe *ruby, struct reci
     recipe_if(recipe, next, RECIPE_ABOVE, recipe_load(recipe, 4, body, RUBY_BODY_LENGTH), done);
     recipe_if(recipe, next, RECIPE_EQUAL, 0, load);
     recipe_if(recipe, count, RECIPE_AT_MOST, 1, load);
-    struct recipe_value entries = count_entries(
-        recipe, recipe_load_word(recipe, lines, RUBY_LINES_INDEX), recipe_subtract(recipe, next, 1));
+    struct recipe_value entries =
+        count_entries(recipe, recipe_load_word(recipe, lines, RUBY_LINES_INDEX),
+                      recipe_subtract(recipe, next, 1));
     recipe_set(recipe, entry, recipe_subtract(recipe, entries, 1));
     recipe_place(recipe, load);
     recipe_if(recipe, entry, RECIPE_AT_LEAST, count, done);
@@ -129,7 +130,8 @@ static void copy_code(const struct ruby_recipe *ruby, struct recipe_value code,
                                                      RECIPE_SHIFT_SIGNED, 1)
                                   : first_line);
     recipe_emit(recipe, find_line(ruby, body, pc));
-    ruby_copy_string_or_length(ruby, recipe_load_word(recipe, body, RUBY_BODY_LABEL), MAX_RUBY_NAME);
+    ruby_copy_string_or_length(ruby, recipe_load_word(recipe, body, RUBY_BODY_LABEL),
+                               MAX_RUBY_NAME);
     ruby_copy_string_or_length(ruby, find_path(recipe, body), MAX_PATH);
 }
 
@@ -180,7 +182,8 @@ static void find_method(struct recipe *recipe, struct recipe_value environment,
     recipe_place(recipe, found);
     recipe_set(recipe, frame->definition,
                recipe_load_word(recipe, frame->method, RUBY_METHOD_DEFINITION));
-    struct recipe_value serial = recipe_load_word(recipe, frame->definition, RUBY_DEFINITION_SERIAL);
+    struct recipe_value serial =
+        recipe_load_word(recipe, frame->definition, RUBY_DEFINITION_SERIAL);
     recipe_set(recipe, frame->serial, recipe_multiply(recipe, serial, is_lasting));
     recipe_place(recipe, done);
     recipe_on_fault(recipe, former);
@@ -190,8 +193,8 @@ static void copy_method(const struct ruby_recipe *ruby, const struct control_fra
 {
     struct recipe *recipe = ruby->recipe;
     struct recipe_label has_label = recipe_label(recipe), named = recipe_label(recipe);
-    struct recipe_value type = recipe_and(recipe, recipe_load(recipe, 1, frame->definition, 0),
-                                          RUBY_DEFINITION_TYPE_MASK);
+    struct recipe_value type =
+        recipe_and(recipe, recipe_load(recipe, 1, frame->definition, 0), RUBY_DEFINITION_TYPE_MASK);
     recipe_if(recipe, type, RECIPE_EQUAL, RUBY_DEFINED_BY_CODE, has_label);
     struct recipe_value id = recipe_load_word(recipe, frame->definition, RUBY_DEFINITION_NAME);
     ruby_copy_string(ruby, ruby_name_of_id(ruby, id), MAX_RUBY_NAME);

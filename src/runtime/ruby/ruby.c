@@ -109,7 +109,9 @@ static void remove_runners(const struct ruby *ruby, const struct user_stack *sta
             follows_runner = is_named |= has_frames;
             continue;
         }
-        follows_runner = is_named && (mapping_is_generated(frame->mapping) ? follows_runner || frame->stepper == ruby : code_piece_has(ruby->interpreter.core, frame->address));
+        follows_runner = is_named && (mapping_is_generated(frame->mapping)
+                                          ? follows_runner || frame->stepper == ruby
+                                          : code_piece_has(ruby->interpreter.core, frame->address));
         if (follows_runner)
             stack_edits_remove(edits, i);
     }

@@ -12,12 +12,8 @@
 #define RACTOR_SLACK 8
 #define IS_COLLECTING (1 << 5)
 
-#if defined(__x86_64__)
-#define GLIBC_MUTEX_SIZE 40
-#else
-#define GLIBC_MUTEX_SIZE 48
-#endif
-#define MUSL_MUTEX_SIZE 40
+#define MUTEX_SIZE 40
+#define ARM64_GLIBC_MUTEX_SIZE 48
 
 // A context and its thread point at each other, and of these two only the context has a stack.
 static struct recipe_value find_context(const struct ruby_recipe *ruby, struct recipe_value slot,
@@ -59,7 +55,8 @@ static struct recipe_value is_collecting(const struct ruby_recipe *ruby, uint64_
     recipe_if(recipe, recipe_load(recipe, 1, heap, ruby->layout->heap_flags), RECIPE_HAS_NO_BIT,
               IS_COLLECTING, done);
     struct recipe_value ractor = recipe_load_word(recipe, thread, RUBY_THREAD_RACTOR);
-    struct recipe_value owner = recipe_load_word(recipe, ruby->vm, RUBY_VM_MUTEX + ruby->mutex_size);
+    struct recipe_value owner =
+        recipe_load_word(recipe, ruby->vm, RUBY_VM_MUTEX + ruby->mutex_size);
     recipe_if(recipe, owner, RECIPE_EQUAL, 0, in_ractor);
     recipe_if(recipe, owner, RECIPE_NOT_EQUAL, ractor, done);
     recipe_place(recipe, in_ractor);
@@ -91,11 +88,12 @@ struct recipe *ruby_make_recipe(const struct ruby_build *build, const struct rub
 {
     struct recipe *recipe = recipe_new();
     struct recipe_label done = recipe_label(recipe);
-    struct ruby_recipe ruby = {
-        .recipe = recipe,
-        .layout = layout,
-        .mutex_size = is_musl ? MUSL_MUTEX_SIZE : GLIBC_MUTEX_SIZE,
-        .symbols = build->symbols ? recipe_address(recipe, build->symbols) : recipe_number(0)};
+    bool is_long = !is_musl && arch_of_task(false) == &arch_arm64;
+    struct ruby_recipe ruby = {.recipe = recipe,
+                               .layout = layout,
+                               .mutex_size = is_long ? ARM64_GLIBC_MUTEX_SIZE : MUTEX_SIZE,
+                               .symbols = build->symbols ? recipe_address(recipe, build->symbols)
+                                                         : recipe_number(0)};
     struct recipe_value context =
         find_context(&ruby, recipe_thread_local(recipe, &build->context, is_musl, done),
                      MIN(build->context_words, MAX_CONTEXT_WORDS), done);

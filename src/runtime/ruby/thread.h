@@ -9,7 +9,7 @@
 struct ruby_thread {
     uint64_t context;
     uint64_t stack; // where the interpreter's begins
-    uint64_t tag; // the address of a variable on the native stack that belongs to the frames
+    uint64_t tag;   // the address of a variable on the native stack that belongs to the frames
     bool has_zjit, is_collecting;
 };
 

@@ -46,7 +46,8 @@ static void leave_frame(struct frame_state *state, const uint8_t *saved, uint64_
             break;
         bool is_known = stack_memory_read(state->memory, slot, WORD,
                                           &registers->values[saved[i]]) == STACK_WHOLE;
-        registers->known = (registers->known & ~(1ULL << saved[i])) | (uint64_t)is_known << saved[i];
+        registers->known = (registers->known & ~(1ULL << saved[i])) | (uint64_t)is_known
+                                                                          << saved[i];
     }
 }
 
@@ -64,7 +65,8 @@ static void return_on_x86(struct frame_state *state, uint64_t slot, uint64_t add
     registers->values[arch_x86_64.sp] = slot + WORD;
 }
 
-// The frame grows only by pushes, so it holds no stale word, and the first return address is its own.
+// The frame grows only by pushes, so it holds no stale word, and the first return address is its
+// own.
 static bool step_on_x86(const struct ruby_interpreter *interpreter, uint64_t context,
                         const struct unwind_input *input, struct unwind_step *step)
 {

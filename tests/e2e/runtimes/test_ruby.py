@@ -226,6 +226,28 @@ def test_an_interpreter_that_only_a_container_has(tmp_path):
 
 
 @pytest.mark.slow
+def test_a_program_that_embeds_ruby_has_frames(tmp_path):
+    source, host = tmp_path / "host.c", tmp_path / "host"
+    source.write_text(
+        "#include <ruby.h>\n"
+        "int main(int count, char **arguments) {\n"
+        "    RUBY_INIT_STACK; ruby_init(); return ruby_exec_node(ruby_options(count, arguments));\n"
+        "}\n"
+    )
+    flags = subprocess.check_output(["pkg-config", "--cflags", "--libs", "ruby"], text=True)
+    subprocess.run(["gcc", source, *flags.split(), "-o", host], check=True)
+    for sample in spinning_in(record(tmp_path, host, KNOWN, 1, "chain"), "Object#chain"):
+        assert own_names(sample) == [*OUTER, *CHAIN, SPIN] and not sample.truncated
+
+
+@pytest.mark.slow
+def test_threads_that_share_native_ones_have_their_own_frames(tmp_path):
+    command = ["env", "RUBY_MN_THREADS=1", prefix_of("3.4") / "bin/ruby", KNOWN, 0.5, "threads"]
+    for sample in spinning_in(record(tmp_path, *command), "Object#in_thread"):
+        assert own_names(sample)[1:] == ["Object#in_thread", SPIN] and not sample.truncated
+
+
+@pytest.mark.slow
 def test_a_wait_that_began_earlier_has_frames(tmp_path):
     with subprocess.Popen(["ruby", KNOWN, "0", "wait"], **PIPES) as process:
         process.stdout.readline()
@@ -269,7 +291,8 @@ def test_the_daemon_names_200_workers_in_8_mib(tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("version", ["debian", "3.2", "3.3", "3.4"])
 def test_offsets_agree_with_the_headers(version, tmp_path):
-    flags = ["-w", f"-I{ROOT}/src", f"-DVERSION={version.replace('debian', '3.1').replace('.', '0')}"]
+    number = version.replace("debian", "3.1").replace(".", "0")
+    flags = ["-w", f"-I{ROOT}/src", f"-DVERSION={number}"]
     if header := next(prefix_of(version).glob("include/**/rb_mjit_min_header-*.h"), None):
         flags += ["-include", header]
     else:
