@@ -8,7 +8,9 @@
 #include "unwind/rule_tables.h"
 
 #define RUNTIMES(ROW)                                                                              \
-    ROW(python) ROW(hotspot) ROW(v8) ROW(luajit) ROW(lua) ROW(php) ROW(ruby) ROW(ruby) ROW(ruby) ROW(dotnet) ROW(perl) ROW(jit)
+    ROW(python)                                                                                    \
+    ROW(hotspot) ROW(v8) ROW(luajit) ROW(lua) ROW(php) ROW(ruby) ROW(ruby) ROW(ruby) ROW(dotnet)   \
+        ROW(perl) ROW(jit)
 
 #define DECLARE(name) extern const struct runtime name##_runtime;
 #define POINT_AT(name) &name##_runtime,
