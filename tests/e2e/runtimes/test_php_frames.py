@@ -235,7 +235,8 @@ def shares(stacks):
 @pytest.mark.slow
 def test_a_real_library_has_whole_stacks_and_the_shares_that_excimer_finds(tmp_path):
     folded = tmp_path / "folded"
-    profile = record(tmp_path, "php", PROGRAMS / "twig_work.php", 12, folded)
+    # Excimer gets a sample only at each tick of the kernel, so chance takes long to even out.
+    profile = record(tmp_path, "php", PROGRAMS / "twig_work.php", 45, folded)
     assert profile.share(lambda sample: not sample.truncated) >= 0.99
     ours = shares([(php_names(s), s.values[0]) for s in profile.samples if php_frames(s)])
     rows = [line.rpartition(" ") for line in folded.read_text().splitlines()]
