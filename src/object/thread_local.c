@@ -169,3 +169,29 @@ struct tls_place tls_place_of_getter(const struct elf_file *file, uint64_t addre
     return file->header.e_machine == EM_X86_64 ? read_x86_getter(file, code, address)
                                                : read_arm64_getter(file, code, address);
 }
+
+uint64_t tls_key_of_getter(const struct elf_file *file, const char *name)
+{
+    GElf_Sym getter;
+    if (!symbol_find(file, name, &getter))
+        return 0;
+    struct reader code = elf_file_at_address(file, getter.st_value);
+    code = reader_slice(&code, getter.st_size);
+    for (uint64_t page = 0; reader_left(&code);) {
+        uint64_t address = getter.st_value + code.position;
+        if (file->header.e_machine == EM_X86_64) {
+            struct reader ahead = code;
+            reader_u8(&code);
+            if (reader_u16(&ahead) == 0x3d8b) // mov N(%rip),%edi
+                return address + 6 + (int32_t)reader_u32(&ahead);
+            continue;
+        }
+        uint32_t word = reader_u32(&code);
+        uint64_t pages = (word >> 5 & 0x7ffff) << 2 | (word >> 29 & 3), low = word >> 10 & 0xfff;
+        if ((word & 0x9f000000) == 0x90000000) // adrp
+            page = (address & ~0xfffULL) + ((int64_t)(pages << 43) >> 31);
+        else if (page && (word & 0xffc0001f) == 0xb9400000) // ldr w0
+            return page + low * sizeof(uint32_t);
+    }
+    return 0;
+}

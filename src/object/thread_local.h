@@ -22,3 +22,6 @@ struct tls_place tls_place_of_offset(const struct elf_file *file, uint64_t offse
 struct tls_place tls_place_of_symbol(const struct elf_file *file, const char *name);
 // For one without a symbol: the variable that the short function at this address returns.
 struct tls_place tls_place_of_getter(const struct elf_file *file, uint64_t address);
+// The linked address of a hidden pthread key, which the function of this name only loads to call
+// pthread_getspecific(); or else 0.
+uint64_t tls_key_of_getter(const struct elf_file *file, const char *name);

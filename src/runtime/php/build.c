@@ -1,6 +1,7 @@
 // Runs in a worker.
 #include <ctype.h>
 
+#include "object/thread_local.h"
 #include "runtime/php/layout.h"
 
 _Static_assert(sizeof(struct php_build) <= MAX_RUNTIME_FACTS, "it is kept as a file's facts");
@@ -23,35 +24,9 @@ static uint64_t find_version(const struct elf_file *file)
     return is_sound ? (major - '0') * 100 + minor - '0' : 0;
 }
 
-// The variable is hidden. This function only loads it, to call pthread_getspecific().
-static uint64_t find_key(const struct elf_file *file)
-{
-    GElf_Sym getter;
-    if (!symbol_find(file, "tsrm_get_ls_cache", &getter))
-        return 0;
-    struct reader code = elf_file_at_address(file, getter.st_value);
-    code = reader_slice(&code, getter.st_size);
-    for (uint64_t page = 0; reader_left(&code);) {
-        uint64_t address = getter.st_value + code.position;
-        if (file->header.e_machine == EM_X86_64) {
-            struct reader ahead = code;
-            reader_u8(&code);
-            if (reader_u16(&ahead) == 0x3d8b) // mov N(%rip),%edi
-                return address + 6 + (int32_t)reader_u32(&ahead);
-            continue;
-        }
-        uint32_t word = reader_u32(&code);
-        uint64_t pages = (word >> 5 & 0x7ffff) << 2 | (word >> 29 & 3), low = word >> 10 & 0xfff;
-        if ((word & 0x9f000000) == 0x90000000) // adrp
-            page = (address & ~0xfffULL) + ((int64_t)(pages << 43) >> 31);
-        else if (page && (word & 0xffc0001f) == 0xb9400000) // ldr w0
-            return page + low * sizeof(uint32_t);
-    }
-    return 0;
-}
-
 void php_examine(const struct elf_file *file, struct symbol_lookup *lookup)
 {
-    struct php_build build = {.version = find_version(file), .key = find_key(file)};
+    struct php_build build = {.version = find_version(file),
+                              .key = tls_key_of_getter(file, "tsrm_get_ls_cache")};
     memcpy(lookup->facts, &build, sizeof(build));
 }
