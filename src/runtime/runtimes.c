@@ -7,10 +7,19 @@
 #include "runtime/unread.h"
 #include "unwind/rule_tables.h"
 
+// clang-format off
 #define RUNTIMES(ROW)                                                                              \
     ROW(python)                                                                                    \
-    ROW(hotspot) ROW(v8) ROW(luajit) ROW(lua) ROW(php) ROW(ruby) ROW(ruby) ROW(ruby) ROW(dotnet)   \
-        ROW(perl) ROW(jit)
+    ROW(hotspot)                                                                                   \
+    ROW(v8)                                                                                        \
+    ROW(luajit)                                                                                    \
+    ROW(lua)                                                                                       \
+    ROW(php)                                                                                       \
+    ROW(ruby)                                                                                      \
+    ROW(dotnet)                                                                                    \
+    ROW(perl)                                                                                      \
+    ROW(jit)
+// clang-format on
 
 #define DECLARE(name) extern const struct runtime name##_runtime;
 #define POINT_AT(name) &name##_runtime,
