@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "base/notices.h"
 #include "base/output_file.h"
 #include "base/text.h"
 #include "cli/command.h"
@@ -174,6 +175,7 @@ static int begin(struct recording *recording, char **command, struct error *erro
     settings->recorder.pid_count = targets->pids.count;
     recording->kind = chosen_kind(settings);
     settings->recorder.kinds = KIND_BIT(recording->kind);
+    notices_hold();
     recording->recorder = recorder_new(&settings->recorder, error);
     return recording->recorder ? targets_release(targets, error) : -EIO;
 }

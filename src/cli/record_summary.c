@@ -6,6 +6,7 @@
 #include "base/buffer.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/notices.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "report/summary.h"
@@ -105,6 +106,7 @@ void record_show_summary(const struct profile *profile, enum profile_kind kind,
                          const struct recorder_stats *stats, const char *path)
 {
     show_counts(profile, kind, stats);
+    notices_release();
     if (stats->counts.of[kind].samples)
         fputc('\n', stderr);
     report_print_top(profile, TOP_FUNCTION_COUNT, stderr);

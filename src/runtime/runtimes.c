@@ -2,7 +2,7 @@
 
 #include "base/buffer.h"
 #include "base/clock.h"
-#include "base/log.h"
+#include "base/notices.h"
 #include "base/text.h"
 #include "runtime/unread.h"
 #include "unwind/rule_tables.h"
@@ -115,8 +115,11 @@ struct symbol_match *runtimes_examine(const struct elf_file *file, const char *g
 
 void runtime_say_unreadable(const struct runtime_image *image, const char *what, const char *cure)
 {
-    log_once(image->said_notice, "%s is %s, so its stacks have only native frames%s%s%s",
-             image->mapping->backing->path, what, cure ? " (" : "", cure ?: "", cure ? ")" : "");
+    if (!*image->said_notice)
+        notice_say("%s is %s, so its stacks have only native frames%s%s%s",
+                   image->mapping->backing->path, what, cure ? " (" : "", cure ?: "",
+                   cure ? ")" : "");
+    *image->said_notice = true;
 }
 
 bool runtimes_read_memory(const struct runtimes *runtimes)

@@ -36,7 +36,7 @@ MODES = {
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
 parser.add_argument("mode", nargs="?", default="all", choices=MODES)
-parser.add_argument("workloads", nargs="*", default=list(WORKLOADS), help=", ".join(WORKLOADS))
+parser.add_argument("workloads", nargs="*", default=list(cost.TARGETS), help=", ".join(WORKLOADS))
 parser.add_argument("--warm-up", type=int, default=55, help="seconds before the measurement")
 parser.add_argument("--seconds", type=int, default=60, help="of measurement; whole intervals")
 parser.add_argument("--slowdown", type=int, default=40, help="seconds to measure it for, or 0")

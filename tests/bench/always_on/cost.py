@@ -20,7 +20,7 @@ from support.procfs import family, read
 from support.profd import wait_until
 
 TARGETS = {"services": "0.045%", "compile": "0.12%", "compile-c": "0.12%", "runtimes": "0.11%"}
-RUNTIME_TARGET = "0.15%"
+RUNTIME_TARGETS = "0.15%, 48 MiB"
 
 
 class WholeGuest(Host):
@@ -73,7 +73,8 @@ def measure(name, prepared, options):
             for cost, *_ in watched[:2]:
                 cost.memory += shared
 
-        target = "" if in_guest else f" (targets: {TARGETS.get(name, RUNTIME_TARGET)}, 32 MiB)"
+        targets = f"{TARGETS[name]}, 32 MiB" if name in TARGETS else RUNTIME_TARGETS
+        target = "" if in_guest else f" (targets: {targets})"
         print(f"{name}, {'emulated, ' * in_guest}on {os.cpu_count()} CPUs{target}")
         for index, (profiler, (cost, *marks)) in enumerate(zip(profilers, watched, strict=True)):
             output = profiler.output(*marks)

@@ -6,8 +6,10 @@ import shutil
 import subprocess
 import threading
 import time
+from collections.abc import Callable
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from always_on.prepared import PROGRAMS, prepared
 from support.cost import cpu_seconds
@@ -90,21 +92,42 @@ def compile_c(directory, size):
 
 
 def runtimes(directory, size):
-    return [
-        python(size),
-        Member(["java", "-Xmx128m", "-cp", directory, "Service"], f"{3 * size}\n"),
-        Member(["node", PROGRAMS / "service.js"], f"{3 * size}\n"),
-        Member([directory / "service"], f"{3 * size}\n"),
-    ]
+    java, node = (service_in(name, directory, size) for name in ("java", "node"))
+    return [python(size), java, node, Member([directory / "service"], f"{3 * size}\n")]
 
 
 def dotnet_service(directory):
     Dotnet(10).build(PROGRAMS / "service.cs", directory)
 
 
-def dotnet(_directory, size):
-    program = prepared(dotnet_service, ["service.cs"]) / "service.dll"
-    return [Member(Dotnet(10).command(program), f"{3 * size}\n")]
+def dotnet_command(_directory: Path) -> list:
+    return Dotnet(10).command(prepared(dotnet_service, ["service.cs"]) / "service.dll")
+
+
+def script(interpreter: str, suffix: str) -> Callable[[Path], list]:
+    return lambda _directory: [interpreter, PROGRAMS / f"service.{suffix}"]
+
+
+SERVICE_COMMANDS = {
+    "node": script("node", "js"),
+    "java": lambda directory: ["java", "-Xmx128m", "-cp", directory, "Service"],
+    "ruby": script("ruby", "rb"),
+    "php": script("php", "php"),
+    "dotnet": dotnet_command,
+    "perl": script("perl", "pl"),
+    "lua": script("lua5.4", "lua"),
+    "luajit": script("luajit", "lua"),
+    "erlang": script("escript", "erl"),
+    "python": script("/usr/bin/python3", "py"),
+}
+
+
+def service_in(runtime: str, directory: Path, size: int) -> Member:
+    return Member(SERVICE_COMMANDS[runtime](directory), f"{3 * size}\n")
+
+
+def services_in(*names: str) -> Callable[[Path, int], list[Member]]:
+    return lambda directory, size: [service_in(name, directory, size) for name in names]
 
 
 WORKLOADS = {
@@ -112,7 +135,8 @@ WORKLOADS = {
     "compile": compile_cxx,
     "compile-c": compile_c,
     "runtimes": runtimes,
-    "dotnet": dotnet,
+    **{name: services_in(name) for name in SERVICE_COMMANDS},
+    "every-runtime": services_in(*SERVICE_COMMANDS),
 }
 
 

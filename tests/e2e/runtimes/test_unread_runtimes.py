@@ -15,6 +15,7 @@ def test_record_names_it_once_and_counts_its_samples(tmp_path):
     command = ["sh", "-c", f"{SPIN}; {SPIN}"]
     messages = profd("record", "-F", 999, "-o", tmp_path / "out.pb.gz", "--", *command).stderr
     assert messages.count(NOTICE) == 1
+    assert messages.index("whole stacks") < messages.index(NOTICE) < messages.index("SELF")
     assert int(re.search(r"(\d+) lack frames", messages)[1]) >= 20
 
 
