@@ -11,9 +11,9 @@
 static const struct jit_maker makers[] = {
     {.name = "Erlang",
      .files = FILES("beam.smp", "beam.*.smp"),
-     .obstacle =
-         "it runs on the stacks of Erlang processes, which do not lead back to the thread's",
-     .cure = "erl +JPperf true shows its functions and their callers"},
+     .obstacle = "it runs on the stacks of Erlang processes, and profd had not yet read this VM, "
+                 "or cannot",
+     .cure = "if it cannot, erl +JPperf true shows its functions and their callers"},
     {.name = "Java", .files = FILES("libjvm.so"), .cure = "run it with -XX:+PreserveFramePointer"},
     {.name = "Node.js", .files = FILES("node", "libnode.so*")},
     {.name = ".NET", .files = FILES("libcoreclr.so")},

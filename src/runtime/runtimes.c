@@ -18,6 +18,7 @@
     ROW(ruby)                                                                                      \
     ROW(dotnet)                                                                                    \
     ROW(perl)                                                                                      \
+    ROW(beam)                                                                                      \
     ROW(jit)
 // clang-format on
 

@@ -12,11 +12,6 @@ from support.recording import from_frame, record, samples_in
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the programs are for x86")
 
-ERLANG_WORK = """
-    Loop = fun Loop(0) -> ok; Loop(N) -> lists:sum(lists:seq(1, 1000)), Loop(N - 1) end,
-    Loop(20000), halt().
-"""
-
 
 @pytest.fixture(scope="module")
 def cuts(compiled):
@@ -58,9 +53,3 @@ def test_a_file_that_a_jit_keeps_writing_to_is_jit_code(cuts, tmp_path):
     for sample in samples_in(record(tmp_path, cuts, "written_jit"), "keep_writing"):
         assert from_frame(sample, "keep_writing")[2:4] == ["run_in_memfd", "main"]
         assert not sample.truncated
-
-
-def test_erlang_is_known_by_its_jit(tmp_path):
-    place, explanation = main_cut(tmp_path, "erl", "-noshell", "-eval", ERLANG_WORK)
-    assert place == "JIT code of beam.smp (Erlang)"
-    assert "+JPperf true" in explanation

@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from seeds.beam import beam  # noqa: F401
 from seeds.dotnet import dotnet  # noqa: F401
 from seeds.lua import lua  # noqa: F401
 from seeds.runtimes import hotspot, jit, jit_code, perl, php, python_samples, ruby  # noqa: F401

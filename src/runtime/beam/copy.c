@@ -1,0 +1,221 @@
+#include "runtime/beam/copy.h"
+
+#include "runtime/beam/modules.h"
+
+#define WORD 8
+// The outermost C functions have saved the JIT's registers within this many bytes.
+#define SAVED_REGISTERS_REACH 512
+#define FROM_R15_TO_R13 16
+#define FROM_R15_TO_RBP 32
+// A stack has seldom grown by more since the JIT last stored its top.
+#define LIKELY_GROWTH 512
+// The JIT goes back to the Erlang stack within this many bytes of code after a call.
+#define MAX_CODE_AFTER_CALL 256
+#define RESTORE_FROM_REGISTER 0xec8948                                 // mov %rbp,%rsp
+#define RESTORE_FROM_PROCESS (0x658b49 | BEAM_PROCESS_STACK_TOP << 24) // mov N(%r13),%rsp
+// The JIT's shared routines push no more than this, and are called without aligning the address.
+#define RED_ZONE_SIZE 48
+// A repeat of a return address is dropped only beyond the innermost frame, which is taken to be no
+// larger than this. Within it, the first one may be stale.
+#define MAX_INNERMOST_FRAME 512
+
+// A loop over the words that the JIT's callees may have saved, from the outermost one on.
+struct saved_words {
+    struct recipe_value slot, word;
+    struct recipe_label next;
+};
+
+static struct saved_words each_saved_word(struct recipe *recipe, struct recipe_value base,
+                                          struct recipe_label done)
+{
+    struct saved_words each = {.slot =
+                                   recipe_variable(recipe, recipe_subtract(recipe, base, WORD))};
+    struct recipe_value last = recipe_subtract(recipe, base, SAVED_REGISTERS_REACH);
+    each.next = recipe_here(recipe);
+    recipe_set(recipe, each.slot, recipe_subtract(recipe, each.slot, WORD));
+    recipe_if(recipe, each.slot, RECIPE_BELOW, last, done);
+    recipe_if(recipe, each.slot, RECIPE_BELOW, recipe_sp(), done);
+    each.word = recipe_load_word(recipe, each.slot, 0);
+    recipe_if(recipe, each.word, RECIPE_HAS_ANY_BIT, WORD - 1, each.next);
+    return each;
+}
+
+// While a match specification runs, as in ets:select/2, a dummy stands in for the process.
+static void find_process_behind_match(struct recipe *recipe, struct recipe_value base,
+                                      struct recipe_value process, struct recipe_label none)
+{
+    struct saved_words each = each_saved_word(recipe, base, none);
+    struct recipe_label former = recipe_on_fault(recipe, each.next);
+    struct recipe_value id = recipe_load(recipe, 1, each.word, 0);
+    recipe_if(recipe, recipe_and(recipe, id, 0xf), RECIPE_NOT_EQUAL, BEAM_TAG_PID, each.next);
+    recipe_on_fault(recipe, former);
+    recipe_set(recipe, process, each.word);
+}
+
+// %rbp has been saved, or else is still there. It is nearer to the end of the process's memory than
+// any pointer into the heap. Words that lie beyond a likely one are more often stale than saved.
+static void guess_top(struct recipe *recipe, struct recipe_value base, struct recipe_value process,
+                      struct recipe_value heap_end, struct recipe_value top)
+{
+    struct recipe_label last = recipe_label(recipe), done = recipe_label(recipe);
+    struct recipe_value likely = recipe_subtract(
+        recipe, recipe_load_word(recipe, process, BEAM_PROCESS_STACK_TOP), LIKELY_GROWTH);
+    recipe_set(recipe, top, 0);
+    struct saved_words each = each_saved_word(recipe, base, last);
+    recipe_if(recipe, each.word, RECIPE_AT_LEAST, heap_end, each.next);
+    recipe_if(recipe, each.word, RECIPE_AT_MOST, top, each.next);
+    recipe_set(recipe, top, each.word);
+    recipe_if(recipe, top, RECIPE_BELOW, likely, each.next);
+    // In a small process it may be the top of the heap, in %r15. GCC pushes that before the others.
+    recipe_if(recipe, recipe_load_word(recipe, each.slot, -FROM_R15_TO_R13), RECIPE_NOT_EQUAL,
+              process, done);
+    struct recipe_value other = recipe_load_word(recipe, each.slot, -FROM_R15_TO_RBP);
+    recipe_if(recipe, other, RECIPE_AT_LEAST, heap_end, done);
+    recipe_if(recipe, other, RECIPE_AT_MOST, top, done);
+    recipe_set(recipe, top, other);
+    recipe_goto(recipe, done);
+    recipe_place(recipe, last);
+    recipe_if(recipe, recipe_fp(), RECIPE_AT_LEAST, heap_end, done);
+    recipe_if(recipe, recipe_fp(), RECIPE_AT_MOST, top, done);
+    recipe_set(recipe, top, recipe_fp());
+    recipe_place(recipe, done);
+}
+
+// How the JIT will go back to the Erlang stack tells where it has left its top.
+static void choose_by_restore(struct recipe *recipe, struct recipe_value code,
+                              struct recipe_label from_process, struct recipe_label none)
+{
+    struct recipe_value offset = recipe_variable(recipe, -1);
+    struct recipe_label next = recipe_here(recipe);
+    recipe_set(recipe, offset, recipe_add(recipe, offset, 1));
+    recipe_if(recipe, offset, RECIPE_AT_LEAST, MAX_CODE_AFTER_CALL, none);
+    struct recipe_value bytes = recipe_load(recipe, 4, code, offset);
+    recipe_if(recipe, bytes, RECIPE_EQUAL, RESTORE_FROM_PROCESS, from_process);
+    recipe_if(recipe, recipe_and(recipe, bytes, 0xffffff), RECIPE_NOT_EQUAL, RESTORE_FROM_REGISTER,
+              next);
+}
+
+// A scheduler's thread never ends, and these frames never change.
+static void copy_thread_top(struct recipe *recipe, struct recipe_value base)
+{
+    recipe_begin_kept_section(recipe, base);
+    struct recipe_value start = recipe_add(recipe, base, BEAM_REGISTERS_SIZE);
+    recipe_emit(recipe, start);
+    recipe_emit_bytes(recipe, start, recipe_subtract(recipe, RECIPE_THREAD_POINTER, start),
+                      BEAM_THREAD_TOP_SIZE);
+    recipe_end_section(recipe);
+}
+
+struct start {
+    struct recipe_value top;
+    struct recipe_value resumes_at, address; // of the JIT's innermost code
+};
+
+// Emits all that precedes the frames.
+static struct start find_start(struct recipe *recipe, const struct beam_layout *layout,
+                               struct recipe_value scheduler, struct recipe_label idle)
+{
+    struct recipe_label none = recipe_label(recipe);
+    struct recipe_label is_real = recipe_label(recipe), check = recipe_label(recipe);
+    struct recipe_label has_code = recipe_label(recipe), stored = recipe_label(recipe);
+    struct recipe_label is_normal = recipe_label(recipe);
+    struct recipe_label emit = recipe_label(recipe), done = recipe_label(recipe);
+    struct recipe_value process =
+        recipe_variable(recipe, recipe_load_word(recipe, scheduler, BEAM_SCHEDULER_PROCESS));
+    recipe_if(recipe, process, RECIPE_EQUAL, 0, idle);
+    struct start start = {recipe_variable(recipe, 0), recipe_variable(recipe, 0),
+                          recipe_variable(recipe, 0)};
+    struct recipe_value base = recipe_load_word(recipe, scheduler, BEAM_SCHEDULER_REGISTERS);
+    recipe_if(recipe, process, RECIPE_NOT_EQUAL,
+              recipe_load_word(recipe, scheduler, BEAM_SCHEDULER_MATCH_PROCESS), is_real);
+    find_process_behind_match(recipe, base, process, none);
+    recipe_place(recipe, is_real);
+    struct recipe_value heap = recipe_load_word(recipe, process, layout->process_heap_end - WORD);
+    struct recipe_value heap_end = recipe_load_word(recipe, process, layout->process_heap_end);
+    struct recipe_value heap_size = recipe_subtract(recipe, heap_end, heap);
+    struct recipe_value place = recipe_variable(recipe, BEAM_IN_DIRTY_CALL);
+    recipe_if(recipe, recipe_load(recipe, 4, scheduler, BEAM_SCHEDULER_IS_DIRTY), RECIPE_EQUAL, 0,
+              is_normal);
+    recipe_set(recipe, start.resumes_at,
+               recipe_load_word(recipe, process, layout->process_resumes_at));
+    recipe_set(recipe, start.address, recipe_subtract(recipe, start.resumes_at, 1));
+    recipe_goto(recipe, stored);
+
+    recipe_place(recipe, is_normal);
+    recipe_set(recipe, place, BEAM_IN_ERLANG);
+    recipe_set(recipe, start.top, recipe_sp());
+    recipe_set(recipe, start.resumes_at, recipe_pc());
+    recipe_set(recipe, start.address, recipe_pc());
+    recipe_if(recipe, recipe_subtract(recipe, start.top, heap), RECIPE_BELOW, heap_size, emit);
+
+    recipe_if(recipe, recipe_sp(), RECIPE_EQUAL, base, has_code);
+    recipe_set(recipe, start.resumes_at, recipe_load_word(recipe, base, -WORD));
+    recipe_set(recipe, start.address, recipe_subtract(recipe, start.resumes_at, 1));
+    recipe_place(recipe, has_code);
+    recipe_set(recipe, place, BEAM_IN_CALL);
+    choose_by_restore(recipe, start.resumes_at, stored, none);
+    recipe_set(recipe, place, BEAM_IN_QUICK_CALL);
+    guess_top(recipe, base, process, heap_end, start.top);
+    recipe_goto(recipe, check);
+
+    recipe_place(recipe, stored);
+    recipe_set(recipe, start.top, recipe_load_word(recipe, process, BEAM_PROCESS_STACK_TOP));
+    // This also fails while a collector copies the stack to a new heap.
+    recipe_place(recipe, check);
+    recipe_if(recipe, recipe_subtract(recipe, start.top, heap), RECIPE_BELOW, heap_size, emit);
+    recipe_place(recipe, none);
+    recipe_emit(recipe, BEAM_LOST);
+    recipe_goto(recipe, idle);
+
+    recipe_place(recipe, emit);
+    recipe_emit(recipe, place);
+    recipe_emit(recipe, process);
+    recipe_emit(recipe, start.top);
+    recipe_if(recipe, place, RECIPE_NOT_EQUAL, BEAM_IN_ERLANG, done);
+    copy_thread_top(recipe, base);
+    recipe_place(recipe, done);
+    return start;
+}
+
+// A stack holds only terms and return addresses, so it is searched as the VM itself does it.
+void beam_copy_frames(struct recipe *recipe, const struct beam_layout *layout,
+                      const struct beam_globals *globals, struct recipe_value scheduler)
+{
+    struct recipe_label next = recipe_label(recipe), copy = recipe_label(recipe);
+    struct recipe_label is_aligned = recipe_label(recipe), is_sound = recipe_label(recipe);
+    struct recipe_label bottom = recipe_label(recipe), done = recipe_label(recipe);
+    struct start start = find_start(recipe, layout, scheduler, done);
+    struct beam_modules modules = beam_modules_open(recipe, layout, globals);
+    struct recipe_value normal_exit = recipe_load_word(recipe, globals->normal_exit, 0);
+    struct recipe_value slot = recipe_variable(recipe, recipe_subtract(recipe, start.top, WORD));
+    struct recipe_value tags = recipe_variable(recipe, 0), repeat = recipe_variable(recipe, 0);
+    recipe_emit(recipe, 0);
+    recipe_place(recipe, copy);
+    beam_modules_copy_frame(&modules, start.address, start.resumes_at);
+
+    recipe_place(recipe, next);
+    recipe_set(recipe, slot, recipe_add(recipe, slot, WORD));
+    struct recipe_value word = recipe_load_word(recipe, slot, 0);
+    recipe_if(recipe, word, RECIPE_HAS_ANY_BIT, tags, next);
+    recipe_if(recipe, word, RECIPE_EQUAL, repeat, next);
+    recipe_if(recipe, word, RECIPE_EQUAL, normal_exit, bottom);
+    struct recipe_value depth = recipe_subtract(recipe, slot, start.top);
+    recipe_if(recipe, modules.frame_count, RECIPE_NOT_EQUAL, 0, is_aligned);
+    recipe_if(recipe, depth, RECIPE_BELOW, RED_ZONE_SIZE, is_sound);
+    recipe_place(recipe, is_aligned);
+    recipe_set(recipe, tags, BEAM_TAG_MASK);
+    recipe_if(recipe, word, RECIPE_HAS_ANY_BIT, tags, next);
+    recipe_place(recipe, is_sound);
+    recipe_if(recipe, word, RECIPE_BELOW, modules.lowest, next);
+    recipe_if(recipe, word, RECIPE_AT_LEAST, modules.highest, next);
+    recipe_emit(recipe, slot);
+    recipe_set(recipe, start.resumes_at, word);
+    recipe_set(recipe, start.address, recipe_subtract(recipe, word, 1));
+    recipe_if(recipe, depth, RECIPE_BELOW, MAX_INNERMOST_FRAME, copy);
+    recipe_set(recipe, repeat, word);
+    recipe_goto(recipe, copy);
+
+    recipe_place(recipe, bottom);
+    recipe_emit(recipe, slot);
+    recipe_place(recipe, done);
+}

@@ -1,0 +1,35 @@
+// The recipe that copies the stack of the Erlang process that a scheduler runs.
+//
+// It emits nothing if there is no process. Otherwise:
+//   an `enum beam_place`, the process, and the top of its stack;
+//   for BEAM_IN_ERLANG, a section with an address and the top of the thread's stack from there;
+//   for each address of code, innermost first, the slot that holds it (0 for none) and a section;
+//   the slot that ends the stack.
+// The section of an address is empty if no function has it. Or else it has the address's number
+// within the sample, the arity, and the locations of the function and of the address. The first use
+// of a number is followed by a section with the names of the module and the function, and one with
+// the file's characters. Number 0 then has the function's bounds, and the address with its code.
+#pragma once
+
+#include "runtime/beam/layout.h"
+#include "runtime/recipe/builder.h"
+
+// An atom has 255 characters of up to 4 bytes.
+#define MAX_BEAM_ATOM 1020
+#define MAX_BEAM_PATH 512
+
+enum beam_place {
+    BEAM_IN_ERLANG,
+    BEAM_IN_CALL,       // of C, for which the JIT has stored the top of the stack in the process
+    BEAM_IN_QUICK_CALL, // for which it has left it in %rbp; what is emitted is a guess at that
+    BEAM_IN_DIRTY_CALL, // on a thread that runs only C
+    BEAM_LOST,          // the stack could not be found, and nothing follows
+};
+
+// The addresses of the VM's variables.
+struct beam_globals {
+    struct recipe_value ranges, code_index, atoms, normal_exit;
+};
+
+void beam_copy_frames(struct recipe *recipe, const struct beam_layout *layout,
+                      const struct beam_globals *globals, struct recipe_value scheduler);
