@@ -1,7 +1,7 @@
 // The tables and heaps of ECMA-335, as assemblies and portable PDBs have them.
 #pragma once
 
-#include "runtime/hotspot/remote.h"
+#include "runtime/remote.h"
 
 enum metadata_table {
     TABLE_TYPE = 0x02,

@@ -3,6 +3,7 @@
 
 #include "base/buffer.h"
 #include "base/log.h"
+#include "base/notices.h"
 #include "base/random.h"
 #include "base/text.h"
 #include "runtime/hotspot/continuations.h"
@@ -79,11 +80,12 @@ static bool is_ready(struct hotspot *hotspot, const struct runtime_sample *sampl
 {
     struct jvm *jvm = hotspot->walk.jvm;
     enum jvm_status status = jvm_begin_sample(jvm, sample->target, sample->sample->record->time);
-    if (status == JVM_UNSUPPORTED)
-        log_once(hotspot->said_notice,
-                 "process %d runs HotSpot %u, whose Java methods profd cannot name; its stacks "
-                 "keep their native frames (known are " JVM_VERSIONS ")",
-                 sample->target->process->pid, jvm_layout(jvm)->version);
+    if (status == JVM_UNSUPPORTED && !*hotspot->said_notice) {
+        notice_say("process %d runs HotSpot %u, whose Java methods profd cannot name; its stacks "
+                   "keep their native frames (known are " JVM_VERSIONS ")",
+                   sample->target->process->pid, jvm_layout(jvm)->version);
+        *hotspot->said_notice = true;
+    }
     return status == JVM_READY;
 }
 

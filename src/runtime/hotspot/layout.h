@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/hotspot/cpu.h"
-#include "runtime/hotspot/remote.h"
+#include "runtime/remote.h"
 
 #define JVM_VERSIONS "8, 11, 17, 21 and 25"
 // No structure that is read whole is larger.

@@ -1,4 +1,4 @@
-// Direct reads of a JVM's memory. They can hang, so they are for use inside target_run(), where one
+// Direct reads of a process's memory. They can hang, so they are for use in target_run(), where one
 // round trip can follow a whole chain of pointers.
 #pragma once
 

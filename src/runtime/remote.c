@@ -1,4 +1,4 @@
-#include "runtime/hotspot/remote.h"
+#include "runtime/remote.h"
 
 #include <errno.h>
 #include <sys/uio.h>
