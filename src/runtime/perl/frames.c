@@ -220,15 +220,6 @@ static void describe_sub(const struct walk *walk, struct recipe_label hidden)
     check_statement(walk, body);
 }
 
-// Such a block has a loop of its own, and no call.
-static void jump_if_block(struct recipe *recipe, struct recipe_value type, struct recipe_value bit,
-                          struct recipe_label label)
-{
-    recipe_if(recipe, bit, RECIPE_HAS_ANY_BIT, BIT(SORT) | BIT(DEFER), label);
-    recipe_if(recipe, recipe_and(recipe, type, CONTEXT_KIND_MASK | CONTEXT_IS_BLOCK), RECIPE_EQUAL,
-              CONTEXT_KIND_SUB | CONTEXT_IS_BLOCK, label);
-}
-
 // A call has no op to return to if it came from C, but also if it is the last op of a block.
 static void mark_end_of_group(const struct walk *walk)
 {
@@ -238,7 +229,10 @@ static void mark_end_of_group(const struct walk *walk)
               walk->emit);
     recipe_if(recipe, walk->context, RECIPE_EQUAL, walk->contexts, ends);
     struct recipe_value outer = recipe_load(recipe, 1, walk->context, CONTEXT_TYPE - CONTEXT_SIZE);
-    jump_if_block(recipe, outer, bit_of_kind(recipe, outer), walk->emit);
+    recipe_if(recipe, bit_of_kind(recipe, outer), RECIPE_HAS_ANY_BIT, BIT(SORT) | BIT(DEFER),
+              walk->emit);
+    recipe_if(recipe, recipe_and(recipe, outer, CONTEXT_KIND_MASK | CONTEXT_IS_BLOCK), RECIPE_EQUAL,
+              CONTEXT_KIND_SUB | CONTEXT_IS_BLOCK, walk->emit);
     recipe_place(recipe, ends);
     add_to_word(walk, FRAME_ENDS_GROUP);
 }
@@ -249,6 +243,7 @@ static void describe_context(struct walk *walk)
     struct recipe *recipe = walk->recipe;
     struct recipe_label block = recipe_label(recipe), unfilled = recipe_label(recipe);
     struct recipe_label eval = recipe_label(recipe), call = recipe_label(recipe);
+    struct recipe_label sort = recipe_label(recipe);
     struct recipe_value type = recipe_load(recipe, 1, walk->context, CONTEXT_TYPE);
     struct recipe_value bit = bit_of_kind(recipe, type);
     recipe_if(recipe, bit, RECIPE_HAS_NO_BIT,
@@ -256,9 +251,12 @@ static void describe_context(struct walk *walk)
     recipe_set(recipe, walk->caller, recipe_load_word(recipe, walk->context, CONTEXT_CALLER));
     recipe_set(recipe, walk->file, 0);
     recipe_set(recipe, walk->word, FRAME_HIDDEN);
-    jump_if_block(recipe, type, bit, block);
-    recipe_if(recipe, type, RECIPE_HAS_ANY_BIT, CONTEXT_IS_BLOCK, walk->next);
+    recipe_if(recipe, bit, RECIPE_EQUAL, BIT(SORT), sort);
+    recipe_if(recipe, bit, RECIPE_EQUAL, BIT(DEFER), block);
+    recipe_if(recipe, recipe_and(recipe, type, CONTEXT_KIND_MASK | CONTEXT_IS_BLOCK), RECIPE_EQUAL,
+              CONTEXT_KIND_EVAL | CONTEXT_IS_BLOCK, walk->next);
     recipe_if(recipe, walk->context, RECIPE_ABOVE, walk->top_call, unfilled);
+    recipe_if(recipe, type, RECIPE_HAS_ANY_BIT, CONTEXT_IS_BLOCK, block);
     recipe_if(recipe, bit, RECIPE_EQUAL, BIT(EVAL), eval);
     describe_sub(walk, call);
     recipe_place(recipe, call);
@@ -278,6 +276,10 @@ static void describe_context(struct walk *walk)
     set_if(recipe, walk->statement, 0, walk->statement, RECIPE_EQUAL, walk->caller);
     recipe_goto(recipe, walk->next);
 
+    // On any other stack, this type is left from an earlier sort.
+    recipe_place(recipe, sort);
+    recipe_if(recipe, recipe_load(recipe, 4, walk->stack, STACK_TYPE), RECIPE_NOT_EQUAL,
+              STACK_TYPE_SORT, walk->next);
     recipe_place(recipe, block);
     recipe_set(recipe, walk->word, FRAME_BLOCK | FRAME_ENDS_GROUP);
     recipe_goto(recipe, walk->emit);

@@ -15,6 +15,7 @@ enum {
     STACK_TOP_CALL = 40, // the last context of a sub, format or eval that has been filled in
     STACK_TYPE = 44,
     STACK_TYPE_MAIN = 1,
+    STACK_TYPE_SORT = 3,
 
     CONTEXT_SIZE = 104,
     CONTEXT_TYPE = 0,

@@ -175,6 +175,13 @@ def test_a_sub_never_has_the_line_of_its_caller_or_callee(profile):
             assert frame.file == ("far.pl" if name.startswith("far") else str(KNOWN))
 
 
+@pytest.mark.slow
+def test_a_context_that_is_being_pushed_is_not_taken_for_the_last_one(perl, tmp_path):
+    profile = record(tmp_path, perl, KNOWN, 2, "brisk", frequency=9999)
+    for sample in samples_in(profile, "main::brisk_fetch", at_least=1000):
+        assert names(sample)[3:] in (["brisk_fetch"], ["brisk_fetch", "Brisk::FETCH"])
+
+
 def test_a_host_and_its_xs_functions_stand_in_their_places(perl, tmp_path):
     host = compile_for(
         perl, tmp_path, PROGRAMS / "embedded_perl.c", "-no-pie", "-fno-pie", "-lperl"

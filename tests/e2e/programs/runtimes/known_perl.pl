@@ -102,6 +102,13 @@ sub near_leaf { 0 }
 sub near_pass { my @large = (1) x 20; far_die() }
 sub brief { far_leaf(), far_jump(), eval { near_pass() } for 1 .. 100 }
 
+# Its sort and its pattern leave contexts behind where the tied variable's method gets one.
+sub Brisk::TIESCALAR { bless [], 'Brisk' }
+sub Brisk::FETCH     { 0 }
+tie my $brisk, 'Brisk';
+sub brisk_fetch { my $value = $brisk }
+sub brisk { (my @sorted = sort { 1 - $a } 1, 2), brisk_fetch(), 'a' =~ /a(?{ 1 })/, brisk_fetch() for 1 .. 100 }
+
 sub nap { select undef, undef, undef, 0.001; spin() }
 
 my %once = (

@@ -54,6 +54,7 @@ int main(void)
     CHECK(STACK_TOP_CALL, offsetof(PERL_SI, si_cxsubix));
     CHECK(STACK_TYPE, offsetof(PERL_SI, si_type));
     CHECK(STACK_TYPE_MAIN, PERLSI_MAIN);
+    CHECK(STACK_TYPE_SORT, PERLSI_SORT);
     CHECK(CONTEXT_SIZE, sizeof(PERL_CONTEXT));
     CHECK(CONTEXT_TYPE, IN_CONTEXT(cx_type));
     CHECK(CONTEXT_CALLER, IN_CONTEXT(blk_oldcop));
