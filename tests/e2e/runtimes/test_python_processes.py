@@ -86,7 +86,7 @@ def test_waits_have_python_frames(tmp_path):
 
 def test_check_lists_the_runtimes():
     text = profd("check").stdout
-    assert all(name in text for name in ("CPython 3.9 to 3.14", "HotSpot 17, 21", "perf-PID.map"))
+    assert all(name in text for name in ("CPython 3.9 to 3.14", "HotSpot 8, 11", "perf-PID.map"))
 
 
 def test_a_thread_that_was_asleep_already_has_python_frames(spawn, tmp_path):
