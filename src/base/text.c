@@ -110,3 +110,21 @@ char *text_printable(const char *text)
     }
     return buffer_take(&out);
 }
+
+static char *put_character(char *out, uint32_t character)
+{
+    if (!character || character > 0x10ffff || (character >= 0xd800 && character < 0xe000))
+        character = '?';
+    unsigned following = (character >= 0x80) + (character >= 0x800) + (character >= 0x10000);
+    *out++ = (char)(following ? 0xff80 >> following | character >> 6 * following : character);
+    while (following--)
+        *out++ = (char)(0x80 | (character >> 6 * following & 63));
+    return out;
+}
+
+void utf8_from_characters(struct reader text, unsigned width, char *out)
+{
+    while ((width == 1 || width == 2 || width == 4) && reader_left(&text) >= width)
+        out = put_character(out, reader_uint(&text, width));
+    *out = '\0';
+}

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "base/macros.h"
+#include "base/reader.h"
 
 // Both accept NULL, which equals only NULL.
 static inline bool text_equal(const char *a, const char *b)
@@ -30,5 +30,7 @@ size_t utf8_length(const char *bytes, size_t size);
 bool utf8_is_valid(const char *bytes, size_t size);
 // A string to free, with U+FFFD for each byte that is not valid UTF-8.
 char *utf8_repair(const char *bytes, size_t size);
+// A string's characters of 1, 2 or 4 bytes as UTF-8. `out` takes 2 * text.size + 1 bytes.
+void utf8_from_characters(struct reader text, unsigned width, char *out);
 // A string to free that cannot steer a terminal: control and invalid bytes read as \xNN.
 char *text_printable(const char *text);

@@ -79,21 +79,3 @@ uint32_t python_line_at(unsigned minor, struct reader table, uint32_t first_line
                                   : line_since_3_11(table, first_line, instruction);
     return line <= INT32_MAX ? line : 0;
 }
-
-static char *put_character(char *out, uint32_t character)
-{
-    if (!character || character > 0x10ffff || (character >= 0xd800 && character < 0xe000))
-        character = '?';
-    unsigned following = (character >= 0x80) + (character >= 0x800) + (character >= 0x10000);
-    *out++ = (char)(following ? 0xff80 >> following | character >> 6 * following : character);
-    while (following--)
-        *out++ = (char)(0x80 | (character >> 6 * following & 63));
-    return out;
-}
-
-void python_text_to_utf8(struct reader text, unsigned width, char *out)
-{
-    while ((width == 1 || width == 2 || width == 4) && reader_left(&text) >= width)
-        out = put_character(out, reader_uint(&text, width));
-    *out = '\0';
-}

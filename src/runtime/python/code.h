@@ -7,5 +7,3 @@
 // instruction has none, or the table ends before it.
 uint32_t python_line_at(unsigned minor, struct reader table, uint32_t first_line,
                         int32_t instruction);
-// A string's characters of 1, 2 or 4 bytes as UTF-8. `out` takes 2 * text.size + 1 bytes.
-void python_text_to_utf8(struct reader text, unsigned width, char *out);

@@ -39,8 +39,8 @@ static uint32_t describe(const struct merge *merge, const struct python_frame *f
     char name[2 * MAX_PYTHON_STRING + 1], file[sizeof(name)];
     if (frame->name.size > MAX_PYTHON_STRING || frame->file.size > MAX_PYTHON_STRING)
         return INTERN_NONE;
-    python_text_to_utf8(piece_of(merge, frame->name), frame->name_width, name);
-    python_text_to_utf8(piece_of(merge, frame->file), frame->file_width, file);
+    utf8_from_characters(piece_of(merge, frame->name), frame->name_width, name);
+    utf8_from_characters(piece_of(merge, frame->file), frame->file_width, file);
     // Since 3.13 the interpreter puts a frame of its own under each inlined constructor.
     if (text_equal(name, "__init__") && text_equal(file, name))
         return INTERN_NONE;
