@@ -78,4 +78,6 @@ struct runtime {
 
     // Puts the runtime's frames into the unwound stack. May be NULL.
     void (*rewrite)(void *state, const struct runtime_sample *sample, struct stack_edits *edits);
+    // A name for its generated code at a frame that no runtime or perf map has named, or NULL.
+    const char *(*describe)(void *state, const struct runtime_sample *sample, size_t position);
 };

@@ -339,13 +339,33 @@ void runtimes_unwind(struct runtimes *runtimes, const struct sample *sample,
     runtimes->sample = NULL;
 }
 
-static bool has_unnamed_code(const struct user_stack *stack, const struct stack_edits *edits)
+static const char *describe(const struct runtimes *runtimes, const struct runtime_sample *sample,
+                            size_t position)
 {
-    for (size_t i = 0; i < stack->depth; i++) {
-        if (mapping_is_generated(stack->frames[i].mapping) && !stack_edits_has_replaced(edits, i))
-            return true;
+    const char *name = NULL;
+    for (size_t i = 0; all_runtimes[i] && !name; i++) {
+        if (runtimes->states[i] && all_runtimes[i]->describe)
+            name = all_runtimes[i]->describe(runtimes->states[i], sample, position);
     }
-    return false;
+    return name;
+}
+
+// Returns whether any generated code is left without a name.
+static bool describe_rest(const struct runtimes *runtimes, const struct runtime_sample *sample,
+                          struct stack_edits *edits)
+{
+    bool has_unnamed = false;
+    for (size_t i = 0; i < sample->stack->depth; i++) {
+        if (!mapping_is_generated(sample->stack->frames[i].mapping) ||
+            stack_edits_has_replaced(edits, i))
+            continue;
+        struct runtime_function function = {.name = describe(runtimes, sample, i)};
+        if (function.name)
+            stack_edits_replace(
+                edits, i, frame_table_add(edits->table, &(struct runtime_frame){&function, 0}, 1));
+        has_unnamed |= !function.name;
+    }
+    return has_unnamed;
 }
 
 void runtimes_rewrite(struct runtimes *runtimes, const struct sample *sample,
@@ -357,6 +377,6 @@ void runtimes_rewrite(struct runtimes *runtimes, const struct sample *sample,
         if (runtimes->states[i] && all_runtimes[i]->rewrite)
             all_runtimes[i]->rewrite(runtimes->states[i], &in_hand, edits);
     }
-    edits->lacks_frames |=
-        runtimes->runs_unread || (runtimes->reads_memory && has_unnamed_code(stack, edits));
+    bool has_unnamed = runtimes->reads_memory && describe_rest(runtimes, &in_hand, edits);
+    edits->lacks_frames |= runtimes->runs_unread || has_unnamed;
 }
