@@ -1,11 +1,14 @@
-// Steps over the frames of V8's JIT code and builtins, which have no CFI. Whatever of it makes a
-// call has first linked a frame through the frame pointer. Names come from the JIT's map.
+// Recognizes V8, and steps over the frames of V8's JIT code and builtins, which have no CFI.
+// Whatever of it makes a call has first linked a frame through the frame pointer. names.c names
+// them.
 #include <elf.h>
 
 #include "base/clock.h"
 #include "code/x86.h"
+#include "runtime/jit/files.h"
 #include "runtime/runtime.h"
 #include "runtime/v8/leaf.h"
+#include "runtime/v8/names.h"
 
 #define WORD sizeof(uint64_t)
 #define BLOCK_SIZE 1024
@@ -17,6 +20,19 @@
 // Code without a frame pushes at most the registers.
 #define MAX_FRAMELESS_SIZE (64 * WORD)
 
+enum symbol {
+    CURRENT_ISOLATE,
+    NODE_START,
+    BYTECODE_SIZES,
+    SYMBOL_COUNT
+};
+
+static const char *const symbols[SYMBOL_COUNT + 1] = {
+    [CURRENT_ISOLATE] = "_ZN2v87Isolate10GetCurrentEv",
+    [NODE_START] = "_ZN4node5StartEiPPc",
+    [BYTECODE_SIZES] = "_ZN2v88internal11interpreter9Bytecodes14kBytecodeSizesE",
+};
+
 struct code_block {
     uint64_t address, read_at;
     size_t size;
@@ -27,12 +43,32 @@ struct v8 {
     uint64_t object_id;
     struct code_block *blocks[BLOCK_SLOTS];
     const struct runtime_sample *sample; // in hand
+    struct v8_layout layout;
+    struct recipe_plan plan;
+    struct v8_names names;
 };
 
-static void *attach(UNUSED const struct runtime_sample *sample, const struct runtime_image *image)
+static void *attach(const struct runtime_sample *sample, const struct runtime_image *image)
 {
     struct v8 *v8 = NEW(struct v8);
     v8->object_id = image->mapping->object->id;
+    struct v8_layout *layout = &v8->layout;
+    memcpy(&layout->is, image->lookup->facts, sizeof(layout->is));
+    layout->version = v8_version_of(&layout->is);
+    if (!layout->version) {
+        AUTO_FREE char *what = layout->is.major
+                                   ? xasprintf("a build of V8 %u.%u that profd does not know",
+                                               layout->is.major, layout->is.minor)
+                                   : xstrdup("a V8 that does not tell its version");
+        runtime_say_unreadable(image, what, "run it with --perf-basic-prof");
+        return v8;
+    }
+    const struct found_symbol *sizes = &image->symbols[BYTECODE_SIZES];
+    layout->bytecode_sizes = reader_of(sizes->bytes, MIN(sizes->size, sizes->byte_count));
+    v8->names.functions.heap = (struct v8_heap){.layout = layout, .read = target_read_ranges};
+    struct recipe *recipe = recipe_new();
+    v8_snapshot_recipe(recipe, layout);
+    recipe_plan_start(&v8->plan, recipe, sample, image, image->symbols[NODE_START].address);
     return v8;
 }
 
@@ -41,7 +77,24 @@ static void detach(void *state)
     struct v8 *v8 = state;
     for (size_t i = 0; i < BLOCK_SLOTS; i++)
         free(v8->blocks[i]);
+    recipe_plan_stop(&v8->plan);
+    v8_names_free(&v8->names);
     free(v8);
+}
+
+// Builtins are still in their file when the process has ended.
+static void read_from_file(struct target *target, const struct mapping *mapping,
+                           struct target_range *range)
+{
+    AUTO_BUFFER bytes = {0};
+    bool is_deleted;
+    if (mapping_is_generated(mapping) || !mapping->object || !mapping->object->file ||
+        !jit_file_read(target, mapping->object->file, mapping_offset_of(mapping, range->address),
+                       range->size, &bytes, &is_deleted) ||
+        !bytes.size)
+        return;
+    range->done = MIN(bytes.size, range->size);
+    memcpy(range->out, bytes.data, range->done);
 }
 
 // JIT code changes, so a copy of it serves only the samples that were taken before it was made.
@@ -57,6 +110,8 @@ static struct reader code_at(void *context, uint64_t address)
         struct target_range range = {start, sizeof(block->bytes), block->bytes, 0};
         if (mapping)
             target_read_ranges(sample->target, &range, 1);
+        if (mapping && !range.done)
+            read_from_file(sample->target, mapping, &range);
         block->address = start;
         block->size = range.done;
         block->read_at =
@@ -114,8 +169,14 @@ static struct leaf examine(struct v8 *v8, const struct unwind_frame *frame, uint
 {
     uint64_t address;
     for (uint64_t slot = frame->sp; slot < MIN(fp, frame->sp + MAX_FRAMELESS_SIZE); slot += WORD) {
-        if (read_code_address(v8, slot, &address))
-            return leaf_examine(frame->address, code_at, v8);
+        if (!read_code_address(v8, slot, &address))
+            continue;
+        struct leaf leaf = leaf_examine(frame->address, code_at, v8);
+        // Compiled code may be gone by now. Without a frame it pushes only the frame pointer.
+        if (leaf.kind != LEAF_UNKNOWN || !mapping_is_generated(frame->mapping) ||
+            slot <= frame->sp + WORD)
+            return leaf;
+        break;
     }
     return (struct leaf){LEAF_FRAMED, 0};
 }
@@ -138,8 +199,8 @@ static bool step(void *state, const struct runtime_sample *sample, struct unwind
         fp - frame->sp > MAX_FRAME_SIZE || (step->was_interrupted && arch->machine != EM_X86_64) ||
         !is_own_code(v8, frame))
         return false;
-    // Other code without CFI may share V8's file.
-    if (!mapping_is_generated(frame->mapping) && !has_marker(step->state, fp))
+    // Other code without CFI may share V8's file. A frame that is still empty is the same in both.
+    if (!mapping_is_generated(frame->mapping) && fp != frame->sp && !has_marker(step->state, fp))
         return false;
     struct leaf leaf = {LEAF_FRAMED, 0};
     if (step->was_interrupted)
@@ -155,11 +216,47 @@ static bool step(void *state, const struct runtime_sample *sample, struct unwind
     return true;
 }
 
+static void rewrite(void *state, const struct runtime_sample *sample, struct stack_edits *edits)
+{
+    struct v8 *v8 = state;
+    if (!v8->layout.version)
+        return;
+    struct recipe_output output = recipe_output_open(&v8->plan, sample);
+    bool lacks_frames = v8_names_rewrite(&v8->names, sample, &output, edits);
+    recipe_output_close(&output, edits, lacks_frames);
+}
+
+static const char *describe(void *state, const struct runtime_sample *sample, size_t position)
+{
+    const struct v8 *v8 = state;
+    const struct unwind_frame *frame = &sample->stack->frames[position];
+    if (!v8->layout.version || frame->stepper != v8 || position + 1 == sample->stack->depth)
+        return NULL;
+    const struct v8_constants *is = &v8->layout.is;
+    uint64_t fp = frame[1].sp - 2 * WORD, marker, function;
+    if (frame->sp > fp - V8_FRAME_CONTEXT ||
+        stack_memory_read(&sample->input->memory, fp - V8_FRAME_CONTEXT, WORD, &marker) !=
+            STACK_WHOLE ||
+        stack_memory_read(&sample->input->memory, fp - V8_FRAME_FUNCTION, WORD, &function) !=
+            STACK_WHOLE)
+        return NULL;
+    // Before they had a marker, such frames began with a string and an index in it.
+    if (is->regexp_frame
+            ? marker == 2ULL * is->regexp_frame
+            : marker & V8_TAG && frame->sp <= fp - V8_FRAME_FUNCTION && function <= INT32_MAX)
+        return "[regular expression]";
+    bool is_stub = marker && marker < MAX_FRAME_MARKER && !(marker & V8_TAG);
+    return is_stub && marker != 2ULL * is->wasm_frame ? "[V8 stub]" : NULL;
+}
+
 const struct runtime v8_runtime = {
     .name = "Node.js",
-    .supported = "whole stacks; names with node --perf-basic-prof",
-    .symbols = (const char *const[]){"_ZN2v87Isolate10GetCurrentEv", NULL},
+    .supported = "18, 20, 22, 24, 25 and 26",
+    .symbols = symbols,
+    .examine = v8_examine,
     .attach = attach,
     .detach = detach,
     .step = step,
+    .rewrite = rewrite,
+    .describe = describe,
 };

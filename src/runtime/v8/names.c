@@ -1,0 +1,187 @@
+#include "runtime/v8/names.h"
+
+#include <elf.h>
+
+#include "runtime/v8/code.h"
+#include "runtime/v8/wasm.h"
+
+// The TypeScript compiler needs about half of this. Beyond it, all is read anew.
+#define MAX_MEMORY (8 * MIB)
+// A frame pointer and a return address.
+#define LINKAGE (2 * V8_WORD)
+// A builtin that makes a frame for baseline code is called before there is one.
+#define MAX_FRAMELESS 2
+
+// The interpreter's own registers, by their DWARF numbers.
+struct interpreter_registers {
+    unsigned bytecode, offset;
+};
+static const struct interpreter_registers on_x86 = {12, 9}, on_arm64 = {20, 19};
+
+struct rewriting {
+    struct v8_functions *functions;
+    const struct v8_snapshot *snapshot;
+    const struct runtime_sample *sample;
+    struct stack_edits *edits;
+    bool lacks_frames;
+};
+
+static void forget(struct v8_functions *functions)
+{
+    v8_code_free_all(functions);
+    v8_wasm_free_all(functions);
+    v8_functions_empty(functions);
+}
+
+void v8_names_free(struct v8_names *names)
+{
+    forget(&names->functions);
+    v8_snapshot_free(&names->snapshot);
+}
+
+static uint64_t stack_word(const struct rewriting *rewriting, uint64_t address)
+{
+    uint64_t word;
+    const struct stack_memory *memory = &rewriting->sample->input->memory;
+    return stack_memory_read(memory, address, V8_WORD, &word) == STACK_WHOLE ? word : 0;
+}
+
+static bool looks_interpreted(const struct rewriting *rewriting, uint64_t fp)
+{
+    uint64_t offset = stack_word(rewriting, fp - V8_FRAME_BYTECODE_OFFSET);
+    return stack_word(rewriting, fp - V8_FRAME_CONTEXT) &
+               stack_word(rewriting, fp - V8_FRAME_BYTECODE) & V8_TAG &&
+           offset && !(uint32_t)offset;
+}
+
+static void show(const struct rewriting *rewriting, size_t position,
+                 const struct runtime_frame *frames, size_t count)
+{
+    struct stack_edits *edits = rewriting->edits;
+    stack_edits_replace(edits, position, frame_table_add(edits->table, frames, count));
+}
+
+static bool show_wasm(const struct rewriting *rewriting, size_t position,
+                      const struct v8_seen_frame *seen)
+{
+    struct v8_function *function = v8_wasm_find(rewriting->functions, &seen->id.script,
+                                                rewriting->sample->stack->frames[position].address);
+    if (function) {
+        struct runtime_frame frame =
+            v8_function_frame(rewriting->functions, function, V8_NO_CHARACTER);
+        show(rewriting, position, &frame, 1);
+    }
+    return function;
+}
+
+// So that a function is not given time that may be that of one inlined into it.
+static void show_unsure(struct rewriting *rewriting, size_t position, struct v8_function *function)
+{
+    AUTO_FREE char *name = xasprintf("[%s or inlined code]", function->shown.name);
+    struct runtime_frame frames[] = {
+        {&(struct runtime_function){.name = name}, 0},
+        v8_function_frame(rewriting->functions, function, V8_NO_CHARACTER)};
+    show(rewriting, position, frames, ARRAY_SIZE(frames));
+    rewriting->lacks_frames = true;
+}
+
+static bool show_compiled(struct rewriting *rewriting, size_t position,
+                          const struct v8_seen_frame *seen)
+{
+    if (!seen->shared)
+        return show_wasm(rewriting, position, seen);
+    uint64_t address = rewriting->sample->stack->frames[position].address;
+    const struct v8_witness *witness =
+        v8_snapshot_witness(rewriting->snapshot, address + (position > 0));
+    struct v8_functions *functions = rewriting->functions;
+    struct v8_function *function = v8_function_of_frame(functions, seen);
+    const struct v8_code *code = witness ? v8_code_find(functions, function, seen, witness) : NULL;
+    if (!code)
+        return false;
+    struct runtime_frame frames[MAX_INLINE_DEPTH];
+    size_t count = v8_code_frames(functions, code, address, frames);
+    if (count)
+        show(rewriting, position, frames, count);
+    else
+        show_unsure(rewriting, position, function);
+    return true;
+}
+
+// The interpreter stores its offset in the frame only before it calls out.
+static int32_t interpreted_character(const struct rewriting *rewriting, size_t position,
+                                     struct v8_function *function, const struct v8_seen_frame *seen)
+{
+    const struct unwind_input *input = rewriting->sample->input;
+    const struct interpreter_registers *own =
+        input->arch->machine == EM_X86_64 ? &on_x86 : &on_arm64;
+    if (rewriting->sample->stack->frames[position].sp > seen->fp - V8_FRAME_BYTECODE_OFFSET)
+        return function->start;
+    uint64_t stored = stack_word(rewriting, seen->fp - V8_FRAME_BYTECODE_OFFSET);
+    if (!stored || (uint32_t)stored)
+        return V8_NO_CHARACTER;
+    const v8_points *points = v8_function_points(rewriting->functions, function, seen->shared);
+    int64_t base = rewriting->functions->heap.layout->is.bytecode_data - V8_TAG;
+    uint64_t offset = stored >> V8_SMI_SHIFT, fp, bytecode, current;
+    if (registers_get(&input->registers, input->arch->fp, &fp) && fp == seen->fp &&
+        registers_get(&input->registers, own->bytecode, &bytecode) &&
+        bytecode == stack_word(rewriting, fp - V8_FRAME_BYTECODE) &&
+        registers_get(&input->registers, own->offset, &current) &&
+        current - base < function->bytecode_size)
+        offset = current;
+    return v8_position_at(points, (int64_t)offset - base).character;
+}
+
+static void show_framed(struct rewriting *rewriting, size_t position,
+                        const struct v8_seen_frame *seen)
+{
+    bool is_compiled = mapping_is_generated(rewriting->sample->stack->frames[position].mapping);
+    if ((is_compiled && show_compiled(rewriting, position, seen)) || !seen->shared)
+        return;
+    rewriting->lacks_frames |= is_compiled;
+    struct v8_function *function = v8_function_of_frame(rewriting->functions, seen);
+    int32_t character =
+        is_compiled ? V8_NO_CHARACTER : interpreted_character(rewriting, position, function, seen);
+    struct runtime_frame frame = v8_function_frame(rewriting->functions, function, character);
+    show(rewriting, position, &frame, 1);
+}
+
+// A guess stands if the code turns out to be that function's.
+static void show_frameless(struct rewriting *rewriting, size_t position)
+{
+    VEC_FOREACH (seen, &rewriting->snapshot->frames) {
+        if ((!seen->fp || seen == rewriting->snapshot->frames.items) &&
+            show_compiled(rewriting, position, seen))
+            return;
+    }
+}
+
+bool v8_names_rewrite(struct v8_names *names, const struct runtime_sample *sample,
+                      struct recipe_output *output, struct stack_edits *edits)
+{
+    struct v8_functions *functions = &names->functions;
+    if (functions->memory > MAX_MEMORY)
+        forget(functions);
+    functions->time = sample->sample->record->time;
+    v8_heap_enter(&functions->heap, sample->target, functions->time);
+    v8_snapshot_read(&names->snapshot, output);
+    struct rewriting rewriting = {functions, &names->snapshot, sample, edits, false};
+    const struct user_stack *stack = sample->stack;
+    const struct v8_seen_frame *seen = names->snapshot.frames.items;
+    size_t next = 0, count = names->snapshot.frames.count;
+    for (size_t i = 0; i + 1 < stack->depth; i++) {
+        const struct unwind_frame *frame = &stack->frames[i];
+        bool is_generated = mapping_is_generated(frame->mapping);
+        if (!frame->stepper && !is_generated)
+            continue;
+        uint64_t fp = frame[1].sp - LINKAGE;
+        rewriting.lacks_frames |= !count && (!output->is_own || looks_interpreted(&rewriting, fp));
+        while (next < count && seen[next].fp && seen[next].fp < fp)
+            next++;
+        if (next < count && seen[next].fp == fp && frame->sp <= fp - V8_FRAME_FUNCTION)
+            show_framed(&rewriting, i, &seen[next]);
+        else if (is_generated && i < MAX_FRAMELESS)
+            show_frameless(&rewriting, i);
+    }
+    v8_heap_leave(&functions->heap);
+    return rewriting.lacks_frames;
+}

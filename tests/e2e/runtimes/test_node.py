@@ -1,0 +1,272 @@
+"""JavaScript's and WebAssembly's functions among the native frames of Node.js."""
+
+import json
+import re
+import shutil
+import subprocess
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from python_stacks import PROGRAMS
+
+from support.conda import conda_environment
+from support.daemon import Daemon, Host
+from support.pprof import read_profile
+from support.profd import OWN_PID_NAMESPACE, profd
+from support.recording import record, samples_in
+
+KNOWN = PROGRAMS / "node_frames.js"
+LINES = {
+    match[1]: number
+    for number, line in enumerate(KNOWN.read_text().splitlines(), 1)
+    if (match := re.search(r"// @ (\w+)$", line))
+}
+VERSIONS = ["installed"] + [
+    pytest.param(version, marks=pytest.mark.slow) for version in ("18", "20", "22", "24", "25", "26")
+]
+CHAIN = [("chain", "chain"), ("合計", "total"), ("shop.größe", "size"), ("price", "price")]
+TYPESCRIPT = Path("/usr/share/nodejs/typescript/lib")
+TIERS = {
+    "interpreter": ["--no-opt", "--no-maglev", "--no-sparkplug"],
+    "baseline": ["--no-opt", "--no-maglev", "--always-sparkplug"],
+    "maglev": ["--no-opt", "--maglev"],
+    "turbofan": ["--no-maglev"],
+}
+
+
+@pytest.fixture(scope="module", params=VERSIONS)
+def node(request):
+    if request.param == "installed":
+        return shutil.which("node")
+    return conda_environment(f"node{request.param}", [f"nodejs={request.param}"]) / "bin/node"
+
+
+@pytest.fixture(scope="module")
+def profile(node, tmp_path_factory):
+    works = "chain revive match digest allocate deep crowded wasm other_wasm".split()
+    return record(tmp_path_factory.mktemp("node"), node, KNOWN, 0.15, *works)
+
+
+def major_of(node):
+    return int(subprocess.check_output([node, "--version"], text=True)[1:].split(".")[0])
+
+
+def count(samples):
+    return sum(sample.values[0] for sample in samples)
+
+
+def work_frames(sample):
+    """Those of scripts and modules that `repeat` has called, root first."""
+    frames = sample.frames[: sample.names.index("repeat")]
+    return [f for f in reversed(frames) if f.file.endswith(".js") or f.file.startswith("wasm:")]
+
+
+def work_names(sample):
+    return [frame.name for frame in work_frames(sample)]
+
+
+def within(profile, outer, inner, at_least=15):
+    """The whole samples that have both functions. Nearly all must be whole."""
+    found = [s for s in samples_in(profile, outer) if inner in s.names]
+    whole = [sample for sample in found if not sample.truncated]
+    assert count(whole) >= max(at_least, 0.9 * count(found))
+    return whole
+
+
+def check_chain(profile, has_leaf_lines=True):
+    """Code that is thrown away before it is read lacks its lines and what it has inlined."""
+    spinning = within(profile, "chain", "spin")
+    expected = [(name, LINES[mark]) for name, mark in CHAIN]
+    exact = []
+    for sample in spinning:
+        *callers, leaf = work_frames(sample)
+        assert leaf.name == "spin" and {f.file for f in work_frames(sample)} == {str(KNOWN)}
+        assert leaf.start_line == LINES["spin_start"]
+        assert leaf.line == 0 or 0 <= leaf.line - LINES["spin_start"] <= 4
+        found = [(frame.name, frame.line) for frame in callers]
+        if found == expected:
+            exact.append(sample)
+        else:
+            assert any(not line for _, line in found), found
+            assert all(name in dict(expected) for name, _ in found), found
+            assert all(pair in expected for pair in found if pair[1]), found
+    assert count(exact) >= 0.8 * count(spinning)
+    on_line = [sample for sample in exact if work_frames(sample)[-1].line == LINES["spin"]]
+    assert not has_leaf_lines or count(on_line) >= 0.5 * count(exact)
+    return exact
+
+
+def test_a_known_chain_is_exact(profile, node):
+    exact = check_chain(profile, has_leaf_lines=major_of(node) != 24)
+    assert any(frame.inlined for sample in exact for frame in work_frames(sample))
+    assert profile.share(lambda sample: not sample.truncated) >= 0.97
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("tier", TIERS)
+def test_each_tier_has_the_same_frames(node, tier, tmp_path):
+    major = major_of(node)
+    flags = [flag for flag in TIERS[tier] if major > 22 or "maglev" not in flag]
+    profile = record(tmp_path, node, *flags, KNOWN, 0.3, "chain")
+    check_chain(profile, has_leaf_lines=(tier, major) != ("maglev", 24))
+
+
+def test_a_callback_stands_on_the_native_code_that_called_it(profile):
+    for sample in within(profile, "revive", "spin"):
+        assert work_names(sample) == ["revive", "reviver", "spin"]
+        between = sample.names[sample.names.index("reviver") : sample.names.index("revive")]
+        assert any("Execution::Call" in name for name in between), sample.names
+
+
+def test_native_code_and_the_collector_stand_on_their_callers(profile):
+    hashing = [s for s in profile.samples if any("Hash::HashUpdate" in name for name in s.names)]
+    assert count(s for s in hashing if "digest" in s.names) >= max(50, 0.95 * count(hashing))
+    collecting = [s for s in profile.samples if any("Heap::CollectGarbage" in n for n in s.names)]
+    assert count(s for s in collecting if "repeat" in s.names) >= max(5, 0.5 * count(collecting))
+    within(profile, "match", "[regular expression]")
+
+
+def test_a_deep_stack_has_all_its_frames(profile):
+    for sample in within(profile, "deep", "spin"):
+        if all(frame.line for frame in work_frames(sample)[:-1]):
+            assert work_names(sample) == ["deep", *["descend"] * 301, "spin"]
+
+
+def test_a_function_with_many_variables_has_its_name_and_line(profile):
+    found = {
+        (frame.name, frame.file, frame.start_line, frame.line)
+        for sample in within(profile, "crowded", "spin")
+        for frame in work_frames(sample)[:1]
+        if frame.line
+    }
+    assert found == {("crowded", "/crowded.js", 11, 13)}
+
+
+def test_webassembly_has_the_names_of_its_own_module(profile):
+    for work, name in (("wasm", "a"), ("other_wasm", "b")):
+        outer = [work, f"enter_{name}", "wasm-function[2]"]
+        for sample in within(profile, work, f"count_{name}", at_least=3):
+            assert work_names(sample) == [*outer, f"count_{name}"]
+        for sample in within(profile, work, "back"):
+            names = [name for name in work_names(sample) if name != "wasm-function[2]"]
+            assert names[:3] == [*outer[:2], "back"]
+
+
+def test_code_that_moves_or_is_freed_does_not_lend_its_name(node, tmp_path):
+    flags = ["--expose-gc", "--stress-compaction"]
+    profile = record(tmp_path, node, *flags, KNOWN, 1, "reuse")
+    for own, other in ("ab", "ba"):
+        within(profile, f"in_{own}", f"outer_{own}")
+        for sample in samples_in(profile, f"in_{own}"):
+            assert not {f"inner_{other}", f"outer_{other}"} & set(sample.names)
+            for frame in sample.frames:
+                assert frame.file != f"/{other}.js"
+                if frame.name == f"inner_{own}":
+                    assert frame.line in (0, 2, 3, 4)
+
+
+def test_a_worker_thread_in_a_container_has_its_frames(node, tmp_path):
+    profile = record(tmp_path, *OWN_PID_NAMESPACE, node, KNOWN, 0.3, "worker", "revive")
+    check_chain(profile, has_leaf_lines=major_of(node) != 24)
+    within(profile, "revive", "reviver")
+
+
+@pytest.mark.slow
+def test_the_daemon_has_them_too(node, tmp_path):
+    with Host() as host:
+        daemon = Daemon(host, tmp_path, interval="1m", frequency=99)
+        host.run(node, KNOWN, 3, "chain")
+        daemon.stop()
+        check_chain(max(daemon.profiles(), key=lambda p: p.total()), has_leaf_lines=False)
+
+
+@pytest.mark.slow
+def test_later_processes_have_frames_from_their_first_sample(node, tmp_path):
+    script = f"$0 {KNOWN} 0.1 revive; for i in 1 2 3 4 5 6; do $0 {KNOWN} 0.01 crowded; done"
+    within(record(tmp_path, "sh", "-c", script, node), "crowded", "spin")
+
+
+@pytest.mark.slow
+def test_a_wait_that_began_earlier_has_frames(node, tmp_path):
+    pipes = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    with subprocess.Popen([node, KNOWN, "0", "wait"], **pipes) as process:
+        process.stdout.readline()
+        profile = record(tmp_path, flags=["--off-cpu", "-p", process.pid, "-d", "1500ms"])
+    assert any("repeat" in s.names and work_names(s) == ["wait"] for s in profile.samples)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("flag", "function"),
+    [("--off-cpu", "nap"), ("--probe=/lib/x86_64-linux-gnu/libc.so.6:access", "existsSync")],
+)
+def test_other_kinds_of_profile_have_frames(node, flag, function, tmp_path):
+    path = tmp_path / "out.pb.gz"
+    profd("record", flag, "-o", path, "--", node, KNOWN, 0.1, "poll")
+    for sample in within(read_profile(path), "poll", function):
+        assert work_names(sample)[0] == "poll"
+
+
+@pytest.mark.slow
+def test_an_unknown_version_is_named_once_and_keeps_its_perf_map(tmp_path):
+    prefix = conda_environment("node22", ["nodejs=22"])
+    (library,) = prefix.glob("lib/libnode.so.*")
+    for folder in ("bin", "lib"):
+        (tmp_path / folder).mkdir()
+    shutil.copy(prefix / "bin/node", tmp_path / "bin")
+    (tmp_path / "lib" / library.name).write_bytes(
+        library.read_bytes().replace(b"v8dbg_type_Script__", b"v8dbg_type_Scrapt__")
+    )
+    script = f'echo $$ >pid; LD_LIBRARY_PATH={prefix}/lib exec bin/node --perf-basic-prof "$@"'
+    command = ["sh", "-c", script, "-", KNOWN, 0.3, "revive"]
+    path = tmp_path / "out.pb.gz"
+    messages = profd("record", "-F", 999, "-o", path, "--", *command, cwd=tmp_path).stderr
+    Path(f"/tmp/perf-{int((tmp_path / 'pid').read_text())}.map").unlink()
+    assert messages.count("V8 12.4") == 1 and "--perf-basic-prof" in messages
+    samples_in(read_profile(path), "spin")
+
+
+def shares(stacks):
+    totals = Counter()
+    for names, weight in stacks:
+        totals.update(dict.fromkeys(names, weight))
+    return {name: total / sum(weight for _, weight in stacks) for name, total in totals.items()}
+
+
+def stacks_of_cpu_profile(path):
+    """The functions of the compiler, by name and first line, in each sample that has any."""
+    profile = json.loads(path.read_text())
+    nodes = {node["id"]: node for node in profile["nodes"]}
+    parents = {child: node["id"] for node in nodes.values() for child in node.get("children", [])}
+    for leaf, weight in Counter(profile["samples"]).items():
+        names, at = [], leaf
+        while at:
+            frame = nodes[at]["callFrame"]
+            if frame["url"].endswith("tsc.js"):
+                names.append((frame["functionName"] or "(anonymous)", frame["lineNumber"] + 1))
+            at = parents.get(at)
+        if names:
+            yield names, weight
+
+
+@pytest.mark.slow
+def test_typescript_has_whole_stacks_and_the_shares_that_node_finds(node, tmp_path):
+    flags = ["--cpu-prof", "--cpu-prof-name=own.cpuprofile"]
+    options = {"noEmit": True, "types": [], "lib": ["es2020", "dom"]}
+    project = {"compilerOptions": options, "files": [str(TYPESCRIPT / "typescript.d.ts")]}
+    (tmp_path / "tsconfig.json").write_text(json.dumps(project))
+    profile = record(tmp_path, node, *flags, TYPESCRIPT / "tsc.js", cwd=tmp_path, timeout=300)
+    assert profile.share(lambda sample: not sample.truncated) >= 0.99
+    # Node's profiler gives the collector's time to no function.
+    stacks = [
+        ([(f.name, f.start_line) for f in s.frames if f.file.endswith("tsc.js")], s.values[0])
+        for s in profile.samples
+        if not any("Heap::CollectGarbage" in name for name in s.names)
+    ]
+    ours = shares([stack for stack in stacks if stack[0]])
+    theirs = shares(list(stacks_of_cpu_profile(tmp_path / "own.cpuprofile")))
+    assert len(theirs) > 500
+    differences = {name: abs(ours.get(name, 0) - theirs.get(name, 0)) for name in ours | theirs}
+    print(profile.share(lambda s: not s.truncated), Counter(differences).most_common(3))
+    assert max(differences.values()) <= 0.05
