@@ -88,7 +88,8 @@ def version(request):
 
 @pytest.fixture(scope="module")
 def samples(version, tmp_path_factory):
-    works = ["chain", "coroutines", "event", "aliases", "deep", "inlined", "busy", "reuse", "reuse"]
+    # The first work passes the time until profd knows the interpreter.
+    works = ["busy", "chain", "coroutines", "event", "aliases", "deep", "inlined", "busy", "reuse"]
     directory = tmp_path_factory.mktemp("lua")
     return record(directory, *command_of(version), KNOWN, 0.12, *works, frequency=1999).samples
 
@@ -254,7 +255,7 @@ def test_offsets_agree_with_the_headers(crate, header, tmp_path):
         ["cargo", "vendor", "--quiet", "--respect-source-config"], cwd=tmp_path, check=True
     )
     (found,) = tmp_path.glob(f"vendor/*/{header}")
-    flags = ["-D_GNU_SOURCE", "-fsyntax-only", f"-I{found.parent}", f"-I{ROOT}/src"]
+    flags = ["-D_GNU_SOURCE", "-fsyntax-only", "-w", f"-I{found.parent}", f"-I{ROOT}/src"]
     subprocess.run(["gcc", *flags, PROGRAMS / "lua_layout.c"], check=True)
 
 
