@@ -93,7 +93,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct simulation *simulation = simulation_new(recipe, 0);
     simulation->memory = memory;
     simulation->address = START;
-    uint64_t *values = simulation->machine.values;
+    __u64 *values = simulation->machine.values;
     for (size_t i = 0; i < ARRAY_SIZE(head.registers); i++)
         values[recipe_register(i + 1).index] = head.registers[i];
     values[recipe_sp().index] = START + 64;
