@@ -6,7 +6,7 @@
 
 // No larger than a page, so that it is there as a whole or not at all.
 #define BLOCK_SIZE (4 * KIB)
-// A sample that is all new and 100 frames deep needs about half as many.
+// A new function takes a few. They are kept only while one sample is in hand.
 #define MAX_BLOCKS 1024
 // A process may have this much read at once, and then as much in each period. A call counts as the
 // bytes that could be copied in its time. So none keeps profd busy for more than a few percent.

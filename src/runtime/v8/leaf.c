@@ -3,9 +3,7 @@
 #include "code/x86.h"
 
 #define MAX_INSTRUCTIONS 300
-// A path that runs longer is likely a loop.
-#define MAX_PATH_LENGTH 100
-#define MAX_OPEN_BRANCHES 16
+#define MAX_OPEN_BRANCHES 64
 #define WORD 8
 
 #define ROOT_REGISTER X86_R13
@@ -19,7 +17,9 @@ struct search {
     code_source *code_at;
     void *context;
     struct path open[MAX_OPEN_BRANCHES];
-    size_t open_count, budget;
+    size_t open_count;
+    uint64_t visited[MAX_INSTRUCTIONS];
+    size_t visited_count;
 };
 
 static bool is_move(const struct x86_instruction *at, uint8_t to, uint8_t from)
@@ -81,12 +81,23 @@ static bool follow_sp(const struct x86_instruction *at, struct path *path)
     return true;
 }
 
+// Returns false for an instruction that some path has been through, as in a loop.
+static bool visit(struct search *search, uint64_t pc)
+{
+    for (size_t i = 0; i < search->visited_count; i++) {
+        if (search->visited[i] == pc)
+            return false;
+    }
+    search->visited[search->visited_count++] = pc;
+    return true;
+}
+
 static struct leaf follow(struct search *search, struct path path)
 {
     struct x86_instruction at;
     // Code that drops its arguments holds the return address in a register meanwhile.
     bool knows_sp = true, has_pushed_fp = false;
-    for (size_t i = 0; i < MAX_PATH_LENGTH && search->budget; i++, search->budget--) {
+    while (search->visited_count < MAX_INSTRUCTIONS && visit(search, path.pc)) {
         if (!x86_decode(search->code_at(search->context, path.pc), &at) ||
             (at.map == 1 && at.opcode == 0x0b))
             break;
@@ -111,7 +122,7 @@ static struct leaf follow(struct search *search, struct path path)
 
 struct leaf leaf_examine(uint64_t pc, code_source *code_at, void *context)
 {
-    struct search search = {code_at, context, {{pc, 0}}, 1, MAX_INSTRUCTIONS};
+    struct search search = {.code_at = code_at, .context = context, .open = {{pc, 0}}, .open_count = 1};
     struct leaf leaf = {LEAF_UNKNOWN, 0};
     for (size_t next = 0; next < search.open_count && leaf.kind == LEAF_UNKNOWN; next++)
         leaf = follow(&search, search.open[next]);

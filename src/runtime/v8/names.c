@@ -5,7 +5,7 @@
 #include "runtime/v8/code.h"
 #include "runtime/v8/wasm.h"
 
-// The TypeScript compiler needs about half of this. Beyond it, all is read anew.
+// Room for some 2,000 compiled functions. Beyond it, all is read anew.
 #define MAX_MEMORY (8 * MIB)
 // A frame pointer and a return address.
 #define LINKAGE (2 * V8_WORD)

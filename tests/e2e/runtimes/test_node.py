@@ -260,13 +260,20 @@ def test_typescript_has_whole_stacks_and_the_shares_that_node_finds(node, tmp_pa
     assert profile.share(lambda sample: not sample.truncated) >= 0.99
     # Node's profiler gives the collector's time to no function.
     stacks = [
-        ([(f.name, f.start_line) for f in s.frames if f.file.endswith("tsc.js")], s.values[0])
+        (frames, s.values[0])
         for s in profile.samples
-        if not any("Heap::CollectGarbage" in name for name in s.names)
+        if (frames := [f for f in s.frames if f.file.endswith("tsc.js")])
+        and not any("Heap::CollectGarbage" in name for name in s.names)
     ]
-    ours = shares([stack for stack in stacks if stack[0]])
+    ours = shares([([(f.name, f.start_line) for f in frames], n) for frames, n in stacks])
+    # It also leaves out some functions that Maglev has inlined.
+    least = ours
+    if major_of(node) >= 24:
+        least = shares([([(f.name, f.start_line) for f in s if not f.inlined], n) for s, n in stacks])
     theirs = shares(list(stacks_of_cpu_profile(tmp_path / "own.cpuprofile")))
     assert len(theirs) > 500
-    differences = {name: abs(ours.get(name, 0) - theirs.get(name, 0)) for name in ours | theirs}
-    print(profile.share(lambda s: not s.truncated), Counter(differences).most_common(3))
-    assert max(differences.values()) <= 0.05
+    more, less = Counter(least), Counter(theirs)
+    more.subtract(theirs)
+    less.subtract(ours)
+    print(profile.share(lambda s: not s.truncated), more.most_common(1), less.most_common(1))
+    assert max(*more.values(), *less.values()) <= 0.05
