@@ -281,9 +281,9 @@ def test_the_daemon_names_200_workers_in_8_mib(tmp_path):
         added = memory_bytes(daemon.pid) - before
         server.stdin.close()
         daemon.stop()
-        samples = [s for s in daemon.samples("Object#many_workers") if SPIN in s.names]
+        samples = daemon.samples("Object#layer_0_of_a_framework")
     print(f"{added / 2**20:.1f} MiB")
-    check_chain(samples)
+    check_chain([sample for sample in samples if SPIN in sample.names])
     assert sum(sample.values[0] for sample in samples) >= 400
     assert added <= 8 * 2**20
 

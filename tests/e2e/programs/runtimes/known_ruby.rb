@@ -119,13 +119,19 @@ def workers
   Process.waitall
 end
 
+# As in a web framework, many different methods lead to the work.
+150.times do |i|
+  eval("def layer_#{i}_of_a_framework = layer_#{i + 1}_of_a_framework", nil, "#{'gems/' * 20}#{i}")
+end
+def layer_150_of_a_framework = chain
+
 # The workers stay until the input ends.
 def many_workers
   wait
   200.times do
     done, tell = IO.pipe
     fork do
-      repeat(0.02, "chain")
+      repeat(0.02, "layer_0_of_a_framework")
       tell.close
       exit!($stdin.read.size)
     end
