@@ -13,6 +13,9 @@
 #define MAX_CODE_AFTER_CALL 256
 #define RESTORE_FROM_REGISTER 0xec8948                                 // mov %rbp,%rsp
 #define RESTORE_FROM_PROCESS (0x658b49 | BEAM_PROCESS_STACK_TOP << 24) // mov N(%r13),%rsp
+// How its assembler begins a jump to a fixed address.
+#define FAR_JUMP 0xe940
+#define FAR_JUMP_BY_TABLE 0x25ff
 // The JIT's shared routines push no more than this, and are called without aligning the address.
 #define RED_ZONE_SIZE 48
 // A repeat of a return address is dropped only beyond the innermost frame, which is taken to be no
@@ -106,6 +109,21 @@ static void copy_thread_top(struct recipe *recipe, struct recipe_value base)
     recipe_end_section(recipe);
 }
 
+// A module ends with jumps to the JIT's shared routines, and its table counts them as a part of its
+// last function. They belong to the routines.
+static void forget_far_jump(struct recipe *recipe, struct recipe_value address)
+{
+    struct recipe_label forget = recipe_label(recipe), done = recipe_label(recipe);
+    struct recipe_label former = recipe_on_fault(recipe, done);
+    struct recipe_value bytes = recipe_load(recipe, 2, address, 0);
+    recipe_on_fault(recipe, former);
+    recipe_if(recipe, bytes, RECIPE_EQUAL, FAR_JUMP, forget);
+    recipe_if(recipe, bytes, RECIPE_NOT_EQUAL, FAR_JUMP_BY_TABLE, done);
+    recipe_place(recipe, forget);
+    recipe_set(recipe, address, 0);
+    recipe_place(recipe, done);
+}
+
 struct start {
     struct recipe_value top;
     struct recipe_value resumes_at, address; // of the JIT's innermost code
@@ -118,7 +136,7 @@ static struct start find_start(struct recipe *recipe, const struct beam_layout *
     struct recipe_label none = recipe_label(recipe);
     struct recipe_label is_real = recipe_label(recipe), check = recipe_label(recipe);
     struct recipe_label has_code = recipe_label(recipe), stored = recipe_label(recipe);
-    struct recipe_label is_normal = recipe_label(recipe);
+    struct recipe_label is_normal = recipe_label(recipe), on_thread_stack = recipe_label(recipe);
     struct recipe_label emit = recipe_label(recipe), done = recipe_label(recipe);
     struct recipe_value process =
         recipe_variable(recipe, recipe_load_word(recipe, scheduler, BEAM_SCHEDULER_PROCESS));
@@ -146,8 +164,12 @@ static struct start find_start(struct recipe *recipe, const struct beam_layout *
     recipe_set(recipe, start.top, recipe_sp());
     recipe_set(recipe, start.resumes_at, recipe_pc());
     recipe_set(recipe, start.address, recipe_pc());
-    recipe_if(recipe, recipe_subtract(recipe, start.top, heap), RECIPE_BELOW, heap_size, emit);
+    recipe_if(recipe, recipe_subtract(recipe, start.top, heap), RECIPE_AT_LEAST, heap_size,
+              on_thread_stack);
+    forget_far_jump(recipe, start.address);
+    recipe_goto(recipe, emit);
 
+    recipe_place(recipe, on_thread_stack);
     recipe_if(recipe, recipe_sp(), RECIPE_EQUAL, base, has_code);
     recipe_set(recipe, start.resumes_at, recipe_load_word(recipe, base, -WORD));
     recipe_set(recipe, start.address, recipe_subtract(recipe, start.resumes_at, 1));

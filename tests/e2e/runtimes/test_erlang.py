@@ -27,7 +27,7 @@ LINES = {
 VERSIONS = ["debian", *(pytest.param(v, marks=pytest.mark.slow) for v in (26, 27, 28, 29))]
 CHAIN = ["chain/1", "total/1", "lists:map/2", "'-total/1-fun-0-'/1", "price/1", "spin/1"]
 WORKS = ["chain", "stale", "collect", "quick", "bif", "match", "nif", "dirty", "deep", "too_deep"]
-WORKS += ["odd_name", "reload", "traced"]
+WORKS += ["odd_name", "reload", "shared", "traced"]
 # Idle schedulers would spin.
 QUIET = ["+sbwt", "none", "+sbwtdcpu", "none", "+sbwtdio", "none", "-noshell"]
 
@@ -151,6 +151,11 @@ def test_native_frames_stand_on_the_function_that_called_them(profile, work, cal
         assert any(callee in name for name in work_of(sample)[len(names) :])
     if work in ("nif", "dirty"):
         assert {frame_of(sample, f"{work}/1").line for sample in samples} == {LINES[work]}
+
+
+def test_a_shared_routine_counts_for_the_function_that_called_it(profile):
+    for sample in doing(profile, "shared"):
+        assert [name for name in work_of(sample) if "/" in name] == ["shared/1"], sample.names
 
 
 def test_few_samples_lack_frames(profile):

@@ -1,7 +1,7 @@
 %% Known call chains. Arguments: the seconds of CPU time for each work, and the works. A tuple
 %% around a call keeps it from being a tail call.
 -module(known_erlang).
--export([main/1, spin/1, chain/1, stale/1, collect/1, quick/1, bif/1, match/1, nif/1, dirty/1,
+-export([main/1, spin/1, chain/1, stale/1, collect/1, shared/1, quick/1, bif/1, match/1, nif/1, dirty/1,
          deep/1, too_deep/1, odd_name/1, reload/1, traced/1, nap/1, wait/1]).
 
 main([Seconds | Works]) ->
@@ -20,6 +20,7 @@ repeat(Work, Input, Until) ->
     spent(Work) < Until andalso repeat(Work, Input, Until).
 
 prepare("quick") -> {lists:seq(1, 50000), lists:seq(1, 50000)};
+prepare("shared") -> put(map, #{0 => 1, 1 => 1}), 20000;
 prepare("bif") -> binary:copy(<<"x">>, 100000);
 prepare("match") ->
     Table = ets:new(table, []),
@@ -60,6 +61,12 @@ late(N, Other) ->
     C = other(Other),
     {A, B, C, other(N), N}.
 other(N) -> N.
+
+%% The JIT has routines for these, which it reaches by way of the module's end.
+shared(0) -> 0;
+shared(N) ->
+    {true, 1} = {is_map_key(N band 1, get(map)), map_get(N band 1, get(map))},
+    shared(N - 1).
 
 collect(N) -> {grow(N div 20, [])}.
 grow(0, List) -> List;
