@@ -13,7 +13,7 @@ from python_stacks import PROGRAMS
 from support.conda import conda_environment
 from support.daemon import Daemon, Host
 from support.pprof import read_profile
-from support.profd import profd
+from support.profd import PROFD, profd
 from support.recording import record, samples_in, user_names
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="profd reads it on x86-64")
@@ -87,7 +87,7 @@ def doing(profile, work, leaf=""):
 
 
 def lacks_frames(sample):
-    return any(name.startswith("memfd:") for name in sample.names)
+    return any(f.mapping and re.search(r"memfd|\[jit\]", f.mapping.file) for f in sample.frames)
 
 
 def frame_of(sample, function):
@@ -258,25 +258,40 @@ def shares(profile):
     totals = Counter()
     for sample in profile.samples:
         names = {name.lstrip("$").replace("'", "") for name in sample.names}
-        if "compile:fold_comp/4" in names and ":" in sample.names[0]:
+        if "compile:fold_comp/4" in names and re.search(r"/\d+$|global::", sample.names[0]):
             totals.update(dict.fromkeys(names, sample.values[0]))
     return {name: total / totals["compile:fold_comp/4"] for name, total in totals.items()}
 
 
-@pytest.mark.slow
-def test_the_compiler_has_whole_stacks_and_the_shares_that_its_perf_map_gives(erlang, tmp_path):
+def compiling():
     (library,) = (conda(26) / "lib/erlang/lib").glob("stdlib-*")
-    files = [library / f"src/{name}.erl" for name in ("erl_scan", "digraph", "dets_utils", "ets")]
-    work = ["-run", "compile_work", "main", library / "include", *files]
-    profile = erlang.record(*erlang.erl, *work, frequency=1999)
-    assert profile.share(lambda sample: not sample.truncated) >= 0.99
-    assert profile.share(lacks_frames) <= 0.02
-    # profd leaves this copy to its frame pointers and its own names.
-    command = ["sh", "-c", '"$@" & wait; mv /tmp/perf-$!.map /tmp/jit-$!.dump "$0"', tmp_path]
-    command += [*erlang.of_unknown_release(tmp_path), "+JPperf", "true", *work]
-    ours, theirs = shares(profile), shares(erlang.record(*command, frequency=1999))
+    files = [library / f"src/{name}.erl" for name in ("erl_scan", "digraph", "dets_utils")]
+    return ["-run", "compile_work", "main", library / "include", *files]
+
+
+@pytest.mark.slow
+def test_the_compiler_has_whole_stacks_with_lines(erlang):
+    profile = erlang.record(*erlang.erl, *compiling())
+    passes = [f for s in profile.samples for f in s.frames if f.name.startswith("beam_ssa_type:")]
+    with_line = sum(f.file.endswith("beam_ssa_type.erl") and f.line > 0 for f in passes)
+    whole = profile.share(lambda sample: not sample.truncated)
+    print(whole, profile.share(lacks_frames), with_line / len(passes))
+    assert whole >= 0.99 and profile.share(lacks_frames) <= 0.02
+    assert with_line >= 0.99 * len(passes)
+
+
+@pytest.mark.slow
+def test_the_compiler_has_the_shares_that_its_perf_map_gives(erlang, tmp_path):
+    """A copy of profd that does not know Erlang watches the same run, by its frame pointers."""
+    other, path = tmp_path / "profd", tmp_path / "other.pb.gz"
+    other.write_bytes(Path(PROFD).read_bytes().replace(b"driver_system_info", b"x" * 18))
+    other.chmod(0o755)
+    command = [other, "record", "-F", 1999, "--symbols", "names", "-o", path, "--"]
+    command += ["sh", "-c", '"$@" & wait; mv /tmp/perf-$!.map /tmp/jit-$!.dump "$0"', tmp_path]
+    command += [*erlang.erl, "+JPperf", "true", *compiling()]
+    ours, theirs = shares(erlang.record(*command, frequency=1997)), shares(read_profile(path))
     compared = [name for name in theirs if re.fullmatch(r"\w+:.*/\d+", name)]
     assert len(compared) > 300
     differences = {name: abs(ours.get(name, 0) - theirs[name]) for name in compared}
-    print(Counter(differences).most_common(3), profile.share(lacks_frames), profile.comments)
+    print(Counter(differences).most_common(3))
     assert max(differences.values()) <= 0.05
