@@ -252,6 +252,10 @@ static void rewrite(void *state, const struct runtime_sample *sample, struct sta
     bool has_frames = position == stack->depth || add_frames(beam, &output, stack, position, edits);
     if (has_frames && position < stack->depth && stack->frames[position].stepper == beam)
         stack_edits_remove(edits, position);
+    // On a dirty scheduler no `step` has ended the stack.
+    bool is_cut = output.is_own && !output.is_whole;
+    for (size_t i = position; is_cut && has_frames && i < stack->depth; i++)
+        stack_edits_remove(edits, i);
     recipe_output_close(&output, edits, !has_frames);
 }
 

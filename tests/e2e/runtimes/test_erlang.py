@@ -170,7 +170,8 @@ def test_recursion_from_one_place_is_one_frame_and_too_many_frames_are_marked(pr
     samples = samples_in(profile, "known_erlang:descend/2")
     deeper = [sample for sample in samples if "known_erlang:deep/1" not in sample.names]
     assert count(deeper) >= 15
-    assert all(sample.truncated and "start_thread" not in sample.names for sample in deeper)
+    for sample in deeper:
+        assert sample.truncated and "start_thread" not in sample.names, set(sample.names)
 
 
 def test_a_long_name_with_other_letters_is_quoted(profile):
