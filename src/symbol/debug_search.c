@@ -1,19 +1,14 @@
 #include "symbol/debug_search.h"
 
 #include <fcntl.h>
-#include <sys/fsuid.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
-#include "base/capability.h"
 #include "base/file.h"
 #include "base/root.h"
 #include "base/text.h"
 #include "object/open_file.h"
 
 #define SYSTEM_DIRECTORY "/usr/lib/debug"
-#define NOBODY 65534
 
 enum realm {
     REALM_CHOSEN, // below one of the operator's directories
@@ -201,52 +196,6 @@ static void list_candidates(candidate_list *list, const struct debug_place *plac
     free(clues.directory);
 }
 
-// Who this thread is to the file systems.
-struct file_identity {
-    uid_t user;
-    gid_t group;
-    int group_count;
-    gid_t *groups;
-};
-
-// Puts an identity in force for this thread alone, and returns the one before, with its groups to
-// free. The kernel would reset whether the process may dump core.
-static struct file_identity swap_identity(struct file_identity wanted)
-{
-    bool is_dumpable = prctl(PR_GET_DUMPABLE) == 1;
-    struct file_identity old = {.group_count = getgroups(0, NULL)};
-    old.groups = xcalloc(old.group_count + 1, sizeof(gid_t));
-    old.group_count = getgroups(old.group_count, old.groups);
-    syscall(SYS_setgroups, wanted.group_count, wanted.groups); // glibc's changes every thread
-    old.group = setfsgid(wanted.group);
-    old.user = setfsuid(wanted.user);
-    prctl(PR_SET_DUMPABLE, is_dumpable);
-    return old;
-}
-
-static int locate_as_nobody(int root, const char *path)
-{
-    struct file_identity own = swap_identity((struct file_identity){NOBODY, NOBODY, 0, NULL});
-    int handle = root_locate(root, path, 0);
-    free(swap_identity(own).groups);
-    free(own.groups);
-    return handle;
-}
-
-// Whether a file is open to all, going by its mode and by the way to it. Rights change for this
-// thread alone. A process without any special ones may use whatever it can read.
-static bool is_public(int root, const char *path, const struct stat *status)
-{
-    bool is_root = geteuid() == 0;
-    uint32_t dropped = capability_drop_file_access();
-    AUTO_CLOSE int again = is_root ? locate_as_nobody(root, path) : root_locate(root, path, 0);
-    capability_restore_file_access(dropped);
-    struct stat found;
-    return (status->st_mode & S_IROTH || (!is_root && !dropped)) && again >= 0 &&
-           fstat(again, &found) == 0 && found.st_dev == status->st_dev &&
-           found.st_ino == status->st_ino;
-}
-
 // Any user can mount a shared library at a path of their own, and put a debug file beside it.
 static bool may_describe(uid_t author, const struct debug_place *place)
 {
@@ -266,7 +215,7 @@ static int open_candidate(const struct debug_place *place, enum debug_kind kind,
     if (!is_chosen && kind != DEBUG_BINARY && !may_describe(status.st_uid, place))
         return -1;
     if (!is_chosen && place->owner != 0 && status.st_uid != place->owner &&
-        !is_public(root, candidate->path, &status))
+        !root_file_is_public(root, candidate->path, &status))
         return -1;
     AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", handle);
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);

@@ -63,7 +63,16 @@ static const char *file_name_of(const char *path)
     return slash ? slash + 1 : name;
 }
 
-// The PDB must have the assembly's owner, so that no user can have profd read another's.
+// A user chooses where both paths lead, by links or mounts, so equal owners prove no right to read.
+static bool may_read(pid_t thread, int root, const char *path, const struct stat *status)
+{
+    AUTO_FREE char *folder = xasprintf("/proc/%d", thread);
+    struct stat process;
+    return (stat(folder, &process) == 0 && (!process.st_uid || process.st_uid == status->st_uid)) ||
+           root_file_is_public(root, path, status);
+}
+
+// The PDB must have the assembly's owner, so that no user can supply the lines of another's.
 static struct pdb *read_beside(const struct assembly *assembly, struct remote *remote)
 {
     char built[PATH_MAX];
@@ -80,7 +89,8 @@ static struct pdb *read_beside(const struct assembly *assembly, struct remote *r
     if (found < 0 || fstat(found, &status) < 0 || !S_ISREG(status.st_mode))
         return NULL;
     AUTO_CLOSE int own_file = root_locate(root, search.path, 0);
-    if (status.st_uid != fd_owner(own_file))
+    if (status.st_uid != fd_owner(own_file) || !status.st_size ||
+        !may_read(remote->thread, root, path, &status))
         return NULL;
     AUTO_FREE char *link = xasprintf("/proc/thread-self/fd/%d", found);
     AUTO_CLOSE int fd = open(link, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
