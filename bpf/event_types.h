@@ -20,6 +20,7 @@ struct off_cpu_shared {
     // About the present sweep.
     __u8 has_sweep_begun, is_starting_over, is_sweep_cut_short;
     __u32 kinds_left;       // a bit for each enum heap_kind whose threads it has passed over
+    __u64 heap_time;        // that it has spent on threads with heap frames
     __u64 first_sweep_time; // 0 once the waits from before the recording have all been found
 };
 

@@ -140,6 +140,9 @@ static __always_inline bool is_on_cpu(struct task_struct *task)
     return BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu);
 }
 
+// No ring is drained during a sweep, and a process can make each of its threads take 10 ms.
+#define MAX_SWEEP_HEAP_NS (50 * 1000 * 1000)
+
 static __always_inline void sweep_task(struct task_struct *task, enum heap_kind kind)
 {
     __u32 thread = task->pid;
@@ -157,8 +160,10 @@ static __always_inline void sweep_task(struct task_struct *task, enum heap_kind 
         shared.kinds_left |= 1U << its_kind % 32;
         return;
     }
-    if (ring_is_crowded(4)) {
+    if (ring_is_crowded(4) || shared.heap_time > MAX_SWEEP_HEAP_NS) {
         shared.is_sweep_cut_short = true;
+        // If this sweep starts over, the next must not take the cancelled wait for an open one.
+        __sync_fetch_and_and(word, ~open_bit(thread));
         return;
     }
     struct sample_weight weight = {.values = {shared.first_sweep_time != 0},
@@ -169,8 +174,13 @@ static __always_inline void sweep_task(struct task_struct *task, enum heap_kind 
                                    .open_cpu_time = task->se.sum_exec_runtime,
                                    .open_queue_time = queue_time_of(task)};
     hide_from_verifier(&weight, sizeof(weight));
+    if (kind != HEAP_NONE)
+        shared.heap_time -= bpf_ktime_get_ns();
     // The sample goes into the ring before the bit lets any note about it follow.
-    if (!capture_other_task(task, pid, &weight, plan, kind))
+    bool is_kept = capture_other_task(task, pid, &weight, plan, kind);
+    if (kind != HEAP_NONE)
+        shared.heap_time += bpf_ktime_get_ns();
+    if (!is_kept)
         return;
     __sync_fetch_and_or(word, open_bit(thread));
     // If the thread has run meanwhile, the copy of its stack may be torn.

@@ -58,7 +58,7 @@ static int sweep(struct off_cpu_source *off_cpu, struct error *error)
     shared->is_starting_over = shared->must_start_over;
     shared->has_skipped = shared->must_start_over = false;
     shared->has_sweep_begun = shared->is_sweep_cut_short = false;
-    shared->kinds_left = 0;
+    shared->kinds_left = shared->heap_time = 0;
     int result = iterate(off_cpu->skeleton->links.sweep_tasks);
     HEAP_WALKERS(SWEEP_IF_LEFT)
     if (result < 0)
