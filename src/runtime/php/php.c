@@ -28,6 +28,7 @@ struct php {
     struct recipe_plan plan;
     uint64_t loop_callers[MAX_LOOP_CALLERS];
     size_t loop_caller_count;
+    bool is_thread_safe;
 };
 
 static struct recipe *make_recipe(const struct runtime_image *image, const struct php_build *build,
@@ -60,6 +61,7 @@ static void *attach(const struct runtime_sample *sample, const struct runtime_im
     struct php *php = NEW(struct php);
     php->jit.interpreter = runtime_image_address(image, LOOP);
     php->jit.interpreter_end = php->jit.interpreter + found[LOOP].size;
+    php->is_thread_safe = !found[GLOBALS].address;
     struct php_build build;
     memcpy(&build, image->lookup->facts, sizeof(build));
     const struct php_layout *layout = php_layout_of(build.version);
@@ -128,12 +130,27 @@ static void learn_loop_callers(struct php *php, const struct user_stack *stack)
     }
 }
 
+// Unless the build is thread-safe, every thread brings the frames of the one that runs PHP.
+static bool may_run_php(const struct php *php, const struct runtime_sample *sample)
+{
+    const struct sample_record *record = sample->sample->record;
+    bool may_run = php->is_thread_safe || record->tid == record->pid;
+    for (size_t i = 0; i < sample->stack->depth && !may_run; i++)
+        may_run = is_loop(php, sample->stack, i);
+    return may_run;
+}
+
 static void rewrite(void *state, const struct runtime_sample *sample, struct stack_edits *edits)
 {
     struct php *php = state;
     const struct user_stack *stack = sample->stack;
     struct interpreted_frame frames[MAX_PHP_FRAMES];
     struct recipe_output output = recipe_output_open(&php->plan, sample);
+    if (!may_run_php(php, sample)) {
+        output.is_whole = true;
+        recipe_output_close(&output, edits, false);
+        return;
+    }
     size_t count = php_read_frames(&output, edits->table, frames, ARRAY_SIZE(frames));
     output.is_whole &= count < ARRAY_SIZE(frames);
     learn_loop_callers(php, stack);
