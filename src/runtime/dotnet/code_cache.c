@@ -5,6 +5,8 @@
 
 // Some 15,000 methods. Past this, those go that were not used since the last time.
 #define MAX_MEMORY (4 * MIB)
+// Nothing can be dropped during a walk.
+#define MAX_MEMORY_IN_WALK (2 * MAX_MEMORY)
 #define MAX_MISSES 1024
 // One errand reads up to so many callers, and stops after about 10 ms of work.
 #define MAX_WANTED 64
@@ -80,10 +82,8 @@ static void add_code(struct code_cache *cache, struct managed_code *code,
     }
     size_t first = position_of(cache, code->start), last = first;
     for (; last < cache->entries.count && cache->entries.items[last].code->start < code->end;
-         last++) {
-        cache->memory -= managed_code_memory(cache->entries.items[last].code);
+         last++)
         vec_push(&cache->retired, cache->entries.items[last].code);
-    }
     vec_splice(&cache->entries, first, last - first, (&(struct code_entry){code->end, code}), 1);
     cache->memory += managed_code_memory(code);
 }
@@ -182,7 +182,8 @@ struct managed_code *code_cache_find(struct code_cache *cache, const struct runt
     uint64_t time = sample->sample->record->time;
     struct managed_code *code = code_at(cache, frame->address);
     if (needs_reading(code, frame->mapping, time)) {
-        if (was_missed(cache, frame->address, time) || !target_may_wait(sample->target))
+        if (cache->memory > MAX_MEMORY_IN_WALK || was_missed(cache, frame->address, time) ||
+            !target_may_wait(sample->target))
             return NULL;
         read_code(cache, sample, frame, state);
         code = code_at(cache, frame->address);
@@ -199,6 +200,11 @@ struct managed_code *code_cache_find(struct code_cache *cache, const struct runt
 
 void code_cache_end_sample(struct code_cache *cache)
 {
+    VEC_FOREACH (code, &cache->retired) {
+        cache->memory -= managed_code_memory(*code);
+        managed_code_free(*code);
+    }
+    cache->retired.count = 0;
     // The second round takes all, if most were in use.
     for (size_t limit = MAX_MEMORY; cache->memory > limit; limit = MAX_MEMORY / 4 * 3) {
         size_t kept = 0;
@@ -214,7 +220,4 @@ void code_cache_end_sample(struct code_cache *cache)
         }
         cache->entries.count = kept;
     }
-    VEC_FOREACH (code, &cache->retired)
-        managed_code_free(*code);
-    cache->retired.count = 0;
 }

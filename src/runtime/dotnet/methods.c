@@ -10,6 +10,8 @@
 #define MAX_ASSEMBLIES 1024
 // Enough for a million lines of source.
 #define MAX_PDB_MEMORY (8 * MIB)
+// Decoding this many takes about as long as a read.
+#define LINES_PER_WORK 32
 #define MAX_DYNAMIC_NAME_SIZE 256
 
 #define METHOD_KIND_MASK 7
@@ -157,4 +159,5 @@ void methods_describe(struct clr *clr, const struct code_section *section,
     code->function.file = xstrdup(file);
     code->function.start_line = il_lines.items[0].line;
     add_lines(clr, section, found, &il_lines, &code->lines);
+    clr->remote.work += (il_lines.count + code->lines.count) / LINES_PER_WORK;
 }
