@@ -16,6 +16,9 @@
 // Samples are walked out of order, and those from before an ageing count on the older generation.
 #define MIN_GENERATION_TIME (5 * SECOND)
 
+// A process can make up its layout, and must not leave the others without a slot.
+#define MAX_RECIPES_OF_CGROUP (MAX_RECIPES / 2)
+
 struct kept_section {
     size_t size;
     uint8_t bytes[];
@@ -37,33 +40,38 @@ void recipe_store_free(struct recipe_store *store)
 }
 
 // Plans of executables may still name a slot that has no users, so the oldest of those makes way.
-static struct recipe_slot *choose_slot(struct recipe_store *store, uint64_t hash)
+static struct recipe_slot *choose_slot(struct recipe_store *store, uint64_t hash, uint64_t cgroup)
 {
     struct recipe_slot *oldest = NULL;
+    size_t held = 0;
     for (struct recipe_slot *slot = store->slots; slot < store->slots + MAX_RECIPES; slot++) {
         if (slot->hash == hash)
             return slot;
+        held += slot->users && slot->cgroup == cgroup;
         if (!slot->users && (!oldest || slot->last_taken < oldest->last_taken))
             oldest = slot;
     }
-    return oldest;
+    return held < MAX_RECIPES_OF_CGROUP ? oldest : NULL;
 }
 
 bool recipe_store_take(struct recipe_store *store, int map, const struct recipe_code *code,
-                       struct recipe_call *call)
+                       uint64_t cgroup, struct recipe_call *call)
 {
-    struct recipe_slot *slot = choose_slot(store, code->hash);
+    struct recipe_slot *slot = choose_slot(store, code->hash, cgroup);
     if (!slot) {
         log_once(&store->said_full,
-                 "more than %d builds of runtimes are running; the others have only native frames",
-                 MAX_RECIPES);
+                 "more than %d builds of runtimes are running, or %d in one cgroup; the others "
+                 "have only native frames",
+                 MAX_RECIPES, MAX_RECIPES_OF_CGROUP);
         return false;
     }
     uint32_t index = slot - store->slots;
     if (slot->hash != code->hash)
         bpf_map_update_elem(map, &index, code, BPF_ANY);
-    *slot = (struct recipe_slot){
-        .hash = code->hash, .last_taken = ++store->takes, .users = slot->users + 1};
+    *slot = (struct recipe_slot){.hash = code->hash,
+                                 .last_taken = ++store->takes,
+                                 .cgroup = slot->users ? slot->cgroup : cgroup,
+                                 .users = slot->users + 1};
     store->salt = store->salt ?: random_u64();
     call->hash = code->hash;
     call->salt = store->salt;

@@ -8,6 +8,7 @@
 
 struct recipe_slot {
     uint64_t hash, last_taken;
+    uint64_t cgroup; // of the first of its users
     uint32_t users;
 };
 
@@ -26,7 +27,7 @@ void recipe_store_free(struct recipe_store *store);
 // Puts the code into the map unless it is there, and fills in all of `call` but its arguments.
 // False if all slots are in use.
 bool recipe_store_take(struct recipe_store *store, int map, const struct recipe_code *code,
-                       struct recipe_call *call);
+                       uint64_t cgroup, struct recipe_call *call);
 void recipe_store_release(struct recipe_store *store, const struct recipe_call *call);
 
 // Sections may be kept and found between these two calls, and hold until the second. The time is

@@ -2,14 +2,16 @@
 
 #include <assert.h>
 
-static void start(struct recipe_plan *plan, struct recipe *recipe, struct heap_plans *plans,
+static void start(struct recipe_plan *plan, struct recipe *recipe, const struct target *target,
                   struct heap_plan *wanted, uint64_t bias)
 {
+    struct heap_plans *plans = target->plans;
     assert(!plan->own.plans);
     recipe_link(recipe);
     wanted->kind = HEAP_RECIPE;
     memcpy(wanted->recipe.arguments, recipe->arguments, sizeof(recipe->arguments));
-    if (recipe_store_take(&plans->recipes, plans->maps.recipes, &recipe->code, &wanted->recipe))
+    if (recipe_store_take(&plans->recipes, plans->maps.recipes, &recipe->code,
+                          target->process ? target->process->cgroup_id : 0, &wanted->recipe))
         process_plan_init(&plan->own, plans, wanted, bias);
     free(recipe);
 }
@@ -32,7 +34,7 @@ void recipe_plan_start(struct recipe_plan *plan, struct recipe *recipe,
         wanted.anchor = ANCHOR_GIVEN;
         wanted.address = image->bias;
     }
-    start(plan, recipe, sample->target->plans, &wanted, image->bias);
+    start(plan, recipe, sample->target, &wanted, image->bias);
 }
 
 void recipe_plan_start_for_process(struct recipe_plan *plan, struct recipe *recipe,
@@ -42,7 +44,7 @@ void recipe_plan_start_for_process(struct recipe_plan *plan, struct recipe *reci
     memset(&wanted, 0, sizeof(wanted));
     wanted.anchor = ANCHOR_GIVEN;
     wanted.address = bias;
-    start(plan, recipe, sample->target->plans, &wanted, bias);
+    start(plan, recipe, sample->target, &wanted, bias);
 }
 
 void recipe_plan_stop(struct recipe_plan *plan)

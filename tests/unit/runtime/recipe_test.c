@@ -212,11 +212,11 @@ static void equal_recipes_share_a_slot_and_one_in_use_is_never_replaced(UNUSED v
     struct recipe_call calls[MAX_RECIPES + 1];
     for (size_t i = 0; i <= MAX_RECIPES; i++) {
         code.hash = i + 1;
-        assert_int_equal(recipe_store_take(&store, -1, &code, &calls[i]), i < MAX_RECIPES);
+        assert_int_equal(recipe_store_take(&store, -1, &code, i, &calls[i]), i < MAX_RECIPES);
     }
     recipe_store_release(&store, &calls[5]);
     for (int i = 0; i < 2; i++) {
-        assert_true(recipe_store_take(&store, -1, &code, &calls[i]));
+        assert_true(recipe_store_take(&store, -1, &code, i, &calls[i]));
         assert_int_equal(calls[i].slot, calls[5].slot);
     }
 }
