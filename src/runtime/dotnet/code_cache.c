@@ -11,6 +11,9 @@
 // One errand reads up to so many callers, and stops after about 10 ms of work.
 #define MAX_WANTED 64
 #define MAX_WORK 4096
+// As for a JVM, a process gets only so many reads a second, and can save up for its start.
+#define DEBT_PER_WORK (SECOND / 100000)
+#define MAX_DEBT (10 * SECOND)
 // Where the runtime puts code, unless it is told to leave that writable.
 #define RUNTIME_MEMORY "/memfd:doublemapper"
 
@@ -138,6 +141,8 @@ static void read_code(struct code_cache *cache, const struct runtime_sample *sam
                       const struct unwind_frame *frame, const struct frame_state *state)
 {
     const struct process *process = sample->target->process;
+    if (debt_exceeds(&cache->reading, MAX_DEBT, clock_monotonic()))
+        return;
     struct reading *reading = NEW(struct reading);
     // An errand that is given up runs on, so it must own all that it uses.
     reading->clr = TAKE_PTR(cache->clr) ?: xmemdup(&cache->blank, sizeof(cache->blank));
@@ -149,6 +154,7 @@ static void read_code(struct code_cache *cache, const struct runtime_sample *sam
     if (!target_run(sample->target, read_now, free_reading, reading))
         return;
     cache->clr = reading->clr;
+    debt_add(&cache->reading, cache->clr->remote.work * DEBT_PER_WORK, clock_monotonic());
     for (size_t i = 0; i < reading->count; i++) {
         if (reading->codes[i])
             add_code(cache, reading->codes[i],

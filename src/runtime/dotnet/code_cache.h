@@ -4,6 +4,7 @@
 // it was read before the sample, and is known to have stayed.
 #pragma once
 
+#include "base/pacing.h"
 #include "runtime/dotnet/clr.h"
 #include "runtime/runtime.h"
 
@@ -19,6 +20,7 @@ struct code_cache {
     VEC(struct code_entry) entries; // in order, and without overlaps
     VEC(struct managed_code *) retired;
     size_t memory;
+    struct debt reading;
     struct u64map misses; // when an address was last asked for in vain
 };
 
