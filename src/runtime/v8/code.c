@@ -285,7 +285,8 @@ size_t v8_code_frames(struct v8_functions *functions, const struct v8_code *code
     uint64_t offset = address - code->start;
     struct v8_position at =
         v8_position_at(&code->points, offset < code->exits ? (int64_t)offset : INT64_MIN);
-    if (code->hides_inlining && at.character == V8_NO_CHARACTER)
+    if ((code->hides_inlining && at.character == V8_NO_CHARACTER) ||
+        (code->inlinings.count && offset >= code->exits))
         return 0;
     size_t count = 0;
     for (; at.inlining != V8_NOT_INLINED; at = code->inlinings.items[at.inlining].call) {

@@ -10,6 +10,8 @@
 // Seven times the TypeScript compiler. A larger source has no lines.
 #define MAX_SOURCE (64 * MIB)
 #define MAX_LINES (1024 * 1024)
+// A new source is soon moved by the collector, perhaps just while it is read.
+#define SCRIPT_TRIES 2
 // That of a function of some 20,000 lines.
 #define MAX_TABLE (256 * KIB)
 // What the allocator and a table add to each thing that is kept.
@@ -263,8 +265,10 @@ struct runtime_frame v8_function_frame(struct v8_functions *functions, struct v8
                                        int32_t character)
 {
     struct v8_script *script = function->script;
-    if (!script->name && functions->time >= script->tried_at)
-        read_script(functions, script);
+    if (!script->name && functions->time >= script->tried_at) {
+        for (size_t i = 0; i < SCRIPT_TRIES && !script->name; i++)
+            read_script(functions, script);
+    }
     if (function->shown.file != script->name) {
         function->shown = (struct runtime_function){.name = function->shown.name,
                                                     .file = script->name,

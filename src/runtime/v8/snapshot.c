@@ -10,10 +10,12 @@
 #define ADDRESS_MASK ((1ULL << 48) - 1)
 // V8's own limit for a whole stack is just under this.
 #define MAX_FRAME_SIZE MIB
-// Libraries that V8 calls may keep no frame pointer. This much of the stack is searched for one,
-// which must lead on by two short steps.
-#define MAX_SEARCHED (4 * KIB)
+// Libraries that V8 calls may keep no frame pointer. Then the stack is searched for one that leads
+// on by two short steps. This many words and frames are tried.
+#define MAX_TRIES 768
 #define MAX_FOUND_STEP (16 * KIB)
+// Other pointers seldom lead through the stack this often.
+#define MIN_TRUE_CHAIN 4
 // Of a builtin without a frame, above which lies its return address.
 #define MAX_PUSHED_WORDS 6
 
@@ -211,7 +213,8 @@ static struct recipe_value copy_frames(struct recipe *recipe, const struct v8_la
     struct recipe_value fp = recipe_variable(recipe, recipe_fp());
     struct recipe_value pc = recipe_variable(recipe, recipe_pc());
     struct recipe_value floor = recipe_variable(recipe, recipe_sp());
-    struct recipe_value has_met = recipe_variable(recipe, 0), searched = recipe_variable(recipe, 0);
+    struct recipe_value slot = recipe_variable(recipe, recipe_sp());
+    struct recipe_value has_met = recipe_variable(recipe, 0), tries = recipe_variable(recipe, 0);
 
     struct recipe_label each = recipe_here(recipe);
     recipe_on_fault(recipe, lost);
@@ -228,6 +231,7 @@ static struct recipe_value copy_frames(struct recipe *recipe, const struct v8_la
     recipe_set(recipe, pc, recipe_load_word(recipe, fp, V8_WORD));
     recipe_set(recipe, floor, recipe_add(recipe, fp, 2 * V8_WORD));
     recipe_set(recipe, fp, caller);
+    recipe_set(recipe, tries, recipe_add(recipe, tries, 1));
     recipe_goto(recipe, each);
 
     recipe_place(recipe, wasm);
@@ -236,15 +240,21 @@ static struct recipe_value copy_frames(struct recipe *recipe, const struct v8_la
 
     recipe_place(recipe, lost);
     recipe_on_fault(recipe, done);
+    struct recipe_label search = recipe_label(recipe);
     recipe_if(recipe, has_met, RECIPE_NOT_EQUAL, 0, done);
-    struct recipe_label search = recipe_here(recipe);
-    recipe_if(recipe, searched, RECIPE_AT_LEAST, MAX_SEARCHED, done);
-    recipe_set(recipe, fp, recipe_load_word(recipe, floor, 0));
-    recipe_set(recipe, floor, recipe_add(recipe, floor, V8_WORD));
-    recipe_set(recipe, searched, recipe_add(recipe, searched, V8_WORD));
-    require_step(recipe, floor, fp, search);
+    // The first chain of a thread without JavaScript ends at its start.
+    recipe_if(recipe, slot, RECIPE_NOT_EQUAL, recipe_sp(), search);
+    recipe_if(recipe, fp, RECIPE_NOT_EQUAL, 0, search);
+    recipe_if(recipe, tries, RECIPE_AT_LEAST, MIN_TRUE_CHAIN, done);
+    recipe_place(recipe, search);
+    recipe_if(recipe, tries, RECIPE_AT_LEAST, MAX_TRIES, done);
+    recipe_set(recipe, tries, recipe_add(recipe, tries, 1));
+    recipe_set(recipe, fp, recipe_load_word(recipe, slot, 0));
+    recipe_set(recipe, slot, recipe_add(recipe, slot, V8_WORD));
+    require_step(recipe, slot, fp, search);
     require_step(recipe, fp, recipe_load_word(recipe, fp, 0), search);
-    recipe_set(recipe, pc, recipe_load_word(recipe, floor, 0));
+    recipe_set(recipe, pc, recipe_load_word(recipe, slot, 0));
+    recipe_set(recipe, floor, slot);
     recipe_goto(recipe, each);
     recipe_place(recipe, done);
     return has_met;

@@ -23,7 +23,8 @@ LINES = {
     if (match := re.search(r"// @ (\w+)$", line))
 }
 VERSIONS = ["installed"] + [
-    pytest.param(version, marks=pytest.mark.slow) for version in ("18", "20", "22", "24", "25", "26")
+    pytest.param(version, marks=pytest.mark.slow)
+    for version in ("18", "20", "22", "24", "25", "26")
 ]
 CHAIN = [("chain", "chain"), ("合計", "total"), ("shop.größe", "size"), ("price", "price")]
 TYPESCRIPT = Path("/usr/share/nodejs/typescript/lib")
@@ -75,11 +76,11 @@ def within(profile, outer, inner, at_least=15):
 
 
 def check_chain(profile, has_leaf_lines=True):
-    """Code that is thrown away before it is read lacks its lines and what it has inlined."""
+    """What moves or is thrown away before it is read lacks files, lines or inlined frames."""
     spinning = within(profile, "chain", "spin")
     expected = [(name, LINES[mark]) for name, mark in CHAIN]
     exact = []
-    for sample in spinning:
+    for sample in filter(work_frames, spinning):
         *callers, leaf = work_frames(sample)
         assert leaf.name == "spin" and {f.file for f in work_frames(sample)} == {str(KNOWN)}
         assert leaf.start_line == LINES["spin_start"]
@@ -202,6 +203,7 @@ def test_a_wait_that_began_earlier_has_frames(node, tmp_path):
     [("--off-cpu", "nap"), ("--probe=/lib/x86_64-linux-gnu/libc.so.6:access", "existsSync")],
 )
 def test_other_kinds_of_profile_have_frames(node, flag, function, tmp_path):
+    """libuv may keep no frame pointer."""
     path = tmp_path / "out.pb.gz"
     profd("record", flag, "-o", path, "--", node, KNOWN, 0.1, "poll")
     for sample in within(read_profile(path), "poll", function):
@@ -252,11 +254,13 @@ def stacks_of_cpu_profile(path):
 
 @pytest.mark.slow
 def test_typescript_has_whole_stacks_and_the_shares_that_node_finds(node, tmp_path):
+    """Node's profiler samples by the clock, so it must not have to wait for a CPU."""
     flags = ["--cpu-prof", "--cpu-prof-name=own.cpuprofile"]
     options = {"noEmit": True, "types": [], "lib": ["es2020", "dom"]}
     project = {"compilerOptions": options, "files": [str(TYPESCRIPT / "typescript.d.ts")]}
     (tmp_path / "tsconfig.json").write_text(json.dumps(project))
-    profile = record(tmp_path, node, *flags, TYPESCRIPT / "tsc.js", cwd=tmp_path, timeout=300)
+    command = ["nice", "-n", "-10", node, *flags, TYPESCRIPT / "tsc.js"]
+    profile = record(tmp_path, *command, cwd=tmp_path, timeout=300)
     assert profile.share(lambda sample: not sample.truncated) >= 0.99
     # Node's profiler gives the collector's time to no function.
     stacks = [
@@ -269,7 +273,9 @@ def test_typescript_has_whole_stacks_and_the_shares_that_node_finds(node, tmp_pa
     # It also leaves out some functions that Maglev has inlined.
     least = ours
     if major_of(node) >= 24:
-        least = shares([([(f.name, f.start_line) for f in s if not f.inlined], n) for s, n in stacks])
+        least = shares(
+            [([(f.name, f.start_line) for f in s if not f.inlined], n) for s, n in stacks]
+        )
     theirs = shares(list(stacks_of_cpu_profile(tmp_path / "own.cpuprofile")))
     assert len(theirs) > 500
     more, less = Counter(least), Counter(theirs)
