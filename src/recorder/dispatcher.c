@@ -42,7 +42,9 @@ static void fit_window(const struct dispatcher *dispatcher, const struct unwound
 {
     const struct sample_stream *stream = dispatcher->tracker->stream;
     const struct sample_record *record = unwound->sample->record;
-    if (!(record->flags & SAMPLE_HAS_WINDOW) || !stream->set_window)
+    // A wider window would not bring more of an interpreter's frames.
+    bool is_cut_on_heap = unwound->stack_is_whole && unwound->stack->ending == STACK_BEYOND_COPY;
+    if (!(record->flags & SAMPLE_HAS_WINDOW) || !stream->set_window || is_cut_on_heap)
         return;
     size_t chunks =
         stack_window_learn(&process_notes_of(unwound->process)->window, record, unwound->stack);
