@@ -121,13 +121,13 @@ static int32_t interpreted_character(const struct rewriting *rewriting, size_t p
         return V8_NO_CHARACTER;
     const v8_points *points = v8_function_points(rewriting->functions, function, seen->shared);
     int64_t base = rewriting->functions->heap.layout->is.bytecode_data - V8_TAG;
-    uint64_t offset = stored >> V8_SMI_SHIFT, fp, bytecode, current;
-    if (registers_get(&input->registers, input->arch->fp, &fp) && fp == seen->fp &&
-        registers_get(&input->registers, own->bytecode, &bytecode) &&
-        bytecode == stack_word(rewriting, fp - V8_FRAME_BYTECODE) &&
-        registers_get(&input->registers, own->offset, &current) &&
-        current - base < function->bytecode_size)
-        offset = current;
+    uint64_t offset = stored >> V8_SMI_SHIFT, bytecode;
+    // The code of a bytecode stands right on the frame. It may have put the registers to other use.
+    if (position <= 1 && (!registers_get(&input->registers, own->bytecode, &bytecode) ||
+                          bytecode != stack_word(rewriting, seen->fp - V8_FRAME_BYTECODE) ||
+                          !registers_get(&input->registers, own->offset, &offset) ||
+                          offset - base >= function->bytecode_size))
+        return V8_NO_CHARACTER;
     return v8_position_at(points, (int64_t)offset - base).character;
 }
 

@@ -5,7 +5,7 @@ const vm = require("vm");
 
 function spin(rounds) { // @ spin_start
   let x = rounds;
-  for (let i = 0; i < rounds; i++) x = (x * 31 + i) | 0; // @ spin
+  for (let i = 0; i < rounds; i++) x = (x * 31 + i) & 0xffff; // @ spin
   return x;
 }
 
