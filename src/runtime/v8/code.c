@@ -264,7 +264,8 @@ const struct v8_code *v8_code_find(struct v8_functions *functions, struct v8_fun
         if (fits(code, witness, functions->time))
             return code;
     }
-    if (functions->time < function->code_tried_at && witness->pc == function->tried_pc)
+    if ((functions->time < function->code_tried_at && witness->pc == function->tried_pc) ||
+        v8_functions_are_full(functions))
         return NULL;
     struct v8_reading reading = v8_heap_begin(&functions->heap);
     struct v8_code *code = read_code(functions, function, seen, witness->pc);

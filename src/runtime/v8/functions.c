@@ -172,7 +172,8 @@ uint64_t v8_bytecode_of(struct v8_heap *heap, uint64_t holder)
 const v8_points *v8_function_points(struct v8_functions *functions, struct v8_function *function,
                                     uint64_t shared)
 {
-    if (function->bytecode_size || functions->time < function->tried_at)
+    if (function->bytecode_size || functions->time < function->tried_at ||
+        v8_functions_are_full(functions))
         return &function->points;
     struct v8_heap *heap = &functions->heap;
     const struct v8_version *version = heap->layout->version;
@@ -265,7 +266,7 @@ struct runtime_frame v8_function_frame(struct v8_functions *functions, struct v8
                                        int32_t character)
 {
     struct v8_script *script = function->script;
-    if (!script->name && functions->time >= script->tried_at) {
+    if (!script->name && functions->time >= script->tried_at && !v8_functions_are_full(functions)) {
         for (size_t i = 0; i < SCRIPT_TRIES && !script->name; i++)
             read_script(functions, script);
     }

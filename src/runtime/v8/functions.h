@@ -32,6 +32,15 @@ struct v8_functions {
     size_t memory;
 };
 
+// Room for some 2,000 compiled functions.
+#define V8_MAX_MEMORY (8 * MIB)
+
+// Nothing more is read then, as one stack can lead to any amount. It is emptied after the sample.
+static inline bool v8_functions_are_full(const struct v8_functions *functions)
+{
+    return functions->memory > V8_MAX_MEMORY;
+}
+
 void v8_functions_empty(struct v8_functions *functions);
 struct v8_script *v8_script_of(struct v8_functions *functions, const struct v8_script_id *id);
 // Within a reading: whether it has neither moved nor been freed.

@@ -5,8 +5,6 @@
 #include "runtime/v8/code.h"
 #include "runtime/v8/wasm.h"
 
-// Room for some 2,000 compiled functions. Beyond it, all is read anew.
-#define MAX_MEMORY (8 * MIB)
 // A frame pointer and a return address.
 #define LINKAGE (2 * V8_WORD)
 // A builtin that makes a frame for baseline code is called before there is one.
@@ -159,8 +157,6 @@ bool v8_names_rewrite(struct v8_names *names, const struct runtime_sample *sampl
                       struct recipe_output *output, struct stack_edits *edits)
 {
     struct v8_functions *functions = &names->functions;
-    if (functions->memory > MAX_MEMORY)
-        forget(functions);
     functions->time = sample->sample->record->time;
     v8_heap_enter(&functions->heap, sample->target, functions->time);
     v8_snapshot_read(&names->snapshot, output);
@@ -183,5 +179,9 @@ bool v8_names_rewrite(struct v8_names *names, const struct runtime_sample *sampl
             show_frameless(&rewriting, i);
     }
     v8_heap_leave(&functions->heap);
+    if (v8_functions_are_full(functions)) {
+        forget(functions);
+        return true;
+    }
     return rewriting.lacks_frames;
 }

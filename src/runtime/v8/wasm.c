@@ -205,7 +205,8 @@ struct v8_function *v8_wasm_find(struct v8_functions *functions, const struct v8
         COUNT_LEADING(i, module->ranges.count, module->ranges.items[i].start <= address);
     if (before && address < module->ranges.items[before - 1].end)
         return module->ranges.items[before - 1].function;
-    if (functions->time < module->tried_at && address == module->tried_address)
+    if ((functions->time < module->tried_at && address == module->tried_address) ||
+        v8_functions_are_full(functions))
         return NULL;
     struct wasm_range range;
     if (!read_range(functions, script, address, &range)) {
