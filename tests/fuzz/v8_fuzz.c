@@ -107,7 +107,8 @@ static void decode_tables(void)
     maglev_calls_decode(&calls, memory);
     vec_free(&calls);
     struct maglev_frame frames[ROOM];
-    REQUIRE(maglev_frames_decode(reader_at(&memory, memory.size / 2), frames, ROOM) <= ROOM);
+    struct reader half = reader_at(&memory, memory.size / 2);
+    REQUIRE(maglev_frames_decode(half, frames, ROOM, &(size_t){0}) <= ROOM);
 }
 
 static void examine(const uint8_t *data, size_t size)

@@ -18,6 +18,8 @@
 #define INLINING_SIZE 16
 // V8's budget for inlining allows a few hundred.
 #define MAX_INLININGS 2048
+// Of a translation, in bytes that could be copied meanwhile.
+#define OPERATION_COST 128
 #define KIND_MASK 15
 // The deoptimizer's entries begin this far after the inlinings. Each has a translation second.
 #define INLININGS_TO_ENTRIES 4
@@ -111,7 +113,9 @@ static struct v8_position add_frames(struct v8_functions *functions, struct v8_c
     struct v8_heap *heap = &functions->heap;
     struct maglev_frame frames[MAX_INLINE_DEPTH];
     struct v8_position at = V8_NOWHERE;
-    size_t count = maglev_frames_decode(translation, frames, ARRAY_SIZE(frames));
+    size_t operations = 0;
+    size_t count = maglev_frames_decode(translation, frames, ARRAY_SIZE(frames), &operations);
+    v8_heap_spend(heap, operations * OPERATION_COST);
     for (size_t i = 0; i < count; i++) {
         uint64_t shared = unwrap(heap, v8_element(heap, literals, frames[i].literal));
         struct v8_function *function =
@@ -142,7 +146,7 @@ static void read_maglev_calls(struct v8_functions *functions, struct v8_code *co
     maglev_calls_decode(&calls, reader_of(table, size));
     uint64_t literals = v8_element(heap, data, version->data_literals);
     struct reader translations = v8_bytes(heap, v8_element(heap, data, 0), MAX_TABLE);
-    for (size_t i = 0; i < MIN(calls.count, MAX_INLININGS); i++) {
+    for (size_t i = 0; i < MIN(calls.count, MAX_INLININGS) && heap->allowance; i++) {
         const struct maglev_call *call = &calls.items[i];
         uint32_t entry = version->data_inlinings + INLININGS_TO_ENTRIES + call->entry * ENTRY_SIZE;
         uint64_t start = v8_element(heap, data, entry + 1) >> V8_SMI_SHIFT;

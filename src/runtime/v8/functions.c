@@ -17,6 +17,8 @@
 // What the allocator and a table add to each thing that is kept.
 #define OVERHEAD 96
 #define INTERPRETER_DATA_BYTECODE 8
+// Of noting one, in bytes that could be copied meanwhile.
+#define LINE_COST 64
 #define LINE_SEPARATOR 0x2028 // and the next, for paragraphs
 
 void v8_functions_empty(struct v8_functions *functions)
@@ -234,9 +236,11 @@ static void read_script(struct v8_functions *functions, struct v8_script *script
     if (v8_script_is_in_place(heap, script)) {
         struct line_count count = {.script = script};
         start_line(&count, 0);
-        if (!v8_read_string(heap, v8_field(heap, id.address, V8_SCRIPT_SOURCE), MAX_SOURCE,
-                            count_lines, &count) ||
-            id.length > MAX_SOURCE || script->line_starts.count == MAX_LINES)
+        uint64_t source = v8_field(heap, id.address, V8_SCRIPT_SOURCE);
+        bool is_read =
+            id.length <= MAX_SOURCE && v8_read_string(heap, source, MAX_SOURCE, count_lines, &count);
+        v8_heap_spend(heap, script->line_starts.count * LINE_COST);
+        if (!is_read || script->line_starts.count == MAX_LINES)
             script->line_starts.count = 0;
         script->first_line = v8_smi(heap, id.address, V8_SCRIPT_LINE_OFFSET);
         script->name = v8_text(heap, v8_field(heap, id.address, V8_SCRIPT_NAME), MAX_PATH);

@@ -13,6 +13,8 @@
 #define MAX_ALLOWANCE (512 * MIB)
 #define ALLOWANCE_PERIOD (4 * SECOND)
 #define BYTES_PER_CALL (32 * KIB)
+// The same for taking something from a block that is at hand.
+#define BYTES_PER_COPY 64
 #define STRING_PIECE (128 * KIB)
 // V8 makes a source flat before it parses it, and a path has few parts.
 #define MAX_STRING_PARTS 64
@@ -41,13 +43,17 @@ void v8_heap_leave(struct v8_heap *heap)
     vec_free(&heap->noted);
 }
 
+bool v8_heap_spend(struct v8_heap *heap, uint64_t cost)
+{
+    bool is_allowed = cost <= heap->allowance;
+    heap->allowance -= MIN(cost, heap->allowance);
+    return is_allowed;
+}
+
 static bool read_ranges(struct v8_heap *heap, struct target_range *ranges, size_t count)
 {
-    uint64_t cost = BYTES_PER_CALL + count * ranges->size;
-    if (cost > heap->allowance)
-        return false;
-    heap->allowance -= cost;
-    return heap->read(heap->target, ranges, count);
+    return v8_heap_spend(heap, BYTES_PER_CALL + count * ranges->size) &&
+           heap->read(heap->target, ranges, count);
 }
 
 static const uint8_t *block_at(struct v8_heap *heap, uint64_t address)
@@ -73,7 +79,7 @@ bool v8_heap_copy(struct v8_heap *heap, uint64_t address, void *out, size_t size
     if (!size)
         return true;
     if (address % BLOCK_SIZE + size <= BLOCK_SIZE) {
-        const uint8_t *block = block_at(heap, address);
+        const uint8_t *block = v8_heap_spend(heap, BYTES_PER_COPY) ? block_at(heap, address) : NULL;
         if (block)
             return memcpy(out, block + address % BLOCK_SIZE, size);
     } else if (read_ranges(heap, &(struct target_range){address, size, out, 0}, 1)) {

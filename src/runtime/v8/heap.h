@@ -27,6 +27,8 @@ struct v8_heap {
 // Each sample's reads come between these.
 void v8_heap_enter(struct v8_heap *heap, struct target *target, uint64_t time);
 void v8_heap_leave(struct v8_heap *heap);
+// For work that takes as long as copying so many bytes. On false, the sample's further reads fail.
+bool v8_heap_spend(struct v8_heap *heap, uint64_t cost);
 
 // Readings may nest. The end tells whether all could be read, and nothing noted has changed.
 struct v8_reading {

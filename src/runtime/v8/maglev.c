@@ -82,7 +82,8 @@ static bool is_begin(const struct operation *operation)
     return operation->opcode == BEGIN_WITHOUT_FEEDBACK || operation->opcode == BEGIN_WITH_FEEDBACK;
 }
 
-size_t maglev_frames_decode(struct reader translations, struct maglev_frame *frames, size_t room)
+size_t maglev_frames_decode(struct reader translations, struct maglev_frame *frames, size_t room,
+                            size_t *operations)
 {
     size_t start = translations.position, count = 0;
     struct operation own = read_operation(&translations);
@@ -90,7 +91,7 @@ size_t maglev_frames_decode(struct reader translations, struct maglev_frame *fra
         return 0;
     struct reader earlier = reader_at(&translations, start - own.operands[0]);
     read_operation(&earlier);
-    for (uint32_t i = 0, matching = 0; i < MAX_OPERATIONS; i++) {
+    for (uint32_t i = 0, matching = 0; i < MAX_OPERATIONS; i++, ++*operations) {
         if (!matching) {
             if (!reader_left(&translations))
                 return translations.failed ? 0 : count;

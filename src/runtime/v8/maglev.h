@@ -22,4 +22,5 @@ uint64_t maglev_table_size(struct reader head);
 // In the order of their offsets.
 void maglev_calls_decode(maglev_calls *calls, struct reader table);
 // Those of the translation at the reader's position, outermost first. 0 if they do not fit.
-size_t maglev_frames_decode(struct reader translations, struct maglev_frame *frames, size_t room);
+size_t maglev_frames_decode(struct reader translations, struct maglev_frame *frames, size_t room,
+                            size_t *operations);
