@@ -149,6 +149,8 @@ int32_t v8_smi(struct v8_heap *heap, uint64_t object, uint64_t offset)
 uint32_t v8_type(struct v8_heap *heap, uint64_t object)
 {
     uint64_t map = v8_field(heap, object, 0);
+    // The collector is moving it, and may stand still for both looks at the noted words.
+    heap->failures += (object & V8_TAG_MASK) == V8_TAG && (map & V8_TAG_MASK) != V8_TAG;
     return (map & V8_TAG_MASK) == V8_TAG ? (uint16_t)v8_u32(heap, map, V8_MAP_TYPE) : V8_NO_TYPE;
 }
 

@@ -45,7 +45,7 @@ uint64_t v8_heap_word(struct v8_heap *heap, uint64_t address);
 uint64_t v8_field(struct v8_heap *heap, uint64_t object, uint64_t offset);
 uint32_t v8_u32(struct v8_heap *heap, uint64_t object, uint64_t offset);
 int32_t v8_smi(struct v8_heap *heap, uint64_t object, uint64_t offset);
-// V8_NO_TYPE for a number, and for an object that is being moved.
+// V8_NO_TYPE for a number, and for an object that is being moved, which fails the reading.
 uint32_t v8_type(struct v8_heap *heap, uint64_t object);
 uint32_t v8_length(struct v8_heap *heap, uint64_t array);
 // 0 past the end.
