@@ -111,7 +111,7 @@ char *text_printable(const char *text)
     return buffer_take(&out);
 }
 
-static char *put_character(char *out, uint32_t character)
+char *utf8_put_character(char *out, uint32_t character)
 {
     if (!character || character > 0x10ffff || (character >= 0xd800 && character < 0xe000))
         character = '?';
@@ -125,6 +125,6 @@ static char *put_character(char *out, uint32_t character)
 void utf8_from_characters(struct reader text, unsigned width, char *out)
 {
     while ((width == 1 || width == 2 || width == 4) && reader_left(&text) >= width)
-        out = put_character(out, reader_uint(&text, width));
+        out = utf8_put_character(out, reader_uint(&text, width));
     *out = '\0';
 }

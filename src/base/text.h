@@ -30,6 +30,8 @@ size_t utf8_length(const char *bytes, size_t size);
 bool utf8_is_valid(const char *bytes, size_t size);
 // A string to free, with U+FFFD for each byte that is not valid UTF-8.
 char *utf8_repair(const char *bytes, size_t size);
+// Writes up to 4 bytes, or '?' for what is no character, and returns their end.
+char *utf8_put_character(char *out, uint32_t character);
 // A string's characters of 1, 2 or 4 bytes as UTF-8. `out` takes 2 * text.size + 1 bytes.
 void utf8_from_characters(struct reader text, unsigned width, char *out);
 // A string to free that cannot steer a terminal: control and invalid bytes read as \xNN.

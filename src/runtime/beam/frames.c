@@ -51,15 +51,6 @@ static char *put_atom(char *out, const char *atom)
     return stpcpy(stpcpy(stpcpy(out, quote), atom), quote);
 }
 
-static char *put_character(char *out, uint32_t code)
-{
-    int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-    *out++ = (char)(more ? 0xff80U >> more | code >> 6 * more : code);
-    while (more--)
-        *out++ = (char)(0x80 | (code >> 6 * more & 0x3f));
-    return out;
-}
-
 // As each language's own stack traces have it: `cart:total/1`, but `Cart.total/1` in Elixir.
 static uint32_t describe(struct recipe_output *output, struct reader *place,
                          struct frame_table *table)
@@ -80,7 +71,7 @@ static uint32_t describe(struct recipe_output *output, struct reader *place,
     snprintf(end, full + sizeof(full) - end, "/%u", arity);
     end = file;
     for (size_t i = 0; i < MAX_BEAM_PATH && reader_left(&characters); i++)
-        end = put_character(end, reader_u64(&characters) >> BEAM_INTEGER_TAG_BITS);
+        end = utf8_put_character(end, reader_u64(&characters) >> BEAM_INTEGER_TAG_BITS);
     *end = '\0';
     bool begins_in_file = !location || (first ^ location) <= LINE_MASK;
     struct runtime_function function = {.name = full,
