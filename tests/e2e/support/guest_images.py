@@ -116,8 +116,16 @@ def unpacked_package(package):
     return _cached(package, unpack)
 
 
-def _bootstrap(root, packages, *options):
-    _run("mmdebstrap", *options, f"--include={','.join(packages)}", "bookworm", root)
+def _bootstrap(root, packages, *options, release="bookworm"):
+    _run("mmdebstrap", *options, f"--include={','.join(packages)}", release, root)
+
+
+def unpacked_newer_package(package):
+    """The files of a package of Debian 13."""
+    return _cached(
+        f"{package}-trixie",
+        lambda root: _bootstrap(root, [package], "--variant=extract", release="trixie"),
+    )
 
 
 def _name(kind, packages):
