@@ -1,6 +1,7 @@
 """For each runtime, the arguments that run its known chain, and the check of the profile."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 import test_lua
@@ -12,7 +13,7 @@ import test_ruby
 
 
 class Chain(NamedTuple):
-    script: object
+    script: Path
     check: Callable
     flags: tuple = ()
 

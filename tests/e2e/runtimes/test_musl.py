@@ -1,4 +1,4 @@
-"""Runtimes that were built for musl, which keeps a thread's variables in other places than glibc."""
+"""Runtimes built for musl, which keeps a thread's variables in other places than glibc."""
 
 import os
 import shutil
@@ -23,11 +23,15 @@ def given(name):
     return program or pytest.skip(f"PROFD_MUSL_RUNTIMES names no folder with a {name} for musl")
 
 
+def has_musl(sample):
+    return any(frame.mapping and frame.mapping.file == LIBC for frame in sample.frames)
+
+
 def record_on_musl(directory, *command):
     """Alpine packs its relocations, which takes a newer musl than Debian 12 has."""
     script = f'mount --bind {unpacked_newer_package("musl")}{LIBC} {LIBC} && exec "$@"'
     profile = record(directory, "unshare", "--mount", "sh", "-c", script, "-", *command)
-    assert profile.share(lambda s: any(f.mapping and f.mapping.file == LIBC for f in s.frames)) > 0.5
+    assert profile.share(has_musl) > 0.5
     assert profile.share(lambda sample: not sample.truncated) >= 0.97
     return profile
 
