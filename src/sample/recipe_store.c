@@ -42,16 +42,17 @@ void recipe_store_free(struct recipe_store *store)
 // Plans of executables may still name a slot that has no users, so the oldest of those makes way.
 static struct recipe_slot *choose_slot(struct recipe_store *store, uint64_t hash, uint64_t cgroup)
 {
-    struct recipe_slot *oldest = NULL;
+    struct recipe_slot *oldest = NULL, *same = NULL;
     size_t held = 0;
     for (struct recipe_slot *slot = store->slots; slot < store->slots + MAX_RECIPES; slot++) {
-        if (slot->hash == hash)
+        if (slot->hash == hash && slot->users)
             return slot;
+        same = slot->hash == hash ? slot : same;
         held += slot->users && slot->cgroup == cgroup;
         if (!slot->users && (!oldest || slot->last_taken < oldest->last_taken))
             oldest = slot;
     }
-    return held < MAX_RECIPES_OF_CGROUP ? oldest : NULL;
+    return held < MAX_RECIPES_OF_CGROUP ? same ?: oldest : NULL;
 }
 
 bool recipe_store_take(struct recipe_store *store, int map, const struct recipe_code *code,

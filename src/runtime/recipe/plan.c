@@ -2,18 +2,37 @@
 
 #include <assert.h>
 
+struct waiting_recipe {
+    struct recipe_code code;
+    struct heap_plan wanted;
+    uint64_t bias;
+};
+
+static void take_slot(struct recipe_plan *plan, const struct target *target)
+{
+    struct heap_plans *plans = target->plans;
+    struct waiting_recipe *waiting = plan->waiting;
+    if (!recipe_store_take(&plans->recipes, plans->maps.recipes, &waiting->code,
+                           target->process ? target->process->cgroup_id : 0,
+                           &waiting->wanted.recipe))
+        return;
+    process_plan_init(&plan->own, plans, &waiting->wanted, waiting->bias);
+    free(TAKE_PTR(plan->waiting));
+}
+
 static void start(struct recipe_plan *plan, struct recipe *recipe, const struct target *target,
                   struct heap_plan *wanted, uint64_t bias)
 {
-    struct heap_plans *plans = target->plans;
     assert(!plan->own.plans);
     recipe_link(recipe);
     wanted->kind = HEAP_RECIPE;
     memcpy(wanted->recipe.arguments, recipe->arguments, sizeof(recipe->arguments));
-    if (recipe_store_take(&plans->recipes, plans->maps.recipes, &recipe->code,
-                          target->process ? target->process->cgroup_id : 0, &wanted->recipe))
-        process_plan_init(&plan->own, plans, wanted, bias);
+    plan->waiting = plan->waiting ?: NEW(struct waiting_recipe);
+    plan->waiting->code = recipe->code;
+    memcpy(&plan->waiting->wanted, wanted, sizeof(*wanted)); // its padding is hashed too
+    plan->waiting->bias = bias;
     free(recipe);
+    take_slot(plan, target);
 }
 
 void recipe_plan_start(struct recipe_plan *plan, struct recipe *recipe,
@@ -53,6 +72,7 @@ void recipe_plan_stop(struct recipe_plan *plan)
         process_plan_withdraw(&plan->own);
         recipe_store_release(&plan->own.plans->recipes, &plan->own.plan.recipe);
     }
+    free(plan->waiting);
     *plan = (struct recipe_plan){0};
 }
 
@@ -87,6 +107,8 @@ void recipe_output_close(struct recipe_output *output, struct stack_edits *edits
     edits->is_cut |= record->heap_kind == HEAP_LOST ||
                      (has_begun && (!output->is_whole || output->reader.failed));
     edits->lacks_frames |= lacks_frames;
+    if (output->plan->waiting)
+        take_slot(output->plan, output->sample->target);
     if (own->plans && !output->sample->target->process->replaced_at)
         process_plan_follow(own, record,
                             lacks_frames || (!output->is_own && process_plan_fits(own, record)));

@@ -8,6 +8,7 @@
 // two runtimes are at work in it, they take turns, and the other's frames count as missing.
 struct recipe_plan {
     struct process_plan own;
+    struct waiting_recipe *waiting; // while BPF has no slot for it; each sample asks again
 };
 
 // Links the recipe and frees it. It serves from the next sample on, and then also forked children

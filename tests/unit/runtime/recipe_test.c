@@ -221,6 +221,65 @@ static void equal_recipes_share_a_slot_and_one_in_use_is_never_replaced(UNUSED v
     }
 }
 
+static void one_cgroup_holds_at_most_half_of_the_slots(UNUSED void **state)
+{
+    enum {
+        GREEDY = 1,
+        OTHER
+    };
+    struct recipe_store store = {.said_full = true};
+    static struct recipe_code code;
+    struct recipe_call calls[MAX_RECIPES], call;
+    for (size_t i = 0; i < MAX_RECIPES; i++) {
+        code.hash = i + 1;
+        assert_int_equal(recipe_store_take(&store, -1, &code, GREEDY, &calls[i]),
+                         i < MAX_RECIPES / 2);
+    }
+    assert_true(recipe_store_take(&store, -1, &code, OTHER, &call));
+    // Sharing a slot takes none.
+    assert_true(recipe_store_take(&store, -1, &code, GREEDY, &call));
+    code.hash++;
+    assert_false(recipe_store_take(&store, -1, &code, GREEDY, &call));
+    recipe_store_release(&store, &calls[0]);
+    assert_true(recipe_store_take(&store, -1, &code, GREEDY, &call));
+}
+
+static void a_cgroup_cannot_pass_its_half_by_reviving_unused_slots(UNUSED void **state)
+{
+    struct recipe_store store = {.said_full = true};
+    static struct recipe_code code;
+    struct recipe_call call;
+    for (code.hash = 1; code.hash <= MAX_RECIPES; code.hash++) {
+        assert_true(recipe_store_take(&store, -1, &code, 1, &call));
+        recipe_store_release(&store, &call);
+    }
+    for (code.hash = 1; code.hash <= MAX_RECIPES; code.hash++)
+        assert_int_equal(recipe_store_take(&store, -1, &code, 1, &call),
+                         code.hash <= MAX_RECIPES / 2);
+}
+
+static void a_process_without_a_slot_gets_one_that_comes_free(UNUSED void **state)
+{
+    struct simulation *simulation = simulate(recipe_new());
+    struct recipe_store *store = &simulation->plans.recipes;
+    static struct recipe_code code;
+    struct recipe_call call;
+    store->said_full = true;
+    recipe_plan_stop(&simulation->plan);
+    for (code.hash = 1; code.hash <= MAX_RECIPES; code.hash++)
+        assert_true(recipe_store_take(store, -1, &code, code.hash, &call));
+    recipe_plan_start_for_process(&simulation->plan, recipe_new(), &simulation->sample, START);
+    for (int i = 0; i < 3; i++) {
+        if (i == 1)
+            recipe_store_release(store, &call);
+        simulation_run(simulation);
+        struct recipe_output output = open_output(simulation);
+        assert_int_equal(output.is_own, i == 2);
+        recipe_output_close(&output, &(struct stack_edits){0}, !output.is_own);
+    }
+    simulation_free(simulation);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -233,6 +292,9 @@ int main(void)
         cmocka_unit_test(a_section_with_a_failed_read_is_not_kept),
         cmocka_unit_test(kept_sections_are_bounded_and_none_is_missed),
         cmocka_unit_test(equal_recipes_share_a_slot_and_one_in_use_is_never_replaced),
+        cmocka_unit_test(one_cgroup_holds_at_most_half_of_the_slots),
+        cmocka_unit_test(a_cgroup_cannot_pass_its_half_by_reviving_unused_slots),
+        cmocka_unit_test(a_process_without_a_slot_gets_one_that_comes_free),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
