@@ -29,6 +29,7 @@ struct php {
     uint64_t loop_callers[MAX_LOOP_CALLERS];
     size_t loop_caller_count;
     bool is_thread_safe;
+    uint32_t thread; // that was last seen in the loop, or 0
 };
 
 static struct recipe *make_recipe(const struct runtime_image *image, const struct php_build *build,
@@ -131,13 +132,14 @@ static void learn_loop_callers(struct php *php, const struct user_stack *stack)
 }
 
 // Unless the build is thread-safe, every thread brings the frames of the one that runs PHP.
-static bool may_run_php(const struct php *php, const struct runtime_sample *sample)
+static bool may_run_php(struct php *php, const struct runtime_sample *sample)
 {
     const struct sample_record *record = sample->sample->record;
-    bool may_run = php->is_thread_safe || record->tid == record->pid;
-    for (size_t i = 0; i < sample->stack->depth && !may_run; i++)
-        may_run = is_loop(php, sample->stack, i);
-    return may_run;
+    for (size_t i = 0; i < sample->stack->depth && php->thread != record->tid; i++) {
+        if (is_loop(php, sample->stack, i))
+            php->thread = record->tid;
+    }
+    return php->is_thread_safe || record->tid == (php->thread ?: record->pid);
 }
 
 static void rewrite(void *state, const struct runtime_sample *sample, struct stack_edits *edits)
