@@ -10,13 +10,14 @@
 extern const void __sched_text_start __ksym __weak;
 extern const void __sched_text_end __ksym __weak;
 
-// A bit for each thread whose present wait is an open sample.
+// A bit for each thread whose present wait is an open sample, and one for each that a sweep last
+// captured without heap frames.
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
     __uint(max_entries, PID_LIMIT / 64);
     __type(key, __u32);
     __type(value, __u64);
-} open_waits SEC(".maps");
+} open_waits SEC(".maps"), bare_waits SEC(".maps");
 
 struct off_cpu_shared shared;
 
@@ -24,6 +25,12 @@ static __always_inline __u64 *open_word(__u32 thread)
 {
     __u32 index = thread / 64;
     return bpf_map_lookup_elem(&open_waits, &index);
+}
+
+static __always_inline __u64 *bare_word(__u32 thread)
+{
+    __u32 index = thread / 64;
+    return bpf_map_lookup_elem(&bare_waits, &index);
 }
 
 static __always_inline __u64 open_bit(__u32 thread)
@@ -143,34 +150,57 @@ static __always_inline bool is_on_cpu(struct task_struct *task)
 // No ring is drained during a sweep, and a process can make each of its threads take 10 ms.
 #define MAX_SWEEP_HEAP_NS (50 * 1000 * 1000)
 
+static __always_inline bool wants_renewal(__u32 thread)
+{
+    __u64 *word = shared.is_renewing ? bare_word(thread) : NULL;
+    return word && *word & open_bit(thread);
+}
+
+static __always_inline void set_bare(__u32 thread, bool is_bare)
+{
+    __u64 *word = bare_word(thread);
+    if (word)
+        *word = is_bare ? *word | open_bit(thread) : *word & ~open_bit(thread);
+}
+
 static __always_inline void sweep_task(struct task_struct *task, enum heap_kind kind)
 {
     __u32 thread = task->pid;
     __u64 *word = open_word(thread), switches = task->nvcsw + task->nivcsw;
     unsigned int state = task->__state;
-    if (!word || (*word & open_bit(thread) && !shared.is_starting_over) || is_on_cpu(task) ||
-        is_no_wait(state))
+    if (!word || is_on_cpu(task) || is_no_wait(state))
         return;
-    __u32 pid = target_of(task);
+    bool is_open = *word & open_bit(thread) && !shared.is_starting_over;
+    __u32 pid = !is_open || wants_renewal(thread) ? target_of(task) : 0;
     if (!pid)
         return;
-    const struct heap_plan *plan = may_have_plan(task) ? find_plan(task, pid) : NULL;
+    const struct heap_plan *plan =
+        !shared.leaves_heaps_out && may_have_plan(task) ? find_plan(task, pid) : NULL;
     __u32 its_kind = plan ? plan->kind : HEAP_NONE;
     if (its_kind != kind) {
         shared.kinds_left |= 1U << its_kind % 32;
         return;
     }
-    if (ring_is_crowded(4) || shared.heap_time > MAX_SWEEP_HEAP_NS) {
-        shared.is_sweep_cut_short = true;
+    if (is_open && kind == HEAP_NONE)
+        return;
+    bool is_late = kind != HEAP_NONE && shared.heap_time > MAX_SWEEP_HEAP_NS;
+    if (is_late || ring_is_crowded(4)) {
+        shared.is_out_of_time |= is_late;
+        shared.is_sweep_cut_short |= !is_late;
         // If this sweep starts over, the next must not take the cancelled wait for an open one.
-        __sync_fetch_and_and(word, ~open_bit(thread));
+        if (!is_open)
+            __sync_fetch_and_and(word, ~open_bit(thread));
         return;
     }
-    struct sample_weight weight = {.values = {shared.first_sweep_time != 0},
+    if (is_open)
+        close_wait(task, NOTE_END);
+    set_bare(thread, kind == HEAP_NONE);
+    __u64 since = is_open ? 0 : shared.first_sweep_time;
+    struct sample_weight weight = {.values = {since != 0},
                                    .tag = state ? WAIT_SLEEPING : WAIT_RUNNABLE,
                                    .open_id = thread,
                                    .open_weight = 1,
-                                   .open_since = shared.first_sweep_time,
+                                   .open_since = since,
                                    .open_cpu_time = task->se.sum_exec_runtime,
                                    .open_queue_time = queue_time_of(task)};
     hide_from_verifier(&weight, sizeof(weight));

@@ -32,6 +32,7 @@ struct off_cpu_source {
     struct off_cpu_bpf *skeleton;
     bool continuous, finds_earlier_waits, said_failure;
     bool may_lack_heap_frames; // the waits that the first sweep found
+    bool must_renew;           // some open waits may lack heap frames that they could have
     uint64_t delivered_by;     // when the consumer had them all, or 0
     uint64_t swept_at, next_sweep;
 };
@@ -58,9 +59,19 @@ static int sweep(struct off_cpu_source *off_cpu, struct error *error)
     shared->is_starting_over = shared->must_start_over;
     shared->has_skipped = shared->must_start_over = false;
     shared->has_sweep_begun = shared->is_sweep_cut_short = false;
+    shared->is_renewing = off_cpu->must_renew;
+    shared->is_out_of_time = shared->leaves_heaps_out = false;
     shared->kinds_left = shared->heap_time = 0;
     int result = iterate(off_cpu->skeleton->links.sweep_tasks);
     HEAP_WALKERS(SWEEP_IF_LEFT)
+    // Their time counts from now, and later sweeps bring their frames.
+    if (result == 0 && shared->is_out_of_time) {
+        shared->is_starting_over = false;
+        shared->leaves_heaps_out = true;
+        result = iterate(off_cpu->skeleton->links.sweep_tasks);
+    }
+    off_cpu->must_renew =
+        shared->is_out_of_time || (shared->is_renewing && shared->is_sweep_cut_short);
     if (result < 0)
         return error_sys(error, -result, "cannot look for threads that are asleep");
 
@@ -68,6 +79,8 @@ static int sweep(struct off_cpu_source *off_cpu, struct error *error)
     uint64_t period = off_cpu->continuous
                           ? MAX(CONTINUOUS_SWEEP_PERIOD, cost * CONTINUOUS_SWEEP_COST_FACTOR)
                           : MAX(SWEEP_PERIOD, cost * SWEEP_COST_FACTOR);
+    if (off_cpu->must_renew && !off_cpu->continuous)
+        period = SWEEP_PERIOD;
     off_cpu->swept_at = clock_monotonic();
     off_cpu->next_sweep = off_cpu->swept_at + MIN(period, MAX_SWEEP_PERIOD);
     // Later sweeps find waits that thinning has already counted.
@@ -77,14 +90,15 @@ static int sweep(struct off_cpu_source *off_cpu, struct error *error)
 }
 
 // The first sweep is what makes interpreters known, so it has none of their frames. Once its
-// samples have been walked, one more sweep settles the waits that it found, and the next captures
-// them anew.
+// samples have been walked, the next captures those waits anew.
 static void repeat_for_interpreters(struct off_cpu_source *off_cpu)
 {
     off_cpu->may_lack_heap_frames = false;
     int plans = bpf_map__fd(off_cpu->skeleton->maps.heap_plans);
-    if (bpf_map_get_next_key(plans, NULL, &(uint32_t){0}) == 0 && sweep(off_cpu, NULL) == 0)
-        off_cpu->skeleton->bss->shared.must_start_over = true;
+    if (bpf_map_get_next_key(plans, NULL, &(uint32_t){0}) == 0) {
+        off_cpu->must_renew = true;
+        off_cpu->next_sweep = 0;
+    }
 }
 
 static void tend(struct source *source, uint64_t now, struct backlog backlog)
@@ -103,7 +117,7 @@ static void tend(struct source *source, uint64_t now, struct backlog backlog)
         backlog.oldest > off_cpu->delivered_by)
         repeat_for_interpreters(off_cpu);
     bool is_due = shared->is_sweep_cut_short || shared->must_start_over ||
-                  (shared->has_skipped && now >= off_cpu->next_sweep);
+                  ((shared->has_skipped || off_cpu->must_renew) && now >= off_cpu->next_sweep);
     if (is_due && sweep(off_cpu, &error) < 0)
         log_once(&off_cpu->said_failure, "%s", error.text);
     if (shared->is_sweep_cut_short)
@@ -111,7 +125,8 @@ static void tend(struct source *source, uint64_t now, struct backlog backlog)
     else if (off_cpu->may_lack_heap_frames)
         source->next_tending = now + SWEEP_PERIOD;
     else
-        source->next_tending = is_due || shared->has_skipped ? off_cpu->next_sweep : 0;
+        source->next_tending =
+            is_due || shared->has_skipped || off_cpu->must_renew ? off_cpu->next_sweep : 0;
 }
 
 static void adjust(const struct source *source, struct sample *sample)
