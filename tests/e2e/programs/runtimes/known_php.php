@@ -51,6 +51,8 @@ function wait() {
     fgets(STDIN);
 }
 
+function wait_deep($depth = 6000) { $depth ? wait_deep($depth - 1) : wait(); }
+
 function cpu_time() {
     $usage = getrusage();
     return $usage['ru_utime.tv_sec'] + $usage['ru_utime.tv_usec'] / 1e6;
