@@ -2,7 +2,9 @@
 
 import shutil
 import subprocess
+import tempfile
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -161,6 +163,36 @@ def test_a_pdb_that_is_not_the_assemblys_gives_no_lines(dotnet, program, fault, 
         shutil.chown(own.with_suffix(".pdb"), "nobody")
     samples = check_calls(record(tmp_path, *dotnet.command(own, 1, "Calls")))
     assert {frame_of(sample, TOTAL).line for sample in samples} == {0}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("owner", "folder_mode", "file_mode", "has_lines"),
+    [
+        pytest.param("root", 0o755, 0o600, False, id="private file"),
+        pytest.param("root", 0o700, 0o644, False, id="private folder"),
+        pytest.param("root", 0o755, 0o644, True, id="public"),
+        pytest.param("nobody", 0o755, 0o600, True, id="own"),
+    ],
+)
+def test_a_pdb_gives_lines_only_if_the_processs_user_may_read_it(
+    dotnet, program, owner, folder_mode, file_mode, has_lines, tmp_path
+):
+    # Only root can enter tmp_path.
+    with tempfile.TemporaryDirectory() as name:
+        home = Path(name)
+        own, pdb = home / program.name, home / "elsewhere/lines"
+        shutil.copytree(program.parent, home, dirs_exist_ok=True)
+        pdb.parent.mkdir()
+        own.with_suffix(".pdb").rename(pdb)
+        own.with_suffix(".pdb").symlink_to(pdb)
+        for path, mode in (home, 0o755), (own, 0o644), (pdb.parent, folder_mode), (pdb, file_mode):
+            path.chmod(mode)
+            shutil.chown(path, owner)
+        as_nobody = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"]
+        samples = check_calls(record(tmp_path, *as_nobody, *dotnet.command(own, 1, "Calls")))
+    lines = {frame_of(sample, TOTAL).line for sample in samples}
+    assert lines == {LINES["Total"] if has_lines else 0}
 
 
 @pytest.mark.slow
