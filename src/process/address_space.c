@@ -118,6 +118,9 @@ void address_space_map(struct address_space **space, const struct maps_entry *en
         .end = entry->end,
         .offset = backing->kind == BACKING_FILE ? entry->offset : 0,
         .mapped_at = time,
+        .began_at = last == first + 1 && mapping_grows_into(&old[first], entry)
+                        ? old[first].began_at
+                        : time,
         .backing = backing,
     };
     if (last > first && old[last - 1].start < entry->start)

@@ -12,6 +12,7 @@ struct memo {
 struct mapping {
     uint64_t start, end, offset;
     uint64_t mapped_at; // monotonic; when it was read, if it came from /proc
+    uint64_t began_at;  // the same, but it stays when the mapping only grows
     struct backing *backing;
     struct object *object; // NULL until the file has been found
     uint64_t retry_at;     // after a failure to open it
@@ -45,6 +46,15 @@ void mapping_set_object(struct mapping *mapping, struct object *object);
 static inline uint64_t mapping_offset_of(const struct mapping *mapping, uint64_t address)
 {
     return address - mapping->start + mapping->offset;
+}
+
+// When a heap makes more of its pages executable, the kernel reports all of them as mapped.
+static inline bool mapping_grows_into(const struct mapping *mapping, const struct maps_entry *entry)
+{
+    const struct backing *backing = mapping->backing;
+    return entry->start == mapping->start && entry->end > mapping->end &&
+           entry->device == backing->device && entry->inode == backing->inode &&
+           (backing->kind != BACKING_FILE || entry->offset == mapping->offset);
 }
 
 // Whether it holds JIT code: anonymous memory, or a file that is not ELF, such as a memfd.

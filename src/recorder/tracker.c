@@ -253,3 +253,27 @@ struct process *tracker_process_of(struct tracker *tracker, const struct sample_
     process->cgroup_id = record->cgroup_id;
     return process;
 }
+
+static void follow_mapping(void *context, const struct change *change)
+{
+    struct mapping *mapping = context;
+    if (change->kind != CHANGE_MAP || change->end <= mapping->start ||
+        change->start >= mapping->end)
+        return;
+    struct maps_entry entry = entry_of(change);
+    if (mapping_grows_into(mapping, &entry))
+        mapping->end = entry.end;
+    else
+        mapping->began_at = change->time;
+}
+
+uint64_t tracker_remapped_at(const struct tracker *tracker, const struct process *process,
+                             const struct mapping *mapping, uint64_t address, uint64_t time)
+{
+    const struct mapping *known = address_space_find(process->space, address);
+    if (!mapping || !known || process_table_lost_between(tracker->processes, time, UINT64_MAX))
+        return clock_monotonic();
+    struct mapping latest = *known;
+    tracker->stream->peek(tracker->stream->context, process->pid, follow_mapping, &latest);
+    return latest.began_at == mapping->began_at ? 0 : latest.began_at;
+}

@@ -31,3 +31,7 @@ uint64_t tracker_read(struct tracker *tracker, struct process *process, uint64_t
 // have been read since.
 uint64_t tracker_follow_move(struct tracker *tracker, struct process *process, uint64_t moved_at,
                              uint64_t time);
+// When other memory last took the place of the mapping that an address had in a sample at `time`,
+// or 0 if none has. If that cannot be told, it is the present.
+uint64_t tracker_remapped_at(const struct tracker *tracker, const struct process *process,
+                             const struct mapping *mapping, uint64_t address, uint64_t time);

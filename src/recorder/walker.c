@@ -181,6 +181,15 @@ static void suspend(void *context, uint64_t ticket)
         task->was_denied = true;
 }
 
+static uint64_t remapped_at(void *context, uint64_t address)
+{
+    const struct walker *walker = context;
+    const struct walk_request *request = &walker->current->request;
+    return tracker_remapped_at(walker->parts.tracker, request->process,
+                               address_space_find(request->space, address), address,
+                               request->sample->record->time);
+}
+
 static struct cached_rule cached_rule(void *context, const struct object *image, uint64_t offset)
 {
     return rule_source_cached(((struct walker *)context)->parts.rules, image, offset);
@@ -442,6 +451,7 @@ struct walker *walker_new(const struct walker_parts *parts)
         .targets = {.errands = parts->tracker->errands,
                     .may_suspend = may_suspend,
                     .suspend = suspend,
+                    .remapped_at = remapped_at,
                     .context = walker},
         .plans = parts->plans,
         .images = images_new(&(struct image_host){.objects = file_finder_objects(parts->files),

@@ -33,6 +33,11 @@ static void end_call(void *context, void *data)
     free(call);
 }
 
+uint64_t target_remapped_at(const struct target *target, uint64_t address)
+{
+    return target->host->remapped_at(target->host->context, address);
+}
+
 bool target_may_wait(const struct target *target)
 {
     return target->host->may_suspend(target->host->context);

@@ -15,6 +15,7 @@ struct target_host {
     bool (*may_suspend)(void *context);
     // Returns when the ticket has come, or when the sample can wait no longer.
     void (*suspend)(void *context, uint64_t ticket);
+    uint64_t (*remapped_at)(void *context, uint64_t address);
     void *context;
 };
 
@@ -39,6 +40,9 @@ struct target_range {
 // share. Returns whether every range was read whole.
 bool target_read_ranges(struct target *target, struct target_range *ranges, size_t count);
 bool target_read(struct target *target, uint64_t address, void *out, size_t size);
+// For an address that was mapped at the sample in hand: when other memory has last taken its place
+// since, or 0.
+uint64_t target_remapped_at(const struct target *target, uint64_t address);
 // False for a sample that can wait no longer, for which every call fails.
 bool target_may_wait(const struct target *target);
 // For other calls that the process could make hang. `run` and `discard` are those of an errand. On

@@ -120,6 +120,7 @@ static bool read_section(struct clr *clr, uint64_t at, struct code_section *sect
 static void keep_section(struct clr *clr, struct code_section *section)
 {
     bool is_new = true;
+    section->found_at = clock_monotonic();
     VEC_FOREACH (old, &clr->sections) {
         if (old->start < section->end && section->start < old->end)
             section->known_from = clock_monotonic();
@@ -200,6 +201,7 @@ static struct managed_code *new_code(const struct code_section *section, enum co
         (struct managed_code){.start = start,
                               .end = end,
                               .known_from = section->known_from,
+                              .section_found_at = section->found_at,
                               .kind = kind,
                               .life = section->can_be_freed ? LIVES_WITH_MAPPING : LIVES_FOREVER};
     return code;

@@ -11,6 +11,7 @@
 struct code_section {
     uint64_t start, end;
     uint64_t known_from; // not 0 if other code was here before
+    uint64_t found_at;   // when it was first read
     bool can_be_freed, holds_stubs;
     struct {
         uint64_t owner, base, map; // all 0 unless it is a heap

@@ -22,6 +22,7 @@ struct managed_code {
     uint64_t method_start;
     // It was there at these monotonic times, and between them.
     uint64_t known_from, known_until;
+    uint64_t section_found_at;
     uint64_t freed_bytes; // of its heap so far, if it lives alone
     enum code_kind kind;
     enum code_life life;

@@ -137,6 +137,16 @@ static void want_callers(const struct code_cache *cache, const struct runtime_sa
     }
 }
 
+// It may lie where a heap was freed that profd never saw.
+static void date_lasting_code(struct managed_code *code, const struct runtime_sample *sample,
+                              uint64_t address)
+{
+    if (code->life != LIVES_FOREVER || sample->sample->record->time > code->section_found_at)
+        return;
+    uint64_t remapped_at = target_remapped_at(sample->target, address);
+    code->known_from = MAX(code->known_from, remapped_at);
+}
+
 static void read_code(struct code_cache *cache, const struct runtime_sample *sample,
                       const struct unwind_frame *frame, const struct frame_state *state)
 {
@@ -156,9 +166,11 @@ static void read_code(struct code_cache *cache, const struct runtime_sample *sam
     cache->clr = reading->clr;
     debt_add(&cache->reading, cache->clr->remote.work * DEBT_PER_WORK, clock_monotonic());
     for (size_t i = 0; i < reading->count; i++) {
-        if (reading->codes[i])
-            add_code(cache, reading->codes[i],
-                     address_space_find(sample->input->space, reading->addresses[i]));
+        if (!reading->codes[i])
+            continue;
+        date_lasting_code(reading->codes[i], sample, reading->addresses[i]);
+        add_code(cache, reading->codes[i],
+                 address_space_find(sample->input->space, reading->addresses[i]));
     }
     free(reading);
 }

@@ -1,7 +1,8 @@
 // What was read of a .NET process's code, and for which samples that holds.
 //
-// Most code is never freed, so it may be read at any time after a sample. Other code counts only if
-// it was read before the sample, and is known to have stayed.
+// Most code is never freed, so it may be read at any time after a sample, unless its memory was
+// mapped since. Other code counts only if it was read before the sample, and is known to have
+// stayed.
 #pragma once
 
 #include "base/pacing.h"
