@@ -30,11 +30,11 @@ enum change_kind {
 // A sideband record.
 struct change {
     enum change_kind kind;
+    bool is_removed; // kernel code
     uint64_t time;
     uint64_t lost_until; // when a loss ended; 0 if it began at some unknown time before `time`
     pid_t pid, parent;
     uint64_t start, end, offset, inode;
     dev_t device;
     const char *path; // or the symbol of kernel code
-    bool is_removed;  // kernel code
 };
