@@ -19,9 +19,9 @@ LOOPS = {
     "jit": ("luajit", "while os.clock() < 0.6 do for i = 1, 1e5 do end end"),
 }  # fmt: skip
 KNOWN = PROGRAMS / "known_php.php"
-SLEEPERS = 300
+SLEEPERS = 900
 WORKERS = 20
-SECONDS = 3
+SECONDS = 2
 
 
 @pytest.fixture(scope="module")
