@@ -237,8 +237,8 @@ static void read_script(struct v8_functions *functions, struct v8_script *script
         struct line_count count = {.script = script};
         start_line(&count, 0);
         uint64_t source = v8_field(heap, id.address, V8_SCRIPT_SOURCE);
-        bool is_read =
-            id.length <= MAX_SOURCE && v8_read_string(heap, source, MAX_SOURCE, count_lines, &count);
+        bool is_read = id.length <= MAX_SOURCE &&
+                       v8_read_string(heap, source, MAX_SOURCE, count_lines, &count);
         v8_heap_spend(heap, script->line_starts.count * LINE_COST);
         if (!is_read || script->line_starts.count == MAX_LINES)
             script->line_starts.count = 0;

@@ -122,7 +122,8 @@ static struct leaf follow(struct search *search, struct path path)
 
 struct leaf leaf_examine(uint64_t pc, code_source *code_at, void *context)
 {
-    struct search search = {.code_at = code_at, .context = context, .open = {{pc, 0}}, .open_count = 1};
+    struct search search = {
+        .code_at = code_at, .context = context, .open = {{pc, 0}}, .open_count = 1};
     struct leaf leaf = {LEAF_UNKNOWN, 0};
     for (size_t next = 0; next < search.open_count && leaf.kind == LEAF_UNKNOWN; next++)
         leaf = follow(&search, search.open[next]);
