@@ -11,10 +11,13 @@ STOCK_PROGRAMS = ["openssl", "python3", "sqlite3", "xz-utils"]
 FIBER_LIBRARIES = ["libboost-context1.74.0", "python3-greenlet"]
 
 
-def sysroot(*more_packages):
+def libraries():
     packages = (ROOT / "scripts/packages/build.txt").read_text().splitlines()
-    libraries = [name for name in packages if name.endswith("-dev") and " " not in name]
-    return unpacked_root("arm64", [*libraries, *STOCK_PROGRAMS, *FIBER_LIBRARIES, *more_packages])
+    return [name for name in packages if name.endswith("-dev") and " " not in name]
+
+
+def sysroot(*more_packages):
+    return unpacked_root("arm64", [*libraries(), *STOCK_PROGRAMS, *FIBER_LIBRARIES, *more_packages])
 
 
 def cross_build():

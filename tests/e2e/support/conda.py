@@ -36,27 +36,25 @@ def wheel(requirement, *platforms):
     return _once("-".join([requirement.replace("==", "-"), *platforms[:1]]), install)
 
 
-def conda_environment(name, packages, platform=""):
-    """The prefix in which packages from conda-forge are installed, for this or another platform."""
+def conda_environment(name, packages):
+    """The prefix in which these packages from conda-forge are installed."""
 
     def install(directory):
         env = {**os.environ, "PYTHONPATH": str(wheel(CONDA_CLIENT))}
-        command = [sys.executable, __file__, directory, platform, *packages]
-        subprocess.run(command, env=env, check=True)
+        subprocess.run([sys.executable, __file__, directory, *packages], env=env, check=True)
 
-    return _once(f"{name}-{platform}" if platform else name, install)
+    return _once(name, install)
 
 
-async def _install(prefix, platform, packages):
+async def _install(prefix, packages):
     import rattler
 
     gateway = rattler.Gateway(cache_dir=CACHE / "index")
     host = rattler.VirtualPackage.detect()
-    options = dict(platforms=[platform, "noarch"] if platform else None, virtual_packages=host)
-    records = await rattler.solve(["conda-forge"], packages, gateway, **options)
+    records = await rattler.solve(["conda-forge"], packages, gateway, virtual_packages=host)
     await rattler.install(records, prefix, cache_dir=CACHE / "packages", show_progress=False)
 
 
 if __name__ == "__main__":
-    asyncio.run(_install(*sys.argv[1:3], sys.argv[3:]))
+    asyncio.run(_install(sys.argv[1], sys.argv[2:]))
     os._exit(0)  # the client's threads can crash an interpreter that is shutting down

@@ -12,6 +12,7 @@ from pathlib import Path
 
 CACHE = Path(os.environ.get("PROFD_GUEST_CACHE", "/var/cache/profd-guests"))
 KERNEL_PACKAGES = {"6.1": "linux-image-cloud-{}", "6.12": "linux-image-6.12-cloud-{}"}
+RELEASE = "bookworm"
 BOOT_MODULES = ["virtio_pci", "virtio_blk", "virtiofs", "overlay", "ext4", "crc32c_generic"]
 
 
@@ -116,7 +117,7 @@ def unpacked_package(package):
     return _cached(package, unpack)
 
 
-def _bootstrap(root, packages, *options, release="bookworm"):
+def _bootstrap(root, packages, *options, release=RELEASE):
     _run("mmdebstrap", *options, f"--include={','.join(packages)}", release, root)
 
 
@@ -144,12 +145,12 @@ def clean_root(packages=()):
     return _cached(_name("debian", packages), build) / "disk"
 
 
-def unpacked_root(arch, packages):
+def unpacked_root(arch, packages, release=RELEASE):
     """A directory of unpacked packages for any architecture: a sysroot, and a guest's root."""
     packages = ["base-files", "bash", "dash", "coreutils", "util-linux", "mount", *packages]
 
     def build(root):
-        _bootstrap(root, packages, "--variant=extract", f"--architectures={arch}")
+        _bootstrap(root, packages, "--variant=extract", f"--architectures={arch}", release=release)
         # A cross linker would follow absolute links into the host's files.
         for link in root.glob("usr/lib/*/*.so"):
             if link.is_symlink() and link.readlink().is_absolute():
@@ -157,4 +158,5 @@ def unpacked_root(arch, packages):
                 link.unlink()
                 link.symlink_to(os.path.relpath(target, link.parent))
 
-    return _cached(_name(f"root-{arch}", packages), build)
+    kind = "root" if release == RELEASE else release
+    return _cached(_name(f"{kind}-{arch}", packages), build)

@@ -1,4 +1,4 @@
--- Keeps LuaJIT in one kind of code for a while. Usage: luajit lua_work.lua KIND
+-- Keeps LuaJIT in one kind of code for a while. Usage: luajit lua_work.lua KIND [SECONDS]
 local ffi = require("ffi")
 ffi.cdef("void qsort(void *, size_t, size_t, int (*)(const int *, const int *));")
 
@@ -58,7 +58,7 @@ function work.flushes()
 end
 
 local function run(task)
-  while os.clock() < 0.6 do task() end
+  while os.clock() < tonumber(arg[2] or 0.6) do task() end
 end
 jit.off(run)
 run(work[arg[1]])

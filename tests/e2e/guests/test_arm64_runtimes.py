@@ -1,0 +1,219 @@
+"""Each runtime's program of known calls in an arm64 guest, with the checks of its own tests.
+
+One guest records the runs that are selected, so `-k ruby` waits only for Ruby's.
+"""
+
+import shlex
+
+import pytest
+import test_dotnet as dotnet
+import test_lua as lua
+import test_luajit as luajit
+import test_perl as perl
+import test_php as php_jit
+import test_php_frames as php
+import test_ruby as ruby
+from python_stacks import PROGRAMS
+
+from support.arm64 import PROFD_ARM64, cross_build, sysroot
+from support.conda import CACHE
+from support.dotnet import SETTINGS, Dotnet
+from support.guest import run_in_guest
+from support.java import build_programs
+from support.known_calls import assert_calls_are_known
+from support.pprof import read_profile
+from support.recording import samples_in
+
+pytestmark = pytest.mark.slow
+
+PACKAGES = """openjdk-17-jre-headless php8.2-cli php8.2-opcache perl ruby lua5.4 luajit nodejs
+    erlang-base""".split()
+JAVA_JOBS = "chain shares deep copy dispatch recover indirect allocate".split()
+
+
+def conda(name, package):
+    return conda_environment(name, [package], "linux-aarch64")
+
+
+class Java:
+    def __init__(self, flags):
+        self.flags = flags.split()
+
+    def command(self, directory):
+        build_programs(directory)
+        java = ["/usr/lib/jvm/java-17-openjdk-arm64/bin/java", "-Xshare:off", *self.flags]
+        return [*java, "-cp", directory, "demo.KnownCalls", 600, *JAVA_JOBS]
+
+    def check(self, profile):
+        for job in JAVA_JOBS:
+            samples = [s for s in profile.samples if s.labels["thread_name"] == job]
+            whole = [s for s in samples if not s.truncated and "demo.KnownCalls$Job.run" in s.names]
+            assert lua.count(whole) >= max(100, 0.9 * lua.count(samples)), job
+        assert_calls_are_known(profile)
+        for sample in samples_in(profile, "demo.KnownCalls.bottom"):
+            assert sample.truncated or sample.names.count("demo.KnownCalls.descend") == 1001
+
+
+class Php:
+    def __init__(self, jit=""):
+        settings = ["enable_cli=1", "jit_buffer_size=16M", "file_update_protection=0", f"jit={jit}"]
+        flags = [f"-dopcache.{setting}" for setting in settings] + ["-dzend_extension=opcache"]
+        self.php = ["php8.2", "-n", *(flags if jit else [])]
+
+    def command(self, directory):
+        return [*self.php, php.KNOWN, 0.4, "spin", "chain", "generator", "fiber", "reuse"]
+
+    def check(self, profile):
+        php.check_chain(profile)
+        php.test_a_generator_stands_on_what_resumed_it(profile)
+        php.test_a_fiber_has_its_own_frames(profile, "8.2")
+        php.test_freed_code_does_not_lend_its_name(profile)
+
+
+class PhpStubs(Php):
+    def __init__(self, work, jit, *settings):
+        super().__init__(jit)
+        self.work, self.settings = work, [f"-dopcache.{setting}" for setting in settings]
+
+    def command(self, directory):
+        return [*self.php, *self.settings, PROGRAMS / "php_work.php", self.work, 1]
+
+    def check(self, profile):
+        for sample in samples_in(profile, self.work, at_least=100):
+            assert sample.truncated or php_jit.callers(sample) == php_jit.CALLERS[2:], sample.names
+            assert sample.truncated or not any(map(php_jit.in_jit, sample.frames)), sample.names
+
+
+class Clr:
+    def command(self, directory):
+        program = Dotnet(10).build(dotnet.SOURCE, directory)
+        host = conda("dotnet-10", "dotnet-runtime=10.0") / "lib/dotnet/dotnet"
+        settings = [f"{name}={value}" for name, value in SETTINGS.items()]
+        works = ["Calls", "Generics", "Library", "Callbacks", "Handlers"]
+        return ["env", *settings, host, program, 2, *works]
+
+    def check(self, profile):
+        dotnet.test_stacks_are_whole(profile)
+        dotnet.test_a_chain_is_exact_in_every_tier_and_has_its_lines(profile)
+        dotnet.test_a_generic_method_for_a_type_of_the_program_has_the_name_in_its_library(profile)
+        dotnet.test_methods_that_were_compiled_ahead_of_time_are_named(profile)
+        dotnet.test_native_frames_stand_between_a_method_and_its_callback(profile)
+        dotnet.test_a_catch_block_stands_on_the_throw_and_a_finally_block_is_its_method(profile)
+
+
+class Perl:
+    def command(self, directory):
+        return ["perl", perl.KNOWN, 0.2, "spin", *perl.CHAINS, "reuse", "reuse", "brief", "brief"]
+
+    def check(self, profile):
+        for scene in perl.CHAINS:
+            perl.check_chain(profile, scene)
+        for scene in perl.NATIVE:
+            perl.test_native_frames_stand_between_the_right_subs(profile, scene)
+        perl.test_the_innermost_sub_has_its_line(profile)
+        perl.test_a_freed_sub_does_not_lend_its_name(profile)
+        perl.test_a_sub_never_has_the_line_of_its_caller_or_callee(profile)
+
+
+class Ruby:
+    def __init__(self, build):
+        self.build = build
+
+    def command(self, directory):
+        version, *flags = self.build.split()
+        program = "ruby"
+        if version != "debian":
+            program = conda(f"ruby{version}", f"ruby {version}.*") / "bin/ruby"
+        works = "spin chain lines threads fibers turns collect reuse workers ractors".split()
+        return [program, *flags, "--disable-gems", "-W0", ruby.KNOWN, 0.4, *works]
+
+    def check(self, profile):
+        ruby.test_a_known_chain_is_exact(profile, self.build)
+        ruby.test_the_lines_of_a_long_method_are_exact(profile)
+        for kind in ("thread", "ractor"):
+            ruby.test_threads_have_their_own_frames(profile, kind)
+        ruby.test_a_fiber_has_its_own_frames(profile)
+        ruby.test_a_frame_that_is_being_made_does_not_get_the_last_ones_name(profile)
+        ruby.test_code_that_is_freed_or_moved_does_not_lend_its_name(profile)
+        ruby.test_forked_workers_have_frames(profile)
+        samples_in(profile, ruby.COLLECTION)
+
+
+class Lua:
+    def __init__(self, program):
+        self.program = program.split()
+
+    def command(self, directory):
+        works = "chain coroutines event aliases deep inlined busy reuse".split()
+        return [*self.program, lua.KNOWN, 0.5, *works]
+
+    def check(self, profile):
+        samples = profile.samples
+        lua.test_a_known_chain_is_exact(samples)
+        lua.test_a_coroutine_stands_on_what_resumed_it(samples)
+        lua.test_a_metamethod_stands_on_the_line_that_needs_it(samples)
+        lua.test_each_function_has_one_name_and_never_that_of_another(samples)
+        lua.test_a_deep_stack_is_whole(samples)
+        lua.test_a_function_that_a_trace_has_inlined_has_its_frame(samples)
+        lua.test_a_sample_between_two_frames_has_no_wrong_one(samples)
+        lua.test_freed_code_does_not_lend_its_name(samples)
+
+
+class LuaTraces:
+    def __init__(self, work):
+        self.work = work
+
+    def command(self, directory):
+        return ["luajit", PROGRAMS / "lua_work.lua", self.work, 1]
+
+    def check(self, profile):
+        luajit.assert_true_callers(profile)
+        assert profile.total(where=luajit.in_trace) >= 100
+
+
+RUNS = {
+    "java-interpreter": Java("-Xint"),
+    "java-c1": Java("-Xbatch -XX:TieredStopAtLevel=1"),
+    "java-c2": Java("-Xbatch -XX:-TieredCompilation -XX:CompileThreshold=1000"),
+    "php": Php(),
+    "php-tracing": Php("tracing"),
+    "php-function": Php("function"),
+    "php-exits": PhpStubs("exits", "tracing", "jit_max_side_traces=0"),
+    "php-assignments": PhpStubs("assignments", "function"),
+    "dotnet": Clr(),
+    "perl": Perl(),
+    "ruby-3.1": Ruby("debian"),
+    "ruby-3.4-yjit": Ruby("3.4 --yjit"),
+    "lua5.4": Lua("lua5.4"),
+    "luajit": Lua("luajit"),
+    "luajit-off": Lua("luajit -joff"),
+    "luajit-spills": LuaTraces("spills"),
+    "luajit-exits": LuaTraces("exits"),
+}
+
+
+def recording_command(name, directory):
+    (directory / name).mkdir(exist_ok=True)
+    record = [PROFD_ARM64, "record", "-F", 499, "--symbols", "names", "-o", f"{name}.pb.gz", "--"]
+    words = map(str, [*record, *RUNS[name].command(directory / name)])
+    return f"{shlex.join(words)} >{name}.log 2>&1 && echo done >>{name}.log\n"
+
+
+@pytest.fixture(scope="module")
+def results(request, tmp_path_factory):
+    cross_build()
+    directory = tmp_path_factory.mktemp("arm64")
+    tests = [item for item in request.session.items if item.path == request.path]
+    script = "".join(recording_command(test.callspec.params["run"], directory) for test in tests)
+    options = dict(arch="arm64", cpus=1, steady_clock=True, timeout=3600, status=None)
+    run_in_guest(script, directory, root=sysroot(*PACKAGES), shares=[CACHE], **options)
+    return directory
+
+
+@pytest.mark.parametrize("run", RUNS)
+def test_stacks_are_whole_and_true(results, run):
+    log = (results / f"{run}.log").read_text()
+    assert log.endswith("done\n"), log
+    profile = read_profile(results / f"{run}.pb.gz")
+    RUNS[run].check(profile)
+    assert profile.share(lambda sample: not sample.truncated) >= 0.99, log
