@@ -1,4 +1,4 @@
-// Steps over the code of PHP's JIT (ext/opcache/jit) on x86-64.
+// Steps over the code of PHP's JIT (ext/opcache/jit).
 //
 // The interpreter, execute_ex(), jumps to that code, which goes on in the interpreter's frame. So
 // the interpreter's own rule leads to the caller, once what the stubs have pushed is taken off.

@@ -93,8 +93,7 @@ static bool needs_process(const void *state)
 
 static bool step(void *state, const struct runtime_sample *sample, struct unwind_step *step)
 {
-    return sample->input->arch == &arch_x86_64 &&
-           php_jit_step(&((struct php *)state)->jit, sample, step);
+    return php_jit_step(&((struct php *)state)->jit, sample, step);
 }
 
 static bool is_in_interpreter(const struct php *php, uint64_t address)

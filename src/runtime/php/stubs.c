@@ -7,7 +7,7 @@
 #define JUMP 0xe9
 
 // Zeros and data lie among the stubs, so each byte is tried. A far jump goes through %rax.
-uint64_t php_stubs_find_jump(const struct php_stubs *stubs, uint64_t start, uint64_t end)
+static uint64_t find_x86_jump(const struct php_stubs *stubs, uint64_t start, uint64_t end)
 {
     static const char load[] = {0x48, (char)0xb8}, jump[] = {(char)0xff, (char)0xe0};
     static const char release[] = {0x48, (char)0x83, (char)0xc4, 16}; // add $16,%rsp
@@ -31,6 +31,35 @@ uint64_t php_stubs_find_jump(const struct php_stubs *stubs, uint64_t start, uint
             return target;
     }
     return 0;
+}
+
+// A far jump goes through a register, which the instructions just before it have set.
+static uint64_t find_arm64_jump(const struct php_stubs *stubs, uint64_t start, uint64_t end)
+{
+    const struct program program = {
+        .arch = &arch_arm64, .bytes = stubs->code, .address = stubs->address};
+    struct effect_reader reader;
+    effect_reader_start(&reader, &program, stubs->address);
+    for (uint64_t value = 0; reader.address - stubs->address < stubs->code.size;) {
+        struct reader code = reader_at(&stubs->code, reader.address - stubs->address);
+        uint32_t written = reader_u32(&code) % ARRAY_SIZE(reader.constants);
+        struct effects at;
+        effect_reader_next(&reader, &at);
+        uint64_t target = at.flow == FLOW_JUMP ? at.target : value;
+        if ((at.flow == FLOW_JUMP || at.flow == FLOW_INDIRECT_JUMP) && target > start &&
+            target < end)
+            return target;
+        if (at.move_count == 1 && at.moves->kind == MOVE_ADD && at.moves->base == written)
+            value += at.moves->offset;
+        else
+            value = reader.known >> written & 1 ? reader.constants[written] : 0;
+    }
+    return 0;
+}
+
+uint64_t php_stubs_find_jump(const struct php_stubs *stubs, uint64_t start, uint64_t end)
+{
+    return (stubs->arch == &arch_arm64 ? find_arm64_jump : find_x86_jump)(stubs, start, end);
 }
 
 // Every way out agrees, so this takes no branch.
