@@ -1,7 +1,7 @@
 // Runs in a worker.
 #include "rules/cfi.h"
 #include "runtime/lua/marks.h"
-#include "runtime/luajit/layout.h"
+#include "runtime/luajit/arm64.h"
 
 // The VM has about 17 KiB of code.
 #define VM_REACH (32 * KIB)
@@ -15,20 +15,25 @@ bool luajit_recognize(const struct elf_file *file)
            lua_has_text(file, "cannot load incompatible bytecode");
 }
 
-static void find_layout(const struct elf_file *file, struct luajit_build *build)
+static bool find_x86_layout(struct reader code, uint64_t address, struct luajit_layout *layout)
 {
-    GElf_Shdr text;
-    if (file->header.e_machine != EM_X86_64 || !elf_file_find_section(file, ".text", &text))
-        return;
-    struct reader code = elf_file_section_bytes(file, &text);
     size_t handler = luajit_layout_find_handler(code), start = handler - MIN(handler, VM_REACH);
     reader_seek(&code, start);
     code = reader_slice(&code, MIN(reader_left(&code), 2 * VM_REACH));
-    build->has_layout =
-        !code.failed && luajit_layout_find(code, text.sh_addr + start, &build->layout);
-    struct cfi *cfi = cfi_open_eh_frame(file, &arch_x86_64);
+    return !code.failed && luajit_layout_find(code, address + start, layout);
+}
+
+static void find_layout(const struct elf_file *file, struct luajit_build *build)
+{
+    const struct arch *arch = arch_of_machine(file->header.e_machine);
+    GElf_Shdr text;
+    if (!arch || !elf_file_find_section(file, ".text", &text))
+        return;
+    build->has_layout = (arch == &arch_arm64 ? luajit_arm64_find_layout : find_x86_layout)(
+        elf_file_section_bytes(file, &text), text.sh_addr, &build->layout);
+    struct cfi *cfi = cfi_open_eh_frame(file, arch);
     struct cfi_function vm;
-    if (cfi && build->has_layout && cfi_find_function(cfi, build->layout.handler, &vm)) {
+    if (cfi && build->has_layout && cfi_find_function(cfi, build->layout.entering, &vm)) {
         build->vm_start = vm.start;
         build->vm_end = vm.end;
     }

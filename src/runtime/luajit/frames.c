@@ -64,6 +64,16 @@ static bool settle_innermost(const struct luajit_frames *luajit, const struct us
     return !guessed_base || guessed_base == notes[NOTE_SAVED_BASE];
 }
 
+// On arm64 the recipe may have taken an old return address for its place in a trace.
+static bool has_trace_place(const struct user_stack *stack, uint64_t place)
+{
+    for (size_t i = 0; place > LUAJIT_UNKNOWN && i < stack->depth; i++) {
+        if (stack->frames[i].address == place)
+            return true;
+    }
+    return place <= LUAJIT_UNKNOWN;
+}
+
 // A leaf may be a helper, or be building or removing its frame.
 static bool has_more_vm_frames(const struct luajit_frames *luajit, const struct user_stack *stack,
                                uint64_t passed)
@@ -109,12 +119,14 @@ void luajit_rewrite(struct luajit_frames *luajit, const struct runtime_sample *s
 {
     const struct user_stack *stack = sample->stack;
     struct recipe_output output = recipe_output_open(&luajit->plan, sample);
-    uint64_t guessed_base = read_head(&output.reader).guessed_base;
-    if (guessed_base == LUAJIT_UNKNOWN)
+    struct luajit_head head = read_head(&output.reader);
+    bool has_link_register = sample->input->arch->has_link_register;
+    if (head.guessed_base == LUAJIT_UNKNOWN)
         say_unknown(luajit, stack);
     lua_frames *frames = &luajit->frames;
     uint64_t passed = lua_read_frames(&output, frames) >> LUA_POSITION_SHIFT;
-    if (frames->count && !settle_innermost(luajit, stack, frames->items, guessed_base))
+    if (frames->count && (!settle_innermost(luajit, stack, frames->items, head.guessed_base) ||
+                          (has_link_register && !has_trace_place(stack, head.trace_place))))
         frames->count = passed = 0;
     bool lacks_frames = has_more_vm_frames(luajit, stack, passed) && (passed || !frames->count);
     // The native stack is whole, and the sample counts as one that lacks frames.
@@ -128,7 +140,7 @@ void luajit_rewrite(struct luajit_frames *luajit, const struct runtime_sample *s
     }
     // The VM's helpers, as for `%`, are a part of the function that needs them.
     if (stack->depth > 1 && is_in_vm(luajit, stack, 0) && stack_edits_has_replaced(edits, 1) &&
-        stack->frames[1].sp - stack->frames[0].sp == sizeof(uint64_t))
+        stack->frames[1].sp - stack->frames[0].sp == (has_link_register ? 0 : sizeof(uint64_t)))
         stack_edits_remove(edits, 0);
     recipe_output_close(&output, edits, lacks_frames);
 }

@@ -11,7 +11,7 @@ struct luajit_frames {
     struct lua_names names;
     lua_frames frames;             // of the sample in hand
     uint64_t code_start, code_end; // of the file
-    uint64_t vm_start, vm_end;     // 0 on arm64
+    uint64_t vm_start, vm_end;     // 0 if it has no CFI
     bool *said_notice;
 };
 

@@ -1,6 +1,6 @@
 #include "runtime/luajit/innermost.h"
 
-#include "runtime/luajit/layout.h"
+#include "runtime/luajit/arm64.h"
 #include "runtime/luajit/objects.h"
 #include "runtime/luajit/walk.h"
 
@@ -53,23 +53,41 @@ struct recipe_value luajit_load_slot(struct recipe *recipe, const struct luajit_
     return value;
 }
 
-// How far into the trace's code the sample is, or the call that it is in.
+static void load_trace(struct recipe *recipe, const struct luajit_walk *walk,
+                       struct recipe_value traces, struct recipe_value number,
+                       struct recipe_label none)
+{
+    recipe_if(recipe, recipe_subtract(recipe, number, 1), RECIPE_AT_LEAST, MAX_TRACE_NUMBER, none);
+    struct recipe_value table = recipe_load_word(recipe, recipe_add(recipe, walk->universe, traces),
+                                                 JIT_UNIVERSE_TRACE_BASE);
+    recipe_set(recipe, walk->trace,
+               recipe_load_word(recipe, table, recipe_multiply(recipe, number, WORD)));
+}
+
+// Sets the running trace. Returns how far into its code the sample is, or the call that it is in.
 static struct recipe_value find_offset(struct recipe *recipe, const struct luajit_walk *walk,
+                                       struct recipe_value state, struct recipe_value traces,
                                        struct recipe_label none)
 {
-    struct recipe_label done = recipe_label(recipe);
+    struct recipe_value place = recipe_variable(recipe, recipe_pc());
+#if defined(__aarch64__)
+    state = luajit_arm64_find_trace(recipe, walk->c_frame, place, none);
+#endif
+    load_trace(recipe, walk, traces, state, none);
     struct recipe_value code = recipe_load_word(recipe, walk->trace, JIT_TRACE_CODE);
     struct recipe_value size = recipe_load(recipe, 4, walk->trace, JIT_TRACE_CODE_SIZE);
-    struct recipe_value offset = recipe_subtract(recipe, recipe_pc(), code);
-    recipe_if(recipe, offset, RECIPE_BELOW, size, done);
+#if defined(__x86_64__)
+    struct recipe_label found = recipe_label(recipe);
+    recipe_if(recipe, recipe_subtract(recipe, place, code), RECIPE_BELOW, size, found);
     struct recipe_value at = recipe_subtract(recipe, walk->c_frame, TRACE_ENTRY_SIZE + WORD);
     at = recipe_subtract(recipe, at, recipe_load(recipe, 2, walk->trace, JIT_TRACE_SPILL_SIZE));
     recipe_if(recipe, at, RECIPE_BELOW, recipe_sp(), none);
-    struct recipe_value call = recipe_subtract(recipe, recipe_load_word(recipe, at, 0), 1);
-    recipe_set(recipe, offset, recipe_subtract(recipe, call, code));
+    recipe_set(recipe, place, recipe_subtract(recipe, recipe_load_word(recipe, at, 0), 1));
+    recipe_place(recipe, found);
+#endif
+    struct recipe_value offset = recipe_subtract(recipe, place, code);
     recipe_if(recipe, offset, RECIPE_AT_LEAST, size, none);
-    recipe_place(recipe, done);
-    recipe_set(recipe, walk->trace_place, recipe_add(recipe, code, offset));
+    recipe_set(recipe, walk->trace_place, place);
     return offset;
 }
 
@@ -107,13 +125,8 @@ static void enter_trace(struct recipe *recipe, const struct luajit_walk *walk,
     recipe_set(recipe, walk->pc, 0);
     recipe_if(recipe, traces, RECIPE_EQUAL, 0, done);
     recipe_set(recipe, walk->trace_place, LUAJIT_UNKNOWN);
-    recipe_if(recipe, recipe_subtract(recipe, state, 1), RECIPE_AT_LEAST, MAX_TRACE_NUMBER, done);
-    struct recipe_value table = recipe_load_word(recipe, recipe_add(recipe, walk->universe, traces),
-                                                 JIT_UNIVERSE_TRACE_BASE);
-    recipe_set(recipe, walk->trace,
-               recipe_load_word(recipe, table, recipe_multiply(recipe, state, WORD)));
     struct recipe_value snapshot =
-        find_snapshot(recipe, walk, find_offset(recipe, walk, done), done);
+        find_snapshot(recipe, walk, find_offset(recipe, walk, state, traces, done), done);
     struct recipe_value start =
         recipe_multiply(recipe, recipe_load(recipe, 4, snapshot, 0), ENTRY_SIZE);
     recipe_set(recipe, walk->entries,

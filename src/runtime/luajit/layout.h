@@ -23,6 +23,7 @@ struct luajit_layout {
     uint64_t returning;     // where a trace that has ended jumps to
     uint64_t restoring;     // both ways meet here, with the C frame's address in %rcx
     uint64_t returned;      // the stack pointer is the C frame's again
+    uint64_t helpers;       // on arm64, which has only this and `entering`: they end the VM
 };
 
 struct luajit_build {

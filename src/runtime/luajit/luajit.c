@@ -4,7 +4,7 @@
 // below the VM's C frame by an amount that its GCtrace holds. The step leads to that frame's
 // caller. Most samples tell where that frame is; for the others the table of traces is read.
 #include "base/pacing.h"
-#include "runtime/luajit/frames.h"
+#include "runtime/luajit/arm64.h"
 #include "runtime/luajit/objects.h"
 #include "runtime/luajit/traces.h"
 
@@ -48,7 +48,6 @@ _Static_assert(sizeof(struct vm_frame) == VM_FRAME_SIZE, "the VM's frame");
 
 struct luajit {
     struct luajit_frames frames;
-    bool has_layout;
     struct luajit_layout layout; // as linked
     uint64_t bias;
     VEC(struct trace_table) universes; // the oldest first
@@ -80,13 +79,12 @@ static void *attach(const struct runtime_sample *sample, const struct runtime_im
 {
     struct luajit_build build;
     memcpy(&build, image->lookup->facts, sizeof(build));
-    if (build.is_old || (sample->input->arch == &arch_x86_64 && !build.has_layout)) {
+    if (build.is_old || !build.has_layout) {
         runtime_say_unreadable(
             image, build.is_old ? "LuaJIT 2.0" : "a LuaJIT without GC64 or without its JIT", NULL);
         return NULL;
     }
     struct luajit *luajit = NEW(struct luajit);
-    luajit->has_layout = sample->input->arch == &arch_x86_64;
     luajit->layout = build.layout;
     luajit->bias = image->bias;
     luajit->frames = (struct luajit_frames){.names.dialect = &luajit_dialect,
@@ -356,8 +354,8 @@ static bool step(void *state, const struct runtime_sample *sample, struct unwind
     uint64_t address = step->frame->address - luajit->bias, sp = step->frame->sp;
     luajit->sample = sample;
     luajit_note_registers(&luajit->frames, step);
-    if (!luajit->has_layout)
-        return false;
+    if (sample->input->arch == &arch_arm64)
+        return luajit_arm64_step(&luajit->frames, layout->helpers + luajit->bias, sample, step);
     if (mapping_is_generated(step->frame->mapping))
         return step_from_trace(luajit, step);
     if (!is_in_vm(luajit, step->frame->address))
