@@ -2,7 +2,7 @@
 #include "fuzz.h"
 #include "runtime/hotspot/frame_edges.h"
 #include "runtime/hotspot/loops.h"
-#include "runtime/luajit/layout.h"
+#include "runtime/luajit/arm64.h"
 #include "runtime/php/stubs.h"
 #include "runtime/v8/leaf.h"
 
@@ -51,7 +51,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct reader input = reader_of(data, size);
     uint32_t position = reader_u8(&input), frame_size = reader_u8(&input) * 8U;
     struct reader code = reader_slice(&input, reader_left(&input));
-    leaf_examine(position, code_at, &code);
+    leaf_examine(&arch_x86_64, position, code_at, &code);
+    leaf_examine(&arch_arm64, position, code_at, &code);
 
     struct jvm_cpu x86_64 = jvm_cpu_x86_64(21), arm64 = jvm_cpu_arm64(21);
     read_java(code, &x86_64, position, frame_size);
@@ -59,10 +60,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     x86_64.call_target_before(code, position);
 
     struct luajit_layout layout;
+    luajit_arm64_find_layout(code, 0, &layout);
     if (luajit_layout_find(code, 0, &layout))
         REQUIRE(luajit_layout_exit_size(&layout, layout.handler + position) <= EXIT_STATE_SIZE);
 
-    const struct php_stubs stubs = {.code = code};
+    const struct php_stubs stubs = {.arch = &arch_x86_64, .code = code};
+    const struct php_stubs arm64_stubs = {.arch = &arch_arm64, .code = code};
+    REQUIRE(php_stubs_find_jump(&arm64_stubs, 0, MIB) < MIB);
     REQUIRE(php_stubs_find_jump(&stubs, 0, MIB) < MIB);
     php_stubs_find_rise(&stubs, position, &(int64_t){0});
     return 0;

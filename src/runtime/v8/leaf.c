@@ -1,5 +1,6 @@
 #include "runtime/v8/leaf.h"
 
+#include "code/effects.h"
 #include "code/x86.h"
 
 #define MAX_INSTRUCTIONS 300
@@ -92,7 +93,7 @@ static bool visit(struct search *search, uint64_t pc)
     return true;
 }
 
-static struct leaf follow(struct search *search, struct path path)
+static struct leaf follow_x86(struct search *search, struct path path)
 {
     struct x86_instruction at;
     // Code that drops its arguments holds the return address in a register meanwhile.
@@ -120,12 +121,67 @@ static struct leaf follow(struct search *search, struct path path)
     return (struct leaf){LEAF_UNKNOWN, 0};
 }
 
-struct leaf leaf_examine(uint64_t pc, code_source *code_at, void *context)
+// The table of a `switch` follows its jump, whose target has just been added up from an index.
+static bool jumps_into_table(const struct search *search, uint64_t pc)
+{
+    struct reader before = search->code_at(search->context, pc - sizeof(uint32_t));
+    uint32_t addition = reader_u32(&before), jump = reader_u32(&before);
+    return addition >> 24 == 0x8b && (addition & 31) == (jump >> 5 & 31);
+}
+
+// Follows the stack pointer. The link register is saved only while it holds the return address.
+static enum leaf_kind follow_moves(const struct effects *at, struct path *path, bool knows_sp)
+{
+    const struct arch *arch = &arch_arm64;
+    for (const struct move *move = at->moves; move < at->moves + at->move_count; move++) {
+        if (move->reg == arch->return_address)
+            return move->kind == MOVE_STORE ? LEAF_FRAMELESS : LEAF_FRAMED;
+        if (move->kind == MOVE_STORE || (move->reg != arch->sp && move->reg != arch->fp))
+            continue;
+        if (move->base != arch->sp || (move->reg == arch->fp && !knows_sp))
+            return LEAF_FRAMED;
+        path->sp += move->offset;
+        if (move->reg == arch->fp)
+            return move->kind == MOVE_ADD ? LEAF_BETWEEN : LEAF_FRAMED;
+    }
+    return LEAF_UNKNOWN;
+}
+
+static struct leaf follow_arm64(struct search *search, struct path path)
+{
+    bool knows_sp = true;
+    while (search->visited_count < MAX_INSTRUCTIONS && visit(search, path.pc)) {
+        struct reader code = search->code_at(search->context, path.pc);
+        struct program program = {
+            .arch = &arch_arm64, .bytes = reader_slice(&code, sizeof(uint32_t)), .address = path.pc};
+        struct effect_reader reader;
+        struct effects at;
+        effect_reader_start(&reader, &program, path.pc);
+        effect_reader_next(&reader, &at);
+        enum leaf_kind kind = follow_moves(&at, &path, knows_sp);
+        if (flow_is_call(at.flow))
+            kind = LEAF_FRAMED;
+        if (at.flow == FLOW_RETURN ||
+            (at.flow == FLOW_INDIRECT_JUMP && !jumps_into_table(search, path.pc)))
+            kind = LEAF_FRAMELESS;
+        if (kind != LEAF_UNKNOWN)
+            return (struct leaf){kind, path.sp};
+        if (at.flow >= FLOW_STOP)
+            break;
+        knows_sp &= !(at.clobbered >> arch_arm64.sp & 1);
+        if (at.flow == FLOW_BRANCH && search->open_count < MAX_OPEN_BRANCHES)
+            search->open[search->open_count++] = (struct path){at.target, path.sp};
+        path.pc = at.flow == FLOW_JUMP ? at.target : reader.address;
+    }
+    return (struct leaf){LEAF_UNKNOWN, 0};
+}
+
+struct leaf leaf_examine(const struct arch *arch, uint64_t pc, code_source *code_at, void *context)
 {
     struct search search = {
         .code_at = code_at, .context = context, .open = {{pc, 0}}, .open_count = 1};
     struct leaf leaf = {LEAF_UNKNOWN, 0};
     for (size_t next = 0; next < search.open_count && leaf.kind == LEAF_UNKNOWN; next++)
-        leaf = follow(&search, search.open[next]);
+        leaf = (arch == &arch_arm64 ? follow_arm64 : follow_x86)(&search, search.open[next]);
     return leaf;
 }

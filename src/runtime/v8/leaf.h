@@ -3,12 +3,12 @@
 // is followed from the program counter until it builds a frame, uses one, or returns.
 #pragma once
 
-#include "base/reader.h"
+#include "unwind/arch.h"
 
 enum leaf_kind {
     LEAF_UNKNOWN,
     LEAF_FRAMED,
-    LEAF_FRAMELESS, // the return address is at `offset` from the stack pointer
+    LEAF_FRAMELESS, // the return address is at `offset` from sp, or in the link register
     LEAF_BETWEEN,   // the caller's frame pointer is there, and the return address above it
 };
 
@@ -17,7 +17,7 @@ struct leaf {
     int64_t offset;
 };
 
-// Gives the x86-64 code from an address on, for as long as the next call.
+// Gives the code from an address on, for as long as the next call.
 typedef struct reader code_source(void *context, uint64_t address);
 
-struct leaf leaf_examine(uint64_t pc, code_source *code_at, void *context);
+struct leaf leaf_examine(const struct arch *arch, uint64_t pc, code_source *code_at, void *context);

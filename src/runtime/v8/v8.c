@@ -1,8 +1,6 @@
 // Recognizes V8, and steps over the frames of V8's JIT code and builtins, which have no CFI.
 // Whatever of it makes a call has first linked a frame through the frame pointer. names.c names
 // them.
-#include <elf.h>
-
 #include "base/clock.h"
 #include "code/x86.h"
 #include "runtime/jit/files.h"
@@ -19,6 +17,15 @@
 #define MAX_FRAME_MARKER 128
 // Code without a frame pushes at most the registers.
 #define MAX_FRAMELESS_SIZE (64 * WORD)
+// On arm64, code that C calls saves registers above its frame record.
+#define ENTRY_SAVED_SIZE (18 * WORD)
+#define REGEXP_SAVED_SIZE (10 * WORD)
+// The markers of the two frames through which C calls JavaScript.
+#define ENTRY_MARKER 2
+#define CONSTRUCT_ENTRY_MARKER 4
+
+// On arm64: where a frame's record is, or 0.
+#define NOTE_RECORD 0
 
 enum symbol {
     CURRENT_ISOLATE,
@@ -171,7 +178,7 @@ static struct leaf examine(struct v8 *v8, const struct unwind_frame *frame, uint
     for (uint64_t slot = frame->sp; slot < MIN(fp, frame->sp + MAX_FRAMELESS_SIZE); slot += WORD) {
         if (!read_code_address(v8, slot, &address))
             continue;
-        struct leaf leaf = leaf_examine(frame->address, code_at, v8);
+        struct leaf leaf = leaf_examine(&arch_x86_64, frame->address, code_at, v8);
         // Compiled code may be gone by now. Without a frame it pushes only the frame pointer.
         if (leaf.kind != LEAF_UNKNOWN || !mapping_is_generated(frame->mapping) ||
             slot <= frame->sp + WORD)
@@ -188,6 +195,64 @@ static bool has_marker(const struct frame_state *state, uint64_t fp)
            (marker & 1 || (marker && marker < MAX_FRAME_MARKER));
 }
 
+static bool is_regexp(const struct v8 *v8, const struct unwind_input *input,
+                      const struct unwind_frame *frame, uint64_t fp)
+{
+    uint64_t marker, next;
+    if (stack_memory_read(&input->memory, fp - V8_FRAME_CONTEXT, WORD, &marker) != STACK_WHOLE ||
+        stack_memory_read(&input->memory, fp - V8_FRAME_FUNCTION, WORD, &next) != STACK_WHOLE)
+        return false;
+    if (v8->layout.is.regexp_frame)
+        return marker == 2ULL * v8->layout.is.regexp_frame;
+    // Before they had a marker, such frames began with a string and an index in it. On arm64 it was
+    // the isolate and a flag.
+    return frame->sp <= fp - V8_FRAME_FUNCTION &&
+           (input->arch == &arch_arm64
+                ? marker >= MAX_FRAME_MARKER && marker % WORD == 0 && (uint32_t)next <= 1
+                : marker & V8_TAG && next <= INT32_MAX);
+}
+
+static bool returns_into_own_code(const struct v8 *v8, uint64_t pc)
+{
+    struct unwind_frame caller = {
+        .address = pc - 1, .mapping = address_space_find(v8->sample->input->space, pc - 1)};
+    return caller.mapping && is_own_code(v8, &caller);
+}
+
+// V8's own callers are left by their frame pointers, so their stack pointers need not be exact.
+static bool step_on_arm64(struct v8 *v8, struct unwind_step *step, uint64_t fp)
+{
+    const struct unwind_frame *frame = step->frame;
+    struct frame_state state = *step->state;
+    struct registers *registers = &state.registers;
+    bool is_generated = mapping_is_generated(frame->mapping);
+    struct leaf leaf = {LEAF_FRAMED, 0};
+    if (step->was_interrupted)
+        leaf = leaf_examine(&arch_arm64, frame->address, code_at, v8);
+    // Compiled code may be gone by now. It has a frame at nearly all of its instructions.
+    if (leaf.kind == LEAF_UNKNOWN && !is_generated)
+        return false;
+    uint64_t record = leaf.kind == LEAF_BETWEEN ? frame->sp + leaf.offset : fp, marker = 0;
+    if (leaf.kind == LEAF_FRAMELESS) {
+        registers->pc = registers->values[arch_arm64.return_address] & arch_arm64.address_mask;
+        registers->known &= 1ULL << arch_arm64.fp | 1ULL << arch_arm64.sp;
+    } else {
+        step->ending = leave_frame(v8, &state, record);
+    }
+    if (step->ending == STACK_WHOLE && !returns_into_own_code(v8, registers->pc)) {
+        if (leaf.kind == LEAF_FRAMELESS || leaf.kind == LEAF_BETWEEN || fp == frame->sp)
+            return false;
+        stack_memory_read(state.memory, fp - WORD, WORD, &marker);
+        bool is_entry = marker == ENTRY_MARKER || marker == CONSTRUCT_ENTRY_MARKER;
+        if (!is_entry && !(is_generated && is_regexp(v8, v8->sample->input, frame, fp)))
+            return false;
+        registers->values[arch_arm64.sp] += is_entry ? ENTRY_SAVED_SIZE : REGEXP_SAVED_SIZE;
+    }
+    *step->state = state;
+    step->frame->notes[NOTE_RECORD] = leaf.kind == LEAF_FRAMELESS ? 0 : record;
+    return true;
+}
+
 static bool step(void *state, const struct runtime_sample *sample, struct unwind_step *step)
 {
     struct v8 *v8 = state;
@@ -196,12 +261,13 @@ static bool step(void *state, const struct runtime_sample *sample, struct unwind
     uint64_t fp;
     v8->sample = sample;
     if (!registers_get(&step->state->registers, arch->fp, &fp) || fp % WORD ||
-        fp - frame->sp > MAX_FRAME_SIZE || (step->was_interrupted && arch->machine != EM_X86_64) ||
-        !is_own_code(v8, frame))
+        fp - frame->sp > MAX_FRAME_SIZE || !is_own_code(v8, frame))
         return false;
     // Other code without CFI may share V8's file. A frame that is still empty is the same in both.
     if (!mapping_is_generated(frame->mapping) && fp != frame->sp && !has_marker(step->state, fp))
         return false;
+    if (arch == &arch_arm64)
+        return step_on_arm64(v8, step, fp);
     struct leaf leaf = {LEAF_FRAMED, 0};
     if (step->was_interrupted)
         leaf = examine(v8, frame, fp);
@@ -232,21 +298,16 @@ static const char *describe(void *state, const struct runtime_sample *sample, si
     const struct unwind_frame *frame = &sample->stack->frames[position];
     if (!v8->layout.version || frame->stepper != v8 || position + 1 == sample->stack->depth)
         return NULL;
-    const struct v8_constants *is = &v8->layout.is;
-    uint64_t fp = frame[1].sp - 2 * WORD, marker, function;
-    if (frame->sp > fp - V8_FRAME_CONTEXT ||
+    bool is_arm64 = sample->input->arch == &arch_arm64;
+    uint64_t fp = is_arm64 ? frame->notes[NOTE_RECORD] : frame[1].sp - 2 * WORD, marker;
+    if (frame->sp + V8_FRAME_CONTEXT > fp ||
         stack_memory_read(&sample->input->memory, fp - V8_FRAME_CONTEXT, WORD, &marker) !=
-            STACK_WHOLE ||
-        stack_memory_read(&sample->input->memory, fp - V8_FRAME_FUNCTION, WORD, &function) !=
             STACK_WHOLE)
         return NULL;
-    // Before they had a marker, such frames began with a string and an index in it.
-    if (is->regexp_frame
-            ? marker == 2ULL * is->regexp_frame
-            : marker & V8_TAG && frame->sp <= fp - V8_FRAME_FUNCTION && function <= INT32_MAX)
+    if (is_regexp(v8, sample->input, frame, fp))
         return "[regular expression]";
     bool is_stub = marker && marker < MAX_FRAME_MARKER && !(marker & V8_TAG);
-    return is_stub && marker != 2ULL * is->wasm_frame ? "[V8 stub]" : NULL;
+    return is_stub && marker != 2ULL * v8->layout.is.wasm_frame ? "[V8 stub]" : NULL;
 }
 
 const struct runtime v8_runtime = {
