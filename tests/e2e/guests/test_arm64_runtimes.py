@@ -9,16 +9,16 @@ import pytest
 import test_dotnet as dotnet
 import test_lua as lua
 import test_luajit as luajit
+import test_node as node
 import test_perl as perl
 import test_php as php_jit
 import test_php_frames as php
 import test_ruby as ruby
 from python_stacks import PROGRAMS
 
-from support.arm64 import PROFD_ARM64, cross_build, sysroot
-from support.conda import CACHE
+from support.arm64 import PROFD_ARM64, cross_build, libraries, sysroot
 from support.dotnet import SETTINGS, Dotnet
-from support.guest import run_in_guest
+from support.guest import run_in_guest, unpacked_root
 from support.java import build_programs
 from support.known_calls import assert_calls_are_known
 from support.pprof import read_profile
@@ -26,23 +26,20 @@ from support.recording import samples_in
 
 pytestmark = pytest.mark.slow
 
-PACKAGES = """openjdk-17-jre-headless php8.2-cli php8.2-opcache perl ruby lua5.4 luajit nodejs
-    erlang-base""".split()
+# Debian 12's, and those of Debian 13 that differ much.
+PACKAGES = "openjdk-17-jre-headless php8.2-cli php8.2-opcache perl ruby lua5.4 luajit nodejs erlang-base"
+NEWER_PACKAGES = "ruby php8.4-cli php8.4-opcache luajit nodejs perl openjdk-25-jre-headless"
+RECORD_FLAGS = "-F 499 --symbols names --max-cpu 100%"
 JAVA_JOBS = "chain shares deep copy dispatch recover indirect allocate".split()
 
 
-def conda(name, package):
-    return conda_environment(name, [package], "linux-aarch64")
-
-
 class Java:
-    def __init__(self, flags):
-        self.flags = flags.split()
+    def __init__(self, version, flags):
+        self.java = f"/usr/lib/jvm/java-{version}-openjdk-arm64/bin/java {flags}".split()
 
     def command(self, directory):
         build_programs(directory)
-        java = ["/usr/lib/jvm/java-17-openjdk-arm64/bin/java", "-Xshare:off", *self.flags]
-        return [*java, "-cp", directory, "demo.KnownCalls", 600, *JAVA_JOBS]
+        return [*self.java, "-cp", directory, "demo.KnownCalls", 600, *JAVA_JOBS]
 
     def check(self, profile):
         for job in JAVA_JOBS:
@@ -55,10 +52,10 @@ class Java:
 
 
 class Php:
-    def __init__(self, jit=""):
+    def __init__(self, version, jit=""):
         settings = ["enable_cli=1", "jit_buffer_size=16M", "file_update_protection=0", f"jit={jit}"]
         flags = [f"-dopcache.{setting}" for setting in settings] + ["-dzend_extension=opcache"]
-        self.php = ["php8.2", "-n", *(flags if jit else [])]
+        self.php = [f"php{version}", "-n", *(flags if jit else [])]
 
     def command(self, directory):
         return [*self.php, php.KNOWN, 0.4, "spin", "chain", "generator", "fiber", "reuse"]
@@ -71,8 +68,8 @@ class Php:
 
 
 class PhpStubs(Php):
-    def __init__(self, work, jit, *settings):
-        super().__init__(jit)
+    def __init__(self, version, jit, work, *settings):
+        super().__init__(version, jit)
         self.work, self.settings = work, [f"-dopcache.{setting}" for setting in settings]
 
     def command(self, directory):
@@ -87,7 +84,7 @@ class PhpStubs(Php):
 class Clr:
     def command(self, directory):
         program = Dotnet(10).build(dotnet.SOURCE, directory)
-        host = conda("dotnet-10", "dotnet-runtime=10.0") / "lib/dotnet/dotnet"
+        host = "dotnet"
         settings = [f"{name}={value}" for name, value in SETTINGS.items()]
         works = ["Calls", "Generics", "Library", "Callbacks", "Handlers"]
         return ["env", *settings, host, program, 2, *works]
@@ -120,12 +117,8 @@ class Ruby:
         self.build = build
 
     def command(self, directory):
-        version, *flags = self.build.split()
-        program = "ruby"
-        if version != "debian":
-            program = conda(f"ruby{version}", f"ruby {version}.*") / "bin/ruby"
         works = "spin chain lines threads fibers turns collect reuse workers ractors".split()
-        return [program, *flags, "--disable-gems", "-W0", ruby.KNOWN, 0.4, *works]
+        return [*self.build.split(), "--disable-gems", "-W0", ruby.KNOWN, 0.4, *works]
 
     def check(self, profile):
         ruby.test_a_known_chain_is_exact(profile, self.build)
@@ -144,7 +137,7 @@ class Lua:
         self.program = program.split()
 
     def command(self, directory):
-        works = "chain coroutines event aliases deep inlined busy reuse".split()
+        works = "chain coroutines event aliases aliases aliases deep inlined busy reuse".split()
         return [*self.program, lua.KNOWN, 0.5, *works]
 
     def check(self, profile):
@@ -171,30 +164,62 @@ class LuaTraces:
         assert profile.total(where=luajit.in_trace) >= 100
 
 
-RUNS = {
-    "java-interpreter": Java("-Xint"),
-    "java-c1": Java("-Xbatch -XX:TieredStopAtLevel=1"),
-    "java-c2": Java("-Xbatch -XX:-TieredCompilation -XX:CompileThreshold=1000"),
-    "php": Php(),
-    "php-tracing": Php("tracing"),
-    "php-function": Php("function"),
-    "php-exits": PhpStubs("exits", "tracing", "jit_max_side_traces=0"),
-    "php-assignments": PhpStubs("assignments", "function"),
+class Node:
+    def __init__(self, flags=""):
+        self.flags = flags.split()
+
+    def command(self, directory):
+        works = "chain revive match digest allocate deep crowded wasm other_wasm".split()
+        return ["node", *self.flags, node.KNOWN, 0.5, *works]
+
+    def check(self, profile):
+        node.check_chain(profile)
+        node.test_a_callback_stands_on_the_native_code_that_called_it(profile)
+        node.test_native_code_and_the_collector_stand_on_their_callers(profile)
+        node.test_a_deep_stack_has_all_its_frames(profile)
+        node.test_a_function_with_many_variables_has_its_name_and_line(profile)
+        node.test_webassembly_has_the_names_of_its_own_module(profile)
+
+
+C2 = "-Xbatch -XX:-TieredCompilation -XX:CompileThreshold=1000"
+OLDER_RUNS = {
+    "java17-interpreter": Java(17, "-Xint"),
+    "java17-c1": Java(17, "-Xbatch -XX:TieredStopAtLevel=1"),
+    "java17-c2": Java(17, C2),
+    "php8.2-tracing": Php("8.2", "tracing"),
+    "php8.2-exits": PhpStubs("8.2", "tracing", "exits", "jit_max_side_traces=0"),
+    "php8.2-stubs": PhpStubs("8.2", "function", "assignments"),
     "dotnet": Clr(),
-    "perl": Perl(),
-    "ruby-3.1": Ruby("debian"),
-    "ruby-3.4-yjit": Ruby("3.4 --yjit"),
+    "node18": Node(),
+    "perl5.36": Perl(),
+    "ruby3.1": Ruby("ruby3.1"),
     "lua5.4": Lua("lua5.4"),
-    "luajit": Lua("luajit"),
-    "luajit-off": Lua("luajit -joff"),
-    "luajit-spills": LuaTraces("spills"),
-    "luajit-exits": LuaTraces("exits"),
+    "luajit2022": Lua("luajit"),
+    "luajit2022-off": Lua("luajit -joff"),
+    "luajit2022-exits": LuaTraces("exits"),
 }
+NEWER_RUNS = {
+    "java25-c2": Java(25, C2),
+    "php8.4-tracing": Php("8.4", "tracing"),
+    "node20": Node(),
+    "perl5.40": Perl(),
+    "ruby3.3-yjit": Ruby("ruby3.3 --yjit"),
+    "luajit2025": Lua("luajit"),
+}
+RUNS = OLDER_RUNS | NEWER_RUNS
+
+
+def older_root():
+    return sysroot(*PACKAGES.split())
+
+
+def newer_root():
+    return unpacked_root("arm64", [*libraries(), *NEWER_PACKAGES.split()], "trixie")
 
 
 def recording_command(name, directory):
     (directory / name).mkdir(exist_ok=True)
-    record = [PROFD_ARM64, "record", "-F", 499, "--symbols", "names", "-o", f"{name}.pb.gz", "--"]
+    record = [PROFD_ARM64, "record", *RECORD_FLAGS.split(), "-o", f"{name}.pb.gz", "--"]
     words = map(str, [*record, *RUNS[name].command(directory / name)])
     return f"{shlex.join(words)} >{name}.log 2>&1 && echo done >>{name}.log\n"
 
@@ -204,9 +229,11 @@ def results(request, tmp_path_factory):
     cross_build()
     directory = tmp_path_factory.mktemp("arm64")
     tests = [item for item in request.session.items if item.path == request.path]
-    script = "".join(recording_command(test.callspec.params["run"], directory) for test in tests)
+    selected = [test.callspec.params["run"] for test in tests]
     options = dict(arch="arm64", cpus=1, steady_clock=True, timeout=3600, status=None)
-    run_in_guest(script, directory, root=sysroot(*PACKAGES), shares=[CACHE], **options)
+    for runs, root in ((OLDER_RUNS, older_root), (NEWER_RUNS, newer_root)):
+        if script := "".join(recording_command(run, directory) for run in selected if run in runs):
+            run_in_guest(script, directory, root=root(), **options)
     return directory
 
 
