@@ -321,6 +321,18 @@ static bool is_filler(const struct effects *effects)
     return effects->flow == FLOW_PADDING || effects->flow == FLOW_STOP;
 }
 
+// Routines share loops that have no frame, such as the one that copies long arrays on arm64.
+static void enter_callee(struct trace *trace, uint64_t target, size_t position)
+{
+    struct frame called;
+    set_at_entry(&called, trace->outline->cpu, CODE_ROUTINES);
+    uint16_t id = keep_state(trace, &called);
+    if (target < position)
+        jump_back(trace, target, id);
+    else
+        reach(trace, target, id);
+}
+
 static void follow(struct trace *trace, size_t position, const struct effects *effects)
 {
     size_t next = position + effects->size;
@@ -337,6 +349,9 @@ static void follow(struct trace *trace, size_t position, const struct effects *e
         jump_back(trace, effects->target, id);
     else if (jumps)
         reach(trace, effects->target, id);
+    else if (effects->flow == FLOW_CALL && trace->outline->kind == CODE_ROUTINES &&
+             trace->arch->has_link_register)
+        enter_callee(trace, effects->target, position);
     if (flow_is_call(effects->flow) || (is_filler(effects) && position == trace->after_call))
         trace->after_call = next;
     if (flow_goes_on(effects->flow) &&

@@ -17,8 +17,6 @@
 
 // Stands for frames of a virtual thread that could not be had.
 #define UNKNOWN_FROZEN_FRAMES "[frozen frames]"
-// In the environment. No test has run a JVM on arm64 yet, so its frames could be wrong.
-#define ARM64_SWITCH "PROFD_UNTESTED_JAVA_ARM64"
 
 #define MAX_LOADS 2
 #define MAX_ASSEMBLY_SIZE (2 * KIB)
@@ -47,11 +45,6 @@ struct hotspot {
 static void *attach(const struct runtime_sample *sample, const struct runtime_image *image)
 {
     const struct arch *arch = sample->input->arch;
-    if (arch != &arch_x86_64 && !(arch == &arch_arm64 && getenv(ARM64_SWITCH))) {
-        log_once(image->said_notice, "%s: Java methods are named only on x86-64",
-                 image->mapping->backing->path);
-        return NULL;
-    }
     uint64_t symbols[JVM_SYMBOL_COUNT];
     for (size_t i = 0; i < JVM_SYMBOL_COUNT; i++)
         symbols[i] = runtime_image_address(image, i);
@@ -311,7 +304,7 @@ static void rewrite(void *state, const struct runtime_sample *sample, struct sta
 
 const struct runtime hotspot_runtime = {
     .name = "Java",
-    .supported = "HotSpot " JVM_VERSIONS " on x86-64",
+    .supported = "HotSpot " JVM_VERSIONS,
     .symbols = jvm_symbol_names,
     .attach = attach,
     .detach = detach,

@@ -170,13 +170,26 @@ static bool try_call_of(struct stride *stride, uint64_t start, uint64_t end, str
            place_leads_on(stack, caller);
 }
 
+// A routine that has called leaves its own address in the link register, so one in a compiled
+// method is where it returns. It may have a frame record all the same.
+static bool try_link_register(struct stride *stride)
+{
+    const struct java_stack *stack = &stride->stack;
+    const struct arch *arch = stack->cpu->arch;
+    struct place here = stride->here, above = place_above_saved_fp(stack, here.fp + WORD);
+    uint64_t pc = register_value(stride, arch->return_address) & arch->address_mask;
+    const struct blob *blob = code_map_heap(stack->map, pc) ? jvm_blob(stack->jvm, pc, true) : NULL;
+    stride->caller =
+        above.pc == pc && here.fp >= here.sp ? above : (struct place){pc, here.sp, here.fp};
+    return blob && blob->kind != BLOB_STUB && place_leads_on(stack, stride->caller);
+}
+
 // What is left of the JVM's routines is reached through a table of jumps, or has no frame.
 static bool leave_routine(struct stride *stride, uint64_t start, uint64_t end)
 {
     struct place here = stride->here;
-    // With a link register, a routine without a frame cannot be told from one that has called.
     if (stride->stack.cpu->arch->has_link_register)
-        return false;
+        return stride->was_interrupted && try_link_register(stride);
     return try_call_of(stride, start, end, place_above_saved_fp(&stride->stack, here.fp + WORD)) ||
            try_call_of(stride, start, end, place_above(&stride->stack, here.sp, here.fp));
 }
