@@ -53,14 +53,13 @@ static const char *find_obstacle(const struct runtime_sample *sample,
         return "";
     if (!build->has_jit)
         return " without its JIT";
-    if (sample->input->arch != &arch_x86_64)
-        return " for another processor than x86-64";
     if (!image->symbols[ATOMS].address)
         return " without its symbol table";
     bool is_known = !build->is_instrumented && build->fits_layout && build->ranges &&
                     build->scheduler_key && build->main_returns_to;
     for (size_t i = 0; i < SYMBOL_COUNT; i++)
-        is_known &= image->symbols[i].address != 0;
+        is_known &= image->symbols[i].address ||
+                    (i == FRAME_LAYOUT && sample->input->arch == &arch_arm64);
     return is_known ? NULL : " in a build that profd does not know";
 }
 
@@ -131,6 +130,7 @@ static bool leave_jit(const struct beam *beam, const struct stack_memory *memory
     for (uint64_t slot = from; slot - from < MAX_REGISTERS_REST; slot += sizeof(word)) {
         if (stack_memory_read(memory, slot, sizeof(word), &word) != STACK_WHOLE)
             return false;
+        word &= arch->address_mask;
         if (word != beam->main_returns_to) {
             before = word;
             continue;
@@ -192,7 +192,7 @@ static bool step(void *state, const struct runtime_sample *sample, struct unwind
     const struct registers *registers = &step->state->registers;
     frame->notes[NOTE_PROCESS] = frame->notes[NOTE_FP] = 0;
     registers_get(registers, BEAM_PROCESS_REGISTER, &frame->notes[NOTE_PROCESS]);
-    registers_get(registers, step->state->arch->fp, &frame->notes[NOTE_FP]);
+    registers_get(registers, BEAM_TOP_REGISTER, &frame->notes[NOTE_FP]);
 
     struct recipe_output output = recipe_output_open(&beam->plan, sample);
     struct beam_head head;
@@ -261,7 +261,7 @@ static void rewrite(void *state, const struct runtime_sample *sample, struct sta
 
 const struct runtime beam_runtime = {
     .name = "Erlang",
-    .supported = "OTP 25 to 29, also for Elixir; on x86-64 with glibc",
+    .supported = "OTP 25 to 29, also for Elixir; with glibc",
     .symbols = symbols,
     .examine = beam_examine,
     .reads_only_for_jit = true,

@@ -8,6 +8,8 @@
 // The functions that are searched are much shorter.
 #define MAX_SEARCHED_CODE (2 * KIB)
 #define CALL_SIZE 5
+#define ARM64_CALL 0x94000000
+#define ARM64_DISTANCE 0x03ffffff
 
 _Static_assert(sizeof(struct beam_build) <= MAX_RUNTIME_FACTS, "it is kept as a file's facts");
 
@@ -42,7 +44,7 @@ static struct program code_at(const struct elf_file *file, uint64_t address, uin
     struct reader code = elf_file_at_address(file, address);
     size = MIN(MIN(size, MAX_SEARCHED_CODE), reader_left(&code));
     return (struct program){
-        .arch = &arch_x86_64, .bytes = reader_slice(&code, size), .address = address};
+        .arch = arch_of_task(false), .bytes = reader_slice(&code, size), .address = address};
 }
 
 static struct program code_of(const struct elf_file *file, const char *name)
@@ -60,10 +62,29 @@ static bool uses_offset(const struct elf_file *file, const char *function, int32
     while (reader.address - code.address < code.bytes.size) {
         struct effects effects;
         effect_reader_next(&reader, &effects);
-        if (effects.move_count == 1 && effects.moves[0].offset == offset)
-            return true;
+        for (size_t i = 0; i < effects.move_count; i++) {
+            if (effects.moves[i].offset == offset && effects.moves[i].base != code.arch->sp)
+                return true;
+        }
     }
     return false;
+}
+
+// Reads an instruction, and returns the address of the variable that it takes; or 0.
+static uint64_t read_address(struct effect_reader *reader, struct effects *effects)
+{
+    const struct effect_reader before = *reader;
+    const struct program *code = reader->program;
+    struct reader bytes = reader_at(&code->bytes, reader->address - code->address);
+    effect_reader_next(reader, effects);
+    if (code->arch == &arch_x86_64) {
+        bool is_lea = (reader_uint(&bytes, 3) & 0xc7fffb) == 0x058d48; // lea N(%rip),%r..
+        return is_lea ? reader->address + (int32_t)reader_u32(&bytes) : 0;
+    }
+    const struct move *move = effects->moves;
+    bool adds_to_page = effects->move_count == 1 && move->kind == MOVE_ADD &&
+                        before.known >> move->base & 1;
+    return adds_to_page ? before.constants[move->base] + move->offset : 0;
 }
 
 // The variable is static. This function does little but search it, itself or in its first callee.
@@ -78,12 +99,9 @@ static uint64_t find_ranges(const struct elf_file *file)
     struct effect_reader reader;
     effect_reader_start(&reader, &code, code.address);
     for (bool may_enter = true; reader.address - code.address < code.bytes.size;) {
-        struct reader bytes = reader_at(&code.bytes, reader.address - code.address);
         struct effects effects;
-        effect_reader_next(&reader, &effects);
-        bool is_lea = (reader_uint(&bytes, 3) & 0xc7fffb) == 0x058d48; // lea N(%rip),%r..
-        uint64_t address = reader.address + (int32_t)reader_u32(&bytes);
-        if (is_lea && address != index.st_value)
+        uint64_t address = read_address(&reader, &effects);
+        if (address && address != index.st_value)
             return address;
         if (effects.flow == FLOW_CALL && may_enter) {
             may_enter = false;
@@ -92,6 +110,24 @@ static uint64_t find_ranges(const struct elf_file *file)
         } else if (effects.flow == FLOW_RETURN) {
             break;
         }
+    }
+    return 0;
+}
+
+// On arm64 the caller's stack pointer is known only if process_main() jumps to the JIT.
+static uint64_t find_arm64_return(const struct elf_file *file, uint64_t main, struct reader text,
+                                  uint64_t address)
+{
+    struct program code = code_of(file, "process_main");
+    struct effect_reader reader;
+    struct effects effects = {0};
+    effect_reader_start(&reader, &code, code.address);
+    while (flow_goes_on(effects.flow) && effects.flow != FLOW_INDIRECT_CALL)
+        effect_reader_next(&reader, &effects);
+    while (effects.flow == FLOW_INDIRECT_JUMP && !text.failed) {
+        uint32_t call = ARM64_CALL | ((main - address - text.position) >> 2 & ARM64_DISTANCE);
+        if (reader_u32(&text) == call)
+            return address + text.position;
     }
     return 0;
 }
@@ -105,6 +141,8 @@ static uint64_t find_return_from_main(const struct elf_file *file)
         !elf_file_find_section(file, ".text", &section))
         return 0;
     struct reader code = elf_file_section_bytes(file, &section);
+    if (file->header.e_machine == EM_AARCH64)
+        return find_arm64_return(file, main.st_value, code, section.sh_addr);
     while (reader_left(&code) >= CALL_SIZE) {
         const uint8_t *call = memchr(code.data + code.position, 0xe8, reader_left(&code));
         if (!call)
@@ -125,7 +163,7 @@ void beam_examine(const struct elf_file *file, struct symbol_lookup *lookup)
     if (!build.release)
         read_banner(file, ".rodata", &build);
     const struct beam_layout *layout = beam_layout_of(build.release);
-    if (layout && file->header.e_machine == EM_X86_64) {
+    if (layout && file->header.e_machine == arch_of_task(false)->machine) {
         build.fits_layout =
             uses_offset(file, "erts_lookup_function_info", layout->module_functions) &&
             uses_offset(file, "erts_lookup_function_info", BEAM_MODULE_LINES) &&

@@ -1,6 +1,8 @@
 #include "runtime/beam/copy.h"
 
+#include "runtime/beam/arm64.h"
 #include "runtime/beam/modules.h"
+#include "unwind/arch.h"
 
 #define WORD 8
 // The outermost C functions have saved the JIT's registers within this many bytes.
@@ -126,6 +128,7 @@ static void forget_far_jump(struct recipe *recipe, struct recipe_value address)
 
 struct start {
     struct recipe_value top;
+    struct recipe_value base;                // of the VM's registers; 0 on a dirty scheduler
     struct recipe_value resumes_at, address; // of the JIT's innermost code
 };
 
@@ -142,7 +145,7 @@ static struct start find_start(struct recipe *recipe, const struct beam_layout *
         recipe_variable(recipe, recipe_load_word(recipe, scheduler, BEAM_SCHEDULER_PROCESS));
     recipe_if(recipe, process, RECIPE_EQUAL, 0, idle);
     struct start start = {recipe_variable(recipe, 0), recipe_variable(recipe, 0),
-                          recipe_variable(recipe, 0)};
+                          recipe_variable(recipe, 0), recipe_variable(recipe, 0)};
     struct recipe_value base = recipe_load_word(recipe, scheduler, BEAM_SCHEDULER_REGISTERS);
     recipe_if(recipe, process, RECIPE_NOT_EQUAL,
               recipe_load_word(recipe, scheduler, BEAM_SCHEDULER_MATCH_PROCESS), is_real);
@@ -160,10 +163,16 @@ static struct start find_start(struct recipe *recipe, const struct beam_layout *
     recipe_goto(recipe, stored);
 
     recipe_place(recipe, is_normal);
-    recipe_set(recipe, place, BEAM_IN_ERLANG);
-    recipe_set(recipe, start.top, recipe_sp());
+    recipe_set(recipe, start.base, base);
     recipe_set(recipe, start.resumes_at, recipe_pc());
     recipe_set(recipe, start.address, recipe_pc());
+    if (arch_of_task(false) == &arch_arm64) {
+        recipe_set(recipe, place, BEAM_IN_QUICK_CALL);
+        beam_arm64_guess_top(recipe, base, heap, heap_size, start.top, stored);
+        recipe_goto(recipe, emit);
+    }
+    recipe_set(recipe, place, BEAM_IN_ERLANG);
+    recipe_set(recipe, start.top, recipe_sp());
     recipe_if(recipe, recipe_subtract(recipe, start.top, heap), RECIPE_AT_LEAST, heap_size,
               on_thread_stack);
     forget_far_jump(recipe, start.address);
@@ -199,6 +208,21 @@ static struct start find_start(struct recipe *recipe, const struct beam_layout *
     return start;
 }
 
+// Once, after the program counter. It counts as if it were just below the top of the stack.
+static void copy_link(struct recipe *recipe, const struct start *start,
+                      const struct beam_modules *modules, struct recipe_label copy,
+                      struct recipe_label none)
+{
+    recipe_if(recipe, start->base, RECIPE_EQUAL, 0, none);
+    struct recipe_value base = recipe_variable(recipe, start->base);
+    recipe_set(recipe, start->base, 0);
+    struct recipe_value link = beam_arm64_find_link(recipe, base, modules->frame_count, none);
+    recipe_emit(recipe, recipe_subtract(recipe, start->top, WORD));
+    recipe_set(recipe, start->resumes_at, link);
+    recipe_set(recipe, start->address, recipe_subtract(recipe, link, 1));
+    recipe_goto(recipe, copy);
+}
+
 // A stack holds only terms and return addresses, so it is searched as the VM itself does it.
 void beam_copy_frames(struct recipe *recipe, const struct beam_layout *layout,
                       const struct beam_globals *globals, struct recipe_value scheduler)
@@ -214,6 +238,8 @@ void beam_copy_frames(struct recipe *recipe, const struct beam_layout *layout,
     recipe_emit(recipe, 0);
     recipe_place(recipe, copy);
     beam_modules_copy_frame(&modules, start.address, start.resumes_at);
+    if (arch_of_task(false) == &arch_arm64)
+        copy_link(recipe, &start, &modules, copy, next);
 
     recipe_place(recipe, next);
     recipe_set(recipe, slot, recipe_add(recipe, slot, WORD));

@@ -21,7 +21,7 @@
 enum beam_place {
     BEAM_IN_ERLANG,
     BEAM_IN_CALL,       // of C, for which the JIT has stored the top of the stack in the process
-    BEAM_IN_QUICK_CALL, // for which it has left it in %rbp; what is emitted is a guess at that
+    BEAM_IN_QUICK_CALL, // for which it is in a register, as always on arm64; a guess is emitted
     BEAM_IN_DIRTY_CALL, // on a thread that runs only C
     BEAM_LOST,          // the stack could not be found, and nothing follows
 };

@@ -34,10 +34,27 @@ static bool move_stack(struct path *path, const struct effects *effects)
     return true;
 }
 
+// Returns whether the instruction makes the frame or pops the return address, whose slot is then
+// in `path`. That is 0 while the return address is not on the stack.
+static bool ends_on_arm64(struct path *path, const struct effects *effects, uint64_t top)
+{
+    const struct move *move = effects->moves;
+    if (!effects->move_count || move->base != BEAM_TOP_REGISTER)
+        return false;
+    if (move->reg == arch_arm64.return_address) {
+        path->sp = move->kind == MOVE_LOAD ? path->sp + move->offset : 0;
+        return true;
+    }
+    if (move->kind != MOVE_ADD || move->reg != BEAM_TOP_REGISTER)
+        return false;
+    path->sp = move->offset < 0 ? top : path->sp + move->offset;
+    return move->offset < 0;
+}
+
 uint64_t beam_find_return_slot(const struct beam_innermost *frame)
 {
     const struct program program = {
-        .arch = &arch_x86_64, .bytes = frame->code, .address = frame->address};
+        .arch = arch_of_task(false), .bytes = frame->code, .address = frame->address};
     struct path path = {frame->address, frame->sp, frame->fp}, open[MAX_OPEN_BRANCHES];
     size_t open_count = 0;
     struct effect_reader reader;
@@ -47,7 +64,10 @@ uint64_t beam_find_return_slot(const struct beam_innermost *frame)
         uint64_t address = reader.address;
         if (address - program.address < program.bytes.size)
             effect_reader_next(&reader, &effects);
-        if (!move_stack(&path, &effects))
+        bool is_arm64 = program.arch == &arch_arm64;
+        if (is_arm64 && ends_on_arm64(&path, &effects, frame->sp))
+            return path.sp;
+        if (!is_arm64 && !move_stack(&path, &effects))
             return frame->sp;
         bool is_ahead = effects.target > address && effects.target < frame->function_end;
         if (effects.flow == FLOW_BRANCH && is_ahead && open_count < MAX_OPEN_BRANCHES)
@@ -59,7 +79,7 @@ uint64_t beam_find_return_slot(const struct beam_innermost *frame)
         // A jump may also be a switch, or lead to a routine that keeps the frame.
         bool is_tail_call = (effects.flow == FLOW_JUMP && !is_inside) ||
                             (effects.flow == FLOW_INDIRECT_JUMP && path.sp != frame->sp);
-        if (effects.flow == FLOW_RETURN || is_tail_call)
+        if (!is_arm64 && (effects.flow == FLOW_RETURN || is_tail_call))
             return path.sp;
         if (effects.flow == FLOW_JUMP && is_ahead)
             path.address = effects.target;

@@ -1,5 +1,5 @@
-// Where Erlang's VM, the BEAM, keeps what profd reads, in a build for x86-64 whose JIT runs on the
-// stacks of Erlang processes.
+// Where Erlang's VM, the BEAM, keeps what profd reads, in a build for arm64, or in one for x86-64
+// whose JIT runs on the stacks of Erlang processes.
 #pragma once
 
 #include "object/lookup.h"
@@ -50,8 +50,16 @@
 #define BEAM_MAX_HEAP_BINARY 64
 #define BEAM_HEAP_BINARY_BYTES 16
 #define BEAM_SUB_BINARY_BASE 8
-// The JIT's register for the running process, by its DWARF number
+#if defined(__aarch64__)
+// The JIT's registers for the running process and, in a call of C, its stack; by DWARF number
+#define BEAM_PROCESS_REGISTER 21
+#define BEAM_TOP_REGISTER 20
+#define BEAM_FRAME_POINTER_SIZE 0 // in a Process
+#else
 #define BEAM_PROCESS_REGISTER 13
+#define BEAM_TOP_REGISTER 6
+#define BEAM_FRAME_POINTER_SIZE 8
+#endif
 
 struct beam_layout {
     uint16_t release;

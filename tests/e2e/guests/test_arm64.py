@@ -8,8 +8,6 @@ from support.arm64 import PROFD_ARM64, cross_build, sysroot
 from support.conda import wheel
 from support.derived import assert_derived_rules_are_the_compilers
 from support.guest import KERNELS, run_in_guest, unpacked_root
-from support.java import DEBIAN_VERSION, build_programs
-from support.known_calls import assert_calls_are_known
 from support.names import run
 from support.pprof import read_profile
 from support.profd import ROOT
@@ -36,13 +34,6 @@ STOCK_PROGRAMS = {
     "python3": "python3 -c 'import json; [json.dumps(list(range(999))) for _ in range(500)]'",
     "sqlite3": f"sqlite3 :memory: '{QUERY}'",
     "xz": "xz -c /bin/dash",
-}
-
-JAVA_JOBS = "chain shares deep copy dispatch recover indirect allocate".split()
-JAVA_MODES = {
-    "interpreter": "-Xint",
-    "c1": "-Xbatch -XX:TieredStopAtLevel=1",
-    "c2": "-Xbatch -XX:-TieredCompilation -XX:CompileThreshold=1000",
 }
 
 
@@ -79,45 +70,6 @@ def results(request, tmp_path_factory):
     options = dict(arch="arm64", root=root, cpus=1, steady_clock=True, timeout=3600)
     run_in_guest(script, directory, kernel=request.param, **options)
     return directory
-
-
-def copy_jre(home):
-    root = unpacked_root("arm64", [f"openjdk-{DEBIAN_VERSION}-jre-headless"])
-    shutil.copytree(root / f"usr/lib/jvm/java-{DEBIAN_VERSION}-openjdk-arm64", home, symlinks=True)
-    # Its settings are links into that root.
-    for link in [path for path in home.rglob("*") if path.is_symlink()]:
-        target = root / str(link.readlink()).lstrip("/")
-        if link.readlink().is_absolute() and target.is_file():
-            link.unlink()
-            shutil.copy(target, link)
-
-
-@pytest.fixture(scope="module")
-def java_results(tmp_path_factory):
-    root, directory = cross_build(), tmp_path_factory.mktemp("java")
-    copy_jre(directory / "jre")
-    build_programs(directory)
-    script = "export PROFD_UNTESTED_JAVA_ARM64=1\n"
-    for mode, flags in JAVA_MODES.items():
-        java = f"jre/bin/java -Xshare:off {flags} -cp . demo.KnownCalls 3000 {' '.join(JAVA_JOBS)}"
-        script += f"{PROFD_ARM64} record -F 199 -o {mode}.pb.gz -- {java}\n"
-    options = dict(arch="arm64", root=root, cpus=1, steady_clock=True, timeout=3600)
-    run_in_guest(script, directory, **options)
-    return directory
-
-
-@pytest.mark.parametrize("mode", JAVA_MODES)
-def test_java_stacks_are_whole_and_true(java_results, mode):
-    profile = read_profile(java_results / f"{mode}.pb.gz")
-    for job in JAVA_JOBS:
-        samples = [s for s in profile.samples if s.labels["thread_name"] == job]
-        whole = [s for s in samples if not s.truncated and "demo.KnownCalls$Job.run" in s.names]
-        assert sum(s.values[0] for s in whole) >= max(
-            100, 0.9 * sum(s.values[0] for s in samples)
-        ), job
-    assert_calls_are_known(profile)
-    for sample in samples_in(profile, "demo.KnownCalls.bottom"):
-        assert sample.truncated or sample.names.count("demo.KnownCalls.descend") == 1001
 
 
 @pytest.mark.parametrize("build", BUILDS)

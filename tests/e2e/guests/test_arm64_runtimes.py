@@ -6,7 +6,7 @@ One guest records the runs that are selected, so `-k ruby` waits only for Ruby's
 import shlex
 
 import pytest
-import test_dotnet as dotnet
+import test_erlang as erlang
 import test_lua as lua
 import test_luajit as luajit
 import test_node as node
@@ -17,10 +17,10 @@ import test_ruby as ruby
 from python_stacks import PROGRAMS
 
 from support.arm64 import PROFD_ARM64, cross_build, libraries, sysroot
-from support.dotnet import SETTINGS, Dotnet
 from support.guest import run_in_guest, unpacked_root
 from support.java import build_programs
 from support.known_calls import assert_calls_are_known
+from support.names import run
 from support.pprof import read_profile
 from support.recording import samples_in
 
@@ -81,21 +81,23 @@ class PhpStubs(Php):
             assert sample.truncated or not any(map(php_jit.in_jit, sample.frames)), sample.names
 
 
-class Clr:
+class Erlang:
     def command(self, directory):
-        program = Dotnet(10).build(dotnet.SOURCE, directory)
-        host = "dotnet"
-        settings = [f"{name}={value}" for name, value in SETTINGS.items()]
-        works = ["Calls", "Generics", "Library", "Callbacks", "Handlers"]
-        return ["env", *settings, host, program, 2, *works]
+        erlang.Erlang("debian", directory)
+        headers = "-I/usr/lib/erlang/usr/include"
+        nif = [headers, PROGRAMS / "known_nif.c", "-o", directory / "known_nif.so"]
+        run("aarch64-linux-gnu-gcc", f"--sysroot={sysroot()}", "-O1", "-shared", "-fPIC", *nif)
+        works = "chain stale collect quick bif match nif dirty deep".split()
+        erl = ["/usr/lib/erlang/bin/erl", *erlang.QUIET, "-run", "known_erlang", "main"]
+        return ["env", "-C", directory, *erl, 0.3, *works]
 
     def check(self, profile):
-        dotnet.test_stacks_are_whole(profile)
-        dotnet.test_a_chain_is_exact_in_every_tier_and_has_its_lines(profile)
-        dotnet.test_a_generic_method_for_a_type_of_the_program_has_the_name_in_its_library(profile)
-        dotnet.test_methods_that_were_compiled_ahead_of_time_are_named(profile)
-        dotnet.test_native_frames_stand_between_a_method_and_its_callback(profile)
-        dotnet.test_a_catch_block_stands_on_the_throw_and_a_finally_block_is_its_method(profile)
+        erlang.check_chain(profile)
+        erlang.test_return_addresses_in_a_frame_that_is_not_yet_filled_are_no_callers(profile)
+        check_callee = erlang.test_native_frames_stand_on_the_function_that_called_them
+        for case in check_callee.pytestmark[0].args[1]:
+            check_callee(profile, *case)
+        erlang.test_few_samples_lack_frames(profile)
 
 
 class Perl:
@@ -189,7 +191,7 @@ OLDER_RUNS = {
     "php8.2-tracing": Php("8.2", "tracing"),
     "php8.2-exits": PhpStubs("8.2", "tracing", "exits", "jit_max_side_traces=0"),
     "php8.2-stubs": PhpStubs("8.2", "function", "assignments"),
-    "dotnet": Clr(),
+    "erlang25": Erlang(),
     "node18": Node(),
     "perl5.36": Perl(),
     "ruby3.1": Ruby("ruby3.1"),
@@ -229,18 +231,18 @@ def results(request, tmp_path_factory):
     cross_build()
     directory = tmp_path_factory.mktemp("arm64")
     tests = [item for item in request.session.items if item.path == request.path]
-    selected = [test.callspec.params["run"] for test in tests]
+    selected = [test.callspec.params["name"] for test in tests]
     options = dict(arch="arm64", cpus=1, steady_clock=True, timeout=3600, status=None)
     for runs, root in ((OLDER_RUNS, older_root), (NEWER_RUNS, newer_root)):
-        if script := "".join(recording_command(run, directory) for run in selected if run in runs):
+        if script := "".join(recording_command(name, directory) for name in selected if name in runs):
             run_in_guest(script, directory, root=root(), **options)
     return directory
 
 
-@pytest.mark.parametrize("run", RUNS)
-def test_stacks_are_whole_and_true(results, run):
-    log = (results / f"{run}.log").read_text()
+@pytest.mark.parametrize("name", RUNS)
+def test_stacks_are_whole_and_true(results, name):
+    log = (results / f"{name}.log").read_text()
     assert log.endswith("done\n"), log
-    profile = read_profile(results / f"{run}.pb.gz")
-    RUNS[run].check(profile)
+    profile = read_profile(results / f"{name}.pb.gz")
+    RUNS[name].check(profile)
     assert profile.share(lambda sample: not sample.truncated) >= 0.99, log
