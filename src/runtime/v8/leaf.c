@@ -161,9 +161,10 @@ static struct leaf follow_arm64(struct search *search, struct path path)
         enum leaf_kind kind = follow_moves(&at, &path, knows_sp);
         if (flow_is_call(at.flow))
             kind = LEAF_FRAMED;
-        if (at.flow == FLOW_RETURN ||
-            (at.flow == FLOW_INDIRECT_JUMP && !jumps_into_table(search, path.pc)))
+        else if (at.flow == FLOW_RETURN)
             kind = LEAF_FRAMELESS;
+        else if (at.flow == FLOW_INDIRECT_JUMP && !jumps_into_table(search, path.pc))
+            kind = LEAF_JUMPS;
         if (kind != LEAF_UNKNOWN)
             return (struct leaf){kind, path.sp};
         if (at.flow >= FLOW_STOP)

@@ -9,6 +9,7 @@ enum leaf_kind {
     LEAF_UNKNOWN,
     LEAF_FRAMED,
     LEAF_FRAMELESS, // the return address is at `offset` from sp, or in the link register
+    LEAF_JUMPS,     // on arm64: frameless if it is a builtin, but baseline code leaves so too
     LEAF_BETWEEN,   // the caller's frame pointer is there, and the return address above it
 };
 

@@ -229,6 +229,8 @@ static bool step_on_arm64(struct v8 *v8, struct unwind_step *step, uint64_t fp)
     struct leaf leaf = {LEAF_FRAMED, 0};
     if (step->was_interrupted)
         leaf = leaf_examine(&arch_arm64, frame->address, code_at, v8);
+    if (leaf.kind == LEAF_JUMPS)
+        leaf.kind = is_generated ? LEAF_FRAMED : LEAF_FRAMELESS;
     // Compiled code may be gone by now. It has a frame at nearly all of its instructions.
     if (leaf.kind == LEAF_UNKNOWN && !is_generated)
         return false;
