@@ -64,7 +64,8 @@ static void load_trace(struct recipe *recipe, const struct luajit_walk *walk,
                recipe_load_word(recipe, table, recipe_multiply(recipe, number, WORD)));
 }
 
-// Sets the running trace. Returns how far into its code the sample is, or the call that it is in.
+// Sets the running trace. Returns how far into its code the sample is, or the call that it is in,
+// in the unit of its snapshots.
 static struct recipe_value find_offset(struct recipe *recipe, const struct luajit_walk *walk,
                                        struct recipe_value state, struct recipe_value traces,
                                        struct recipe_label none)
@@ -88,7 +89,7 @@ static struct recipe_value find_offset(struct recipe *recipe, const struct luaji
     struct recipe_value offset = recipe_subtract(recipe, place, code);
     recipe_if(recipe, offset, RECIPE_AT_LEAST, size, none);
     recipe_set(recipe, walk->trace_place, place);
-    return offset;
+    return recipe_calculate(recipe, offset, RECIPE_DIVIDE, arch_of_task(false)->instruction_alignment);
 }
 
 // The last snapshot whose code begins at or before the offset.
