@@ -5,6 +5,8 @@
 // The entry code of a program or its loader: this near the entry point, this near the stack's top.
 #define ENTRY_CODE_SIZE 256
 #define ENTRY_FRAME_SIZE 256
+// The first function of a fiber is no longer.
+#define MAX_FIBER_ENTRY_SIZE KIB
 // The largest frame that is searched before an unproven frame pointer is followed.
 #define MAX_UNPROVEN_FRAME_SIZE (16 * KIB)
 
@@ -130,15 +132,31 @@ static const struct rule *rule_at_caller(const struct walk *walk, struct unwind_
     return rule && (rule->kind == RULE_SIGNAL_STEPS || rule->kind == RULE_ROOT) ? rule : &dead_end;
 }
 
+// A fiber that is entered by a return, as Ruby's are on arm64, begins with its own start in the link
+// register. No function has a return address at which nothing is on the stack.
+static bool returns_to_own_start(const struct walk *walk, const struct unwind_frame *frame)
+{
+    uint64_t pc = walk->state.registers.pc;
+    if (!walk->state.arch->has_link_register || !walk->has_used_cfi ||
+        frame->address - pc >= MAX_FIBER_ENTRY_SIZE)
+        return false;
+    const struct rule *rule = find_in_view(walk, frame->mapping, pc, 0).rule;
+    return rule && rule->kind == RULE_STEPS && rule_steps(rule)->base == walk->state.arch->sp &&
+           !rule_steps(rule)->offset;
+}
+
 // Some fibers, such as Ruby's, start with zeros for a return address and a frame pointer, and so
 // does musl on arm64. Elsewhere, zeros from a derived rule more likely show that it is wrong.
-static bool has_no_caller(const struct walk *walk)
+static bool has_no_caller(struct walk *walk, const struct unwind_frame *frame)
 {
-    const struct frame_state *state = &walk->state;
+    struct frame_state *state = &walk->state;
     uint64_t fp;
-    return !state->registers.pc && !walk->was_interrupted &&
-           (!walk->needs_check || state->arch->has_link_register) &&
-           registers_get(&state->registers, state->arch->fp, &fp) && !fp;
+    if ((state->registers.pc && !state->arch->has_link_register) || walk->was_interrupted ||
+        !registers_get(&state->registers, state->arch->fp, &fp) || fp)
+        return false;
+    if (returns_to_own_start(walk, frame))
+        state->registers.pc = 0;
+    return !state->registers.pc && (!walk->needs_check || state->arch->has_link_register);
 }
 
 // Whether a frame's address ends a call that can have led to the frame before it.
@@ -259,7 +277,7 @@ static enum stack_ending walk_frames(struct walk *walk, struct user_stack *stack
             enum stack_ending ending = rule_follow(rule, &walk->state);
             if (ending == STACK_WHOLE && registers->values[walk->state.arch->sp] <= frame->sp)
                 return STACK_BAD_RULE;
-            if (ending != STACK_WHOLE || has_no_caller(walk))
+            if (ending != STACK_WHOLE || has_no_caller(walk, frame))
                 return ending;
             continue;
         }
@@ -270,7 +288,7 @@ static enum stack_ending walk_frames(struct walk *walk, struct user_stack *stack
         if (rule && rule->kind == RULE_ROOT)
             return STACK_WHOLE;
         ending = step_to_caller(walk, frame, rule);
-        if (ending != STACK_WHOLE || has_no_caller(walk))
+        if (ending != STACK_WHOLE || has_no_caller(walk, frame))
             return ending;
     }
     return STACK_TOO_DEEP;

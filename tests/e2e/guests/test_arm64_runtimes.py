@@ -205,7 +205,7 @@ NEWER_RUNS = {
     "php8.4-tracing": Php("8.4", "tracing"),
     "node20": Node(),
     "perl5.40": Perl(),
-    "ruby3.3-yjit": Ruby("ruby3.3 --yjit"),
+    "ruby3.3": Ruby("ruby3.3"),
     "luajit2025": Lua("luajit"),
 }
 RUNS = OLDER_RUNS | NEWER_RUNS
