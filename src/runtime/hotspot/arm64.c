@@ -84,7 +84,7 @@ struct jvm_cpu jvm_cpu_arm64(uint32_t version)
         .method_register = 12,
         .position_register = 22,
         .caller_sp_register = version > 17 ? 19 : 13,
-        .exception_pc_register = 3,
+        .exception_pc_register = 30, // x3 has it too, but this one is saved
         .position_depth = version == 8 ? 7 : 9,
         .call_stub_before = 120,
         .call_stub_after = 120,

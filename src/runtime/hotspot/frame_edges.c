@@ -403,7 +403,8 @@ static void make_pass(struct trace *trace)
             position += trace->arch->instruction_alignment;
             continue;
         }
-        if (is_entry && !is_filler(&at)) {
+        // On arm64, C2 starts even a stub with a nop.
+        if (is_entry && (!position || !is_filler(&at))) {
             reach(trace, position, keep_state(trace, &frame));
             if (trace->outline->kind == CODE_METHOD && position > trace->outline->entry)
                 trace->assumptions[position] = ASSUMED_HANDLER;
