@@ -126,24 +126,25 @@ static bool leave_jit(const struct beam *beam, const struct stack_memory *memory
                       struct frame_state *state)
 {
     const struct arch *arch = state->arch;
-    uint64_t word, before = 0;
+    uint64_t word, fp, found = 0;
+    // On arm64 the frame of process_main() has left an older copy further down.
     for (uint64_t slot = from; slot - from < MAX_REGISTERS_REST; slot += sizeof(word)) {
-        if (stack_memory_read(memory, slot, sizeof(word), &word) != STACK_WHOLE)
-            return false;
-        word &= arch->address_mask;
-        if (word != beam->main_returns_to) {
-            before = word;
-            continue;
-        }
-        state->memory = memory;
-        state->registers.pc = word;
-        state->registers.values[arch->sp] = slot + sizeof(word);
-        state->registers.values[arch->fp] = before;
-        state->registers.known = 1ULL << arch->sp | (uint64_t)(before - slot < BEAM_THREAD_TOP_SIZE)
-                                                        << arch->fp;
-        return true;
+        if ((found && !arch->has_link_register) ||
+            stack_memory_read(memory, slot, sizeof(word), &word) != STACK_WHOLE)
+            break;
+        if ((word & arch->address_mask) == beam->main_returns_to)
+            found = slot;
     }
-    return false;
+    if (!found)
+        return false;
+    bool has_fp = stack_memory_read(memory, found - sizeof(fp), sizeof(fp), &fp) == STACK_WHOLE &&
+                  fp - found < BEAM_THREAD_TOP_SIZE;
+    state->memory = memory;
+    state->registers.pc = beam->main_returns_to;
+    state->registers.values[arch->sp] = found + sizeof(word);
+    state->registers.values[arch->fp] = has_fp ? fp : 0;
+    state->registers.known = 1ULL << arch->sp | (uint64_t)has_fp << arch->fp;
+    return true;
 }
 
 static bool leave_erlang_stack(struct beam *beam, struct beam_head *head, struct unwind_step *step)
