@@ -5,7 +5,6 @@
 
 #define WORD 8
 #define INSTRUCTION_SIZE 4
-#define BASE_REGISTER 19
 // The outermost C functions have saved the JIT's registers within this many bytes.
 #define SAVED_REGISTERS_REACH 512
 // Deeper calls of C lack the Erlang function that made them.
@@ -15,8 +14,31 @@
 
 #define PUSH_LINK 0xf81f8e9eU // str x30, [x20, #-8]!
 #define POP_LINK 0xf840869eU  // ldr x30, [x20], #8
+#define FAR_JUMP 0xd61f01c0U  // br x14
+#define FAR_REGISTER 14
+#define MOVE_WIDE 0x25        // in the 6 bits from bit 23 on
+#define LOAD_LITERAL 0x58     // in the top byte
 #define JUMP 5                // in the top 6 bits
 #define INDIRECT_JUMP 0xd6    // in the top byte; also a return
+
+// GCC saves the two registers just above a frame record. The outermost pair is the surest.
+static void find_top_by_records(struct recipe *recipe, struct recipe_value base,
+                                struct recipe_value top)
+{
+    struct recipe_label next = recipe_label(recipe), done = recipe_label(recipe);
+    struct recipe_value fp = recipe_variable(recipe, recipe_fp());
+    struct recipe_value left = recipe_variable(recipe, MAX_C_FRAMES);
+    struct recipe_label former = recipe_on_fault(recipe, done), each = recipe_here(recipe);
+    recipe_if(recipe, fp, RECIPE_AT_LEAST, base, done);
+    recipe_if(recipe, recipe_load_word(recipe, fp, 2 * WORD), RECIPE_NOT_EQUAL, base, next);
+    recipe_set(recipe, top, recipe_load_word(recipe, fp, 3 * WORD));
+    recipe_place(recipe, next);
+    recipe_set(recipe, fp, recipe_load_word(recipe, fp, 0));
+    recipe_set(recipe, left, recipe_subtract(recipe, left, 1));
+    recipe_if(recipe, left, RECIPE_NOT_EQUAL, 0, each);
+    recipe_on_fault(recipe, former);
+    recipe_place(recipe, done);
+}
 
 void beam_arm64_guess_top(struct recipe *recipe, struct recipe_value base, struct recipe_value heap,
                           struct recipe_value heap_size, struct recipe_value top,
@@ -25,10 +47,10 @@ void beam_arm64_guess_top(struct recipe *recipe, struct recipe_value base, struc
     struct recipe_label done = recipe_label(recipe), next = recipe_label(recipe);
     struct recipe_value slot = recipe_variable(recipe, base);
     recipe_set(recipe, top, recipe_register(BEAM_TOP_REGISTER));
-    recipe_if(recipe, recipe_register(BASE_REGISTER), RECIPE_NOT_EQUAL, base, next);
+    find_top_by_records(recipe, base, top);
     struct recipe_label check = recipe_here(recipe);
     recipe_if(recipe, recipe_subtract(recipe, top, heap), RECIPE_BELOW, heap_size, done);
-    // The two registers are saved as a pair, in either order.
+    // Other compilers put the pair elsewhere, in either order.
     recipe_place(recipe, next);
     recipe_set(recipe, slot, recipe_subtract(recipe, slot, WORD));
     recipe_if(recipe, slot, RECIPE_BELOW, recipe_sp(), none);
@@ -39,6 +61,31 @@ void beam_arm64_guess_top(struct recipe *recipe, struct recipe_value base, struc
                recipe_load_word(recipe, recipe_calculate(recipe, slot, RECIPE_XOR, WORD), 0));
     recipe_goto(recipe, check);
     recipe_place(recipe, done);
+}
+
+void beam_arm64_forget_veneer(struct recipe *recipe, struct recipe_value address)
+{
+    struct recipe_label forget = recipe_label(recipe), done = recipe_label(recipe);
+    struct recipe_label far = recipe_label(recipe), former = recipe_on_fault(recipe, done);
+    struct recipe_value at = recipe_variable(recipe, address);
+    struct recipe_value word = recipe_load(recipe, INSTRUCTION_SIZE, at, 0);
+    recipe_if(recipe, recipe_shift_right(recipe, word, 26), RECIPE_NOT_EQUAL, JUMP, far);
+    struct recipe_value before = recipe_load(recipe, INSTRUCTION_SIZE, at, -INSTRUCTION_SIZE);
+    recipe_if(recipe, recipe_shift_right(recipe, before, 26), RECIPE_EQUAL, JUMP, forget);
+    recipe_goto(recipe, done);
+    recipe_place(recipe, far);
+    recipe_set(recipe, word, recipe_load(recipe, INSTRUCTION_SIZE, at, 0));
+    recipe_set(recipe, at, recipe_add(recipe, at, INSTRUCTION_SIZE));
+    recipe_if(recipe, word, RECIPE_EQUAL, FAR_JUMP, forget);
+    recipe_if(recipe, recipe_and(recipe, word, 0x1f), RECIPE_NOT_EQUAL, FAR_REGISTER, done);
+    recipe_if(recipe, recipe_shift_right(recipe, word, 24), RECIPE_EQUAL, LOAD_LITERAL, far);
+    recipe_if(recipe, recipe_and(recipe, recipe_shift_right(recipe, word, 23), 0x3f), RECIPE_EQUAL,
+              MOVE_WIDE, far);
+    recipe_goto(recipe, done);
+    recipe_place(recipe, forget);
+    recipe_set(recipe, address, 0);
+    recipe_place(recipe, done);
+    recipe_on_fault(recipe, former);
 }
 
 // Goes on only before a function's push of its return address, or after the pop.

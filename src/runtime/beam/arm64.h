@@ -9,6 +9,9 @@
 void beam_arm64_guess_top(struct recipe *recipe, struct recipe_value base, struct recipe_value heap,
                           struct recipe_value heap_size, struct recipe_value top,
                           struct recipe_label none);
+// Sets the address to 0 if it is in a jump that passes on a call. The assembler puts those among
+// the code of other functions.
+void beam_arm64_forget_veneer(struct recipe *recipe, struct recipe_value address);
 // Returns the return address that is not on the Erlang stack, or else goes to `none`.
 // `is_in_function` tells whether the program counter is in an Erlang function.
 struct recipe_value beam_arm64_find_link(struct recipe *recipe, struct recipe_value base,

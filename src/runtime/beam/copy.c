@@ -168,6 +168,7 @@ static struct start find_start(struct recipe *recipe, const struct beam_layout *
     recipe_set(recipe, start.address, recipe_pc());
     if (arch_of_task(false) == &arch_arm64) {
         recipe_set(recipe, place, BEAM_IN_QUICK_CALL);
+        beam_arm64_forget_veneer(recipe, start.address);
         beam_arm64_guess_top(recipe, base, heap, heap_size, start.top, stored);
         recipe_goto(recipe, emit);
     }

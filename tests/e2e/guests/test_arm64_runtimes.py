@@ -87,7 +87,7 @@ class Erlang:
         headers = "-I/usr/lib/erlang/usr/include"
         nif = [headers, PROGRAMS / "known_nif.c", "-o", directory / "known_nif.so"]
         run("aarch64-linux-gnu-gcc", f"--sysroot={sysroot()}", "-O1", "-shared", "-fPIC", *nif)
-        works = "chain stale collect quick bif match nif dirty deep".split()
+        works = "chain stale shared collect quick bif match nif dirty deep".split()
         erl = ["/usr/lib/erlang/bin/erl", *erlang.QUIET, "-run", "known_erlang", "main"]
         return ["env", "-C", directory, *erl, 0.3, *works]
 
