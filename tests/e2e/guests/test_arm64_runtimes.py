@@ -7,6 +7,7 @@ import shlex
 
 import pytest
 import test_erlang as erlang
+import test_java_virtual as virtual
 import test_lua as lua
 import test_luajit as luajit
 import test_node as node
@@ -18,7 +19,7 @@ from python_stacks import PROGRAMS
 
 from support.arm64 import PROFD_ARM64, cross_build, libraries, sysroot
 from support.guest import run_in_guest, unpacked_root
-from support.java import build_programs
+from support.java import build_programs, java_home
 from support.known_calls import assert_calls_are_known
 from support.names import run
 from support.pprof import read_profile
@@ -27,7 +28,8 @@ from support.recording import samples_in
 pytestmark = pytest.mark.slow
 
 # Debian 12's, and those of Debian 13 that differ much.
-PACKAGES = "openjdk-17-jre-headless php8.2-cli php8.2-opcache perl ruby lua5.4 luajit nodejs erlang-base"
+PACKAGES = """openjdk-17-jre-headless php8.2-cli php8.2-opcache perl ruby lua5.4 luajit nodejs
+    erlang-base"""
 NEWER_PACKAGES = "ruby php8.4-cli php8.4-opcache luajit nodejs perl openjdk-25-jre-headless"
 RECORD_FLAGS = "-F 499 --symbols names --max-cpu 100%"
 JAVA_JOBS = "chain shares deep copy dispatch recover indirect allocate".split()
@@ -49,6 +51,18 @@ class Java:
         assert_calls_are_known(profile)
         for sample in samples_in(profile, "demo.KnownCalls.bottom"):
             assert sample.truncated or sample.names.count("demo.KnownCalls.descend") == 1001
+
+
+class VirtualThreads(Java):
+    def command(self, directory):
+        source = PROGRAMS.parent / "java/newer/Virtual.java"
+        run(java_home(25) / "bin/javac", "-d", directory, source)
+        return [*self.java, "-cp", directory, "demo.Virtual", 3000]
+
+    def check(self, profile):
+        virtual.test_a_thread_that_has_yielded_has_its_whole_stack_on_its_carriers(profile)
+        virtual.test_frozen_frames_are_those_of_the_thread_at_that_moment(profile)
+        virtual.test_a_gap_is_shown_and_counted(profile)
 
 
 class Php:
@@ -97,6 +111,7 @@ class Erlang:
         check_callee = erlang.test_native_frames_stand_on_the_function_that_called_them
         for case in check_callee.pytestmark[0].args[1]:
             check_callee(profile, *case)
+        erlang.test_a_shared_routine_counts_for_the_function_that_called_it(profile)
         erlang.test_few_samples_lack_frames(profile)
 
 
@@ -202,6 +217,7 @@ OLDER_RUNS = {
 }
 NEWER_RUNS = {
     "java25-c2": Java(25, C2),
+    "java25-virtual": VirtualThreads(25, "-Xmx256m -Xmn32m"),
     "php8.4-tracing": Php("8.4", "tracing"),
     "node20": Node(),
     "perl5.40": Perl(),
@@ -234,8 +250,8 @@ def results(request, tmp_path_factory):
     selected = [test.callspec.params["name"] for test in tests]
     options = dict(arch="arm64", cpus=1, steady_clock=True, timeout=3600, status=None)
     for runs, root in ((OLDER_RUNS, older_root), (NEWER_RUNS, newer_root)):
-        if script := "".join(recording_command(name, directory) for name in selected if name in runs):
-            run_in_guest(script, directory, root=root(), **options)
+        if commands := [recording_command(name, directory) for name in selected if name in runs]:
+            run_in_guest("".join(commands), directory, root=root(), **options)
     return directory
 
 
