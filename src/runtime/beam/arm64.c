@@ -10,10 +10,12 @@
 // Deeper calls of C lack the Erlang function that made them.
 #define MAX_C_FRAMES 256
 // A return or a tail call takes at most this many instructions after the pop.
-#define MAX_EXIT_LENGTH 3
+#define MAX_EXIT_LENGTH 4
 
 #define PUSH_LINK 0xf81f8e9eU // str x30, [x20, #-8]!
 #define POP_LINK 0xf840869eU  // ldr x30, [x20], #8
+#define POP_PAIR 0xa8407a80U  // ldp REGISTER, x30, [x20...
+#define POP_PAIR_BITS 0xfe407fe0U
 #define FAR_JUMP 0xd61f01c0U  // br x14
 #define FAR_REGISTER 14
 #define MOVE_WIDE 0x25        // in the 6 bits from bit 23 on
@@ -98,6 +100,7 @@ static void require_edge(struct recipe *recipe, struct recipe_label none)
         struct recipe_value word =
             recipe_load(recipe, INSTRUCTION_SIZE, recipe_pc(), -i * INSTRUCTION_SIZE);
         recipe_if(recipe, word, RECIPE_EQUAL, POP_LINK, done);
+        recipe_if(recipe, recipe_and(recipe, word, POP_PAIR_BITS), RECIPE_EQUAL, POP_PAIR, done);
         recipe_if(recipe, recipe_shift_right(recipe, word, 26), RECIPE_EQUAL, JUMP, none);
         recipe_if(recipe, recipe_shift_right(recipe, word, 24), RECIPE_EQUAL, INDIRECT_JUMP, none);
     }

@@ -38,17 +38,21 @@ static bool move_stack(struct path *path, const struct effects *effects)
 // in `path`. That is 0 while the return address is not on the stack.
 static bool ends_on_arm64(struct path *path, const struct effects *effects, uint64_t top)
 {
-    const struct move *move = effects->moves;
-    if (!effects->move_count || move->base != BEAM_TOP_REGISTER)
-        return false;
-    if (move->reg == arch_arm64.return_address) {
-        path->sp = move->kind == MOVE_LOAD ? path->sp + move->offset : 0;
-        return true;
+    for (size_t i = 0; i < effects->move_count; i++) {
+        const struct move *move = &effects->moves[i];
+        if (move->base != BEAM_TOP_REGISTER)
+            continue;
+        if (move->reg == arch_arm64.return_address) {
+            path->sp = move->kind == MOVE_LOAD ? path->sp + move->offset : 0;
+            return true;
+        }
+        if (move->kind != MOVE_ADD || move->reg != BEAM_TOP_REGISTER)
+            continue;
+        path->sp = move->offset < 0 ? top : path->sp + move->offset;
+        if (move->offset < 0)
+            return true;
     }
-    if (move->kind != MOVE_ADD || move->reg != BEAM_TOP_REGISTER)
-        return false;
-    path->sp = move->offset < 0 ? top : path->sp + move->offset;
-    return move->offset < 0;
+    return false;
 }
 
 uint64_t beam_find_return_slot(const struct beam_innermost *frame)

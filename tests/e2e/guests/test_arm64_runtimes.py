@@ -30,7 +30,7 @@ pytestmark = pytest.mark.slow
 # Debian 12's, and those of Debian 13 that differ much.
 PACKAGES = """openjdk-17-jre-headless php8.2-cli php8.2-opcache perl ruby lua5.4 luajit nodejs
     erlang-base"""
-NEWER_PACKAGES = "ruby php8.4-cli php8.4-opcache luajit nodejs perl openjdk-25-jre-headless"
+NEWER_PACKAGES = "ruby php8.4-cli php8.4-opcache luajit nodejs perl openjdk-25-jre-headless erlang-base"
 RECORD_FLAGS = "-F 499 --symbols names --max-cpu 100%"
 JAVA_JOBS = "chain shares deep copy dispatch recover indirect allocate".split()
 
@@ -220,6 +220,7 @@ NEWER_RUNS = {
     "java25-virtual": VirtualThreads(25, "-Xmx256m -Xmn32m"),
     "php8.4-tracing": Php("8.4", "tracing"),
     "node20": Node(),
+    "erlang27": Erlang(),
     "perl5.40": Perl(),
     "ruby3.3": Ruby("ruby3.3"),
     "luajit2025": Lua("luajit"),
