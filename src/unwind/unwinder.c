@@ -132,8 +132,8 @@ static const struct rule *rule_at_caller(const struct walk *walk, struct unwind_
     return rule && (rule->kind == RULE_SIGNAL_STEPS || rule->kind == RULE_ROOT) ? rule : &dead_end;
 }
 
-// A fiber that is entered by a return, as Ruby's are on arm64, begins with its own start in the link
-// register. No function has a return address at which nothing is on the stack.
+// A fiber that is entered by a return, as Ruby's are on arm64, begins with its own start in the
+// link register. No function has a return address at which nothing is on the stack.
 static bool returns_to_own_start(const struct walk *walk, const struct unwind_frame *frame)
 {
     uint64_t pc = walk->state.registers.pc;

@@ -16,12 +16,12 @@
 #define POP_LINK 0xf840869eU  // ldr x30, [x20], #8
 #define POP_PAIR 0xa8407a80U  // ldp REGISTER, x30, [x20...
 #define POP_PAIR_BITS 0xfe407fe0U
-#define FAR_JUMP 0xd61f01c0U  // br x14
+#define FAR_JUMP 0xd61f01c0U // br x14
 #define FAR_REGISTER 14
-#define MOVE_WIDE 0x25        // in the 6 bits from bit 23 on
-#define LOAD_LITERAL 0x58     // in the top byte
-#define JUMP 5                // in the top 6 bits
-#define INDIRECT_JUMP 0xd6    // in the top byte; also a return
+#define MOVE_WIDE 0x25     // in the 6 bits from bit 23 on
+#define LOAD_LITERAL 0x58  // in the top byte
+#define JUMP 5             // in the top 6 bits
+#define INDIRECT_JUMP 0xd6 // in the top byte; also a return
 
 // GCC saves the two registers just above a frame record. The outermost pair is the surest.
 static void find_top_by_records(struct recipe *recipe, struct recipe_value base,

@@ -58,8 +58,8 @@ static const char *find_obstacle(const struct runtime_sample *sample,
     bool is_known = !build->is_instrumented && build->fits_layout && build->ranges &&
                     build->scheduler_key && build->main_returns_to;
     for (size_t i = 0; i < SYMBOL_COUNT; i++)
-        is_known &= image->symbols[i].address ||
-                    (i == FRAME_LAYOUT && sample->input->arch == &arch_arm64);
+        is_known &=
+            image->symbols[i].address || (i == FRAME_LAYOUT && sample->input->arch == &arch_arm64);
     return is_known ? NULL : " in a build that profd does not know";
 }
 

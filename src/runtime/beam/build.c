@@ -82,8 +82,8 @@ static uint64_t read_address(struct effect_reader *reader, struct effects *effec
         return is_lea ? reader->address + (int32_t)reader_u32(&bytes) : 0;
     }
     const struct move *move = effects->moves;
-    bool adds_to_page = effects->move_count == 1 && move->kind == MOVE_ADD &&
-                        before.known >> move->base & 1;
+    bool adds_to_page =
+        effects->move_count == 1 && move->kind == MOVE_ADD && before.known >> move->base & 1;
     return adds_to_page ? before.constants[move->base] + move->offset : 0;
 }
 

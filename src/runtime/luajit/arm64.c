@@ -137,7 +137,8 @@ bool luajit_arm64_step(struct luajit_frames *luajit, uint64_t helpers,
     bool is_in_vm = frame->address >= luajit->vm_start && frame->address < luajit->vm_end;
     uint64_t fp, link;
     if (!(is_generated || (is_in_vm && step->was_interrupted)) ||
-        !registers_get(registers, arch_arm64.fp, &fp) || (is_in_vm && fp == frame->sp + FRAME_RECORD))
+        !registers_get(registers, arch_arm64.fp, &fp) ||
+        (is_in_vm && fp == frame->sp + FRAME_RECORD))
         return false;
     struct luajit_head head = luajit_head_of(luajit, sample);
     if (fp != head.c_frame + FRAME_RECORD || head.c_frame - frame->sp >= MAX_TRACE_FRAME) {

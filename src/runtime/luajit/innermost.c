@@ -89,7 +89,8 @@ static struct recipe_value find_offset(struct recipe *recipe, const struct luaji
     struct recipe_value offset = recipe_subtract(recipe, place, code);
     recipe_if(recipe, offset, RECIPE_AT_LEAST, size, none);
     recipe_set(recipe, walk->trace_place, place);
-    return recipe_calculate(recipe, offset, RECIPE_DIVIDE, arch_of_task(false)->instruction_alignment);
+    return recipe_calculate(recipe, offset, RECIPE_DIVIDE,
+                            arch_of_task(false)->instruction_alignment);
 }
 
 // The last snapshot whose code begins at or before the offset.

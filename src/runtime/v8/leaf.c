@@ -152,8 +152,9 @@ static struct leaf follow_arm64(struct search *search, struct path path)
     bool knows_sp = true;
     while (search->visited_count < MAX_INSTRUCTIONS && visit(search, path.pc)) {
         struct reader code = search->code_at(search->context, path.pc);
-        struct program program = {
-            .arch = &arch_arm64, .bytes = reader_slice(&code, sizeof(uint32_t)), .address = path.pc};
+        struct program program = {.arch = &arch_arm64,
+                                  .bytes = reader_slice(&code, sizeof(uint32_t)),
+                                  .address = path.pc};
         struct effect_reader reader;
         struct effects at;
         effect_reader_start(&reader, &program, path.pc);

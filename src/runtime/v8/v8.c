@@ -214,8 +214,8 @@ static bool is_regexp(const struct v8 *v8, const struct unwind_input *input,
 
 static bool returns_into_own_code(const struct v8 *v8, uint64_t pc)
 {
-    struct unwind_frame caller = {
-        .address = pc - 1, .mapping = address_space_find(v8->sample->input->space, pc - 1)};
+    struct unwind_frame caller = {.address = pc - 1,
+                                  .mapping = address_space_find(v8->sample->input->space, pc - 1)};
     return caller.mapping && is_own_code(v8, &caller);
 }
 

@@ -30,7 +30,8 @@ pytestmark = pytest.mark.slow
 # Debian 12's, and those of Debian 13 that differ much.
 PACKAGES = """openjdk-17-jre-headless php8.2-cli php8.2-opcache perl ruby lua5.4 luajit nodejs
     erlang-base"""
-NEWER_PACKAGES = "ruby php8.4-cli php8.4-opcache luajit nodejs perl openjdk-25-jre-headless erlang-base"
+NEWER_PACKAGES = """openjdk-25-jre-headless php8.4-cli php8.4-opcache perl ruby luajit nodejs
+    erlang-base"""
 RECORD_FLAGS = "-F 499 --symbols names --max-cpu 100%"
 JAVA_JOBS = "chain shares deep copy dispatch recover indirect allocate".split()
 
