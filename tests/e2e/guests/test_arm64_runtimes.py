@@ -29,9 +29,9 @@ pytestmark = pytest.mark.slow
 
 # Debian 12's, and those of Debian 13 that differ much.
 PACKAGES = """openjdk-17-jre-headless php8.2-cli php8.2-opcache perl ruby lua5.4 luajit nodejs
-    erlang-base"""
+    erlang-base libc6-dbg"""
 NEWER_PACKAGES = """openjdk-25-jre-headless php8.4-cli php8.4-opcache perl ruby luajit nodejs
-    erlang-base"""
+    erlang-base libc6-dbg"""
 RECORD_FLAGS = "-F 499 --symbols names --max-cpu 100%"
 JAVA_JOBS = "chain shares deep copy dispatch recover indirect allocate".split()
 
