@@ -1,6 +1,6 @@
-// Erlang and Elixir. A scheduler's thread enters the JIT's code once and for all. That runs on the
-// stack of an Erlang process, and goes back to the thread's for each call of C. So the thread has
-// one frame of the JIT, and the Erlang frames take its place.
+// Erlang and Elixir. A scheduler's thread enters the JIT's code once and for all. That keeps its
+// frames on the stack of an Erlang process, and calls C on the thread's. So the thread has one
+// frame of the JIT, and the Erlang frames take its place.
 #include "runtime/beam/frames.h"
 #include "runtime/recipe/thread_local.h"
 
@@ -9,7 +9,6 @@
 
 enum symbol {
     DRIVER_API,
-    FRAME_LAYOUT,
     CODE_INDEX,
     ATOMS,
     NORMAL_EXIT,
@@ -19,8 +18,7 @@ enum symbol {
 };
 
 static const char *const symbols[SYMBOL_COUNT + 1] = {
-    [DRIVER_API] = "driver_system_info",  // is exported by any build
-    [FRAME_LAYOUT] = "erts_frame_layout", // only if the JIT runs on the stacks of processes
+    [DRIVER_API] = "driver_system_info", // is exported by any build
     [CODE_INDEX] = "the_active_code_index",   [ATOMS] = "erts_atom_table",
     [NORMAL_EXIT] = "beam_normal_exit",       [SCHEDULE] = "erts_schedule",
     [DIRTY_MAIN] = "erts_dirty_process_main",
@@ -38,6 +36,7 @@ struct span {
 
 struct beam {
     struct recipe_plan plan;
+    enum beam_convention convention;
     uint64_t main_returns_to;
     struct span schedule, dirty_main;
     // For the sample in hand, if it was taken on another stack.
@@ -45,25 +44,27 @@ struct beam {
     uint8_t thread_top_bytes[BEAM_THREAD_TOP_SIZE];
 };
 
-// Returns why it cannot be read, or NULL.
-static const char *find_obstacle(const struct runtime_sample *sample,
-                                 const struct runtime_image *image, const struct beam_build *build)
+// Returns why a known release cannot be read, or NULL.
+static const char *find_obstacle(const struct runtime_image *image, const struct beam_build *build)
 {
-    if (!beam_layout_of(build->release))
-        return "";
     if (!build->has_jit)
         return " without its JIT";
     if (!image->symbols[ATOMS].address)
         return " without its symbol table";
+    // The JIT's code differs between releases, and the others are untested there.
+    if (build->convention == BEAM_IN_X20 && build->release != 25 && build->release != 27)
+        return " for arm64";
+    if (build->convention == BEAM_IN_RBP && build->release != 25)
+        return " for musl";
     bool is_known = !build->is_instrumented && build->fits_layout && build->ranges &&
                     build->scheduler_key && build->main_returns_to;
     for (size_t i = 0; i < SYMBOL_COUNT; i++)
-        is_known &=
-            image->symbols[i].address || (i == FRAME_LAYOUT && sample->input->arch == &arch_arm64);
+        is_known &= image->symbols[i].address != 0;
     return is_known ? NULL : " in a build that profd does not know";
 }
 
-static struct recipe *make_recipe(const struct runtime_image *image, const struct beam_build *build)
+static struct recipe *make_recipe(const struct runtime_image *image, const struct beam_build *build,
+                                  const struct beam_layout *layout)
 {
     struct recipe *recipe = recipe_new();
     struct recipe_label done = recipe_label(recipe);
@@ -77,7 +78,7 @@ static struct recipe *make_recipe(const struct runtime_image *image, const struc
     globals.code_index = recipe_address(recipe, found[CODE_INDEX].address);
     globals.atoms = recipe_address(recipe, found[ATOMS].address);
     globals.normal_exit = recipe_address(recipe, found[NORMAL_EXIT].address);
-    beam_copy_frames(recipe, beam_layout_of(build->release), &globals, scheduler);
+    beam_copy_frames(recipe, layout, &globals, scheduler);
     recipe_place(recipe, done);
     return recipe;
 }
@@ -91,7 +92,9 @@ static void *attach(const struct runtime_sample *sample, const struct runtime_im
 {
     struct beam_build build;
     memcpy(&build, image->lookup->facts, sizeof(build));
-    const char *obstacle = find_obstacle(sample, image, &build);
+    struct beam_layout layout;
+    bool has_layout = beam_find_layout(build.release, build.convention, &layout);
+    const char *obstacle = has_layout ? find_obstacle(image, &build) : "";
     if (obstacle) {
         AUTO_FREE char *what = build.release
                                    ? xasprintf("Erlang/OTP %u%s", (unsigned)build.release, obstacle)
@@ -101,10 +104,11 @@ static void *attach(const struct runtime_sample *sample, const struct runtime_im
         return NULL;
     }
     struct beam *beam = NEW(struct beam);
+    beam->convention = layout.convention;
     beam->main_returns_to = build.main_returns_to + image->bias;
     beam->schedule = span_of(image, SCHEDULE);
     beam->dirty_main = span_of(image, DIRTY_MAIN);
-    recipe_plan_start(&beam->plan, make_recipe(image, &build), sample, image, 0);
+    recipe_plan_start(&beam->plan, make_recipe(image, &build, &layout), sample, image, 0);
     return beam;
 }
 
@@ -237,8 +241,9 @@ static bool add_frames(const struct beam *beam, struct recipe_output *output,
     bool is_jit = frame->stepper == beam;
     if (is_jit ? !agrees(&head, frame) : head.place != BEAM_IN_DIRTY_CALL)
         return false;
-    return beam_read_frames(output, &head, is_jit ? frame->notes[NOTE_FP] : 0, edits, position) ||
-           output->is_whole;
+    head.convention = beam->convention;
+    head.fp = is_jit ? frame->notes[NOTE_FP] : 0;
+    return beam_read_frames(output, &head, edits, position);
 }
 
 static void rewrite(void *state, const struct runtime_sample *sample, struct stack_edits *edits)
@@ -253,7 +258,7 @@ static void rewrite(void *state, const struct runtime_sample *sample, struct sta
     bool has_frames = position == stack->depth || add_frames(beam, &output, stack, position, edits);
     if (has_frames && position < stack->depth && stack->frames[position].stepper == beam)
         stack_edits_remove(edits, position);
-    // On a dirty scheduler no `step` has ended the stack.
+    // No `step` has ended the stack on a dirty scheduler, or for callers that are in doubt.
     bool is_cut = output.is_own && !output.is_whole;
     for (size_t i = position; is_cut && has_frames && i < stack->depth; i++)
         stack_edits_remove(edits, i);
@@ -262,7 +267,7 @@ static void rewrite(void *state, const struct runtime_sample *sample, struct sta
 
 const struct runtime beam_runtime = {
     .name = "Erlang",
-    .supported = "OTP 25 to 29, also for Elixir; with glibc",
+    .supported = "OTP 25 to 29, also for Elixir; fewer on arm64 and with musl",
     .symbols = symbols,
     .examine = beam_examine,
     .reads_only_for_jit = true,

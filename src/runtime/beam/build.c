@@ -156,19 +156,29 @@ static uint64_t find_return_from_main(const struct elf_file *file)
     return 0;
 }
 
+static enum beam_convention find_convention(const struct elf_file *file)
+{
+    GElf_Sym symbol;
+    if (file->header.e_machine == EM_AARCH64)
+        return BEAM_IN_X20;
+    return symbol_find(file, "erts_frame_layout", &symbol) ? BEAM_IN_RSP : BEAM_IN_RBP;
+}
+
 void beam_examine(const struct elf_file *file, struct symbol_lookup *lookup)
 {
     struct beam_build build = {0};
     read_banner(file, ".data", &build);
     if (!build.release)
         read_banner(file, ".rodata", &build);
-    const struct beam_layout *layout = beam_layout_of(build.release);
-    if (layout && file->header.e_machine == arch_of_task(false)->machine) {
+    build.convention = find_convention(file);
+    struct beam_layout layout;
+    if (beam_find_layout(build.release, build.convention, &layout) &&
+        file->header.e_machine == arch_of_task(false)->machine) {
         build.fits_layout =
-            uses_offset(file, "erts_lookup_function_info", layout->module_functions) &&
+            uses_offset(file, "erts_lookup_function_info", layout.module_functions) &&
             uses_offset(file, "erts_lookup_function_info", BEAM_MODULE_LINES) &&
-            uses_offset(file, "erts_printable_return_address", layout->process_heap_end) &&
-            uses_offset(file, "erts_program_counter_info", layout->process_resumes_at) &&
+            uses_offset(file, "erts_printable_return_address", layout.process_heap_end) &&
+            uses_offset(file, "erts_program_counter_info", layout.process_resumes_at) &&
             uses_offset(file, "erts_stack_dump", BEAM_PROCESS_STACK_TOP);
         build.ranges = find_ranges(file);
         build.scheduler_key = tls_key_of_getter(file, "erts_get_scheduler_data");

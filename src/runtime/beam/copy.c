@@ -2,7 +2,6 @@
 
 #include "runtime/beam/arm64.h"
 #include "runtime/beam/modules.h"
-#include "unwind/arch.h"
 
 #define WORD 8
 // The outermost C functions have saved the JIT's registers within this many bytes.
@@ -23,6 +22,13 @@
 // A repeat of a return address is dropped only beyond the innermost frame, which is taken to be no
 // larger than this. Within it, the first one may be stale.
 #define MAX_INNERMOST_FRAME 512
+// A traced function returns to one of the routines that lie this near the one for a normal exit.
+#define TRACE_ROUTINES_REACH (2 * KIB)
+// With %rbp: the stack's alignment for C, the size of a call's jump with its padding, and the
+// register through which a function returns.
+#define C_ALIGNMENT 16
+#define MAX_CALL_JUMP 8
+#define RETURN_REGISTER 1
 
 // A loop over the words that the JIT's callees may have saved, from the outermost one on.
 struct saved_words {
@@ -43,6 +49,17 @@ static struct saved_words each_saved_word(struct recipe *recipe, struct recipe_v
     each.word = recipe_load_word(recipe, each.slot, 0);
     recipe_if(recipe, each.word, RECIPE_HAS_ANY_BIT, WORD - 1, each.next);
     return each;
+}
+
+// Where the stack pointer is when the JIT calls C. With %rbp, its shared routines are called on the
+// thread's stack, so it aligns the pointer, whose former value is the first of the VM's registers.
+static struct recipe_value find_c_base(struct recipe *recipe, const struct beam_layout *layout,
+                                       struct recipe_value base)
+{
+    if (layout->convention != BEAM_IN_RBP)
+        return base;
+    struct recipe_value former = recipe_load_word(recipe, base, 0);
+    return recipe_and(recipe, recipe_subtract(recipe, former, C_ALIGNMENT - 1), -C_ALIGNMENT);
 }
 
 // While a match specification runs, as in ets:select/2, a dummy stands in for the process.
@@ -132,14 +149,40 @@ struct start {
     struct recipe_value resumes_at, address; // of the JIT's innermost code
 };
 
+struct exits {
+    struct recipe_label in_erlang, stored, none;
+};
+
+// Goes on for a quick call.
+static void follow_rsp(struct recipe *recipe, const struct start *start, struct recipe_value place,
+                       struct recipe_value heap, struct recipe_value heap_size,
+                       const struct exits *exits)
+{
+    struct recipe_label on_thread_stack = recipe_label(recipe), has_code = recipe_label(recipe);
+    recipe_set(recipe, place, BEAM_IN_ERLANG);
+    recipe_set(recipe, start->top, recipe_sp());
+    recipe_if(recipe, recipe_subtract(recipe, start->top, heap), RECIPE_AT_LEAST, heap_size,
+              on_thread_stack);
+    forget_far_jump(recipe, start->address);
+    recipe_goto(recipe, exits->in_erlang);
+
+    recipe_place(recipe, on_thread_stack);
+    recipe_if(recipe, recipe_sp(), RECIPE_EQUAL, start->base, has_code);
+    recipe_set(recipe, start->resumes_at, recipe_load_word(recipe, start->base, -WORD));
+    recipe_set(recipe, start->address, recipe_subtract(recipe, start->resumes_at, 1));
+    recipe_place(recipe, has_code);
+    recipe_set(recipe, place, BEAM_IN_CALL);
+    choose_by_restore(recipe, start->resumes_at, exits->stored, exits->none);
+    recipe_set(recipe, place, BEAM_IN_QUICK_CALL);
+}
+
 // Emits all that precedes the frames.
 static struct start find_start(struct recipe *recipe, const struct beam_layout *layout,
                                struct recipe_value scheduler, struct recipe_label idle)
 {
     struct recipe_label none = recipe_label(recipe);
     struct recipe_label is_real = recipe_label(recipe), check = recipe_label(recipe);
-    struct recipe_label has_code = recipe_label(recipe), stored = recipe_label(recipe);
-    struct recipe_label is_normal = recipe_label(recipe), on_thread_stack = recipe_label(recipe);
+    struct recipe_label is_normal = recipe_label(recipe), stored = recipe_label(recipe);
     struct recipe_label emit = recipe_label(recipe), done = recipe_label(recipe);
     struct recipe_value process =
         recipe_variable(recipe, recipe_load_word(recipe, scheduler, BEAM_SCHEDULER_PROCESS));
@@ -149,7 +192,7 @@ static struct start find_start(struct recipe *recipe, const struct beam_layout *
     struct recipe_value base = recipe_load_word(recipe, scheduler, BEAM_SCHEDULER_REGISTERS);
     recipe_if(recipe, process, RECIPE_NOT_EQUAL,
               recipe_load_word(recipe, scheduler, BEAM_SCHEDULER_MATCH_PROCESS), is_real);
-    find_process_behind_match(recipe, base, process, none);
+    find_process_behind_match(recipe, find_c_base(recipe, layout, base), process, none);
     recipe_place(recipe, is_real);
     struct recipe_value heap = recipe_load_word(recipe, process, layout->process_heap_end - WORD);
     struct recipe_value heap_end = recipe_load_word(recipe, process, layout->process_heap_end);
@@ -166,28 +209,17 @@ static struct start find_start(struct recipe *recipe, const struct beam_layout *
     recipe_set(recipe, start.base, base);
     recipe_set(recipe, start.resumes_at, recipe_pc());
     recipe_set(recipe, start.address, recipe_pc());
-    if (arch_of_task(false) == &arch_arm64) {
-        recipe_set(recipe, place, BEAM_IN_QUICK_CALL);
+    recipe_set(recipe, place, BEAM_IN_QUICK_CALL);
+    if (layout->convention == BEAM_IN_X20) {
         beam_arm64_forget_veneer(recipe, start.address);
         beam_arm64_guess_top(recipe, base, heap, heap_size, start.top, stored);
-        recipe_goto(recipe, emit);
+    } else {
+        if (layout->convention == BEAM_IN_RSP)
+            follow_rsp(recipe, &start, place, heap, heap_size, &(struct exits){emit, stored, none});
+        else
+            forget_far_jump(recipe, start.address);
+        guess_top(recipe, find_c_base(recipe, layout, base), process, heap_end, start.top);
     }
-    recipe_set(recipe, place, BEAM_IN_ERLANG);
-    recipe_set(recipe, start.top, recipe_sp());
-    recipe_if(recipe, recipe_subtract(recipe, start.top, heap), RECIPE_AT_LEAST, heap_size,
-              on_thread_stack);
-    forget_far_jump(recipe, start.address);
-    recipe_goto(recipe, emit);
-
-    recipe_place(recipe, on_thread_stack);
-    recipe_if(recipe, recipe_sp(), RECIPE_EQUAL, base, has_code);
-    recipe_set(recipe, start.resumes_at, recipe_load_word(recipe, base, -WORD));
-    recipe_set(recipe, start.address, recipe_subtract(recipe, start.resumes_at, 1));
-    recipe_place(recipe, has_code);
-    recipe_set(recipe, place, BEAM_IN_CALL);
-    choose_by_restore(recipe, start.resumes_at, stored, none);
-    recipe_set(recipe, place, BEAM_IN_QUICK_CALL);
-    guess_top(recipe, base, process, heap_end, start.top);
     recipe_goto(recipe, check);
 
     recipe_place(recipe, stored);
@@ -203,13 +235,40 @@ static struct start find_start(struct recipe *recipe, const struct beam_layout *
     recipe_emit(recipe, place);
     recipe_emit(recipe, process);
     recipe_emit(recipe, start.top);
+    recipe_emit(recipe, recipe_load_word(recipe, start.top, 0));
     recipe_if(recipe, place, RECIPE_NOT_EQUAL, BEAM_IN_ERLANG, done);
     copy_thread_top(recipe, base);
     recipe_place(recipe, done);
     return start;
 }
 
-// Once, after the program counter. It counts as if it were just below the top of the stack.
+// With %rbp: the return address of the shared routine or the C function that is running.
+static struct recipe_value find_rbp_link(struct recipe *recipe, const struct beam_layout *layout,
+                                         struct recipe_value base, struct recipe_label none)
+{
+    struct recipe_label done = recipe_label(recipe);
+    struct recipe_value slot = recipe_subtract(recipe, base, WORD);
+    recipe_if(recipe, recipe_sp(), RECIPE_AT_LEAST, slot, done);
+    recipe_if(recipe, recipe_load_word(recipe, base, 0), RECIPE_NOT_EQUAL, base, done);
+    recipe_set(recipe, slot, recipe_subtract(recipe, find_c_base(recipe, layout, base), WORD));
+    recipe_place(recipe, done);
+    recipe_if(recipe, recipe_sp(), RECIPE_ABOVE, slot, none);
+    return recipe_load_word(recipe, slot, 0);
+}
+
+// With %rbp: a call that has stored its return address, and has yet to jump, will go on there.
+static void pass_pending_call(struct recipe *recipe, const struct start *start)
+{
+    struct recipe_label done = recipe_label(recipe);
+    struct recipe_value word = recipe_load_word(recipe, start->top, 0);
+    recipe_if(recipe, recipe_subtract(recipe, word, start->resumes_at), RECIPE_ABOVE, MAX_CALL_JUMP,
+              done);
+    recipe_set(recipe, start->resumes_at, word);
+    recipe_place(recipe, done);
+}
+
+// Once, after the program counter: a return address that is not on the Erlang stack. It counts as
+// if it were just below the top. But with %rbp, a function that returns has taken it from the top.
 static void copy_link(struct recipe *recipe, const struct start *start,
                       const struct beam_modules *modules, struct recipe_label copy,
                       struct recipe_label none)
@@ -217,8 +276,23 @@ static void copy_link(struct recipe *recipe, const struct start *start,
     recipe_if(recipe, start->base, RECIPE_EQUAL, 0, none);
     struct recipe_value base = recipe_variable(recipe, start->base);
     recipe_set(recipe, start->base, 0);
-    struct recipe_value link = beam_arm64_find_link(recipe, base, modules->frame_count, none);
-    recipe_emit(recipe, recipe_subtract(recipe, start->top, WORD));
+    struct recipe_value slot = recipe_subtract(recipe, start->top, WORD), link;
+    if (modules->layout->convention == BEAM_IN_X20) {
+        link = beam_arm64_find_link(recipe, base, modules->frame_count, none);
+    } else {
+        struct recipe_label outside = recipe_label(recipe), found = recipe_label(recipe);
+        link = recipe_variable(recipe, recipe_register(RETURN_REGISTER));
+        recipe_if(recipe, modules->frame_count, RECIPE_EQUAL, 0, outside);
+        recipe_if(recipe, recipe_load_word(recipe, start->top, 0), RECIPE_NOT_EQUAL, BEAM_NIL,
+                  none);
+        recipe_if(recipe, link, RECIPE_HAS_ANY_BIT, BEAM_TAG_MASK, none);
+        recipe_set(recipe, slot, start->top);
+        recipe_goto(recipe, found);
+        recipe_place(recipe, outside);
+        recipe_set(recipe, link, find_rbp_link(recipe, modules->layout, base, none));
+        recipe_place(recipe, found);
+    }
+    recipe_emit(recipe, slot);
     recipe_set(recipe, start->resumes_at, link);
     recipe_set(recipe, start->address, recipe_subtract(recipe, link, 1));
     recipe_goto(recipe, copy);
@@ -230,16 +304,20 @@ void beam_copy_frames(struct recipe *recipe, const struct beam_layout *layout,
 {
     struct recipe_label next = recipe_label(recipe), copy = recipe_label(recipe);
     struct recipe_label is_aligned = recipe_label(recipe), is_sound = recipe_label(recipe);
+    struct recipe_label is_code = recipe_label(recipe);
     struct recipe_label bottom = recipe_label(recipe), done = recipe_label(recipe);
     struct start start = find_start(recipe, layout, scheduler, done);
     struct beam_modules modules = beam_modules_open(recipe, layout, globals);
     struct recipe_value normal_exit = recipe_load_word(recipe, globals->normal_exit, 0);
+    struct recipe_value routines = recipe_subtract(recipe, normal_exit, TRACE_ROUTINES_REACH);
     struct recipe_value slot = recipe_variable(recipe, recipe_subtract(recipe, start.top, WORD));
     struct recipe_value tags = recipe_variable(recipe, 0), repeat = recipe_variable(recipe, 0);
+    if (layout->convention == BEAM_IN_RBP)
+        pass_pending_call(recipe, &start);
     recipe_emit(recipe, 0);
     recipe_place(recipe, copy);
     beam_modules_copy_frame(&modules, start.address, start.resumes_at);
-    if (arch_of_task(false) == &arch_arm64)
+    if (layout->convention != BEAM_IN_RSP)
         copy_link(recipe, &start, &modules, copy, next);
 
     recipe_place(recipe, next);
@@ -255,8 +333,11 @@ void beam_copy_frames(struct recipe *recipe, const struct beam_layout *layout,
     recipe_set(recipe, tags, BEAM_TAG_MASK);
     recipe_if(recipe, word, RECIPE_HAS_ANY_BIT, tags, next);
     recipe_place(recipe, is_sound);
+    recipe_if(recipe, recipe_subtract(recipe, word, routines), RECIPE_BELOW,
+              2 * TRACE_ROUTINES_REACH, is_code);
     recipe_if(recipe, word, RECIPE_BELOW, modules.lowest, next);
     recipe_if(recipe, word, RECIPE_AT_LEAST, modules.highest, next);
+    recipe_place(recipe, is_code);
     recipe_emit(recipe, slot);
     recipe_set(recipe, start.resumes_at, word);
     recipe_set(recipe, start.address, recipe_subtract(recipe, word, 1));

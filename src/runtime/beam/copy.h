@@ -1,7 +1,7 @@
 // The recipe that copies the stack of the Erlang process that a scheduler runs.
 //
 // It emits nothing if there is no process. Otherwise:
-//   an `enum beam_place`, the process, and the top of its stack;
+//   an `enum beam_place`, the process, the top of its stack, and the word there;
 //   for BEAM_IN_ERLANG, a section with an address and the top of the thread's stack from there;
 //   for each address of code, innermost first, the slot that holds it (0 for none) and a section;
 //   the slot that ends the stack.
@@ -21,7 +21,7 @@
 enum beam_place {
     BEAM_IN_ERLANG,
     BEAM_IN_CALL,       // of C, for which the JIT has stored the top of the stack in the process
-    BEAM_IN_QUICK_CALL, // for which it is in a register, as always on arm64; a guess is emitted
+    BEAM_IN_QUICK_CALL, // for which it is in a register, as always without %rsp; a guess is emitted
     BEAM_IN_DIRTY_CALL, // on a thread that runs only C
     BEAM_LOST,          // the stack could not be found, and nothing follows
 };

@@ -10,6 +10,9 @@
 #define MAX_BEAM_FRAMES 2800
 #define LINE_MASK ((1U << BEAM_LINE_BITS) - 1)
 #define MAX_UTF8_SIZE 4
+#define WORD 8
+// The number of an address that is in no function.
+#define NAMELESS UINT32_MAX
 
 struct frame {
     uint64_t slot;
@@ -34,6 +37,7 @@ bool beam_read_head(struct recipe_output *output, struct beam_head *head)
         return true;
     head->process = reader_u64(&output->reader);
     head->top = reader_u64(&output->reader);
+    head->top_word = reader_u64(&output->reader);
     if (head->place == BEAM_IN_ERLANG) {
         struct reader section = recipe_read_section(output);
         head->thread_top_address = reader_u64(&section);
@@ -91,8 +95,15 @@ static bool read_frame(struct recipe_output *output, struct frame_table *table,
         return false;
     }
     struct reader place = recipe_read_section(output);
-    if (!reader_left(&place))
-        return !place.failed;
+    if (frames->count == MAX_BEAM_FRAMES)
+        reader->failed = true;
+    if (reader->failed || place.failed)
+        return false;
+    if (!reader_left(&place)) {
+        if (frames->count)
+            frames->list[frames->count++] = (struct frame){slot, NAMELESS};
+        return true;
+    }
     uint64_t number = reader_u64(&place);
     if (number == frames->location_count) {
         frames->locations[number] = describe(output, &place, table);
@@ -104,42 +115,60 @@ static bool read_frame(struct recipe_output *output, struct frame_table *table,
         frames->innermost.address = reader_u64(reader);
         frames->innermost.code = recipe_read_bytes(reader);
     }
-    reader->failed |= number >= frames->location_count || frames->count + 1 == MAX_BEAM_FRAMES;
+    reader->failed |= number >= frames->location_count;
     if (!reader->failed)
         frames->list[frames->count++] = (struct frame){slot, number};
     return !reader->failed;
 }
 
-// Returns the index of the innermost frame's caller.
-static size_t skip_stale(struct frames *frames, const struct beam_head *head, uint64_t fp)
+// Returns the index of the innermost frame's caller, or 0 if that is in doubt.
+static size_t skip_stale(struct frames *frames, const struct beam_head *head)
 {
     uint64_t own_slot = frames->list[0].slot;
-    frames->innermost.sp = own_slot ? own_slot + sizeof(uint64_t) : head->top;
-    frames->innermost.fp = fp;
-    uint64_t slot = frames->count > 1 ? beam_find_return_slot(&frames->innermost) : 0;
+    // A function has filled its frame before it calls another. Shared routines may come earlier,
+    // but only with %rsp are their return addresses on this stack.
+    bool is_calling = head->convention != BEAM_IN_RSP && own_slot == head->top;
+    if (frames->count == 1 || head->place == BEAM_IN_DIRTY_CALL || is_calling)
+        return 1;
+    // The caller is in the link register, so there is no frame.
+    if (frames->list[1].slot < head->top)
+        return 1;
+    frames->innermost.convention = head->convention;
+    frames->innermost.sp = own_slot ? own_slot + WORD : head->top;
+    // With +JPperf, a shared routine may have pushed the function's frame pointer.
+    frames->innermost.fp = own_slot == head->top + WORD ? head->top_word : head->fp;
+    uint64_t slot = beam_find_return_slot(&frames->innermost);
     size_t i = 1;
     while (i < frames->count && frames->list[i].slot < slot)
         i++;
-    return slot == (i < frames->count ? frames->list[i].slot : frames->bottom) ? i : 1;
+    // A frame pointer may lie in between.
+    uint64_t gap = (i < frames->count ? frames->list[i].slot : frames->bottom) - slot;
+    return slot && gap <= (head->convention == BEAM_IN_RSP ? WORD : 0) ? i : 0;
 }
 
-size_t beam_read_frames(struct recipe_output *output, const struct beam_head *head, uint64_t fp,
-                        struct stack_edits *edits, size_t position)
+bool beam_read_frames(struct recipe_output *output, const struct beam_head *head,
+                      struct stack_edits *edits, size_t position)
 {
     struct frames frames;
     frames.count = frames.location_count = frames.bottom = 0;
     while (read_frame(output, edits->table, &frames))
         continue;
     if (!frames.count)
-        return 0;
-    size_t before = edits->list.count;
+        return output->is_whole;
+    // The frame above it belongs to a function that was not found.
+    if (head->convention != BEAM_IN_RSP && frames.list[0].slot > head->top)
+        return false;
     stack_edits_insert(edits, position, frames.locations[frames.list[0].number]);
+    size_t caller = skip_stale(&frames, head);
+    output->is_whole &= caller != 0;
     // Recursion is how Erlang loops, so a run of calls from one place is one frame.
-    uint32_t last = frames.list[0].slot ? frames.list[0].number : UINT32_MAX;
-    for (size_t i = skip_stale(&frames, head, fp); i < frames.count; i++) {
-        if (frames.list[i].number != last)
-            stack_edits_insert(edits, position, frames.locations[frames.list[i].number]);
-        last = frames.list[i].number;
+    uint32_t last = frames.list[0].slot ? frames.list[0].number : NAMELESS;
+    for (size_t i = caller; caller && i < frames.count; i++) {
+        uint32_t number = frames.list[i].number;
+        if (number == last || number == NAMELESS)
+            continue;
+        stack_edits_insert(edits, position, frames.locations[number]);
+        last = number;
     }
-    return edits->list.count - before;
+    return true;
 }

@@ -3,8 +3,10 @@
 #pragma once
 
 #include "base/reader.h"
+#include "runtime/beam/layout.h"
 
 struct beam_innermost {
+    enum beam_convention convention;
     uint64_t function, function_end;
     uint64_t address;   // of the next instruction
     struct reader code; // from there on

@@ -1,5 +1,4 @@
-// Where Erlang's VM, the BEAM, keeps what profd reads, in a build for arm64, or in one for x86-64
-// whose JIT runs on the stacks of Erlang processes.
+// Where Erlang's VM, the BEAM, keeps what profd reads.
 #pragma once
 
 #include "object/lookup.h"
@@ -47,6 +46,7 @@
 #define BEAM_ATOM_TAG_BITS 6
 #define BEAM_INTEGER_TAG_BITS 4
 #define BEAM_TAG_PID 3
+#define BEAM_NIL 0x3b
 #define BEAM_MAX_HEAP_BINARY 64
 #define BEAM_HEAP_BINARY_BYTES 16
 #define BEAM_SUB_BINARY_BASE 8
@@ -54,12 +54,17 @@
 // The JIT's registers for the running process and, in a call of C, its stack; by DWARF number
 #define BEAM_PROCESS_REGISTER 21
 #define BEAM_TOP_REGISTER 20
-#define BEAM_FRAME_POINTER_SIZE 0 // in a Process
 #else
 #define BEAM_PROCESS_REGISTER 13
 #define BEAM_TOP_REGISTER 6
-#define BEAM_FRAME_POINTER_SIZE 8
 #endif
+
+// Where the JIT keeps the top of the Erlang stack.
+enum beam_convention {
+    BEAM_IN_RSP, // x86-64 with glibc
+    BEAM_IN_RBP, // x86-64 with musl, where a signal's handler could not be kept off that stack
+    BEAM_IN_X20, // arm64
+};
 
 struct beam_layout {
     uint16_t release;
@@ -68,14 +73,15 @@ struct beam_layout {
     uint16_t module_functions;
     bool has_binary_atoms;
     uint32_t first_block_size; // of the JIT's memory; later ones double
+    enum beam_convention convention;
 };
 
-// NULL for an unknown release of OTP.
-const struct beam_layout *beam_layout_of(uint64_t release);
+// False for an unknown release of OTP.
+bool beam_find_layout(uint64_t release, enum beam_convention convention, struct beam_layout *out);
 
 // What a worker learns from the VM's file. Addresses are as linked.
 struct beam_build {
-    uint64_t release;
+    uint64_t release, convention;
     uint64_t has_jit, is_instrumented;
     uint64_t fits_layout; // the VM's own code uses the offsets of its release
     uint64_t ranges, scheduler_key;

@@ -5,7 +5,7 @@
 // The largest block of memory that the JIT asks for.
 #define MAX_BLOCK_SIZE (64 * MIB)
 // Nearly always enough to find a way out of the function.
-#define MAX_COPIED_CODE (2 * KIB)
+#define MAX_COPIED_CODE (4 * KIB)
 
 // Variables for what is found of an address.
 struct found {

@@ -24,10 +24,12 @@ LINES = {
     for number, line in enumerate(KNOWN.read_text().splitlines(), 1)
     if (match := re.search(r"% @ (\w+)$", line))
 }
-VERSIONS = ["debian", *(pytest.param(v, marks=pytest.mark.slow) for v in (26, 27, 28, 29))]
+VERSIONS = ["debian", *(pytest.param(v, marks=pytest.mark.slow) for v in (26, 27, 28, 29, "rbp"))]
+# The path of a beam.smp of OTP 25 or 27 that is built as for musl, without NATIVE_ERLANG_STACK.
+RBP_VM = "PROFD_ERLANG_RBP_VM"
 CHAIN = ["chain/1", "total/1", "lists:map/2", "'-total/1-fun-0-'/1", "price/1", "spin/1"]
 WORKS = ["chain", "stale", "collect", "quick", "bif", "match", "nif", "dirty", "deep", "too_deep"]
-WORKS += ["odd_name", "reload", "shared", "traced"]
+WORKS += ["odd_name", "reload", "shared", "doubt", "traced"]
 # Idle schedulers would spin.
 QUIET = ["+sbwt", "none", "+sbwtdcpu", "none", "+sbwtdio", "none", "-noshell"]
 
@@ -36,10 +38,16 @@ class Erlang:
     """An installation, and a folder with the programs compiled for it."""
 
     def __init__(self, version, directory):
-        is_debian = version == "debian"
-        prefix = Path("/usr") if is_debian else conda(version)
+        if version == "rbp" and RBP_VM not in os.environ:
+            pytest.skip(f"no package has a VM that keeps Erlang's stack in %rbp; set {RBP_VM}")
+        vm = Path(os.environ[RBP_VM]).read_bytes() if version == "rbp" else None
+        if vm:
+            version = 27 if b"Erlang/OTP 27" in vm else "debian"
+        prefix = Path("/usr") if version == "debian" else conda(version)
         self.root, self.directory = prefix / "lib/erlang", directory
         self.erl = [prefix / "bin/erl", *QUIET]
+        if vm:
+            self.erl = self.with_vm(vm, directory)
         sources = [KNOWN, PROGRAMS / "compile_work.erl"]
         subprocess.run([prefix / "bin/erlc", *sources], cwd=directory, check=True)
         nif = [f"-I{self.root}/usr/include", PROGRAMS / "known_nif.c", "-o", "known_nif.so"]
@@ -52,13 +60,18 @@ class Erlang:
         return record(self.directory, *command, cwd=self.directory, **options)
 
     def of_unknown_release(self, directory):
-        """The start of a command that runs a copy of the VM which says that it is OTP 99."""
+        (vm,) = self.root.glob("erts-*/bin/beam.smp")
+        return self.with_vm(
+            re.sub(rb"OTP \d\d(?=%s \[erts)", b"OTP 99", vm.read_bytes()), directory
+        )
+
+    def with_vm(self, vm, directory):
+        """The start of a command that runs these bytes in place of the installation's VM."""
         (programs,) = self.root.glob("erts-*/bin")
         for program in programs.iterdir():
             if program.name != "beam.smp":
                 (directory / program.name).symlink_to(program)
-        vm = (programs / "beam.smp").read_bytes()
-        (directory / "beam.smp").write_bytes(re.sub(rb"OTP \d\d(?=%s \[erts)", b"OTP 99", vm))
+        (directory / "beam.smp").write_bytes(vm)
         (directory / "beam.smp").chmod(0o755)
         places = [f"ROOTDIR={self.root}", f"BINDIR={directory}", "EMU=beam", "PROGNAME=erl"]
         return ["env", *places, f"LD_LIBRARY_PATH={self.root.parent}", programs / "erlexec", *QUIET]
@@ -90,6 +103,11 @@ def lacks_frames(sample):
     return any(f.mapping and re.search(r"memfd|\[jit\]", f.mapping.file) for f in sample.frames)
 
 
+def has_root(sample):
+    """The first is glibc's, and the second is there in a VM that is not stripped."""
+    return "start_thread" in sample.names or "thr_wrapper" in sample.names
+
+
 def frame_of(sample, function):
     return next(frame for frame in sample.frames if frame.name.endswith(f":{function}"))
 
@@ -99,7 +117,7 @@ def check_chain(profile):
         if "known_erlang:traced/1" in sample.names:
             continue
         assert work_of(sample) == CHAIN and not sample.truncated, sample.names
-        assert "start_thread" in sample.names and "init:do_boot/3" in sample.names
+        assert has_root(sample) and "init:do_boot/3" in sample.names
         frames = [frame_of(sample, name) for name in CHAIN[:-1] if name != "lists:map/2"]
         assert [f.line for f in frames] == [LINES[n] for n in ("chain", "total", "fun", "price")]
         assert {frame.file for frame in frames} == {str(KNOWN)}
@@ -132,6 +150,16 @@ def test_return_addresses_in_a_frame_that_is_not_yet_filled_are_no_callers(profi
         assert work_of(sample)[:2] == ["stale/1", "late/2"], sample.names
 
 
+def test_callers_that_are_in_doubt_are_left_out_and_counted(profile):
+    samples = samples_in(profile, "known_erlang:long/2")
+    cut = [sample for sample in samples if sample.truncated]
+    for sample in samples:
+        names = [name for name in sample.names if name.startswith("known_erlang:")]
+        names = names[names.index("known_erlang:long/2") + 1 :]
+        assert names[:1] == ([] if sample.truncated else ["known_erlang:doubt/1"]), sample.names
+    assert count(cut) >= 15 and not any(map(has_root, cut))
+
+
 @pytest.mark.parametrize(
     ("work", "callers", "callee"),
     [
@@ -147,7 +175,7 @@ def test_native_frames_stand_on_the_function_that_called_them(profile, work, cal
     samples = doing(profile, work, callee)
     for sample in samples:
         names = [name for name in work_of(sample) if "/" in name and not name.startswith("erts_")]
-        assert names == [f"{work}/1", *callers] and "start_thread" in sample.names, sample.names
+        assert names == [f"{work}/1", *callers] and has_root(sample), sample.names
         assert any(callee in name for name in work_of(sample)[len(names) :])
     if work in ("nif", "dirty"):
         assert {frame_of(sample, f"{work}/1").line for sample in samples} == {LINES[work]}
@@ -171,7 +199,7 @@ def test_recursion_from_one_place_is_one_frame_and_too_many_frames_are_marked(pr
     deeper = [sample for sample in samples if "known_erlang:deep/1" not in sample.names]
     assert count(deeper) >= 15
     for sample in deeper:
-        assert sample.truncated and "start_thread" not in sample.names, set(sample.names)
+        assert sample.truncated and not has_root(sample), set(sample.names)
 
 
 def test_a_long_name_with_other_letters_is_quoted(profile):

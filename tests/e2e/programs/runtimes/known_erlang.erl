@@ -1,7 +1,7 @@
 %% Known call chains. Arguments: the seconds of CPU time for each work, and the works. A tuple
 %% around a call keeps it from being a tail call.
 -module(known_erlang).
--export([main/1, spin/1, chain/1, stale/1, collect/1, shared/1, quick/1, bif/1, match/1, nif/1, dirty/1,
+-export([main/1, spin/1, chain/1, stale/1, doubt/1, collect/1, shared/1, quick/1, bif/1, match/1, nif/1, dirty/1,
          deep/1, too_deep/1, odd_name/1, reload/1, traced/1, nap/1, wait/1]).
 
 main([Seconds | Works]) ->
@@ -61,6 +61,20 @@ late(N, Other) ->
     C = other(Other),
     {A, B, C, other(N), N}.
 other(N) -> N.
+
+%% The same, but the way out of `long` is further than profd looks.
+doubt(0) -> 0;
+doubt(N) ->
+    earlier(3),
+    long(N, {N}),
+    doubt(N div 2).
+-define(MIX(X), (X * N div 7 * N div 11 rem 1000003 + N) rem 1009).
+-define(MIX4(X), ?MIX(?MIX(?MIX(?MIX(X))))).
+long(N, Other) ->
+    A = ?MIX4(?MIX4(?MIX4(?MIX4(?MIX4(?MIX4(N)))))),
+    B = other(A),
+    C = other(Other),
+    {A, B, C, other(N), N}.
 
 %% The JIT has routines for these, which it reaches by way of the module's end.
 shared(0) -> 0;
