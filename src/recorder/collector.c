@@ -13,6 +13,9 @@
 #define PARKING_FOR_RECORD (64 * MIB)
 #define PARKING_FOR_DAEMON (6 * MIB)
 #define PARKING_PER_SCALE (2 * MIB)
+// For what the runtimes of all processes keep. A large JVM or Node.js process takes 8 MiB.
+#define RUNTIME_CACHES_FOR_RECORD (128 * MIB)
+#define RUNTIME_CACHES_PER_SCALE (16 * MIB)
 // The ring and the parked samples take turns, so that neither fills while the other is seen to.
 #define SAMPLES_BETWEEN_TURNS 64
 #define PARKED_IN_A_TURN 256
@@ -25,6 +28,7 @@ struct collector {
     struct file_finder *files;
     struct rule_source *rules;
     struct heap_plans heap_plans;
+    struct cache_budget runtime_caches;
     struct kernel_namer *kernel_namer;
     string_list excluded_comms;
     uint64_t taken_samples, warm_at, sideband_overflows;
@@ -37,6 +41,12 @@ static size_t parking_budget(const struct recorder_settings *settings)
     return settings->continuous
                ? PARKING_FOR_DAEMON + PARKING_PER_SCALE * recorder_cache_scale(settings)
                : PARKING_FOR_RECORD;
+}
+
+static size_t runtime_cache_limit(const struct recorder_settings *settings)
+{
+    return settings->continuous ? RUNTIME_CACHES_PER_SCALE * MAX(recorder_cache_scale(settings), 1)
+                                : RUNTIME_CACHES_FOR_RECORD;
 }
 
 struct collector *collector_new(const struct recorder_settings *settings,
@@ -62,6 +72,7 @@ struct collector *collector_new(const struct recorder_settings *settings,
                     .source = settings->maps},
         .rules = rules,
         .heap_plans.maps = NO_HEAP_PLAN_MAPS,
+        .runtime_caches = {.limit = runtime_cache_limit(settings), .forget = runtimes_forget},
         .kernel_namer = kernel_namer,
         .awaits_exec = settings->is_command_held,
     };
@@ -76,7 +87,8 @@ struct collector *collector_new(const struct recorder_settings *settings,
                                                     .tracker = tracker,
                                                     .files = collector->files,
                                                     .rules = rules,
-                                                    .plans = &collector->heap_plans}),
+                                                    .plans = &collector->heap_plans,
+                                                    .runtime_caches = &collector->runtime_caches}),
         .listing = listing,
         .tally = tally_new(settings, listing),
         .excluded_comms = &collector->excluded_comms,
@@ -158,6 +170,7 @@ static void take_change(void *context, const struct change *change)
 static void sweep(struct collector *collector, uint64_t settled)
 {
     process_table_sweep(collector->tracker.processes, settled);
+    cache_budget_sweep(&collector->runtime_caches, settled);
     object_ids evicted = {0};
     object_cache_sweep(file_finder_objects(collector->files), settled, &evicted);
     for (size_t i = 0; i < evicted.count; i++)

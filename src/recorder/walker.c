@@ -281,6 +281,7 @@ static void unwind_with_runtimes(struct task *task, const struct unwind_input *i
         cut_at_doubt(&walk->stack, request->process, request->sample->record->time);
     if (walk->state == WALK_DONE)
         runtimes_rewrite(notes->runtimes, request->sample, input, &walk->stack, &walk->edits);
+    runtimes_end_walk(notes->runtimes, request->sample->record->time);
 }
 
 static void unwind_user_side(struct task *task)
@@ -461,6 +462,7 @@ struct walker *walker_new(const struct walker_parts *parts)
                                                   .forget = forget,
                                                   .context = walker}),
         .jit_memory = &walker->jit_memory,
+        .caches = parts->runtime_caches,
     };
     walker->own = task_new(walker, NULL);
     return walker;

@@ -41,6 +41,7 @@ struct walker_parts {
     struct file_finder *files;
     struct rule_source *rules;
     struct heap_plans *plans;
+    struct cache_budget *runtime_caches;
 };
 
 struct walker;

@@ -59,6 +59,11 @@ struct runtime {
     // starting, or the process gone. Exec and exit drop the state; a forked child gets its own.
     void *(*attach)(const struct runtime_sample *sample, const struct runtime_image *image);
     void (*detach)(void *state);
+    // The bytes that it keeps and could read again, and a way to free them all, which comes only
+    // between walks. What guards against a wrong name, or limits its reads, must stay. Both may be
+    // NULL.
+    size_t (*memory)(const void *state);
+    void (*forget)(void *state);
     // With `reads_only_for_jit`: whether its samples must reach profd while the process lives.
     bool (*needs_process)(const void *state);
     // Offered each frame before its file's CFI; returns false for code that is not its own. A stack

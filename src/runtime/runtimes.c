@@ -45,7 +45,8 @@ struct runtimes {
     void *states[RUNTIME_SLOTS];
     struct object *files[RUNTIME_SLOTS]; // held, as a state may point at what was found in its own
     bool was_tried[RUNTIME_SLOTS];
-    bool has_steps, reads_memory, wants_any_jit;
+    struct cache_share caches;
+    bool has_steps, has_caches, reads_memory, wants_any_jit;
     bool is_first_walk, has_put_off, runs_unread; // of the sample in hand
     uint64_t searched_files;                      // as address_space_files_changed_at() had it
     uint64_t young_until;
@@ -63,18 +64,43 @@ struct runtimes *runtimes_new(const struct runtime_host *host, const struct proc
                                        .images = host->images,
                                        .jit_memory = host->jit_memory};
     runtimes->searched_files = UINT64_MAX;
+    runtimes->caches.owner = runtimes;
     return runtimes;
 }
 
 void runtimes_free(struct runtimes *runtimes)
 {
-    for (size_t i = 0; runtimes && all_runtimes[i]; i++) {
+    if (!runtimes)
+        return;
+    cache_budget_remove(runtimes->host->caches, &runtimes->caches);
+    for (size_t i = 0; all_runtimes[i]; i++) {
         if (runtimes->states[i])
             all_runtimes[i]->detach(runtimes->states[i]);
         if (runtimes->files[i])
             runtimes->files[i]->users--;
     }
     free(runtimes);
+}
+
+void runtimes_forget(void *runtimes)
+{
+    void **states = ((struct runtimes *)runtimes)->states;
+    for (size_t i = 0; all_runtimes[i]; i++) {
+        if (states[i] && all_runtimes[i]->forget)
+            all_runtimes[i]->forget(states[i]);
+    }
+}
+
+void runtimes_end_walk(struct runtimes *runtimes, uint64_t time)
+{
+    if (!runtimes->has_caches)
+        return;
+    size_t memory = 0;
+    for (size_t i = 0; all_runtimes[i]; i++) {
+        if (runtimes->states[i] && all_runtimes[i]->memory)
+            memory += all_runtimes[i]->memory(runtimes->states[i]);
+    }
+    cache_budget_settle(runtimes->host->caches, &runtimes->caches, memory, time);
 }
 
 static void add_group(struct buffer *groups, const char *const *names)
@@ -166,6 +192,7 @@ static bool attach(struct runtimes *runtimes, size_t runtime, const struct runti
     runtimes->states[runtime] = all_runtimes[runtime]->attach(runtimes->sample, image);
     bool steps = runtimes->states[runtime] && all_runtimes[runtime]->step;
     runtimes->has_steps |= steps;
+    runtimes->has_caches |= runtimes->states[runtime] && all_runtimes[runtime]->memory;
     // One without a file reads only for JIT code, which consider_jit() sees first.
     runtimes->reads_memory |=
         image && runtimes->states[runtime] && !all_runtimes[runtime]->reads_only_for_jit;
@@ -323,6 +350,7 @@ void runtimes_unwind(struct runtimes *runtimes, const struct sample *sample,
     struct unwind_input helped = *input;
     struct runtime_sample in_hand = {&runtimes->target, sample, input, stack};
     runtimes->sample = &in_hand;
+    runtimes->caches.is_in_use = true;
     helped.step_context = runtimes;
     runtimes->is_first_walk = true;
     runtimes->runs_unread = false;

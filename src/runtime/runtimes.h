@@ -1,6 +1,7 @@
 // The runtimes that one process runs: found by the files that it maps, and applied to its stacks.
 #pragma once
 
+#include "runtime/budget.h"
 #include "runtime/runtime.h"
 
 // Ends with NULL. Where two could name a frame, the earlier one does.
@@ -19,6 +20,7 @@ struct runtime_host {
     struct heap_plans *plans;
     struct images *images;
     size_t *jit_memory;
+    struct cache_budget *caches; // whose `forget` is runtimes_forget()
 };
 
 struct runtimes;
@@ -27,6 +29,7 @@ struct runtimes;
 struct runtimes *runtimes_new(const struct runtime_host *host, const struct process *process);
 // Accepts NULL.
 void runtimes_free(struct runtimes *runtimes);
+void runtimes_forget(void *runtimes);
 
 // Whether its walks are likely to need suspending. Accepts NULL.
 bool runtimes_read_memory(const struct runtimes *runtimes);
@@ -42,6 +45,8 @@ void runtimes_unwind(struct runtimes *runtimes, const struct sample *sample,
 void runtimes_rewrite(struct runtimes *runtimes, const struct sample *sample,
                       const struct unwind_input *input, const struct user_stack *stack,
                       struct stack_edits *edits);
+// Follows each runtimes_unwind(), and any rewriting. Until then the caches are not forgotten.
+void runtimes_end_walk(struct runtimes *runtimes, uint64_t time);
 // During runtimes_unwind(), before rules are derived from a file's code. That takes 0.3 s for V8's
 // builtins, which its module steps over. On true the stack is walked again, once that is attached.
 bool runtimes_put_off_analysis(struct runtimes *runtimes, const struct object *object);

@@ -2,6 +2,8 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "runtime/dotnet/assembly.h"
+#include "runtime/dotnet/methods.h"
 
 // Some 15,000 methods. Past this, those go that were not used since the last time.
 #define MAX_MEMORY (4 * MIB)
@@ -25,7 +27,15 @@ struct reading {
     struct managed_code *codes[MAX_WANTED];
 };
 
-void code_cache_free(struct code_cache *cache)
+size_t code_cache_memory(const struct code_cache *cache)
+{
+    const struct clr *clr = cache->clr;
+    return cache->memory +
+           (clr ? clr->pdb_memory + clr->assemblies.count * sizeof(struct assembly) : 0);
+}
+
+// The sections stay, as they tell where other code was before.
+void code_cache_forget(struct code_cache *cache)
 {
     VEC_FOREACH (entry, &cache->entries)
         managed_code_free(entry->code);
@@ -34,6 +44,14 @@ void code_cache_free(struct code_cache *cache)
     vec_free(&cache->entries);
     vec_free(&cache->retired);
     u64map_free(&cache->misses);
+    cache->memory = 0;
+    if (cache->clr)
+        methods_forget(cache->clr);
+}
+
+void code_cache_free(struct code_cache *cache)
+{
+    code_cache_forget(cache);
     clr_free(cache->clr);
 }
 

@@ -34,6 +34,9 @@ static inline bool may_hold_managed_code(const struct runtime_sample *sample,
 }
 
 void code_cache_free(struct code_cache *cache);
+// As a runtime's `memory` and `forget`.
+size_t code_cache_memory(const struct code_cache *cache);
+void code_cache_forget(struct code_cache *cache);
 // The code that a frame was in, or NULL. It holds until code_cache_end_sample(). `state` helps to
 // guess the callers, which are read along with it.
 struct managed_code *code_cache_find(struct code_cache *cache, const struct runtime_sample *sample,

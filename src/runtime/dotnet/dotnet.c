@@ -42,6 +42,16 @@ static void detach(void *state)
     free(dotnet);
 }
 
+static size_t memory(const void *state)
+{
+    return code_cache_memory(&((const struct dotnet *)state)->cache);
+}
+
+static void forget(void *state)
+{
+    code_cache_forget(&((struct dotnet *)state)->cache);
+}
+
 // An assembly counts as generated code only once its file has turned out not to be ELF. Asking for
 // a rule has it opened.
 static bool holds_managed_code(const struct runtime_sample *sample,
@@ -178,6 +188,8 @@ const struct runtime dotnet_runtime = {
     .examine = examine,
     .attach = attach,
     .detach = detach,
+    .memory = memory,
+    .forget = forget,
     .step = step,
     .rewrite = rewrite,
 };

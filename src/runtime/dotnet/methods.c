@@ -44,6 +44,7 @@ void methods_forget(struct clr *clr)
     }
     u64map_free(&clr->assemblies);
     u64map_free(&clr->pdbs);
+    clr->pdb_memory = 0;
 }
 
 // A generic type may be loaded into the module of an argument. Version 8 then has its own module in

@@ -69,6 +69,16 @@ static void detach(void *state)
     free(hotspot);
 }
 
+static size_t memory(const void *state)
+{
+    return jvm_memory(((const struct hotspot *)state)->walk.jvm);
+}
+
+static void forget(void *state)
+{
+    jvm_forget(((struct hotspot *)state)->walk.jvm);
+}
+
 static bool is_ready(struct hotspot *hotspot, const struct runtime_sample *sample)
 {
     struct jvm *jvm = hotspot->walk.jvm;
@@ -308,6 +318,8 @@ const struct runtime hotspot_runtime = {
     .symbols = jvm_symbol_names,
     .attach = attach,
     .detach = detach,
+    .memory = memory,
+    .forget = forget,
     .step = step,
     .rewrite = rewrite,
 };

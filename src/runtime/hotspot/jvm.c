@@ -233,14 +233,25 @@ struct jvm *jvm_new(const uint64_t symbols[JVM_SYMBOL_COUNT], const struct arch 
     return jvm;
 }
 
-void jvm_free(struct jvm *jvm)
+size_t jvm_memory(const struct jvm *jvm)
+{
+    return jvm->memory + (jvm->sites ? sizeof(*jvm->sites) << RETURN_SITE_BITS : 0) +
+           (jvm->methods.slot_count + jvm->call_targets.slot_count) * sizeof(struct u64map_slot);
+}
+
+void jvm_forget(struct jvm *jvm)
 {
     drop_unused_since(jvm, UINT64_MAX);
     vec_free(&jvm->blobs);
-    vec_free(&jvm->interpreter_edges);
-    free(jvm->sites);
+    free(TAKE_PTR(jvm->sites));
     u64map_free(&jvm->methods);
     u64map_free(&jvm->call_targets);
+}
+
+void jvm_free(struct jvm *jvm)
+{
+    jvm_forget(jvm);
+    vec_free(&jvm->interpreter_edges);
     free_trip(jvm->trip);
     free(jvm);
 }

@@ -10,6 +10,9 @@ struct jvm;
 
 struct jvm *jvm_new(const uint64_t symbols[JVM_SYMBOL_COUNT], const struct arch *arch);
 void jvm_free(struct jvm *jvm);
+// As a runtime's `memory` and `forget`.
+size_t jvm_memory(const struct jvm *jvm);
+void jvm_forget(struct jvm *jvm);
 
 // Comes before the calls below, which need JVM_READY. Samples must come in time order.
 enum jvm_status jvm_begin_sample(struct jvm *jvm, struct target *target, uint64_t time);

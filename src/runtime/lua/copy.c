@@ -1,8 +1,6 @@
 #include "runtime/lua/copy.h"
 
 #define WORD sizeof(uint64_t)
-// For a main thread. Any other has its thread pointer just above its stack.
-#define MAX_C_STACK_SIZE (64 * MIB)
 
 void lua_limit(struct recipe *recipe, struct recipe_value variable, struct recipe_value limit)
 {

@@ -11,6 +11,8 @@
 #define LUA_STACK_REACH (32 * KIB)
 // What resumed a coroutine is sought this far above it. Lua's own library needs a tenth of that.
 #define LUA_RESUMER_REACH (4 * KIB)
+// For a main thread. Any other has its thread pointer just above its stack.
+#define MAX_C_STACK_SIZE (64 * MIB)
 // No heap lies lower, and reading at a mere number would cost a page fault.
 #define LUA_LOWEST_POINTER (1 << 18)
 #define LUA_NO_POINTER_BITS 0xffff000000000007

@@ -17,9 +17,6 @@
 #define DEBT_PER_READ (5 * MILLISECOND)
 #define DEBT_PER_TRACE (100 * MICROSECOND)
 #define MAX_DEBT (2 * SECOND)
-// A Lua stack has at most 65,500 slots.
-#define MAX_LUA_STACK_SIZE (1 << 20)
-#define MAX_C_STACK_SIZE (64 * MIB)
 #define LOWEST_POINTER 4096
 #define POINTER_BITS 47
 
@@ -114,6 +111,23 @@ static void detach(void *state)
     lua_names_free(&luajit->frames.names);
     vec_free(&luajit->frames.frames);
     free(luajit);
+}
+
+static size_t memory(const void *state)
+{
+    size_t size = 0;
+    VEC_FOREACH (universe, &((const struct luajit *)state)->universes)
+        size += universe->traces.capacity * sizeof(struct trace);
+    return size;
+}
+
+// The spill sizes stay, as those of traces that are gone cannot be read again.
+static void forget(void *state)
+{
+    VEC_FOREACH (universe, &((struct luajit *)state)->universes) {
+        vec_free(&universe->traces);
+        universe->read_at = 0;
+    }
 }
 
 static bool is_in_vm(const struct luajit *luajit, uint64_t address)
@@ -387,6 +401,8 @@ const struct runtime luajit_runtime = {
     .examine = luajit_examine,
     .attach = attach,
     .detach = detach,
+    .memory = memory,
+    .forget = forget,
     .step = step,
     .rewrite = rewrite,
 };

@@ -1,6 +1,9 @@
 // Where LuaJIT 2.1 with GC64 keeps things, since 2020.
 #pragma once
 
+// A Lua stack has at most 65,500 slots.
+#define MAX_LUA_STACK_SIZE (1 << 20)
+
 enum {
     JIT_OBJECT_TYPE = 9,
     JIT_TYPE_STRING = 4,

@@ -9,8 +9,6 @@
 // Of a pointer to a C frame.
 #define FLAG_BITS 3
 #define LINK_KIND_BITS 7
-// A Lua stack has at most 65,500 slots.
-#define MAX_LUA_STACK_SIZE (1 << 20)
 // A trace that inlines a function has only an address in its code. Few are longer than this.
 #define MAX_INLINED_SIZE (8 * KIB)
 

@@ -9,6 +9,7 @@ struct v8_names {
     struct v8_snapshot snapshot;
 };
 
+// It stays ready, and keeps its allowance.
 void v8_names_free(struct v8_names *names);
 // Returns whether any JavaScript on the stack has stayed without its frames.
 bool v8_names_rewrite(struct v8_names *names, const struct runtime_sample *sample,

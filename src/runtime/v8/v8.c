@@ -11,6 +11,8 @@
 #define WORD sizeof(uint64_t)
 #define BLOCK_SIZE 1024
 #define BLOCK_SLOTS 64
+// For one sample. Real code needs a few, but a chain of jumps could lead to hundreds.
+#define MAX_BLOCK_READS 16
 // V8's own limit for a whole stack is just under this.
 #define MAX_FRAME_SIZE MIB
 // Below the saved frame pointer is a tagged pointer to a context, or twice the frame's type.
@@ -49,7 +51,9 @@ struct code_block {
 struct v8 {
     uint64_t object_id;
     struct code_block *blocks[BLOCK_SLOTS];
-    const struct runtime_sample *sample; // in hand
+    size_t block_count;
+    uint64_t block_reads, block_reads_at; // for the sample of that time
+    const struct runtime_sample *sample;  // in hand
     struct v8_layout layout;
     struct recipe_plan plan;
     struct v8_names names;
@@ -79,13 +83,26 @@ static void *attach(const struct runtime_sample *sample, const struct runtime_im
     return v8;
 }
 
-static void detach(void *state)
+static size_t memory(const void *state)
+{
+    const struct v8 *v8 = state;
+    return v8->block_count * sizeof(struct code_block) + v8->names.functions.memory;
+}
+
+static void forget(void *state)
 {
     struct v8 *v8 = state;
     for (size_t i = 0; i < BLOCK_SLOTS; i++)
-        free(v8->blocks[i]);
-    recipe_plan_stop(&v8->plan);
+        free(TAKE_PTR(v8->blocks[i]));
+    v8->block_count = 0;
     v8_names_free(&v8->names);
+}
+
+static void detach(void *state)
+{
+    struct v8 *v8 = state;
+    forget(v8);
+    recipe_plan_stop(&v8->plan);
     free(v8);
 }
 
@@ -104,15 +121,26 @@ static void read_from_file(struct target *target, const struct mapping *mapping,
     memcpy(range->out, bytes.data, range->done);
 }
 
+static bool may_read_block(struct v8 *v8, uint64_t time)
+{
+    if (v8->block_reads_at != time)
+        v8->block_reads = 0;
+    v8->block_reads_at = time;
+    return v8->block_reads++ < MAX_BLOCK_READS;
+}
+
 // JIT code changes, so a copy of it serves only the samples that were taken before it was made.
 static struct reader code_at(void *context, uint64_t address)
 {
     struct v8 *v8 = context;
     const struct runtime_sample *sample = v8->sample;
     struct code_block **slot = &v8->blocks[address / BLOCK_SIZE % BLOCK_SLOTS];
+    v8->block_count += !*slot;
     struct code_block *block = *slot = *slot ? *slot : NEW(struct code_block);
     uint64_t start = address - address % BLOCK_SIZE;
     if (block->address != start || block->read_at < sample->sample->record->time) {
+        if (!may_read_block(v8, sample->sample->record->time))
+            return reader_of(NULL, 0);
         const struct mapping *mapping = address_space_find(sample->input->space, address);
         struct target_range range = {start, sizeof(block->bytes), block->bytes, 0};
         if (mapping)
@@ -319,6 +347,8 @@ const struct runtime v8_runtime = {
     .examine = v8_examine,
     .attach = attach,
     .detach = detach,
+    .memory = memory,
+    .forget = forget,
     .step = step,
     .rewrite = rewrite,
     .describe = describe,
