@@ -52,10 +52,8 @@ static const char *find_obstacle(const struct runtime_image *image, const struct
     if (!image->symbols[ATOMS].address)
         return " without its symbol table";
     // The JIT's code differs between releases, and the others are untested there.
-    if (build->convention == BEAM_IN_X20 && build->release != 25 && build->release != 27)
-        return " for arm64";
-    if (build->convention == BEAM_IN_RBP && build->release != 25)
-        return " for musl";
+    if (build->convention != BEAM_IN_RSP && build->release != 25 && build->release != 27)
+        return build->convention == BEAM_IN_X20 ? " for arm64" : " for musl";
     bool is_known = !build->is_instrumented && build->fits_layout && build->ranges &&
                     build->scheduler_key && build->main_returns_to;
     for (size_t i = 0; i < SYMBOL_COUNT; i++)
@@ -267,7 +265,7 @@ static void rewrite(void *state, const struct runtime_sample *sample, struct sta
 
 const struct runtime beam_runtime = {
     .name = "Erlang",
-    .supported = "OTP 25 to 29, also for Elixir; fewer on arm64 and with musl",
+    .supported = "OTP 25 to 29, also for Elixir; on arm64 or musl, 25 and 27",
     .symbols = symbols,
     .examine = beam_examine,
     .reads_only_for_jit = true,

@@ -144,7 +144,7 @@ static void forget_far_jump(struct recipe *recipe, struct recipe_value address)
 }
 
 struct start {
-    struct recipe_value top;
+    struct recipe_value top, end;
     struct recipe_value base;                // of the VM's registers; 0 on a dirty scheduler
     struct recipe_value resumes_at, address; // of the JIT's innermost code
 };
@@ -187,8 +187,10 @@ static struct start find_start(struct recipe *recipe, const struct beam_layout *
     struct recipe_value process =
         recipe_variable(recipe, recipe_load_word(recipe, scheduler, BEAM_SCHEDULER_PROCESS));
     recipe_if(recipe, process, RECIPE_EQUAL, 0, idle);
-    struct start start = {recipe_variable(recipe, 0), recipe_variable(recipe, 0),
-                          recipe_variable(recipe, 0), recipe_variable(recipe, 0)};
+    struct start start = {.top = recipe_variable(recipe, 0),
+                          .base = recipe_variable(recipe, 0),
+                          .resumes_at = recipe_variable(recipe, 0),
+                          .address = recipe_variable(recipe, 0)};
     struct recipe_value base = recipe_load_word(recipe, scheduler, BEAM_SCHEDULER_REGISTERS);
     recipe_if(recipe, process, RECIPE_NOT_EQUAL,
               recipe_load_word(recipe, scheduler, BEAM_SCHEDULER_MATCH_PROCESS), is_real);
@@ -197,6 +199,11 @@ static struct start find_start(struct recipe *recipe, const struct beam_layout *
     struct recipe_value heap = recipe_load_word(recipe, process, layout->process_heap_end - WORD);
     struct recipe_value heap_end = recipe_load_word(recipe, process, layout->process_heap_end);
     struct recipe_value heap_size = recipe_subtract(recipe, heap_end, heap);
+    start.end = heap_end;
+    // A collector stores the top of the stack's copy, and then frees the memory that registers and
+    // the process's other fields still point to.
+    struct recipe_value stored_top = recipe_load_word(recipe, process, BEAM_PROCESS_STACK_TOP);
+    recipe_if(recipe, recipe_subtract(recipe, stored_top, heap), RECIPE_ABOVE, heap_size, none);
     struct recipe_value place = recipe_variable(recipe, BEAM_IN_DIRTY_CALL);
     recipe_if(recipe, recipe_load(recipe, 4, scheduler, BEAM_SCHEDULER_IS_DIRTY), RECIPE_EQUAL, 0,
               is_normal);
@@ -223,8 +230,7 @@ static struct start find_start(struct recipe *recipe, const struct beam_layout *
     recipe_goto(recipe, check);
 
     recipe_place(recipe, stored);
-    recipe_set(recipe, start.top, recipe_load_word(recipe, process, BEAM_PROCESS_STACK_TOP));
-    // This also fails while a collector copies the stack to a new heap.
+    recipe_set(recipe, start.top, stored_top);
     recipe_place(recipe, check);
     recipe_if(recipe, recipe_subtract(recipe, start.top, heap), RECIPE_BELOW, heap_size, emit);
     recipe_place(recipe, none);
@@ -304,7 +310,7 @@ void beam_copy_frames(struct recipe *recipe, const struct beam_layout *layout,
 {
     struct recipe_label next = recipe_label(recipe), copy = recipe_label(recipe);
     struct recipe_label is_aligned = recipe_label(recipe), is_sound = recipe_label(recipe);
-    struct recipe_label is_code = recipe_label(recipe);
+    struct recipe_label is_code = recipe_label(recipe), beyond = recipe_label(recipe);
     struct recipe_label bottom = recipe_label(recipe), done = recipe_label(recipe);
     struct start start = find_start(recipe, layout, scheduler, done);
     struct beam_modules modules = beam_modules_open(recipe, layout, globals);
@@ -338,12 +344,16 @@ void beam_copy_frames(struct recipe *recipe, const struct beam_layout *layout,
     recipe_if(recipe, word, RECIPE_BELOW, modules.lowest, next);
     recipe_if(recipe, word, RECIPE_AT_LEAST, modules.highest, next);
     recipe_place(recipe, is_code);
+    recipe_if(recipe, slot, RECIPE_AT_LEAST, start.end, beyond);
     recipe_emit(recipe, slot);
     recipe_set(recipe, start.resumes_at, word);
     recipe_set(recipe, start.address, recipe_subtract(recipe, word, 1));
     recipe_if(recipe, depth, RECIPE_BELOW, MAX_INNERMOST_FRAME, copy);
     recipe_set(recipe, repeat, word);
     recipe_goto(recipe, copy);
+
+    recipe_place(recipe, beyond);
+    recipe_stop(recipe, RECIPE_GAVE_UP);
 
     recipe_place(recipe, bottom);
     recipe_emit(recipe, slot);

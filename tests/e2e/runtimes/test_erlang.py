@@ -41,6 +41,7 @@ class Erlang:
         if version == "rbp" and RBP_VM not in os.environ:
             pytest.skip(f"no package has a VM that keeps Erlang's stack in %rbp; set {RBP_VM}")
         vm = Path(os.environ[RBP_VM]).read_bytes() if version == "rbp" else None
+        self.uses_rbp = vm is not None
         if vm:
             version = 27 if b"Erlang/OTP 27" in vm else "debian"
         prefix = Path("/usr") if version == "debian" else conda(version)
@@ -186,6 +187,10 @@ def test_a_shared_routine_counts_for_the_function_that_called_it(profile):
         assert [name for name in work_of(sample) if "/" in name] == ["shared/1"], sample.names
 
 
+def test_no_stack_goes_on_into_that_of_another_process_or_a_freed_one(profile):
+    assert max(sample.names.count("known_erlang:main/1") for sample in profile.samples) == 1
+
+
 def test_few_samples_lack_frames(profile):
     assert profile.share(lacks_frames) <= 0.05
 
@@ -312,6 +317,8 @@ def test_the_compiler_has_whole_stacks_with_lines(erlang):
 @pytest.mark.slow
 def test_the_compiler_has_the_shares_that_its_perf_map_gives(erlang, tmp_path):
     """A copy of profd that does not know Erlang watches the same run, by its frame pointers."""
+    if erlang.uses_rbp:
+        pytest.skip("this VM has no frame pointers to compare with")
     other, path = tmp_path / "profd", tmp_path / "other.pb.gz"
     other.write_bytes(Path(PROFD).read_bytes().replace(b"driver_system_info", b"x" * 18))
     other.chmod(0o755)
