@@ -155,7 +155,8 @@ class Lua:
         self.program = program.split()
 
     def command(self, directory):
-        works = "chain coroutines event aliases aliases aliases deep inlined busy reuse".split()
+        # The aliases take a hundred rounds to show a name.
+        works = "chain coroutines event deep inlined busy reuse".split() + ["aliases"] * 5
         return [*self.program, lua.KNOWN, 0.5, *works]
 
     def check(self, profile):
