@@ -118,7 +118,7 @@ class Erlang:
 
 class Perl:
     def command(self, directory):
-        return ["perl", perl.KNOWN, 0.2, "spin", *perl.CHAINS, "reuse", "reuse", "brief", "brief"]
+        return ["perl", perl.KNOWN, 0.2, "spin", *perl.CHAINS, *["deep", "reuse", "brief"] * 2]
 
     def check(self, profile):
         for scene in perl.CHAINS:
