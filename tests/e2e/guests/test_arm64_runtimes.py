@@ -33,6 +33,7 @@ PACKAGES = """openjdk-17-jre-headless php8.2-cli php8.2-opcache perl ruby lua5.4
 NEWER_PACKAGES = """openjdk-25-jre-headless php8.4-cli php8.4-opcache perl ruby luajit nodejs
     erlang-base libc6-dbg"""
 RECORD_FLAGS = "-F 499 --symbols names --max-cpu 100%"
+YIELD = "jdk.internal.vm.Continuation.doYield"
 JAVA_JOBS = "chain shares deep copy dispatch recover indirect allocate".split()
 
 
@@ -264,4 +265,5 @@ def test_stacks_are_whole_and_true(results, name):
     assert log.endswith("done\n"), log
     profile = read_profile(results / f"{name}.pb.gz")
     RUNS[name].check(profile)
-    assert profile.share(lambda sample: not sample.truncated) >= 0.99, log
+    # On any processor, a virtual thread lacks its frozen frames while it yields.
+    assert profile.share(lambda s: s.truncated and YIELD not in s.names) <= 0.01, log
