@@ -124,7 +124,8 @@ class Perl:
     def check(self, profile):
         for scene in perl.CHAINS:
             perl.check_chain(profile, scene)
-        for scene in perl.NATIVE:
+        # Perl 5.40 does not export the native functions of the other scenes.
+        for scene in ("overloaded", "fetched"):
             perl.test_native_frames_stand_between_the_right_subs(profile, scene)
         perl.test_the_innermost_sub_has_its_line(profile)
         perl.test_a_freed_sub_does_not_lend_its_name(profile)
