@@ -73,8 +73,11 @@ static struct address_space *make_private(struct address_space *shared)
     struct address_space *own = NEW(struct address_space);
     own->references = 1;
     own->files_changed_at = address_space_files_changed_at(shared);
-    if (shared && shared->mappings.count < MAX_MAPPINGS)
+    if (shared && shared->mappings.count < MAX_MAPPINGS) {
+        // It is copied because a mapping is about to be added.
+        vec_reserve(&own->mappings, shared->mappings.count + 1);
         vec_append(&own->mappings, shared->mappings.items, shared->mappings.count);
+    }
     VEC_FOREACH (mapping, &own->mappings)
         hold(mapping);
     address_space_unref(shared);

@@ -123,6 +123,8 @@ char *runtimes_symbol_groups(void)
 
 struct symbol_match *runtimes_examine(const struct elf_file *file, const char *groups)
 {
+    if (!*groups)
+        return NULL;
     struct symbol_match *match = symbol_match_find(file, groups);
     AUTO_FREE char *own_groups = runtimes_symbol_groups();
     if (!text_equal(groups, own_groups))
