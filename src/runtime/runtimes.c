@@ -340,10 +340,13 @@ bool runtimes_put_off_analysis(struct runtimes *runtimes, const struct object *o
     return runtimes->has_put_off = true;
 }
 
-static bool is_doubted(const struct runtimes *runtimes)
+static bool is_doubted(const struct runtimes *runtimes, bool *was_beyond_copy)
 {
     void *state = runtimes->states[ANY_JIT];
-    return state && all_runtimes[ANY_JIT]->review(state, runtimes->sample);
+    if (!state || !all_runtimes[ANY_JIT]->review(state, runtimes->sample))
+        return false;
+    *was_beyond_copy = runtimes->sample->stack->ending == STACK_BEYOND_COPY;
+    return true;
 }
 
 void runtimes_unwind(struct runtimes *runtimes, const struct sample *sample,
@@ -356,6 +359,7 @@ void runtimes_unwind(struct runtimes *runtimes, const struct sample *sample,
     helped.step_context = runtimes;
     runtimes->is_first_walk = true;
     runtimes->runs_unread = false;
+    bool was_beyond_copy = false;
     do {
         runtimes->has_put_off = false;
         helped.step = runtimes->has_steps ? offer_step : NULL;
@@ -365,7 +369,11 @@ void runtimes_unwind(struct runtimes *runtimes, const struct sample *sample,
         }
         unwind_stack(&helped, stack);
         runtimes->is_first_walk = false;
-    } while (discover(runtimes, stack) || runtimes->has_put_off || is_doubted(runtimes));
+    } while (discover(runtimes, stack) || runtimes->has_put_off ||
+             is_doubted(runtimes, &was_beyond_copy));
+    // The doubted steps may have been true, and then a fiber's copy has to grow.
+    if (was_beyond_copy && stack->ending != STACK_WHOLE)
+        stack->ending = STACK_BEYOND_COPY;
     runtimes->sample = NULL;
 }
 

@@ -352,7 +352,8 @@ uint64_t code_copies_steady_since(struct code_copies *copies, const struct runti
 static bool leads_to_dead_end(const struct user_stack *stack, size_t caller)
 {
     return (stack->ending == STACK_NO_MAPPING || stack->ending == STACK_NO_RULE ||
-            stack->ending == STACK_BAD_RULE || stack->ends_at_zero) &&
+            stack->ending == STACK_BAD_RULE || stack->ending == STACK_BEYOND_COPY ||
+            stack->ending == STACK_UNREADABLE || stack->ends_at_zero) &&
            stack->depth - caller <= MAX_STALE_FRAMES;
 }
 

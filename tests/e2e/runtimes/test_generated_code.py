@@ -76,8 +76,11 @@ def test_code_that_came_and_went_between_two_reads_gives_no_wrong_frame(bare_jit
     assert not any("decoy" in sample.names for sample in samples)
 
 
-def test_a_caller_that_came_and_went_between_two_reads_gives_no_wrong_frame(bare_jit, tmp_path):
-    assert whole_share(record(tmp_path, bare_jit, "recycled_caller")) >= 0.3
+@pytest.mark.parametrize("flag", ["-fomit-frame-pointer", "-fno-omit-frame-pointer"])
+def test_a_caller_that_came_and_went_unseen_gives_no_wrong_frame(compiled, flag, tmp_path):
+    """With frame pointers, the stale frame leads out of the copy of the stack."""
+    program = compiled("runtimes/bare_jit.c", flag)
+    assert whole_share(record(tmp_path, program, "recycled_caller")) >= 0.3
 
 
 def test_adding_and_patching_code_costs_no_sample_while_the_process_lives(bare_jit, tmp_path):

@@ -180,7 +180,8 @@ static void recycled_caller(void)
 {
     has_chain = false;
     put_calling(false);
-    outer(300);
+    outer(400);
+    usleep(500000); // until it has been read, so that these samples are whole whatever follows
     for (int i = 0; i < period / 20; i++) {
         put_calling(true);
         outer(1);
