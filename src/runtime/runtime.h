@@ -64,8 +64,6 @@ struct runtime {
     // NULL.
     size_t (*memory)(const void *state);
     void (*forget)(void *state);
-    // With `reads_only_for_jit`: whether its samples must reach profd while the process lives.
-    bool (*needs_process)(const void *state);
     // Offered each frame before its file's CFI; returns false for code that is not its own. A stack
     // may be walked more than once. May be NULL.
     bool (*step)(void *state, const struct runtime_sample *sample, struct unwind_step *step);

@@ -158,13 +158,7 @@ bool runtimes_read_memory(const struct runtimes *runtimes)
 
 bool runtimes_need_live_process(const struct runtimes *runtimes)
 {
-    for (size_t i = 0; runtimes && all_runtimes[i]; i++) {
-        const struct runtime *runtime = all_runtimes[i];
-        if (runtimes->states[i] && runtime->needs_process &&
-            runtime->needs_process(runtimes->states[i]))
-            return true;
-    }
-    return runtimes_read_memory(runtimes);
+    return runtimes && (runtimes->reads_memory || runtimes->target.needs_own_plan);
 }
 
 bool runtimes_want_next_sample(struct runtimes *runtimes, uint64_t time)
@@ -411,6 +405,7 @@ void runtimes_rewrite(struct runtimes *runtimes, const struct sample *sample,
                       struct stack_edits *edits)
 {
     struct runtime_sample in_hand = {&runtimes->target, sample, input, stack};
+    runtimes->target.needs_own_plan = false;
     for (size_t i = 0; all_runtimes[i]; i++) {
         if (runtimes->states[i] && all_runtimes[i]->rewrite)
             all_runtimes[i]->rewrite(runtimes->states[i], &in_hand, edits);

@@ -117,11 +117,6 @@ static void detach(void *state)
     free(beam);
 }
 
-static bool needs_process(const void *state)
-{
-    return recipe_plan_needs_process(&((const struct beam *)state)->plan);
-}
-
 // The JIT aligns the stack and saves no register, as it never returns. But process_main() has left
 // its caller's frame pointer, if there is one, next to the return address.
 static bool leave_jit(const struct beam *beam, const struct stack_memory *memory, uint64_t from,
@@ -271,7 +266,6 @@ const struct runtime beam_runtime = {
     .reads_only_for_jit = true,
     .attach = attach,
     .detach = detach,
-    .needs_process = needs_process,
     .step = step,
     .rewrite = rewrite,
 };

@@ -64,11 +64,6 @@ static void detach(void *state)
     free(lua);
 }
 
-static bool needs_process(const void *state)
-{
-    return recipe_plan_needs_process(&((const struct lua *)state)->plan);
-}
-
 static bool step(void *state, const struct runtime_sample *sample, struct unwind_step *step)
 {
     struct lua *lua = state;
@@ -92,7 +87,6 @@ const struct runtime lua_runtime = {
     .reads_only_for_jit = true,
     .attach = attach,
     .detach = detach,
-    .needs_process = needs_process,
     .step = step,
     .rewrite = rewrite,
 };

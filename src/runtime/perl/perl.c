@@ -146,11 +146,6 @@ static void detach(void *state)
     free(perl);
 }
 
-static bool needs_process(const void *state)
-{
-    return recipe_plan_needs_process(&((const struct perl *)state)->plan);
-}
-
 static void rewrite(void *state, const struct runtime_sample *sample, struct stack_edits *edits)
 {
     struct perl *perl = state;
@@ -178,6 +173,5 @@ const struct runtime perl_runtime = {
     .reads_only_for_jit = true,
     .attach = attach,
     .detach = detach,
-    .needs_process = needs_process,
     .rewrite = rewrite,
 };

@@ -86,11 +86,6 @@ static void detach(void *state)
     free(php);
 }
 
-static bool needs_process(const void *state)
-{
-    return recipe_plan_needs_process(&((const struct php *)state)->plan);
-}
-
 static bool step(void *state, const struct runtime_sample *sample, struct unwind_step *step)
 {
     return php_jit_step(&((struct php *)state)->jit, sample, step);
@@ -178,7 +173,6 @@ const struct runtime php_runtime = {
     .reads_only_for_jit = true,
     .attach = attach,
     .detach = detach,
-    .needs_process = needs_process,
     .step = step,
     .rewrite = rewrite,
 };

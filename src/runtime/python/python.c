@@ -85,12 +85,6 @@ static void detach(void *state)
     free(python);
 }
 
-static bool needs_process(const void *state)
-{
-    const struct python *python = state;
-    return python->plan.needs_process;
-}
-
 static bool has_loop(const struct python *python, const struct user_stack *stack)
 {
     for (size_t i = 0; i < stack->depth; i++) {
@@ -112,6 +106,7 @@ static void rewrite(void *state, const struct runtime_sample *sample, struct sta
     edits->lacks_frames |= lacks_frames;
     if (python->minor && !sample->target->process->replaced_at)
         process_plan_follow(&python->plan, record, lacks_frames);
+    sample->target->needs_own_plan |= python->plan.needs_process;
 }
 
 // Under `-X perf`, a few generated instructions call each evaluation loop. They push one word,
@@ -145,7 +140,6 @@ const struct runtime python_runtime = {
     .reads_only_for_jit = true,
     .attach = attach,
     .detach = detach,
-    .needs_process = needs_process,
     .step = step,
     .rewrite = rewrite,
 };

@@ -112,6 +112,7 @@ void recipe_output_close(struct recipe_output *output, struct stack_edits *edits
     if (own->plans && !output->sample->target->process->replaced_at)
         process_plan_follow(own, record,
                             lacks_frames || (!output->is_own && process_plan_fits(own, record)));
+    output->sample->target->needs_own_plan |= own->needs_process;
 }
 
 struct reader recipe_read_section(struct recipe_output *output)

@@ -23,12 +23,6 @@ void recipe_plan_start_for_process(struct recipe_plan *plan, struct recipe *reci
                                    const struct runtime_sample *sample, uint64_t bias);
 void recipe_plan_stop(struct recipe_plan *plan);
 
-// For the runtime's `needs_process`.
-static inline bool recipe_plan_needs_process(const struct recipe_plan *plan)
-{
-    return plan->own.needs_process;
-}
-
 // Any user controls what is in it.
 struct recipe_output {
     // Words are read with reader_u64(). A recipe may end anywhere, so check `failed` after a frame.

@@ -64,11 +64,6 @@ static void detach(void *state)
     free(ruby);
 }
 
-static bool needs_process(const void *state)
-{
-    return recipe_plan_needs_process(&((const struct ruby *)state)->plan);
-}
-
 static bool step(void *state, const struct runtime_sample *sample, struct unwind_step *step)
 {
     struct ruby *ruby = state;
@@ -146,7 +141,6 @@ const struct runtime ruby_runtime = {
     .reads_only_for_jit = true,
     .attach = attach,
     .detach = detach,
-    .needs_process = needs_process,
     .step = step,
     .rewrite = rewrite,
 };
