@@ -15,6 +15,9 @@
 #define V8_FRAME_FUNCTION 16
 #define V8_FRAME_BYTECODE 32
 #define V8_FRAME_BYTECODE_OFFSET 40
+#define V8_MAX_FRAME_MARKER 128
+// V8's own limit for a whole stack is just under this.
+#define V8_MAX_FRAME_SIZE MIB
 
 #define V8_MAP_TYPE 12
 #define V8_ARRAY_LENGTH 8

@@ -5,23 +5,33 @@
 #else
 #define FUNCTION_REGISTER 1
 #define LINK_REGISTER 30
-#endif
 // Code may keep a signature above the address.
 #define ADDRESS_MASK ((1ULL << 48) - 1)
-// V8's own limit for a whole stack is just under this.
-#define MAX_FRAME_SIZE MIB
-// Libraries that V8 calls may keep no frame pointer. Then the stack is searched for one that leads
-// on by two short steps. This many words and frames are tried.
-#define MAX_TRIES 768
+#endif
+// Libraries that V8 calls may keep no frame pointer. Then this much of the stack is searched for one
+// that leads on by two short steps, and this many of those are followed.
+#define MAX_SEARCHED (6 * KIB)
 #define MAX_FOUND_STEP (16 * KIB)
+#define MAX_LEADS 24
 // Other pointers seldom lead through the stack this often.
 #define MIN_TRUE_CHAIN 4
+// Where a thread began, the frame pointer is 0, or a number such as that of the arguments.
+#define MAX_FIRST_FP (4 * KIB)
 // Of a builtin without a frame, above which lies its return address.
 #define MAX_PUSHED_WORDS 6
+// That of a builtin, which is in no script.
+#define NO_NUMBER UINT32_MAX
 
 // A record's first word is a frame pointer, or with the first bit an address in code.
 #define IS_WITNESS (1ULL << 63)
 #define IS_WASM (1ULL << 62)
+
+// Costs no step as a right operand.
+static struct recipe_value plus(struct recipe_value value, uint64_t number)
+{
+    value.addend += number;
+    return value;
+}
 
 static struct recipe_value field(struct recipe *recipe, struct recipe_value object, uint64_t offset)
 {
@@ -106,48 +116,28 @@ static void copy_scope(struct recipe *recipe, const struct v8_layout *layout,
     copy_name(recipe, field(recipe, rest, name + V8_NAME_TO_INFERRED), done);
 }
 
-// Goes to `other` for what is no function of a script.
-static void copy_function(struct recipe *recipe, const struct v8_layout *layout,
-                          struct recipe_value fp, struct recipe_value function,
-                          struct recipe_label other)
+// Runs once for each function, so the checks of types are here. What fails them emits nothing.
+static void describe_function(struct recipe *recipe, const struct v8_layout *layout,
+                              struct recipe_value shared, struct recipe_value script,
+                              struct recipe_value number)
 {
     const struct v8_constants *is = &layout->is;
-    struct recipe_label has_script = recipe_label(recipe), done = recipe_label(recipe);
-    struct recipe_label former = recipe_on_fault(recipe, other);
-    require_object(recipe, function, other);
-    struct recipe_value shared = field(recipe, function, is->function_shared);
-    require_object(recipe, shared, other);
-    recipe_if(recipe, type_of(recipe, shared), RECIPE_NOT_EQUAL, is->shared_type, other);
-    struct recipe_value script = field(recipe, shared, is->shared_script);
-    struct recipe_value type = type_of(recipe, script);
-    recipe_if(recipe, type, RECIPE_EQUAL, is->script_type, has_script);
-    recipe_if(recipe, type, RECIPE_NOT_EQUAL, is->debug_info_type, other);
-    recipe_set(recipe, script, field(recipe, script, V8_DEBUG_INFO_SCRIPT));
-    recipe_place(recipe, has_script);
-    struct recipe_value script_number = smi(recipe, script, V8_SCRIPT_ID);
-    struct recipe_value length =
-        half(recipe, field(recipe, script, V8_SCRIPT_SOURCE), V8_STRING_LENGTH);
-    struct recipe_value number = half(recipe, shared, is->shared_flags + V8_FLAGS_TO_NUMBER);
-    struct recipe_value key = recipe_hash(recipe, script, RECIPE_THREAD_ID);
-    key = recipe_hash(recipe, recipe_hash(recipe, recipe_hash(recipe, key, script_number), length),
-                      number);
+    struct recipe_label done = recipe_label(recipe), unfit = recipe_label(recipe);
+    struct recipe_label in_function = recipe_label(recipe), nameless = recipe_label(recipe);
+    struct recipe_label former = recipe_on_fault(recipe, done);
+    recipe_if(recipe, type_of(recipe, shared), RECIPE_NOT_EQUAL, is->shared_type, unfit);
+    recipe_if(recipe, type_of(recipe, script), RECIPE_NOT_EQUAL, is->script_type, unfit);
     // A function that has not been compiled has no scope, and no frame yet.
     struct recipe_value scope = field(recipe, shared, is->shared_name);
-    require_object(recipe, scope, other);
-    recipe_if(recipe, type_of(recipe, scope), RECIPE_NOT_EQUAL, is->scope_type, other);
-    recipe_emit(recipe, fp);
+    require_object(recipe, scope, unfit);
+    recipe_if(recipe, type_of(recipe, scope), RECIPE_NOT_EQUAL, is->scope_type, unfit);
     recipe_emit(recipe, shared);
-
-    struct recipe_label faulted = recipe_label(recipe);
-    recipe_begin_kept_section(recipe, key);
-    recipe_on_fault(recipe, faulted);
     recipe_emit(recipe, RECIPE_THREAD_ID);
     recipe_emit(recipe, script);
-    recipe_emit(recipe, script_number);
-    recipe_emit(recipe, length);
+    recipe_emit(recipe, smi(recipe, script, V8_SCRIPT_ID));
+    recipe_emit(recipe, half(recipe, field(recipe, script, V8_SCRIPT_SOURCE), V8_STRING_LENGTH));
     recipe_emit(recipe, number);
     recipe_emit(recipe, map_of(recipe, shared));
-    struct recipe_label in_function = recipe_label(recipe), nameless = recipe_label(recipe);
     recipe_if(recipe, number, RECIPE_NOT_EQUAL, 0, in_function);
     recipe_emit(recipe, 0); // the top level of a script
     recipe_goto(recipe, nameless);
@@ -156,8 +146,40 @@ static void copy_function(struct recipe *recipe, const struct v8_layout *layout,
     recipe_place(recipe, nameless);
     recipe_emit(recipe, 0);
     recipe_emit(recipe, 0);
-    recipe_place(recipe, faulted);
+    recipe_goto(recipe, done);
+    recipe_place(recipe, unfit);
+    recipe_load_word(recipe, 0, 0); // a section in which a read has failed is not kept
     recipe_place(recipe, done);
+    recipe_on_fault(recipe, former);
+}
+
+// Goes to `other` for most of what is no function of a script. The key has the script's number,
+// which its isolate never uses twice, so what takes the place of these objects has another.
+static void copy_function(struct recipe *recipe, const struct v8_layout *layout,
+                          struct recipe_value fp, struct recipe_value function,
+                          struct recipe_label other)
+{
+    const struct v8_constants *is = &layout->is;
+    struct recipe_label has_script = recipe_label(recipe), former = recipe_on_fault(recipe, other);
+    require_object(recipe, function, other);
+    struct recipe_value shared = field(recipe, function, is->function_shared);
+    recipe_if(recipe, shared, RECIPE_HAS_NO_BIT, V8_TAG, other);
+    struct recipe_value number = half(recipe, shared, is->shared_flags + V8_FLAGS_TO_NUMBER);
+    recipe_if(recipe, number, RECIPE_EQUAL, NO_NUMBER, other);
+    struct recipe_value script = field(recipe, shared, is->shared_script);
+    recipe_if(recipe, script, RECIPE_HAS_NO_BIT, V8_TAG, other);
+    struct recipe_value script_number = field(recipe, script, V8_SCRIPT_ID);
+    recipe_if(recipe, script_number, RECIPE_HAS_NO_BIT, UINT32_MAX, has_script);
+    // Up to Node 20, a DebugInfo may stand in for the script. It has a pointer in that place.
+    recipe_if(recipe, type_of(recipe, script), RECIPE_NOT_EQUAL, is->debug_info_type, other);
+    recipe_set(recipe, script, field(recipe, script, V8_DEBUG_INFO_SCRIPT));
+    recipe_set(recipe, script_number, field(recipe, script, V8_SCRIPT_ID));
+    recipe_place(recipe, has_script);
+    struct recipe_value key = recipe_hash(recipe, script, recipe_add(recipe, script_number, number));
+    key = recipe_hash(recipe, recipe_hash(recipe, key, shared), RECIPE_THREAD_ID);
+    recipe_emit(recipe, fp);
+    recipe_begin_kept_section(recipe, key);
+    describe_function(recipe, layout, shared, script, number);
     recipe_end_section(recipe);
     recipe_on_fault(recipe, former);
 }
@@ -176,7 +198,7 @@ static void copy_module(struct recipe *recipe, const struct v8_layout *layout,
     struct recipe_value number = smi(recipe, script, V8_SCRIPT_ID);
     struct recipe_value length =
         half(recipe, field(recipe, script, V8_SCRIPT_SOURCE), V8_STRING_LENGTH);
-    recipe_emit(recipe, recipe_add(recipe, fp, IS_WASM));
+    recipe_emit(recipe, plus(fp, IS_WASM));
     recipe_emit(recipe, RECIPE_THREAD_ID);
     recipe_emit(recipe, script);
     recipe_emit(recipe, number);
@@ -184,13 +206,28 @@ static void copy_module(struct recipe *recipe, const struct v8_layout *layout,
     recipe_on_fault(recipe, former);
 }
 
-static void copy_witness(struct recipe *recipe, struct recipe_value pc)
+// The code in V8's own file: its builtins, the interpreter and C++.
+struct file_code {
+    struct recipe_value start, size;
+};
+
+static void leave_if_in_file(struct recipe *recipe, const struct file_code *file,
+                             struct recipe_value pc, struct recipe_label target)
+{
+    recipe_if(recipe, recipe_subtract(recipe, pc, file->start), RECIPE_BELOW, file->size, target);
+}
+
+static void copy_witness(struct recipe *recipe, const struct file_code *file,
+                         struct recipe_value pc)
 {
     struct recipe_label done = recipe_label(recipe), former = recipe_on_fault(recipe, done);
+#ifdef ADDRESS_MASK
     pc = recipe_and(recipe, pc, ADDRESS_MASK);
+#endif
+    leave_if_in_file(recipe, file, pc, done);
     struct recipe_value before = recipe_load_word(recipe, pc, -V8_WORD);
     struct recipe_value after = recipe_load_word(recipe, pc, 0);
-    recipe_emit(recipe, recipe_add(recipe, pc, IS_WITNESS));
+    recipe_emit(recipe, plus(pc, IS_WITNESS));
     recipe_emit(recipe, before);
     recipe_emit(recipe, after);
     recipe_place(recipe, done);
@@ -200,112 +237,159 @@ static void copy_witness(struct recipe *recipe, struct recipe_value pc)
 static void require_step(struct recipe *recipe, struct recipe_value from, struct recipe_value to,
                          struct recipe_label otherwise)
 {
-    struct recipe_value step = recipe_subtract(recipe, recipe_subtract(recipe, to, from), 1);
+    struct recipe_value step = recipe_subtract(recipe, to, plus(from, 1));
     recipe_if(recipe, step, RECIPE_AT_LEAST, MAX_FOUND_STEP, otherwise);
+}
+
+// A walk along the frame pointers.
+struct chain {
+    struct recipe_value fp;
+    struct recipe_value inner; // the one before, or 0
+    struct recipe_value slot, leads; // of the search
+    struct recipe_label each;
+};
+
+// For a chain that has ended before any JavaScript.
+static void search_stack(struct recipe *recipe, const struct chain *chain, struct recipe_label done)
+{
+    struct recipe_label search = recipe_label(recipe);
+    recipe_on_fault(recipe, done);
+    // The first chain of a thread without JavaScript ends at its start.
+    recipe_if(recipe, chain->leads, RECIPE_NOT_EQUAL, 0, search);
+    recipe_if(recipe, chain->fp, RECIPE_AT_LEAST, MAX_FIRST_FP, search);
+    struct recipe_value link = recipe_fp();
+    for (size_t i = 1; i < MIN_TRUE_CHAIN; i++) {
+        recipe_if(recipe, chain->inner, RECIPE_AT_MOST, link, search);
+        link = recipe_load_word(recipe, link, 0);
+    }
+    recipe_goto(recipe, done);
+
+    recipe_place(recipe, search);
+    recipe_if(recipe, chain->slot, RECIPE_AT_LEAST, plus(recipe_sp(), MAX_SEARCHED), done);
+    struct recipe_value word = recipe_load_word(recipe, chain->slot, 0);
+    recipe_set(recipe, chain->slot, plus(chain->slot, V8_WORD));
+    require_step(recipe, chain->slot, word, search);
+    require_step(recipe, word, recipe_load_word(recipe, word, 0), search);
+    recipe_set(recipe, chain->fp, word);
+    recipe_set(recipe, chain->inner, plus(chain->slot, -V8_WORD));
+    recipe_set(recipe, chain->leads, plus(chain->leads, 1));
+    recipe_if(recipe, chain->leads, RECIPE_AT_MOST, MAX_LEADS, chain->each);
 }
 
 // Follows the frame pointers. A frame that is none does no harm, as only those count that the
 // unwinder finds too. Returns whether it met JavaScript.
-static struct recipe_value copy_frames(struct recipe *recipe, const struct v8_layout *layout)
+static struct recipe_value copy_frames(struct recipe *recipe, const struct v8_layout *layout,
+                                       const struct file_code *file)
 {
     struct recipe_label next = recipe_label(recipe), lost = recipe_label(recipe);
-    struct recipe_label wasm = recipe_label(recipe), done = recipe_label(recipe);
-    struct recipe_value fp = recipe_variable(recipe, recipe_fp());
-    struct recipe_value pc = recipe_variable(recipe, recipe_pc());
-    struct recipe_value floor = recipe_variable(recipe, recipe_sp());
-    struct recipe_value slot = recipe_variable(recipe, recipe_sp());
-    struct recipe_value has_met = recipe_variable(recipe, 0), tries = recipe_variable(recipe, 0);
-
-    struct recipe_label each = recipe_here(recipe);
+    struct recipe_label script = recipe_label(recipe), wasm = recipe_label(recipe);
+    struct recipe_label done = recipe_label(recipe);
+    struct chain chain = {.each = recipe_label(recipe)};
+    chain.fp = recipe_variable(recipe, recipe_fp());
+    chain.inner = recipe_variable(recipe, 0);
+    chain.slot = recipe_variable(recipe, recipe_sp());
+    chain.leads = recipe_variable(recipe, 0);
+    struct recipe_value fp = chain.fp, has_met = recipe_variable(recipe, 0);
     recipe_on_fault(recipe, lost);
-    recipe_if(recipe, recipe_subtract(recipe, fp, floor), RECIPE_ABOVE, MAX_FRAME_SIZE, lost);
-    recipe_if(recipe, fp, RECIPE_HAS_ANY_BIT, V8_WORD - 1, lost);
-    struct recipe_value caller = recipe_load_word(recipe, fp, 0);
+    recipe_if(recipe, recipe_subtract(recipe, fp, recipe_sp()), RECIPE_ABOVE, V8_MAX_FRAME_SIZE,
+              lost);
+
+    recipe_place(recipe, chain.each);
     struct recipe_value context = recipe_load_word(recipe, fp, -V8_FRAME_CONTEXT);
+    recipe_if(recipe, context, RECIPE_HAS_ANY_BIT, V8_TAG, script);
     recipe_if(recipe, context, RECIPE_EQUAL, 2 * layout->is.wasm_frame, wasm);
-    require_object(recipe, context, next);
-    copy_function(recipe, layout, fp, recipe_load_word(recipe, fp, -V8_FRAME_FUNCTION), next);
-    copy_witness(recipe, pc);
-    recipe_set(recipe, has_met, 1);
     recipe_place(recipe, next);
-    recipe_set(recipe, pc, recipe_load_word(recipe, fp, V8_WORD));
-    recipe_set(recipe, floor, recipe_add(recipe, fp, 2 * V8_WORD));
-    recipe_set(recipe, fp, caller);
-    recipe_set(recipe, tries, recipe_add(recipe, tries, 1));
-    recipe_goto(recipe, each);
+    recipe_set(recipe, chain.inner, fp);
+    recipe_set(recipe, fp, recipe_load_word(recipe, fp, 0));
+    recipe_if(recipe, recipe_subtract(recipe, fp, plus(chain.inner, 2 * V8_WORD)), RECIPE_AT_MOST,
+              V8_MAX_FRAME_SIZE, chain.each);
+    recipe_goto(recipe, lost);
 
     recipe_place(recipe, wasm);
     copy_module(recipe, layout, fp, next);
     recipe_goto(recipe, next);
 
+    recipe_place(recipe, script);
+    recipe_on_fault(recipe, next);
+    copy_function(recipe, layout, fp, recipe_load_word(recipe, fp, -V8_FRAME_FUNCTION), next);
+    recipe_set(recipe, has_met, 1);
+    copy_witness(recipe, file, recipe_load_word(recipe, chain.inner, V8_WORD));
+    recipe_goto(recipe, next);
+
     recipe_place(recipe, lost);
-    recipe_on_fault(recipe, done);
-    struct recipe_label search = recipe_label(recipe);
     recipe_if(recipe, has_met, RECIPE_NOT_EQUAL, 0, done);
-    // The first chain of a thread without JavaScript ends at its start.
-    recipe_if(recipe, slot, RECIPE_NOT_EQUAL, recipe_sp(), search);
-    recipe_if(recipe, fp, RECIPE_NOT_EQUAL, 0, search);
-    recipe_if(recipe, tries, RECIPE_AT_LEAST, MIN_TRUE_CHAIN, done);
-    recipe_place(recipe, search);
-    recipe_if(recipe, tries, RECIPE_AT_LEAST, MAX_TRIES, done);
-    recipe_set(recipe, tries, recipe_add(recipe, tries, 1));
-    recipe_set(recipe, fp, recipe_load_word(recipe, slot, 0));
-    recipe_set(recipe, slot, recipe_add(recipe, slot, V8_WORD));
-    require_step(recipe, slot, fp, search);
-    require_step(recipe, fp, recipe_load_word(recipe, fp, 0), search);
-    recipe_set(recipe, pc, recipe_load_word(recipe, slot, 0));
-    recipe_set(recipe, floor, slot);
-    recipe_goto(recipe, each);
+    search_stack(recipe, &chain, done);
     recipe_place(recipe, done);
     return has_met;
+}
+
+// The return address of a builtin without a frame lies among these.
+static void copy_pushed_witnesses(struct recipe *recipe, const struct file_code *file)
+{
+    struct recipe_label done = recipe_label(recipe);
+    struct recipe_value slot = recipe_variable(recipe, recipe_sp());
+    struct recipe_label each = recipe_here(recipe);
+    recipe_on_fault(recipe, done);
+    recipe_if(recipe, slot, RECIPE_AT_LEAST, plus(recipe_sp(), MAX_PUSHED_WORDS * V8_WORD), done);
+    struct recipe_value word = recipe_load_word(recipe, slot, 0);
+    recipe_set(recipe, slot, plus(slot, V8_WORD));
+    recipe_if(recipe, word, RECIPE_HAS_NO_BIT, UINT32_MAX, each);
+    copy_witness(recipe, file, word);
+    recipe_goto(recipe, each);
+    recipe_place(recipe, done);
 }
 
 // The innermost code may have no frame. A function that is being entered is in a register, and one
 // that is being left still has its frame just below the stack pointer. These come last, as they are
 // only guesses, and too many failed reads end a recipe.
-static void copy_frameless(struct recipe *recipe, const struct v8_layout *layout)
+static void copy_innermost(struct recipe *recipe, const struct v8_layout *layout,
+                           const struct file_code *file)
 {
-    struct recipe_label left = recipe_label(recipe), done = recipe_label(recipe);
-    struct recipe_label witnesses = recipe_label(recipe);
-    struct recipe_value none = recipe_variable(recipe, 0);
+    struct recipe_label is_own = recipe_label(recipe), left = recipe_label(recipe);
+    struct recipe_label pushed = recipe_label(recipe), done = recipe_label(recipe);
     recipe_on_fault(recipe, done);
-    copy_witness(recipe, recipe_pc());
-    copy_function(recipe, layout, none, recipe_register(FUNCTION_REGISTER), left);
+    // Only the frames of V8's generated code have a marker, unless they are still empty.
+    recipe_if(recipe, recipe_subtract(recipe, recipe_fp(), recipe_sp()), RECIPE_ABOVE,
+              V8_MAX_FRAME_SIZE, done);
+    recipe_if(recipe, recipe_fp(), RECIPE_EQUAL, recipe_sp(), is_own);
+    struct recipe_value marker = recipe_load_word(recipe, recipe_fp(), -V8_FRAME_CONTEXT);
+    recipe_if(recipe, marker, RECIPE_HAS_ANY_BIT, V8_TAG, is_own);
+    recipe_if(recipe, marker, RECIPE_EQUAL, 0, done);
+    recipe_if(recipe, marker, RECIPE_AT_LEAST, V8_MAX_FRAME_MARKER, done);
+
+    recipe_place(recipe, is_own);
+    copy_witness(recipe, file, recipe_pc());
+    copy_function(recipe, layout, recipe_number(0), recipe_register(FUNCTION_REGISTER), left);
     recipe_place(recipe, left);
 #ifdef LINK_REGISTER
-    copy_witness(recipe, recipe_register(LINK_REGISTER));
+    copy_witness(recipe, file, recipe_register(LINK_REGISTER));
     const uint64_t linkage = 2 * V8_WORD;
 #else
     const uint64_t linkage = V8_WORD;
 #endif
-    copy_function(recipe, layout, none,
-                  recipe_load_word(recipe, recipe_sp(), -linkage - V8_FRAME_FUNCTION), witnesses);
-
-    recipe_place(recipe, witnesses);
-    struct recipe_value slot = recipe_variable(recipe, recipe_sp());
-    struct recipe_value end = recipe_add(recipe, slot, MAX_PUSHED_WORDS * V8_WORD);
-    struct recipe_label each = recipe_here(recipe);
-    recipe_if(recipe, slot, RECIPE_AT_LEAST, end, done);
-    struct recipe_value word = recipe_load_word(recipe, slot, 0);
-    recipe_set(recipe, slot, recipe_add(recipe, slot, V8_WORD));
-    recipe_if(recipe, word, RECIPE_HAS_NO_BIT, UINT32_MAX, each);
-    copy_witness(recipe, word);
-    recipe_goto(recipe, each);
+    leave_if_in_file(recipe, file, recipe_pc(), pushed);
+    copy_function(recipe, layout, recipe_number(0),
+                  recipe_load_word(recipe, recipe_sp(), -linkage - V8_FRAME_FUNCTION), pushed);
+    recipe_place(recipe, pushed);
+    copy_pushed_witnesses(recipe, file);
     recipe_place(recipe, done);
 }
 
-void v8_snapshot_recipe(struct recipe *recipe, const struct v8_layout *layout)
+void v8_snapshot_recipe(struct recipe *recipe, const struct v8_layout *layout, uint64_t code_start,
+                        uint64_t code_size)
 {
     struct recipe_label done = recipe_label(recipe);
-    recipe_if(recipe, copy_frames(recipe, layout), RECIPE_EQUAL, 0, done);
-    copy_frameless(recipe, layout);
+    struct file_code file = {.start = recipe_address(recipe, code_start)};
+    file.size = recipe_argument(recipe, code_size);
+    recipe_if(recipe, copy_frames(recipe, layout, &file), RECIPE_EQUAL, 0, done);
+    copy_innermost(recipe, layout, &file);
     recipe_place(recipe, done);
 }
 
 static void read_function(struct v8_snapshot *snapshot, struct recipe_output *output, uint64_t fp)
 {
-    struct v8_seen_frame frame = {.fp = fp, .shared = reader_u64(&output->reader)};
     struct reader section = recipe_read_section(output);
+    struct v8_seen_frame frame = {.fp = fp, .shared = reader_u64(&section)};
     reader_copy(&section, &frame.id, sizeof(frame.id));
     frame.map = reader_u64(&section);
     frame.start = (int32_t)reader_u64(&section);

@@ -41,7 +41,9 @@ struct v8_snapshot {
     VEC(struct v8_witness) witnesses;
 };
 
-void v8_snapshot_recipe(struct recipe *recipe, const struct v8_layout *layout);
+// The code is that of V8's file, as linked.
+void v8_snapshot_recipe(struct recipe *recipe, const struct v8_layout *layout, uint64_t code_start,
+                        uint64_t code_size);
 // Replaces the contents, which hold until the output is closed.
 void v8_snapshot_read(struct v8_snapshot *snapshot, struct recipe_output *output);
 void v8_snapshot_free(struct v8_snapshot *snapshot);

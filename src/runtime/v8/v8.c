@@ -13,10 +13,6 @@
 #define BLOCK_SLOTS 64
 // For one sample. Real code needs a few, but a chain of jumps could lead to hundreds.
 #define MAX_BLOCK_READS 16
-// V8's own limit for a whole stack is just under this.
-#define MAX_FRAME_SIZE MIB
-// Below the saved frame pointer is a tagged pointer to a context, or twice the frame's type.
-#define MAX_FRAME_MARKER 128
 // Code without a frame pushes at most the registers.
 #define MAX_FRAMELESS_SIZE (64 * WORD)
 // On arm64, code that C calls saves registers above its frame record.
@@ -78,7 +74,7 @@ static void *attach(const struct runtime_sample *sample, const struct runtime_im
     layout->bytecode_sizes = reader_of(sizes->bytes, MIN(sizes->size, sizes->byte_count));
     v8->names.functions.heap = (struct v8_heap){.layout = layout, .read = target_read_ranges};
     struct recipe *recipe = recipe_new();
-    v8_snapshot_recipe(recipe, layout);
+    v8_snapshot_recipe(recipe, layout, image->code_start, image->lookup->segments[0].size);
     recipe_plan_start(&v8->plan, recipe, sample, image, image->symbols[NODE_START].address);
     return v8;
 }
@@ -220,7 +216,7 @@ static bool has_marker(const struct frame_state *state, uint64_t fp)
 {
     uint64_t marker;
     return stack_memory_read(state->memory, fp - WORD, WORD, &marker) == STACK_WHOLE &&
-           (marker & 1 || (marker && marker < MAX_FRAME_MARKER));
+           (marker & 1 || (marker && marker < V8_MAX_FRAME_MARKER));
 }
 
 static bool is_regexp(const struct v8 *v8, const struct unwind_input *input,
@@ -236,7 +232,7 @@ static bool is_regexp(const struct v8 *v8, const struct unwind_input *input,
     // the isolate and a flag.
     return frame->sp <= fp - V8_FRAME_FUNCTION &&
            (input->arch == &arch_arm64
-                ? marker >= MAX_FRAME_MARKER && marker % WORD == 0 && (uint32_t)next <= 1
+                ? marker >= V8_MAX_FRAME_MARKER && marker % WORD == 0 && (uint32_t)next <= 1
                 : marker & V8_TAG && next <= INT32_MAX);
 }
 
@@ -291,7 +287,7 @@ static bool step(void *state, const struct runtime_sample *sample, struct unwind
     uint64_t fp;
     v8->sample = sample;
     if (!registers_get(&step->state->registers, arch->fp, &fp) || fp % WORD ||
-        fp - frame->sp > MAX_FRAME_SIZE || !is_own_code(v8, frame))
+        fp - frame->sp > V8_MAX_FRAME_SIZE || !is_own_code(v8, frame))
         return false;
     // Other code without CFI may share V8's file. A frame that is still empty is the same in both.
     if (!mapping_is_generated(frame->mapping) && fp != frame->sp && !has_marker(step->state, fp))
@@ -336,7 +332,7 @@ static const char *describe(void *state, const struct runtime_sample *sample, si
         return NULL;
     if (is_regexp(v8, sample->input, frame, fp))
         return "[regular expression]";
-    bool is_stub = marker && marker < MAX_FRAME_MARKER && !(marker & V8_TAG);
+    bool is_stub = marker && marker < V8_MAX_FRAME_MARKER && !(marker & V8_TAG);
     return is_stub && marker != 2ULL * v8->layout.is.wasm_frame ? "[V8 stub]" : NULL;
 }
 
