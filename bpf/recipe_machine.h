@@ -1,4 +1,4 @@
-// Runs a recipe, one instruction at a time. Tests compile this too, so all that it needs of the
+// Runs a recipe, a few instructions at a time. Tests compile this too, so all that it needs of the
 // kernel is in the four functions that its includer defines.
 #pragma once
 
@@ -6,8 +6,11 @@
 
 #include "heap_record.h"
 
-#define RECIPE_LINE_SIZE 64
-#define RECIPE_LINES 16
+#define RECIPE_LINE_SIZE 128
+#define RECIPE_LINES 32
+// A return from a BPF callback costs as much as an instruction, so each runs up to this many. More
+// would only add to the verifier's work.
+#define RECIPE_BATCH 16
 #define EMITTED_SECTION_SLOTS 512
 // A read below or above these would only cost a page fault.
 #define LOWEST_USER_ADDRESS 4096
@@ -29,7 +32,7 @@ struct recipe_machine {
     __u64 open_key;
     __u64 salt; // of the process
     __u64 word;
-    __u64 line_addresses[RECIPE_LINES];
+    __u64 line_ends[RECIPE_LINES]; // the address of the last byte of each, or 0
     __u8 lines[RECIPE_LINES * RECIPE_LINE_SIZE + sizeof(__u64)];
     __u64 values[MAX_RECIPE_VALUES];
     struct emitted_section emitted[EMITTED_SECTION_SLOTS];
@@ -158,6 +161,27 @@ RECIPE_INLINE bool is_user_address(__u64 address)
     return address >= LOWEST_USER_ADDRESS && address < HIGHEST_USER_ADDRESS;
 }
 
+RECIPE_INLINE void machine_set_loaded(struct recipe_machine *machine,
+                                      const struct recipe_instruction *instruction, __u64 word)
+{
+    __u64 unused_bits = (64 - 8 * instruction->size) & 63;
+    *machine_value(machine, instruction->out) = word << unused_bits >> unused_bits;
+}
+
+// Returns whether an earlier read has brought the bytes.
+RECIPE_INLINE bool machine_load_from_line(struct recipe_machine *machine,
+                                          const struct recipe_instruction *instruction,
+                                          __u64 address)
+{
+    typedef __u64 __attribute__((aligned(1), may_alias)) any_word;
+    __u64 end = machine->line_ends[address / RECIPE_LINE_SIZE % RECIPE_LINES];
+    if (!end || ((address + instruction->size - 1) | (RECIPE_LINE_SIZE - 1)) != end)
+        return false;
+    const __u8 *bytes = machine->lines + address % (RECIPE_LINES * RECIPE_LINE_SIZE);
+    machine_set_loaded(machine, instruction, *(const any_word *)bytes);
+    return true;
+}
+
 RECIPE_INLINE long machine_load(const struct recipe_run *run, bool is_other,
                                 const struct recipe_instruction *instruction, __u64 address)
 {
@@ -169,20 +193,15 @@ RECIPE_INLINE long machine_load(const struct recipe_run *run, bool is_other,
         if (!host_read(run->host, is_other, &machine->word,
                        host_at_most(instruction->size, sizeof(machine->word)), address))
             return machine_fault(run, instruction);
-    } else {
-        if (machine->line_addresses[line] != address - offset) {
-            machine->line_addresses[line] = 0;
-            if (!host_read(run->host, is_other, machine->lines + line * RECIPE_LINE_SIZE,
-                           RECIPE_LINE_SIZE, address - offset))
-                return machine_fault(run, instruction);
-            machine->line_addresses[line] = address - offset;
-        }
-        typedef __u64 __attribute__((aligned(1), may_alias)) any_word;
-        machine->word =
-            *(const any_word *)(machine->lines + address % (RECIPE_LINES * RECIPE_LINE_SIZE));
+        machine_set_loaded(machine, instruction, machine->word);
+        return 0;
     }
-    __u64 unused_bits = (64 - 8 * instruction->size) & 63;
-    *machine_value(machine, instruction->out) = machine->word << unused_bits >> unused_bits;
+    machine->line_ends[line] = 0;
+    if (!host_read(run->host, is_other, machine->lines + line * RECIPE_LINE_SIZE, RECIPE_LINE_SIZE,
+                   address - offset))
+        return machine_fault(run, instruction);
+    machine->line_ends[line] = address | (RECIPE_LINE_SIZE - 1);
+    machine_load_from_line(machine, instruction, address);
     return 0;
 }
 
@@ -281,37 +300,69 @@ RECIPE_INLINE void machine_start(struct recipe_machine *machine)
     machine->ending = RECIPE_OUT_OF_STEPS;
     machine->round++;
     machine->values[INPUT_ZERO] = 0;
-    __builtin_memset(machine->line_addresses, 0, sizeof(machine->line_addresses));
+    __builtin_memset(machine->line_ends, 0, sizeof(machine->line_ends));
 }
 
-RECIPE_INLINE long machine_step(const struct recipe_run *run, bool is_other)
+struct fetched_instruction {
+    const struct recipe_instruction *instruction;
+    __u64 left, right;
+    __u8 operation;
+};
+
+RECIPE_INLINE struct fetched_instruction machine_fetch(const struct recipe_run *run)
 {
     struct recipe_machine *machine = run->machine;
     const struct recipe_instruction *instruction =
         &run->code->instructions[machine->next++ % MAX_RECIPE_INSTRUCTIONS];
-    __u8 operation = instruction->operation;
-    __u64 left = *machine_value(machine, instruction->left);
-    __u64 right = *machine_value(machine, instruction->right) + instruction->number;
     machine->steps++;
-    if (operation == RECIPE_LOAD)
-        return machine_load(run, is_other, instruction, left + right);
-    if (operation == RECIPE_STOP)
-        return machine_stop(machine, right);
-    if (operation <= RECIPE_HASH) {
-        *machine_value(machine, instruction->out) = machine_calculate(operation, left, right);
-        return 0;
+    return (struct fetched_instruction){
+        instruction, *machine_value(machine, instruction->left),
+        *machine_value(machine, instruction->right) + instruction->number, instruction->operation};
+}
+
+// Returns false, having done nothing, for an instruction that reads, emits or stops.
+RECIPE_INLINE bool machine_run_quickly(struct recipe_machine *machine,
+                                       const struct fetched_instruction *it)
+{
+    if (it->operation == RECIPE_LOAD)
+        return machine_load_from_line(machine, it->instruction, it->left + it->right);
+    if (it->operation == RECIPE_STOP || it->operation > RECIPE_LOAD)
+        return false;
+    if (it->operation <= RECIPE_HASH)
+        *machine_value(machine, it->instruction->out) =
+            machine_calculate(it->operation, it->left, it->right);
+    else if (machine_compare(it->operation, it->left, it->right))
+        machine->next = it->instruction->target;
+    return true;
+}
+
+RECIPE_INLINE long machine_run_slowly(const struct recipe_run *run, bool is_other,
+                                      const struct fetched_instruction *it)
+{
+    if (it->operation == RECIPE_LOAD)
+        return machine_load(run, is_other, it->instruction, it->left + it->right);
+    if (it->operation == RECIPE_STOP)
+        return machine_stop(run->machine, it->right);
+    if (it->operation <= RECIPE_EMIT_TEXT)
+        return machine_emit_piece(run, is_other, it->instruction, it->left, it->right);
+    if (it->operation == RECIPE_EMIT_WORD)
+        return machine_emit_word(run, it->right);
+    return it->operation == RECIPE_END_SECTION
+               ? machine_end_section(run)
+               : machine_begin_section(run, it->instruction, it->left);
+}
+
+// Runs one instruction or more.
+RECIPE_INLINE long machine_step(const struct recipe_run *run, bool is_other)
+{
+    if (run->machine->steps >= MAX_RECIPE_STEPS)
+        return 1;
+    for (int i = 0; i < RECIPE_BATCH; i++) {
+        struct fetched_instruction fetched = machine_fetch(run);
+        if (!machine_run_quickly(run->machine, &fetched))
+            return machine_run_slowly(run, is_other, &fetched);
     }
-    if (operation <= RECIPE_HAS_NO_BIT) {
-        if (machine_compare(operation, left, right))
-            machine->next = instruction->target;
-        return 0;
-    }
-    if (operation <= RECIPE_EMIT_TEXT)
-        return machine_emit_piece(run, is_other, instruction, left, right);
-    if (operation == RECIPE_EMIT_WORD)
-        return machine_emit_word(run, right);
-    return operation == RECIPE_END_SECTION ? machine_end_section(run)
-                                           : machine_begin_section(run, instruction, left);
+    return 0;
 }
 
 // Returns the size of the output.

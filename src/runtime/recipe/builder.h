@@ -63,7 +63,7 @@ struct recipe_value recipe_address(struct recipe *recipe, uint64_t linked);
 // Widens the low `size` bytes with their sign.
 struct recipe_value recipe_signed(struct recipe *recipe, struct recipe_value value, size_t size);
 
-// 1, 2, 4 or 8 bytes of the process. Loads from the same 64 bytes cost one read.
+// 1, 2, 4 or 8 bytes of the process. Loads from the same 128 bytes cost one read.
 #define recipe_load(recipe, size, base, offset)                                                    \
     recipe_add_result(recipe, RECIPE_LOAD, size, RECIPE_VALUE(base), RECIPE_VALUE(offset))
 #define recipe_load_word(recipe, base, offset) recipe_load(recipe, 8, base, offset)

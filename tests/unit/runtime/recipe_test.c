@@ -74,13 +74,13 @@ static void neighbouring_loads_cost_one_read_in_each_sample(UNUSED void **state)
 {
     struct recipe *recipe = recipe_new();
     for (size_t size = 1; size <= 8; size *= 2)
-        recipe_emit(recipe, recipe_load(recipe, size, RECIPE_BIAS, 64 - size));
-    recipe_emit(recipe, recipe_load(recipe, 2, recipe_address(recipe, 60), 3));
+        recipe_emit(recipe, recipe_load(recipe, size, RECIPE_BIAS, 128 - size));
+    recipe_emit(recipe, recipe_load(recipe, 2, recipe_address(recipe, 124), 3));
     struct simulation *simulation = simulate(recipe);
-    expect_words(simulation, (uint64_t[]){0x40, 0x403f, 0x403f3e3d, 0x403f3e3d3c3b3a39, 0x4140}, 5);
+    expect_words(simulation, (uint64_t[]){0x80, 0x807f, 0x807f7e7d, 0x807f7e7d7c7b7a79, 0x8180}, 5);
     assert_int_equal(simulation->reads, 2);
-    memory[63] = 0;
-    expect_words(simulation, (uint64_t[]){0, 0x3f, 0x3f3e3d, 0x3f3e3d3c3b3a39, 0x4100}, 5);
+    memory[127] = 0;
+    expect_words(simulation, (uint64_t[]){0, 0x7f, 0x7f7e7d, 0x7f7e7d7c7b7a79, 0x8100}, 5);
     simulation_free(simulation);
 }
 
