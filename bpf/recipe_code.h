@@ -58,11 +58,21 @@ enum recipe_operation {
     RECIPE_LOAD,       // `size` bytes from the sum of the operands
     RECIPE_EMIT_BYTES, // from the left operand, as many as the right one says
     RECIPE_EMIT_TEXT,  // the same, but it may end after a NUL
+    RECIPE_SEEK,       // moves the value `left`; `right` is the first value of a sieve
     RECIPE_EMIT_WORD,
     // These go to `target` if the section with the left operand as its key need not be emitted.
     RECIPE_BEGIN_SECTION,
     RECIPE_BEGIN_KEPT_SECTION,
     RECIPE_END_SECTION,
+};
+
+// Which words RECIPE_SEEK stops at. recipe_seek() explains them.
+enum recipe_sieve_value {
+    SIEVE_END,
+    SIEVE_MASK,
+    SIEVE_LOW,
+    SIEVE_SIZE,
+    SIEVE_EXCEPT,
 };
 
 struct recipe_instruction {

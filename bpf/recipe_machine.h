@@ -11,6 +11,9 @@
 // A return from a BPF callback costs as much as an instruction, so each runs up to this many. More
 // would only add to the verifier's work.
 #define RECIPE_BATCH 16
+#define WORDS_IN_A_LINE (RECIPE_LINE_SIZE / sizeof(__u64))
+// Reading and sifting a line takes as long as this many other steps.
+#define SIFTING_STEPS 12
 #define EMITTED_SECTION_SLOTS 512
 // A read below or above these would only cost a page fault.
 #define LOWEST_USER_ADDRESS 4096
@@ -182,11 +185,23 @@ RECIPE_INLINE bool machine_load_from_line(struct recipe_machine *machine,
     return true;
 }
 
+RECIPE_INLINE bool machine_read_line(const struct recipe_run *run, bool is_other, __u64 address)
+{
+    struct recipe_machine *machine = run->machine;
+    __u64 line = address / RECIPE_LINE_SIZE % RECIPE_LINES;
+    machine->line_ends[line] = 0;
+    if (!host_read(run->host, is_other, machine->lines + line * RECIPE_LINE_SIZE, RECIPE_LINE_SIZE,
+                   address & -RECIPE_LINE_SIZE))
+        return false;
+    machine->line_ends[line] = address | (RECIPE_LINE_SIZE - 1);
+    return true;
+}
+
 RECIPE_INLINE long machine_load(const struct recipe_run *run, bool is_other,
                                 const struct recipe_instruction *instruction, __u64 address)
 {
     struct recipe_machine *machine = run->machine;
-    __u64 offset = address % RECIPE_LINE_SIZE, line = address / RECIPE_LINE_SIZE % RECIPE_LINES;
+    __u64 offset = address % RECIPE_LINE_SIZE;
     if (!is_user_address(address))
         return machine_fault(run, instruction);
     if (offset + instruction->size > RECIPE_LINE_SIZE) {
@@ -196,12 +211,42 @@ RECIPE_INLINE long machine_load(const struct recipe_run *run, bool is_other,
         machine_set_loaded(machine, instruction, machine->word);
         return 0;
     }
-    machine->line_ends[line] = 0;
-    if (!host_read(run->host, is_other, machine->lines + line * RECIPE_LINE_SIZE, RECIPE_LINE_SIZE,
-                   address - offset))
+    if (!machine_read_line(run, is_other, address))
         return machine_fault(run, instruction);
-    machine->line_ends[line] = address | (RECIPE_LINE_SIZE - 1);
     machine_load_from_line(machine, instruction, address);
+    return 0;
+}
+
+// Sifts the rest of one line, and runs again if there is more to do.
+RECIPE_INLINE long machine_seek(const struct recipe_run *run, bool is_other,
+                                const struct recipe_instruction *instruction)
+{
+    typedef __u64 __attribute__((may_alias)) line_word;
+    struct recipe_machine *machine = run->machine;
+    const __u64 *sieve =
+        &machine->values[host_at_most(instruction->right, MAX_RECIPE_VALUES - 1 - SIEVE_EXCEPT)];
+    __u64 *at = machine_value(machine, instruction->left), word = 0;
+    __u64 first = *at + sizeof(word), line_end = first | (RECIPE_LINE_SIZE - 1);
+    if (first < sieve[SIEVE_END] &&
+        machine->line_ends[first / RECIPE_LINE_SIZE % RECIPE_LINES] != line_end) {
+        machine->steps += SIFTING_STEPS;
+        if (!is_user_address(first) || !machine_read_line(run, is_other, first))
+            return machine_fault(run, instruction);
+    }
+    for (__u32 i = 1; (*at += sizeof(word)) < sieve[SIEVE_END]; i++) {
+        const line_word *words = (const line_word *)machine->lines;
+        __u64 candidate = words[*at / sizeof(word) % (RECIPE_LINES * WORDS_IN_A_LINE)];
+        if ((candidate & sieve[SIEVE_MASK]) - sieve[SIEVE_LOW] < sieve[SIEVE_SIZE] &&
+            candidate != sieve[SIEVE_EXCEPT]) {
+            word = candidate;
+            break;
+        }
+        if (i == WORDS_IN_A_LINE || line_end - *at < sizeof(word)) {
+            machine->next--;
+            return 0;
+        }
+    }
+    *machine_value(machine, instruction->out) = word;
     return 0;
 }
 
@@ -345,6 +390,8 @@ RECIPE_INLINE long machine_run_slowly(const struct recipe_run *run, bool is_othe
         return machine_stop(run->machine, it->right);
     if (it->operation <= RECIPE_EMIT_TEXT)
         return machine_emit_piece(run, is_other, it->instruction, it->left, it->right);
+    if (it->operation == RECIPE_SEEK)
+        return machine_seek(run, is_other, it->instruction);
     if (it->operation == RECIPE_EMIT_WORD)
         return machine_emit_word(run, it->right);
     return it->operation == RECIPE_END_SECTION

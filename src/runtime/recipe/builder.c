@@ -134,6 +134,29 @@ struct recipe_value recipe_signed(struct recipe *recipe, struct recipe_value val
                             bits);
 }
 
+struct recipe_sieve recipe_sieve(struct recipe *recipe, struct recipe_sieve first)
+{
+    struct recipe_sieve sieve = {.end = recipe_variable(recipe, first.end)};
+    sieve.mask = recipe_variable(recipe, first.mask);
+    sieve.low = recipe_variable(recipe, first.low);
+    sieve.size = recipe_variable(recipe, first.size);
+    sieve.except = recipe_variable(recipe, first.except);
+    return sieve;
+}
+
+struct recipe_value recipe_seek(struct recipe *recipe, struct recipe_value at,
+                                const struct recipe_sieve *sieve)
+{
+    assert(at.index >= INPUT_COUNT && !at.addend && recipe->value_count < MAX_RECIPE_VALUES);
+    assert(sieve->except.index == sieve->end.index + SIEVE_EXCEPT);
+    add(recipe, (struct recipe_instruction){.operation = RECIPE_SEEK,
+                                            .out = recipe->value_count,
+                                            .left = at.index,
+                                            .right = sieve->end.index,
+                                            .target = recipe->on_fault.id});
+    return (struct recipe_value){.index = recipe->value_count++};
+}
+
 struct recipe_label recipe_label(struct recipe *recipe)
 {
     assert(recipe->label_count < ARRAY_SIZE(recipe->places));
@@ -210,4 +233,11 @@ void recipe_end_section(struct recipe *recipe)
     add(recipe, (struct recipe_instruction){.operation = RECIPE_END_SECTION});
     recipe_place(recipe, recipe->after_section);
     recipe->after_section = NO_LABEL;
+}
+
+void recipe_if_known(struct recipe *recipe, struct recipe_value key, struct recipe_label label)
+{
+    assert(!recipe->after_section.id);
+    recipe_add_effect(recipe, RECIPE_BEGIN_KEPT_SECTION, key, recipe_number(0), label);
+    add(recipe, (struct recipe_instruction){.operation = RECIPE_END_SECTION});
 }

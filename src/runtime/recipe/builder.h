@@ -72,6 +72,19 @@ struct recipe_value recipe_signed(struct recipe *recipe, struct recipe_value val
 #define recipe_variable(recipe, first) recipe_add(recipe, 0, first)
 #define recipe_set(recipe, variable, value) recipe_add_move(recipe, variable, RECIPE_VALUE(value))
 
+// Passes the words before `end` whose bits in `mask` are at least `low` and below `low + size`,
+// other than `except`.
+struct recipe_sieve {
+    struct recipe_value end, mask, low, size, except;
+};
+
+// A copy whose fields are variables.
+struct recipe_sieve recipe_sieve(struct recipe *recipe, struct recipe_sieve first);
+// Moves a variable with an aligned address on to the next word that such a copy passes, and returns
+// that word; or else 0. One step looks at many words.
+struct recipe_value recipe_seek(struct recipe *recipe, struct recipe_value at,
+                                const struct recipe_sieve *sieve);
+
 // ---- Control ----
 
 struct recipe_label recipe_label(struct recipe *recipe);
@@ -107,6 +120,9 @@ void recipe_begin_section(struct recipe *recipe, struct recipe_value key);
 // never come to mean something else in that process, as an address alone may.
 void recipe_begin_kept_section(struct recipe *recipe, struct recipe_value key);
 void recipe_end_section(struct recipe *recipe);
+// For output of which the reader keeps a digest. It emits the key, which is like that of a kept
+// section, and jumps if profd has the digest or if the key has come before in this sample.
+void recipe_if_known(struct recipe *recipe, struct recipe_value key, struct recipe_label label);
 
 // ---- For the macros ----
 

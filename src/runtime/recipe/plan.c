@@ -115,23 +115,41 @@ void recipe_output_close(struct recipe_output *output, struct stack_edits *edits
     output->sample->target->needs_own_plan |= own->needs_process;
 }
 
+bool recipe_read_key(struct recipe_output *output, uint64_t *key)
+{
+    struct recipe_section section = {0};
+    bool is_read = reader_copy(&output->reader, &section, sizeof(section));
+    *key = section.key;
+    return is_read && section.position == output->reader.position;
+}
+
+void recipe_keep_digest(struct recipe_output *output, uint64_t key, struct reader bytes)
+{
+    struct heap_plans *plans = output->plan->own.plans;
+    recipe_store_keep(&plans->recipes, plans->maps.kept_sections, key, bytes);
+}
+
+struct reader recipe_find_digest(const struct recipe_output *output, uint64_t key)
+{
+    return recipe_store_find(&output->plan->own.plans->recipes, key);
+}
+
 struct reader recipe_read_section(struct recipe_output *output)
 {
     struct reader *reader = &output->reader;
     struct recipe_section section;
     if (!reader_copy(reader, &section, sizeof(section)))
         return *reader;
-    struct heap_plans *plans = output->plan->own.plans;
     struct reader bytes;
     if (!section.position) {
-        bytes = recipe_store_find(&plans->recipes, section.key);
+        bytes = recipe_find_digest(output, section.key);
     } else if (section.position != reader->position) {
         bytes = reader_at(reader, section.position);
         bytes = reader_slice(&bytes, section.size);
     } else {
         bytes = reader_slice(reader, section.size);
         if (section.key && !bytes.failed)
-            recipe_store_keep(&plans->recipes, plans->maps.kept_sections, section.key, bytes);
+            recipe_keep_digest(output, section.key, bytes);
     }
     reader->failed |= bytes.failed;
     return bytes;

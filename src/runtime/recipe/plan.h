@@ -44,6 +44,12 @@ void recipe_output_close(struct recipe_output *output, struct stack_edits *edits
 
 // The output of the next section. If that cannot be had, both readers fail.
 struct reader recipe_read_section(struct recipe_output *output);
+// What recipe_if_known() has emitted. Returns whether the recipe went on without jumping.
+bool recipe_read_key(struct recipe_output *output, uint64_t *key);
+// From now on the recipe jumps at this key, as long as there is room for the bytes.
+void recipe_keep_digest(struct recipe_output *output, uint64_t key, struct reader bytes);
+// A failed reader if there is none.
+struct reader recipe_find_digest(const struct recipe_output *output, uint64_t key);
 // A piece from recipe_emit_bytes().
 struct reader recipe_read_bytes(struct reader *reader);
 // One from either that or recipe_emit_text(), as a string of less than `size` bytes. Returns `out`.

@@ -84,6 +84,27 @@ static void neighbouring_loads_cost_one_read_in_each_sample(UNUSED void **state)
     simulation_free(simulation);
 }
 
+static void a_seek_stops_at_each_word_that_its_sieve_passes(UNUSED void **state)
+{
+    struct recipe *recipe = recipe_new();
+    struct recipe_sieve sieve = recipe_sieve(
+        recipe, (struct recipe_sieve){recipe_number(START + 8 * 200), recipe_number(0xff),
+                                      recipe_number(10), recipe_number(3), recipe_number(11)});
+    struct recipe_value at = recipe_variable(recipe, START);
+    struct recipe_label each = recipe_here(recipe);
+    struct recipe_value word = recipe_seek(recipe, at, &sieve);
+    recipe_emit(recipe, word);
+    recipe_emit(recipe, recipe_subtract(recipe, at, START));
+    recipe_if(recipe, word, RECIPE_NOT_EQUAL, 0, each);
+    struct simulation *simulation = simulate(recipe);
+    const uint64_t words[201] = {10, 9, 11, 13, [31] = 10, 12, [150] = 0x10b, [200] = 10};
+    memcpy(memory, words, sizeof(words));
+    expect_words(simulation, (uint64_t[]){10, 8 * 31, 12, 8 * 32, 0x10b, 8 * 150, 0, 8 * 200}, 8);
+    simulation->memory.size = 1024;
+    assert_int_equal(simulation_run(simulation), RECIPE_FAULTED);
+    simulation_free(simulation);
+}
+
 static void pieces_are_cut_to_their_limit_and_failed_reads_can_be_handled(UNUSED void **state)
 {
     struct recipe *recipe = recipe_new();
@@ -176,6 +197,32 @@ static void a_section_is_sent_until_a_sample_with_it_has_been_read(UNUSED void *
     expect_sections(simulation, MAX_RECIPE_PIECE);
     simulation->machine.salt++;
     assert_int_equal(reads_of_run(simulation), 1);
+    simulation_free(simulation);
+}
+
+static void a_key_is_known_within_its_sample_and_once_it_has_a_digest(UNUSED void **state)
+{
+    struct recipe *recipe = recipe_new();
+    for (int i = 0; i < 2; i++) {
+        struct recipe_label known = recipe_label(recipe);
+        recipe_if_known(recipe, recipe_number(7), known);
+        recipe_emit(recipe, 1);
+        recipe_place(recipe, known);
+    }
+    struct simulation *simulation = simulate(recipe);
+    for (int round = 0; round < 3; round++) {
+        reads_of_run(simulation);
+        struct recipe_output output = open_output(simulation);
+        uint64_t key, again;
+        assert_int_equal(recipe_read_key(&output, &key), round < 2);
+        assert_true(round == 2 || reader_u64(&output.reader) == 1);
+        assert_false(recipe_read_key(&output, &again) || reader_left(&output.reader));
+        assert_int_equal(again, key);
+        assert_int_equal(recipe_find_digest(&output, key).size, round == 2 ? 5 : 0);
+        if (round == 1)
+            recipe_keep_digest(&output, key, reader_of(memory, 5));
+        recipe_output_close(&output, NULL, false);
+    }
     simulation_free(simulation);
 }
 
@@ -286,9 +333,11 @@ int main(void)
         cmocka_unit_test(calculations_agree_with_c),
         cmocka_unit_test(comparisons_agree_with_c),
         cmocka_unit_test(neighbouring_loads_cost_one_read_in_each_sample),
+        cmocka_unit_test(a_seek_stops_at_each_word_that_its_sieve_passes),
         cmocka_unit_test(pieces_are_cut_to_their_limit_and_failed_reads_can_be_handled),
         cmocka_unit_test(each_early_ending_marks_the_stack),
         cmocka_unit_test(a_section_is_sent_until_a_sample_with_it_has_been_read),
+        cmocka_unit_test(a_key_is_known_within_its_sample_and_once_it_has_a_digest),
         cmocka_unit_test(a_section_with_a_failed_read_is_not_kept),
         cmocka_unit_test(kept_sections_are_bounded_and_none_is_missed),
         cmocka_unit_test(equal_recipes_share_a_slot_and_one_in_use_is_never_replaced),
