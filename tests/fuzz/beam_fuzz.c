@@ -45,6 +45,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct beam_globals globals = {.ranges = recipe_number(GLOBALS),
                                    .code_index = recipe_number(GLOBALS + 0x10),
                                    .normal_exit = recipe_number(GLOBALS + 0x18),
+                                   .purger = recipe_number(GLOBALS + 0x40),
                                    .atoms = recipe_number(GLOBALS + 0x20 - BEAM_ATOM_PAGES)};
 #if defined(__aarch64__)
     enum beam_convention convention = BEAM_IN_X20;
@@ -61,6 +62,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
            MIN(size, SAVED_REGISTER_COUNT * sizeof(uint64_t)));
     simulation_run(simulation);
     REQUIRE(simulation->record.heap_size <= MAX_HEAP_BYTES);
+    read_frames(simulation, convention);
+    // Now some of its addresses are known.
+    simulation_run(simulation);
     read_frames(simulation, convention);
 
     size = MIN(size, MAX_HEAP_BYTES - sizeof(struct recipe_head));

@@ -12,6 +12,7 @@ enum symbol {
     CODE_INDEX,
     ATOMS,
     NORMAL_EXIT,
+    PURGER,
     SCHEDULE,
     DIRTY_MAIN,
     SYMBOL_COUNT
@@ -22,6 +23,7 @@ static const char *const symbols[SYMBOL_COUNT + 1] = {
     [CODE_INDEX] = "the_active_code_index",   [ATOMS] = "erts_atom_table",
     [NORMAL_EXIT] = "beam_normal_exit",       [SCHEDULE] = "erts_schedule",
     [DIRTY_MAIN] = "erts_dirty_process_main",
+    [PURGER] = "erts_code_purger",
 };
 
 // What `step` leaves in a frame: the JIT's registers, or 0.
@@ -76,6 +78,7 @@ static struct recipe *make_recipe(const struct runtime_image *image, const struc
     globals.code_index = recipe_address(recipe, found[CODE_INDEX].address);
     globals.atoms = recipe_address(recipe, found[ATOMS].address);
     globals.normal_exit = recipe_address(recipe, found[NORMAL_EXIT].address);
+    globals.purger = recipe_address(recipe, found[PURGER].address);
     beam_copy_frames(recipe, layout, &globals, scheduler);
     recipe_place(recipe, done);
     return recipe;

@@ -12,6 +12,7 @@
 #define LIKELY_GROWTH 512
 // The JIT goes back to the Erlang stack within this many bytes of code after a call.
 #define MAX_CODE_AFTER_CALL 256
+#define CODE_AT_ONCE 8
 #define RESTORE_FROM_REGISTER 0xec8948                                 // mov %rbp,%rsp
 #define RESTORE_FROM_PROCESS (0x658b49 | BEAM_PROCESS_STACK_TOP << 24) // mov N(%r13),%rsp
 // How its assembler begins a jump to a fixed address.
@@ -107,14 +108,24 @@ static void guess_top(struct recipe *recipe, struct recipe_value base, struct re
 static void choose_by_restore(struct recipe *recipe, struct recipe_value code,
                               struct recipe_label from_process, struct recipe_label none)
 {
-    struct recipe_value offset = recipe_variable(recipe, -1);
-    struct recipe_label next = recipe_here(recipe);
-    recipe_set(recipe, offset, recipe_add(recipe, offset, 1));
-    recipe_if(recipe, offset, RECIPE_AT_LEAST, MAX_CODE_AFTER_CALL, none);
-    struct recipe_value bytes = recipe_load(recipe, 4, code, offset);
-    recipe_if(recipe, bytes, RECIPE_EQUAL, RESTORE_FROM_PROCESS, from_process);
-    recipe_if(recipe, recipe_and(recipe, bytes, 0xffffff), RECIPE_NOT_EQUAL, RESTORE_FROM_REGISTER,
-              next);
+    struct recipe_label done = recipe_label(recipe);
+    struct recipe_value at = recipe_variable(recipe, code);
+    struct recipe_value end = recipe_add(recipe, code, MAX_CODE_AFTER_CALL);
+    struct recipe_label each = recipe_here(recipe);
+    for (size_t offset = 0; offset < CODE_AT_ONCE; offset++) {
+        struct recipe_label next = recipe_label(recipe);
+        struct recipe_value bytes = recipe_load(recipe, 4, at, offset);
+        recipe_if(recipe, bytes, RECIPE_HAS_ANY_BIT,
+                  0xffffff & ~(RESTORE_FROM_PROCESS | RESTORE_FROM_REGISTER), next);
+        recipe_if(recipe, bytes, RECIPE_EQUAL, RESTORE_FROM_PROCESS, from_process);
+        recipe_if(recipe, recipe_and(recipe, bytes, 0xffffff), RECIPE_EQUAL, RESTORE_FROM_REGISTER,
+                  done);
+        recipe_place(recipe, next);
+    }
+    recipe_set(recipe, at, recipe_add(recipe, at, CODE_AT_ONCE));
+    recipe_if(recipe, at, RECIPE_BELOW, end, each);
+    recipe_goto(recipe, none);
+    recipe_place(recipe, done);
 }
 
 // A scheduler's thread never ends, and these frames never change.
@@ -284,11 +295,11 @@ static void copy_link(struct recipe *recipe, const struct start *start,
     recipe_set(recipe, start->base, 0);
     struct recipe_value slot = recipe_subtract(recipe, start->top, WORD), link;
     if (modules->layout->convention == BEAM_IN_X20) {
-        link = beam_arm64_find_link(recipe, base, modules->frame_count, none);
+        link = beam_arm64_find_link(recipe, base, modules->has_function, none);
     } else {
         struct recipe_label outside = recipe_label(recipe), found = recipe_label(recipe);
         link = recipe_variable(recipe, recipe_register(RETURN_REGISTER));
-        recipe_if(recipe, modules->frame_count, RECIPE_EQUAL, 0, outside);
+        recipe_if(recipe, modules->has_function, RECIPE_EQUAL, 0, outside);
         recipe_if(recipe, recipe_load_word(recipe, start->top, 0), RECIPE_NOT_EQUAL, BEAM_NIL,
                   none);
         recipe_if(recipe, link, RECIPE_HAS_ANY_BIT, BEAM_TAG_MASK, none);
@@ -304,20 +315,40 @@ static void copy_link(struct recipe *recipe, const struct start *start,
     recipe_goto(recipe, copy);
 }
 
+// Passes the addresses of modules and of the routines, and whatever lies between the two.
+static struct recipe_sieve sift_code(const struct beam_modules *modules,
+                                     struct recipe_value routines, struct recipe_value end)
+{
+    struct recipe *recipe = modules->recipe;
+    struct recipe_label has_low = recipe_label(recipe), has_high = recipe_label(recipe);
+    struct recipe_sieve sieve = recipe_sieve(
+        recipe, (struct recipe_sieve){.end = end, .mask = recipe_number(-1), .low = routines});
+    recipe_if(recipe, routines, RECIPE_AT_MOST, modules->lowest, has_low);
+    recipe_set(recipe, sieve.low, modules->lowest);
+    recipe_place(recipe, has_low);
+    struct recipe_value high = recipe_add(recipe, modules->lowest, modules->span);
+    struct recipe_value routines_end = recipe_add(recipe, routines, 2 * TRACE_ROUTINES_REACH);
+    recipe_if(recipe, high, RECIPE_AT_LEAST, routines_end, has_high);
+    recipe_set(recipe, high, routines_end);
+    recipe_place(recipe, has_high);
+    recipe_set(recipe, sieve.size, recipe_subtract(recipe, high, sieve.low));
+    return sieve;
+}
+
 // A stack holds only terms and return addresses, so it is searched as the VM itself does it.
 void beam_copy_frames(struct recipe *recipe, const struct beam_layout *layout,
                       const struct beam_globals *globals, struct recipe_value scheduler)
 {
     struct recipe_label next = recipe_label(recipe), copy = recipe_label(recipe);
-    struct recipe_label is_aligned = recipe_label(recipe), is_sound = recipe_label(recipe);
-    struct recipe_label is_code = recipe_label(recipe), beyond = recipe_label(recipe);
-    struct recipe_label bottom = recipe_label(recipe), done = recipe_label(recipe);
+    struct recipe_label is_sound = recipe_label(recipe), is_code = recipe_label(recipe);
+    struct recipe_label beyond = recipe_label(recipe), bottom = recipe_label(recipe);
+    struct recipe_label done = recipe_label(recipe);
     struct start start = find_start(recipe, layout, scheduler, done);
     struct beam_modules modules = beam_modules_open(recipe, layout, globals);
     struct recipe_value normal_exit = recipe_load_word(recipe, globals->normal_exit, 0);
     struct recipe_value routines = recipe_subtract(recipe, normal_exit, TRACE_ROUTINES_REACH);
     struct recipe_value slot = recipe_variable(recipe, recipe_subtract(recipe, start.top, WORD));
-    struct recipe_value tags = recipe_variable(recipe, 0), repeat = recipe_variable(recipe, 0);
+    struct recipe_sieve code = sift_code(&modules, routines, start.end);
     if (layout->convention == BEAM_IN_RBP)
         pass_pending_call(recipe, &start);
     recipe_emit(recipe, 0);
@@ -327,29 +358,24 @@ void beam_copy_frames(struct recipe *recipe, const struct beam_layout *layout,
         copy_link(recipe, &start, &modules, copy, next);
 
     recipe_place(recipe, next);
-    recipe_set(recipe, slot, recipe_add(recipe, slot, WORD));
-    struct recipe_value word = recipe_load_word(recipe, slot, 0);
-    recipe_if(recipe, word, RECIPE_HAS_ANY_BIT, tags, next);
-    recipe_if(recipe, word, RECIPE_EQUAL, repeat, next);
+    struct recipe_value word = recipe_seek(recipe, slot, &code);
     recipe_if(recipe, word, RECIPE_EQUAL, normal_exit, bottom);
+    recipe_if(recipe, word, RECIPE_EQUAL, 0, beyond);
     struct recipe_value depth = recipe_subtract(recipe, slot, start.top);
-    recipe_if(recipe, modules.frame_count, RECIPE_NOT_EQUAL, 0, is_aligned);
-    recipe_if(recipe, depth, RECIPE_BELOW, RED_ZONE_SIZE, is_sound);
-    recipe_place(recipe, is_aligned);
-    recipe_set(recipe, tags, BEAM_TAG_MASK);
-    recipe_if(recipe, word, RECIPE_HAS_ANY_BIT, tags, next);
+    recipe_if(recipe, word, RECIPE_HAS_NO_BIT, BEAM_TAG_MASK, is_sound);
+    recipe_if(recipe, modules.has_function, RECIPE_NOT_EQUAL, 0, next);
+    recipe_if(recipe, depth, RECIPE_AT_LEAST, RED_ZONE_SIZE, next);
     recipe_place(recipe, is_sound);
-    recipe_if(recipe, recipe_subtract(recipe, word, routines), RECIPE_BELOW,
-              2 * TRACE_ROUTINES_REACH, is_code);
-    recipe_if(recipe, word, RECIPE_BELOW, modules.lowest, next);
-    recipe_if(recipe, word, RECIPE_AT_LEAST, modules.highest, next);
+    recipe_if(recipe, recipe_subtract(recipe, word, modules.lowest), RECIPE_BELOW, modules.span,
+              is_code);
+    recipe_if(recipe, recipe_subtract(recipe, word, routines), RECIPE_AT_LEAST,
+              2 * TRACE_ROUTINES_REACH, next);
     recipe_place(recipe, is_code);
-    recipe_if(recipe, slot, RECIPE_AT_LEAST, start.end, beyond);
     recipe_emit(recipe, slot);
     recipe_set(recipe, start.resumes_at, word);
     recipe_set(recipe, start.address, recipe_subtract(recipe, word, 1));
     recipe_if(recipe, depth, RECIPE_BELOW, MAX_INNERMOST_FRAME, copy);
-    recipe_set(recipe, repeat, word);
+    recipe_set(recipe, code.except, word);
     recipe_goto(recipe, copy);
 
     recipe_place(recipe, beyond);

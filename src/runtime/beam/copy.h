@@ -3,12 +3,9 @@
 // It emits nothing if there is no process. Otherwise:
 //   an `enum beam_place`, the process, the top of its stack, and the word there;
 //   for BEAM_IN_ERLANG, a section with an address and the top of the thread's stack from there;
-//   for each address of code, innermost first, the slot that holds it (0 for none) and a section;
+//   for each address of code, innermost first, the slot that holds it (0 for none), and what
+//   modules.h describes;
 //   the slot that ends the stack.
-// The section of an address is empty if no function has it. Or else it has the address's number
-// within the sample, the arity, and the locations of the function and of the address. The first use
-// of a number is followed by a section with the names of the module and the function, and one with
-// the file's characters. Number 0 then has the function's bounds, and the address with its code.
 #pragma once
 
 #include "runtime/beam/layout.h"
@@ -28,7 +25,7 @@ enum beam_place {
 
 // The addresses of the VM's variables.
 struct beam_globals {
-    struct recipe_value ranges, code_index, atoms, normal_exit;
+    struct recipe_value ranges, code_index, atoms, normal_exit, purger;
 };
 
 void beam_copy_frames(struct recipe *recipe, const struct beam_layout *layout,

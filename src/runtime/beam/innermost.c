@@ -16,7 +16,8 @@
 #define CLEAR_SIZE 2 // xor %ecx,%ecx
 
 struct path {
-    uint64_t address, sp, fp;
+    uint64_t address;
+    struct beam_exit sp, fp;
 };
 
 // The places ahead that are yet to be followed.
@@ -40,7 +41,7 @@ static enum finding move_rsp(struct path *path, const struct effects *effects)
     if (effects->move_count == 2 && first->kind == MOVE_STORE && first->reg == fp)
         return NO_FRAME_YET;
     if (effects->move_count == 1 && first->kind == MOVE_ADD && first->reg == fp)
-        path->fp = 0;
+        path->fp.base = BEAM_EXIT_UNKNOWN;
     if (effects->move_count > 1 && first->kind == MOVE_ADD && first->reg == sp)
         path->sp = path->fp; // `leave`, with +JPperf
     for (size_t i = 0; i < effects->move_count; i++) {
@@ -49,7 +50,7 @@ static enum finding move_rsp(struct path *path, const struct effects *effects)
             continue;
         if (effects->move_count == 1 && move->offset < 0)
             return NO_FRAME_YET;
-        path->sp += move->offset;
+        path->sp.offset += move->offset;
     }
     return NOTHING;
 }
@@ -68,7 +69,7 @@ static enum finding move_other_top(struct path *path, const struct effects *effe
         if (moves_top && move->offset < 0)
             return NO_FRAME_YET;
         if (moves_top || (is_return && move->kind == MOVE_LOAD))
-            path->sp += move->offset;
+            path->sp.offset += move->offset;
         if (is_return && move->kind == MOVE_LOAD)
             return AT_TOP;
     }
@@ -134,13 +135,14 @@ static bool take_nearest(struct open_paths *open, uint64_t from, struct path *pa
     return left;
 }
 
-uint64_t beam_find_return_slot(const struct beam_innermost *frame)
+struct beam_exit beam_find_exit(const struct beam_innermost *frame)
 {
+    const struct beam_exit top = {BEAM_EXIT_FROM_TOP, 0}, unknown = {BEAM_EXIT_UNKNOWN, 0};
     const enum beam_convention convention = frame->convention;
     const struct program program = {.arch = convention == BEAM_IN_X20 ? &arch_arm64 : &arch_x86_64,
                                     .bytes = frame->code,
                                     .address = frame->address};
-    struct path path = {frame->address, frame->sp, frame->fp};
+    struct path path = {frame->address, top, {BEAM_EXIT_FROM_FP, 0}};
     struct open_paths open = {.count = 0};
     struct effect_reader reader;
     struct effects effects = {0};
@@ -155,7 +157,7 @@ uint64_t beam_find_return_slot(const struct beam_innermost *frame)
                                    ? move_rsp(&path, &effects)
                                    : move_other_top(&path, &effects, convention);
         if (finding != NOTHING)
-            return finding == AT_TOP ? path.sp : frame->sp;
+            return finding == AT_TOP ? path.sp : top;
         // Only a function without a frame can fail for want of a matching clause.
         if (effects.flow == FLOW_BRANCH && effects.target == frame->function)
             return path.sp;
@@ -173,8 +175,8 @@ uint64_t beam_find_return_slot(const struct beam_innermost *frame)
         else if (effects.flow == FLOW_JUMP && is_ahead)
             keep_open(&open, path, effects.target);
         if (!take_nearest(&open, address + 1, &path))
-            return 0;
+            return unknown;
         effect_reader_start(&reader, &program, path.address);
     }
-    return 0;
+    return unknown;
 }

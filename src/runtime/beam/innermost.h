@@ -10,8 +10,13 @@ struct beam_innermost {
     uint64_t function, function_end;
     uint64_t address;   // of the next instruction
     struct reader code; // from there on
-    uint64_t sp, fp;    // `fp` is 0 if it is unknown
 };
 
-// Follows the code out of the function, and returns where its return address is; or else 0.
-uint64_t beam_find_return_slot(const struct beam_innermost *frame);
+// Where the function's return address is.
+struct beam_exit {
+    enum { BEAM_EXIT_UNKNOWN, BEAM_EXIT_FROM_TOP, BEAM_EXIT_FROM_FP } base;
+    uint32_t offset; // with a sign
+};
+
+// Follows the code out of the function.
+struct beam_exit beam_find_exit(const struct beam_innermost *frame);

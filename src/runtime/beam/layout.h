@@ -13,7 +13,9 @@
 #define BEAM_REGISTERS_SIZE (16 * KIB)
 #define BEAM_THREAD_TOP_SIZE (2 * KIB)
 // Process
+#define BEAM_PROCESS_HEAP_TOP 0x50
 #define BEAM_PROCESS_STACK_TOP 0x58
+#define BEAM_PROCESS_REDUCTIONS_AFTER_RESUMES_AT 0x18
 // A sorted array has the start and the end of each module. There is one for each code index.
 #define BEAM_CODE_INDEXES 3
 #define BEAM_RANGES_SIZE 32

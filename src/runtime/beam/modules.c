@@ -13,6 +13,24 @@ struct found {
     struct recipe_value first_location, location, file, file_key;
 };
 
+// Nothing in the VM counts how often code was freed. But only one process may free it, and that
+// counts its own reductions whenever it pauses. Until then, the top of its heap moves on, and other
+// code can take the place only under another index.
+static struct recipe_value find_era(struct recipe *recipe, const struct beam_layout *layout,
+                                    const struct beam_globals *globals, struct recipe_value index)
+{
+    struct recipe_label done = recipe_label(recipe);
+    struct recipe_value era = recipe_variable(recipe, index);
+    struct recipe_value purger = recipe_load_word(recipe, globals->purger, 0);
+    recipe_if(recipe, purger, RECIPE_EQUAL, 0, done);
+    struct recipe_value reductions = recipe_load_word(
+        recipe, purger, layout->process_resumes_at + BEAM_PROCESS_REDUCTIONS_AFTER_RESUMES_AT);
+    struct recipe_value heap_top = recipe_load_word(recipe, purger, BEAM_PROCESS_HEAP_TOP);
+    recipe_set(recipe, era, recipe_hash(recipe, recipe_hash(recipe, index, reductions), heap_top));
+    recipe_place(recipe, done);
+    return era;
+}
+
 struct beam_modules beam_modules_open(struct recipe *recipe, const struct beam_layout *layout,
                                       const struct beam_globals *globals)
 {
@@ -24,9 +42,12 @@ struct beam_modules beam_modules_open(struct recipe *recipe, const struct beam_l
     modules.count = recipe_load_word(recipe, active, BEAM_RANGES_COUNT);
     modules.lowest = recipe_load_word(recipe, modules.ranges, 0);
     struct recipe_value size = recipe_multiply(recipe, modules.count, BEAM_RANGE_SIZE);
-    modules.highest = recipe_load_word(recipe, recipe_add(recipe, modules.ranges, size), -WORD);
-    modules.atom_pages = recipe_load_word(recipe, globals->atoms, BEAM_ATOM_PAGES);
-    modules.frame_count = recipe_variable(recipe, 0);
+    struct recipe_value highest =
+        recipe_load_word(recipe, recipe_add(recipe, modules.ranges, size), -WORD);
+    modules.span = recipe_subtract(recipe, highest, modules.lowest);
+    modules.era = find_era(recipe, layout, globals, index);
+    modules.atoms = globals->atoms;
+    modules.has_function = recipe_variable(recipe, 0);
     modules.start = recipe_variable(recipe, 0);
     modules.size = recipe_variable(recipe, 0);
     modules.alias = recipe_variable(recipe, 0);
@@ -206,36 +227,27 @@ static void find_line(const struct beam_modules *modules, struct recipe_value ad
     recipe_place(recipe, done);
 }
 
-// Leaves `found->function` at 0 if there is none, or if the address has come before.
-static void copy_place(const struct beam_modules *modules, struct recipe_value address,
-                       const struct found *found)
+// Returns the findings, or goes to `none`.
+static struct recipe_value find_place(const struct beam_modules *modules,
+                                      struct recipe_value address, const struct found *found,
+                                      struct recipe_label none)
 {
     struct recipe *recipe = modules->recipe;
-    struct recipe_label faulted = recipe_label(recipe), emit = recipe_label(recipe);
-    struct recipe_label done = recipe_label(recipe);
-    recipe_begin_section(recipe, address);
-    find_module(modules, address, done);
-    recipe_set(recipe, found->first_location, 0);
-    recipe_set(recipe, found->location, 0);
-    recipe_set(recipe, found->file, 0);
-    recipe_set(recipe, found->file_key, 0);
+    struct recipe_label faulted = recipe_label(recipe), done = recipe_label(recipe);
+    struct recipe_value findings = recipe_variable(recipe, BEAM_HAS_FUNCTION);
+    find_module(modules, address, none);
     struct recipe_label again = recipe_here(recipe), former = recipe_on_fault(recipe, faulted);
-    find_line(modules, address, find_function(modules, address, found, done), found);
+    find_line(modules, address, find_function(modules, address, found, none), found);
     recipe_on_fault(recipe, former);
-    recipe_goto(recipe, emit);
+    recipe_goto(recipe, done);
 
     recipe_place(recipe, faulted);
     seek_alias(modules, again);
-    recipe_if(recipe, found->function, RECIPE_NOT_EQUAL, 0, emit);
+    recipe_set(recipe, findings, BEAM_HAS_FUNCTION | BEAM_LACKS_LINE);
+    recipe_if(recipe, found->function, RECIPE_NOT_EQUAL, 0, done);
     recipe_stop(recipe, RECIPE_GAVE_UP);
-
-    recipe_place(recipe, emit);
-    recipe_emit(recipe, modules->frame_count);
-    recipe_emit(recipe, found->arity);
-    recipe_emit(recipe, found->first_location);
-    recipe_emit(recipe, found->location);
     recipe_place(recipe, done);
-    recipe_end_section(recipe);
+    return findings;
 }
 
 static void copy_atom(const struct beam_modules *modules, struct recipe_value term)
@@ -244,8 +256,8 @@ static void copy_atom(const struct beam_modules *modules, struct recipe_value te
     struct recipe_value index = recipe_shift_right(recipe, term, BEAM_ATOM_TAG_BITS);
     struct recipe_value high = recipe_shift_right(recipe, index, BEAM_ATOM_PAGE_BITS);
     struct recipe_value low = recipe_and(recipe, index, (1 << BEAM_ATOM_PAGE_BITS) - 1);
-    struct recipe_value page =
-        recipe_load_word(recipe, modules->atom_pages, recipe_multiply(recipe, high, WORD));
+    struct recipe_value pages = recipe_load_word(recipe, modules->atoms, BEAM_ATOM_PAGES);
+    struct recipe_value page = recipe_load_word(recipe, pages, recipe_multiply(recipe, high, WORD));
     struct recipe_value atom = recipe_load_word(recipe, page, recipe_multiply(recipe, low, WORD));
     struct recipe_value length = recipe_load(recipe, 2, atom, BEAM_ATOM_LENGTH);
     struct recipe_value name = recipe_load_word(recipe, atom, BEAM_ATOM_NAME);
@@ -304,32 +316,57 @@ static void copy_code(const struct beam_modules *modules, const struct found *fo
     recipe_place(recipe, done);
 }
 
-void beam_modules_copy_frame(const struct beam_modules *modules, struct recipe_value address,
-                             struct recipe_value resumes_at)
+static void copy_place(const struct beam_modules *modules, struct recipe_value address,
+                       struct recipe_value resumes_at, struct recipe_label none)
 {
     struct recipe *recipe = modules->recipe;
-    struct recipe_label start = recipe_label(recipe), done = recipe_label(recipe);
-    // These are set before they are used, so no step is spent on them here.
-    recipe_goto(recipe, start);
+    struct recipe_label emit = recipe_label(recipe), done = recipe_label(recipe);
     struct found found;
     struct recipe_value *variables[] = {&found.function, &found.function_end, &found.module,
                                         &found.name,     &found.arity,        &found.first_location,
                                         &found.location, &found.file,         &found.file_key};
     for (size_t i = 0; i < ARRAY_SIZE(variables); i++)
         *variables[i] = recipe_variable(recipe, 0);
-    recipe_place(recipe, start);
-    recipe_set(recipe, found.function, 0);
-    copy_place(modules, address, &found);
-    recipe_if(recipe, found.function, RECIPE_EQUAL, 0, done);
-
+    struct recipe_value findings = find_place(modules, address, &found, none);
+    recipe_if(recipe, modules->has_function, RECIPE_NOT_EQUAL, 0, emit);
+    recipe_set(recipe, findings, recipe_add(recipe, findings, BEAM_HAS_CODE));
+    recipe_place(recipe, emit);
+    recipe_emit(recipe, findings);
+    recipe_emit(recipe, found.arity);
+    recipe_emit(recipe, found.first_location);
+    recipe_emit(recipe, found.location);
     // An atom is never freed.
     recipe_begin_kept_section(recipe, recipe_hash(recipe, found.module, found.name));
     copy_atom(modules, found.module);
     copy_atom(modules, found.name);
     recipe_end_section(recipe);
     copy_file(recipe, &found);
-    recipe_set(recipe, modules->frame_count, recipe_add(recipe, modules->frame_count, 1));
-    recipe_if(recipe, modules->frame_count, RECIPE_NOT_EQUAL, 1, done);
+    recipe_if(recipe, modules->has_function, RECIPE_NOT_EQUAL, 0, done);
     copy_code(modules, &found, resumes_at);
+    recipe_place(recipe, done);
+}
+
+void beam_modules_copy_frame(const struct beam_modules *modules, struct recipe_value address,
+                             struct recipe_value resumes_at)
+{
+    struct recipe *recipe = modules->recipe;
+    struct recipe_label none = recipe_label(recipe);
+    struct recipe_label has_key = recipe_label(recipe), found = recipe_label(recipe);
+    struct recipe_label done = recipe_label(recipe);
+    recipe_if(recipe, recipe_subtract(recipe, address, modules->lowest), RECIPE_AT_LEAST,
+              modules->span, none);
+    recipe_emit(recipe, address);
+    struct recipe_value key = recipe_hash(recipe, modules->era, address);
+    recipe_if(recipe, modules->has_function, RECIPE_NOT_EQUAL, 0, has_key);
+    recipe_set(recipe, key, recipe_hash(recipe, key, resumes_at));
+    recipe_place(recipe, has_key);
+    recipe_if_known(recipe, key, found);
+    copy_place(modules, address, resumes_at, none);
+    recipe_goto(recipe, found);
+    recipe_place(recipe, none);
+    recipe_emit(recipe, 0);
+    recipe_goto(recipe, done);
+    recipe_place(recipe, found);
+    recipe_set(recipe, modules->has_function, 1);
     recipe_place(recipe, done);
 }
