@@ -76,6 +76,8 @@ struct cut cut_diagnose(const struct unwound_sample *unwound)
     const struct sample_record *record = unwound->sample->record;
     const struct unwind_frame *last = stack->depth ? &stack->frames[stack->depth - 1] : NULL;
     struct cut cut = {.cause = cause_of(unwound, last)};
+    if (cut.cause == CUT_INTERPRETER || cut.cause == CUT_PAGE_ABSENT || cut.cause == CUT_USER_DEPTH)
+        cut.detail = unwound->edits->why_cut;
     const struct backing *place = unwound->process->exe;
     if (last && is_about_frame(cut.cause)) {
         cut.is_in_jit_code = mapping_is_generated(last->mapping);

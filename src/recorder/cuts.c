@@ -46,7 +46,8 @@ static const struct {
 
 void cut_sites_add(struct cut_sites *sites, enum profile_kind kind, const struct cut *cut)
 {
-    uint64_t numbers[] = {kind, cut->cause, cut->is_in_jit_code, (uintptr_t)cut->jit};
+    uint64_t numbers[] = {kind, cut->cause, cut->is_in_jit_code, (uintptr_t)cut->jit,
+                          (uintptr_t)cut->detail};
     uint64_t key =
         XXH3_64bits_withSeed(cut->name, strlen(cut->name), XXH3_64bits(numbers, sizeof(numbers)));
     struct cut_site *least = sites->items;
@@ -77,7 +78,7 @@ void cut_sites_sort(struct cut_sites *sites)
 char *cut_site_describe(const struct cut_site *site)
 {
     const struct cut *cut = &site->cut;
-    const char *cause = texts[cut->cause].cause, *cure = texts[cut->cause].cure;
+    const char *cause = cut->detail ?: texts[cut->cause].cause, *cure = texts[cut->cause].cure;
     if (cut->jit && cut->cause == CUT_JIT_CODE) {
         cause = cut->jit->obstacle ?: cause;
         cure = cut->jit->cure;

@@ -34,6 +34,7 @@ enum cut_cause {
 
 struct cut {
     enum cut_cause cause;
+    const char *detail; // a static text from a runtime, in place of that of the cause; or NULL
     bool is_in_jit_code;
     const struct jit_maker *jit; // a static one, or NULL if the process has none that is known
     char name[CUT_NAME_SIZE];    // of the file, or else of the program; any user's bytes

@@ -318,6 +318,7 @@ static void run(void *argument)
     walk->state = WALK_DONE;
     walk->edits.table = location_table_runtime_frames(task->request.locations);
     walk->edits.list.count = 0;
+    walk->edits.why_cut = NULL;
     walk->edits.is_cut = walk->edits.lacks_frames = walk->edits.may_be_inlined = false;
     stack_warm(sample, task->last_tid == sample->record->tid ? &walk->stack : NULL);
     task->last_tid = sample->record->tid;

@@ -69,6 +69,7 @@ struct stack_edits {
     struct frame_table *table;
     VEC(struct stack_edit) list; // by position, then in the order of the calls
     bool is_cut;                 // a runtime sets this if some of its callers are missing
+    const char *why_cut;         // a static text for the summary, if it knows the cause
     bool lacks_frames;           // a runtime's code runs in it whose frames could not be had
     bool may_be_inlined;         // its leaf stands for a Java method or for one inlined into that
 };
