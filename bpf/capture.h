@@ -182,6 +182,21 @@ static __always_inline void hide_from_verifier(void *numbers, __u32 size)
     bpf_probe_read_kernel(numbers, size, numbers);
 }
 
+// A recipe may know that the rest of the stack is of no use. A signal's handler is another matter.
+static __noinline void shorten_stack_copy(struct stack_copy *copy, __u32 heap)
+{
+    const struct heap_scratch *scratch = scratch_in(heap);
+    if (!scratch || scratch->plan.kind != HEAP_RECIPE || !scratch->used || copy->parts[1].chunks)
+        return;
+    __u64 chunks = chunks_between(copy->parts[0].address, scratch->machine.values[INPUT_STACK_END]);
+    if (chunks <= copy->parts[0].chunks) {
+        copy->parts[0].chunks = chunks;
+        copy->link_count = 0;
+        hide_from_verifier(copy->parts,
+                           sizeof(*copy) - __builtin_offsetof(struct stack_copy, parts));
+    }
+}
+
 // `heap` is a slot from gather_own_heap() or gather_other_heap(), and stays the caller's.
 static __always_inline bool capture_task(void *context, struct task_struct *task, bool is_other,
                                          __u32 pid, __u64 now, bool in_kernel,
@@ -191,6 +206,7 @@ static __always_inline bool capture_task(void *context, struct task_struct *task
     __u32 flags = plan_user_side(&copy, task, pid, is_other);
     hide_from_verifier(&flags, sizeof(flags));
     hide_from_verifier(copy.parts, sizeof(copy) - __builtin_offsetof(struct stack_copy, parts));
+    shorten_stack_copy(&copy, heap);
 
     __u32 chunks = chunks_in_all(copy.parts);
     copy.offset =

@@ -22,6 +22,7 @@ enum recipe_input {
     INPUT_BIAS,
     INPUT_THREAD_POINTER,
     INPUT_THREAD_ID,
+    INPUT_STACK_END, // 0, until the recipe says how much of the native stack is needed
     INPUT_ARGUMENTS,
     INPUT_REGISTERS = INPUT_ARGUMENTS + MAX_RECIPE_ARGUMENTS, // struct pt_regs
     INPUT_COUNT = INPUT_REGISTERS + SAVED_REGISTER_COUNT,

@@ -344,7 +344,7 @@ RECIPE_INLINE void machine_start(struct recipe_machine *machine)
     machine->used = sizeof(struct recipe_head);
     machine->ending = RECIPE_OUT_OF_STEPS;
     machine->round++;
-    machine->values[INPUT_ZERO] = 0;
+    machine->values[INPUT_ZERO] = machine->values[INPUT_STACK_END] = 0;
     __builtin_memset(machine->line_ends, 0, sizeof(machine->line_ends));
 }
 

@@ -210,6 +210,14 @@ void recipe_emit_text(struct recipe *recipe, struct recipe_value address, size_t
     recipe_add_effect(recipe, RECIPE_EMIT_TEXT, address, recipe_number(limit), recipe->on_fault);
 }
 
+void recipe_end_stack(struct recipe *recipe, struct recipe_value address)
+{
+    add(recipe, (struct recipe_instruction){.operation = RECIPE_ADD,
+                                            .out = INPUT_STACK_END,
+                                            .right = address.index,
+                                            .number = address.addend});
+}
+
 static void begin_section(struct recipe *recipe, enum recipe_operation operation,
                           struct recipe_value key)
 {

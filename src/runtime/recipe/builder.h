@@ -112,6 +112,9 @@ struct recipe_label recipe_on_fault(struct recipe *recipe, struct recipe_label l
 // The same for a string that ends with a NUL.
 void recipe_emit_text(struct recipe *recipe, struct recipe_value address, size_t limit);
 
+// Says that the native stack is of no use beyond this address, so that less of it is copied.
+void recipe_end_stack(struct recipe *recipe, struct recipe_value address);
+
 // What lies between the beginning and the end of a section is skipped if one with the same key is
 // in this sample already. The reader gets its output all the same. Sections do not nest, no jump
 // may enter one or go on outside it, and values that are made in one are of no use after it.
