@@ -15,8 +15,7 @@ static void read_frames(struct simulation *simulation, enum beam_convention conv
     struct stack_edits edits = {.table = &table};
     struct recipe_output output = recipe_output_open(&simulation->plan, &simulation->sample);
     struct beam_head head;
-    if (beam_read_head(&output, &head)) {
-        head.convention = convention;
+    if (beam_read_head(&output, convention, &head)) {
         head.fp = head.top;
         REQUIRE(beam_read_frames(&output, &head, &edits, 0) || !edits.list.count);
     }

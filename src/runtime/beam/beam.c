@@ -22,8 +22,7 @@ static const char *const symbols[SYMBOL_COUNT + 1] = {
     [DRIVER_API] = "driver_system_info", // is exported by any build
     [CODE_INDEX] = "the_active_code_index",   [ATOMS] = "erts_atom_table",
     [NORMAL_EXIT] = "beam_normal_exit",       [SCHEDULE] = "erts_schedule",
-    [DIRTY_MAIN] = "erts_dirty_process_main",
-    [PURGER] = "erts_code_purger",
+    [DIRTY_MAIN] = "erts_dirty_process_main", [PURGER] = "erts_code_purger",
 };
 
 // What `step` leaves in a frame: the JIT's registers, or 0.
@@ -41,7 +40,7 @@ struct beam {
     enum beam_convention convention;
     uint64_t main_returns_to;
     struct span schedule, dirty_main;
-    // For the sample in hand, if it was taken on another stack.
+    // For the sample in hand, if its own copy of the stack does not reach there.
     struct stack_memory thread_top;
     uint8_t thread_top_bytes[BEAM_THREAD_TOP_SIZE];
 };
@@ -147,7 +146,15 @@ static bool leave_jit(const struct beam *beam, const struct stack_memory *memory
     return true;
 }
 
-static bool leave_erlang_stack(struct beam *beam, struct beam_head *head, struct unwind_step *step)
+// Whether the JIT's frame is the one for which the recipe has copied the top of the thread's stack.
+static bool has_thread_top(const struct beam_head *head, const struct unwind_frame *frame)
+{
+    if (head->place == BEAM_IN_ERLANG)
+        return frame->sp == head->top;
+    return head->thread_top_address - BEAM_REGISTERS_SIZE - frame->sp < MAX_REGISTERS_REST;
+}
+
+static bool leave_by_thread_top(struct beam *beam, struct beam_head *head, struct unwind_step *step)
 {
     static const __u64 none_missing = 0;
     size_t size = MIN(reader_left(&head->thread_top), sizeof(beam->thread_top_bytes));
@@ -178,10 +185,22 @@ static enum stack_ending ending_of(const struct recipe_output *output)
 {
     struct recipe_head head;
     struct reader bytes = reader_at(&output->reader, 0);
-    if (output->is_whole || !reader_copy(&bytes, &head, sizeof(head)))
+    if (output->is_whole || !reader_copy(&bytes, &head, sizeof(head)) ||
+        head.ending == RECIPE_FINISHED)
         return STACK_WHOLE;
     return head.ending == RECIPE_FULL || head.ending == RECIPE_OUT_OF_STEPS ? STACK_TOO_DEEP
                                                                             : STACK_UNREADABLE;
+}
+
+// NULL if the recipe has finished.
+static const char *why_cut(const struct recipe_output *output)
+{
+    enum stack_ending ending = ending_of(output);
+    return ending == STACK_WHOLE ? NULL
+           : ending == STACK_TOO_DEEP
+               ? "the Erlang process's stack is deeper than one sample can copy"
+               : "the Erlang process's stack was being moved, or a module's tables were not in "
+                 "memory";
 }
 
 static bool step(void *state, const struct runtime_sample *sample, struct unwind_step *step)
@@ -197,10 +216,10 @@ static bool step(void *state, const struct runtime_sample *sample, struct unwind
 
     struct recipe_output output = recipe_output_open(&beam->plan, sample);
     struct beam_head head;
-    bool has_process = beam_read_head(&output, &head);
+    bool has_process = beam_read_head(&output, beam->convention, &head);
     bool is_taken =
-        has_process && head.place == BEAM_IN_ERLANG && frame->sp == head.top
-            ? leave_erlang_stack(beam, &head, step)
+        has_process && has_thread_top(&head, frame)
+            ? leave_by_thread_top(beam, &head, step)
             : leave_jit(beam, step->state->memory, frame->sp + BEAM_REGISTERS_SIZE, step->state);
     if (is_taken && has_process && !calls_scheduler(beam, sample->stack, frame)) {
         step->ending = ending_of(&output);
@@ -232,12 +251,11 @@ static bool add_frames(const struct beam *beam, struct recipe_output *output,
         output->is_whole = true;
         return true;
     }
-    if (!beam_read_head(output, &head))
+    if (!beam_read_head(output, beam->convention, &head))
         return output->is_whole;
     bool is_jit = frame->stepper == beam;
     if (is_jit ? !agrees(&head, frame) : head.place != BEAM_IN_DIRTY_CALL)
         return false;
-    head.convention = beam->convention;
     head.fp = is_jit ? frame->notes[NOTE_FP] : 0;
     return beam_read_frames(output, &head, edits, position);
 }
@@ -258,6 +276,8 @@ static void rewrite(void *state, const struct runtime_sample *sample, struct sta
     bool is_cut = output.is_own && !output.is_whole;
     for (size_t i = position; is_cut && has_frames && i < stack->depth; i++)
         stack_edits_remove(edits, i);
+    if (position < stack->depth && !edits->why_cut)
+        edits->why_cut = why_cut(&output);
     recipe_output_close(&output, edits, !has_frames);
 }
 

@@ -128,7 +128,8 @@ static void choose_by_restore(struct recipe *recipe, struct recipe_value code,
     recipe_place(recipe, done);
 }
 
-// A scheduler's thread never ends, and these frames never change.
+// A scheduler's thread never ends, and these frames never change. So no sample needs them, or the
+// VM's registers below them.
 static void copy_thread_top(struct recipe *recipe, struct recipe_value base)
 {
     recipe_begin_kept_section(recipe, base);
@@ -253,8 +254,13 @@ static struct start find_start(struct recipe *recipe, const struct beam_layout *
     recipe_emit(recipe, process);
     recipe_emit(recipe, start.top);
     recipe_emit(recipe, recipe_load_word(recipe, start.top, 0));
-    recipe_if(recipe, place, RECIPE_NOT_EQUAL, BEAM_IN_ERLANG, done);
-    copy_thread_top(recipe, base);
+    if (layout->convention == BEAM_IN_RSP) {
+        recipe_if(recipe, place, RECIPE_EQUAL, BEAM_IN_DIRTY_CALL, done);
+        copy_thread_top(recipe, base);
+        recipe_end_stack(recipe, base);
+        recipe_if(recipe, place, RECIPE_NOT_EQUAL, BEAM_IN_ERLANG, done);
+        recipe_end_stack(recipe, recipe_sp());
+    }
     recipe_place(recipe, done);
     return start;
 }

@@ -2,7 +2,7 @@
 //
 // It emits nothing if there is no process. Otherwise:
 //   an `enum beam_place`, the process, the top of its stack, and the word there;
-//   for BEAM_IN_ERLANG, a section with an address and the top of the thread's stack from there;
+//   with %rsp, unless it is dirty, a section with an address and the thread's stack from there;
 //   for each address of code, innermost first, the slot that holds it (0 for none), and what
 //   modules.h describes;
 //   the slot that ends the stack.

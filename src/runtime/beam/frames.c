@@ -18,9 +18,10 @@ struct frames {
     struct frame list[MAX_BEAM_FRAMES];
 };
 
-bool beam_read_head(struct recipe_output *output, struct beam_head *head)
+bool beam_read_head(struct recipe_output *output, enum beam_convention convention,
+                    struct beam_head *head)
 {
-    *head = (struct beam_head){0};
+    *head = (struct beam_head){.convention = convention};
     if (!reader_left(&output->reader))
         return false;
     head->place = reader_u64(&output->reader);
@@ -29,7 +30,7 @@ bool beam_read_head(struct recipe_output *output, struct beam_head *head)
     head->process = reader_u64(&output->reader);
     head->top = reader_u64(&output->reader);
     head->top_word = reader_u64(&output->reader);
-    if (head->place == BEAM_IN_ERLANG) {
+    if (convention == BEAM_IN_RSP && head->place != BEAM_IN_DIRTY_CALL) {
         struct reader section = recipe_read_section(output);
         head->thread_top_address = reader_u64(&section);
         head->thread_top = recipe_read_bytes(&section);
@@ -100,7 +101,11 @@ bool beam_read_frames(struct recipe_output *output, const struct beam_head *head
         return false;
     stack_edits_insert(edits, position, frames.list[0].location);
     size_t caller = skip_stale(&frames, head);
-    output->is_whole &= caller != 0;
+    if (!caller && output->is_whole) {
+        output->is_whole = false;
+        edits->why_cut = "an Erlang function's code did not tell the size of its frame, which may "
+                         "hold old return addresses";
+    }
     // Recursion is how Erlang loops, so a run of calls from one place is one frame.
     uint64_t last = frames.list[0].slot ? frames.list[0].address : 0;
     for (size_t i = caller; caller && i < frames.count; i++) {

@@ -9,13 +9,13 @@ struct beam_head {
     uint64_t process, top, top_word;
     uint64_t thread_top_address;
     struct reader thread_top;
-    // The caller sets these.
     enum beam_convention convention;
-    uint64_t fp; // the JIT's %rbp, or 0
+    uint64_t fp; // the JIT's %rbp, or 0; the caller sets it
 };
 
 // False if no Erlang process was running.
-bool beam_read_head(struct recipe_output *output, struct beam_head *head);
+bool beam_read_head(struct recipe_output *output, enum beam_convention convention,
+                    struct beam_head *head);
 // Inserts the frames that follow the head. Returns whether there are any, or none belong there.
 // If the innermost one's callers are in doubt, they are left out and the output is no longer whole.
 bool beam_read_frames(struct recipe_output *output, const struct beam_head *head,

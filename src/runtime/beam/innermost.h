@@ -14,7 +14,11 @@ struct beam_innermost {
 
 // Where the function's return address is.
 struct beam_exit {
-    enum { BEAM_EXIT_UNKNOWN, BEAM_EXIT_FROM_TOP, BEAM_EXIT_FROM_FP } base;
+    enum {
+        BEAM_EXIT_UNKNOWN,
+        BEAM_EXIT_FROM_TOP,
+        BEAM_EXIT_FROM_FP
+    } base;
     uint32_t offset; // with a sign
 };
 

@@ -1,7 +1,7 @@
 // The part of the recipe that finds the function and the line of an address.
 //
-// It emits the address, or 0 if that is outside all modules. Any other is followed by its key. A key
-// that is not known is followed by a word of `enum beam_finding`, and then:
+// It emits the address, or 0 if that is outside all modules. Any other is followed by its key. A
+// key that is not known is followed by a word of `enum beam_finding`, and then:
 //   for BEAM_HAS_FUNCTION, the arity, the locations of the function and of the address, a section
 //   with the names of the module and the function, and one with the file's characters;
 //   for BEAM_HAS_CODE, the function's bounds, and the next instruction's address with its code.
@@ -23,8 +23,8 @@ struct beam_modules {
     struct recipe_value era;          // within one, an address keeps its function
     // Variables
     struct recipe_value has_function; // whether an address so far was in one
-    struct recipe_value start, size; // of the last module
-    struct recipe_value alias;       // what is added to an address in it, to read that
+    struct recipe_value start, size;  // of the last module
+    struct recipe_value alias;        // what is added to an address in it, to read that
     struct recipe_value may_seek_alias;
 };
 

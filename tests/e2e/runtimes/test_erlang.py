@@ -238,6 +238,14 @@ def test_a_wait_that_began_earlier_has_frames(debian):
     assert waits and all("sleep_in_c" in work_of(sample) for sample in waits)
 
 
+def test_the_summary_names_the_cause_of_each_cut(debian, tmp_path):
+    command = debian.known(0.15, "doubt", "too_deep")
+    flags = ["-F", 999, "-o", tmp_path / "out.pb.gz"]
+    messages = profd("record", *flags, "--", *command, cwd=debian.directory).stderr
+    assert "in beam.smp: an Erlang function's code did not tell the size of its frame" in messages
+    assert "in beam.smp: the Erlang process's stack is deeper than one sample can" in messages
+
+
 def test_an_unknown_release_is_named_once_and_blamed_for_its_cuts(debian, tmp_path):
     command = debian.known(0.2, "chain", erl=debian.of_unknown_release(tmp_path))
     flags = ["-F", 999, "-o", tmp_path / "out.pb.gz"]
