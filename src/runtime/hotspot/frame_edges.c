@@ -1,7 +1,6 @@
 #include "runtime/hotspot/frame_edges.h"
 
 #include "base/intern.h"
-#include "code/frame.h"
 
 #define WORD 8
 // Most code takes one. The search for a substring, with its loops between pushes, takes three.
@@ -13,12 +12,7 @@
 #define MAX_EDGES 16384
 #define LONGEST_INSTRUCTION 15
 
-// The marks of code/frame.h. These two are for the stack pointers at entries.
-enum {
-    MARK_HERE,
-    MARK_BELOW,
-    FIRST_MARK,
-};
+// The marks of code/frame.h.
 #define INSTRUCTION_MARK(position) (FIRST_MARK + 2 * (position))
 #define MERGE_MARK(position) (INSTRUCTION_MARK(position) + 1)
 
@@ -44,117 +38,6 @@ struct trace {
     size_t after_call;    // the end of the last one, with any padding
     bool needs_pass, is_misled, is_full;
 };
-
-static struct value in_register(uint8_t reg)
-{
-    return (struct value){ORIGIN_REGISTER, reg};
-}
-
-static struct value from_cfa(int32_t offset)
-{
-    return (struct value){ORIGIN_CFA, offset};
-}
-
-static struct value above(struct value address, int32_t distance)
-{
-    return (struct value){address.origin, (int32_t)((uint32_t)address.offset + distance)};
-}
-
-static void begin_frame(struct frame *frame, const struct arch *arch, struct value sp)
-{
-    frame->tracked = frame->count = 0;
-    frame_set(frame, in_register(arch->sp), sp);
-}
-
-// The caller's frame pointer is at this address, and the return address above it.
-static void set_link(struct frame *frame, const struct arch *arch, struct value address)
-{
-    frame_set(frame, above(address, WORD), callers_value(arch->return_address));
-    frame_set(frame, address, callers_value(arch->fp));
-}
-
-static void set_as_called(struct frame *frame, const struct arch *arch, struct value sp)
-{
-    begin_frame(frame, arch, sp);
-    frame_set(frame, arch->has_link_register ? in_register(arch->return_address) : sp,
-              callers_value(arch->return_address));
-    frame_set(frame, in_register(arch->fp), callers_value(arch->fp));
-}
-
-// Code that has a frame of this size, with the return address on top; or none.
-static void set_with_frame(struct frame *frame, const struct jvm_cpu *cpu, int32_t size)
-{
-    if (size > WORD) {
-        begin_frame(frame, cpu->arch, from_cfa(-size));
-        set_link(frame, cpu->arch, from_cfa(-2 * WORD));
-    } else {
-        set_as_called(frame, cpu->arch, from_cfa(-jvm_cpu_call_size(cpu)));
-    }
-}
-
-static void set_at_entry(struct frame *frame, const struct jvm_cpu *cpu, enum code_kind kind)
-{
-    const struct arch *arch = cpu->arch;
-    const struct value here = {.origin = ORIGIN_STACK + MARK_HERE};
-    const struct value below = {.origin = ORIGIN_STACK + MARK_BELOW};
-    switch (kind) {
-    case CODE_EXCEPTION_STUB:
-    case CODE_POLL_STUB:
-        begin_frame(frame, arch, from_cfa(0));
-        frame_set(frame, in_register(arch->fp), callers_value(arch->fp));
-        if (kind == CODE_EXCEPTION_STUB)
-            frame_set(frame, in_register(cpu->exception_pc_register),
-                      callers_value(arch->return_address));
-        break;
-    case CODE_STUB_TAIL:
-        begin_frame(frame, arch, below);
-        set_link(frame, arch, from_cfa(-2 * WORD));
-        frame_set(frame, in_register(arch->fp), from_cfa(-2 * WORD));
-        break;
-    case CODE_INTERPRETER_ENTRY:
-    case CODE_HANDLE_ENTRIES:
-        set_as_called(frame, arch, here);
-        frame_set(frame, in_register(cpu->caller_sp_register), from_cfa(0));
-        break;
-    case CODE_INTERPRETER_EXIT:
-        begin_frame(frame, arch, below);
-        set_link(frame, arch, here);
-        frame_set(frame, in_register(arch->fp), here);
-        frame_set(frame, above(here, -WORD), from_cfa(0));
-        break;
-    default:
-        set_with_frame(frame, cpu, 0);
-    }
-}
-
-// Whether code that nothing before it leads to is entered from outside, and how.
-static bool is_entered(const struct trace *trace, size_t position, struct frame *frame)
-{
-    const struct code_outline *outline = trace->outline;
-    struct reader code = trace->code;
-    code.position = position;
-    switch (outline->kind) {
-    case CODE_METHOD: {
-        bool is_called = position <= outline->entry ||
-                         (position >= outline->stubs && outline->cpu->starts_call_stub(code));
-        set_with_frame(frame, outline->cpu, is_called ? 0 : (int32_t)outline->frame_size);
-        return true;
-    }
-    case CODE_ROUTINES:
-        if (!outline->cpu->starts_routine(code))
-            return false;
-        break;
-    case CODE_ADAPTERS:
-    case CODE_HANDLE_ENTRIES:
-    case CODE_INTERPRETER_EXIT:
-        break;
-    default:
-        if (position)
-            return false;
-    }
-    set_at_entry(frame, outline->cpu, outline->kind);
-    return true;
-}
 
 // By way of a value that is at hand.
 static struct value_source find_from(const struct frame *frame, struct value wanted,
@@ -325,7 +208,7 @@ static bool is_filler(const struct effects *effects)
 static void enter_callee(struct trace *trace, uint64_t target, size_t position)
 {
     struct frame called;
-    set_at_entry(&called, trace->outline->cpu, CODE_ROUTINES);
+    entry_state_of_kind(&called, trace->outline->cpu, CODE_ROUTINES);
     uint16_t id = keep_state(trace, &called);
     if (target < position)
         jump_back(trace, target, id);
@@ -369,7 +252,7 @@ static void begin_pass(struct trace *trace)
     memset(trace->ids, 0, trace->code.size * sizeof(*trace->ids));
     if (outline->kind == CODE_METHOD) {
         struct frame called;
-        set_at_entry(&called, outline->cpu, CODE_METHOD);
+        entry_state_of_kind(&called, outline->cpu, CODE_METHOD);
         uint16_t id = keep_state(trace, &called);
         reach(trace, outline->entry, id);
         reach(trace, outline->osr_entry ?: outline->entry, id);
@@ -395,8 +278,8 @@ static void make_pass(struct trace *trace)
         struct frame frame;
         struct effects at;
         awaits_jump |= trace->assumptions[position] == AWAITS_JUMP;
-        bool is_entry =
-            !trace->ids[position] && !awaits_jump && is_entered(trace, position, &frame);
+        bool is_entry = !trace->ids[position] && !awaits_jump &&
+                        entry_state_at(&frame, trace->code, position, trace->outline);
         if (trace->carried[position])
             reach(trace, position, trace->carried[position]);
         if ((!is_entry && !trace->ids[position] && !awaits_jump) || !decode(trace, position, &at)) {
@@ -440,7 +323,7 @@ static bool add_edges(const struct trace *trace, frame_edge_list *edges)
 {
     const struct code_outline *outline = trace->outline;
     struct frame frame;
-    set_with_frame(&frame, outline->cpu, (int32_t)outline->frame_size);
+    entry_state_with_frame(&frame, outline->cpu, (int32_t)outline->frame_size);
     struct frame_edge usual = edge_of(&frame, trace->arch), edge = {0};
     size_t last_position = 0;
     bool is_open = false;
@@ -475,7 +358,7 @@ bool frame_edges_add(frame_edge_list *edges, struct reader code, const struct co
 {
     if (outline->kind == CODE_FRAMELESS) {
         struct frame called;
-        set_at_entry(&called, outline->cpu, outline->kind);
+        entry_state_of_kind(&called, outline->cpu, outline->kind);
         struct frame_edge edge = edge_of(&called, outline->cpu->arch);
         edge.end = code.size;
         vec_push(edges, edge);

@@ -4,31 +4,7 @@
 #pragma once
 
 #include "base/vec.h"
-#include "runtime/hotspot/cpu.h"
-
-// How a piece of code is entered.
-enum code_kind {
-    CODE_METHOD,            // by a call, and at its exception handlers with its whole frame
-    CODE_STUB,              // by a call of its start
-    CODE_FRAMELESS,         // by a call; it is filled bit by bit, with stubs that never push
-    CODE_ADAPTERS,          // by a call of any part that no other leads to
-    CODE_ROUTINES,          // by a call of any part that starts like a routine
-    CODE_EXCEPTION_STUB,    // by a jump, with the return address in a register
-    CODE_POLL_STUB,         // from a signal handler, without a return address
-    CODE_STUB_TAIL,         // by a jump from a stub that has set the frame pointer
-    CODE_INTERPRETER_ENTRY, // by a call, with the caller's stack pointer in a register
-    CODE_HANDLE_ENTRIES,    // the same, at any part that no other leads to
-    CODE_INTERPRETER_EXIT,  // at any such part, with an interpreted frame
-    CODE_KIND_COUNT,
-};
-
-struct code_outline {
-    const struct jvm_cpu *cpu;
-    enum code_kind kind;
-    uint32_t base; // added to the positions in the edges
-    // Of a method. The frame's size includes the return address.
-    uint32_t frame_size, entry, osr_entry, stubs;
-};
+#include "runtime/hotspot/entry_states.h"
 
 enum source_kind {
     SOURCE_NONE,
