@@ -71,7 +71,7 @@ static void check_chunk(const struct jvm_layout *layout)
                                  .codelets = {{.end = 8, .kind = CODELET_AFTER_CALL}},
                                  .codelet_count = 1};
     size_t frames = 0;
-    chunk_visit(memory, &layout->cpu, &map,
+    chunk_visit(memory, chunk_word(&memory, sizeof(uint64_t)), &layout->cpu, &map,
                 &(struct chunk_visitor){count_interpreted, count_compiled, &frames});
     REQUIRE(frames <= memory.size / sizeof(uint64_t));
 }

@@ -92,6 +92,7 @@ static void copy_chunk(struct recipe *recipe, const struct chunk_layout *chunk,
                           : recipe_subtract(recipe, load_words(recipe, chunk, object, CHUNK_SIZE),
                                             load_words(recipe, chunk, object, CHUNK_ARGUMENTS));
     recipe_if(recipe, sp, RECIPE_AT_LEAST, bottom, done);
+    recipe_emit(recipe, recipe_load_word(recipe, object, chunk->values[CHUNK_PC]));
     struct recipe_value next = recipe_add(recipe, recipe_add(recipe, object, sp),
                                           chunk->values[CHUNK_STACK] - CHUNK_LINK_SIZE);
     struct recipe_value left =
@@ -163,11 +164,14 @@ static uint64_t follow(const struct reader *chunk, uint64_t base, uint64_t slot)
     return base + chunk_word(chunk, base + slot) * WORD;
 }
 
-bool chunk_visit(struct reader chunk, const struct jvm_cpu *cpu, const struct code_map *map,
+bool chunk_visit(struct reader chunk, uint64_t first_pc, const struct jvm_cpu *cpu, const struct code_map *map,
                  const struct chunk_visitor *visitor)
 {
     const uint64_t position_slot = -(cpu->position_depth * WORD),
                    locals_slot = position_slot + WORD;
+    // They differ while the JVM writes another frame on top.
+    if ((chunk_word(&chunk, CHUNK_LINK_SIZE - WORD) ^ first_pc) & cpu->arch->address_mask)
+        return false;
     // A compiled frame's own stack pointer lies above what an interpreted callee has added to it.
     for (uint64_t sp = CHUNK_LINK_SIZE, own_sp = sp; sp < chunk.size;) {
         uint64_t pc = chunk_word(&chunk, sp - WORD) & cpu->arch->address_mask;

@@ -7,8 +7,8 @@
 
 // NULL unless the JVM could be read, and its library has its symbol table. Sets where a
 // continuation returns to the method that entered it. For a mounted thread, the recipe emits the
-// address of its entry on the carrier's stack. Then, for each chunk, come pieces up to an empty
-// one.
+// address of its entry on the carrier's stack. Then, for each chunk, come the address at
+// which its innermost frame goes on, and pieces up to an empty one.
 struct recipe *chunks_make_recipe(struct target *target, const struct jvm_layout *layout,
                                   const uint64_t symbols[JVM_SYMBOL_COUNT], uint64_t return_barrier,
                                   bool is_musl, uint64_t *entry_pc);
@@ -22,7 +22,7 @@ struct chunk_visitor {
 
 // Goes through the copy of one chunk, from the innermost frame. Returns whether they led to its
 // end.
-bool chunk_visit(struct reader chunk, const struct jvm_cpu *cpu, const struct code_map *map,
+bool chunk_visit(struct reader chunk, uint64_t first_pc, const struct jvm_cpu *cpu, const struct code_map *map,
                  const struct chunk_visitor *visitor);
 // 0 outside the copy.
 uint64_t chunk_word(const struct reader *chunk, uint64_t position);

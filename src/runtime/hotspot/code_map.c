@@ -84,14 +84,13 @@ static bool read_interpreter(struct code_map *map, frame_edge_list *edges,
         uint64_t start =
             layout->cpu.codelet_start(reader_at(&header, layout->sizes[TYPE_CODELET]), header_end);
         add_edges(edges, &layout->cpu, code, start - map->interpreter, kind);
-        bool locks = strstr(description, "monitorenter") || strstr(description, "zerolocals_sync");
         const struct codelet *last = &map->codelets[map->codelet_count - (map->codelet_count > 0)];
-        if (!map->codelet_count || last->kind != kind || last->locks != locks) {
+        if (!map->codelet_count || last->kind != kind) {
             if (map->codelet_count == MAX_CODELETS)
                 return false;
             map->codelet_count++;
         }
-        map->codelets[map->codelet_count - 1] = (struct codelet){code.position, kind, locks};
+        map->codelets[map->codelet_count - 1] = (struct codelet){code.position, kind};
     }
     return text_equal(description, layout->version == 8 ? "_shouldnotreachhere" : DEOPT_CODELET);
 }
@@ -114,22 +113,12 @@ const struct code_heap *code_map_heap(const struct code_map *map, uint64_t addre
     return NULL;
 }
 
-static struct codelet codelet_at(const struct code_map *map, uint64_t address)
+enum codelet_kind code_map_codelet(const struct code_map *map, uint64_t address)
 {
     uint64_t offset = address - map->interpreter;
     for (size_t i = 0; offset < map->interpreter_size && i < map->codelet_count; i++) {
         if (offset < map->codelets[i].end)
-            return map->codelets[i];
+            return map->codelets[i].kind;
     }
-    return (struct codelet){.kind = CODELET_NONE};
-}
-
-enum codelet_kind code_map_codelet(const struct code_map *map, uint64_t address)
-{
-    return codelet_at(map, address).kind;
-}
-
-bool code_map_locks(const struct code_map *map, uint64_t address)
-{
-    return codelet_at(map, address).locks;
+    return CODELET_NONE;
 }

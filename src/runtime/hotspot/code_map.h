@@ -29,7 +29,6 @@ enum codelet_kind {
 struct codelet {
     uint32_t end; // from the start of the interpreter
     enum codelet_kind kind;
-    bool locks;
 };
 
 struct code_map {
@@ -48,5 +47,3 @@ bool code_map_read(struct code_map *map, frame_edge_list *edges, const struct jv
 // NULL outside the code cache.
 const struct code_heap *code_map_heap(const struct code_map *map, uint64_t address);
 enum codelet_kind code_map_codelet(const struct code_map *map, uint64_t address);
-// Whether this part of the interpreter may take a lock.
-bool code_map_locks(const struct code_map *map, uint64_t address);

@@ -60,7 +60,8 @@ static uint32_t add_compiled(void *context, uint64_t pc, const struct reader *ch
             site = jvm_return_site(walk->jvm, chunk_word(chunk, sp + blob->original_pc_slot));
     }
     size_t first = walk->activations.count;
-    if (!site || !site->blob->is_proven || first > MAX_ACTIVATIONS)
+    // A thread that has just frozen to wait for a monitor has a stub or a native method on top.
+    if (!site || site->blob->kind != BLOB_JAVA || !site->blob->is_proven || first > MAX_ACTIVATIONS)
         return 0;
     java_walk_add_scopes(walk, site->blob, site->scope);
     end_frame(thawing->continuations, walk, first);
@@ -75,10 +76,11 @@ static bool add_chunks(struct continuations *continuations, struct java_walk *wa
     struct chunk_visitor visitor = {add_interpreted, add_compiled,
                                     &(struct thawing){continuations, walk}};
     while (reader_left(&copy)) {
+        uint64_t first_pc = reader_u64(&copy);
         buffer_truncate(chunk, 0);
         for (struct reader piece; (piece = recipe_read_bytes(&copy)).size && !copy.failed;)
             buffer_append(chunk, piece.data, piece.size);
-        if (!chunk_visit(reader_of(chunk->data, chunk->size), jvm_cpu(walk->jvm),
+        if (!chunk_visit(reader_of(chunk->data, chunk->size), first_pc, jvm_cpu(walk->jvm),
                          jvm_code_map(walk->jvm), &visitor) ||
             copy.failed)
             return false;
@@ -117,13 +119,13 @@ void continuations_step(struct continuations *continuations, struct java_walk *w
         return;
 
     struct place caller = {.pc = continuations->entry_pc, .sp = entry};
+    // Then the thread has no frames on the stack, and the stub stands on the entry itself.
     bool is_thawing = step->was_interrupted ||
                       step->state->registers.pc != jvm_code_map(walk->jvm)->return_barrier;
     if (!is_thawing) {
         if (distance > MAX_ARGUMENTS_SIZE)
             return;
         continuations->is_whole =
-            !walk->may_be_freezing &&
             add_chunks(continuations, walk, reader_of(continuations->copy.data, size)) &&
             output.is_whole;
         if (!leave_entry(continuations, walk, step, entry, &caller)) {

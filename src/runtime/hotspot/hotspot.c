@@ -141,7 +141,6 @@ static bool step(void *state, const struct runtime_sample *sample, struct unwind
         buffer_truncate(&hotspot->shared_time, 0);
         hotspot->continuations.frames.count = 0;
         walk->activations.count = 0;
-        walk->may_be_freezing = false;
     }
     if (!mapping_is_generated(frame->mapping))
         return step_from_assembly(hotspot, sample->input, step);
@@ -239,21 +238,35 @@ static uint32_t add_marker(struct frame_table *table, const char *name)
     return frame_table_add(table, &(struct runtime_frame){.function = &marker}, 1);
 }
 
-// While the JVM freezes a thread, its chunks are half written, or repeat the frames on the stack.
-static bool is_yielding(struct hotspot *hotspot)
+// For a moment after a thread has yielded, its frames are both on the stack and in its chunks.
+// Gives how many frozen frames to leave out for that, or SIZE_MAX if they do not match.
+static size_t count_repeated_frames(struct hotspot *hotspot)
 {
-    const struct java_method *innermost =
-        jvm_method(hotspot->walk.jvm, hotspot->walk.activations.items[0].method);
-    return !innermost ||
-           text_equal(innermost->function.name, "jdk.internal.vm.Continuation.doYield") ||
-           text_equal(innermost->function.name, "java.lang.Object.wait0");
+    const struct continuations *continuations = &hotspot->continuations;
+    const struct activation *all = hotspot->walk.activations.items;
+    size_t on_stack = continuations->frames.items[0].first, position = 0, count = 0;
+    // This one is the first to thaw, so it is otherwise never frozen in a running thread.
+    const struct java_method *innermost = jvm_method(hotspot->walk.jvm, all[on_stack].method);
+    if (innermost && !text_equal(innermost->function.name, "jdk.internal.vm.Continuation.yield0"))
+        return 0;
+    while (position < on_stack && all[position].method != all[on_stack].method)
+        position++;
+    for (; position < on_stack && count + 1 < continuations->frames.count; count++) {
+        struct activation_run run = continuations->frames.items[count];
+        for (size_t i = 0; i < run.count; i++) {
+            if (all[position++].method != all[run.first + i].method)
+                return SIZE_MAX;
+        }
+    }
+    return innermost && count && position == on_stack ? count : SIZE_MAX;
 }
 
 static void name_frozen_frames(struct hotspot *hotspot, size_t position, struct frame_table *table,
                                bool *wants_methods)
 {
     const struct continuations *continuations = &hotspot->continuations;
-    bool is_named = !is_yielding(hotspot);
+    size_t repeated = count_repeated_frames(hotspot);
+    bool is_named = repeated != SIZE_MAX;
     for (size_t i = 0; i < continuations->frames.count; i++) {
         struct activation_run run = continuations->frames.items[i];
         struct unwind_frame frame = {.notes = {[NOTE_FIRST] = run.first, [NOTE_COUNT] = run.count}};
@@ -266,7 +279,7 @@ static void name_frozen_frames(struct hotspot *hotspot, size_t position, struct 
             vec_push(&hotspot->named,
                      {.position = position, .location = add_marker(table, UNKNOWN_FROZEN_FRAMES)});
         }
-        if (is_entry ? has_name : is_named)
+        if (is_entry ? has_name : is_named && i >= repeated)
             vec_push(&hotspot->named, {.position = position, .location = location});
     }
 }

@@ -31,6 +31,7 @@ const char *const jvm_symbol_names[JVM_SYMBOL_COUNT + 1] = {
     [CHUNK_PARENT] = "_ZN26jdk_internal_vm_StackChunk14_parent_offsetE",
     [CHUNK_SIZE] = "_ZN26jdk_internal_vm_StackChunk12_size_offsetE",
     [CHUNK_SP] = "_ZN26jdk_internal_vm_StackChunk10_sp_offsetE",
+    [CHUNK_PC] = "_ZN26jdk_internal_vm_StackChunk10_pc_offsetE",
     [CHUNK_BOTTOM] = "_ZN26jdk_internal_vm_StackChunk14_bottom_offsetE",
     [CHUNK_ARGUMENTS] = "_ZN26jdk_internal_vm_StackChunk15_argsize_offsetE",
     [CHUNK_STACK] = "_ZN23InstanceStackChunkKlass16_offset_of_stackE",

@@ -126,6 +126,7 @@ enum jvm_symbol {
     CHUNK_PARENT,
     CHUNK_SIZE,
     CHUNK_SP,
+    CHUNK_PC,
     CHUNK_BOTTOM,
     CHUNK_ARGUMENTS, // in its place, in the first releases of version 21
     CHUNK_STACK,

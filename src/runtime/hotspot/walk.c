@@ -93,7 +93,6 @@ static bool leave_interpreter(struct stride *stride, enum codelet_kind codelet)
     const struct frame_edge *edge = jvm_interpreter_edge(stack->jvm, stride->here.pc);
     uint64_t fp = stride->here.fp;
     bool is_at_call = codelet == CODELET_CALL || codelet == CODELET_AFTER_CALL;
-    stride->walk->may_be_freezing |= !is_at_call && code_map_locks(stack->map, stride->here.pc);
     if (has_own_frame(stride, codelet, edge)) {
         vec_push(&stride->walk->activations,
                  (struct activation){
@@ -144,11 +143,16 @@ static bool leave_compiled(struct stride *stride, const struct blob *blob)
     struct place here = stride->here;
     const struct frame_edge *edge =
         stride->was_interrupted ? blob_edge_at(blob, here.pc) : place_edge_of_caller(blob, here);
+    // The wrapper that enters a virtual thread has two entries, whose paths meet before it calls
+    // and differ only in what lies above its frame.
+    bool is_guess =
+        edge && !edge->pc.kind && blob->kind == BLOB_NATIVE_WRAPPER && !stride->was_interrupted;
+    if (is_guess)
+        edge = NULL;
     uint64_t pc = stride->was_interrupted ? here.pc : place_original_pc(stack, blob, here);
     struct place caller = edge ? place_by_edge(stack, here, edge, stride->registers)
                                : place_above_saved_fp(stack, here.sp + blob->frame_size - WORD);
     bool is_proven = blob->is_proven;
-    stride->walk->may_be_freezing |= !is_proven && blob->kind == BLOB_NATIVE_WRAPPER;
     // Calls of interpreted methods pass through a stub behind the caller's code.
     if (edge && here.pc - blob->code >= blob->stubs &&
         caller.sp == here.sp + jvm_cpu_call_size(stack->cpu))
@@ -157,7 +161,7 @@ static bool leave_compiled(struct stride *stride, const struct blob *blob)
         add_activation(stride, blob->method, NO_BYTECODE);
     else if (is_proven)
         add_scopes(stride, blob, pc);
-    return (edge || blob->frame_size) && (is_proven ? take_return : try_return)(stride, caller);
+    return (edge || blob->frame_size) && (is_proven && !is_guess ? take_return : try_return)(stride, caller);
 }
 
 // Whether the instruction before `caller` calls into this very blob.
@@ -201,8 +205,6 @@ static bool leave_stub(struct stride *stride, const struct blob *blob)
     uint64_t place = stride->here.pc + cpu->call_stub_before - stride->stack.map->call_stub_return;
     name_stub(stride, place < (uint64_t)cpu->call_stub_before + cpu->call_stub_after ? CALL_STUB
                                                                                      : blob->name);
-    stride->walk->may_be_freezing |=
-        strstr(blob->name, "monitorenter") || strstr(blob->name, "monitor_locking");
     stride->walk->is_in_continuation_stub = strstr(blob->name, "(continuation");
     if (stride->walk->is_in_continuation_stub)
         return false;

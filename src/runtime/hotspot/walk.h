@@ -28,9 +28,6 @@ struct java_walk {
     // callee's.
     bool may_be_inlined;
     bool is_in_continuation_stub; // so the step has failed, and is left to continuations_step()
-    // Set by a step from where the JVM may be freezing the thread, other than in a named method.
-    // Its caller clears it.
-    bool may_be_freezing;
 };
 
 // The frame must lie in the code cache.

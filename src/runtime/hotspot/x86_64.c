@@ -41,7 +41,7 @@ static bool starts_routine(struct reader code)
 {
     if (!code.position && SKIP(&code, "\x48\x8b\x3c\x24", 0))
         return true;
-    (void)SKIP(&code, "\x6a\xff", 0);
+    (void)(SKIP(&code, "\x6a\xff", 0) || SKIP(&code, "\x68\xff\xff\xff\xff", 0));
     return SKIP(&code, "\x55\x48\x8b\xec", 0);
 }
 

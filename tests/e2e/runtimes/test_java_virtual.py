@@ -8,7 +8,7 @@ from support.java import PROGRAMS, is_named, java_home
 from support.recording import from_frame, record, samples_in
 
 DEPTHS = {"shallow": 20, "deep": 300, "locking": 90}
-GAP = "[frozen frames]"
+GAP, ENTRY = "[frozen frames]", "jdk.internal.vm.Continuation.enterSpecial"
 MODES = {
     "default": [],
     "interpreter": ["-Xint"],
@@ -39,14 +39,31 @@ def own_names(sample):
     return [name for name in names if name in DEPTHS or name.endswith("Bottom") or name == "serve"]
 
 
-def test_a_thread_that_has_yielded_has_its_whole_stack_on_its_carriers(profile):
-    samples = samples_in(profile, "demo.Virtual.spin", at_least=200)
+def check_whole(samples, least):
+    """The brief threads run first, so profd is ready for the others."""
     whole = [sample for sample in samples if not sample.truncated]
-    assert sum(s.values[0] for s in whole) >= 0.9 * sum(s.values[0] for s in samples)
+    assert sum(s.values[0] for s in whole) >= least * sum(s.values[0] for s in samples)
     for sample in filter(is_named, whole):
-        callers = from_frame(sample, "jdk.internal.vm.Continuation.enterSpecial")
+        callers = from_frame(sample, ENTRY)
         assert callers[1] == "jdk.internal.vm.Continuation.run"
         assert callers[-2] == "start_thread"
+        assert sample.names.count("jdk.internal.vm.Continuation.yield0") <= 1, sample.names
+
+
+def test_a_thread_that_has_yielded_has_its_whole_stack_on_its_carriers(profile):
+    samples = samples_in(profile, "demo.Virtual.spin", at_least=200)
+    check_whole([sample for sample in samples if own_names(sample)], 0.95)
+
+
+def test_a_thread_has_its_whole_stack_while_it_yields(profile):
+    samples = samples_in(profile, "jdk.internal.vm.Continuation.doYield", at_least=10)
+    check_whole([sample for sample in samples if own_names(sample)], 0.7)
+
+
+def test_a_thread_that_thaws_or_has_thawed_whole_stands_on_its_carrier(profile):
+    samples = samples_in(profile, ENTRY, at_least=200)
+    ending_there = [s for s in samples if s.names[-2:] == [ENTRY, "[truncated]"]]
+    assert sum(s.values[0] for s in ending_there) <= 0.01 * sum(s.values[0] for s in samples)
 
 
 def test_frozen_frames_are_those_of_the_thread_at_that_moment(profile):

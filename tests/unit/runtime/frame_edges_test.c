@@ -83,6 +83,16 @@ static void a_loop_that_pushes_loses_only_the_depth_of_the_stack(UNUSED void **s
     vec_free(&edges);
 }
 
+static void the_barrier_at_a_methods_entry_starts_with_its_push(UNUSED void **state)
+{
+    static const char code[] = "\x68\xff\xff\xff\xff" // 0: push $-1
+                               "\x55\x48\x8b\xec"     // 5: push %rbp; mov %rsp,%rbp
+                               "\xff\xe3";            // 9: jmp *%rbx
+    frame_edge_list edges = TRACE(code, .kind = CODE_ROUTINES);
+    expect(&edges, 9, AT(X86_SP, 16), PLUS(X86_SP, 24), AT(X86_SP, 0));
+    vec_free(&edges);
+}
+
 static void a_routine_is_found_among_data_and_followed_while_it_aligns(UNUSED void **state)
 {
     static const char code[] = "\xc3\x50"                     // ret, and data
@@ -253,6 +263,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_stub_for_exceptions_holds_its_return_address_in_a_register),
         cmocka_unit_test(a_loop_that_pushes_loses_only_the_depth_of_the_stack),
+        cmocka_unit_test(the_barrier_at_a_methods_entry_starts_with_its_push),
         cmocka_unit_test(a_routine_is_found_among_data_and_followed_while_it_aligns),
         cmocka_unit_test(a_routine_may_keep_its_stack_pointer_in_its_frame),
         cmocka_unit_test(a_retired_method_has_edges_at_its_ends_and_where_it_pushes),

@@ -61,11 +61,25 @@ public final class Virtual {
         }
     }
 
+    /** Once it is compiled, its stack is so small that it thaws whole. */
+    static void brief() {
+        for (int i = 0; i < 5; i++) {
+            Thread.yield();
+            spin(1000);
+        }
+    }
+
     public static void main(String[] arguments) throws Exception {
         var system = (com.sun.management.OperatingSystemMXBean)
                 java.lang.management.ManagementFactory.getOperatingSystemMXBean();
-        long end = system.getProcessCpuTime() + Long.parseLong(arguments[0]) * 1000000;
+        long length = Long.parseLong(arguments[0]) * 1000000;
         List<Thread> threads = new ArrayList<>();
+        for (long end = system.getProcessCpuTime() + length / 2; system.getProcessCpuTime() < end;) {
+            for (int i = 0; i < 200; i++) threads.add(Thread.startVirtualThread(Virtual::brief));
+            for (Thread thread : threads) thread.join();
+            threads.clear();
+        }
+        long end = system.getProcessCpuTime() + length;
         for (int i = 0; i < 9; i++) {
             int kind = i % 3;
             threads.add(Thread.startVirtualThread(() -> serve(kind)));
