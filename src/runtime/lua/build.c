@@ -2,7 +2,7 @@
 #include "object/relocations.h"
 #include "rules/cfi.h"
 #include "runtime/lua/layout.h"
-#include "runtime/lua/marks.h"
+#include "runtime/marks.h"
 
 #define WORD sizeof(uint64_t)
 // Of constant data. A browser has about as much.
@@ -18,11 +18,11 @@ _Static_assert(sizeof(struct puc_build) <= MAX_RUNTIME_FACTS, "it is kept as a f
 static uint64_t find_minor(const struct elf_file *file)
 {
     static const char ident[] = "$LuaVersion: Lua 5.";
-    struct reader rest = lua_find_text(file, ident, strlen(ident));
+    struct reader rest = marks_find_text(file, ident, strlen(ident));
     if (!rest.failed)
         return (uint8_t)(reader_u8(&rest) - '0');
     for (char version[] = "Lua 5.5"; version[6] > '0'; version[6]--) {
-        if (!lua_find_text(file, version, sizeof(version)).failed)
+        if (!marks_find_text(file, version, sizeof(version)).failed)
             return version[6] - '0';
     }
     return 0;
@@ -31,8 +31,8 @@ static uint64_t find_minor(const struct elf_file *file)
 bool puc_recognize(const struct elf_file *file)
 {
     // Comparing strings and formatting errors need these in every version.
-    return lua_may_be_in(file, (const char *const[]){"strcoll", "pow", "strtod", NULL}) &&
-           lua_has_text(file, "attempt to compare two %s values") && find_minor(file);
+    return marks_may_be_in(file, (const char *const[]){"strcoll", "pow", "strtod", NULL}) &&
+           marks_has_text(file, "attempt to compare two %s values") && find_minor(file);
 }
 
 static void relocate(const struct elf_file *file, uint64_t address, uint64_t *words, size_t count)
@@ -113,7 +113,7 @@ void puc_examine(const struct elf_file *file, struct symbol_lookup *lookup)
 {
     struct puc_build build = {.minor = find_minor(file)};
     // A linker may have dropped `lua_ident`. This message went when the layout last changed.
-    build.is_early = lua_has_text(file, "attempt to close non-closable variable");
+    build.is_early = marks_has_text(file, "attempt to close non-closable variable");
     find_loop(file, &build);
     memcpy(lookup->facts, &build, sizeof(build));
 }

@@ -1,7 +1,7 @@
 // Runs in a worker.
 #include "rules/cfi.h"
-#include "runtime/lua/marks.h"
 #include "runtime/luajit/arm64.h"
+#include "runtime/marks.h"
 
 // The VM has about 17 KiB of code.
 #define VM_REACH (32 * KIB)
@@ -11,8 +11,8 @@ _Static_assert(sizeof(struct luajit_build) <= MAX_RUNTIME_FACTS, "it is kept as 
 bool luajit_recognize(const struct elf_file *file)
 {
     // Its VM calls these itself.
-    return lua_may_be_in(file, (const char *const[]){"sinh", "frexp", "modf", "tanh", NULL}) &&
-           lua_has_text(file, "cannot load incompatible bytecode");
+    return marks_may_be_in(file, (const char *const[]){"sinh", "frexp", "modf", "tanh", NULL}) &&
+           marks_has_text(file, "cannot load incompatible bytecode");
 }
 
 static bool find_x86_layout(struct reader code, uint64_t address, struct luajit_layout *layout)
@@ -43,7 +43,7 @@ static void find_layout(const struct elf_file *file, struct luajit_build *build)
 
 void luajit_examine(const struct elf_file *file, struct symbol_lookup *lookup)
 {
-    struct luajit_build build = {.is_old = lua_has_text(file, "LuaJIT 2.0")};
+    struct luajit_build build = {.is_old = marks_has_text(file, "LuaJIT 2.0")};
     find_layout(file, &build);
     memcpy(lookup->facts, &build, sizeof(build));
 }

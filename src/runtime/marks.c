@@ -1,4 +1,4 @@
-#include "runtime/lua/marks.h"
+#include "runtime/marks.h"
 
 #include "object/symbols.h"
 
@@ -33,7 +33,7 @@ static bool has_import(const struct elf_symbols *symbols, size_t count, const ch
     return false;
 }
 
-bool lua_may_be_in(const struct elf_file *file, const char *const *imports)
+bool marks_may_be_in(const struct elf_file *file, const char *const *imports)
 {
     if (is_static(file) && constants_of(file).size <= MAX_STATIC_CONSTANTS)
         return true;
@@ -46,7 +46,7 @@ bool lua_may_be_in(const struct elf_file *file, const char *const *imports)
     return !*imports;
 }
 
-struct reader lua_find_text(const struct elf_file *file, const char *text, size_t size)
+struct reader marks_find_text(const struct elf_file *file, const char *text, size_t size)
 {
     struct reader constants = constants_of(file);
     size_t searched = MIN(reader_left(&constants), MAX_SEARCHED_CONSTANTS);
