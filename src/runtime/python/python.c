@@ -40,12 +40,17 @@ static bool find_layout(const struct runtime_image *image, struct python *python
     if (version >> 8 == 3 && found[PYTHON_RUNTIME].address && !has_long_headers && !lacks_loop &&
         python_layout_find(python->minor, bytes_of(&found[PYTHON_RUNTIME]), &python->layout))
         return true;
+    bool lacks_symbols =
+        version >= 0x300 + OLDEST_PYTHON && (!found[PYTHON_RUNTIME].address || lacks_loop);
     AUTO_FREE char *unknown =
-        xasprintf("a build of Python %u.%u that profd does not know", version >> 8, python->minor);
+        xasprintf(lacks_symbols ? "Python %u.%u without its symbols"
+                                : "a build of Python %u.%u that profd does not know",
+                  version >> 8, python->minor);
     const char *unnumbered = found[PYTHON_VERSION].address
                                  ? "a Python that does not tell its version"
                                  : "a Python older than 3.9";
-    runtime_say_unreadable(image, version ? unknown : unnumbered, NULL);
+    runtime_say_unreadable(image, version ? unknown : unnumbered,
+                           lacks_symbols ? "link it with -rdynamic, or do not strip it" : NULL);
     python->minor = 0;
     return false;
 }

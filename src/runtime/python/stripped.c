@@ -2,6 +2,7 @@
 
 #include "object/relocations.h"
 #include "rules/function_bounds.h"
+#include "runtime/marks.h"
 #include "runtime/python/layout.h"
 
 // Since 3.10, _PyRuntime has this section to itself, so that debuggers can find it.
@@ -9,6 +10,9 @@
 // It has under 1 KiB in 3.10. 3.11 moved 160 KiB of objects into it, and 3.12 has 450 KiB.
 #define LEAST_RUNTIME_OF_3_11 (32 * KIB)
 #define LEAST_RUNTIME_OF_3_12 (256 * KIB)
+// Those before that have only their constants to go by. Still older ones have another loop.
+#define FIRST_WITHOUT_SECTION 6
+#define FIRST_WITH_SECTION 10
 
 // The evaluation loop jumps through a table with a label for each opcode. It has over 100 labels,
 // and these opcodes are unused in every version, so they share one.
@@ -24,10 +28,29 @@
 // places. A try takes microseconds.
 #define MAX_TRIED_TABLES 16384
 
+// As PY_VERSION_HEX if sys.implementation has this version, or else 0.
+static uint32_t tagged_version(const struct elf_file *file, unsigned minor)
+{
+    AUTO_FREE char *tag = xasprintf("cpython-3%u", minor);
+    return marks_find_text(file, tag, strlen(tag) + 1).failed ? 0 : 3 << 24 | minor << 16;
+}
+
+static uint32_t find_old_version(const struct elf_file *file)
+{
+    uint32_t version = 0;
+    for (unsigned minor = FIRST_WITH_SECTION - 1; minor >= FIRST_WITHOUT_SECTION && !version;
+         minor--)
+        version = tagged_version(file, minor);
+    return version;
+}
+
 bool python_recognize(const struct elf_file *file)
 {
     GElf_Shdr header;
-    return elf_file_find_section(file, RUNTIME_SECTION, &header);
+    // Reading its options takes these, and hardly any other program has the first.
+    return elf_file_find_section(file, RUNTIME_SECTION, &header) ||
+           (marks_may_be_in(file, (const char *const[]){"wcstok", "wcstol", "nl_langinfo", NULL}) &&
+            marks_has_text(file, "<frozen importlib._bootstrap>") && find_old_version(file));
 }
 
 static struct reader bytes_of_section(const struct elf_file *file, const char *name,
@@ -43,13 +66,8 @@ static uint32_t find_version(const struct elf_file *file, struct reader runtime)
     size_t size = reader_left(&runtime);
     if (python_table_begins(&runtime))
         return reader_u32(&runtime);
-    unsigned minor = 10 + (size >= LEAST_RUNTIME_OF_3_11) + (size >= LEAST_RUNTIME_OF_3_12);
-    AUTO_FREE char *tag = xasprintf("cpython-3%u", minor);
-    GElf_Shdr header;
-    struct reader strings = bytes_of_section(file, ".rodata", &header);
-    bool has_tag =
-        reader_left(&strings) && memmem(strings.data, strings.size, tag, strlen(tag) + 1);
-    return has_tag ? 3 << 24 | minor << 16 : 0;
+    return tagged_version(file, FIRST_WITH_SECTION + (size >= LEAST_RUNTIME_OF_3_11) +
+                                    (size >= LEAST_RUNTIME_OF_3_12));
 }
 
 struct loop_search {
@@ -181,14 +199,16 @@ void python_recover_symbols(const struct elf_file *file, struct symbol_lookup *l
     struct found_symbol *found = lookup->symbols;
     GElf_Shdr header;
     struct reader runtime = bytes_of_section(file, RUNTIME_SECTION, &header);
-    if (!reader_left(&runtime))
+    bool has_section = reader_left(&runtime);
+    if (!has_section && found[PYTHON_EVAL].address)
         return;
-    if (!found[PYTHON_RUNTIME].address)
+    if (has_section && !found[PYTHON_RUNTIME].address)
         stand_in(&found[PYTHON_RUNTIME], header.sh_addr, runtime);
     if (!found[PYTHON_VERSION].address) {
-        uint32_t version = find_version(file, runtime);
+        uint32_t version = has_section ? find_version(file, runtime) : find_old_version(file);
+        // Only its bytes are used.
         if (version || !found[PYTHON_NEW_IN_3_10].address)
-            stand_in(&found[PYTHON_VERSION], header.sh_addr, reader_of(&version, sizeof(version)));
+            stand_in(&found[PYTHON_VERSION], UINT64_MAX, reader_of(&version, sizeof(version)));
     }
     if (!found[PYTHON_EVAL].address) {
         struct code_piece loop = find_loop(file, lookup);

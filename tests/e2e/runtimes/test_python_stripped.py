@@ -1,5 +1,6 @@
 """CPython in a stripped host that exports no symbols."""
 
+import re
 import subprocess
 from pathlib import Path
 
@@ -94,6 +95,16 @@ def without_symbols(version, directory, *replacements):
 @pytest.mark.parametrize("version", ["3.10", "3.12", "3.13", "3.14"])
 def test_other_versions_have_python_frames(version, tmp_path):
     check_frames(record(tmp_path, *without_symbols(version, tmp_path)))
+
+
+@pytest.mark.parametrize("version", ["3.9", pytest.param("3.8", marks=pytest.mark.slow)])
+def test_a_host_of_an_older_version_is_named_and_counted(version, tmp_path):
+    old = b"\0PyEval_EvalFrameEx\0"
+    command, path = without_symbols(version, tmp_path, (old, old.lower())), tmp_path / "out.pb.gz"
+    messages = profd("record", "-F", 999, "-o", path, "--", *command).stderr
+    assert messages.count(f"Python {version} ") == 1
+    assert ("-rdynamic" in messages) == (version == "3.9")
+    assert int(re.search(r"(\d+) lack frames", messages)[1]) >= 100
 
 
 @pytest.mark.slow
