@@ -164,8 +164,8 @@ static uint64_t follow(const struct reader *chunk, uint64_t base, uint64_t slot)
     return base + chunk_word(chunk, base + slot) * WORD;
 }
 
-bool chunk_visit(struct reader chunk, uint64_t first_pc, const struct jvm_cpu *cpu, const struct code_map *map,
-                 const struct chunk_visitor *visitor)
+bool chunk_visit(struct reader chunk, uint64_t first_pc, const struct jvm_cpu *cpu,
+                 const struct code_map *map, const struct chunk_visitor *visitor)
 {
     const uint64_t position_slot = -(cpu->position_depth * WORD),
                    locals_slot = position_slot + WORD;

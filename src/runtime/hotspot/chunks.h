@@ -22,7 +22,7 @@ struct chunk_visitor {
 
 // Goes through the copy of one chunk, from the innermost frame. Returns whether they led to its
 // end.
-bool chunk_visit(struct reader chunk, uint64_t first_pc, const struct jvm_cpu *cpu, const struct code_map *map,
-                 const struct chunk_visitor *visitor);
+bool chunk_visit(struct reader chunk, uint64_t first_pc, const struct jvm_cpu *cpu,
+                 const struct code_map *map, const struct chunk_visitor *visitor);
 // 0 outside the copy.
 uint64_t chunk_word(const struct reader *chunk, uint64_t position);

@@ -161,7 +161,8 @@ static bool leave_compiled(struct stride *stride, const struct blob *blob)
         add_activation(stride, blob->method, NO_BYTECODE);
     else if (is_proven)
         add_scopes(stride, blob, pc);
-    return (edge || blob->frame_size) && (is_proven && !is_guess ? take_return : try_return)(stride, caller);
+    return (edge || blob->frame_size) &&
+           (is_proven && !is_guess ? take_return : try_return)(stride, caller);
 }
 
 // Whether the instruction before `caller` calls into this very blob.
