@@ -8,6 +8,8 @@
 
 // A slot is taken only if its CPU's own was preempted, or there are more CPUs than slots.
 #define SCRATCH_TRIES 3
+// Enough for the head of any part.
+#define MIN_HEAP_PART 64
 // In place of a slot.
 #define NO_PLAN (~0U)
 #define NO_SCRATCH (~1U)
@@ -36,21 +38,34 @@ static __always_inline __u64 own_mark(void)
     return bpf_get_current_pid_tgid() << 32 | (config.source + 1);
 }
 
-static __noinline __u32 take_scratch(struct task_struct *task, const struct heap_plan *plan)
+static __noinline __u32 take_scratch(struct task_struct *task)
 {
     for (__u32 i = 0; i < SCRATCH_TRIES; i++) {
         __u32 slot = slot_to_try(i);
         struct heap_scratch *scratch = scratch_in(slot);
         if (!scratch || __sync_val_compare_and_swap(&scratch->owner, 0, own_mark()))
             continue;
-        scratch->plan = *plan;
-        scratch->used = scratch->failed_reads = 0;
-        scratch->round++;
+        scratch->used = 0;
+        scratch->parts = (struct heap_parts){0};
         scratch->tid = task->pid;
         scratch->thread_pointer = thread_pointer(task, false);
         return slot;
     }
     return NO_SCRATCH;
+}
+
+// Returns false if the earlier parts have left no room.
+static __noinline bool begin_part(__u32 slot, __u32 part, const struct heap_plan *plan)
+{
+    struct heap_scratch *scratch = scratch_in(slot);
+    if (!scratch || scratch->used > MAX_HEAP_BYTES - MIN_HEAP_PART)
+        return false;
+    scratch->plan = *plan;
+    scratch->failed_reads = 0;
+    scratch->round++;
+    scratch->parts.plans[part % MAX_HEAP_PARTS] = plan->id;
+    scratch->parts.starts[part % MAX_HEAP_PARTS] = scratch->start = scratch->used;
+    return true;
 }
 
 // A tail call has no arguments.
@@ -99,9 +114,11 @@ static __noinline __u32 gather_own_heap(void *context, __u32 pid)
     const struct heap_plan *plan = may_have_plan(task) ? find_plan(task, pid) : NULL;
     if (!plan)
         return NO_PLAN;
-    __u32 slot = take_scratch(task, plan);
-    if (slot != NO_SCRATCH)
+    __u32 slot = take_scratch(task);
+    for (__u32 part = 0; part < MAX_HEAP_PARTS && plan && begin_part(slot, part, plan); part++) {
         call_walker(context, plan->kind);
+        plan = plan->next ? bpf_map_lookup_elem(&heap_plans, &plan->next) : NULL;
+    }
     return slot;
 }
 
@@ -110,13 +127,13 @@ static __noinline __u32 gather_own_heap(void *context, __u32 pid)
         copy_##name##_frames(&walk, true);
 
 // The same for a program that may sleep. It can make no tail calls, so it needs a copy for each
-// kind, which must be a constant.
+// kind, which must be a constant, and follows only the first plan.
 static __always_inline __u32 gather_other_heap(struct task_struct *task,
                                                const struct heap_plan *plan, enum heap_kind kind)
 {
-    __u32 slot = take_scratch(task, plan);
+    __u32 slot = take_scratch(task);
     struct heap_walk walk = {.scratch = scratch_in(slot), .other = task};
-    if (walk.scratch && find_bias(&walk, task, true)) {
+    if (begin_part(slot, 0, plan) && walk.scratch && find_bias(&walk, task, true)) {
         HEAP_WALKERS(WALK_IF_OF_KIND)
     }
     return slot;
@@ -132,9 +149,9 @@ static __noinline void write_heap(__u32 slot, struct bpf_dynptr *ring, struct sa
                                   __u32 offset)
 {
     struct heap_scratch *scratch = scratch_in(slot);
-    record->heap_kind = scratch ? scratch->plan.kind : slot == NO_PLAN ? HEAP_NONE : HEAP_LOST;
+    record->is_heap_lost = slot == NO_SCRATCH;
     record->heap_size = scratch ? scratch->used : 0;
-    record->heap_plan = scratch ? scratch->plan.id : 0;
+    record->heap_parts = scratch ? scratch->parts : (struct heap_parts){0};
     if (scratch)
         bpf_dynptr_write(ring, offset, scratch->bytes, at_most(scratch->used, MAX_HEAP_BYTES), 0);
 }

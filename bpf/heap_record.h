@@ -6,7 +6,7 @@
 
 // The most that one sample carries. Positions in it fit 16 bits.
 #define MAX_HEAP_BYTES (63 * 1024)
-// The processes that can have a plan at one time.
+// The plans that processes can have at one time.
 #define MAX_HEAP_PLANS 4096
 // The same for executables. A host has a few interpreters, and a copy in each container image.
 #define MAX_PROGRAM_PLANS 256
@@ -19,7 +19,6 @@
 
 enum heap_kind {
     HEAP_NONE,
-    HEAP_LOST, // there was no room to gather them in
     HEAP_WALKERS(HEAP_WALKER_KIND) HEAP_KIND_COUNT
 };
 
@@ -72,7 +71,8 @@ struct heap_plan {
     __u64 address;
     // For ANCHOR_IMPORT, a pointer in the runtime's own data, as linked, which confirms a guess.
     __u64 witness_at, witness_to;
-    __u32 id; // a hash of what follows, by which a sample tells which plan it was copied with
+    __u32 id;   // a hash of the union, by which a sample tells which plan it was copied with
+    __u32 next; // the key of the plan for the same process's next runtime, or 0
     __u16 kind, anchor;
     union {
         struct python_plan python;
@@ -85,7 +85,7 @@ struct heap_piece {
     __u16 position, size;
 };
 
-// The heap bytes of HEAP_PYTHON begin with this, and the innermost frame follows.
+// A part of HEAP_PYTHON begins with this, and the innermost frame follows.
 struct python_stack {
     __u64 cframe;
     __u32 depth;

@@ -25,8 +25,9 @@ struct known_object {
 
 // The state of a walk lives here too, where the verifier does not follow its values.
 struct heap_scratch {
-    __u64 owner; // 0 while it is free
-    __u32 used;
+    __u64 owner;       // 0 while it is free
+    __u32 start, used; // of the part in hand, and of all
+    struct heap_parts parts;
     __u32 round; // counts the samples
     struct heap_plan plan;
     __u64 bias; // to add to the plan's addresses

@@ -4,7 +4,7 @@
 #include "heap_record.h"
 #include "wake.h"
 
-// By PID.
+// By PID, or by the key that another plan gives.
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(max_entries, MAX_HEAP_PLANS);

@@ -26,7 +26,7 @@ static struct thread_hint thread_hints[THREAD_HINT_SLOTS];
 
 static __always_inline struct python_stack *python_stack_of(struct heap_scratch *scratch)
 {
-    return (void *)scratch->bytes;
+    return scratch_at(scratch, scratch->start);
 }
 
 // Sets `frame` if this is the sampled thread's state, and it is running Python.
@@ -57,7 +57,7 @@ static __always_inline long begin_search(const struct heap_walk *walk, bool is_o
     scratch->interpreter = scratch->newest_interpreter = heap_word(
         walk, is_other, scratch->bias + plan->runtime + plan->layout.runtime_interpreters);
     scratch->thread = scratch->frame = 0;
-    scratch->used = sizeof(struct python_stack);
+    scratch->used = scratch->start + sizeof(struct python_stack);
     *python_stack_of(scratch) = (struct python_stack){0};
     struct thread_hint *hint = hint_of(scratch);
     if (hint->tid == scratch->tid && hint->interpreter == scratch->interpreter)

@@ -67,7 +67,7 @@ static __always_inline long begin_recipe(struct heap_walk *walk, bool is_other)
     struct heap_scratch *scratch = walk->scratch;
     struct recipe_machine *machine = &scratch->machine;
     const struct recipe_call *call = &scratch->plan.recipe;
-    machine_start(machine);
+    machine_start(machine, scratch->start);
     machine->salt =
         mix(mix(mix(call->salt, task->group_leader->start_time), task->self_exec_id), task->tgid);
     machine->values[INPUT_BIAS] = scratch->bias;

@@ -102,7 +102,7 @@ enum recipe_ending {
     RECIPE_OUT_OF_STEPS,
 };
 
-// The heap bytes of HEAP_RECIPE begin with this. Words, pieces and sections follow as they were
+// A part of HEAP_RECIPE begins with this. Words, pieces and sections follow as they were
 // emitted. A piece is a word with its size, and then its bytes, padded to a whole word.
 struct recipe_head {
     __u64 bias;

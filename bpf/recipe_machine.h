@@ -28,8 +28,9 @@ struct emitted_section {
 
 // All of the state is here, where the verifier does not follow its values.
 struct recipe_machine {
-    __u32 next, used;
-    __u32 round; // counts the runs
+    __u32 next;
+    __u32 start, used; // in the output
+    __u32 round;       // counts the runs
     __u32 steps, ending;
     __u32 open_section; // the position of its head
     __u64 open_key;
@@ -338,10 +339,11 @@ RECIPE_INLINE long machine_end_section(const struct recipe_run *run)
 }
 
 // The caller sets the inputs and the salt.
-RECIPE_INLINE void machine_start(struct recipe_machine *machine)
+RECIPE_INLINE void machine_start(struct recipe_machine *machine, __u32 start)
 {
     machine->next = machine->steps = machine->open_section = 0;
-    machine->used = sizeof(struct recipe_head);
+    machine->start = start;
+    machine->used = start + sizeof(struct recipe_head);
     machine->ending = RECIPE_OUT_OF_STEPS;
     machine->round++;
     machine->values[INPUT_ZERO] = machine->values[INPUT_STACK_END] = 0;
@@ -412,11 +414,11 @@ RECIPE_INLINE long machine_step(const struct recipe_run *run, bool is_other)
     return 0;
 }
 
-// Returns the size of the output.
+// Returns where the output ends.
 RECIPE_INLINE __u32 machine_finish(const struct recipe_run *run)
 {
     const struct recipe_machine *machine = run->machine;
-    *(struct recipe_head *)run->output =
+    *(struct recipe_head *)machine_output(run, machine->start) =
         (struct recipe_head){machine->values[INPUT_BIAS], machine->ending, machine->steps};
     return machine->used;
 }

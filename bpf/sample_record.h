@@ -113,6 +113,15 @@ struct frame_link {
     __u64 words[2];
 };
 
+// The runtimes whose frames one sample can have. Vim can embed as many.
+#define MAX_HEAP_PARTS 4
+
+// Each runtime's heap bytes end where the next one's start.
+struct heap_parts {
+    __u32 plans[MAX_HEAP_PARTS]; // their IDs; 0 past the last
+    __u16 starts[MAX_HEAP_PARTS];
+};
+
 // In the ring it is followed by the kernel frames, the chunks of all parts, the links, and the
 // heap bytes.
 struct sample_record {
@@ -135,9 +144,9 @@ struct sample_record {
     __u16 source; // its index
     __u16 kernel_depth;
     __u32 link_count;
-    // See heap_record.h.
-    __u32 heap_plan;
-    __u16 heap_kind, heap_size;
+    struct heap_parts heap_parts;
+    __u16 heap_size;    // see heap_record.h
+    __u16 is_heap_lost; // there was no room to gather the heap bytes in
     __u16 program_shape;
     _Alignas(__u64) char comm[TASK_NAME_SIZE], thread_name[TASK_NAME_SIZE];
     char stack_end[FILE_NAME_SIZE + STACK_END_SIZE];

@@ -115,6 +115,11 @@ void stack_edits_remove(struct stack_edits *edits, size_t position)
     stack_edits_replace(edits, position, INTERN_NONE);
 }
 
+size_t stack_edits_count_from(const struct stack_edits *edits, size_t position)
+{
+    return edits->list.count - (position ? edit_after(edits, position - 1) : 0);
+}
+
 bool stack_edits_has_replaced(const struct stack_edits *edits, size_t position)
 {
     const struct stack_edit *list = edits->list.items;

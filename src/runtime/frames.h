@@ -79,5 +79,6 @@ void stack_edits_insert(struct stack_edits *edits, size_t position, uint32_t loc
 // The same, and the native frame goes. Several locations may replace one frame, leaf first.
 void stack_edits_replace(struct stack_edits *edits, size_t position, uint32_t location);
 void stack_edits_remove(struct stack_edits *edits, size_t position);
+size_t stack_edits_count_from(const struct stack_edits *edits, size_t position);
 // Whether an earlier runtime has named this frame.
 bool stack_edits_has_replaced(const struct stack_edits *edits, size_t position);

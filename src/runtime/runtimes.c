@@ -406,9 +406,15 @@ void runtimes_rewrite(struct runtimes *runtimes, const struct sample *sample,
 {
     struct runtime_sample in_hand = {&runtimes->target, sample, input, stack};
     runtimes->target.needs_own_plan = false;
+    size_t past_end = 0;
     for (size_t i = 0; all_runtimes[i]; i++) {
-        if (runtimes->states[i] && all_runtimes[i]->rewrite)
-            all_runtimes[i]->rewrite(runtimes->states[i], &in_hand, edits);
+        if (!runtimes->states[i] || !all_runtimes[i]->rewrite)
+            continue;
+        all_runtimes[i]->rewrite(runtimes->states[i], &in_hand, edits);
+        // Beyond the native frames, nothing tells how two runtimes' frames lie among each other.
+        size_t count = stack_edits_count_from(edits, stack->depth);
+        edits->list.count -= past_end ? count - past_end : 0;
+        past_end = past_end ?: count;
     }
     bool has_unnamed = runtimes->reads_memory && describe_rest(runtimes, &in_hand, edits);
     edits->lacks_frames |= runtimes->runs_unread || has_unnamed;

@@ -23,9 +23,10 @@ struct target {
     const struct process *process;
     const struct target_host *host;
     struct heap_plans *plans;
+    struct plan_chain own_plans;
     struct images *images;
-    size_t *jit_memory; // that the JIT maps of all processes take
-    uint64_t resume_at; // after a call that hung, the next ones fail until this monotonic time
+    size_t *jit_memory;  // that the JIT maps of all processes take
+    uint64_t resume_at;  // after a call that hung, the next ones fail until this monotonic time
     bool needs_own_plan; // as of the last sample: a plan for its executable does not serve it
 };
 

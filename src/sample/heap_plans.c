@@ -3,13 +3,12 @@
 #include <bpf/bpf.h>
 #include <xxhash.h>
 
-#include "base/clock.h"
 #include "base/log.h"
 
 // A plan of its own saves each sample a search, and costs about as much as this many searches.
 #define MAX_BORROWED_SAMPLES 8
-// Where two runtimes in one process want their plans, each has its turn for at least this long.
-#define TURN (100 * MILLISECOND)
+// No PID is as large.
+#define CHAIN_KEY_SHIFT 24
 
 static void mark_shape(struct heap_plans *plans, const struct sample_record *record)
 {
@@ -39,18 +38,41 @@ static void plan_program(const struct process_plan *own, const struct sample_rec
     }
 }
 
-static void plan_process(struct process_plan *own, const struct sample_record *record)
+static uint32_t key_in(const struct plan_chain *chain, size_t index)
 {
-    own->pid = record->pid;
-    own->planned_at = clock_monotonic();
-    own->plan.start_stack = record->start_stack;
-    struct heap_plan plan = own->plan;
-    plan.anchor = ANCHOR_GIVEN;
-    plan.address = own->bias;
-    if (bpf_map_update_elem(own->plans->maps.processes, &own->pid, &plan, BPF_ANY) == -E2BIG)
-        log_once(&own->plans->said_full,
-                 "more than %d interpreters are running; the others may have only native frames",
-                 MAX_HEAP_PLANS);
+    return chain->pid | index << CHAIN_KEY_SHIFT;
+}
+
+// The last one first, so that each leads to one that is there.
+static void publish(const struct plan_chain *chain)
+{
+    for (size_t i = chain->count; i-- > 0;) {
+        const struct process_plan *member = chain->members[i];
+        struct heap_plan plan = member->plan;
+        plan.start_stack = chain->start_stack;
+        plan.anchor = ANCHOR_GIVEN;
+        plan.address = member->bias;
+        plan.next = i + 1 < chain->count ? key_in(chain, i + 1) : 0;
+        uint32_t key = key_in(chain, i);
+        if (bpf_map_update_elem(member->plans->maps.processes, &key, &plan, BPF_ANY) == -E2BIG)
+            log_once(
+                &member->plans->said_full,
+                "more than %d interpreters are running; the others may have only native frames",
+                MAX_HEAP_PLANS);
+    }
+}
+
+static void plan_process(struct process_plan *own, struct plan_chain *chain,
+                         const struct sample_record *record)
+{
+    if (chain->count == MAX_HEAP_PARTS)
+        return;
+    own->chain = chain;
+    chain->members[chain->count++] = own;
+    chain->pid = record->pid;
+    chain->start_stack = record->start_stack;
+    publish(chain);
+    mark_shape(own->plans, record);
 }
 
 void process_plan_init(struct process_plan *own, struct heap_plans *plans,
@@ -58,39 +80,57 @@ void process_plan_init(struct process_plan *own, struct heap_plans *plans,
 {
     const size_t head = offsetof(struct heap_plan, python);
     *own = (struct process_plan){.plans = plans, .plan = *plan, .bias = bias};
-    own->plan.id = XXH3_64bits((const char *)plan + head, sizeof(*plan) - head);
+    own->plan.id = XXH3_64bits((const char *)plan + head, sizeof(*plan) - head) | 1;
 }
 
-bool process_plan_fits(const struct process_plan *own, const struct sample_record *record)
+struct reader process_plan_bytes(const struct process_plan *own, const struct sample *sample)
 {
-    return record->heap_kind == own->plan.kind && record->heap_plan == own->plan.id &&
-           record->heap_size;
+    const struct heap_parts *parts = &sample->record->heap_parts;
+    size_t end = sample->record->heap_size;
+    for (size_t i = MAX_HEAP_PARTS; own->plans && i-- > 0;) {
+        if (parts->plans[i] == own->plan.id) {
+            struct reader all = reader_of(sample->heap, end);
+            return reader_at(&all, parts->starts[i]);
+        }
+        end = parts->plans[i] ? MIN(end, parts->starts[i]) : end;
+    }
+    return (struct reader){0};
 }
 
-void process_plan_follow(struct process_plan *own, const struct sample_record *record,
-                         bool lacks_frames)
+void process_plan_follow(struct process_plan *own, struct plan_chain *chain,
+                         const struct sample *sample, bool lacks_frames)
 {
-    bool is_served =
-        record->heap_kind == HEAP_LOST || (process_plan_fits(own, record) && !lacks_frames);
+    const struct sample_record *record = sample->record;
+    struct reader bytes = process_plan_bytes(own, sample);
+    bool is_served = record->is_heap_lost || (reader_left(&bytes) && !lacks_frames);
     if (!is_served && record->executable)
         plan_program(own, record);
-    bool has_other_plan = record->heap_kind > HEAP_LOST && record->heap_plan != own->plan.id;
-    if (own->pid && lacks_frames && has_other_plan && record->time > own->planned_at + TURN)
-        plan_process(own, record);
-    if (own->pid)
+    if (own->chain)
         return;
-    own->needs_process = !is_served && (record->heap_kind != HEAP_NONE || !record->executable);
-    if (!is_served || ++own->borrowed > MAX_BORROWED_SAMPLES) {
-        plan_process(own, record);
-        mark_shape(own->plans, record);
-    }
+    own->needs_process = !is_served && (record->heap_parts.plans[0] || !record->executable);
+    // A process's own plans take the place of all that it has borrowed.
+    if (!is_served || chain->count || ++own->borrowed > MAX_BORROWED_SAMPLES)
+        plan_process(own, chain, record);
 }
 
-void process_plan_withdraw(const struct process_plan *own)
+void process_plan_withdraw(struct process_plan *own)
 {
-    // By now the plan may be that of a later program with the PID.
+    struct plan_chain *chain = TAKE_PTR(own->chain);
+    if (!chain)
+        return;
+    size_t kept = 0;
+    for (size_t i = 0; i < chain->count; i++) {
+        if (chain->members[i] != own)
+            chain->members[kept++] = chain->members[i];
+    }
+    chain->count = kept;
+    // By now the keys may be those of a later program with the PID.
+    int map = own->plans->maps.processes;
     struct heap_plan plan;
-    if (own->pid && bpf_map_lookup_elem(own->plans->maps.processes, &own->pid, &plan) == 0 &&
-        plan.start_stack == own->plan.start_stack)
-        bpf_map_delete_elem(own->plans->maps.processes, &own->pid);
+    if (kept && bpf_map_lookup_elem(map, &chain->pid, &plan) == 0 &&
+        plan.start_stack == chain->start_stack)
+        publish(chain);
+    uint32_t last = key_in(chain, kept);
+    if (bpf_map_lookup_elem(map, &last, &plan) == 0 && plan.start_stack == chain->start_stack)
+        bpf_map_delete_elem(map, &last);
 }

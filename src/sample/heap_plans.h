@@ -4,8 +4,8 @@
 
 #include "base/macros.h"
 #include "heap_record.h"
+#include "sample/event.h"
 #include "sample/recipe_store.h"
-#include "sample_record.h"
 
 // The sampler owns these descriptors.
 struct heap_plan_maps {
@@ -26,18 +26,26 @@ struct process_plan {
     struct heap_plans *plans;
     struct heap_plan plan; // as for its executable
     uint64_t bias;
-    uint64_t planned_at;
-    uint32_t pid;       // 0 until BPF has a plan for this very process
-    uint32_t borrowed;  // samples that were copied by another plan
-    bool needs_process; // a plan for its executable does not serve it
+    struct plan_chain *chain; // NULL until BPF has the plan for this very process
+    uint32_t borrowed;        // samples that were copied by another plan
+    bool needs_process;       // a plan for its executable does not serve it
+};
+
+// The plans that BPF has for one process, a runtime each.
+struct plan_chain {
+    const struct process_plan *members[MAX_HEAP_PARTS];
+    size_t count;
+    uint64_t start_stack;
+    uint32_t pid;
 };
 
 // Fills in the plan's `id`. All of its bytes that are not in use must be zero.
 void process_plan_init(struct process_plan *own, struct heap_plans *plans,
                        const struct heap_plan *plan, uint64_t bias);
-// Whether a sample's heap bytes were copied as this plan would have it.
-bool process_plan_fits(const struct process_plan *own, const struct sample_record *record);
-// Comes after each sample, and gives BPF what it turns out to lack.
-void process_plan_follow(struct process_plan *own, const struct sample_record *record,
-                         bool lacks_frames);
-void process_plan_withdraw(const struct process_plan *own);
+// What this plan has copied with a sample, or nothing. Positions count from the first plan's bytes.
+struct reader process_plan_bytes(const struct process_plan *own, const struct sample *sample);
+// Comes after each sample, and gives BPF what it turns out to lack. From then on neither the plan
+// nor the process's chain may move, until the plan is withdrawn.
+void process_plan_follow(struct process_plan *own, struct plan_chain *chain,
+                         const struct sample *sample, bool lacks_frames);
+void process_plan_withdraw(struct process_plan *own);

@@ -46,14 +46,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         REQUIRE(python.layout.frame_size <= PYTHON_WINDOW_SIZE &&
                 python.layout.code_size <= PYTHON_WINDOW_SIZE);
 
-    struct sample_record record = {.heap_kind = HEAP_PYTHON, .heap_size = heap_size};
+    struct sample_record record = {.heap_size = heap_size};
     struct runtime_sample sample = {.sample = &(struct sample){.record = &record, .heap = heap},
                                     .input = &(struct unwind_input){0},
                                     .stack = &stack};
     struct frame_table table;
     frame_table_init(&table, 1);
     struct stack_edits edits = {.table = &table};
-    python_merge(&python, &sample, &edits);
+    python_merge(&python, &sample, reader_of(heap, heap_size), &edits);
     VEC_FOREACH (edit, &edits.list)
         REQUIRE(edit->position + edit->replaces <= stack.depth);
     vec_free(&edits.list);

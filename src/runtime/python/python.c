@@ -102,15 +102,14 @@ static bool has_loop(const struct python *python, const struct user_stack *stack
 static void rewrite(void *state, const struct runtime_sample *sample, struct stack_edits *edits)
 {
     struct python *python = state;
-    const struct sample_record *record = sample->sample->record;
     size_t before = edits->list.count;
-    edits->is_cut |= record->heap_kind == HEAP_LOST;
-    if (python->minor && process_plan_fits(&python->plan, record))
-        python_merge(python, sample, edits);
+    edits->is_cut |= sample->sample->record->is_heap_lost;
+    python_merge(python, sample, process_plan_bytes(&python->plan, sample->sample), edits);
     bool lacks_frames = edits->list.count == before && has_loop(python, sample->stack);
     edits->lacks_frames |= lacks_frames;
     if (python->minor && !sample->target->process->replaced_at)
-        process_plan_follow(&python->plan, record, lacks_frames);
+        process_plan_follow(&python->plan, &sample->target->own_plans, sample->sample,
+                            lacks_frames);
     sample->target->needs_own_plan |= python->plan.needs_process;
 }
 

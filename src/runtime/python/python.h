@@ -18,5 +18,5 @@ struct python {
 };
 
 // Puts the frames that came with the sample in place of the evaluation loops that run them.
-void python_merge(struct python *python, const struct runtime_sample *sample,
+void python_merge(struct python *python, const struct runtime_sample *sample, struct reader heap,
                   struct stack_edits *edits);

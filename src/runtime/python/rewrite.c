@@ -220,19 +220,15 @@ static void place_by_counting(struct merge *merge)
         place_group(merge, NOWHERE);
 }
 
-void python_merge(struct python *python, const struct runtime_sample *sample,
+void python_merge(struct python *python, const struct runtime_sample *sample, struct reader heap,
                   struct stack_edits *edits)
 {
-    const struct sample_record *record = sample->sample->record;
-    struct merge merge = {.python = python,
-                          .sample = sample,
-                          .stack = sample->stack,
-                          .edits = edits,
-                          .heap = reader_of(sample->sample->heap, record->heap_size)};
+    struct merge merge = {
+        .python = python, .sample = sample, .stack = sample->stack, .edits = edits, .heap = heap};
     const struct python_stack *captured = reader_bytes(&merge.heap, sizeof(*captured));
     if (!captured || !captured->depth)
         return;
-    merge.left = MIN(captured->depth, record->heap_size / sizeof(struct python_frame));
+    merge.left = MIN(captured->depth, reader_left(&heap) / sizeof(struct python_frame));
     bool was_cut = edits->is_cut;
     edits->is_cut |= !captured->is_whole;
     // Stale frames can go round in a circle, which is no sign of a deep stack.

@@ -81,9 +81,7 @@ struct recipe_output recipe_output_open(struct recipe_plan *plan,
 {
     const struct sample_record *record = sample->sample->record;
     struct recipe_output output = {.plan = plan, .sample = sample};
-    if (!plan->own.plans || !process_plan_fits(&plan->own, record))
-        return output;
-    struct reader reader = reader_of(sample->sample->heap, record->heap_size);
+    struct reader reader = process_plan_bytes(&plan->own, sample->sample);
     struct recipe_head head;
     // The plan of an executable only guesses where a library lies.
     if (!reader_copy(&reader, &head, sizeof(head)) || head.bias != plan->own.bias)
@@ -98,21 +96,22 @@ struct recipe_output recipe_output_open(struct recipe_plan *plan,
 void recipe_output_close(struct recipe_output *output, struct stack_edits *edits, bool lacks_frames)
 {
     struct process_plan *own = &output->plan->own;
-    const struct sample_record *record = output->sample->sample->record;
+    const struct sample *sample = output->sample->sample;
+    struct target *target = output->sample->target;
     if (output->is_own)
         recipe_store_leave(&own->plans->recipes);
     if (!edits)
         return;
-    bool has_begun = output->reader.size > sizeof(struct recipe_head);
-    edits->is_cut |= record->heap_kind == HEAP_LOST ||
-                     (has_begun && (!output->is_whole || output->reader.failed));
+    struct reader bytes = process_plan_bytes(own, sample);
+    bool has_begun = output->is_own && reader_left(&bytes) > sizeof(struct recipe_head);
+    edits->is_cut |=
+        sample->record->is_heap_lost || (has_begun && (!output->is_whole || output->reader.failed));
     edits->lacks_frames |= lacks_frames;
     if (output->plan->waiting)
-        take_slot(output->plan, output->sample->target);
-    if (own->plans && !output->sample->target->process->replaced_at)
-        process_plan_follow(own, record,
-                            lacks_frames || (!output->is_own && process_plan_fits(own, record)));
-    output->sample->target->needs_own_plan |= own->needs_process;
+        take_slot(output->plan, target);
+    if (own->plans && !target->process->replaced_at)
+        process_plan_follow(own, &target->own_plans, sample, lacks_frames || !output->is_own);
+    target->needs_own_plan |= own->needs_process;
 }
 
 bool recipe_read_key(struct recipe_output *output, uint64_t *key)

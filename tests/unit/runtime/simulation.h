@@ -92,11 +92,10 @@ static inline enum recipe_ending simulation_run(struct simulation *simulation)
 {
     struct recipe_run run = {&simulation->machine, &simulation->code, simulation->output,
                              simulation};
-    machine_start(run.machine);
+    machine_start(run.machine, 0);
     for (size_t i = 0; i < MAX_RECIPE_STEPS && !machine_step(&run, false); i++)
         continue;
-    simulation->record.heap_kind = HEAP_RECIPE;
-    simulation->record.heap_plan = simulation->plan.own.plan.id;
+    simulation->record.heap_parts.plans[0] = simulation->plan.own.plan.id;
     simulation->record.heap_size = machine_finish(&run);
     return run.machine->ending;
 }

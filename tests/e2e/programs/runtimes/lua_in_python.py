@@ -1,4 +1,7 @@
-"""Python calls Lua, which calls Python. Usage: lua_in_python.py LIBRARY SCRIPT SECONDS"""
+"""Python calls Lua, which calls Python. Usage: lua_in_python.py LIBRARY SCRIPT SECONDS [deep]
+
+With `deep` it goes round once more, below an argument that is larger than any copy of a stack.
+"""
 
 import ctypes
 import sys
@@ -10,6 +13,13 @@ state = ctypes.c_void_p(lua.luaL_newstate())
 LUAJIT_GLOBALS = -10002
 
 
+class Ballast(ctypes.Structure):
+    _fields_ = [("words", ctypes.c_long * 150_000)]
+
+
+ballast = [Ballast() for _ in sys.argv[4:]]
+
+
 def host_spin(rounds=20000):
     while rounds:
         rounds -= 1
@@ -17,6 +27,11 @@ def host_spin(rounds=20000):
 
 @ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)
 def host_inner(_):
+    if ballast:
+        argument = ballast.pop()
+        assert lua.luaL_loadfilex(state, sys.argv[2].encode(), None) == 0
+        assert lua.lua_pcallk(state, 0, 0, 0, None, None, argument) == 0
+        ballast.append(argument)
     host_spin()
     return 0
 
