@@ -10,7 +10,7 @@ void aliases_free(struct aliases *aliases)
 
 size_t aliases_memory(const struct aliases *aliases)
 {
-    return intern_memory(&aliases->keys) + aliases->line_count * sizeof(uint32_t) +
+    return intern_memory(&aliases->keys) + aliases->line_count * sizeof(struct aliased_line) +
            aliases->functions.capacity * sizeof(struct aliased_function);
 }
 
@@ -25,13 +25,16 @@ void aliases_add(struct aliases *aliases, struct profile *profile, uint32_t line
     if (id == aliases->functions.count)
         vec_push(&aliases->functions, {.function = own, .rank = alias.rank});
     struct aliased_function *known = &aliases->functions.items[id];
-    if (alias.rank > known->rank) {
+    bool is_better = alias.rank > known->rank;
+    if (is_better || (alias.rank == known->rank && own != known->function && !known->has_rival)) {
         known->function = own;
         known->rank = alias.rank;
+        known->has_rival = !is_better;
         VEC_FOREACH (earlier, &known->lines)
-            lines[*earlier].function = own;
+            lines[earlier->index].function = is_better ? own : earlier->function;
     }
-    lines[line].function = known->function;
-    vec_push(&known->lines, line);
+    if (!known->has_rival)
+        lines[line].function = known->function;
+    vec_push(&known->lines, {line, own});
     aliases->line_count++;
 }

@@ -10,7 +10,8 @@
 #define MAX_RUNTIME_FRAMES 4096
 
 // For a language in which a function is known by whatever its caller calls it. A profile gives all
-// that have the same file, start line and `identity` one name: the first of the highest `rank`.
+// that have the same file, start line and `identity` the name of the highest `rank`, if only one
+// has that.
 struct alias {
     uint32_t identity; // 0 for a function whose name is its own
     uint32_t rank;
