@@ -27,9 +27,9 @@ static void rewrite(struct simulation *simulation, const struct head *head)
     static struct mapping mapping = {.backing = &backing};
     static const struct unwind_input input = {.arch = &arch_x86_64};
     static bool said_notice = true;
-    struct puc_loops lua = {.start = LOOP, .size = LOOP_SIZE, .names.dialect = &puc_dialect};
+    struct puc_loops lua = {.start = LOOP, .size = LOOP_SIZE};
     struct luajit_frames luajit = {.plan = simulation->plan,
-                                   .names.dialect = &luajit_dialect,
+
                                    .code_end = START,
                                    .vm_start = LOOP,
                                    .vm_end = LOOP + LOOP_SIZE,
@@ -61,7 +61,6 @@ static void rewrite(struct simulation *simulation, const struct head *head)
     vec_free(&edits.list);
     frame_table_free(&table);
     puc_loops_free(&lua);
-    lua_names_free(&luajit.names);
     vec_free(&luajit.frames);
 }
 
@@ -89,7 +88,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (head.is_jit & 1)
         luajit_copy_frames(recipe, recipe_number(TRACES));
     else
-        puc_copy_frames(recipe, recipe_number(LOOP), recipe_number(LOOP_SIZE));
+        puc_copy_frames(recipe, recipe_number(LOOP), recipe_number(LOOP_SIZE),
+                        recipe_number(head.is_cut & 2 ? 2 * START : LUA_LOWEST_POINTER));
     struct simulation *simulation = simulation_new(recipe, 0);
     simulation->memory = memory;
     simulation->address = START;

@@ -13,8 +13,8 @@
 #define JUMP_BIAS ((1 << 24) - 1)
 #define IS_CONSTANT (1 << 15)
 #define TYPE_BITS 0, 4
-// The first branch of `(f or g)()` is sought among this many instructions.
-#define MAX_BRANCH_LENGTH 16
+// The first branch of `(f or g)()` is sought in this much code.
+#define MAX_BRANCH_SIZE (16 * LUA_INSTRUCTION_SIZE)
 // The operand of the first arithmetic metamethod.
 #define FIRST_OPERATOR 6
 
@@ -35,27 +35,13 @@ static struct recipe_value find_setter(struct recipe *recipe, const struct puc_c
     return at;
 }
 
-static void jump_if_bypassed(struct recipe *recipe, const struct puc_call *call,
-                             struct recipe_value setter, struct recipe_label none)
+static void emit_branch(struct recipe *recipe, const struct puc_call *call,
+                        struct recipe_value setter)
 {
-    struct recipe_label done = recipe_label(recipe);
-    struct recipe_value first =
-        recipe_subtract(recipe, setter, MAX_BRANCH_LENGTH * LUA_INSTRUCTION_SIZE);
-    struct recipe_value at = recipe_variable(recipe, setter);
-    struct recipe_label back = recipe_here(recipe);
-    recipe_if(recipe, at, RECIPE_AT_MOST, call->code, done);
-    recipe_if(recipe, at, RECIPE_AT_MOST, first, done);
-    recipe_set(recipe, at, recipe_subtract(recipe, at, LUA_INSTRUCTION_SIZE));
-    struct recipe_value instruction = recipe_load(recipe, 4, at, 0);
-    recipe_if(recipe, lua_bits(recipe, instruction, OPCODE), RECIPE_NOT_EQUAL, PUC_JMP, back);
-    struct recipe_value distance =
-        recipe_subtract(recipe, lua_bits(recipe, instruction, FIELD_JUMP), JUMP_BIAS - 1);
-    struct recipe_value target =
-        recipe_add(recipe, at, recipe_multiply(recipe, distance, LUA_INSTRUCTION_SIZE));
-    recipe_if(recipe, target, RECIPE_AT_MOST, setter, back);
-    recipe_if(recipe, target, RECIPE_AT_LEAST, call->pc, back);
-    recipe_goto(recipe, none);
-    recipe_place(recipe, done);
+    struct recipe_value size = recipe_subtract(recipe, setter, call->code);
+    lua_limit(recipe, size, recipe_number(MAX_BRANCH_SIZE));
+    recipe_emit(recipe, recipe_subtract(recipe, call->pc, setter));
+    recipe_emit_bytes(recipe, recipe_subtract(recipe, setter, size), size, MAX_BRANCH_SIZE);
 }
 
 // A register belongs to the local that has as many living ones before it.
@@ -86,10 +72,10 @@ static struct recipe_value find_item(struct recipe *recipe, const struct puc_cal
     return recipe_add(recipe, first, recipe_multiply(recipe, index, size));
 }
 
-// The section has the calling instruction, the name and its rank.
-void puc_write_call(struct recipe *recipe, const void *context)
+// The section has the calling instruction, the name and its rank. Then come the distance from the
+// setter to the end of the call, and the code before the setter.
+void puc_write_call(struct recipe *recipe, const struct puc_call *call)
 {
-    const struct puc_call *call = context;
     struct recipe_label local = recipe_label(recipe), upvalue = recipe_label(recipe);
     struct recipe_label loaded = recipe_label(recipe), field = recipe_label(recipe);
     struct recipe_label found = recipe_label(recipe), none = recipe_label(recipe);
@@ -99,7 +85,6 @@ void puc_write_call(struct recipe *recipe, const void *context)
     recipe_on_fault(recipe, none);
     recipe_if(recipe, lua_bits(recipe, instruction, OPCODE), RECIPE_NOT_EQUAL, PUC_CALL, none);
     struct recipe_value setter = find_setter(recipe, call, instruction, none);
-    jump_if_bypassed(recipe, call, setter, none);
     instruction = recipe_load(recipe, 4, setter, 0);
     struct recipe_value opcode = lua_bits(recipe, instruction, OPCODE);
     struct recipe_value slot = lua_bits(recipe, instruction, FIELD_B);
@@ -135,6 +120,7 @@ void puc_write_call(struct recipe *recipe, const void *context)
     struct recipe_value string = recipe_load_word(recipe, holder, 0);
     recipe_emit_text(recipe, recipe_add(recipe, string, LUA_STRING_TEXT), MAX_LUA_NAME);
     recipe_emit(recipe, rank);
+    emit_branch(recipe, call, setter);
     recipe_goto(recipe, done);
     recipe_place(recipe, none);
     recipe_emit(recipe, 0);
@@ -167,6 +153,22 @@ static const char *event_of(uint32_t instruction)
     return opcode < PUC_OPCODE_COUNT ? events[opcode] : NULL;
 }
 
+// Whether a jump leads past the setter to the call.
+static bool is_bypassed(struct reader *call)
+{
+    uint64_t distance = reader_u64(call);
+    struct reader code = recipe_read_bytes(call);
+    while (reader_left(&code) >= LUA_INSTRUCTION_SIZE) {
+        uint32_t instruction = reader_u32(&code);
+        int64_t jump = (int64_t)bits_of(instruction, FIELD_JUMP) - JUMP_BIAS;
+        int64_t past_setter = jump * LUA_INSTRUCTION_SIZE - (int64_t)reader_left(&code);
+        if (bits_of(instruction, OPCODE) == PUC_JMP && past_setter > 0 &&
+            (uint64_t)past_setter < distance)
+            return true;
+    }
+    return call->failed;
+}
+
 enum lua_rank puc_name_callee(const struct lua_frame *caller, char name[MAX_LUA_NAME])
 {
     struct reader call = caller->call;
@@ -178,5 +180,5 @@ enum lua_rank puc_name_callee(const struct lua_frame *caller, char name[MAX_LUA_
     }
     recipe_read_text(&call, name, MAX_LUA_NAME);
     uint64_t rank = reader_u64(&call);
-    return *name && rank <= LUA_FIELD ? rank : LUA_NAMELESS;
+    return *name && rank <= LUA_FIELD && !is_bypassed(&call) ? rank : LUA_NAMELESS;
 }

@@ -8,6 +8,5 @@ struct puc_call {
     struct recipe_value pc; // just after the call
 };
 
-// A lua_section_writer for a `struct puc_call`.
-void puc_write_call(struct recipe *recipe, const void *context);
+void puc_write_call(struct recipe *recipe, const struct puc_call *call);
 enum lua_rank puc_name_callee(const struct lua_frame *caller, char name[MAX_LUA_NAME]);

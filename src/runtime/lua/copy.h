@@ -2,12 +2,14 @@
 //
 // Each frame of a Lua function is a word of flags, an anchor, its function's section, and with
 // LUA_TELLS_CALLEE a section on the call that it is making. The innermost frame comes first.
+//
+// No section is kept. Nothing tells code from what was loaded before at the same addresses, as a
+// file may differ only in the text of one name.
 #pragma once
 
 #include "runtime/recipe/builder.h"
 
 // Neither has a variable that leads to the running coroutine, so that is sought on the C stack.
-// This much of it takes about 50 µs.
 #define LUA_STACK_REACH (32 * KIB)
 // What resumed a coroutine is sought this far above it. Lua's own library needs a tenth of that.
 #define LUA_RESUMER_REACH (4 * KIB)
@@ -38,31 +40,15 @@ struct recipe_value lua_stack_top(struct recipe *recipe);
 // Lowers a variable to a value.
 void lua_limit(struct recipe *recipe, struct recipe_value variable, struct recipe_value limit);
 
-// Variables for the name of the chunk that a function is from.
-struct lua_source {
-    struct recipe_value string;
-    struct recipe_value hash; // of its text if it is a file's, and else 0
-};
-
-struct lua_source lua_source_new(struct recipe *recipe);
-void lua_source_set(struct recipe *recipe, const struct lua_source *source,
-                    struct recipe_value string, struct recipe_value length);
-
 // A function's section begins with this and its source's name. Its line tables follow.
 struct lua_function_head {
-    uint64_t key;   // a hash of `shape` and of where it lies
-    uint64_t shape; // a hash of its file, lines and sizes, which is the same in every process
+    uint64_t place; // a hash of the addresses of its parts
     uint64_t code, code_size;
     uint64_t first_line, last_line;
 };
 
-typedef void lua_section_writer(struct recipe *recipe, const void *context);
-// Sections on a file's code are kept. Those on other chunks are not, as a program may make any
-// number of them with the same name and shape, and at the same address.
-void lua_add_section(struct recipe *recipe, const struct lua_source *source,
-                     struct recipe_value key, lua_section_writer *write, const void *context);
-// The name of a function's source, or an empty one.
-void lua_emit_source(struct recipe *recipe, const struct lua_source *source);
+// The name of a function's source, or an empty one for a string of 0.
+void lua_emit_source(struct recipe *recipe, struct recipe_value string);
 // `width` bits of a value.
 struct recipe_value lua_bits(struct recipe *recipe, struct recipe_value value, unsigned lowest,
                              unsigned width);

@@ -1,25 +1,12 @@
 #include "runtime/lua/frames.h"
 
 #include <stdio.h>
+#include <xxhash.h>
 
 #include "base/text.h"
 
-// Of one process, about 50 bytes each. Then they are learned afresh.
-#define MAX_KNOWN_NAMES 4096
 // How much of a chunk's own text stands for its name, as in a traceback.
 #define MAX_QUOTED_SOURCE 45
-
-struct known_name {
-    uint8_t rank;
-    char text[];
-};
-
-void lua_names_free(struct lua_names *names)
-{
-    U64MAP_FOREACH (slot, &names->known)
-        free(slot->value);
-    u64map_free(&names->known);
-}
 
 uint64_t lua_read_frames(struct recipe_output *output, lua_frames *frames)
 {
@@ -56,27 +43,6 @@ size_t lua_group_end(const lua_frames *frames, size_t first)
     return first;
 }
 
-// Keeps the name if it is the function's best, and else replaces it with that.
-static enum lua_rank settle_name(struct lua_names *names, uint64_t key, enum lua_rank rank,
-                                 char name[MAX_LUA_NAME])
-{
-    struct known_name *known = u64map_get(&names->known, key);
-    if (known && known->rank >= rank) {
-        text_copy(name, MAX_LUA_NAME, known->text);
-        return known->rank;
-    }
-    if (rank == LUA_NAMELESS)
-        return rank;
-    if (names->known.count == MAX_KNOWN_NAMES)
-        lua_names_free(names);
-    size_t size = strlen(name) + 1;
-    known = xcalloc(1, sizeof(*known) + size);
-    known->rank = rank;
-    memcpy(known->text, name, size);
-    free(u64map_put(&names->known, key, known));
-    return rank;
-}
-
 // As a traceback shows it, but a path stays whole.
 static void show_source(const char *source, char out[MAX_LUA_SOURCE])
 {
@@ -90,12 +56,13 @@ static void show_source(const char *source, char out[MAX_LUA_SOURCE])
         text_copy(out, MAX_LUA_SOURCE, "?");
 }
 
-static uint32_t describe(struct lua_names *names, const struct lua_frame *frame,
-                         const struct lua_frame *caller, struct frame_table *table)
+// `name` is what its caller calls it, if there is a rank.
+static uint32_t describe(const struct lua_dialect *dialect, const struct lua_frame *frame,
+                         const char *name, struct alias alias, struct frame_table *table)
 {
     const struct lua_function_head *head = &frame->function;
-    char source[MAX_LUA_SOURCE], file[MAX_LUA_SOURCE], name[MAX_LUA_NAME];
-    char full[sizeof(name) + sizeof(file) + sizeof(" <:2147483647>")];
+    char source[MAX_LUA_SOURCE], file[MAX_LUA_SOURCE];
+    char full[MAX_LUA_NAME + sizeof(file) + sizeof(" <:2147483647>")];
     struct reader details = frame->details;
     recipe_read_text(&details, source, sizeof(source));
     show_source(source, file);
@@ -105,33 +72,58 @@ static uint32_t describe(struct lua_names *names, const struct lua_frame *frame,
     // LuaJIT's own functions begin at line -1.
     function.start_line = head->first_line <= INT32_MAX ? head->first_line : 0;
     struct runtime_frame located = {.function = &function,
-                                    .line = names->dialect->line_of(frame, details) & INT32_MAX};
+                                    .line = dialect->line_of(frame, details) & INT32_MAX};
     // Without a line table, any function may claim to begin at line 0.
     if (!head->first_line && reader_u64(&details)) {
         snprintf(full, sizeof(full), "main chunk <%s>", place);
         return frame_table_add(table, &located, 1);
     }
-    enum lua_rank rank = caller && caller->flags & LUA_TELLS_CALLEE
-                             ? names->dialect->name_callee(caller, name)
-                             : LUA_NAMELESS;
-    if (is_file) {
-        rank = settle_name(names, head->key, rank, name);
-        // Only their addresses tell apart like functions on one line.
-        uint32_t identity = head->first_line == head->last_line ? head->key : head->shape;
-        function.alias = (struct alias){.identity = identity | 1, .rank = rank};
-    }
-    snprintf(full, sizeof(full), "%s <%s:%u>", rank ? name : "function", place,
+    // A program may make any number of other chunks with the same name, at the same addresses.
+    if (is_file)
+        function.alias = alias;
+    snprintf(full, sizeof(full), "%s <%s:%u>", alias.rank ? name : "function", place,
              function.start_line);
     return frame_table_add(table, &located, 1);
 }
 
-void lua_place_group(struct lua_names *names, const lua_frames *frames, size_t first,
+// The padding of a piece may be anything.
+static uint64_t hash_function(const struct lua_frame *frame, uint64_t salt)
+{
+    uint64_t hash = XXH3_64bits_withSeed(&frame->function, sizeof(frame->function), salt);
+    for (struct reader details = frame->details; reader_left(&details);) {
+        struct reader piece = recipe_read_bytes(&details);
+        hash = XXH3_64bits_withSeed(piece.data, reader_left(&piece), hash);
+    }
+    return hash;
+}
+
+static uint32_t locate(const struct lua_dialect *dialect, const struct lua_frame *frame,
+                       const struct lua_frame *caller, struct frame_table *table)
+{
+    char name[MAX_LUA_NAME];
+    enum lua_rank rank = caller && caller->flags & LUA_TELLS_CALLEE
+                             ? dialect->name_callee(caller, name)
+                             : LUA_NAMELESS;
+    uint64_t numbers[] = {hash_function(frame, table->salt), frame->position, rank};
+    uint64_t key = XXH3_64bits(numbers, sizeof(numbers));
+    key = XXH3_64bits_withSeed(name, rank ? strlen(name) : 0, key);
+    uint32_t location;
+    if (!frame_table_recall(table, key, &location)) {
+        // A profile may take frames from several tables.
+        struct alias alias = {.identity = hash_function(frame, 0) | 1, .rank = rank};
+        location = describe(dialect, frame, name, alias, table);
+        frame_table_remember(table, key, location);
+    }
+    return location;
+}
+
+void lua_place_group(const struct lua_dialect *dialect, const lua_frames *frames, size_t first,
                      const struct user_stack *stack, size_t position, struct stack_edits *edits)
 {
     for (size_t i = first, end = lua_group_end(frames, first); i < end; i++) {
         const struct lua_frame *frame = &frames->items[i];
         uint32_t location =
-            describe(names, frame, i + 1 < frames->count ? frame + 1 : NULL, edits->table);
+            locate(dialect, frame, i + 1 < frames->count ? frame + 1 : NULL, edits->table);
         (position < stack->depth ? stack_edits_replace : stack_edits_insert)(edits, position,
                                                                              location);
     }

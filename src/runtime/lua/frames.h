@@ -30,14 +30,6 @@ struct lua_dialect {
     enum lua_rank (*name_callee)(const struct lua_frame *caller, char name[MAX_LUA_NAME]);
 };
 
-// The best names that the functions of one process have had. Zeroed but for `dialect`, it is empty.
-struct lua_names {
-    const struct lua_dialect *dialect;
-    struct u64map known;
-};
-
-void lua_names_free(struct lua_names *names);
-
 // Replaces the frames, which hold until the output is closed. Returns the word with LUA_END, or 0.
 uint64_t lua_read_frames(struct recipe_output *output, lua_frames *frames);
 // Moves a frame to a program counter of the interpreter, if that lies in its function.
@@ -45,5 +37,5 @@ bool lua_frame_move(struct lua_frame *frame, uint64_t pc);
 // The index after the group that begins at `first`.
 size_t lua_group_end(const lua_frames *frames, size_t first);
 // Puts that group in place of a native frame, or past the last one.
-void lua_place_group(struct lua_names *names, const lua_frames *frames, size_t first,
+void lua_place_group(const struct lua_dialect *dialect, const lua_frames *frames, size_t first,
                      const struct user_stack *stack, size_t position, struct stack_edits *edits);

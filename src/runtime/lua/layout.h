@@ -7,8 +7,6 @@ enum {
     PUC_OBJECT_TYPE = 8,
     PUC_TYPE_SHORT_STRING = 4,
     PUC_TYPE_THREAD = 8,
-    PUC_STRING_SHORT_LENGTH = 11,
-    PUC_STRING_LONG_LENGTH = 16,
     PUC_VALUE_TAG = 8,
     PUC_VALUE_SIZE = 16,
     PUC_TAG_LUA_FUNCTION = 70,
@@ -31,8 +29,7 @@ enum {
     PUC_STATUS_TAIL = 1 << 5,
     PUC_STATUS_FINALIZING = 1 << 7,
 
-    PUC_PROTO_SIZES = 16, // counts of 4 bytes, up to the last line
-    PUC_PROTO_CODE_COUNT = 24,
+    PUC_PROTO_CODE_COUNT = 24, // counts and lines have 4 bytes
     PUC_PROTO_DELTA_COUNT = 28,
     PUC_PROTO_LOCAL_COUNT = 36,
     PUC_PROTO_ANCHOR_COUNT = 40,

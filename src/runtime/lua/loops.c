@@ -1,5 +1,7 @@
 #include "runtime/lua/loops.h"
 
+#include "runtime/lua/walk.h"
+
 #define WORD sizeof(uint64_t)
 // A group's loop is sought among this many, as some may run frames that were not copied.
 #define MAX_SKIPPED_LOOPS 3
@@ -9,7 +11,6 @@
 
 void puc_loops_free(struct puc_loops *lua)
 {
-    lua_names_free(&lua->names);
     vec_free(&lua->list);
     vec_free(&lua->frames);
 }
@@ -114,7 +115,7 @@ static bool place_groups(struct puc_loops *lua, const struct runtime_sample *sam
             position = stack->depth;
         }
         if (position != SIZE_MAX)
-            lua_place_group(&lua->names, frames, i, stack, position, edits);
+            lua_place_group(&puc_dialect, frames, i, stack, position, edits);
     }
     return used + (used && !has_innermost) < loops;
 }

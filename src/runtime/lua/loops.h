@@ -10,7 +10,6 @@ struct puc_loop {
 
 struct puc_loops {
     uint64_t start, size; // of the loop's code
-    struct lua_names names;
     // Of the sample in hand, innermost first.
     VEC(struct puc_loop) list;
     lua_frames frames;

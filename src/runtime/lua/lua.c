@@ -4,6 +4,9 @@
 #include "runtime/lua/loops.h"
 #include "runtime/lua/walk.h"
 
+// A position-independent executable is loaded above this, even with addresses of 39 bits.
+#define LOWEST_MOVABLE_PROGRAM (1ULL << 38)
+
 enum symbol {
     GET_INFO,
     NEW_STATE,
@@ -31,18 +34,27 @@ static void say_unreadable(const struct runtime_image *image, const struct puc_b
                            NULL);
 }
 
+// The heap follows the executable, and what is mapped later lies higher still.
+static uint64_t likely_lowest_pointer(const struct process *process)
+{
+    size_t count;
+    const struct mapping *mappings = address_space_mappings(process->space, &count);
+    return count && mappings->start >= LOWEST_MOVABLE_PROGRAM ? LOWEST_MOVABLE_PROGRAM
+                                                              : LUA_LOWEST_POINTER;
+}
+
 static void *attach(const struct runtime_sample *sample, const struct runtime_image *image)
 {
     struct puc_build build;
     memcpy(&build, image->lookup->facts, sizeof(build));
     struct lua *lua = NEW(struct lua);
-    lua->loops.names.dialect = &puc_dialect;
     lua->loops.start = build.loop + image->bias;
     lua->loops.size = build.loop_size;
     if (build.minor == 4 && !build.is_early && build.loop_size) {
         struct recipe *recipe = recipe_new();
         struct recipe_value loop = recipe_address(recipe, build.loop);
-        puc_copy_frames(recipe, loop, recipe_argument(recipe, build.loop_size));
+        puc_copy_frames(recipe, loop, recipe_argument(recipe, build.loop_size),
+                        recipe_argument(recipe, likely_lowest_pointer(sample->target->process)));
         recipe_plan_start(&lua->plan, recipe, sample, image, image->symbols[NEW_STATE].address);
         return lua;
     }

@@ -151,9 +151,8 @@ static struct recipe_value follow_fields(struct recipe *recipe, const struct lua
 
 // The section has a field's name, or those of the function's upvalues or locals. Then comes the
 // rank, and above it the variable's number.
-void luajit_write_call(struct recipe *recipe, const void *context)
+void luajit_write_call(struct recipe *recipe, const struct luajit_call *call)
 {
-    const struct luajit_call *call = context;
     struct recipe_label variable = recipe_label(recipe), has_names = recipe_label(recipe);
     struct recipe_label none = recipe_label(recipe), done = recipe_label(recipe);
     recipe_on_fault(recipe, none);

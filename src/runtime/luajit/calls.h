@@ -15,6 +15,5 @@ struct luajit_call {
     struct recipe_value universe; // moved by the word that newer builds have more
 };
 
-// A lua_section_writer for a `struct luajit_call`.
-void luajit_write_call(struct recipe *recipe, const void *context);
+void luajit_write_call(struct recipe *recipe, const struct luajit_call *call);
 enum lua_rank luajit_name_callee(const struct lua_frame *caller, char name[MAX_LUA_NAME]);

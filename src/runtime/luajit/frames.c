@@ -136,7 +136,7 @@ void luajit_rewrite(struct luajit_frames *luajit, const struct runtime_sample *s
         if (position == SIZE_MAX)
             lacks_frames = true;
         else
-            lua_place_group(&luajit->names, frames, i, stack, position, edits);
+            lua_place_group(&luajit_dialect, frames, i, stack, position, edits);
     }
     // The VM's helpers, as for `%`, are a part of the function that needs them.
     if (stack->depth > 1 && is_in_vm(luajit, stack, 0) && stack_edits_has_replaced(edits, 1) &&

@@ -8,7 +8,6 @@
 
 struct luajit_frames {
     struct recipe_plan plan;
-    struct lua_names names;
     lua_frames frames;             // of the sample in hand
     uint64_t code_start, code_end; // of the file
     uint64_t vm_start, vm_end;     // 0 if it has no CFI

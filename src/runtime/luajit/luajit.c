@@ -84,8 +84,7 @@ static void *attach(const struct runtime_sample *sample, const struct runtime_im
     struct luajit *luajit = NEW(struct luajit);
     luajit->layout = build.layout;
     luajit->bias = image->bias;
-    luajit->frames = (struct luajit_frames){.names.dialect = &luajit_dialect,
-                                            .code_start = image->mapping->start,
+    luajit->frames = (struct luajit_frames){.code_start = image->mapping->start,
                                             .code_end = image->mapping->end,
                                             .said_notice = image->said_notice};
     if (build.vm_end) {
@@ -108,7 +107,6 @@ static void detach(void *state)
         trace_table_free(universe);
     vec_free(&luajit->universes);
     recipe_plan_stop(&luajit->frames.plan);
-    lua_names_free(&luajit->frames.names);
     vec_free(&luajit->frames.frames);
     free(luajit);
 }

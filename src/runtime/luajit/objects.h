@@ -15,7 +15,6 @@ enum {
     JIT_POINTER_BITS = 47, // above them a value has the complement of its type
 
     JIT_STRING_ID = 12,
-    JIT_STRING_LENGTH = 20,
     JIT_TABLE_METATABLE = 32, // also of userdata
     JIT_TABLE_NODES = 40,
     JIT_TABLE_MASK = 52,
@@ -31,7 +30,6 @@ enum {
 
     JIT_PROTO_CODE_COUNT = 12,
     JIT_PROTO_CONSTANTS = 32,
-    JIT_PROTO_CONSTANT_COUNTS = 48,
     JIT_PROTO_TOTAL_SIZE = 56,
     JIT_PROTO_SOURCE = 64,
     JIT_PROTO_FIRST_LINE = 72,

@@ -113,8 +113,7 @@ static struct recipe_value find_code_around(struct recipe *recipe, struct recipe
 }
 
 struct function {
-    struct lua_source source;
-    struct recipe_value closure, proto, key, shape, code, code_size;
+    struct recipe_value closure, proto, code, code_size;
 };
 
 static void find_function(struct recipe *recipe, const struct luajit_walk *walk,
@@ -144,39 +143,23 @@ static void find_function(struct recipe *recipe, const struct luajit_walk *walk,
                         LUA_INSTRUCTION_SIZE);
 }
 
-static void identify(struct recipe *recipe, struct function *function)
+static void write_function(struct recipe *recipe, const struct function *function)
 {
-    struct recipe_label same = recipe_label(recipe);
     struct recipe_value proto = function->proto;
-    struct recipe_value string = recipe_load_word(recipe, proto, JIT_PROTO_SOURCE);
-    recipe_if(recipe, string, RECIPE_EQUAL, function->source.string, same);
-    lua_source_set(recipe, &function->source, string,
-                   recipe_load(recipe, 4, string, JIT_STRING_LENGTH));
-    recipe_place(recipe, same);
-    struct recipe_value shape = recipe_hash(recipe, function->source.hash, function->code_size);
-    shape = recipe_hash(recipe, shape, recipe_load_word(recipe, proto, JIT_PROTO_CONSTANT_COUNTS));
-    shape = recipe_hash(recipe, shape, recipe_load(recipe, 4, proto, JIT_PROTO_TOTAL_SIZE));
-    function->shape =
-        recipe_hash(recipe, shape, recipe_load_word(recipe, proto, JIT_PROTO_FIRST_LINE));
-    function->key = recipe_hash(recipe, function->shape, proto);
-}
-
-static void write_function(struct recipe *recipe, const void *context)
-{
-    const struct function *function = context;
-    struct recipe_value proto = function->proto;
-    recipe_emit(recipe, function->key);
-    recipe_emit(recipe, function->shape);
+    recipe_begin_section(recipe, proto);
+    struct recipe_value source = recipe_load_word(recipe, proto, JIT_PROTO_SOURCE);
+    recipe_emit(recipe, recipe_hash(recipe, source, recipe_load(recipe, 4, source, JIT_STRING_ID)));
     recipe_emit(recipe, function->code);
     recipe_emit(recipe, function->code_size);
     struct recipe_value first = recipe_load(recipe, 4, proto, JIT_PROTO_FIRST_LINE);
     recipe_emit(recipe, first);
     recipe_emit(recipe,
                 recipe_add(recipe, first, recipe_load(recipe, 4, proto, JIT_PROTO_LINE_COUNT)));
-    lua_emit_source(recipe, &function->source);
+    lua_emit_source(recipe, source);
     struct recipe_value lines = recipe_load_word(recipe, proto, JIT_PROTO_LINES);
     struct recipe_value end = recipe_load_word(recipe, proto, JIT_PROTO_UPVALUE_NAMES);
     recipe_emit_bytes(recipe, lines, recipe_subtract(recipe, end, lines), MAX_LUA_LINE_TABLE);
+    recipe_end_section(recipe);
 }
 
 // What carries over from a frame to its caller.
@@ -184,7 +167,7 @@ struct progress {
     struct function function;
     struct recipe_value flags;
     struct recipe_value locals;
-    struct recipe_value callee, callee_key;
+    struct recipe_value callee;
     struct recipe_value c_frames; // how many were passed
 };
 
@@ -202,27 +185,25 @@ static void copy_frame(struct recipe *recipe, const struct luajit_walk *walk,
     recipe_if(recipe, walk->pc, RECIPE_EQUAL, walk->link, broken);
     recipe_set(recipe, position, 0);
     recipe_place(recipe, has_position);
-    identify(recipe, function);
     recipe_emit(recipe,
                 recipe_add(recipe, recipe_shift_left(recipe, position, LUA_POSITION_SHIFT), flags));
     recipe_emit(recipe, walk->c_frame);
-    lua_add_section(recipe, &function->source, function->key, write_function, function);
+    write_function(recipe, function);
     recipe_if(recipe, flags, RECIPE_HAS_NO_BIT, LUA_TELLS_CALLEE, told);
-    // What one trace does not tell of the caller's variables, another may.
-    struct recipe_value key = recipe_hash(recipe, function->key, position);
-    key = recipe_hash(recipe, recipe_hash(recipe, key, progress->callee_key), walk->trace);
-    lua_add_section(recipe, &function->source, key, luajit_write_call,
-                    &(struct luajit_call){.proto = function->proto,
-                                          .base = progress->locals,
-                                          .closure = function->closure,
-                                          .pc = walk->pc,
-                                          .callee = progress->callee,
-                                          .thread = walk->thread,
-                                          .universe = walk->universe});
+    // A frame in memory may tell more of its variables than one that a trace has inlined.
+    struct recipe_value key = recipe_hash(recipe, walk->pc, progress->callee);
+    recipe_begin_section(recipe, recipe_hash(recipe, key, walk->trace));
+    luajit_write_call(recipe, &(struct luajit_call){.proto = function->proto,
+                                                    .base = progress->locals,
+                                                    .closure = function->closure,
+                                                    .pc = walk->pc,
+                                                    .callee = progress->callee,
+                                                    .thread = walk->thread,
+                                                    .universe = walk->universe});
+    recipe_end_section(recipe);
     recipe_place(recipe, told);
     recipe_set(recipe, flags, LUA_TELLS_CALLEE);
     recipe_set(recipe, progress->callee, function->code);
-    recipe_set(recipe, progress->callee_key, function->key);
     recipe_goto(recipe, done);
     recipe_place(recipe, no_lua);
     recipe_set(recipe, flags, recipe_and(recipe, flags, LUA_STARTS_GROUP));
@@ -329,13 +310,13 @@ static void emit_head(struct recipe *recipe, const struct luajit_walk *walk)
 void luajit_copy_frames(struct recipe *recipe, struct recipe_value traces)
 {
     struct luajit_walk walk;
-    struct progress progress = {.function.source = lua_source_new(recipe)};
+    struct progress progress = {0};
     add_variables(recipe, (struct recipe_value *const[]){
                               &walk.thread, &walk.c_frame, &walk.stack, &walk.universe, &walk.base,
                               &walk.pc, &walk.link, &walk.guessed_base, &walk.inlined_above,
                               &walk.trace_base, &walk.trace, &walk.entries, &walk.entries_end,
                               &walk.trace_place, &progress.locals, &progress.callee,
-                              &progress.callee_key, &progress.c_frames, NULL});
+                              &progress.c_frames, NULL});
     progress.flags = recipe_variable(recipe, LUA_STARTS_GROUP);
     struct search search = {.top = lua_stack_top(recipe)};
     search.at = recipe_and(recipe, recipe_sp(), -STACK_ALIGNMENT);

@@ -90,6 +90,7 @@ def version(request):
 def samples(version, tmp_path_factory):
     # The first work passes the time until profd knows the interpreter.
     works = ["busy", "chain", "coroutines", "event", "aliases", "deep", "inlined", "busy", "reuse"]
+    works += ["edit"]
     directory = tmp_path_factory.mktemp("lua")
     return record(directory, *command_of(version), KNOWN, 0.12, *works, frequency=1999).samples
 
@@ -129,6 +130,7 @@ def test_each_function_has_one_name_and_never_that_of_another(samples):
             if frame.file == str(KNOWN):
                 names[DEFINED[first_line(frame)]].add(shown(frame))
     aliases = {"main": "main chunk", "lookup": "__index", "target": "callback"}
+    aliases |= {"with_old": "run", "with_new": "run"}
     for function, found in names.items():
         assert len(found) == 1 and found <= {function, "function", aliases.get(function)}, function
     assert names["unnamed"] == {"function"} and names["target"] != {"function"}
@@ -164,6 +166,13 @@ def test_freed_code_does_not_lend_its_name(samples):
         for sample in having(samples, f"in_{name}", "spin"):
             loaded = lua_frames(sample)[-2]
             assert shown(loaded) == name and loaded.file in ("chunk", f"{name}/chunk.lua")
+
+
+def test_an_edited_file_does_not_keep_its_old_names(samples):
+    for name in ("old", "new"):
+        loaded = [lua_frames(sample)[-2] for sample in having(samples, f"with_{name}", "spin")]
+        assert {frame.file for frame in loaded} == {"edited.lua"}
+        assert set(map(shown, loaded)) - {"function"} == {name}
 
 
 @pytest.mark.slow

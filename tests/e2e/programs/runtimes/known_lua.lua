@@ -163,6 +163,22 @@ function works.reuse()
   end
 end
 
+-- So do the versions of one file, which differ only in a name. C calls it too, and gives it none.
+local function run_version(name)
+  local text = "local spin = ...\nlocal function NAME()\nspin()\nend\nNAME() pcall(NAME)"
+  assert(load(text:gsub("NAME", name), "@edited.lua"))(spin)
+end
+
+local function with_old() run_version("old") end
+local function with_new() run_version("new") end
+
+function works.edit()
+  for _, run in ipairs({ with_old, with_new, with_new }) do
+    run()
+    collectgarbage()
+  end
+end
+
 function works.wait()
   print("waiting")
   io.stdout:flush()
