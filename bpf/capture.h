@@ -186,7 +186,8 @@ static __always_inline void hide_from_verifier(void *numbers, __u32 size)
 static __noinline void shorten_stack_copy(struct stack_copy *copy, __u32 heap)
 {
     const struct heap_scratch *scratch = scratch_in(heap);
-    if (!scratch || scratch->plan.kind != HEAP_RECIPE || !scratch->used || copy->parts[1].chunks)
+    if (!scratch || scratch->plan.kind != HEAP_RECIPE || scratch->used == scratch->start ||
+        copy->parts[1].chunks)
         return;
     __u64 chunks = chunks_between(copy->parts[0].address, scratch->machine.values[INPUT_STACK_END]);
     if (chunks <= copy->parts[0].chunks) {
