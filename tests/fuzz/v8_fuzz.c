@@ -3,6 +3,7 @@
 #include "fuzz.h"
 #include "runtime/v8/code.h"
 #include "runtime/v8/maglev.h"
+#include "runtime/v8/safepoints.h"
 #include "runtime/v8/wasm.h"
 
 #define START 0x10000
@@ -70,7 +71,8 @@ static void name_frame(struct v8_functions *functions, const struct v8_snapshot 
             INT32_MAX);
     for (size_t i = 0; i < MIN(snapshot->witnesses.count, ROOM); i++) {
         const struct v8_witness *witness = &snapshot->witnesses.items[i];
-        const struct v8_code *code = v8_code_find(functions, function, seen, witness);
+        const struct v8_code *code = v8_code_find(functions, function, witness)
+                                         ?: v8_code_read(functions, function, seen, witness);
         struct runtime_frame frames[MAX_INLINE_DEPTH];
         size_t count = code ? v8_code_frames(functions, code, witness->pc - 1, frames) : 0;
         REQUIRE(!count || frames[count - 1].function == &function->shown);
@@ -103,8 +105,8 @@ static void decode_tables(void)
     v8_points_of_baseline(&baseline, memory, memory, memory, &points);
     vec_free(&points);
     vec_free(&baseline);
-    maglev_calls calls = {0};
-    maglev_calls_decode(&calls, memory);
+    v8_calls calls = {0};
+    v8_calls_decode(&calls, memory, (struct v8_safepoint_format){memory.size & 1, memory.size & 2});
     vec_free(&calls);
     struct maglev_frame frames[ROOM];
     struct reader half = reader_at(&memory, memory.size / 2);

@@ -1,7 +1,10 @@
 #include "runtime/v8/code.h"
 
+#include <xxhash.h>
+
 #include "base/clock.h"
 #include "runtime/v8/maglev.h"
+#include "runtime/v8/safepoints.h"
 
 // Instructions begin at a multiple of this.
 #define CODE_ALIGNMENT 32
@@ -39,6 +42,9 @@ struct v8_code {
     uint32_t size;
     uint32_t exits;      // where the calls of the deoptimizer begin, which have no positions
     bool hides_inlining; // it has inlined functions, and no positions but those of its calls
+    struct v8_safepoint_format format;
+    v8_calls calls;
+    uint64_t calls_hash, calls_checked_at;
     v8_points points;
     VEC(struct inlining) inlinings;
     uint8_t bytes[]; // with half a witness on either side
@@ -47,11 +53,13 @@ struct v8_code {
 static size_t memory_of(const struct v8_code *code)
 {
     return sizeof(*code) + code->size + code->points.count * sizeof(struct v8_point) +
+           code->calls.count * sizeof(struct v8_call) +
            code->inlinings.count * sizeof(struct inlining);
 }
 
 static void free_code(struct v8_code *code)
 {
+    vec_free(&code->calls);
     vec_free(&code->points);
     vec_free(&code->inlinings);
     free(code);
@@ -133,21 +141,55 @@ static struct v8_position add_frames(struct v8_functions *functions, struct v8_c
     return at;
 }
 
-static void read_maglev_calls(struct v8_functions *functions, struct v8_code *code, uint64_t data)
+// Its `data` is to free.
+static struct reader read_safepoints(struct v8_heap *heap, const struct v8_code *code)
+{
+    uint8_t head[V8_SAFEPOINTS_HEAD];
+    v8_heap_copy(heap, code->start + code->size, head, sizeof(head));
+    size_t size = MIN(v8_safepoints_size(reader_of(head, sizeof(head)), code->format), MAX_TABLE);
+    void *table = xreallocarray(NULL, 1, size + 1);
+    v8_heap_copy(heap, code->start + code->size, table, size);
+    return reader_of(table, size);
+}
+
+static void read_calls(struct v8_heap *heap, struct v8_code *code, uint64_t object)
+{
+    const struct v8_constants *is = &heap->layout->is;
+    uint32_t kind = is->code_flags ? v8_u32(heap, object, is->code_flags) & KIND_MASK : 0;
+    code->format = (struct v8_safepoint_format){
+        .has_slot_count = heap->layout->version->has_slot_count,
+        .is_maglev = is->baseline_kind && kind == is->baseline_kind + 1U};
+    code->calls_checked_at = code->read_at;
+    struct reader table = read_safepoints(heap, code);
+    code->calls_hash = XXH3_64bits(table.data, table.size);
+    v8_calls_decode(&code->calls, table, code->format);
+    free((void *)table.data);
+}
+
+// The exits of all code look alike, so a witness does not tell whose they are.
+static bool still_has_calls(struct v8_functions *functions, struct v8_code *code)
+{
+    if (functions->time < code->calls_checked_at)
+        return true;
+    uint64_t now = clock_monotonic();
+    struct v8_reading reading = v8_heap_begin(&functions->heap);
+    struct reader table = read_safepoints(&functions->heap, code);
+    bool is_same = v8_heap_end(&functions->heap, reading) &&
+                   XXH3_64bits(table.data, table.size) == code->calls_hash;
+    free((void *)table.data);
+    if (is_same)
+        code->calls_checked_at = now;
+    return is_same;
+}
+
+static void place_maglev_calls(struct v8_functions *functions, struct v8_code *code, uint64_t data)
 {
     struct v8_heap *heap = &functions->heap;
     const struct v8_version *version = heap->layout->version;
-    uint8_t head[MAGLEV_TABLE_HEAD];
-    v8_heap_copy(heap, code->start + code->size, head, sizeof(head));
-    size_t size = MIN(maglev_table_size(reader_of(head, sizeof(head))), MAX_TABLE);
-    AUTO_FREE void *table = xreallocarray(NULL, 1, size);
-    v8_heap_copy(heap, code->start + code->size, table, size);
-    maglev_calls calls = {0};
-    maglev_calls_decode(&calls, reader_of(table, size));
     uint64_t literals = v8_element(heap, data, version->data_literals);
     struct reader translations = v8_bytes(heap, v8_element(heap, data, 0), MAX_TABLE);
-    for (size_t i = 0; i < MIN(calls.count, MAX_INLININGS) && heap->allowance; i++) {
-        const struct maglev_call *call = &calls.items[i];
+    for (size_t i = 0; i < MIN(code->calls.count, MAX_INLININGS) && heap->allowance; i++) {
+        const struct v8_call *call = &code->calls.items[i];
         uint32_t entry = version->data_inlinings + INLININGS_TO_ENTRIES + call->entry * ENTRY_SIZE;
         uint64_t start = v8_element(heap, data, entry + 1) >> V8_SMI_SHIFT;
         struct v8_position at =
@@ -155,7 +197,6 @@ static void read_maglev_calls(struct v8_functions *functions, struct v8_code *co
         vec_push(&code->points, (struct v8_point){(int32_t)(call->return_offset - 1), at});
         vec_push(&code->points, (struct v8_point){(int32_t)call->return_offset, V8_NOWHERE});
     }
-    vec_free(&calls);
     free((void *)translations.data);
 }
 
@@ -164,7 +205,6 @@ static bool read_optimized(struct v8_functions *functions, struct v8_code *code,
 {
     struct v8_heap *heap = &functions->heap;
     const struct v8_version *version = heap->layout->version;
-    const struct v8_constants *is = &heap->layout->is;
     uint64_t data = v8_field(heap, object, version->code_data);
     uint64_t shared = unwrap(heap, v8_element(heap, data, version->data_function));
     if (!v8_function_is_at(functions, code->function, shared))
@@ -175,9 +215,9 @@ static bool read_optimized(struct v8_functions *functions, struct v8_code *code,
     struct reader list = v8_bytes(heap, v8_element(heap, data, version->data_inlinings),
                                   (size_t)MAX_INLININGS * INLINING_SIZE);
     code->hides_inlining = list.size && !table.size;
-    if (!table.size && version->has_bare_maglev &&
-        (v8_u32(heap, object, is->code_flags) & KIND_MASK) == is->baseline_kind + 1U)
-        read_maglev_calls(functions, code, data);
+    read_calls(heap, code, object);
+    if (!table.size && version->has_bare_maglev && code->format.is_maglev)
+        place_maglev_calls(functions, code, data);
     while (table.size && reader_left(&list) >= INLINING_SIZE) {
         struct inlining inlining = {v8_position_unpack(reader_u64(&list)), code->function};
         int32_t literal = (int32_t)reader_u64(&list);
@@ -261,13 +301,21 @@ static void keep(struct v8_functions *functions, struct v8_code *code)
 }
 
 const struct v8_code *v8_code_find(struct v8_functions *functions, struct v8_function *function,
+                                   const struct v8_witness *witness)
+{
+    for (struct v8_code *code = function->code; code; code = code->next) {
+        if (fits(code, witness, functions->time) &&
+            (!code->calls.count || witness->pc - code->start <= code->exits ||
+             still_has_calls(functions, code)))
+            return code;
+    }
+    return NULL;
+}
+
+const struct v8_code *v8_code_read(struct v8_functions *functions, struct v8_function *function,
                                    const struct v8_seen_frame *seen,
                                    const struct v8_witness *witness)
 {
-    for (const struct v8_code *code = function->code; code; code = code->next) {
-        if (fits(code, witness, functions->time))
-            return code;
-    }
     if ((functions->time < function->code_tried_at && witness->pc == function->tried_pc) ||
         v8_functions_are_full(functions))
         return NULL;
@@ -284,10 +332,21 @@ const struct v8_code *v8_code_find(struct v8_functions *functions, struct v8_fun
     return NULL;
 }
 
+// A frame whose code was deoptimized during a call returns to an exit. This gives that call.
+static uint64_t before_deoptimizing(const struct v8_code *code, uint64_t offset)
+{
+    size_t before = COUNT_LEADING(i, code->calls.count, code->calls.items[i].exit <= offset);
+    return before < code->calls.count && code->calls.items[before].exit == offset + 1
+               ? code->calls.items[before].return_offset - 1
+               : offset;
+}
+
 size_t v8_code_frames(struct v8_functions *functions, const struct v8_code *code, uint64_t address,
                       struct runtime_frame *frames)
 {
     uint64_t offset = address - code->start;
+    if (offset + 1 >= code->exits)
+        offset = before_deoptimizing(code, offset);
     struct v8_position at =
         v8_position_at(&code->points, offset < code->exits ? (int64_t)offset : INT64_MIN);
     if ((code->hides_inlining && at.character == V8_NO_CHARACTER) ||

@@ -3,8 +3,11 @@
 
 #include "runtime/v8/functions.h"
 
-// The function's code that has the witness's bytes at its address, or NULL. It is read if need be.
+// The function's code that has the witness's bytes at its address, or NULL. The first looks among
+// what was read before.
 const struct v8_code *v8_code_find(struct v8_functions *functions, struct v8_function *function,
+                                   const struct v8_witness *witness);
+const struct v8_code *v8_code_read(struct v8_functions *functions, struct v8_function *function,
                                    const struct v8_seen_frame *seen,
                                    const struct v8_witness *witness);
 // Fills in up to MAX_INLINE_DEPTH frames, innermost first, and returns their count. It is 0 if

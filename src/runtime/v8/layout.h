@@ -103,6 +103,7 @@ struct v8_version {
     uint8_t instance_to_script[3]; // the fields that lead there from a WebAssembly frame
     uint8_t wasm_code_size, wasm_code_index;
     bool has_bare_maglev;    // as maglev.h describes it
+    bool has_slot_count;     // as safepoints.h describes it
     bool has_position_flags; // in the two low bits of a table's offsets, in place of their sign
 };
 

@@ -16,51 +16,10 @@ static const uint8_t operand_counts[MATCH_EARLIER + 1] = {
 // One for each register of each frame.
 #define MAX_OPERATIONS 4096
 
-struct table_head {
-    uint32_t count;
-    bool has_entries;
-    size_t offset_size, entry_size, row_size;
-};
-
 struct operation {
     uint8_t opcode;
     uint32_t operands[MAX_OPERANDS];
 };
-
-static struct table_head read_head(struct reader *table)
-{
-    reader_u32(table);
-    struct table_head head = {.count = reader_u32(table)};
-    uint32_t widths = reader_u32(table);
-    reader_u32(table);
-    head.has_entries = widths & 1;
-    head.offset_size = widths >> 4 & 7;
-    head.entry_size = widths >> 7 & 7;
-    head.row_size = head.offset_size + 1 + (widths >> 1 & 7);
-    if (head.has_entries)
-        head.row_size += head.entry_size + head.offset_size;
-    return head;
-}
-
-uint64_t maglev_table_size(struct reader head)
-{
-    struct table_head read = read_head(&head);
-    return MAGLEV_TABLE_HEAD + read.count * read.row_size;
-}
-
-void maglev_calls_decode(maglev_calls *calls, struct reader table)
-{
-    struct table_head head = read_head(&table);
-    for (uint32_t last = 0; head.has_entries && reader_left(&table) >= head.row_size;) {
-        struct reader row = reader_slice(&table, head.row_size);
-        uint32_t offset = reader_uint(&row, head.offset_size);
-        uint32_t entry = reader_uint(&row, head.entry_size);
-        if (entry && offset > last) {
-            vec_push(calls, (struct maglev_call){offset, entry - 1});
-            last = offset;
-        }
-    }
-}
 
 static struct operation read_operation(struct reader *reader)
 {

@@ -9,6 +9,8 @@
 #define LINKAGE (2 * V8_WORD)
 // A builtin that makes a frame for baseline code is called before there is one.
 #define MAX_FRAMELESS 2
+// What a function may have pushed without having a frame.
+#define MAX_PARTIAL_FRAME (4 * V8_WORD)
 
 // The interpreter's own registers, by their DWARF numbers.
 struct interpreter_registers {
@@ -84,7 +86,7 @@ static void show_unsure(struct rewriting *rewriting, size_t position, struct v8_
 }
 
 static bool show_compiled(struct rewriting *rewriting, size_t position,
-                          const struct v8_seen_frame *seen)
+                          const struct v8_seen_frame *seen, bool may_read)
 {
     if (!seen->shared)
         return show_wasm(rewriting, position, seen);
@@ -93,7 +95,9 @@ static bool show_compiled(struct rewriting *rewriting, size_t position,
         v8_snapshot_witness(rewriting->snapshot, address + (position > 0));
     struct v8_functions *functions = rewriting->functions;
     struct v8_function *function = v8_function_of_frame(functions, seen);
-    const struct v8_code *code = witness ? v8_code_find(functions, function, seen, witness) : NULL;
+    const struct v8_code *code = witness ? v8_code_find(functions, function, witness) : NULL;
+    if (!code && witness && may_read)
+        code = v8_code_read(functions, function, seen, witness);
     if (!code)
         return false;
     struct runtime_frame frames[MAX_INLINE_DEPTH];
@@ -133,7 +137,7 @@ static void show_framed(struct rewriting *rewriting, size_t position,
                         const struct v8_seen_frame *seen)
 {
     bool is_compiled = mapping_is_generated(rewriting->sample->stack->frames[position].mapping);
-    if ((is_compiled && show_compiled(rewriting, position, seen)) || !seen->shared)
+    if ((is_compiled && show_compiled(rewriting, position, seen, true)) || !seen->shared)
         return;
     rewriting->lacks_frames |= is_compiled;
     struct v8_function *function = v8_function_of_frame(rewriting->functions, seen);
@@ -144,13 +148,23 @@ static void show_framed(struct rewriting *rewriting, size_t position,
 }
 
 // A guess stands if the code turns out to be that function's.
-static void show_frameless(struct rewriting *rewriting, size_t position)
+static bool show_guess(struct rewriting *rewriting, size_t position, bool may_read)
 {
     VEC_FOREACH (seen, &rewriting->snapshot->frames) {
         if ((!seen->fp || seen == rewriting->snapshot->frames.items) &&
-            show_compiled(rewriting, position, seen))
-            return;
+            show_compiled(rewriting, position, seen, may_read))
+            return true;
     }
+    return false;
+}
+
+// Wrong guesses are dear to refute, so none is read for code that is known, or that has a frame of
+// another kind, as a regular expression does.
+static void show_frameless(struct rewriting *rewriting, size_t position, uint64_t fp)
+{
+    if (!show_guess(rewriting, position, false) &&
+        rewriting->sample->stack->frames[position].sp >= fp - MAX_PARTIAL_FRAME)
+        show_guess(rewriting, position, true);
 }
 
 bool v8_names_rewrite(struct v8_names *names, const struct runtime_sample *sample,
@@ -176,7 +190,7 @@ bool v8_names_rewrite(struct v8_names *names, const struct runtime_sample *sampl
         if (next < count && seen[next].fp == fp && frame->sp <= fp - V8_FRAME_FUNCTION)
             show_framed(&rewriting, i, &seen[next]);
         else if (is_generated && i < MAX_FRAMELESS)
-            show_frameless(&rewriting, i);
+            show_frameless(&rewriting, i, fp);
     }
     v8_heap_leave(&functions->heap);
     if (v8_functions_are_full(functions)) {
