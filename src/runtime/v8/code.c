@@ -305,7 +305,7 @@ const struct v8_code *v8_code_find(struct v8_functions *functions, struct v8_fun
 {
     for (struct v8_code *code = function->code; code; code = code->next) {
         if (fits(code, witness, functions->time) &&
-            (!code->calls.count || witness->pc - code->start <= code->exits ||
+            (!code->calls.count || witness->pc - code->start < code->exits ||
              still_has_calls(functions, code)))
             return code;
     }

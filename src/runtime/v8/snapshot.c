@@ -8,8 +8,8 @@
 // Code may keep a signature above the address.
 #define ADDRESS_MASK ((1ULL << 48) - 1)
 #endif
-// Libraries that V8 calls may keep no frame pointer. Then this much of the stack is searched for one
-// that leads on by two short steps, and this many of those are followed.
+// Libraries that V8 calls may keep no frame pointer. Then this much of the stack is searched for
+// one that leads on by two short steps, and this many of those are followed.
 #define MAX_SEARCHED (6 * KIB)
 #define MAX_FOUND_STEP (16 * KIB)
 #define MAX_LEADS 24
@@ -175,7 +175,8 @@ static void copy_function(struct recipe *recipe, const struct v8_layout *layout,
     recipe_set(recipe, script, field(recipe, script, V8_DEBUG_INFO_SCRIPT));
     recipe_set(recipe, script_number, field(recipe, script, V8_SCRIPT_ID));
     recipe_place(recipe, has_script);
-    struct recipe_value key = recipe_hash(recipe, script, recipe_add(recipe, script_number, number));
+    struct recipe_value key =
+        recipe_hash(recipe, script, recipe_add(recipe, script_number, number));
     key = recipe_hash(recipe, recipe_hash(recipe, key, shared), RECIPE_THREAD_ID);
     recipe_emit(recipe, fp);
     recipe_begin_kept_section(recipe, key);
@@ -244,7 +245,7 @@ static void require_step(struct recipe *recipe, struct recipe_value from, struct
 // A walk along the frame pointers.
 struct chain {
     struct recipe_value fp;
-    struct recipe_value inner; // the one before, or 0
+    struct recipe_value inner;       // the one before, or 0
     struct recipe_value slot, leads; // of the search
     struct recipe_label each;
 };
@@ -254,6 +255,11 @@ static void search_stack(struct recipe *recipe, const struct chain *chain, struc
 {
     struct recipe_label search = recipe_label(recipe);
     recipe_on_fault(recipe, done);
+    struct recipe_sieve in_stack = recipe_sieve(
+        recipe, (struct recipe_sieve){.end = plus(recipe_sp(), MAX_SEARCHED),
+                                      .mask = recipe_number(UINT64_MAX),
+                                      .low = recipe_sp(),
+                                      .size = recipe_number(MAX_SEARCHED + MAX_FOUND_STEP)});
     // The first chain of a thread without JavaScript ends at its start.
     recipe_if(recipe, chain->leads, RECIPE_NOT_EQUAL, 0, search);
     recipe_if(recipe, chain->fp, RECIPE_AT_LEAST, MAX_FIRST_FP, search);
@@ -265,13 +271,12 @@ static void search_stack(struct recipe *recipe, const struct chain *chain, struc
     recipe_goto(recipe, done);
 
     recipe_place(recipe, search);
-    recipe_if(recipe, chain->slot, RECIPE_AT_LEAST, plus(recipe_sp(), MAX_SEARCHED), done);
-    struct recipe_value word = recipe_load_word(recipe, chain->slot, 0);
-    recipe_set(recipe, chain->slot, plus(chain->slot, V8_WORD));
+    struct recipe_value word = recipe_seek(recipe, chain->slot, &in_stack);
+    recipe_if(recipe, word, RECIPE_EQUAL, 0, done);
     require_step(recipe, chain->slot, word, search);
     require_step(recipe, word, recipe_load_word(recipe, word, 0), search);
     recipe_set(recipe, chain->fp, word);
-    recipe_set(recipe, chain->inner, plus(chain->slot, -V8_WORD));
+    recipe_set(recipe, chain->inner, chain->slot);
     recipe_set(recipe, chain->leads, plus(chain->leads, 1));
     recipe_if(recipe, chain->leads, RECIPE_AT_MOST, MAX_LEADS, chain->each);
 }
@@ -287,7 +292,7 @@ static struct recipe_value copy_frames(struct recipe *recipe, const struct v8_la
     struct chain chain = {.each = recipe_label(recipe)};
     chain.fp = recipe_variable(recipe, recipe_fp());
     chain.inner = recipe_variable(recipe, 0);
-    chain.slot = recipe_variable(recipe, recipe_sp());
+    chain.slot = recipe_variable(recipe, plus(recipe_sp(), -V8_WORD));
     chain.leads = recipe_variable(recipe, 0);
     struct recipe_value fp = chain.fp, has_met = recipe_variable(recipe, 0);
     recipe_on_fault(recipe, lost);

@@ -9,7 +9,7 @@
 #include "runtime/v8/names.h"
 
 #define WORD sizeof(uint64_t)
-#define BLOCK_SIZE 1024
+#define BLOCK_SIZE (4 * KIB)
 #define BLOCK_SLOTS 64
 // For one sample. Real code needs a few, but a chain of jumps could lead to hundreds.
 #define MAX_BLOCK_READS 16
@@ -125,16 +125,34 @@ static bool may_read_block(struct v8 *v8, uint64_t time)
     return v8->block_reads++ < MAX_BLOCK_READS;
 }
 
-// JIT code changes, so a copy of it serves only the samples that were taken before it was made.
+static size_t slot_of(uint64_t address)
+{
+    return address / BLOCK_SIZE % BLOCK_SLOTS;
+}
+
+// JIT code changes. A copy of it serves the samples from before it was made, and later ones if it
+// is no older than a copy that has the bytes in which they were taken.
+static bool serves(const struct v8 *v8, const struct code_block *block)
+{
+    const struct sample_record *record = v8->sample->sample->record;
+    if (block->read_at >= record->time)
+        return true;
+    uint64_t pc = v8->sample->input->registers.pc, line = pc - pc % LEAF_CODE_SIZE;
+    const struct code_block *leaf = v8->blocks[slot_of(pc)];
+    return leaf && leaf->read_at <= block->read_at && line - leaf->address < BLOCK_SIZE &&
+           line - leaf->address + LEAF_CODE_SIZE <= leaf->size &&
+           !memcmp(leaf->bytes + (line - leaf->address), record->leaf_code, LEAF_CODE_SIZE);
+}
+
 static struct reader code_at(void *context, uint64_t address)
 {
     struct v8 *v8 = context;
     const struct runtime_sample *sample = v8->sample;
-    struct code_block **slot = &v8->blocks[address / BLOCK_SIZE % BLOCK_SLOTS];
+    struct code_block **slot = &v8->blocks[slot_of(address)];
     v8->block_count += !*slot;
     struct code_block *block = *slot = *slot ? *slot : NEW(struct code_block);
     uint64_t start = address - address % BLOCK_SIZE;
-    if (block->address != start || block->read_at < sample->sample->record->time) {
+    if (block->address != start || !serves(v8, block)) {
         if (!may_read_block(v8, sample->sample->record->time))
             return reader_of(NULL, 0);
         const struct mapping *mapping = address_space_find(sample->input->space, address);
