@@ -51,7 +51,7 @@ def node(request):
 
 @pytest.fixture(scope="module")
 def profile(node, tmp_path_factory):
-    works = "chain revive match digest allocate deep crowded wasm other_wasm".split()
+    works = "chain revive match digest allocate deep crowded wasm other_wasm deoptimized".split()
     return record(tmp_path_factory.mktemp("node"), node, KNOWN, 0.15, *works)
 
 
@@ -148,6 +148,27 @@ def test_a_function_with_many_variables_has_its_name_and_line(profile):
         if frame.line
     }
     assert found == {("crowded", "/crowded.js", 11, 13)}
+
+
+def test_a_deoptimized_frame_has_its_line_and_what_it_inlined(profile):
+    samples = within(profile, "upset", "spin")
+    expected = [("swallowed", LINES["swallowed"], True), ("hopeful", LINES["hopeful"], False)]
+    exact = [
+        sample
+        for sample in samples
+        if [
+            (f.name, f.line, f.inlined) for f in sample.frames if f.name in ("swallowed", "hopeful")
+        ]
+        == expected
+    ]
+    assert count(exact) >= 0.8 * count(samples)
+
+
+def test_functions_keep_their_names_while_coverage_is_collected(node, tmp_path):
+    """Up to Node 20, they then reach their script through a DebugInfo."""
+    profile = record(tmp_path, "env", f"NODE_V8_COVERAGE={tmp_path}", node, KNOWN, 0.1, "revive")
+    for sample in within(profile, "revive", "spin"):
+        assert work_names(sample) == ["revive", "reviver", "spin"]
 
 
 def test_webassembly_has_the_names_of_its_own_module(profile):

@@ -140,6 +140,35 @@ function poll() {
   nap(2);
 }
 
+function hopeful(call) {
+  return swallowed(call) + 1; // @ hopeful
+}
+
+function swallowed(call) {
+  return call() + 1; // @ swallowed
+}
+
+// The code of `hopeful` is thrown away while it waits for a call.
+function deoptimized(seconds) {
+  require("v8").setFlagsFromString("--allow-natives-syntax");
+  const ask = (what, target) => new Function("f", `%${what}(f)`)(target);
+  let is_time = false;
+  function upset() {
+    if (!is_time) return 0;
+    ask("DeoptimizeFunction", hopeful);
+    repeat(() => spin(100000), seconds);
+    nap(250);
+    return 0;
+  }
+  ask("NeverOptimizeFunction", upset);
+  for (const target of [hopeful, swallowed]) ask("PrepareFunctionForOptimization", target);
+  hopeful(upset);
+  hopeful(upset);
+  ask("OptimizeFunctionOnNextCall", hopeful);
+  is_time = true;
+  hopeful(upset);
+}
+
 function repeat(work, seconds) {
   const used = () => Number(fs.readFileSync("/proc/thread-self/schedstat", "utf8").split(" ")[0]);
   const end = used() + seconds * 1e9;
@@ -151,6 +180,7 @@ const works = { chain, revive, match, digest, allocate, deep, crowded, reuse, wa
 const [seconds, ...names] = isMainThread ? process.argv.slice(2) : workerData;
 for (const name of names) {
   if (name == "worker") new Worker(__filename, { workerData: [seconds, "chain"] });
+  else if (name == "deoptimized") deoptimized(seconds);
   else repeat(works[name], seconds);
 }
 // The profiler reads the code of the last samples a moment later.
