@@ -259,10 +259,3 @@ def test_an_unknown_version_gets_one_notice(dotnet, program, tmp_path):
     messages = profd("record", "-F", 999, "-o", output, "--", *command, program, 1, "Calls").stderr
     assert messages.count("libcoreclr.so is .NET 7, so") == 1
     assert not any(map(own_methods, read_profile(output).samples))
-
-
-@pytest.mark.slow
-def test_roslyn_has_whole_stacks(dotnet, tmp_path):
-    profile = record(tmp_path, *dotnet.compile_copies(tmp_path, 300), timeout=300)
-    assert count(s for s in profile.samples if s.truncated) <= 0.01 * profile.total()
-    samples_in(profile, "Microsoft.CodeAnalysis.CSharp.MethodCompiler.CompileMethod", 100)

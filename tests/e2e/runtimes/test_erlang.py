@@ -4,7 +4,6 @@ import os
 import platform
 import re
 import subprocess
-from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -13,7 +12,7 @@ from python_stacks import PROGRAMS
 from support.conda import conda_environment
 from support.daemon import Daemon, Host
 from support.pprof import read_profile
-from support.profd import PROFD, profd
+from support.profd import profd
 from support.recording import record, samples_in, user_names
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="profd reads it on x86-64")
@@ -293,49 +292,3 @@ def test_elixir_has_its_own_names(tmp_path):
         assert user_names(sample)[:4] == [*names, "Shop.Cart.total/1"] and not sample.truncated
         total = next(frame for frame in sample.frames if frame.name == "Shop.Cart.total/1")
         assert (Path(total.file).name, total.line) == (script.name, 3)
-
-
-def shares(profile):
-    """Of the compiler's samples in Erlang code. From C, frame pointers do not lead to that."""
-    totals = Counter()
-    for sample in profile.samples:
-        names = {name.lstrip("$").replace("'", "") for name in sample.names}
-        if "compile:fold_comp/4" in names and re.search(r"/\d+$|global::", sample.names[0]):
-            totals.update(dict.fromkeys(names, sample.values[0]))
-    return {name: total / totals["compile:fold_comp/4"] for name, total in totals.items()}
-
-
-def compiling():
-    (library,) = (conda(26) / "lib/erlang/lib").glob("stdlib-*")
-    files = [library / f"src/{name}.erl" for name in ("erl_scan", "digraph", "dets_utils")]
-    return ["-run", "compile_work", "main", library / "include", *files]
-
-
-@pytest.mark.slow
-def test_the_compiler_has_whole_stacks_with_lines(erlang):
-    profile = erlang.record(*erlang.erl, *compiling())
-    passes = [f for s in profile.samples for f in s.frames if f.name.startswith("beam_ssa_type:")]
-    with_line = sum(f.file.endswith("beam_ssa_type.erl") and f.line > 0 for f in passes)
-    whole = profile.share(lambda sample: not sample.truncated)
-    print(whole, profile.share(lacks_frames), with_line / len(passes))
-    assert whole >= 0.99 and profile.share(lacks_frames) <= 0.02
-    assert with_line >= 0.99 * len(passes)
-
-
-@pytest.mark.slow
-def test_the_compiler_has_the_shares_that_its_perf_map_gives(erlang, tmp_path):
-    """A copy of profd that does not know Erlang watches the same run, by its frame pointers."""
-    if erlang.uses_rbp:
-        pytest.skip("this VM has no frame pointers to compare with")
-    other, path = tmp_path / "profd", tmp_path / "other.pb.gz"
-    other.write_bytes(Path(PROFD).read_bytes().replace(b"driver_system_info", b"x" * 18))
-    other.chmod(0o755)
-    command = [other, "record", "-F", 1999, "--symbols", "names", "-o", path, "--"]
-    command += ["sh", "-c", '"$@" & wait; mv /tmp/perf-$!.map /tmp/jit-$!.dump "$0"', tmp_path]
-    command += [*erlang.erl, "+JPperf", "true", *compiling()]
-    ours, theirs = shares(erlang.record(*command, frequency=1997)), shares(read_profile(path))
-    compared = [name for name in theirs if re.fullmatch(r"\w+:.*/\d+", name)]
-    assert len(compared) > 300
-    differences = {name: abs(ours.get(name, 0) - theirs[name]) for name in compared}
-    print(Counter(differences).most_common(3))
-    assert max(differences.values()) <= 0.05

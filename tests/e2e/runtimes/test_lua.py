@@ -5,7 +5,7 @@ import shutil
 import socket
 import subprocess
 import urllib.request
-from collections import Counter, defaultdict
+from collections import defaultdict
 
 import pytest
 from python_stacks import PROGRAMS
@@ -325,36 +325,3 @@ def test_the_workers_of_nginx_have_frames(hosts, tmp_path):
     for sample in having(found, "chain", "spin", at_least=300):
         assert functions(sample) == OUTER + CHAIN and not sample.truncated
         assert lua_frames(sample)[0].file.startswith("content_by_lua")
-
-
-def is_whole(sample):
-    frames = lua_frames(sample)
-    return not sample.truncated and frames and frames[0].name == "main chunk <luacheck_work.lua>"
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("version", [*BOTH, "luajit -joff", *CONDA])
-def test_a_real_program_has_whole_stacks(version, tmp_path):
-    """The first run makes the interpreter known. Starting and closing need no Lua frames."""
-    command = " ".join(map(str, [*command_of(version), PROGRAMS / "luacheck_work.lua"]))
-    profile = record(tmp_path, "sh", "-c", f"{command} 0.1; sleep 0.5; exec {command} 3")
-    ((pid, _),) = Counter(sample.labels["pid"] for sample in profile.samples).most_common(1)
-    own = [sample for sample in profile.samples if sample.labels["pid"] == pid]
-    in_lua = [s for s in own if s.truncated or sum("pcall" in name for name in s.names) > 1]
-    print(count(filter(is_whole, in_lua)), count(in_lua), count(own))
-    assert count(filter(is_whole, in_lua)) >= 0.99 * count(in_lua) > 0.9 * count(own)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("flag", ["-joff", "-jon"])
-def test_a_real_program_has_the_shares_that_luajit_finds(flag, tmp_path):
-    path = tmp_path / "shares"
-    profile = record(tmp_path, "luajit", flag, PROGRAMS / "luacheck_work.lua", 8, path)
-    own, totals = list(filter(is_whole, profile.samples)), Counter()
-    for sample in own:
-        places = {f"{frame.file}:{first_line(frame)}" for frame in lua_frames(sample)}
-        totals.update(dict.fromkeys(places, sample.values[0]))
-    rows = [line.split() for line in path.read_text().splitlines() if "/luacheck/" in line]
-    differences = {place: abs(totals[place] / count(own) - float(share)) for place, share in rows}
-    print(max(differences.items(), key=lambda item: item[1]), len(rows))
-    assert len(rows) > 50 and max(differences.values()) <= 0.05

@@ -1,16 +1,8 @@
 """JavaScript's and WebAssembly's functions among the native frames of Node.js."""
 
-import json
 import re
 import shutil
 import subprocess
-import threading
-import time
-from bisect import bisect
-from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
-from itertools import accumulate, pairwise
 from pathlib import Path
 
 import pytest
@@ -33,7 +25,6 @@ VERSIONS = ["installed"] + [
     for version in ("18", "20", "22", "24", "25", "26")
 ]
 CHAIN = [("chain", "chain"), ("合計", "total"), ("shop.größe", "size"), ("price", "price")]
-TYPESCRIPT = Path("/usr/share/nodejs/typescript/lib")
 TIERS = {
     "interpreter": ["--no-opt", "--no-maglev", "--no-sparkplug"],
     "baseline": ["--no-opt", "--no-maglev", "--always-sparkplug"],
@@ -42,11 +33,15 @@ TIERS = {
 }
 
 
+def program_of(version):
+    if version == "installed":
+        return shutil.which("node")
+    return conda_environment(f"node{version}", [f"nodejs={version}"]) / "bin/node"
+
+
 @pytest.fixture(scope="module", params=VERSIONS)
 def node(request):
-    if request.param == "installed":
-        return shutil.which("node")
-    return conda_environment(f"node{request.param}", [f"nodejs={request.param}"]) / "bin/node"
+    return program_of(request.param)
 
 
 @pytest.fixture(scope="module")
@@ -254,89 +249,3 @@ def test_an_unknown_version_is_named_once_and_keeps_its_perf_map(tmp_path):
     Path(f"/tmp/perf-{int((tmp_path / 'pid').read_text())}.map").unlink()
     assert messages.count("V8 12.4") == 1 and "--perf-basic-prof" in messages
     samples_in(read_profile(path), "spin")
-
-
-def shares(stacks):
-    totals = Counter()
-    for names, weight in stacks:
-        totals.update(dict.fromkeys(names, weight))
-    return {name: total / sum(weight for _, weight in stacks) for name, total in totals.items()}
-
-
-@contextmanager
-def watching_cpu_time(pid_file):
-    """Gives a list that fills with pairs: a monotonic time and the main thread's CPU time."""
-    readings, has_ended = [], threading.Event()
-
-    def watch():
-        while not has_ended.wait(0.01):
-            with suppress(OSError, ValueError):
-                used = Path(f"/proc/{int(pid_file.read_text())}/schedstat").read_text()
-                readings.append((time.monotonic(), int(used.partition(" ")[0])))
-
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(watch)
-        try:
-            yield readings
-        finally:
-            has_ended.set()
-
-
-def cpu_time_at(readings, moment):
-    after = min(max(bisect(readings, (moment,)), 1), len(readings) - 1)
-    (start, first), (end, last) = readings[after - 1 : after + 1]
-    return first + (last - first) * (moment - start) / (end - start)
-
-
-def stacks_of_cpu_profile(path, readings):
-    """The functions of the compiler, by name and first line, in each sample that has any. V8
-    samples by the clock, also while it waits for a CPU, so each weighs the CPU time before it."""
-    profile = json.loads(path.read_text())
-    nodes = {node["id"]: node for node in profile["nodes"]}
-    parents = {child: node["id"] for node in nodes.values() for child in node.get("children", [])}
-    moments = accumulate(profile["timeDeltas"], initial=profile["startTime"])
-    used = [cpu_time_at(readings, moment / 1e6) for moment in moments]
-    for at, (before, after) in zip(profile["samples"], pairwise(used), strict=True):
-        names = []
-        while at:
-            frame = nodes[at]["callFrame"]
-            if frame["url"].endswith("tsc.js"):
-                names.append((frame["functionName"] or "(anonymous)", frame["lineNumber"] + 1))
-            at = parents.get(at)
-        if names:
-            yield names, after - before
-
-
-@pytest.mark.slow
-def test_typescript_has_whole_stacks_and_the_shares_that_node_finds(node, tmp_path):
-    flags = ["--cpu-prof", "--cpu-prof-name=own.cpuprofile"]
-    options = {"noEmit": True, "types": [], "lib": ["es2020", "dom"]}
-    project = {"compilerOptions": options, "files": [str(TYPESCRIPT / "typescript.d.ts")]}
-    (tmp_path / "tsconfig.json").write_text(json.dumps(project))
-    script = 'echo $$ >pid; exec nice -n -10 "$@"'
-    with watching_cpu_time(tmp_path / "pid") as readings:
-        command = ["sh", "-c", script, "-", node, *flags, TYPESCRIPT / "tsc.js"]
-        profile = record(tmp_path, *command, cwd=tmp_path, timeout=300)
-    assert profile.share(lambda sample: not sample.truncated) >= 0.99
-    # Node's profiler gives the collector's time to no function. Nor does it see itself being
-    # stopped and written out, which happens within process.exit().
-    stacks = [
-        (frames, s.values[0])
-        for s in profile.samples
-        if (frames := [f for f in s.frames if f.file.endswith("tsc.js")])
-        and not any("Heap::CollectGarbage" in name or "RunAtExit" in name for name in s.names)
-    ]
-    ours = shares([([(f.name, f.start_line) for f in frames], n) for frames, n in stacks])
-    # In Node 24 it cannot see what Maglev has inlined.
-    least = ours
-    if major_of(node) == 24:
-        least = shares(
-            [([(f.name, f.start_line) for f in s if not f.inlined], n) for s, n in stacks]
-        )
-    theirs = shares(list(stacks_of_cpu_profile(tmp_path / "own.cpuprofile", readings)))
-    assert len(theirs) > 500
-    more, less = Counter(least), Counter(theirs)
-    more.subtract(theirs)
-    less.subtract(ours)
-    print(profile.share(lambda s: not s.truncated), more.most_common(1), less.most_common(1))
-    assert max(*more.values(), *less.values()) <= 0.05

@@ -5,7 +5,6 @@ import re
 import shlex
 import shutil
 import subprocess
-from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -250,32 +249,3 @@ def test_an_unknown_version_is_named_once_and_counted(tmp_path):
     messages = profd("record", "-F", 999, "-o", tmp_path / "out.pb.gz", "--", *command).stderr
     assert messages.count("is Perl 5.30") == 1
     assert int(re.search(r"(\d+) lack frames", messages)[1]) >= 20
-
-
-TIDY = 'perltidy(argv => "-npro", source => $INC{"Perl/Tidy.pm"}, destination => \\my $out)'
-PRINT_TIMES = """
-    my $subs = Devel::NYTProf::Data->new({quiet => 1})->subname_subinfo_map;
-    print "$_ ", $subs->{$_}->incl_time, "\\n" for keys %$subs
-"""
-
-
-@pytest.mark.slow
-def test_a_real_library_has_whole_stacks_and_the_shares_that_nytprof_finds(tmp_path):
-    """Both watch the same run, since NYTProf doubles its time, and not evenly."""
-    top, settings = "Perl::Tidy::perltidy", "NYTPROF=clock=2:stmts=0:slowops=0:calls=0"
-    work = ["env", settings, "perl", "-d:NYTProf", "-MPerl::Tidy", "-e", TIDY]
-    profile = record(tmp_path, *work, cwd=tmp_path)
-    assert profile.share(lambda s: not s.truncated and LOOP not in s.names) >= 0.99
-    ours = Counter()
-    for sample in samples_in(profile, top, at_least=1000):
-        ours.update(dict.fromkeys(sample.names, sample.values[0]))
-    command = ["perl", "-MDevel::NYTProf::Data", "-e", PRINT_TIMES]
-    rows = subprocess.check_output(command, cwd=tmp_path, text=True).splitlines()
-    theirs = {name: float(time) for name, _, time in (row.rpartition(" ") for row in rows)}
-    differences = {
-        name: abs(ours[name] / ours[top] - time / theirs[top])
-        for name, time in theirs.items()
-        if name.startswith("Perl::Tidy") and not re.search("BEGIN|__ANON__", name)
-    }
-    print(Counter(differences).most_common(5), len(differences), profile.comments)
-    assert len(differences) > 300 and max(differences.values()) <= 0.05

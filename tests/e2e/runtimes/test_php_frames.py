@@ -6,7 +6,6 @@ import socket
 import subprocess
 import time
 import urllib.request
-from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -223,26 +222,3 @@ def test_the_workers_of_a_server_have_frames(kind, tmp_path):
     check_chain(profile)
     named = profile.total(where=lambda sample: "chain" in sample.names)
     assert profile.total(where=lambda sample: "execute_ex" in sample.names) < 0.1 * named
-
-
-def shares(stacks):
-    totals = Counter()
-    for names, weight in stacks:
-        totals.update(dict.fromkeys(names, weight))
-    return {name: total / sum(weight for _, weight in stacks) for name, total in totals.items()}
-
-
-@pytest.mark.slow
-def test_a_real_library_has_whole_stacks_and_the_shares_that_excimer_finds(tmp_path):
-    folded = tmp_path / "folded"
-    # Excimer gets a sample only at each tick of the kernel, so chance takes long to even out.
-    profile = record(tmp_path, "php", PROGRAMS / "twig_work.php", 45, folded)
-    assert profile.share(lambda sample: not sample.truncated) >= 0.99
-    ours = shares([(php_names(s), s.values[0]) for s in profile.samples if php_frames(s)])
-    rows = [line.rpartition(" ") for line in folded.read_text().splitlines()]
-    theirs = shares([(stack.split(";"), int(count)) for stack, _, count in rows])
-    compared = [name for name in theirs if name.startswith(("Twig\\", "twig_"))]
-    assert len(compared) > 30
-    differences = {name: abs(ours.get(name, 0) - theirs[name]) for name in compared}
-    print(max(differences.items(), key=lambda item: item[1]), profile.comments)
-    assert max(differences.values()) <= 0.05

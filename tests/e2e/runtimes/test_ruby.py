@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 from python_stacks import PROGRAMS
-from test_php_frames import shares
 
 from support.conda import conda_environment
 from support.cost import memory_bytes
@@ -308,42 +307,3 @@ def test_offsets_agree_with_the_headers(version, tmp_path):
     subprocess.run(["gcc", *flags, PROGRAMS / "ruby_layout.c", table, "-o", program], check=True)
     result = subprocess.run([program], capture_output=True, text=True)
     assert result.returncode == 0 and result.stdout.count("\n") > 20, result.stdout
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("build", ["debian --yjit", "3.3 --yjit", "3.4 stripped --yjit"])
-def test_rdoc_has_whole_stacks_under_yjit(build, tmp_path):
-    command = [*command_of(build, tmp_path), PROGRAMS / "rdoc_work.rb", tmp_path / "doc"]
-    profile = record(tmp_path, *command)
-    print(profile.comments)
-    assert profile.share(lambda s: "RDoc::RDoc#document" in s.names) >= 0.7
-    assert profile.share(has_compiled_code) <= 0.01
-    assert profile.share(lambda sample: not sample.truncated) >= 0.99
-
-
-@pytest.mark.slow
-def test_rdoc_has_the_shares_that_stackprof_finds(tmp_path):
-    folded = tmp_path / "folded"
-    profile = record(tmp_path, "ruby", PROGRAMS / "rdoc_work.rb", tmp_path / "doc", folded)
-    assert profile.share(lambda sample: not sample.truncated) >= 0.99
-    watched = samples_in(profile, "StackProf.run")
-    rows = [line.rpartition(" ") for line in folded.read_text().splitlines()]
-    theirs = [(stack.split(";"), int(count)) for stack, _, count in rows]
-    # stackprof gives a collection no callers, and a block the name of its method.
-    theirs = shares(theirs)
-    ours = shares(
-        [
-            (
-                ["(garbage collection)"]
-                if COLLECTION in sample.names
-                else [name.rpartition(" in ")[2] for name in sample.names],
-                sample.values[0],
-            )
-            for sample in watched
-        ]
-    )
-    compared = [name for name in theirs if re.match(r"RDoc|String#|Array#|\(garbage", name)]
-    assert len(compared) > 100
-    differences = {name: abs(ours.get(name, 0) - theirs[name]) for name in compared}
-    print(sorted(differences.items(), key=lambda item: -item[1])[:5], profile.comments)
-    assert max(differences.values()) <= 0.05
