@@ -56,7 +56,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     perl_layout_find(*data & 0x40 ? OLDEST_PERL : NEWEST_PERL, false, &layout);
     struct recipe *recipe = recipe_new();
     struct perl_state state;
-    state.op = state.statement = recipe_load_word(recipe, START, NATIVE_FRAMES);
+    state.saves = recipe_number(START);
+    state.save_count = recipe_load(recipe, 1, START, 1);
+    state.statement = recipe_load_word(recipe, START, NATIVE_FRAMES);
     state.stack = recipe_load_word(recipe, START, NATIVE_FRAMES + 8);
     state.trap = recipe_load_word(recipe, START, NATIVE_FRAMES + 16);
     perl_copy_frames(recipe, &layout, !(*data & 0x20), &state);

@@ -4,9 +4,14 @@
 #define MAX_PATH 1024
 // A key is copied with its NUL and its flags.
 #define KEY_TAIL 2
+// The latest words that Perl has saved: those of a few hundred calls.
+#define MAX_SAVES 2048
+// No more of it is ever unwound.
+#define MAX_C_STACK (MAX_STACK_CHUNKS * STACK_CHUNK_SIZE)
 
 // A frame's first word has these in the low half, and its line in the high one. A section with its
-// file follows, and for a sub one with its names.
+// file follows, and for a sub one with its names. The main program's frame is the last, and is
+// followed by the saved ops.
 enum frame_kind {
     FRAME_HIDDEN, // a sub that is being entered or left
     FRAME_SUB,
@@ -16,7 +21,6 @@ enum frame_kind {
     FRAME_MAIN,
     FRAME_KIND_MASK = 7,
     FRAME_ENDS_GROUP = 8,
-    FRAME_IS_BUSY = 16,
 };
 #define LINE_SHIFT 32
 
@@ -32,14 +36,16 @@ struct walk {
     struct recipe *recipe;
     const struct perl_layout *layout;
     bool has_threads;
-    struct recipe_value op, stack, contexts, context, top_call;
+    struct recipe_value stack, contexts, context, top_call;
     struct recipe_value statement; // that the frame in hand is at, or 0 if that is not known
     struct recipe_value caller, word, file, sub;
     struct recipe_value is_innermost, is_first_sub; // of all, and of its stack
+    struct recipe_value has_calls_from_c;
     struct recipe_label emit, next;
 };
 
-#define BIT(kind) (1 << CONTEXT_KIND_##kind)
+// A shift goes by six bits of a context's type, and two of those are flags.
+#define BIT(kind) (0x0001000100010001ULL << CONTEXT_KIND_##kind)
 
 static void set_if(struct recipe *recipe, struct recipe_value variable, uint64_t number,
                    struct recipe_value left, enum recipe_operation unless,
@@ -49,16 +55,6 @@ static void set_if(struct recipe *recipe, struct recipe_value variable, uint64_t
     recipe_if(recipe, left, unless, right, done);
     recipe_set(recipe, variable, number);
     recipe_place(recipe, done);
-}
-
-static void add_to_word(const struct walk *walk, uint64_t bits)
-{
-    recipe_set(walk->recipe, walk->word, recipe_add(walk->recipe, walk->word, bits));
-}
-
-static struct recipe_value bit_of_kind(struct recipe *recipe, struct recipe_value type)
-{
-    return recipe_shift_left(recipe, 1, recipe_and(recipe, type, CONTEXT_KIND_MASK));
 }
 
 // NULL gives an empty one.
@@ -190,11 +186,7 @@ static void check_statement(const struct walk *walk, struct recipe_value body)
     struct recipe_label former = recipe_on_fault(recipe, foreign);
     struct recipe_value owner = owner_of(walk, recipe_load_word(recipe, body, SUB_ROOT));
     recipe_if(recipe, owner_of(walk, walk->statement), RECIPE_NOT_EQUAL, owner, foreign);
-    recipe_on_fault(recipe, done);
-    recipe_if(recipe, walk->is_innermost, RECIPE_EQUAL, 0, done);
-    recipe_if(recipe, owner_of(walk, walk->op), RECIPE_NOT_EQUAL, owner, done);
     recipe_on_fault(recipe, former);
-    add_to_word(walk, FRAME_IS_BUSY);
     recipe_goto(recipe, done);
     recipe_place(recipe, foreign);
     recipe_set(recipe, walk->statement, 0);
@@ -229,35 +221,36 @@ static void mark_end_of_group(const struct walk *walk)
               walk->emit);
     recipe_if(recipe, walk->context, RECIPE_EQUAL, walk->contexts, ends);
     struct recipe_value outer = recipe_load(recipe, 1, walk->context, CONTEXT_TYPE - CONTEXT_SIZE);
-    recipe_if(recipe, bit_of_kind(recipe, outer), RECIPE_HAS_ANY_BIT, BIT(SORT) | BIT(DEFER),
-              walk->emit);
+    recipe_if(recipe, recipe_shift_left(recipe, 1, outer), RECIPE_HAS_ANY_BIT,
+              BIT(SORT) | BIT(DEFER), walk->emit);
     recipe_if(recipe, recipe_and(recipe, outer, CONTEXT_KIND_MASK | CONTEXT_IS_BLOCK), RECIPE_EQUAL,
               CONTEXT_KIND_SUB | CONTEXT_IS_BLOCK, walk->emit);
     recipe_place(recipe, ends);
-    add_to_word(walk, FRAME_ENDS_GROUP);
+    recipe_set(recipe, walk->word, recipe_add(recipe, walk->word, FRAME_ENDS_GROUP));
+    recipe_set(recipe, walk->has_calls_from_c, 1);
 }
 
 // Goes on to `emit` or to `next`.
-static void describe_context(struct walk *walk)
+static void describe_context(struct walk *walk, struct recipe_value one)
 {
     struct recipe *recipe = walk->recipe;
     struct recipe_label block = recipe_label(recipe), unfilled = recipe_label(recipe);
     struct recipe_label eval = recipe_label(recipe), call = recipe_label(recipe);
     struct recipe_label sort = recipe_label(recipe);
     struct recipe_value type = recipe_load(recipe, 1, walk->context, CONTEXT_TYPE);
-    struct recipe_value bit = bit_of_kind(recipe, type);
+    struct recipe_value bit = recipe_shift_left(recipe, one, type);
     recipe_if(recipe, bit, RECIPE_HAS_NO_BIT,
               BIT(SORT) | BIT(DEFER) | BIT(SUB) | BIT(FORMAT) | BIT(EVAL), walk->next);
     recipe_set(recipe, walk->caller, recipe_load_word(recipe, walk->context, CONTEXT_CALLER));
     recipe_set(recipe, walk->file, 0);
     recipe_set(recipe, walk->word, FRAME_HIDDEN);
-    recipe_if(recipe, bit, RECIPE_EQUAL, BIT(SORT), sort);
-    recipe_if(recipe, bit, RECIPE_EQUAL, BIT(DEFER), block);
+    recipe_if(recipe, bit, RECIPE_HAS_ANY_BIT, BIT(SORT), sort);
+    recipe_if(recipe, bit, RECIPE_HAS_ANY_BIT, BIT(DEFER), block);
     recipe_if(recipe, recipe_and(recipe, type, CONTEXT_KIND_MASK | CONTEXT_IS_BLOCK), RECIPE_EQUAL,
               CONTEXT_KIND_EVAL | CONTEXT_IS_BLOCK, walk->next);
     recipe_if(recipe, walk->context, RECIPE_ABOVE, walk->top_call, unfilled);
     recipe_if(recipe, type, RECIPE_HAS_ANY_BIT, CONTEXT_IS_BLOCK, block);
-    recipe_if(recipe, bit, RECIPE_EQUAL, BIT(EVAL), eval);
+    recipe_if(recipe, bit, RECIPE_HAS_ANY_BIT, BIT(EVAL), eval);
     describe_sub(walk, call);
     recipe_place(recipe, call);
     mark_end_of_group(walk);
@@ -282,6 +275,7 @@ static void describe_context(struct walk *walk)
               STACK_TYPE_SORT, walk->next);
     recipe_place(recipe, block);
     recipe_set(recipe, walk->word, FRAME_BLOCK | FRAME_ENDS_GROUP);
+    recipe_set(recipe, walk->has_calls_from_c, 1);
     recipe_goto(recipe, walk->emit);
 }
 
@@ -306,20 +300,45 @@ static void copy_traps(struct recipe *recipe, struct recipe_value innermost)
     recipe_place(recipe, done);
 }
 
+// C code saves the current op before it calls Perl. That op lies on the C stack if call_sv() made
+// it.
+static void copy_saved_ops(struct recipe *recipe, const struct perl_state *state)
+{
+    const size_t word = sizeof(uint64_t);
+    struct recipe_label all = recipe_label(recipe), done = recipe_label(recipe);
+    struct recipe_value end =
+        recipe_add(recipe, state->saves, recipe_multiply(recipe, state->save_count, word));
+    struct recipe_sieve sieve =
+        recipe_sieve(recipe, (struct recipe_sieve){.end = end,
+                                                   .mask = recipe_number(UINT64_MAX),
+                                                   .low = recipe_sp(),
+                                                   .size = recipe_number(MAX_C_STACK)});
+    struct recipe_value at = recipe_subtract(recipe, state->saves, word);
+    recipe_if(recipe, state->save_count, RECIPE_BELOW, MAX_SAVES, all);
+    recipe_set(recipe, at, recipe_subtract(recipe, end, MAX_SAVES * word));
+    recipe_place(recipe, all);
+    struct recipe_value op = recipe_seek(recipe, at, &sieve);
+    recipe_if(recipe, op, RECIPE_EQUAL, 0, done);
+    recipe_emit(recipe, op);
+    recipe_goto(recipe, all);
+    recipe_place(recipe, done);
+}
+
 void perl_copy_frames(struct recipe *recipe, const struct perl_layout *layout, bool has_threads,
                       const struct perl_state *state)
 {
     struct walk walk = {.recipe = recipe, .layout = layout, .has_threads = has_threads};
     struct recipe_label done = recipe_label(recipe), bottom = recipe_label(recipe);
-    struct recipe_label main = recipe_label(recipe);
+    struct recipe_label main = recipe_label(recipe), saves = recipe_label(recipe);
     walk.emit = recipe_label(recipe);
     walk.next = recipe_label(recipe);
     recipe_if(recipe, state->stack, RECIPE_EQUAL, 0, done);
     copy_traps(recipe, state->trap);
-    walk.op = state->op;
+    walk.has_calls_from_c = recipe_variable(recipe, 0);
     walk.stack = recipe_variable(recipe, state->stack);
     walk.statement = recipe_variable(recipe, state->statement);
     walk.is_innermost = recipe_variable(recipe, 1);
+    struct recipe_value one = recipe_variable(recipe, 1);
     walk.caller = recipe_variable(recipe, 0);
     walk.word = recipe_variable(recipe, 0);
     walk.file = recipe_variable(recipe, 0);
@@ -330,15 +349,15 @@ void perl_copy_frames(struct recipe *recipe, const struct perl_layout *layout, b
     walk.contexts = recipe_load_word(recipe, walk.stack, STACK_CONTEXTS);
     walk.top_call = context_at(&walk, STACK_TOP_CALL);
     walk.context = context_at(&walk, STACK_TOP);
-    struct recipe_label each_context = recipe_here(recipe);
     recipe_if(recipe, walk.context, RECIPE_BELOW, walk.contexts, bottom);
-    describe_context(&walk);
+    struct recipe_label each_context = recipe_here(recipe);
+    describe_context(&walk, one);
     recipe_place(recipe, walk.emit);
     emit_frame(&walk);
-    recipe_if(recipe, walk.stack, RECIPE_EQUAL, 0, done);
+    recipe_if(recipe, walk.stack, RECIPE_EQUAL, 0, saves);
     recipe_place(recipe, walk.next);
     recipe_set(recipe, walk.context, recipe_subtract(recipe, walk.context, CONTEXT_SIZE));
-    recipe_goto(recipe, each_context);
+    recipe_if(recipe, walk.context, RECIPE_AT_LEAST, walk.contexts, each_context);
 
     recipe_place(recipe, bottom);
     struct recipe_value type = recipe_load(recipe, 4, walk.stack, STACK_TYPE);
@@ -350,6 +369,9 @@ void perl_copy_frames(struct recipe *recipe, const struct perl_layout *layout, b
     recipe_set(recipe, walk.word, FRAME_MAIN | FRAME_ENDS_GROUP);
     recipe_set(recipe, walk.file, 0);
     recipe_goto(recipe, walk.emit);
+    recipe_place(recipe, saves);
+    recipe_if(recipe, walk.has_calls_from_c, RECIPE_EQUAL, 0, done);
+    copy_saved_ops(recipe, state);
     recipe_place(recipe, done);
 }
 
@@ -387,10 +409,10 @@ void perl_read_frames(struct recipe_output *output, struct frame_table *table,
     struct reader *reader = &output->reader;
     frames->traps = *reader;
     frames->count = 0;
-    frames->ends_in_main = frames->innermost_is_busy = false;
+    frames->ends_in_main = false;
     while (reader_left(reader) && reader_u64(reader))
         continue;
-    while (frames->count < MAX_PERL_FRAMES && reader_left(reader)) {
+    while (!frames->ends_in_main && frames->count < MAX_PERL_FRAMES && reader_left(reader)) {
         char name[4 * MAX_NAME + sizeof("::")], file[MAX_PATH + 1];
         uint64_t word = reader_u64(reader), kind = word & FRAME_KIND_MASK;
         struct reader section = recipe_read_section(output);
@@ -406,7 +428,7 @@ void perl_read_frames(struct recipe_output *output, struct frame_table *table,
             .location = function.name ? frame_table_add(table, &frame, 1) : INTERN_NONE,
             .ends_group = word & FRAME_ENDS_GROUP};
         frames->ends_in_main = kind == FRAME_MAIN;
-        frames->innermost_is_busy |= (word & FRAME_IS_BUSY) != 0;
     }
+    frames->saved_ops = frames->ends_in_main ? *reader : (struct reader){0};
     frames->is_whole = output->is_whole && !reader->failed && frames->count < MAX_PERL_FRAMES;
 }

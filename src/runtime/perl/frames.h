@@ -11,18 +11,18 @@
 
 // The values of an interpreter's variables.
 struct perl_state {
-    struct recipe_value op, statement, stack, trap;
+    struct recipe_value saves, save_count, statement, stack, trap;
 };
 
 void perl_copy_frames(struct recipe *recipe, const struct perl_layout *layout, bool has_threads,
                       const struct perl_state *state);
 
 struct perl_frames {
-    struct reader traps; // the addresses of the JMPENVs, innermost first
+    struct reader traps;     // the addresses of the JMPENVs, innermost first
+    struct reader saved_ops; // and whatever else Perl has saved that points into the C stack
     size_t count;
     bool is_whole;
-    bool ends_in_main;      // the last frame is the main program's, whether that is running or not
-    bool innermost_is_busy; // it is a sub, and the current op is its own
+    bool ends_in_main; // the last frame is the main program's, whether that is running or not
     struct interpreted_frame frames[MAX_PERL_FRAMES];
 };
 

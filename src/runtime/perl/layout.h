@@ -6,7 +6,9 @@
 
 // The same in every version.
 enum {
-    INTERPRETER_OP = 8,
+    // What is to be restored when a scope ends: an array of words, and how many are in use.
+    INTERPRETER_SAVES = 40,
+    INTERPRETER_SAVE_COUNT = 48,
 
     // A stack of contexts. Perl starts one for a tied variable, a signal, a sort and the like.
     STACK_CONTEXTS = 8,

@@ -2,6 +2,8 @@
 
 // From docatch() to the loop that it was called by: an op's handler, and its helper.
 #define MAX_FRAMES_TO_CATCHER 3
+// Each costs a search of the stack, and takes a few of its frames.
+#define MAX_SAVED_OPS 256
 
 struct pairing {
     const struct perl_code *code;
@@ -78,20 +80,18 @@ static void find_loops(struct pairing *pairing, struct reader traps, struct stac
     }
 }
 
-// A method or an overloaded operator that is XS code runs in a loop without a context. If the
-// innermost loop is known to have frames, those that call another file are the ones to spare.
-static void spare_loops_of_xs(struct pairing *pairing, size_t groups)
+// call_sv() runs a method in a loop, which has no context if the method is XS code. The op that
+// call_sv() has made is then still the current one when that code calls Perl.
+static void spare_loops_of_xs(struct pairing *pairing, struct reader saved_ops)
 {
-    const struct unwind_frame *frames = pairing->stack->frames;
-    bool is_innermost = true;
-    for (size_t i = 0; i < pairing->stack->depth && pairing->loops > groups; i++) {
-        if (!pairing->has_frames[i])
-            continue;
-        if (!is_innermost && i >= 2 && frames[i - 2].mapping->object != frames[i].mapping->object) {
-            pairing->has_frames[i] = false;
+    const struct user_stack *stack = pairing->stack;
+    for (size_t left = MAX_SAVED_OPS; left && reader_left(&saved_ops); left--) {
+        size_t holder = splice_find_holder(stack, reader_u64(&saved_ops));
+        if (holder && is_in(pairing->code, stack, holder, PERL_CALL) &&
+            pairing->has_frames[holder - 1]) {
+            pairing->has_frames[holder - 1] = false;
             pairing->loops--;
         }
-        is_innermost = false;
     }
 }
 
@@ -112,8 +112,7 @@ bool perl_place_frames(const struct perl_code *code, const struct user_stack *st
         count--;
     for (size_t i = 0; i < count; i++)
         groups += frames->frames[i].ends_group;
-    if (frames->is_whole && frames->innermost_is_busy)
-        spare_loops_of_xs(&pairing, groups);
+    spare_loops_of_xs(&pairing, frames->saved_ops);
     // A sub that has called another is running, so its loop must be one that profd does not know.
     if (frames->is_whole && stack->ending == STACK_WHOLE && groups > pairing.loops &&
         !frames->frames[0].ends_group)

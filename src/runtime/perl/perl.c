@@ -10,7 +10,8 @@ enum symbol {
     THREAD_KEY,  // with threads: leads to the thread's interpreter
     INTERPRETER, // the only one, without threads
     // The rest are in the interpreter, unless the build can have only one.
-    CURRENT_OP,
+    SAVES,
+    SAVE_COUNT,
     CURRENT_STATEMENT,
     CURRENT_STACK,
     CURRENT_TRAP,
@@ -29,7 +30,8 @@ static const char *const symbols[SYMBOL_COUNT + 1] = {
     [OPTIONS] = "PL_bincompat_options",
     [THREAD_KEY] = "PL_thr_key",
     [INTERPRETER] = "PL_curinterp",
-    [CURRENT_OP] = "PL_op",
+    [SAVES] = "PL_savestack",
+    [SAVE_COUNT] = "PL_savestack_ix",
     [CURRENT_STATEMENT] = "PL_curcop",
     [CURRENT_STACK] = "PL_curstackinfo",
     [CURRENT_TRAP] = "PL_top_env",
@@ -88,7 +90,8 @@ static struct recipe *make_recipe(const struct runtime_image *image,
     const size_t word = sizeof(uint64_t);
     struct perl_state state;
     if (image->symbols[CURRENT_STACK].address) {
-        state.op = load_variable(recipe, image, CURRENT_OP, word);
+        state.saves = load_variable(recipe, image, SAVES, word);
+        state.save_count = load_variable(recipe, image, SAVE_COUNT, 4);
         state.statement = load_variable(recipe, image, CURRENT_STATEMENT, word);
         state.stack = load_variable(recipe, image, CURRENT_STACK, word);
         state.trap = load_variable(recipe, image, CURRENT_TRAP, word);
@@ -99,7 +102,8 @@ static struct recipe *make_recipe(const struct runtime_image *image,
                                          image->lookup->is_musl, done)
                 : load_variable(recipe, image, INTERPRETER, word);
         recipe_if(recipe, interpreter, RECIPE_EQUAL, 0, done);
-        state.op = recipe_load_word(recipe, interpreter, INTERPRETER_OP);
+        state.saves = recipe_load_word(recipe, interpreter, INTERPRETER_SAVES);
+        state.save_count = recipe_load(recipe, 4, interpreter, INTERPRETER_SAVE_COUNT);
         state.statement = recipe_load_word(recipe, interpreter, layout->statement);
         state.stack = recipe_load_word(recipe, interpreter, layout->stack);
         state.trap = recipe_load_word(recipe, interpreter, layout->trap);

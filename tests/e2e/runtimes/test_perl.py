@@ -110,10 +110,6 @@ def check_chain(profile, scene="chain"):
         assert not sample.truncated and LOOP not in sample.names, sample.names
 
 
-def check_order(sample, *order):
-    assert [name for name in reversed(sample.names) if name in order] == list(order), sample.names
-
-
 @pytest.mark.parametrize("scene", CHAINS)
 def test_call_chains_and_lines_are_exact(perl, profile, scene):
     if scene == "deferred" and int(config(perl, "PERL_VERSION")) < 36:
@@ -189,11 +185,15 @@ def test_a_host_and_its_xs_functions_stand_in_their_places(perl, tmp_path):
     profile = record(tmp_path, host, *libraries, KNOWN, 0.2, "chain")
     check_chain(profile)
     order = "main main::hosted main::through_xs host_call main::called_back host_call_method"
+    order = [*order.split(), LOOP, "host_call", "main::relayed"]
     for sample in spinning_in(profile, "hosted"):
-        assert names(sample) == ["hosted", "repeat", "through_xs", "called_back", "spin"]
-        # Without a line, it may have no loop yet.
-        if places(sample)[-1][1]:
-            check_order(sample, *order.split(), LOOP, "host_call", "main::spin")
+        assert names(sample)[:-1] == ["hosted", "repeat", "through_xs", "called_back", "relayed"]
+    # Many of these fall where a sub has a context but no loop, or a loop but no context.
+    for sample in samples_in(profile, "main::relayed", at_least=100):
+        outer = sample.names[sample.names.index("main::relayed") :]
+        assert [name for name in reversed(outer) if name in order] == order, sample.names
+        if "main::near_leaf" in sample.names:
+            assert "host_call" in sample.names[sample.names.index("main::near_leaf") : -len(outer)]
 
 
 def test_offsets_agree_with_the_headers(perl, tmp_path):

@@ -130,7 +130,8 @@ sub in_second { spin() }
 # For embedded_perl.c.
 sub hosted      { repeat(\&through_xs) }
 sub through_xs  { Host::call(\&called_back) }
-sub called_back { Host::call_method('Host', \&spin) }
+sub called_back { Host::call_method('Host', \&relayed) }
+sub relayed     { Host::call(\&near_leaf) for 1 .. 3000; spin() }
 
 for my $scene (@scenes) {
     $once{$scene} ? $once{$scene}->() : repeat(main->can($scene));    # @ main

@@ -35,7 +35,8 @@ int main(void)
     struct perl_layout layout;
     int wrong = !perl_layout_find(PERL_VERSION, sizeof(NV) > 8, &layout) || check_macros(&layout);
 #ifdef MULTIPLICITY
-    CHECK(INTERPRETER_OP, offsetof(PerlInterpreter, Iop));
+    CHECK(INTERPRETER_SAVES, offsetof(PerlInterpreter, Isavestack));
+    CHECK(INTERPRETER_SAVE_COUNT, offsetof(PerlInterpreter, Isavestack_ix));
     CHECK(layout.statement, offsetof(PerlInterpreter, Icurcop));
     CHECK(layout.stack, offsetof(PerlInterpreter, Icurstackinfo));
     CHECK(layout.trap, offsetof(PerlInterpreter, Itop_env));
