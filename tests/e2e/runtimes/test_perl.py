@@ -12,6 +12,7 @@ from python_stacks import PROGRAMS
 
 from support.conda import conda_environment
 from support.daemon import Daemon, Host
+from support.guest_images import unpacked_from
 from support.pprof import read_profile
 from support.profd import OWN_PID_NAMESPACE, ROOT, profd
 from support.recording import record, samples_in
@@ -23,9 +24,10 @@ LINES = {
     for number, line in enumerate(SOURCE, 1)
     if (match := re.search(r"# @ (\w+)$", line))
 }
+DEBIAN_RELEASES = {"5.40": "trixie", "5.42": "forky"}
 # No distribution has a Perl without threads, so that one must be given.
 VERSIONS = ["debian"] + [
-    pytest.param(version, marks=pytest.mark.slow) for version in ("5.32", "5.44", "given")
+    pytest.param(version, marks=pytest.mark.slow) for version in ("5.32", *DEBIAN_RELEASES, "5.44", "given")
 ]
 # By scene, the frames that lead to spin(). After @ comes the line, or its mark if not the name.
 CHAINS = {
@@ -50,6 +52,23 @@ NATIVE = {
 }
 OUTER = "(main)@main repeat "
 LOOP = "Perl_runops_standard"
+LIBRARIES, LOADER = "usr/lib/x86_64-linux-gnu", "ld-linux-x86-64.so.2"
+
+
+def newer_debian_perl(version):
+    """A script that starts it with the C library of its own release."""
+    packages = f"perl-base perl-modules-{version} libperl{version} libperl-dev libc6 libcrypt1"
+    root = unpacked_from(DEBIAN_RELEASES[version], packages.split())
+    libraries, script = root / LIBRARIES, root / "start-perl"
+    modules = f"-I{libraries}/perl/{version} -I{root}/usr/share/perl/{version}"
+    command = f"{libraries}/{LOADER} --library-path {libraries} {root}/usr/bin/perl {modules}"
+    script.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+    script.chmod(0o755)
+    return script
+
+
+def root_of(perl):
+    return perl.parent if Path(perl).name == "start-perl" else ""
 
 
 @pytest.fixture(scope="module", params=VERSIONS)
@@ -58,6 +77,8 @@ def perl(request):
         return "/usr/bin/perl"
     if request.param == "given":
         return os.environ.get("PROFD_TEST_PERL") or pytest.skip("PROFD_TEST_PERL is not set")
+    if request.param in DEBIAN_RELEASES:
+        return newer_debian_perl(request.param)
     return conda_environment(f"perl{request.param}", [f"perl {request.param}.*"]) / "bin/perl"
 
 
@@ -68,10 +89,15 @@ def config(perl, name):
 def compile_for(perl, directory, *arguments):
     # conda-forge's 5.32 was built with a C library that still had this header.
     (directory / "xlocale.h").touch()
-    core, program = f"{config(perl, 'archlibexp')}/CORE", directory / "program"
+    core, program = f"{root_of(perl)}{config(perl, 'archlibexp')}/CORE", directory / "program"
     flags = [flag for flag in shlex.split(config(perl, "ccflags")) if flag.startswith("-D")]
     flags += [f"-I{folder}" for folder in (core, directory, ROOT / "src")]
     flags += ["-O2", "-w", f"-L{core}", f"-Wl,-rpath,{core}"]
+    if root := root_of(perl):
+        libraries = root / LIBRARIES
+        (directory / "libperl.so").symlink_to(libraries / "libperl.so")
+        flags += [f"-L{directory}", f"-Wl,-rpath,{libraries},--disable-new-dtags"]
+        flags += [f"-Wl,--dynamic-linker={libraries / LOADER},--allow-shlib-undefined"]
     subprocess.run(["gcc", *flags, *arguments, "-o", program], check=True)
     return program
 
@@ -118,11 +144,18 @@ def test_call_chains_and_lines_are_exact(perl, profile, scene):
         check_chain(profile, scene)
 
 
+def is_in_named_op(sample):
+    return "Perl_pp_postdec" in sample.names or "Perl_pp_unstack" in sample.names
+
+
 @pytest.mark.parametrize("scene", NATIVE)
 def test_native_frames_stand_between_the_right_subs(profile, scene):
+    outer, native, inner = NATIVE[scene]
+    # From 5.38 on, a stripped Perl has no names for the handlers of ops.
+    if native.startswith("Perl_pp_") and not profile.total(where=is_in_named_op):
+        native = ""
     for sample in spinning_in(profile, scene):
-        inner = sample.names.index(NATIVE[scene][2])
-        assert NATIVE[scene][1] in sample.names[inner : sample.names.index(NATIVE[scene][0])]
+        assert native in sample.names[sample.names.index(inner) : sample.names.index(outer)]
         assert {frame.file for frame in perl_frames(sample)} == {str(KNOWN)}
 
 
@@ -181,7 +214,7 @@ def test_a_host_and_its_xs_functions_stand_in_their_places(perl, tmp_path):
     host = compile_for(
         perl, tmp_path, PROGRAMS / "embedded_perl.c", "-no-pie", "-fno-pie", "-lperl"
     )
-    libraries = [f"-I{config(perl, name)}" for name in ("archlibexp", "privlibexp")]
+    libraries = [f"-I{root_of(perl)}{config(perl, name)}" for name in ("archlibexp", "privlibexp")]
     profile = record(tmp_path, host, *libraries, KNOWN, 0.2, "chain")
     check_chain(profile)
     order = "main main::hosted main::through_xs host_call main::called_back host_call_method"

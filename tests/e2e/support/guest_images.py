@@ -117,6 +117,25 @@ def unpacked_package(package):
     return _cached(package, unpack)
 
 
+def unpacked_from(release, packages):
+    """The files of just these packages of another release of Debian, for this machine."""
+
+    def unpack(directory):
+        lists, sources = directory / "lists", directory / "sources.list"
+        (lists / "partial").mkdir(parents=True)
+        key = "signed-by=/usr/share/keyrings/debian-archive-keyring.gpg"
+        sources.write_text(f"deb [{key}] http://deb.debian.org/debian {release} main\n")
+        options = _apt_options(lists, _run("dpkg", "--print-architecture").strip())
+        options += [f"-oDir::Etc::SourceList={sources}", "-oDir::Etc::SourceParts=-"]
+        _run("apt-get", *options, "update")
+        _run("apt-get", *options, "download", *packages, cwd=lists)
+        for archive in lists.glob("*.deb"):
+            _run("dpkg-deb", "--extract", archive, directory)
+        shutil.rmtree(lists)
+
+    return _cached(_name(release, packages), unpack)
+
+
 def _bootstrap(root, packages, *options, release=RELEASE):
     _run("mmdebstrap", *options, f"--include={','.join(packages)}", release, root)
 
