@@ -15,7 +15,9 @@
 #define V8_FRAME_FUNCTION 16
 #define V8_FRAME_BYTECODE 32
 #define V8_FRAME_BYTECODE_OFFSET 40
-#define V8_MAX_FRAME_MARKER 128
+// The markers of the two frames through which C calls JavaScript.
+#define V8_ENTRY_MARKER 2
+#define V8_CONSTRUCT_ENTRY_MARKER 4
 // V8's own limit for a whole stack is just under this.
 #define V8_MAX_FRAME_SIZE MIB
 

@@ -185,6 +185,10 @@ bool v8_names_rewrite(struct v8_names *names, const struct runtime_sample *sampl
             continue;
         uint64_t fp = frame[1].sp - LINKAGE;
         rewriting.lacks_frames |= !count && (!output->is_own || looks_interpreted(&rewriting, fp));
+        if (frame->sp > names->snapshot.last_fp) {
+            names->has_met_outer_isolate = rewriting.lacks_frames = true;
+            break;
+        }
         while (next < count && seen[next].fp && seen[next].fp < fp)
             next++;
         if (next < count && seen[next].fp == fp && frame->sp <= fp - V8_FRAME_FUNCTION)

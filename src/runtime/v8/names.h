@@ -7,6 +7,7 @@
 struct v8_names {
     struct v8_functions functions;
     struct v8_snapshot snapshot;
+    bool has_met_outer_isolate; // whose frames the recipe did not get to
 };
 
 // It stays ready, and keeps its allowance.

@@ -2,8 +2,10 @@
 
 #if defined(__x86_64__)
 #define FUNCTION_REGISTER 5
+#define LEFT_LINKAGE V8_WORD
 #else
 #define FUNCTION_REGISTER 1
+#define LEFT_LINKAGE (2 * V8_WORD)
 #define LINK_REGISTER 30
 // Code may keep a signature above the address.
 #define ADDRESS_MASK ((1ULL << 48) - 1)
@@ -21,10 +23,15 @@
 #define MAX_PUSHED_WORDS 6
 // That of a builtin, which is in no script.
 #define NO_NUMBER UINT32_MAX
+// An entry's frame ends with a link to the one further out, a gap, and a mark.
+#define ENTRY_LINK (2 * V8_WORD)
+#define ENTRY_MARK (4 * V8_WORD)
+#define OUTERMOST_ENTRY 2
 
 // A record's first word is a frame pointer, or with the first bit an address in code.
 #define IS_WITNESS (1ULL << 63)
 #define IS_WASM (1ULL << 62)
+#define IS_END (1ULL << 61)
 
 // Costs no step as a right operand.
 static struct recipe_value plus(struct recipe_value value, uint64_t number)
@@ -281,14 +288,25 @@ static void search_stack(struct recipe *recipe, const struct chain *chain, struc
     recipe_if(recipe, chain->leads, RECIPE_AT_MOST, MAX_LEADS, chain->each);
 }
 
+// Only another isolate can have frames beyond the first entry into this one.
+static void leave_at_first_entry(struct recipe *recipe, const struct chain *chain,
+                                 struct recipe_label next, struct recipe_label done)
+{
+    recipe_if(recipe, recipe_load_word(recipe, chain->inner, ENTRY_LINK), RECIPE_NOT_EQUAL, 0, next);
+    recipe_if(recipe, recipe_load_word(recipe, chain->inner, ENTRY_MARK), RECIPE_NOT_EQUAL,
+              OUTERMOST_ENTRY, next);
+    recipe_emit(recipe, plus(chain->fp, IS_END));
+    recipe_goto(recipe, done);
+}
+
 // Follows the frame pointers. A frame that is none does no harm, as only those count that the
 // unwinder finds too. Returns whether it met JavaScript.
 static struct recipe_value copy_frames(struct recipe *recipe, const struct v8_layout *layout,
-                                       const struct file_code *file)
+                                       const struct file_code *file, bool nests_isolates)
 {
     struct recipe_label next = recipe_label(recipe), lost = recipe_label(recipe);
-    struct recipe_label script = recipe_label(recipe), wasm = recipe_label(recipe);
-    struct recipe_label done = recipe_label(recipe);
+    struct recipe_label script = recipe_label(recipe), marked = recipe_label(recipe);
+    struct recipe_label wasm = recipe_label(recipe), done = recipe_label(recipe);
     struct chain chain = {.each = recipe_label(recipe)};
     chain.fp = recipe_variable(recipe, recipe_fp());
     chain.inner = recipe_variable(recipe, 0);
@@ -302,7 +320,7 @@ static struct recipe_value copy_frames(struct recipe *recipe, const struct v8_la
     recipe_place(recipe, chain.each);
     struct recipe_value context = recipe_load_word(recipe, fp, -V8_FRAME_CONTEXT);
     recipe_if(recipe, context, RECIPE_HAS_ANY_BIT, V8_TAG, script);
-    recipe_if(recipe, context, RECIPE_EQUAL, 2 * layout->is.wasm_frame, wasm);
+    recipe_if(recipe, context, RECIPE_AT_MOST, 2 * layout->is.wasm_frame, marked);
     recipe_place(recipe, next);
     recipe_set(recipe, chain.inner, fp);
     recipe_set(recipe, fp, recipe_load_word(recipe, fp, 0));
@@ -310,12 +328,22 @@ static struct recipe_value copy_frames(struct recipe *recipe, const struct v8_la
               V8_MAX_FRAME_SIZE, chain.each);
     recipe_goto(recipe, lost);
 
+    recipe_place(recipe, marked);
+    recipe_on_fault(recipe, next);
+    recipe_if(recipe, context, RECIPE_EQUAL, 2 * layout->is.wasm_frame, wasm);
+    if (nests_isolates) {
+        recipe_goto(recipe, next);
+    } else {
+        recipe_if(recipe, context, RECIPE_NOT_EQUAL, V8_ENTRY_MARKER, next);
+        recipe_if(recipe, has_met, RECIPE_EQUAL, 0, next);
+        leave_at_first_entry(recipe, &chain, next, done);
+    }
+
     recipe_place(recipe, wasm);
     copy_module(recipe, layout, fp, next);
     recipe_goto(recipe, next);
 
     recipe_place(recipe, script);
-    recipe_on_fault(recipe, next);
     copy_function(recipe, layout, fp, recipe_load_word(recipe, fp, -V8_FRAME_FUNCTION), next);
     recipe_set(recipe, has_met, 1);
     copy_witness(recipe, file, recipe_load_word(recipe, chain.inner, V8_WORD));
@@ -336,6 +364,7 @@ static void copy_pushed_witnesses(struct recipe *recipe, const struct file_code 
     struct recipe_label each = recipe_here(recipe);
     recipe_on_fault(recipe, done);
     recipe_if(recipe, slot, RECIPE_AT_LEAST, plus(recipe_sp(), MAX_PUSHED_WORDS * V8_WORD), done);
+    recipe_if(recipe, slot, RECIPE_AT_LEAST, plus(recipe_fp(), -V8_FRAME_FUNCTION), done);
     struct recipe_value word = recipe_load_word(recipe, slot, 0);
     recipe_set(recipe, slot, plus(slot, V8_WORD));
     recipe_if(recipe, word, RECIPE_HAS_NO_BIT, UINT32_MAX, each);
@@ -344,49 +373,49 @@ static void copy_pushed_witnesses(struct recipe *recipe, const struct file_code 
     recipe_place(recipe, done);
 }
 
-// The innermost code may have no frame. A function that is being entered is in a register, and one
-// that is being left still has its frame just below the stack pointer. These come last, as they are
-// only guesses, and too many failed reads end a recipe.
+// A function that is being entered is in a register, and one that is being left still has its frame
+// just below the stack pointer.
+static void guess_function(struct recipe *recipe, const struct v8_layout *layout)
+{
+    struct recipe_label left = recipe_label(recipe), done = recipe_label(recipe);
+    struct recipe_label former = recipe_on_fault(recipe, done);
+    copy_function(recipe, layout, recipe_number(0), recipe_register(FUNCTION_REGISTER), left);
+    recipe_place(recipe, left);
+    copy_function(recipe, layout, recipe_number(0),
+                  recipe_load_word(recipe, recipe_sp(), -LEFT_LINKAGE - V8_FRAME_FUNCTION), done);
+    recipe_place(recipe, done);
+    recipe_on_fault(recipe, former);
+}
+
+// The innermost code may have no frame. This comes last, as too many failed reads end a recipe.
 static void copy_innermost(struct recipe *recipe, const struct v8_layout *layout,
                            const struct file_code *file)
 {
-    struct recipe_label is_own = recipe_label(recipe), left = recipe_label(recipe);
-    struct recipe_label pushed = recipe_label(recipe), done = recipe_label(recipe);
+    struct recipe_label in_file = recipe_label(recipe), done = recipe_label(recipe);
     recipe_on_fault(recipe, done);
-    // Only the frames of V8's generated code have a marker, unless they are still empty.
     recipe_if(recipe, recipe_subtract(recipe, recipe_fp(), recipe_sp()), RECIPE_ABOVE,
               V8_MAX_FRAME_SIZE, done);
-    recipe_if(recipe, recipe_fp(), RECIPE_EQUAL, recipe_sp(), is_own);
-    struct recipe_value marker = recipe_load_word(recipe, recipe_fp(), -V8_FRAME_CONTEXT);
-    recipe_if(recipe, marker, RECIPE_HAS_ANY_BIT, V8_TAG, is_own);
-    recipe_if(recipe, marker, RECIPE_EQUAL, 0, done);
-    recipe_if(recipe, marker, RECIPE_AT_LEAST, V8_MAX_FRAME_MARKER, done);
-
-    recipe_place(recipe, is_own);
+    leave_if_in_file(recipe, file, recipe_pc(), in_file);
     copy_witness(recipe, file, recipe_pc());
-    copy_function(recipe, layout, recipe_number(0), recipe_register(FUNCTION_REGISTER), left);
-    recipe_place(recipe, left);
+    guess_function(recipe, layout);
+    recipe_place(recipe, in_file);
+    recipe_if(recipe, recipe_load_word(recipe, recipe_fp(), -V8_FRAME_CONTEXT), RECIPE_HAS_NO_BIT,
+              V8_TAG, done);
 #ifdef LINK_REGISTER
     copy_witness(recipe, file, recipe_register(LINK_REGISTER));
-    const uint64_t linkage = 2 * V8_WORD;
-#else
-    const uint64_t linkage = V8_WORD;
 #endif
-    leave_if_in_file(recipe, file, recipe_pc(), pushed);
-    copy_function(recipe, layout, recipe_number(0),
-                  recipe_load_word(recipe, recipe_sp(), -linkage - V8_FRAME_FUNCTION), pushed);
-    recipe_place(recipe, pushed);
     copy_pushed_witnesses(recipe, file);
     recipe_place(recipe, done);
 }
 
-void v8_snapshot_recipe(struct recipe *recipe, const struct v8_layout *layout, uint64_t code_start,
-                        uint64_t code_size)
+void v8_snapshot_recipe(struct recipe *recipe, const struct v8_layout *layout,
+                        const struct v8_snapshot_options *options)
 {
     struct recipe_label done = recipe_label(recipe);
-    struct file_code file = {.start = recipe_address(recipe, code_start)};
-    file.size = recipe_argument(recipe, code_size);
-    recipe_if(recipe, copy_frames(recipe, layout, &file), RECIPE_EQUAL, 0, done);
+    struct file_code file = {.start = recipe_address(recipe, options->code_start)};
+    file.size = recipe_argument(recipe, options->code_size);
+    recipe_if(recipe, copy_frames(recipe, layout, &file, options->nests_isolates), RECIPE_EQUAL, 0,
+              done);
     copy_innermost(recipe, layout, &file);
     recipe_place(recipe, done);
 }
@@ -407,6 +436,7 @@ static void read_function(struct v8_snapshot *snapshot, struct recipe_output *ou
 void v8_snapshot_read(struct v8_snapshot *snapshot, struct recipe_output *output)
 {
     snapshot->frames.count = snapshot->witnesses.count = 0;
+    snapshot->last_fp = UINT64_MAX;
     while (reader_left(&output->reader)) {
         uint64_t word = reader_u64(&output->reader);
         struct v8_witness witness = {.pc = word & ~IS_WITNESS};
@@ -417,6 +447,8 @@ void v8_snapshot_read(struct v8_snapshot *snapshot, struct recipe_output *output
             struct v8_seen_frame frame = {.fp = word & ~IS_WASM};
             if (reader_copy(&output->reader, &frame.id.script, sizeof(frame.id.script)))
                 vec_push(&snapshot->frames, frame);
+        } else if (word & IS_END) {
+            snapshot->last_fp = word & ~IS_END;
         } else {
             read_function(snapshot, output, word);
         }

@@ -39,11 +39,16 @@ struct v8_witness {
 struct v8_snapshot {
     VEC(struct v8_seen_frame) frames; // innermost first
     VEC(struct v8_witness) witnesses;
+    uint64_t last_fp; // the recipe has looked at no frame beyond it
 };
 
-// The code is that of V8's file, as linked.
-void v8_snapshot_recipe(struct recipe *recipe, const struct v8_layout *layout, uint64_t code_start,
-                        uint64_t code_size);
+struct v8_snapshot_options {
+    uint64_t code_start, code_size; // of V8's file, as linked
+    bool nests_isolates;            // so the whole stack must be followed
+};
+
+void v8_snapshot_recipe(struct recipe *recipe, const struct v8_layout *layout,
+                        const struct v8_snapshot_options *options);
 // Replaces the contents, which hold until the output is closed.
 void v8_snapshot_read(struct v8_snapshot *snapshot, struct recipe_output *output);
 void v8_snapshot_free(struct v8_snapshot *snapshot);

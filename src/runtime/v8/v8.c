@@ -13,14 +13,13 @@
 #define BLOCK_SLOTS 64
 // For one sample. Real code needs a few, but a chain of jumps could lead to hundreds.
 #define MAX_BLOCK_READS 16
+// Below the saved frame pointer is a tagged pointer to a context, or twice the frame's type.
+#define MAX_FRAME_MARKER 128
 // Code without a frame pushes at most the registers.
 #define MAX_FRAMELESS_SIZE (64 * WORD)
 // On arm64, code that C calls saves registers above its frame record.
 #define ENTRY_SAVED_SIZE (18 * WORD)
 #define REGEXP_SAVED_SIZE (10 * WORD)
-// The markers of the two frames through which C calls JavaScript.
-#define ENTRY_MARKER 2
-#define CONSTRUCT_ENTRY_MARKER 4
 
 // On arm64: where a frame's record is, or 0.
 #define NOTE_RECORD 0
@@ -45,12 +44,13 @@ struct code_block {
 };
 
 struct v8 {
-    uint64_t object_id;
+    uint64_t object_id, bias;
     struct code_block *blocks[BLOCK_SLOTS];
     size_t block_count;
     uint64_t block_reads, block_reads_at; // for the sample of that time
     const struct runtime_sample *sample;  // in hand
     struct v8_layout layout;
+    struct v8_snapshot_options options;
     struct recipe_plan plan;
     struct v8_names names;
 };
@@ -74,7 +74,10 @@ static void *attach(const struct runtime_sample *sample, const struct runtime_im
     layout->bytecode_sizes = reader_of(sizes->bytes, MIN(sizes->size, sizes->byte_count));
     v8->names.functions.heap = (struct v8_heap){.layout = layout, .read = target_read_ranges};
     struct recipe *recipe = recipe_new();
-    v8_snapshot_recipe(recipe, layout, image->code_start, image->lookup->segments[0].size);
+    v8->bias = image->bias;
+    v8->options = (struct v8_snapshot_options){.code_start = image->code_start,
+                                               .code_size = image->lookup->segments[0].size};
+    v8_snapshot_recipe(recipe, layout, &v8->options);
     recipe_plan_start(&v8->plan, recipe, sample, image, image->symbols[NODE_START].address);
     return v8;
 }
@@ -234,7 +237,7 @@ static bool has_marker(const struct frame_state *state, uint64_t fp)
 {
     uint64_t marker;
     return stack_memory_read(state->memory, fp - WORD, WORD, &marker) == STACK_WHOLE &&
-           (marker & 1 || (marker && marker < V8_MAX_FRAME_MARKER));
+           (marker & 1 || (marker && marker < MAX_FRAME_MARKER));
 }
 
 static bool is_regexp(const struct v8 *v8, const struct unwind_input *input,
@@ -250,7 +253,7 @@ static bool is_regexp(const struct v8 *v8, const struct unwind_input *input,
     // the isolate and a flag.
     return frame->sp <= fp - V8_FRAME_FUNCTION &&
            (input->arch == &arch_arm64
-                ? marker >= V8_MAX_FRAME_MARKER && marker % WORD == 0 && (uint32_t)next <= 1
+                ? marker >= MAX_FRAME_MARKER && marker % WORD == 0 && (uint32_t)next <= 1
                 : marker & V8_TAG && next <= INT32_MAX);
 }
 
@@ -287,7 +290,7 @@ static bool step_on_arm64(struct v8 *v8, struct unwind_step *step, uint64_t fp)
         if (leaf.kind == LEAF_FRAMELESS || leaf.kind == LEAF_BETWEEN || fp == frame->sp)
             return false;
         stack_memory_read(state.memory, fp - WORD, WORD, &marker);
-        bool is_entry = marker == ENTRY_MARKER || marker == CONSTRUCT_ENTRY_MARKER;
+        bool is_entry = marker == V8_ENTRY_MARKER || marker == V8_CONSTRUCT_ENTRY_MARKER;
         if (!is_entry && !(is_generated && is_regexp(v8, v8->sample->input, frame, fp)))
             return false;
         registers->values[arch_arm64.sp] += is_entry ? ENTRY_SAVED_SIZE : REGEXP_SAVED_SIZE;
@@ -326,6 +329,15 @@ static bool step(void *state, const struct runtime_sample *sample, struct unwind
     return true;
 }
 
+static void follow_whole_stacks(struct v8 *v8, const struct runtime_sample *sample)
+{
+    v8->options.nests_isolates = true;
+    struct recipe *recipe = recipe_new();
+    v8_snapshot_recipe(recipe, &v8->layout, &v8->options);
+    recipe_plan_stop(&v8->plan);
+    recipe_plan_start_for_process(&v8->plan, recipe, sample, v8->bias);
+}
+
 static void rewrite(void *state, const struct runtime_sample *sample, struct stack_edits *edits)
 {
     struct v8 *v8 = state;
@@ -334,6 +346,8 @@ static void rewrite(void *state, const struct runtime_sample *sample, struct sta
     struct recipe_output output = recipe_output_open(&v8->plan, sample);
     bool lacks_frames = v8_names_rewrite(&v8->names, sample, &output, edits);
     recipe_output_close(&output, edits, lacks_frames);
+    if (v8->names.has_met_outer_isolate && !v8->options.nests_isolates)
+        follow_whole_stacks(v8, sample);
 }
 
 static const char *describe(void *state, const struct runtime_sample *sample, size_t position)
@@ -350,7 +364,7 @@ static const char *describe(void *state, const struct runtime_sample *sample, si
         return NULL;
     if (is_regexp(v8, sample->input, frame, fp))
         return "[regular expression]";
-    bool is_stub = marker && marker < V8_MAX_FRAME_MARKER && !(marker & V8_TAG);
+    bool is_stub = marker && marker < MAX_FRAME_MARKER && !(marker & V8_TAG);
     return is_stub && marker != 2ULL * v8->layout.is.wasm_frame ? "[V8 stub]" : NULL;
 }
 

@@ -196,6 +196,17 @@ def test_a_worker_thread_in_a_container_has_its_frames(node, tmp_path):
 
 
 @pytest.mark.slow
+def test_an_isolate_stands_on_the_one_that_runs_it(tmp_path):
+    prefix = conda_environment("node22", ["nodejs=22"])
+    flags = ["-std=c++20", "-shared", "-fPIC", f"-I{prefix}/include/node", "-o", "isolate.node"]
+    subprocess.run(["g++", *flags, PROGRAMS / "node_isolate.cc"], cwd=tmp_path, check=True)
+    inner = "(function guest() { for (let i = 0; i < 2e9; i++); })()"
+    script = f"(function host() {{ require('./isolate.node').run('{inner}'); }})()"
+    samples = samples_in(record(tmp_path, prefix / "bin/node", "-e", script, cwd=tmp_path), "guest")
+    assert count(sample for sample in samples if "host" in sample.names) >= 0.5 * count(samples)
+
+
+@pytest.mark.slow
 def test_the_daemon_has_them_too(node, tmp_path):
     with Host() as host:
         daemon = Daemon(host, tmp_path, interval="1m", frequency=99)

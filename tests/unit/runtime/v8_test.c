@@ -92,7 +92,7 @@ static struct function new_function(const char *name, const char *source, int sc
 static struct simulation *simulate(uint64_t fp)
 {
     struct recipe *recipe = recipe_new();
-    v8_snapshot_recipe(recipe, &layout, 0, START);
+    v8_snapshot_recipe(recipe, &layout, &(struct v8_snapshot_options){.code_size = START});
     struct simulation *simulation = simulation_new(recipe, 0);
     simulation->memory = reader_of(memory, sizeof(memory));
     simulation->address = START;
