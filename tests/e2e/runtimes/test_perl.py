@@ -27,7 +27,8 @@ LINES = {
 DEBIAN_RELEASES = {"5.40": "trixie", "5.42": "forky"}
 # No distribution has a Perl without threads, so that one must be given.
 VERSIONS = ["debian"] + [
-    pytest.param(version, marks=pytest.mark.slow) for version in ("5.32", *DEBIAN_RELEASES, "5.44", "given")
+    pytest.param(version, marks=pytest.mark.slow)
+    for version in ("5.32", *DEBIAN_RELEASES, "5.44", "given")
 ]
 # By scene, the frames that lead to spin(). After @ comes the line, or its mark if not the name.
 CHAINS = {
