@@ -108,7 +108,7 @@ class Service:
         self._settings, self._started_at = settings, time.time()
         assert self.systemctl("start"), self.log
 
-    def _files(self):
+    def files(self):
         return set(self.path(STORE).glob("**/*.pb.gz"))
 
     def finish(self, output, *flags):
@@ -116,8 +116,8 @@ class Service:
         # Stopping leaves little time for naming, so an interval ends first.
         self.configure(**self._settings | {"interval": "100ms"})
         assert self.systemctl("reload"), self.log
-        before = self._files()
-        wait_until(lambda: self._files() - before)
+        before = self.files()
+        wait_until(lambda: self.files() - before)
         log = self.log
         assert self.systemctl("stop") and self.show("Result") == "success", log
         report = ["report", "--dir", self.path(STORE), "--format", "pprof", "-o", output, *flags]

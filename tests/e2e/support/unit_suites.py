@@ -29,13 +29,7 @@ def fetch_interpreters():
         python_program(version)
 
 
-def pytest_command(scratch, tests):
+def pytest_command(scratch, tests, marks="not slow and not own_daemon"):
     command = ["/usr/bin/python3", "-B", "-m", "pytest", "-q", "-p", "no:cacheprovider"]
-    command += [
-        "--tb=short",
-        "--durations=5",
-        f"--basetemp={scratch}",
-        "-m",
-        "not slow and not own_daemon",
-    ]
+    command += ["--tb=short", "--durations=5", f"--basetemp={scratch}", "-m", marks]
     return shlex.join(command + [f"{ROOT}/tests/e2e/{test}" for test in tests])
