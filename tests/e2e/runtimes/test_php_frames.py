@@ -1,5 +1,6 @@
 """PHP's functions among the native frames."""
 
+import os
 import re
 import shutil
 import socket
@@ -13,6 +14,7 @@ import pytest
 from python_stacks import PROGRAMS
 
 from support.conda import conda_environment
+from support.guest_images import unpacked_root
 from support.pprof import read_profile
 from support.profd import ROOT, profd
 from support.recording import record, recording, samples_in
@@ -24,7 +26,8 @@ LINES = {
     if (match := re.search(r"// @ (\w+)$", line))
 }
 VERSIONS = ["debian"] + [
-    pytest.param(version, marks=pytest.mark.slow) for version in ("7.4", "8.0", "8.1", "8.5")
+    pytest.param(version, marks=pytest.mark.slow)
+    for version in ("7.4", "8.0", "8.1", "8.4", "8.5", "given")
 ]
 CHAIN = ["chain", "Cart::total", "Cart::price", "Cart::{closure}", "spin"]
 OUTER = ["{main}", "repeat"]
@@ -33,7 +36,22 @@ OUTER = ["{main}", "repeat"]
 def prefix_of(version):
     if version == "debian":
         return Path("/usr")
+    if version == "8.4":
+        packages = ["php8.4-cli", "php8.4-dev", "php8.4-opcache"]
+        return unpacked_root("amd64", packages, "trixie") / "usr"
+    if version == "given":
+        prefix = os.environ.get("PROFD_TEST_PHP")
+        return Path(prefix or pytest.skip("no package has a thread-safe PHP; set PROFD_TEST_PHP"))
     return conda_environment(f"php{version}", [f"php {version}.*"])
+
+
+def php_of(version):
+    """The start of a command."""
+    if version != "8.4":
+        return [prefix_of(version) / "bin/php", "-n"]
+    # Debian 13's needs the libraries of that release.
+    script = 'mount --bind "$0" /usr && exec php8.4 -n "$@"'
+    return ["unshare", "--mount", "sh", "-c", script, prefix_of(version)]
 
 
 def php_frames(sample):
@@ -73,7 +91,7 @@ def profile(version, tmp_path_factory):
     # It naps until profd has met it, however busy the host is.
     works = ["spin", *["nap"] * 4, "chain", "generator", "deep", "too_deep", "reuse"]
     works += ["fiber"] * (version not in ("7.4", "8.0"))
-    command = [prefix_of(version) / "bin/php", "-n", KNOWN, 0.15, *works]
+    command = [*php_of(version), KNOWN, 0.15, *works]
     return record(directory, *command, cwd=directory)
 
 
@@ -119,7 +137,7 @@ def test_freed_code_does_not_lend_its_name(profile):
 def test_compiled_code_has_the_same_frames(version, mode, tmp_path):
     settings = ["enable_cli=1", "jit_buffer_size=16M", "file_update_protection=0", f"jit={mode}"]
     flags = [f"-dopcache.{setting}" for setting in settings] + ["-dzend_extension=opcache"]
-    command = [prefix_of(version) / "bin/php", "-n", *flags, KNOWN, 0.5, "spin", "chain"]
+    command = [*php_of(version), *flags, KNOWN, 0.5, "spin", "chain"]
     check_chain(record(tmp_path, *command))
 
 
