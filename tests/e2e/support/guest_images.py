@@ -137,6 +137,9 @@ def unpacked_from(release, packages):
 
 
 def _bootstrap(root, packages, *options, release=RELEASE):
+    # mmdebstrap ignores the host's settings, and a host whose mirror is a snapshot needs this one.
+    if setting := _run("apt-config", "dump", "Acquire::Check-Valid-Until").strip():
+        options += (f"--aptopt={setting}",)
     _run("mmdebstrap", *options, f"--include={','.join(packages)}", release, root)
 
 
