@@ -6,6 +6,7 @@ One guest records the runs that are selected, so `-k ruby` waits only for Ruby's
 import shlex
 
 import pytest
+import test_dotnet as dotnet
 import test_erlang as erlang
 import test_java_virtual as virtual
 import test_lua as lua
@@ -17,7 +18,9 @@ import test_php_frames as php
 import test_ruby as ruby
 from python_stacks import PROGRAMS
 
+from support import dotnet_arm64
 from support.arm64 import PROFD_ARM64, cross_build, libraries, sysroot
+from support.dotnet import SETTINGS, SOURCE
 from support.guest import run_in_guest, unpacked_root
 from support.java import build_programs, java_home
 from support.known_calls import assert_calls_are_known
@@ -27,11 +30,12 @@ from support.recording import samples_in
 
 pytestmark = pytest.mark.slow
 
-# Debian 12's, and those of Debian 13 that differ much.
+# Debian 12's, and those of Debian 13 and 14 that differ much.
 PACKAGES = """openjdk-17-jre-headless php8.2-cli php8.2-opcache perl ruby lua5.4 luajit nodejs
     erlang-base libc6-dbg"""
 NEWER_PACKAGES = """openjdk-25-jre-headless php8.4-cli php8.4-opcache perl ruby luajit nodejs
     erlang-base libc6-dbg"""
+NEWEST_PACKAGES = "nodejs perl libc6-dbg"
 RECORD_FLAGS = "-F 499 --symbols names --max-cpu 100%"
 YIELD = "jdk.internal.vm.Continuation.doYield"
 JAVA_JOBS = "chain shares deep copy dispatch recover indirect allocate".split()
@@ -95,6 +99,23 @@ class PhpStubs(Php):
         for sample in samples_in(profile, self.work, at_least=100):
             assert sample.truncated or php_jit.callers(sample) == php_jit.CALLERS[2:], sample.names
             assert sample.truncated or not any(map(php_jit.in_jit, sample.frames)), sample.names
+
+
+class Dotnet:
+    def __init__(self, *settings):
+        self.settings = [f"{name}={value}" for name, value in SETTINGS.items()] + [*settings]
+
+    def command(self, directory):
+        program = dotnet_arm64.build(SOURCE, directory, "-define:TRIMMED")
+        works = "Calls Generics Callbacks Handlers".split() + ["Crowded"] * 3
+        return ["env", *self.settings, program, 1, *works]
+
+    def check(self, profile):
+        dotnet.test_a_chain_is_exact_in_every_tier_and_has_its_lines(profile)
+        dotnet.test_a_generic_method_for_a_type_of_the_program_has_the_name_in_its_library(profile)
+        dotnet.test_native_frames_stand_between_a_method_and_its_callback(profile)
+        dotnet.test_a_catch_block_stands_on_the_throw_and_a_finally_block_is_its_method(profile)
+        dotnet.check_freed_code(profile)
 
 
 class Erlang:
@@ -211,6 +232,8 @@ OLDER_RUNS = {
     "php8.2-exits": PhpStubs("8.2", "tracing", "exits", "jit_max_side_traces=0"),
     "php8.2-stubs": PhpStubs("8.2", "function", "assignments"),
     "erlang25": Erlang(),
+    "dotnet10": Dotnet(),
+    "dotnet10-optimized": Dotnet("DOTNET_TieredCompilation=0"),
     "node18": Node(),
     "perl5.36": Perl(),
     "ruby3.1": Ruby("ruby3.1"),
@@ -229,7 +252,11 @@ NEWER_RUNS = {
     "ruby3.3": Ruby("ruby3.3"),
     "luajit2025": Lua("luajit"),
 }
-RUNS = OLDER_RUNS | NEWER_RUNS
+NEWEST_RUNS = {
+    "node24": Node(),
+    "perl5.42": Perl(),
+}
+RUNS = OLDER_RUNS | NEWER_RUNS | NEWEST_RUNS
 
 
 def older_root():
@@ -238,6 +265,10 @@ def older_root():
 
 def newer_root():
     return unpacked_root("arm64", [*libraries(), *NEWER_PACKAGES.split()], "trixie")
+
+
+def newest_root():
+    return unpacked_root("arm64", [*libraries(), *NEWEST_PACKAGES.split()], "forky")
 
 
 def recording_command(name, directory):
@@ -254,7 +285,8 @@ def results(request, tmp_path_factory):
     tests = [item for item in request.session.items if item.path == request.path]
     selected = [test.callspec.params["name"] for test in tests]
     options = dict(arch="arm64", cpus=1, steady_clock=True, timeout=3600, status=None)
-    for runs, root in ((OLDER_RUNS, older_root), (NEWER_RUNS, newer_root)):
+    roots = (OLDER_RUNS, older_root), (NEWER_RUNS, newer_root), (NEWEST_RUNS, newest_root)
+    for runs, root in roots:
         if commands := [recording_command(name, directory) for name in selected if name in runs]:
             run_in_guest("".join(commands), directory, root=root(), **options)
     return directory

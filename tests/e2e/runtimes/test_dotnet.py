@@ -107,13 +107,7 @@ def test_a_catch_block_stands_on_the_throw_and_a_finally_block_is_its_method(pro
     }
 
 
-SLOW_TURNS = [pytest.param(work, marks=pytest.mark.slow) for work in ("Dynamic", "Collectible")]
-
-
-@pytest.mark.sanitized
-@pytest.mark.parametrize("work", ["Crowded", *SLOW_TURNS])
-def test_code_that_is_freed_never_lends_its_name(dotnet, program, work, tmp_path):
-    profile = record(tmp_path, *dotnet.command(program, 2, work))
+def check_freed_code(profile):
     named = Counter()
     for sample in profile.samples:
         methods = [name.rpartition(".")[2] for name in sample.names]
@@ -121,6 +115,15 @@ def test_code_that_is_freed_never_lends_its_name(dotnet, program, work, tmp_path
             assert f"Run{colour}" in methods, sample.names
             named[colour] += sample.values[0]
     assert named.total() >= 20
+
+
+SLOW_TURNS = [pytest.param(work, marks=pytest.mark.slow) for work in ("Dynamic", "Collectible")]
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize("work", ["Crowded", *SLOW_TURNS])
+def test_code_that_is_freed_never_lends_its_name(dotnet, program, work, tmp_path):
+    check_freed_code(record(tmp_path, *dotnet.command(program, 2, work)))
 
 
 @pytest.mark.slow
@@ -248,14 +251,19 @@ def test_the_daemon_has_them_too(dotnet, program, tmp_path):
 
 
 @pytest.mark.slow
-def test_an_unknown_version_gets_one_notice(dotnet, program, tmp_path):
+def test_an_unknown_version_gets_one_notice_and_stacks_by_derived_rules(dotnet, program, tmp_path):
     root = tmp_path / "root"
     shutil.copytree(dotnet.root, root, ignore=shutil.ignore_patterns("sdk*", "packs", "*Asp*"))
     [library] = root.glob("shared/*/*/libcoreclr.so")
     mark = f"@(#)Version {dotnet.version}.".encode()
     library.write_bytes(library.read_bytes().replace(mark, b"@(#)Version 7.".ljust(len(mark))))
-    command = [*dotnet.command()[:-1], root / "dotnet"]
+    # A loop that is replaced while it runs takes over a frame, of which its code tells nothing.
+    command = [*dotnet.command(TC_OnStackReplacement=0)[:-1], root / "dotnet"]
     output = tmp_path / "out.pb.gz"
-    messages = profd("record", "-F", 999, "-o", output, "--", *command, program, 1, "Calls").stderr
+    work = [program, 1, "Calls", "Generics", "Library"]
+    messages = profd("record", "-F", 999, "-o", output, "--", *command, *work).stderr
     assert messages.count("libcoreclr.so is .NET 7, so") == 1
-    assert not any(map(own_methods, read_profile(output).samples))
+    profile = read_profile(output)
+    assert not any(map(own_methods, profile.samples))
+    whole = count(s for s in samples_in(profile, "coreclr_execute_assembly") if not s.truncated)
+    assert count(s for s in profile.samples if s.truncated) <= 0.05 * whole

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from collections.abc import Iterable
 from pathlib import Path
 
 from support.conda import conda_environment
@@ -27,10 +28,12 @@ class Dotnet:
         words = [*(f"{k}={v}" for k, v in variables.items()), self.root / "dotnet", *arguments]
         return ["env", *map(str, words)]
 
-    def compiler(self, output: Path, *arguments: object, **settings: object) -> list:
+    def compiler(
+        self, output: Path, *arguments: object, libraries: Iterable[Path] = (), **settings: object
+    ) -> list:
         """The command by which Roslyn builds `output`."""
         [roslyn] = self.root.glob("sdk/*/Roslyn/bincore/csc.dll")
-        libraries = self.root.glob("packs/Microsoft.NETCore.App.Ref/*/ref/*/*.dll")
+        libraries = libraries or self.root.glob("packs/Microsoft.NETCore.App.Ref/*/ref/*/*.dll")
         flags = ["-nologo", "-optimize", "-unsafe", f"-out:{output}"]
         return self.command(roslyn, *flags, *(f"-r:{r}" for r in libraries), *arguments, **settings)
 

@@ -72,17 +72,10 @@ public static unsafe class Program
             Enumerable.Range(0, 5000).Select(i => new Item { Key = random.Next() }).ToList().Sort();
     }
 
-    // Its time goes to methods that come compiled with the runtime.
-    public static void Library()
-    {
-        for (long end = Deadline(); Now() < end;)
-            sink += System.Numerics.BigInteger.Pow(7, 90000).GetBitLength();
-    }
-
     [DllImport("libc")]
-    static extern void qsort(int* items, nint count, nint size, delegate* unmanaged<int*, int*, int> compare);
+    static extern void qsort(int* items, nint count, nint size, delegate* unmanaged[Cdecl]<int*, int*, int> compare);
 
-    [UnmanagedCallersOnly]
+    [UnmanagedCallersOnly(CallConvs = new[] { typeof(CallConvCdecl) })]
     static int Compare(int* a, int* b) => (int)(Cart.Total(*a) % 9 - Cart.Total(*b) % 9);
 
     public static void Callbacks()
@@ -106,22 +99,6 @@ public static unsafe class Program
             catch (InvalidOperationException) { for (int i = 0; i < 1000; i++) sink += Cart.Total(i); }
             finally { for (int i = 0; i < 1000; i++) sink += Cart.Line.Price(i); }
         }
-    }
-
-    static void PrintCallers(object sender, EventArgs arguments)
-    {
-        foreach (var frame in new StackTrace(1, true).GetFrames().Where(f => f.GetFileName() != null))
-            Console.WriteLine($"{frame.GetMethod().Name} {frame.GetFileName()} {frame.GetFileLineNumber()}");
-        Calls();
-    }
-
-    // Is called back by a library that has both compiled code and a PDB.
-    public static void Traced()
-    {
-        var library = Assembly.LoadFrom(Environment.GetEnvironmentVariable("DOTNET_WORK_LIBRARY"));
-        var type = library.GetTypes().First(each => each.Name == "MulticastDelegateUtilities");
-        var invoke = type.GetMethods().First(each => each.GetParameters().Length == 4);
-        invoke.Invoke(null, new object[] { new EventHandler(PrintCallers), type, EventArgs.Empty, "work" });
     }
 
     public static void Threads()
@@ -154,21 +131,13 @@ public static unsafe class Program
 
     static Func<long, long> Emit(string name)
     {
-        var method = new DynamicMethod(name, typeof(long), new[] { typeof(long) }, typeof(Program));
+        var method = new DynamicMethod(name, typeof(long), new[] { typeof(long) }, true);
         var code = method.GetILGenerator();
         code.Emit(OpCodes.Ldarg_0);
         code.Emit(OpCodes.Call, typeof(Cart).GetMethod("Total"));
         code.Emit(OpCodes.Neg);
         code.Emit(OpCodes.Ret);
         return method.CreateDelegate<Func<long, long>>();
-    }
-
-    static Func<long, long> Load(string name)
-    {
-        var context = new AssemblyLoadContext(name, isCollectible: true);
-        var plugin = context.LoadFromAssemblyPath(typeof(Program).Assembly.Location).GetType("Shop.Plugin");
-        context.Unload();
-        return plugin.GetMethod(name).CreateDelegate<Func<long, long>>();
     }
 
     [MethodImpl(NoInlining)]
@@ -204,7 +173,40 @@ public static unsafe class Program
         GC.KeepAlive(lasting);
     }
 
+#if !TRIMMED // Libraries that are trimmed lack what these call.
+    // Its time goes to methods that come compiled with the runtime.
+    public static void Library()
+    {
+        for (long end = Deadline(); Now() < end;)
+            sink += System.Numerics.BigInteger.Pow(7, 90000).GetBitLength();
+    }
+
+    static void PrintCallers(object sender, EventArgs arguments)
+    {
+        foreach (var frame in new StackTrace(1, true).GetFrames().Where(f => f.GetFileName() != null))
+            Console.WriteLine($"{frame.GetMethod().Name} {frame.GetFileName()} {frame.GetFileLineNumber()}");
+        Calls();
+    }
+
+    // Is called back by a library that has both compiled code and a PDB.
+    public static void Traced()
+    {
+        var library = Assembly.LoadFrom(Environment.GetEnvironmentVariable("DOTNET_WORK_LIBRARY"));
+        var type = library.GetTypes().First(each => each.Name == "MulticastDelegateUtilities");
+        var invoke = type.GetMethods().First(each => each.GetParameters().Length == 4);
+        invoke.Invoke(null, new object[] { new EventHandler(PrintCallers), type, EventArgs.Empty, "work" });
+    }
+
+    static Func<long, long> Load(string name)
+    {
+        var context = new AssemblyLoadContext(name, isCollectible: true);
+        var plugin = context.LoadFromAssemblyPath(typeof(Program).Assembly.Location).GetType("Shop.Plugin");
+        context.Unload();
+        return plugin.GetMethod(name).CreateDelegate<Func<long, long>>();
+    }
+
     public static void Collectible() => TakeTurns(Load);
+#endif
 
     static void Main(string[] arguments)
     {
