@@ -4,6 +4,7 @@ One guest records the runs that are selected, so `-k ruby` waits only for Ruby's
 """
 
 import shlex
+from dataclasses import replace
 
 import pytest
 import test_dotnet as dotnet
@@ -150,7 +151,9 @@ class Perl:
             perl.test_native_frames_stand_between_the_right_subs(profile, scene)
         perl.test_the_innermost_sub_has_its_line(profile)
         perl.test_a_freed_sub_does_not_lend_its_name(profile)
-        perl.test_a_sub_never_has_the_line_of_its_caller_or_callee(profile)
+        # A stack is cut in the longjmp() of newer C libraries.
+        whole = replace(profile, samples=[s for s in profile.samples if not s.truncated])
+        perl.test_a_sub_never_has_the_line_of_its_caller_or_callee(whole)
 
 
 class Ruby:
