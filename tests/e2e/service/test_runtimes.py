@@ -31,7 +31,7 @@ SECONDS = 3000
 ENOUGH = 200
 # In seconds. An emulated CPU takes minutes to start them all.
 PATIENCE = 600 if "PROFD_IN_GUEST" in os.environ else 120
-# By place, the script that runs its arguments there. The service has no path to a container's files.
+# Scripts that run their arguments. A container's files are on mounts that the service lacks.
 PLACES = {
     "host": f'cd {HOME}; exec {AS_USER} "$@"',
     "container": f"""exec unshare --pid --fork --mount-proc --net sh -ec '
@@ -69,7 +69,7 @@ CALLS = {
     "perl": call_in_script("perl", test_perl, "main::chain"),
     "ruby": call_in_script("ruby --yjit", test_ruby, "Object#chain"),
     "erlang": Call(
-        lambda: ["erl", *test_erlang.QUIET, "-run", "known_erlang", "main", f"{SECONDS}.0", "chain"],
+        lambda: ["erl", *test_erlang.QUIET, *f"-run known_erlang main {SECONDS}.0 chain".split()],
         "known_erlang:chain/1",
         str(test_erlang.KNOWN),
         test_erlang.LINES["chain"],
