@@ -131,7 +131,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     decode_tables();
     struct v8_layout layout = layout_of(data[0]);
     struct recipe *recipe = recipe_new();
-    v8_snapshot_recipe(recipe, &layout, &(struct v8_snapshot_options){.code_size = START});
+    v8_snapshot_recipe(
+        recipe, &layout,
+        &(struct v8_snapshot_options){.code_size = START, .nests_isolates = size % 2});
     struct simulation *simulation = simulation_new(recipe, 0);
     simulation->read = read_memory;
     simulation->machine.values[recipe_sp().index] = START;

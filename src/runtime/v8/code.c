@@ -166,7 +166,7 @@ static void read_calls(struct v8_heap *heap, struct v8_code *code, uint64_t obje
     free((void *)table.data);
 }
 
-// The exits of all code look alike, so a witness does not tell whose they are.
+// The exits of all code look alike, but its table is its own.
 static bool still_has_calls(struct v8_functions *functions, struct v8_code *code)
 {
     if (functions->time < code->calls_checked_at)
@@ -286,6 +286,7 @@ static void keep(struct v8_functions *functions, struct v8_code *code)
     code->next = code->function->code;
     code->function->code = code;
     functions->memory += memory_of(code);
+    functions->code_epoch = functions->code_epoch ?: code->read_at;
     size_t count = 1;
     for (struct v8_code **link = &code->next, *old; (old = *link);) {
         bool overlaps =
@@ -296,8 +297,14 @@ static void keep(struct v8_functions *functions, struct v8_code *code)
         }
         *link = old->next;
         functions->memory -= memory_of(old);
+        functions->code_epoch = code->read_at;
         free_code(old);
     }
+}
+
+bool v8_code_has_exit_at(const struct v8_code *code, uint64_t pc)
+{
+    return code->calls.count && pc - code->start >= code->exits;
 }
 
 const struct v8_code *v8_code_find(struct v8_functions *functions, struct v8_function *function,
@@ -305,8 +312,7 @@ const struct v8_code *v8_code_find(struct v8_functions *functions, struct v8_fun
 {
     for (struct v8_code *code = function->code; code; code = code->next) {
         if (fits(code, witness, functions->time) &&
-            (!code->calls.count || witness->pc - code->start < code->exits ||
-             still_has_calls(functions, code)))
+            (!v8_code_has_exit_at(code, witness->pc) || still_has_calls(functions, code)))
             return code;
     }
     return NULL;

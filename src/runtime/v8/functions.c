@@ -37,7 +37,7 @@ void v8_functions_empty(struct v8_functions *functions)
     }
     u64map_free(&functions->functions);
     u64map_free(&functions->scripts);
-    functions->memory = 0;
+    functions->memory = functions->code_epoch = 0;
 }
 
 static struct v8_function *find(const struct v8_functions *functions,

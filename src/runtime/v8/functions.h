@@ -30,6 +30,7 @@ struct v8_functions {
     uint64_t time; // of the sample in hand
     struct u64map scripts, functions;
     size_t memory;
+    uint64_t code_epoch; // changes whenever code is dropped, and is unlike any other process's
 };
 
 // Room for some 2,000 compiled functions.

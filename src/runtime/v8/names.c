@@ -1,6 +1,7 @@
 #include "runtime/v8/names.h"
 
 #include <elf.h>
+#include <xxhash.h>
 
 #include "runtime/v8/code.h"
 #include "runtime/v8/wasm.h"
@@ -54,11 +55,13 @@ static bool looks_interpreted(const struct rewriting *rewriting, uint64_t fp)
            offset && !(uint32_t)offset;
 }
 
-static void show(const struct rewriting *rewriting, size_t position,
-                 const struct runtime_frame *frames, size_t count)
+// Returns the location.
+static uint32_t show(const struct rewriting *rewriting, size_t position,
+                     const struct runtime_frame *frames, size_t count)
 {
-    struct stack_edits *edits = rewriting->edits;
-    stack_edits_replace(edits, position, frame_table_add(edits->table, frames, count));
+    uint32_t location = frame_table_add(rewriting->edits->table, frames, count);
+    stack_edits_replace(rewriting->edits, position, location);
+    return location;
 }
 
 static bool show_wasm(const struct rewriting *rewriting, size_t position,
@@ -85,6 +88,25 @@ static void show_unsure(struct rewriting *rewriting, size_t position, struct v8_
     rewriting->lacks_frames = true;
 }
 
+// Of all that the frames at a place in compiled code are made from.
+static uint64_t shortcut_key(const struct rewriting *rewriting, const struct v8_seen_frame *seen,
+                             const struct v8_witness *witness, uint64_t address)
+{
+    struct {
+        struct v8_function_id id;
+        struct v8_witness witness;
+        uint64_t address, epoch;
+    } place = {seen->id, *witness, address, rewriting->functions->code_epoch};
+    return XXH3_64bits_withSeed(&place, sizeof(place), rewriting->edits->table->salt);
+}
+
+static bool have_files(const struct runtime_frame *frames, size_t count)
+{
+    while (count && frames[count - 1].function->file)
+        count--;
+    return !count;
+}
+
 static bool show_compiled(struct rewriting *rewriting, size_t position,
                           const struct v8_seen_frame *seen, bool may_read)
 {
@@ -93,19 +115,32 @@ static bool show_compiled(struct rewriting *rewriting, size_t position,
     uint64_t address = rewriting->sample->stack->frames[position].address;
     const struct v8_witness *witness =
         v8_snapshot_witness(rewriting->snapshot, address + (position > 0));
+    if (!witness)
+        return false;
+    struct frame_table *table = rewriting->edits->table;
+    uint64_t key = shortcut_key(rewriting, seen, witness, address);
+    uint32_t location;
+    if (frame_table_recall(table, key, &location)) {
+        stack_edits_replace(rewriting->edits, position, location);
+        return true;
+    }
     struct v8_functions *functions = rewriting->functions;
     struct v8_function *function = v8_function_of_frame(functions, seen);
-    const struct v8_code *code = witness ? v8_code_find(functions, function, witness) : NULL;
-    if (!code && witness && may_read)
+    const struct v8_code *code = v8_code_find(functions, function, witness);
+    if (!code && may_read)
         code = v8_code_read(functions, function, seen, witness);
     if (!code)
         return false;
     struct runtime_frame frames[MAX_INLINE_DEPTH];
     size_t count = v8_code_frames(functions, code, address, frames);
-    if (count)
-        show(rewriting, position, frames, count);
-    else
+    if (!count) {
         show_unsure(rewriting, position, function);
+        return true;
+    }
+    location = show(rewriting, position, frames, count);
+    // Samples in the innermost frame seldom have the same place.
+    if (position && have_files(frames, count) && !v8_code_has_exit_at(code, witness->pc))
+        frame_table_remember(table, key, location);
     return true;
 }
 

@@ -292,7 +292,8 @@ static void search_stack(struct recipe *recipe, const struct chain *chain, struc
 static void leave_at_first_entry(struct recipe *recipe, const struct chain *chain,
                                  struct recipe_label next, struct recipe_label done)
 {
-    recipe_if(recipe, recipe_load_word(recipe, chain->inner, ENTRY_LINK), RECIPE_NOT_EQUAL, 0, next);
+    recipe_if(recipe, recipe_load_word(recipe, chain->inner, ENTRY_LINK), RECIPE_NOT_EQUAL, 0,
+              next);
     recipe_if(recipe, recipe_load_word(recipe, chain->inner, ENTRY_MARK), RECIPE_NOT_EQUAL,
               OUTERMOST_ENTRY, next);
     recipe_emit(recipe, plus(chain->fp, IS_END));
