@@ -11,11 +11,11 @@ def beam():
     def put(address, *words):
         struct.pack_into(f"<{len(words)}Q", memory, address - start, *words)
 
-    put(start + 0x100, start + 0x130, 1, 0, 4, atom, 0, module, end)
+    put(start + 0x100, start + 0x130, 1, 0, end + 8, atom, 0, module, end)
     put(start + 0x2A8, process, 1)
     put(process + 0x58, stack)
     put(process + 0x80, process, atom)
-    put(stack, function + 44, 0x3B, function + 44, 4)
+    put(stack, function + 44, 0x3B, function + 44, end + 8)
     put(atom, atom + 8, atom, 0, 1, atom + 40, ord("f"), ord("f") << 4, 0x3B, atom + 49)
     put(module, 1, *[0] * 8, lines, module, 0, function, end)
     put(lines, atom + 64, 2, lines + 48, lines + 40, lines + 48, function, 7)
