@@ -184,7 +184,7 @@ static bool calls_scheduler(const struct beam *beam, const struct user_stack *st
 static enum stack_ending ending_of(const struct recipe_output *output)
 {
     struct recipe_head head;
-    struct reader bytes = reader_at(&output->reader, 0);
+    struct reader bytes = reader_of(output->reader.data, output->reader.size);
     if (output->is_whole || !reader_copy(&bytes, &head, sizeof(head)) ||
         head.ending == RECIPE_FINISHED)
         return STACK_WHOLE;

@@ -243,6 +243,7 @@ def test_the_summary_names_the_cause_of_each_cut(debian, tmp_path):
     messages = profd("record", *flags, "--", *command, cwd=debian.directory).stderr
     assert "in beam.smp: an Erlang function's code did not tell the size of its frame" in messages
     assert "in beam.smp: the Erlang process's stack is deeper than one sample can" in messages
+    assert "more frames than profd keeps" not in messages
 
 
 def test_an_unknown_release_is_named_once_and_blamed_for_its_cuts(debian, tmp_path):
