@@ -10,8 +10,8 @@
 #define MAX_RUNTIME_FRAMES 4096
 
 // For a language in which a function is known by whatever its caller calls it. A profile gives all
-// that have the same file, start line and `identity` the name of the highest `rank`, if only one
-// has that.
+// that have the same file, start line and `identity` the name of the highest `rank`, unless that
+// file and line have two such names.
 struct alias {
     uint32_t identity; // 0 for a function whose name is its own
     uint32_t rank;
