@@ -1,6 +1,7 @@
 """The daemon's memory with one interpreter at work, and with 200 more.
 
 Usage: sudo /usr/bin/python3 tests/bench/workers.py [python|php]...
+The processes are all busy, so on a host with few CPUs it takes minutes.
 """
 
 import sys
