@@ -26,20 +26,11 @@ static void read_frames(struct simulation *simulation, enum beam_convention conv
     frame_table_free(&table);
 }
 
-static void examine(const uint8_t *data, size_t size)
-{
-    AUTO_FREE void *copy = NULL;
-    CLEANUP(elf_file_freep) struct elf_file *file = fuzz_elf(data, size, &copy);
-    struct symbol_lookup lookup;
-    if (file)
-        beam_examine(file, &lookup);
-}
-
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     if (!size)
         return 0;
-    examine(data, size);
+    fuzz_examine(data, size, beam_examine);
     struct recipe *recipe = recipe_new();
     struct beam_globals globals = {.ranges = recipe_number(GLOBALS),
                                    .code_index = recipe_number(GLOBALS + 0x10),

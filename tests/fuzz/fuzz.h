@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "object/elf_file.h"
+#include "object/lookup.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -36,4 +37,15 @@ static inline struct elf_file *fuzz_elf(const uint8_t *data, size_t size, void *
 {
     *copy = size ? xmemdup(data, size) : NULL;
     return elf_file_from_memory(*copy, size, NULL);
+}
+
+// Gives the input, as an ELF file, to a runtime's `examine`.
+static inline void fuzz_examine(const uint8_t *data, size_t size,
+                                void (*examine)(const struct elf_file *, struct symbol_lookup *))
+{
+    AUTO_FREE void *copy = NULL;
+    CLEANUP(elf_file_freep) struct elf_file *file = fuzz_elf(data, size, &copy);
+    AUTO_FREE struct symbol_match *match = xcalloc(1, symbol_match_size(MAX_LOOKUP_NAMES));
+    if (file)
+        examine(file, &match->lookup);
 }

@@ -64,17 +64,12 @@ static void rewrite(struct simulation *simulation, const struct head *head)
     vec_free(&luajit.frames);
 }
 
-static void examine(const uint8_t *data, size_t size)
+static void examine(const struct elf_file *file, struct symbol_lookup *lookup)
 {
-    AUTO_FREE void *copy = NULL;
-    CLEANUP(elf_file_freep) struct elf_file *file = fuzz_elf(data, size, &copy);
-    struct symbol_lookup lookup;
-    if (!file)
-        return;
     puc_recognize(file);
-    puc_examine(file, &lookup);
+    puc_examine(file, lookup);
     luajit_recognize(file);
-    luajit_examine(file, &lookup);
+    luajit_examine(file, lookup);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -83,7 +78,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct reader memory = reader_of(data, size);
     if (!reader_copy(&memory, &head, sizeof(head)))
         return 0;
-    examine(data, size);
+    fuzz_examine(data, size, examine);
     struct recipe *recipe = recipe_new();
     if (head.is_jit & 1)
         luajit_copy_frames(recipe, recipe_number(TRACES));

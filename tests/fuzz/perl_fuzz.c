@@ -38,20 +38,11 @@ static void read_frames(struct simulation *simulation, const uint8_t *shape)
     frame_table_free(&table);
 }
 
-static void examine(const uint8_t *data, size_t size)
-{
-    AUTO_FREE void *copy = NULL;
-    CLEANUP(elf_file_freep) struct elf_file *file = fuzz_elf(data, size, &copy);
-    AUTO_FREE struct symbol_match *match = xcalloc(1, symbol_match_size(MAX_LOOKUP_NAMES));
-    if (file)
-        perl_runtime.examine(file, &match->lookup);
-}
-
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     if (size < NATIVE_FRAMES)
         return 0;
-    examine(data, size);
+    fuzz_examine(data, size, perl_runtime.examine);
     struct perl_layout layout;
     perl_layout_find(*data & 0x40 ? OLDEST_PERL : NEWEST_PERL, false, &layout);
     struct recipe *recipe = recipe_new();

@@ -34,20 +34,11 @@ static void read_frames(struct simulation *simulation, uint8_t loops)
     frame_table_free(&table);
 }
 
-static void examine(const uint8_t *data, size_t size)
-{
-    AUTO_FREE void *copy = NULL;
-    CLEANUP(elf_file_freep) struct elf_file *file = fuzz_elf(data, size, &copy);
-    struct symbol_lookup lookup;
-    if (file)
-        php_examine(file, &lookup);
-}
-
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     if (!size)
         return 0;
-    examine(data, size);
+    fuzz_examine(data, size, php_examine);
     const struct php_layout *layout = php_layout_of(802);
     struct recipe *recipe = recipe_new();
     php_copy_frames(recipe, layout, recipe_number(START + 8 - layout->current_frame));

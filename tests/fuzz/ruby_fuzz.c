@@ -7,15 +7,6 @@
 #define START 0x10000
 #define ROOM 64
 
-static void examine(const uint8_t *data, size_t size)
-{
-    AUTO_FREE void *copy = NULL;
-    CLEANUP(elf_file_freep) struct elf_file *file = fuzz_elf(data, size, &copy);
-    struct symbol_lookup lookup;
-    if (file)
-        ruby_examine(file, &lookup);
-}
-
 static void read_frames(struct simulation *simulation)
 {
     struct frame_table table;
@@ -57,7 +48,7 @@ static void run_recipe(const uint8_t *data, size_t size)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     if (size) {
-        examine(data, size);
+        fuzz_examine(data, size, ruby_examine);
         run_recipe(data, size);
     }
     return 0;

@@ -113,21 +113,12 @@ static void decode_tables(void)
     REQUIRE(maglev_frames_decode(half, frames, ROOM, &(size_t){0}) <= ROOM);
 }
 
-static void examine(const uint8_t *data, size_t size)
-{
-    AUTO_FREE void *copy = NULL;
-    CLEANUP(elf_file_freep) struct elf_file *file = fuzz_elf(data, size, &copy);
-    struct symbol_lookup lookup;
-    if (file)
-        v8_examine(file, &lookup);
-}
-
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     if (!size)
         return 0;
     memory = reader_of(data, size);
-    examine(data, size);
+    fuzz_examine(data, size, v8_examine);
     decode_tables();
     struct v8_layout layout = layout_of(data[0]);
     struct recipe *recipe = recipe_new();
