@@ -1,7 +1,6 @@
 """The daemon's memory with one interpreter at work, and with 200 more.
 
-Usage: sudo /usr/bin/python3 tests/bench/workers.py [python|php]...
-The processes are all busy, so on a host with few CPUs it takes minutes.
+Usage: sudo /usr/bin/python3 tests/bench/workers.py [python|php|ruby]...
 """
 
 import sys
@@ -21,6 +20,7 @@ MANY_PROCESSES = 200
 WORKERS = {
     "python": (["/usr/bin/python3", "-c", "while True: sum(range(1000))"], "<module>"),
     "php": (["php", "-n", PROGRAMS / "known_php.php", 100, "chain"], "Cart::total"),
+    "ruby": (["ruby", PROGRAMS / "known_ruby.rb", 100, "chain"], "Object#chain"),
 }
 
 
@@ -31,7 +31,7 @@ def compare_memory(directory: Path, name: str, command: list, function: str) -> 
         sizes = []
         for count in (1, MANY_PROCESSES):
             for _ in range(count):
-                host.spawn(*command)
+                host.spawn("nice", "-n", 19, *command)
             readings = [time.sleep(1) or memory_bytes(daemon.pid) for _ in range(25)]
             sizes.append(max(readings) / MIB)
         seen = {s.labels["pid"] for s in daemon.profiles()[-1].samples if function in s.names}
