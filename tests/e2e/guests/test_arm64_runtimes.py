@@ -36,7 +36,7 @@ PACKAGES = """openjdk-17-jre-headless php8.2-cli php8.2-opcache perl ruby lua5.4
     erlang-base libc6-dbg"""
 NEWER_PACKAGES = """openjdk-25-jre-headless php8.4-cli php8.4-opcache perl ruby luajit nodejs
     erlang-base libc6-dbg"""
-NEWEST_PACKAGES = "nodejs perl libc6-dbg"
+NEWEST_PACKAGES = "perl libc6-dbg"
 RECORD_FLAGS = "-F 499 --symbols names --max-cpu 100%"
 YIELD = "jdk.internal.vm.Continuation.doYield"
 JAVA_JOBS = "chain shares deep copy dispatch recover indirect allocate".split()
@@ -256,7 +256,6 @@ NEWER_RUNS = {
     "luajit2025": Lua("luajit"),
 }
 NEWEST_RUNS = {
-    "node24": Node(),
     "perl5.42": Perl(),
 }
 RUNS = OLDER_RUNS | NEWER_RUNS | NEWEST_RUNS

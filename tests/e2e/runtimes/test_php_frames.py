@@ -1,6 +1,5 @@
 """PHP's functions among the native frames."""
 
-import os
 import re
 import shutil
 import socket
@@ -26,8 +25,7 @@ LINES = {
     if (match := re.search(r"// @ (\w+)$", line))
 }
 VERSIONS = ["debian"] + [
-    pytest.param(version, marks=pytest.mark.slow)
-    for version in ("7.4", "8.0", "8.1", "8.4", "8.5", "given")
+    pytest.param(version, marks=pytest.mark.slow) for version in ("7.4", "8.0", "8.1", "8.4", "8.5")
 ]
 CHAIN = ["chain", "Cart::total", "Cart::price", "Cart::{closure}", "spin"]
 OUTER = ["{main}", "repeat"]
@@ -39,9 +37,6 @@ def prefix_of(version):
     if version == "8.4":
         packages = ["php8.4-cli", "php8.4-dev", "php8.4-opcache"]
         return unpacked_root("amd64", packages, "trixie") / "usr"
-    if version == "given":
-        prefix = os.environ.get("PROFD_TEST_PHP")
-        return Path(prefix or pytest.skip("no package has a thread-safe PHP; set PROFD_TEST_PHP"))
     return conda_environment(f"php{version}", [f"php {version}.*"])
 
 

@@ -148,7 +148,7 @@ def profile(request, init, programs, tmp_path_factory):
             service.start(**settings)
         for name, call in CALLS.items():
             unit = ["systemd-run", "--collect", "--slice=shop", f"--unit={name}"]
-            unit += [f"--setenv=HOME={HOME}", "--property=KillSignal=KILL"]
+            unit += [f"--setenv=HOME={HOME}", "--property=KillSignal=KILL", "--nice=19"]
             service.run(*unit, "sh", "-c", PLACES[place].replace("$", "$$"), "-", *call.command())
         if place == "host":
             service.start(**settings)
