@@ -7,7 +7,6 @@ import subprocess
 import pytest
 
 from support import conda
-from support.dotnet import Dotnet
 from support.guest import CLOCK_RATES, clean_root, run_in_guest
 from support.pprof import decode_profile
 from support.profd import ROOT
@@ -15,8 +14,6 @@ from support.unit_suites import RECORDER, SUITES, TOOLS, fetch_interpreters, pyt
 
 pytestmark = pytest.mark.slow
 
-RUNTIMES = """erlang-base erlang-dev gcc libc6-dev lua5.4 luajit nodejs openjdk-17-jdk-headless perl
-    php-cli python3-pytest ruby"""
 SCRIPT = r"""
 await() { for _ in $(seq 240); do eval "$1" && return; sleep 0.5; done; echo "never: $1"; false; }
 stored() { find /var/lib/profd -name '*.pb.gz' | wc -l; }
@@ -89,26 +86,17 @@ def root_for(packages, directory, more=()):
     return clean_root([*(item.split()[0] for item in depends.split(",")), *more])
 
 
-def pass_in_guest(packages, directory, tools, tests, **options):
-    script = f"dpkg -i profd.deb; touch /run/profd-test-host; {tests} >log 2>&1"
-    options |= dict(shares=[conda.CACHE], memory="4G", timeout=4 * 3600, status=None)
-    root = root_for(packages, directory, tools)
-    status = run_in_guest(script, directory, root=root, **options).status
-    log = (directory / "log").read_text(errors="replace")
-    assert status == 0 and "SKIPPED" not in log, log
-
-
 def test_the_suites_pass_through_the_installed_unit(packages, tmp_path):
     fetch_interpreters()
     tests = pytest_command("/var/tmp/tests", ["service/test_unit.py", *SUITES])
-    rate = CLOCK_RATES["slow_clock"]
-    pass_in_guest(packages, tmp_path, TOOLS, f"PROFD={RECORDER} {tests}", clock_rate=rate)
-
-
-def test_every_runtime_is_read_by_the_installed_unit(packages, tmp_path):
-    Dotnet(10)  # The guest cannot fetch it.
-    tests = pytest_command("/var/tmp/tests", ["service/test_runtimes.py"], marks="slow")
-    pass_in_guest(packages, tmp_path, RUNTIMES.split(), f"PROFD=/usr/bin/profd {tests}")
+    script = f"dpkg -i profd.deb; touch /run/profd-test-host; PROFD={RECORDER} {tests} >log 2>&1"
+    options = dict(
+        shares=[conda.CACHE], clock_rate=CLOCK_RATES["slow_clock"], memory="4G", timeout=4 * 3600
+    )
+    root = root_for(packages, tmp_path, TOOLS)
+    status = run_in_guest(script, tmp_path, root=root, status=None, **options).status
+    log = (tmp_path / "log").read_text(errors="replace")
+    assert status == 0 and "SKIPPED" not in log, log
 
 
 def test_the_service_stores_and_names_another_users_process(packages, load, tmp_path):

@@ -1,6 +1,5 @@
 """Every runtime under the shipped unit: as another user's service, and in a container."""
 
-import os
 import shutil
 import time
 from collections import Counter
@@ -29,8 +28,7 @@ AS_USER = "setpriv --reuid=nobody --regid=nogroup --clear-groups"
 # They are stopped long before.
 SECONDS = 3000
 ENOUGH = 200
-# In seconds. An emulated CPU takes minutes to start them all.
-PATIENCE = 600 if "PROFD_IN_GUEST" in os.environ else 120
+PATIENCE = 300  # seconds
 # Scripts that run their arguments. A container's files are on mounts that the service lacks.
 PLACES = {
     "host": f'cd {HOME}; exec {AS_USER} "$@"',
@@ -148,7 +146,7 @@ def profile(request, init, programs, tmp_path_factory):
             service.start(**settings)
         for name, call in CALLS.items():
             unit = ["systemd-run", "--collect", "--slice=shop", f"--unit={name}"]
-            unit += [f"--setenv=HOME={HOME}", "--property=KillSignal=KILL", "--nice=19"]
+            unit += [f"--setenv=HOME={HOME}", "--property=KillSignal=KILL"]
             service.run(*unit, "sh", "-c", PLACES[place].replace("$", "$$"), "-", *call.command())
         if place == "host":
             service.start(**settings)

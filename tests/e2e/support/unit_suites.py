@@ -29,7 +29,13 @@ def fetch_interpreters():
         python_program(version)
 
 
-def pytest_command(scratch, tests, marks="not slow and not own_daemon"):
+def pytest_command(scratch, tests):
     command = ["/usr/bin/python3", "-B", "-m", "pytest", "-q", "-p", "no:cacheprovider"]
-    command += ["--tb=short", "--durations=5", f"--basetemp={scratch}", "-m", marks]
+    command += [
+        "--tb=short",
+        "--durations=5",
+        f"--basetemp={scratch}",
+        "-m",
+        "not slow and not own_daemon",
+    ]
     return shlex.join(command + [f"{ROOT}/tests/e2e/{test}" for test in tests])
