@@ -183,13 +183,10 @@ static bool calls_scheduler(const struct beam *beam, const struct user_stack *st
 // Where Erlang frames are missing, the scheduler's must not seem to have called the rest.
 static enum stack_ending ending_of(const struct recipe_output *output)
 {
-    struct recipe_head head;
-    struct reader bytes = reader_of(output->reader.data, output->reader.size);
-    if (output->is_whole || !reader_copy(&bytes, &head, sizeof(head)) ||
-        head.ending == RECIPE_FINISHED)
+    if (output->is_whole || output->ending == RECIPE_FINISHED)
         return STACK_WHOLE;
-    return head.ending == RECIPE_FULL || head.ending == RECIPE_OUT_OF_STEPS ? STACK_TOO_DEEP
-                                                                            : STACK_UNREADABLE;
+    bool is_too_deep = output->ending == RECIPE_FULL || output->ending == RECIPE_OUT_OF_STEPS;
+    return is_too_deep ? STACK_TOO_DEEP : STACK_UNREADABLE;
 }
 
 // NULL if the recipe has finished.

@@ -88,6 +88,7 @@ struct recipe_output recipe_output_open(struct recipe_plan *plan,
         return output;
     recipe_store_enter(&plan->own.plans->recipes, record->time);
     output.reader = reader;
+    output.ending = head.ending;
     output.is_whole = head.ending == RECIPE_FINISHED;
     output.is_own = true;
     return output;

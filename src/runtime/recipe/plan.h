@@ -27,7 +27,8 @@ void recipe_plan_stop(struct recipe_plan *plan);
 struct recipe_output {
     // Words are read with reader_u64(). A recipe may end anywhere, so check `failed` after a frame.
     struct reader reader;
-    bool is_whole; // the recipe ran, and came to RECIPE_FINISHED
+    bool is_whole;             // the recipe ran, and came to RECIPE_FINISHED
+    enum recipe_ending ending; // RECIPE_FINISHED also if it did not run
     struct recipe_plan *plan;
     const struct runtime_sample *sample;
     bool is_own;

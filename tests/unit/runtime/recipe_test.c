@@ -13,6 +13,7 @@ static struct simulation *simulate(struct recipe *recipe)
     struct simulation *simulation = simulation_new(recipe, START);
     simulation->memory = reader_of(memory, sizeof(memory));
     simulation->address = START;
+    simulation->start = 2 * sizeof(struct recipe_head);
     return simulation;
 }
 
@@ -143,6 +144,7 @@ static void each_early_ending_marks_the_stack(UNUSED void **state)
         struct simulation *simulation = simulate(recipe);
         assert_int_equal(simulation_run(simulation), ending);
         struct recipe_output output = open_output(simulation);
+        assert_int_equal(output.ending, ending);
         struct stack_edits edits = {0};
         recipe_output_close(&output, &edits, false);
         assert_int_equal(edits.is_cut, ending != RECIPE_FINISHED);

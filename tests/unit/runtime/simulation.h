@@ -13,6 +13,7 @@ struct simulation {
     uint64_t address;
     bool (*read)(void *out, size_t size, uint64_t address);
     size_t reads;
+    uint16_t start; // of its output, as if another runtime's came first
     struct recipe_machine machine; // its inputs may be set
     struct recipe_plan plan;
     struct runtime_sample sample; // `stack` and `input` may be set
@@ -92,10 +93,11 @@ static inline enum recipe_ending simulation_run(struct simulation *simulation)
 {
     struct recipe_run run = {&simulation->machine, &simulation->code, simulation->output,
                              simulation};
-    machine_start(run.machine, 0);
+    machine_start(run.machine, simulation->start);
     for (size_t i = 0; i < MAX_RECIPE_STEPS && !machine_step(&run, false); i++)
         continue;
     simulation->record.heap_parts.plans[0] = simulation->plan.own.plan.id;
+    simulation->record.heap_parts.starts[0] = simulation->start;
     simulation->record.heap_size = machine_finish(&run);
     return run.machine->ending;
 }
