@@ -301,7 +301,7 @@ static void copy_traps(struct recipe *recipe, struct recipe_value innermost)
 }
 
 // C code saves the current op before it calls Perl. That op lies on the C stack if call_sv() made
-// it.
+// it. The list begins with 0 if the oldest are left out.
 static void copy_saved_ops(struct recipe *recipe, const struct perl_state *state)
 {
     const size_t word = sizeof(uint64_t);
@@ -316,6 +316,7 @@ static void copy_saved_ops(struct recipe *recipe, const struct perl_state *state
     struct recipe_value at = recipe_subtract(recipe, state->saves, word);
     recipe_if(recipe, state->save_count, RECIPE_BELOW, MAX_SAVES, all);
     recipe_set(recipe, at, recipe_subtract(recipe, end, MAX_SAVES * word));
+    recipe_emit(recipe, 0);
     recipe_place(recipe, all);
     struct recipe_value op = recipe_seek(recipe, at, &sieve);
     recipe_if(recipe, op, RECIPE_EQUAL, 0, done);

@@ -81,18 +81,23 @@ static void find_loops(struct pairing *pairing, struct reader traps, struct stac
 }
 
 // call_sv() runs a method in a loop, which has no context if the method is XS code. The op that
-// call_sv() has made is then still the current one when that code calls Perl.
-static void spare_loops_of_xs(struct pairing *pairing, struct reader saved_ops)
+// call_sv() has made is then still the current one when that code calls Perl. Returns whether all
+// such loops are known.
+static bool spare_loops_of_xs(struct pairing *pairing, struct reader saved_ops)
 {
     const struct user_stack *stack = pairing->stack;
+    bool has_all = true;
     for (size_t left = MAX_SAVED_OPS; left && reader_left(&saved_ops); left--) {
-        size_t holder = splice_find_holder(stack, reader_u64(&saved_ops));
+        uint64_t op = reader_u64(&saved_ops);
+        has_all &= op != 0;
+        size_t holder = splice_find_holder(stack, op);
         if (holder && is_in(pairing->code, stack, holder, PERL_CALL) &&
             pairing->has_frames[holder - 1]) {
             pairing->has_frames[holder - 1] = false;
             pairing->loops--;
         }
     }
+    return has_all && !reader_left(&saved_ops);
 }
 
 static bool has_frames(const void *pairing, UNUSED const struct user_stack *stack, size_t position)
@@ -112,7 +117,9 @@ bool perl_place_frames(const struct perl_code *code, const struct user_stack *st
         count--;
     for (size_t i = 0; i < count; i++)
         groups += frames->frames[i].ends_group;
-    spare_loops_of_xs(&pairing, frames->saved_ops);
+    // Any of the loops may then be the one without frames.
+    if (!spare_loops_of_xs(&pairing, frames->saved_ops) && pairing.loops > groups)
+        return false;
     // A sub that has called another is running, so its loop must be one that profd does not know.
     if (frames->is_whole && stack->ending == STACK_WHOLE && groups > pairing.loops &&
         !frames->frames[0].ends_group)

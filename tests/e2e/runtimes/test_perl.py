@@ -179,6 +179,23 @@ def test_too_deep_a_stack_is_marked(profile):
     assert all(s.truncated and s.names.count("main::descend") > 500 for s in deeper)
 
 
+@pytest.mark.slow
+def test_deep_calls_from_an_xs_method_are_missing_rather_than_misplaced(tmp_path):
+    script = """
+        use List::Util 'first';
+        sub spin { my $n; $n++ for 1 .. 1e7 }
+        sub down { my $left = shift; local ($a, $b); $left ? down($left - 1) : first { spin } 1 }
+        sub Tied::TIEHASH { bless sub { down($_) }, 'Tied' }
+        *Tied::FETCH = \\&first;
+        tie my %hash, 'Tied';
+        my $result = $hash{$_} for 5, 5, 600, 600;
+    """
+    profile = record(tmp_path, "perl", "-e", script)
+    for sample in samples_in(profile, "main::spin"):
+        assert LOOP not in sample.names[: sample.names.index("main::spin")], sample.names
+    assert profile.total(where=lambda sample: sample.names.count(LOOP) == 4) >= 20
+
+
 def test_threads_and_children_have_their_own_frames(perl, profile):
     for sample in spinning_in(profile, "in_child"):
         assert names(sample) == ["(main)", "__ANON__", "repeat", "in_child", "spin"]
