@@ -91,11 +91,12 @@ static struct v8_script_id identify_script(struct v8_heap *heap, uint64_t thread
 {
     if (v8_type(heap, script) != heap->layout->is.script_type)
         return (struct v8_script_id){0};
-    return (struct v8_script_id){
-        .thread = thread,
-        .address = script,
-        .number = v8_field(heap, script, V8_SCRIPT_ID) >> V8_SMI_SHIFT,
-        .length = v8_u32(heap, v8_field(heap, script, V8_SCRIPT_SOURCE), V8_STRING_LENGTH)};
+    uint64_t source = v8_field(heap, script, V8_SCRIPT_SOURCE);
+    return (struct v8_script_id){.thread = thread,
+                                 .address = script,
+                                 .number = v8_field(heap, script, V8_SCRIPT_ID) >> V8_SMI_SHIFT,
+                                 .hash = v8_u32(heap, source, V8_STRING_HASH),
+                                 .length = v8_u32(heap, source, V8_STRING_LENGTH)};
 }
 
 bool v8_script_is_in_place(struct v8_heap *heap, const struct v8_script *script)

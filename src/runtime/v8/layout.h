@@ -25,6 +25,7 @@
 #define V8_ARRAY_LENGTH 8
 #define V8_ARRAY_DATA 16
 
+#define V8_STRING_HASH 8
 #define V8_STRING_LENGTH 12
 #define V8_STRING_DATA 16 // its characters, or the first of the fields that lead to them
 // A string's type is below the first, and has these bits.

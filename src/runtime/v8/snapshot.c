@@ -55,6 +55,11 @@ static struct recipe_value smi(struct recipe *recipe, struct recipe_value object
     return half(recipe, object, offset + sizeof(uint32_t));
 }
 
+static struct recipe_value hash_and_length(struct recipe *recipe, struct recipe_value script)
+{
+    return field(recipe, field(recipe, script, V8_SCRIPT_SOURCE), V8_STRING_HASH);
+}
+
 static void require_object(struct recipe *recipe, struct recipe_value value,
                            struct recipe_label otherwise)
 {
@@ -142,7 +147,7 @@ static void describe_function(struct recipe *recipe, const struct v8_layout *lay
     recipe_emit(recipe, RECIPE_THREAD_ID);
     recipe_emit(recipe, script);
     recipe_emit(recipe, smi(recipe, script, V8_SCRIPT_ID));
-    recipe_emit(recipe, half(recipe, field(recipe, script, V8_SCRIPT_SOURCE), V8_STRING_LENGTH));
+    recipe_emit(recipe, hash_and_length(recipe, script));
     recipe_emit(recipe, number);
     recipe_emit(recipe, map_of(recipe, shared));
     recipe_if(recipe, number, RECIPE_NOT_EQUAL, 0, in_function);
@@ -160,34 +165,53 @@ static void describe_function(struct recipe *recipe, const struct v8_layout *lay
     recipe_on_fault(recipe, former);
 }
 
-// Goes to `other` for most of what is no function of a script. The key has the script's number,
-// which its isolate never uses twice, so what takes the place of these objects has another.
+// Variables for the script of the last function, which is mostly that of the next one too.
+struct known_script {
+    struct recipe_value link; // as a function has it
+    struct recipe_value object, key;
+};
+
+// The key has all of a `struct v8_script_id`.
+static void know_script(struct recipe *recipe, const struct v8_layout *layout,
+                        const struct known_script *known, struct recipe_value link,
+                        struct recipe_label other)
+{
+    struct recipe_label has_script = recipe_label(recipe), done = recipe_label(recipe);
+    recipe_if(recipe, link, RECIPE_HAS_NO_BIT, V8_TAG, other);
+    recipe_if(recipe, link, RECIPE_EQUAL, known->link, done);
+    struct recipe_value script = recipe_variable(recipe, link);
+    struct recipe_value number = field(recipe, script, V8_SCRIPT_ID);
+    recipe_if(recipe, number, RECIPE_HAS_NO_BIT, UINT32_MAX, has_script);
+    // Up to Node 20, a DebugInfo may stand in for the script. It has a pointer in that place.
+    recipe_if(recipe, type_of(recipe, script), RECIPE_NOT_EQUAL, layout->is.debug_info_type, other);
+    recipe_set(recipe, script, field(recipe, script, V8_DEBUG_INFO_SCRIPT));
+    recipe_set(recipe, number, field(recipe, script, V8_SCRIPT_ID));
+    recipe_place(recipe, has_script);
+    struct recipe_value key = recipe_hash(recipe, script, hash_and_length(recipe, script));
+    key = recipe_hash(recipe, key, recipe_add(recipe, number, RECIPE_THREAD_ID));
+    recipe_set(recipe, known->key, key);
+    recipe_set(recipe, known->object, script);
+    recipe_set(recipe, known->link, link);
+    recipe_place(recipe, done);
+}
+
+// Goes to `other` for most of what is no function of a script.
 static void copy_function(struct recipe *recipe, const struct v8_layout *layout,
-                          struct recipe_value fp, struct recipe_value function,
-                          struct recipe_label other)
+                          const struct known_script *script, struct recipe_value fp,
+                          struct recipe_value function, struct recipe_label other)
 {
     const struct v8_constants *is = &layout->is;
-    struct recipe_label has_script = recipe_label(recipe), former = recipe_on_fault(recipe, other);
+    struct recipe_label former = recipe_on_fault(recipe, other);
     require_object(recipe, function, other);
     struct recipe_value shared = field(recipe, function, is->function_shared);
     recipe_if(recipe, shared, RECIPE_HAS_NO_BIT, V8_TAG, other);
     struct recipe_value number = half(recipe, shared, is->shared_flags + V8_FLAGS_TO_NUMBER);
     recipe_if(recipe, number, RECIPE_EQUAL, NO_NUMBER, other);
-    struct recipe_value script = field(recipe, shared, is->shared_script);
-    recipe_if(recipe, script, RECIPE_HAS_NO_BIT, V8_TAG, other);
-    struct recipe_value script_number = field(recipe, script, V8_SCRIPT_ID);
-    recipe_if(recipe, script_number, RECIPE_HAS_NO_BIT, UINT32_MAX, has_script);
-    // Up to Node 20, a DebugInfo may stand in for the script. It has a pointer in that place.
-    recipe_if(recipe, type_of(recipe, script), RECIPE_NOT_EQUAL, is->debug_info_type, other);
-    recipe_set(recipe, script, field(recipe, script, V8_DEBUG_INFO_SCRIPT));
-    recipe_set(recipe, script_number, field(recipe, script, V8_SCRIPT_ID));
-    recipe_place(recipe, has_script);
-    struct recipe_value key =
-        recipe_hash(recipe, script, recipe_add(recipe, script_number, number));
-    key = recipe_hash(recipe, recipe_hash(recipe, key, shared), RECIPE_THREAD_ID);
+    know_script(recipe, layout, script, field(recipe, shared, is->shared_script), other);
+    struct recipe_value key = recipe_hash(recipe, recipe_hash(recipe, script->key, shared), number);
     recipe_emit(recipe, fp);
     recipe_begin_kept_section(recipe, key);
-    describe_function(recipe, layout, shared, script, number);
+    describe_function(recipe, layout, shared, script->object, number);
     recipe_end_section(recipe);
     recipe_on_fault(recipe, former);
 }
@@ -204,13 +228,12 @@ static void copy_module(struct recipe *recipe, const struct v8_layout *layout,
     }
     recipe_if(recipe, type_of(recipe, script), RECIPE_NOT_EQUAL, layout->is.script_type, other);
     struct recipe_value number = smi(recipe, script, V8_SCRIPT_ID);
-    struct recipe_value length =
-        half(recipe, field(recipe, script, V8_SCRIPT_SOURCE), V8_STRING_LENGTH);
+    struct recipe_value source = hash_and_length(recipe, script);
     recipe_emit(recipe, plus(fp, IS_WASM));
     recipe_emit(recipe, RECIPE_THREAD_ID);
     recipe_emit(recipe, script);
     recipe_emit(recipe, number);
-    recipe_emit(recipe, length);
+    recipe_emit(recipe, source);
     recipe_on_fault(recipe, former);
 }
 
@@ -303,6 +326,7 @@ static void leave_at_first_entry(struct recipe *recipe, const struct chain *chai
 // Follows the frame pointers. A frame that is none does no harm, as only those count that the
 // unwinder finds too. Returns whether it met JavaScript.
 static struct recipe_value copy_frames(struct recipe *recipe, const struct v8_layout *layout,
+                                       const struct known_script *known,
                                        const struct file_code *file, bool nests_isolates)
 {
     struct recipe_label next = recipe_label(recipe), lost = recipe_label(recipe);
@@ -345,7 +369,8 @@ static struct recipe_value copy_frames(struct recipe *recipe, const struct v8_la
     recipe_goto(recipe, next);
 
     recipe_place(recipe, script);
-    copy_function(recipe, layout, fp, recipe_load_word(recipe, fp, -V8_FRAME_FUNCTION), next);
+    copy_function(recipe, layout, known, fp, recipe_load_word(recipe, fp, -V8_FRAME_FUNCTION),
+                  next);
     recipe_set(recipe, has_met, 1);
     copy_witness(recipe, file, recipe_load_word(recipe, chain.inner, V8_WORD));
     recipe_goto(recipe, next);
@@ -376,13 +401,15 @@ static void copy_pushed_witnesses(struct recipe *recipe, const struct file_code 
 
 // A function that is being entered is in a register, and one that is being left still has its frame
 // just below the stack pointer.
-static void guess_function(struct recipe *recipe, const struct v8_layout *layout)
+static void guess_function(struct recipe *recipe, const struct v8_layout *layout,
+                           const struct known_script *known)
 {
     struct recipe_label left = recipe_label(recipe), done = recipe_label(recipe);
     struct recipe_label former = recipe_on_fault(recipe, done);
-    copy_function(recipe, layout, recipe_number(0), recipe_register(FUNCTION_REGISTER), left);
+    copy_function(recipe, layout, known, recipe_number(0), recipe_register(FUNCTION_REGISTER),
+                  left);
     recipe_place(recipe, left);
-    copy_function(recipe, layout, recipe_number(0),
+    copy_function(recipe, layout, known, recipe_number(0),
                   recipe_load_word(recipe, recipe_sp(), -LEFT_LINKAGE - V8_FRAME_FUNCTION), done);
     recipe_place(recipe, done);
     recipe_on_fault(recipe, former);
@@ -390,7 +417,7 @@ static void guess_function(struct recipe *recipe, const struct v8_layout *layout
 
 // The innermost code may have no frame. This comes last, as too many failed reads end a recipe.
 static void copy_innermost(struct recipe *recipe, const struct v8_layout *layout,
-                           const struct file_code *file)
+                           const struct known_script *known, const struct file_code *file)
 {
     struct recipe_label in_file = recipe_label(recipe), done = recipe_label(recipe);
     recipe_on_fault(recipe, done);
@@ -398,7 +425,7 @@ static void copy_innermost(struct recipe *recipe, const struct v8_layout *layout
               V8_MAX_FRAME_SIZE, done);
     leave_if_in_file(recipe, file, recipe_pc(), in_file);
     copy_witness(recipe, file, recipe_pc());
-    guess_function(recipe, layout);
+    guess_function(recipe, layout, known);
     recipe_place(recipe, in_file);
     recipe_if(recipe, recipe_load_word(recipe, recipe_fp(), -V8_FRAME_CONTEXT), RECIPE_HAS_NO_BIT,
               V8_TAG, done);
@@ -415,9 +442,12 @@ void v8_snapshot_recipe(struct recipe *recipe, const struct v8_layout *layout,
     struct recipe_label done = recipe_label(recipe);
     struct file_code file = {.start = recipe_address(recipe, options->code_start)};
     file.size = recipe_argument(recipe, options->code_size);
-    recipe_if(recipe, copy_frames(recipe, layout, &file, options->nests_isolates), RECIPE_EQUAL, 0,
-              done);
-    copy_innermost(recipe, layout, &file);
+    struct known_script known = {.link = recipe_variable(recipe, 0)};
+    known.object = recipe_variable(recipe, 0);
+    known.key = recipe_variable(recipe, 0);
+    recipe_if(recipe, copy_frames(recipe, layout, &known, &file, options->nests_isolates),
+              RECIPE_EQUAL, 0, done);
+    copy_innermost(recipe, layout, &known, &file);
     recipe_place(recipe, done);
 }
 

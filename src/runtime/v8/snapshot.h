@@ -9,10 +9,12 @@
 #define V8_MAX_NAME 256
 #define V8_WITNESS_SIZE 16
 
-// Each isolate numbers its scripts anew. A script that moves gets another identity, and no other
-// script ever gets its old one.
+// A script that moves gets another identity, and its isolate never uses a number twice. But the
+// next isolate on the thread numbers anew, and may get the same pages. Then only the source
+// differs.
 struct v8_script_id {
-    uint64_t thread, address, number, length;
+    uint64_t thread, address, number;
+    uint32_t hash, length; // of the source
 };
 
 struct v8_function_id {

@@ -13,7 +13,7 @@ struct simulation {
     uint64_t address;
     bool (*read)(void *out, size_t size, uint64_t address);
     size_t reads;
-    uint16_t start; // of its output, as if another runtime's came first
+    uint16_t start;                // of its output, as if another runtime's came first
     struct recipe_machine machine; // its inputs may be set
     struct recipe_plan plan;
     struct runtime_sample sample; // `stack` and `input` may be set

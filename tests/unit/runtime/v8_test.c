@@ -135,6 +135,21 @@ static void a_function_in_the_very_place_of_another_has_its_own_name(UNUSED void
     simulation_free(simulation);
 }
 
+static void a_later_isolate_may_repeat_all_but_the_source(UNUSED void **state)
+{
+    put_frame(16, new_function("old", "old()", 7).function);
+    struct simulation *simulation = simulate(address_of(16));
+    expect_name(simulation, "old");
+    used = STACK_WORDS;
+    new_function("new", "new();", 7);
+    expect_name(simulation, "new");
+    used = STACK_WORDS;
+    uint64_t script = new_function("odd", "odd();", 7).script;
+    *field(*field(script, V8_SCRIPT_SOURCE), V8_STRING_HASH) += 4;
+    expect_name(simulation, "odd");
+    simulation_free(simulation);
+}
+
 static void a_function_is_named_once_it_has_been_compiled(UNUSED void **state)
 {
     struct function made = new_function("late", "", 7);
@@ -277,6 +292,7 @@ int main(void)
 #define TEST(name) cmocka_unit_test_setup(name, start_afresh)
     const struct CMUnitTest tests[] = {
         TEST(a_function_in_the_very_place_of_another_has_its_own_name),
+        TEST(a_later_isolate_may_repeat_all_but_the_source),
         TEST(a_function_is_named_once_it_has_been_compiled),
         TEST(the_search_for_frames_goes_on_after_a_false_lead),
         TEST(nothing_is_kept_of_an_object_that_is_being_moved),
