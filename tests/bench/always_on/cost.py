@@ -62,6 +62,8 @@ def measure(name, prepared, options):
             # Emulation inflates the cost past max-cpu, and thinning would then flatter profd.
             settings = build.ceiling(100) if in_guest else {}
             profilers.insert(place, Profd(host, Path(scratch), build, **settings))
+        # The first kernel frame has the kernel's symbols read, which belongs to the start.
+        host.run("sh", "-c", "timeout 1 cat /dev/zero >/dev/null || true")
         with workload.running():
             time.sleep(options.warm_up)
             warming = [sum(profiler_seconds(profiler.pid)) for profiler in profilers]
