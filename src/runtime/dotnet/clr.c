@@ -302,6 +302,9 @@ struct managed_code *clr_read_code(struct clr *clr, uint64_t address, enum addre
 {
     uint64_t began = clock_monotonic();
     struct managed_code *code = read_code(clr, address, origin);
+    // The process can make a range wrap around, which would put the cache out of order.
+    if (code && (address < code->start || address >= code->end))
+        managed_code_free(TAKE_PTR(code));
     if (code && code->life != LIVES_FOREVER) {
         code->known_from = clock_monotonic();
         code->known_until = began;
