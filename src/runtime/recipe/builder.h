@@ -112,7 +112,8 @@ struct recipe_label recipe_on_fault(struct recipe *recipe, struct recipe_label l
 // The same for a string that ends with a NUL.
 void recipe_emit_text(struct recipe *recipe, struct recipe_value address, size_t limit);
 
-// Says that the native stack is of no use beyond this address, so that less of it is copied.
+// Says that the native stack is of no use beyond this address, so that less of it is copied. If a
+// process has several runtimes, only the last one's word counts.
 void recipe_end_stack(struct recipe *recipe, struct recipe_value address);
 
 // What lies between the beginning and the end of a section is skipped if one with the same key is
