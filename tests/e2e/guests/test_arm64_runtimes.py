@@ -38,7 +38,6 @@ NEWER_PACKAGES = """openjdk-25-jre-headless php8.4-cli php8.4-opcache perl ruby 
     erlang-base libc6-dbg"""
 NEWEST_PACKAGES = "perl libc6-dbg"
 RECORD_FLAGS = "-F 499 --symbols names --max-cpu 100%"
-YIELD = "jdk.internal.vm.Continuation.doYield"
 JAVA_JOBS = "chain shares deep copy dispatch recover indirect allocate".split()
 
 
@@ -300,5 +299,4 @@ def test_stacks_are_whole_and_true(results, name):
     assert log.endswith("done\n"), log
     profile = read_profile(results / f"{name}.pb.gz")
     RUNS[name].check(profile)
-    # On any processor, a virtual thread lacks its frozen frames while it yields.
-    assert profile.share(lambda s: s.truncated and YIELD not in s.names) <= 0.01, log
+    assert profile.share(lambda s: s.truncated) <= 0.01, log
