@@ -1,5 +1,6 @@
 // Any bytes as the memory of Node.js, as what a sample carries, and as V8's tables.
 #include "../unit/runtime/simulation.h"
+#include "../unit/runtime/v8_constants.h"
 #include "fuzz.h"
 #include "runtime/v8/code.h"
 #include "runtime/v8/maglev.h"
@@ -33,27 +34,8 @@ static struct v8_layout layout_of(uint8_t choice)
 {
     static const uint16_t versions[][2] = {{10, 2}, {11, 3}, {12, 4}, {13, 6}, {14, 6}};
     const uint16_t *version = versions[choice % ARRAY_SIZE(versions)];
-    struct v8_layout layout = {.is = {.tagged_size = 8,
-                                      .function_shared = 24,
-                                      .shared_name = 16,
-                                      .shared_script = 32,
-                                      .shared_flags = 48,
-                                      .scope_fixed_slots = 3,
-                                      .bytecode_data = 56,
-                                      .shared_type = 129,
-                                      .script_type = 130,
-                                      .scope_type = 131,
-                                      .debug_info_type = 132,
-                                      .bytecode_type = 133,
-                                      .interpreter_data_type = 134,
-                                      .code_type = 135,
-                                      .byte_array_type = 136,
-                                      .stream_type = 137,
-                                      .wrapper_type = 138,
-                                      .wasm_frame = 4,
-                                      .code_flags = 52,
-                                      .major = version[0],
-                                      .minor = version[1]},
+    struct v8_layout layout = {.is = {MADE_UP_V8_CONSTANTS, .stream_type = 137, .wrapper_type = 138,
+                                      .code_flags = 52, .major = version[0], .minor = version[1]},
                                .bytecode_sizes = memory};
     layout.version = v8_version_of(&layout.is);
     return layout;

@@ -3,6 +3,7 @@
 #include "runtime/v8/code.h"
 #include "runtime/v8/leaf.h"
 #include "runtime/v8/wasm.h"
+#include "runtime/v8_constants.h"
 #include "unit.h"
 
 #define START 0x10000
@@ -14,24 +15,7 @@
 // The stack comes first, and then the heap.
 static uint64_t memory[8 * STACK_WORDS];
 static size_t used, reads;
-static struct v8_layout layout = {.is = {.tagged_size = 8,
-                                         .function_shared = 24,
-                                         .shared_name = 16,
-                                         .shared_script = 32,
-                                         .shared_flags = 48,
-                                         .scope_fixed_slots = 3,
-                                         .bytecode_data = 56,
-                                         .shared_type = 129,
-                                         .script_type = 130,
-                                         .scope_type = 131,
-                                         .debug_info_type = 132,
-                                         .bytecode_type = 133,
-                                         .interpreter_data_type = 134,
-                                         .code_type = 135,
-                                         .byte_array_type = 136,
-                                         .wasm_frame = 4,
-                                         .major = 11,
-                                         .minor = 3}};
+static struct v8_layout layout = {.is = {MADE_UP_V8_CONSTANTS, .major = 11, .minor = 3}};
 
 static int start_afresh(UNUSED void **state)
 {
