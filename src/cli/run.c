@@ -120,7 +120,9 @@ const struct command run_command = {
     .usage = "[--config FILE] [--check] [--KEY VALUE...]",
     .description =
         "Profiles the host without a break, and stores one profile for each interval. Each flag\n"
-        "but --config and --check is also a key of the config file, and flags win. SIGHUP reloads\n"
+        "but --config and --check is also a key of the config file and a variable: --max-cpu is\n"
+        "max-cpu and PROFD_MAX_CPU. Flags win over variables, and those over files. SIGHUP "
+        "reloads\n"
         "the settings; SIGTERM stores the last profile and ends the daemon.",
     .examples = "  sudo profd run --dir /srv/profiles\n"
                 "  sudo profd run --upload http://localhost:4040 --listen 127.0.0.1:9466\n"

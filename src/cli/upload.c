@@ -76,7 +76,7 @@ static int send_refused(const char *directory, struct uploader *uploader)
     return result < 0 || tally.left ? EXIT_FAILED : EXIT_DONE;
 }
 
-// All flags but --refused are the daemon's too, and win over its files.
+// All flags but --refused are the daemon's too, and win over its other settings.
 static struct daemon_settings *load_daemon_settings(char **argv, struct error *error)
 {
     AUTO_VEC(char *) words = {0};
@@ -135,7 +135,8 @@ const struct command upload_command = {
     .usage = "(FILE... --upload URL | --refused [--dir DIR]) [FLAGS]",
     .description =
         "Sends profiles that record or run has written, as those two would. With --refused and\n"
-        "no --upload, the backend and its credentials are those in the daemon's config file.",
+        "no --upload, the backend and its credentials are the daemon's: from its config files and\n"
+        "from variables such as PROFD_UPLOAD.",
     .examples = "  profd upload profd.pb.gz --upload http://localhost:4040\n"
                 "  profd upload *.pb.gz --upload http://localhost:7070 --protocol parca\n"
                 "  sudo profd upload --dir /var/lib/profd --refused\n",

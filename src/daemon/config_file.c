@@ -26,6 +26,11 @@ struct item {
     const struct quote *quote; // NULL if it had none
 };
 
+void config_target_free(struct config_target *target)
+{
+    string_list_free(&target->used_variables);
+}
+
 static char *skip_blanks(char *text)
 {
     for (size_t i = 0; i < ARRAY_SIZE(blanks); i++) {
@@ -107,19 +112,22 @@ static bool takes_commas(const struct option_spec *key)
 // A path may be any bytes, but a label is shown as text.
 static bool is_garbled(const struct option_spec *key, const char *value)
 {
-    return text_equal(key->name, "label") && !utf8_is_valid(value, strlen(value));
+    return (text_equal(key->name, "label") || text_equal(key->name, "host")) &&
+           !utf8_is_valid(value, strlen(value));
 }
 
-static int set_item(const struct option_spec *key, void *settings, struct item item,
+static int set_item(const struct option_spec *key, struct config_target *target, struct item item,
                     struct error *error)
 {
+    void *settings = target->settings;
     if (is_garbled(key, item.text))
         return error_set(error, EINVAL, "the value is not UTF-8 (save the file as UTF-8)");
     if (item.quote && item.quote->is_literal)
         return option_set(key, settings, item.text, error);
     if (text_after(item.text, "~/"))
         return error_set(error, EINVAL, "~ stands for no home folder here (write the whole path)");
-    AUTO_FREE char *expanded = variables_expand(key->name, item.text, error);
+    AUTO_FREE char *expanded =
+        variables_expand(key->name, item.text, &target->used_variables, error);
     if (!expanded)
         return -EINVAL;
     if (is_garbled(key, expanded))
@@ -142,7 +150,7 @@ static void reset(const struct option_spec *key, void *settings)
         option_set(key, settings, "false", NULL);
 }
 
-static int set_value(const struct option_spec *key, void *settings, char *value,
+static int set_value(const struct option_spec *key, struct config_target *target, char *value,
                      struct error *error)
 {
     bool is_empty = true;
@@ -150,14 +158,30 @@ static int set_value(const struct option_spec *key, void *settings, char *value,
         int result = take_item(&value, takes_commas(key), &item, error);
         if (result == 0 && *item.text) {
             is_empty = false;
-            result = set_item(key, settings, item, error);
+            result = set_item(key, target, item, error);
         }
         if (result < 0)
             return result;
     }
     if (is_empty)
-        reset(key, settings);
+        reset(key, target->settings);
     return 0;
+}
+
+int config_file_replace(const struct option_spec *key, const char *text,
+                        struct config_target *target, struct error *error)
+{
+    reset(key, target->settings);
+    AUTO_FREE char *copy = xstrdup(text);
+    int result = 0, lines = 0;
+    for (char *rest = copy, *line; result == 0 && (line = strsep(&rest, "\r\n"));) {
+        if (!*skip_blanks(line) || (key->kind == OPTION_LIST && starts_comment(skip_blanks(line))))
+            continue;
+        if (lines++ && key->kind != OPTION_LIST)
+            return error_set(error, EINVAL, "the value has more than one line");
+        result = set_value(key, target, line, error);
+    }
+    return result;
 }
 
 static int refuse_key(const struct option_spec *keys, char *name, struct error *error)
@@ -182,8 +206,7 @@ static bool is_section(char *line)
     return after && (!*after || starts_comment(after));
 }
 
-static int read_line(char *line, const struct option_spec *keys, void *settings,
-                     struct error *error)
+static int read_line(char *line, struct config_target *target, struct error *error)
 {
     line = skip_blanks(line);
     if (!*line || starts_comment(line) || is_section(line))
@@ -195,10 +218,10 @@ static int read_line(char *line, const struct option_spec *keys, void *settings,
     char *name = trim(line);
     for (char *next = name; *next; next++)
         *next = *next == '_' ? '-' : (char)tolower((uint8_t)*next);
-    const struct option_spec *key = options_find(keys, name);
+    const struct option_spec *key = options_find(target->keys, name);
     if (!key)
-        return refuse_key(keys, name, error);
-    int result = set_value(key, settings, separator + 1, error);
+        return refuse_key(target->keys, name, error);
+    int result = set_value(key, target, separator + 1, error);
     if (result < 0)
         error_wrap(error, "%s", key->name);
     return result;
@@ -222,8 +245,7 @@ static void convert_utf16(struct buffer *text)
     iconv_close(converter);
 }
 
-int config_file_read(const char *path, const struct option_spec *keys, void *settings,
-                     struct error *error)
+int config_file_read(const char *path, struct config_target *target, struct error *error)
 {
     AUTO_BUFFER text = {0};
     int result = file_read_all(AT_FDCWD, path, MAX_FILE_SIZE, &text);
@@ -240,7 +262,7 @@ int config_file_read(const char *path, const struct option_spec *keys, void *set
         char *end = line + strcspn(line, "\r\n");
         char *next = end + (text_after(end, "\r\n") ? 2 : *end != '\0');
         *end = '\0';
-        if (read_line(line, keys, settings, error) < 0) {
+        if (read_line(line, target, error) < 0) {
             error_wrap(error, "%s:%d", path, number);
             return -EINVAL;
         }

@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 #include <sys/wait.h>
 
+#include "base/child_environment.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "daemon/daemon_private.h"
@@ -81,7 +82,9 @@ static int start_query(char **command, pid_t *pid)
     CLEANUP(posix_spawn_file_actions_destroy) posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, input, STDOUT_FILENO);
-    int code = posix_spawn(pid, "/proc/self/exe", &actions, NULL, command, environ);
+    CLEANUP(string_list_free) string_list environment = {0};
+    child_environment_fill(&environment, (const char *const[]){"TZ", NULL});
+    int code = posix_spawn(pid, "/proc/self/exe", &actions, NULL, command, environment.items);
     return code ? -code : TAKE_FD(output);
 }
 
@@ -154,6 +157,7 @@ static void ask(const struct request *request, const char *question, struct resp
     vec_push(&command, xstrdup("--"));
     vec_push(&command, xstrdup(question));
     vec_push(&command, daemon_directory(daemon));
+    vec_push(&command, daemon_host(daemon));
     vec_push(&command, NULL);
     if (!wait_for_turn(request, daemon)) {
         response_fail(response, 503, "another query is running (try again later)");

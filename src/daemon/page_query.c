@@ -73,7 +73,7 @@ void page_query_confine(void)
 }
 
 struct reading {
-    const char *directory;
+    const char *directory, *host;
     const struct page_query *query;
     struct filter *filter;
     FILE *out;
@@ -191,9 +191,7 @@ static int answer_graph(struct reading *reading, struct error *error)
     if (result < 0)
         return result;
     call_tree_finish(tree);
-    char host[HOST_NAME_MAX + 1] = "";
-    gethostname(host, sizeof(host) - 1);
-    write_graph_json(tree, &(struct layout){.title = host, .by = &by}, reading->out);
+    write_graph_json(tree, &(struct layout){.title = reading->host, .by = &by}, reading->out);
     return 0;
 }
 
@@ -239,13 +237,13 @@ static int answer_pprof(struct reading *reading, struct error *error)
     return result < 0 ? result : pprof_write(profile, fileno(reading->out), error);
 }
 
-int page_query_answer(const char *question, const char *directory, const struct page_query *query,
-                      FILE *out, struct error *error)
+int page_query_answer(const char *question, const char *directory, const char *host,
+                      const struct page_query *query, FILE *out, struct error *error)
 {
     AUTO_FREE char *service = query->service ? xasprintf("service_name=%s", query->service) : NULL;
     string_list conditions = {&service, service ? 1 : 0, 0};
     CLEANUP(filter_freep) struct filter *filter = filter_new(&conditions, NULL, error);
-    struct reading reading = {directory, query, filter, .out = out};
+    struct reading reading = {directory, host, query, filter, .out = out};
     if (text_equal(question, "timeline"))
         return answer_timeline(&reading, error);
     return (text_equal(question, "graph") ? answer_graph : answer_pprof)(&reading, error);

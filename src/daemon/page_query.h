@@ -21,5 +21,5 @@ extern const struct option_spec PAGE_QUERY_OPTIONS[];
 void page_query_confine(void);
 // Writes the answer to a question: "timeline", "graph" or "pprof". After an error nothing has been
 // written; -ENOENT means that the range holds no profile.
-int page_query_answer(const char *question, const char *directory, const struct page_query *query,
-                      FILE *out, struct error *error);
+int page_query_answer(const char *question, const char *directory, const char *host,
+                      const struct page_query *query, FILE *out, struct error *error);

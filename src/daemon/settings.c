@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "daemon/config_environment.h"
 #include "daemon/config_file.h"
 #include "daemon/listener.h"
 #include "daemon/token.h"
@@ -43,6 +44,8 @@ const struct option_spec DAEMON_FLAGS[] = {
     {"interval", 0, OPTION_DURATION, FIELD(interval), "TIME", "10s", "one profile per interval",
      .min = 100 * MILLISECOND, .max = HOUR},
     RECORDER_OPTIONS(FIELD(recorder), "19", "1%", "names"),
+    {"host", 0, OPTION_TEXT, FIELD(host), "NAME",
+     .help = "the value of the label host (default: the host's name)"},
     {"cgroup", 0, OPTION_LIST, FIELD(recorder.cgroups), "DIR",
      .help = "profile only this cgroup v2 directory and all below it; repeatable",
      .check = check_not_empty},
@@ -77,6 +80,7 @@ const struct option_spec DAEMON_FLAGS[] = {
 void daemon_settings_free(struct daemon_settings *settings)
 {
     options_free(DAEMON_FLAGS, settings);
+    string_list_free(&settings->all_labels);
     free(settings);
 }
 
@@ -155,10 +159,10 @@ static int is_serious(UNUSED const char *path, int code)
     return code != ENOENT && code != ENOTDIR;
 }
 
-static int read_files(struct daemon_settings *settings, const char *given, struct error *error)
+static int read_files(struct config_target *target, const char *given, struct error *error)
 {
     const char *path = given ?: DAEMON_DEFAULT_CONFIG;
-    int result = config_file_read(path, DAEMON_KEYS, settings, error);
+    int result = config_file_read(path, target, error);
     if (result < 0 && (given || result != -ENOENT))
         return result;
 
@@ -172,8 +176,43 @@ static int read_files(struct daemon_settings *settings, const char *given, struc
         return error_sys(error, errno, "cannot read %.*sconf.d", length, path);
     result = 0;
     for (size_t i = 0; i < found.gl_pathc && result == 0; i++)
-        result = config_file_read(found.gl_pathv[i], DAEMON_KEYS, settings, error);
+        result = config_file_read(found.gl_pathv[i], target, error);
     return result;
+}
+
+static bool has_list(const struct daemon_settings *settings, const struct option_spec *key)
+{
+    return key->kind == OPTION_LIST && ((string_list *)field_of(settings, key))->count;
+}
+
+// What comes before the flags.
+static int read_files_and_environment(struct daemon_settings *settings,
+                                      const struct daemon_settings *flags, struct error *error)
+{
+    CLEANUP(config_target_free)
+    struct config_target target = {.keys = DAEMON_KEYS, .settings = settings};
+    const struct option_spec *config = options_find(DAEMON_FLAGS, "config");
+    int result = flags->config ? 0 : config_environment_read(config, 0, &target, error);
+    result = result ?: read_files(&target, flags->config ?: settings->config, error);
+    size_t used_by_files = target.used_variables.count;
+    for (const struct option_spec *key = DAEMON_KEYS; key->name && result == 0; key++) {
+        // A list given by flags takes the place of any other.
+        if (has_list(flags, key))
+            string_list_free(field_of(settings, key));
+        else
+            result = config_environment_read(key, used_by_files, &target, error);
+    }
+    if (result == 0)
+        config_environment_log_unknown(&target);
+    return result;
+}
+
+static void gather_labels(struct daemon_settings *settings)
+{
+    if (!text_is_empty(settings->host))
+        vec_push(&settings->all_labels, xasprintf("host=%s", settings->host));
+    VEC_FOREACH (label, &settings->recorder.labels)
+        vec_push(&settings->all_labels, xstrdup(*label));
 }
 
 struct daemon_settings *daemon_settings_load(char **argv, struct error *error)
@@ -181,16 +220,11 @@ struct daemon_settings *daemon_settings_load(char **argv, struct error *error)
     CLEANUP(daemon_settings_freep) struct daemon_settings *flags = new_settings();
     CLEANUP(daemon_settings_freep) struct daemon_settings *settings = new_settings();
     if (read_flags(flags, argv, error) < 0 || check_flags(flags, error) < 0 ||
-        read_files(settings, flags->config, error) < 0)
-        return NULL;
-    // A list given by flags takes the place of the files' list.
-    for (const struct option_spec *key = DAEMON_KEYS; key->name; key++) {
-        if (key->kind == OPTION_LIST && ((string_list *)field_of(flags, key))->count)
-            string_list_free(field_of(settings, key));
-    }
-    if (read_flags(settings, argv, error) < 0 ||
+        read_files_and_environment(settings, flags, error) < 0 ||
+        read_flags(settings, argv, error) < 0 ||
         upload_settings_check(&settings->upload, error) < 0)
         return NULL;
+    gather_labels(settings);
     if (text_is_empty(settings->recorder.cpus))
         free(TAKE_PTR(settings->recorder.cpus));
     struct token token;
@@ -198,6 +232,14 @@ struct daemon_settings *daemon_settings_load(char **argv, struct error *error)
         token_read(settings->listen_token_file, &token, error) < 0)
         return NULL;
     return TAKE_PTR(settings);
+}
+
+const char *daemon_settings_host(const struct daemon_settings *settings)
+{
+    const char *host = NULL;
+    VEC_FOREACH (label, &settings->all_labels)
+        host = text_after(*label, "host=") ?: host;
+    return host;
 }
 
 void daemon_settings_print(const struct daemon_settings *settings, FILE *out)
@@ -222,7 +264,7 @@ static kind_set recorded_kinds(const struct daemon_settings *settings)
 
 bool daemon_settings_record_alike(const struct daemon_settings *a, const struct daemon_settings *b)
 {
-    if (recorded_kinds(a) != recorded_kinds(b))
+    if (recorded_kinds(a) != recorded_kinds(b) || !text_equal(a->host ?: "", b->host ?: ""))
         return false;
     for (const struct option_spec *key = DAEMON_KEYS; key->name; key++) {
         if (key->offset < FIELD(recorder) || key->offset >= FIELD(recorder) + sizeof(a->recorder))
@@ -244,6 +286,7 @@ bool daemon_settings_record_alike(const struct daemon_settings *a, const struct 
 struct recorder_settings daemon_settings_for_recorder(const struct daemon_settings *settings)
 {
     struct recorder_settings recording = settings->recorder;
+    recording.labels = settings->all_labels;
     recording.kinds = recorded_kinds(settings);
     recording.skip_isolated_cpus = true;
     recording.continuous = true;

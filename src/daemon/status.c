@@ -1,3 +1,6 @@
+#include <limits.h>
+#include <unistd.h>
+
 #include "daemon/daemon_private.h"
 
 // The recorder drains every few seconds, even on an idle host.
@@ -37,6 +40,14 @@ char *daemon_directory(struct daemon *daemon)
 {
     LOCK_SCOPE(&daemon->mutex);
     return xstrdup(store_directory(daemon->store));
+}
+
+char *daemon_host(struct daemon *daemon)
+{
+    char own[HOST_NAME_MAX + 1] = "";
+    gethostname(own, sizeof(own) - 1);
+    LOCK_SCOPE(&daemon->mutex);
+    return xstrdup(daemon_settings_host(daemon->settings) ?: own);
 }
 
 struct token daemon_token(struct daemon *daemon)

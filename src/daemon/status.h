@@ -28,4 +28,6 @@ uint64_t daemon_most_worker_time(struct daemon *daemon, uint64_t seen);
 struct feed *daemon_feed(struct daemon *daemon);
 // A string to free: the store's directory, for store_read.h.
 char *daemon_directory(struct daemon *daemon);
+// A string to free: the value of the label `host`.
+char *daemon_host(struct daemon *daemon);
 struct token daemon_token(struct daemon *daemon);

@@ -57,37 +57,40 @@ bool variables_appear_in(const char *key, const char *value)
 
 // Appends the value of the variable at `dollar`, and returns what follows it, or NULL.
 static const char *expand_one(const char *dollar, bool may_be_secret, struct buffer *out,
-                              struct error *error)
+                              string_list *used, struct error *error)
 {
     const char *start = dollar + 1 + (dollar[1] == '{' || dollar[1] == '(');
     AUTO_FREE char *name = xstrndup(start, name_length(start));
     const char *end = start + strlen(name), *text = getenv(name);
+    // A value that was read from a file, as a Kubernetes Secret often is, ends like a line.
+    size_t length = text ? strcspn(text, "\r\n") : 0;
     const char *shown = may_be_secret ? "a variable in the value" : name;
     if (dollar[1] != '{' || *end != '}') {
         error_set(error, EINVAL, "write an environment variable as ${%.80s}, " TO_KEEP_IT,
                   may_be_secret ? "NAME" : name);
-    } else if (!text || !*text) {
+    } else if (!text || !text[strspn(text, "\r\n")]) {
         error_set(error, EINVAL, "%.80s is %s in profd's environment (set it, " TO_KEEP_IT ")",
                   shown, text ? "empty" : "not set");
-    } else if (strpbrk(text, "\r\n")) {
+    } else if (text[length + strspn(text + length, "\r\n")]) {
         error_set(error, EINVAL, "%.80s holds a line break", shown);
-    } else if (out->size + strlen(text) > MAX_EXPANDED_SIZE) {
+    } else if (out->size + length > MAX_EXPANDED_SIZE) {
         error_set(error, EINVAL, "the value grows past 1 MiB");
     } else {
-        buffer_puts(out, text);
+        buffer_append(out, text, length);
+        vec_push(used, TAKE_PTR(name));
         return end + 1;
     }
     return NULL;
 }
 
-char *variables_expand(const char *key, const char *value, struct error *error)
+char *variables_expand(const char *key, const char *value, string_list *used, struct error *error)
 {
     bool may_be_secret = takes_secrets(key);
     AUTO_BUFFER out = {0};
     const char *rest = value;
     for (const char *dollar; (dollar = find_variable(value, rest, may_be_secret));) {
         buffer_append(&out, rest, dollar - rest);
-        if (!(rest = expand_one(dollar, may_be_secret, &out, error)))
+        if (!(rest = expand_one(dollar, may_be_secret, &out, used, error)))
             return NULL;
     }
     buffer_puts(&out, rest);

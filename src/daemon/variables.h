@@ -3,9 +3,10 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/vec.h"
 
 // Under a key whose value may be secret, a $ is more readily taken for part of a password, and no
 // error repeats anything of the value.
 bool variables_appear_in(const char *key, const char *value);
-// A string to free, or NULL.
-char *variables_expand(const char *key, const char *value, struct error *error);
+// A string to free, or NULL. The names that it replaces are added to `used`.
+char *variables_expand(const char *key, const char *value, string_list *used, struct error *error);

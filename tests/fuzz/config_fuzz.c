@@ -11,7 +11,8 @@ static char *read_and_print(const void *text, size_t size)
     CLEANUP(daemon_settings_freep) struct daemon_settings *settings = NEW(struct daemon_settings);
     options_init(DAEMON_FLAGS, settings);
     struct error error = {0};
-    if (config_file_read(path, DAEMON_KEYS, settings, &error) < 0) {
+    CLEANUP(config_target_free) struct config_target target = {DAEMON_KEYS, settings, {0}};
+    if (config_file_read(path, &target, &error) < 0) {
         REQUIRE(*error.text);
         return NULL;
     }

@@ -7,6 +7,7 @@
 #include <spawn.h>
 #include <sys/wait.h>
 
+#include "base/child_environment.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
@@ -21,6 +22,12 @@
 // Used unless the environment has the variable.
 #define DEFAULT_MAX_SIZE "2147483647"
 #define DEFAULT_MAX_SECONDS "600"
+
+// What libdebuginfod, libcurl and its TLS library read. The pattern leaves out DEBUGINFOD_URLS.
+static const char *const download_variables[] = {
+    "DEBUGINFOD_[!U]*", "CACHE_DIRECTORY", "XDG_CACHE_HOME", "HOME", "*_proxy",
+    "*_PROXY",          "SSL_CERT_*",      "OPENSSL_*",      NULL,
+};
 
 struct download {
     struct build_id id;
@@ -53,11 +60,7 @@ struct debuginfod *debuginfod_new(const string_list *urls)
     VEC_FOREACH (url, urls)
         buffer_printf(&setting, "%s ", *url);
     vec_push(&client->environment, buffer_take(&setting));
-    for (char **entry = environ; *entry; entry++) {
-        if (!text_after(*entry, DEBUGINFOD_URLS_ENV_VAR "="))
-            vec_push(&client->environment, xstrdup(*entry));
-    }
-    vec_push(&client->environment, NULL);
+    child_environment_fill(&client->environment, download_variables);
     return client;
 }
 

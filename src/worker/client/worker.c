@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "base/child_environment.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
@@ -94,12 +95,11 @@ static int spawn(const char *kind, int channel, pid_t *pid)
     posix_spawnattr_setsigdefault(&attributes, &all);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
 
-    // The rest of the environment may hold secrets.
-    const char *libraries = getenv("LD_LIBRARY_PATH");
-    AUTO_FREE char *setting = libraries ? xasprintf("LD_LIBRARY_PATH=%s", libraries) : NULL;
-    char *environment[] = {setting, NULL};
+    CLEANUP(string_list_free) string_list environment = {0};
+    child_environment_fill(&environment, NULL);
     char *arguments[] = {"profd", "worker", (char *)kind, NULL};
-    int code = posix_spawn(pid, "/proc/self/exe", &actions, &attributes, arguments, environment);
+    int code =
+        posix_spawn(pid, "/proc/self/exe", &actions, &attributes, arguments, environment.items);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     return -code;

@@ -1,10 +1,9 @@
 import base64
-import os
 import re
 
 import pytest
 
-from support.profd import ROOT, profd, wait_until
+from support.profd import ROOT, plain_environment, profd, wait_until
 from support.receiver import Receiver
 
 PLAIN = """\
@@ -25,7 +24,7 @@ def check(tmp_path):
     def run(text, *flags, status=0, **variables):
         (tmp_path / "profd.conf").write_bytes(text.encode() if isinstance(text, str) else text)
         command = ["run", "--config", tmp_path / "profd.conf", "--check", *flags]
-        result = profd(*command, status=status, env=os.environ | variables)
+        result = profd(*command, status=status, env=plain_environment() | variables)
         return result.stderr if status else result.stdout
 
     return run
@@ -141,7 +140,7 @@ def test_variables_are_replaced_under_any_key(check):
 
 @pytest.mark.sanitized
 def test_a_variable_that_is_not_replaced_is_named_but_no_secret_is(check):
-    variables = {"NODE_NAME": "web", "EMPTY": "", "LINES": "hunter2\n", "LATIN": "Z\udcfcrich"}
+    variables = {"NODE_NAME": "web", "EMPTY": "", "LINES": "hunter2\nb", "LATIN": "Z\udcfcrich"}
     for line, words in [
         ("label = node=${UNSET}", "label: UNSET is not set"),
         ('label = "node=${UNSET}"', "label: UNSET is not set"),

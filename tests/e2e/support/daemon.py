@@ -11,7 +11,7 @@ from pathlib import Path
 
 from support.pprof import decode_profile
 from support.procfs import children
-from support.profd import OWN_PID_NAMESPACE, PROFD, wait_until
+from support.profd import OWN_PID_NAMESPACE, PROFD, plain_environment, wait_until
 
 TOKEN = "open sesame"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
@@ -74,7 +74,7 @@ class Daemon:
         self.configure(**settings)
         with self.log_file.open("w") as log:
             command = [*prefix, program, "run", "--config", self.config]
-            self.process = host.spawn(*command, stderr=log, env={**os.environ, **(env or {})})
+            self.process = host.spawn(*command, stderr=log, env=plain_environment() | (env or {}))
         (self.pid,) = wait_until(lambda: children(self.process.pid) or self._check_alive())
         if wait:
             self.wait_for_log("started: ")

@@ -12,6 +12,11 @@ PROFD = Path(os.environ.get("PROFD", ROOT / "build/profd")).resolve()
 OWN_PID_NAMESPACE = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"]
 
 
+def plain_environment():
+    """Without the variables of the tests, or any setting that would reach the daemon."""
+    return {name: value for name, value in os.environ.items() if not name.startswith("PROFD_")}
+
+
 def profd(*arguments, status=0, prefix=(), timeout=120, **options):
     """Runs profd to its end and checks the exit status."""
     if options.setdefault("text", True):
