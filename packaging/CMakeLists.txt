@@ -30,3 +30,8 @@ install(CODE "if(CMAKE_INSTALL_PREFIX MATCHES \"^/usr(/local)?/?$\" AND
                   file(INSTALL \"${CMAKE_CURRENT_SOURCE_DIR}/profd.conf\" DESTINATION /etc/profd)
                   file(MAKE_DIRECTORY \"\$ENV{DESTDIR}/etc/profd/conf.d\")
               endif()")
+
+# A sanitizer needs its library, which the launcher cannot have.
+if(NOT PROFD_SANITIZE)
+    add_subdirectory(portable)
+endif()
