@@ -57,6 +57,11 @@ int listener_open(const char *address, struct error *error)
     while (chosen->ai_family != AF_INET && chosen->ai_next)
         chosen = chosen->ai_next;
     AUTO_CLOSE int fd = socket(chosen->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    // One setting then serves all addresses, also where the kernel has no IPv6.
+    if (fd < 0 && errno == EAFNOSUPPORT && text_equal(host, "::")) {
+        AUTO_FREE char *all_ipv4 = xasprintf("0.0.0.0:%s", port);
+        return listener_open(all_ipv4, error);
+    }
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
         bind(fd, chosen->ai_addr, chosen->ai_addrlen) < 0 || listen(fd, SOMAXCONN) < 0) {
         int result = error_sys(error, errno, "cannot listen on %s", address);

@@ -9,16 +9,23 @@
 #define DEFAULT_CAPTURE_SECONDS 30
 #define MAX_CAPTURE_SECONDS 600
 
-// An outage of the backend is not among the ills: restarting profd would not mend it.
+// The one ill that a restart can mend.
+static void route_sampling(const struct request *request, struct response *response)
+{
+    if (daemon_status(request_daemon(request)).is_sampling)
+        buffer_puts(&response->body, "ok\n");
+    else
+        response_fail(response, 503, "sampling has stalled");
+}
+
+// An outage of the backend is not among the ills, as it is not this host's.
 static void route_health(const struct request *request, struct response *response)
 {
     struct daemon_status status = daemon_status(request_daemon(request));
-    if (!status.is_sampling)
-        response_fail(response, 503, "sampling has stalled");
-    else if (status.last_write_failed)
+    if (status.is_sampling && status.last_write_failed)
         response_fail(response, 503, "profiles cannot be stored (the log says why)");
     else
-        buffer_puts(&response->body, "ok\n");
+        route_sampling(request, response);
 }
 
 static void route_profile(const struct request *request, struct response *response)
@@ -72,6 +79,7 @@ const struct route ROUTES[] = {
      .advice = "profd report has more filters", .needs_token = true},
     {"/metrics", route_metrics, .needs_token = false},
     {"/healthz", route_health, .needs_token = false},
+    {"/healthz/sampling", route_sampling, .needs_token = false},
     {"/debug/pprof/profile", route_profile, PARAMETERS("seconds"),
      .advice = "it profiles all processes; choose among them with profd report --where pid=N",
      .needs_token = true},

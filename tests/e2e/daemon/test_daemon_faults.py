@@ -93,6 +93,7 @@ def test_a_full_or_read_only_disk_is_said_once_and_outlived(start, host, tmp_pat
         goal = daemon.metrics()["store_write_failures_total"] + 3
         daemon.wait_for(lambda: daemon.metrics()["store_write_failures_total"] >= goal)
         assert daemon.get("/healthz").status == 503
+        assert daemon.get("/healthz/sampling").status == 200
         assert daemon.log.count(cause) == 1
 
     host.run("sh", "-c", f"cat /dev/zero >{disk}/filler 2>/dev/null || true")
