@@ -46,6 +46,20 @@ int root_locate(int root, const char *path, int flags)
     }
 }
 
+int root_open_file(int root, const char *path)
+{
+    AUTO_CLOSE int place = root_locate(root, path, 0);
+    struct stat status;
+    if (place < 0 || fstat(place, &status) < 0)
+        return -1;
+    if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode)) {
+        errno = EINVAL;
+        return -1;
+    }
+    AUTO_FREE char *link = xasprintf("/proc/self/fd/%d", place);
+    return open(link, O_RDONLY | O_CLOEXEC);
+}
+
 // Who this thread is to the file systems.
 struct file_identity {
     uid_t user;

@@ -16,6 +16,8 @@ bool root_is_that_of(int root, pid_t pid);
 // An O_PATH descriptor, since really opening a device or a FIFO has effects. Neither ".." nor a
 // link leads out of `root`, which may be AT_FDCWD for no bound. `flags` is 0 or O_NOFOLLOW.
 int root_locate(int root, const char *path, int flags);
+// Opens a regular file or a directory in `root` for reading.
+int root_open_file(int root, const char *path);
 // Whether a file is open to all, going by its mode and by the way to it. Rights change for this
 // thread alone. A process without any special ones may use whatever it can read.
 bool root_file_is_public(int root, const char *path, const struct stat *status);

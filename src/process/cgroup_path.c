@@ -71,7 +71,7 @@ static void find_pod(const char *path, label_list *labels)
         AUTO_FREE char *dashed = xstrndup(uid, length);
         for (char *dash; (dash = strchr(dashed, '_'));)
             *dash = '-';
-        label_list_set(labels, "pod_uid", dashed);
+        label_list_set(labels, POD_UID_LABEL, dashed);
     }
 }
 
@@ -177,8 +177,9 @@ void cgroup_path_label(const char *path, label_list *labels)
     if (text_equal(path, "/"))
         return;
     struct cgroup_facts facts = cgroup_path_parse(path);
-    label_list_set(labels, "cgroup", path);
-    label_list_set(labels, "systemd_unit", facts.systemd_unit);
-    label_list_set(labels, "container_id", facts.container_id);
+    label_list_set(labels, CGROUP_LABEL, path);
+    label_list_set(labels, UNIT_LABEL, facts.systemd_unit);
+    label_list_set(labels, CONTAINER_ID_LABEL, facts.container_id);
+    label_list_set(labels, SERVICE_LABEL, facts.service_name);
     find_pod(path, labels);
 }

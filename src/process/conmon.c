@@ -39,16 +39,14 @@ static const char *value_of(const struct buffer *arguments, const char *flag)
     return "";
 }
 
-bool conmon_container_name(const char *root, pid_t member, const char *container_id,
-                           char out[SERVICE_NAME_SIZE])
+void conmon_label(const char *root, pid_t member, const char *container_id, label_list *labels)
 {
     pid_t conmon = find_conmon(root, member);
     if (!conmon)
-        return false;
+        return;
     AUTO_FREE char *path = xasprintf("%s/proc/%d/cmdline", root, conmon);
     AUTO_BUFFER arguments = {0};
     file_read_all(AT_FDCWD, path, MAX_PROC_FILE_SIZE, &arguments);
-    bool is_its_own = text_equal(value_of(&arguments, "-c"), container_id);
-    service_name_clean(out, is_its_own ? value_of(&arguments, "-n") : "");
-    return *out;
+    if (text_equal(value_of(&arguments, "-c"), container_id))
+        label_list_set_name(labels, CONTAINER_LABEL, value_of(&arguments, "-n"));
 }

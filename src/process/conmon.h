@@ -4,9 +4,8 @@
 
 #include <sys/types.h>
 
-#include "process/cgroup_path.h"
+#include "process/labels.h"
 
 // Looks for the container's conmon among the ancestors of one of its processes. A command line lies
 // in the process's own memory, so its owner can make this hang.
-bool conmon_container_name(const char *root, pid_t member, const char *container_id,
-                           char out[SERVICE_NAME_SIZE]);
+void conmon_label(const char *root, pid_t member, const char *container_id, label_list *labels);

@@ -4,8 +4,8 @@
 #include "base/intern.h"
 #include "base/text.h"
 #include "base/u64map.h"
-#include "process/conmon.h"
-#include "process/container_name.h"
+#include "process/cgroup_path.h"
+#include "process/container_naming.h"
 
 // Past this many cgroups all are forgotten; the live ones come back at one lookup each.
 #define MAX_GROUPS 2048
@@ -16,10 +16,13 @@
 // Each errand is a few small reads.
 #define ERRAND_TIMEOUT SECOND
 #define HURRY_TIME MINUTE
+// A runtime describes a container before it runs, but the kubelet links its log only afterwards.
+#define MAX_POD_READS 8
 
 struct groups {
     struct errand_runner *errands;
     struct cgroup_mounts mounts;
+    char *node;
     struct intern paths; // the ids index `all`
     VEC(struct group *) all;
     struct group nowhere, unanswered; // for a process that has gone, and an errand that failed
@@ -48,20 +51,12 @@ struct search {
     bool holds_for_elder;
 };
 
-struct naming {
-    char *root, *directory;
-    char container_id[CONTAINER_ID_LENGTH + 1];
-    bool reads_files, asks_conmon;
-
-    char name[SERVICE_NAME_SIZE]; // or ""
-    bool is_its_own;              // not just that of its main program
-};
-
-struct groups *groups_new(struct errand_runner *errands, const char *root)
+struct groups *groups_new(struct errand_runner *errands, const char *root, const char *node)
 {
     struct groups *groups = NEW(struct groups);
     groups->errands = errands;
     groups->mounts = cgroup_mounts_at(xstrdup(root));
+    groups->node = xstrdup(node);
     return groups;
 }
 
@@ -84,6 +79,7 @@ void groups_free(struct groups *groups)
     forget_all(groups);
     u64map_free(&groups->searches);
     free((char *)groups->mounts.root);
+    free(groups->node);
     free(groups);
 }
 
@@ -155,14 +151,75 @@ static struct group *group_at(struct groups *groups, struct membership *place)
     uint32_t id = intern_add(&groups->paths, place->path, strlen(place->path));
     if (id == groups->all.count) {
         struct group *group = NEW(struct group);
-        group->facts = cgroup_path_parse(place->path);
         cgroup_path_label(place->path, &group->labels);
-        group->is_unnamed_container = *group->facts.container_id;
+        bool is_pod = label_list_find(&group->labels, POD_UID_LABEL);
+        group->is_container = label_list_find(&group->labels, CONTAINER_ID_LABEL);
+        group->is_unnamed = is_pod || group->is_container;
+        group->reads_left = is_pod ? MAX_POD_READS : 1;
         group->place = *place;
         *place = (struct membership){0};
         vec_push(&groups->all, group);
     }
     return groups->all.items[id];
+}
+
+static void end_naming(void *context, void *data)
+{
+    AUTO_FREE struct claim *claim = context;
+    AUTO_FREE char *path = claim->path;
+    struct container_naming *naming = data;
+    uint32_t id = intern_find(&claim->groups->paths, path, strlen(path));
+    struct group *group = id == INTERN_NONE ? NULL : claim->groups->all.items[id];
+    if (group && group->naming_ticket == claim->ticket) {
+        group->naming_ticket = 0;
+        if (naming) {
+            group->reads_left -= naming->reads_files;
+            group->is_unnamed = !naming->is_complete;
+            label_list_add(&group->labels, &naming->labels);
+        } else {
+            group->named_at = MAX(group->named_at, clock_monotonic());
+            group->hurried_until = group->named_at + HURRY_TIME;
+        }
+    }
+    container_naming_free(naming);
+}
+
+// Tried for each new process, since the first may come before the container's main program does.
+static uint64_t name_container(struct groups *groups, struct group *group, uint64_t time)
+{
+    if (!group->is_unnamed || group->naming_ticket || (group->named_at && time <= group->named_at))
+        return group->naming_ticket;
+    group->named_at = MAX(time, clock_monotonic());
+    bool is_hurried = group->named_at < group->hurried_until;
+    group->hurried_until = is_hurried ? group->hurried_until : 0;
+
+    struct claim *claim = NEW(struct claim);
+    *claim = (struct claim){.groups = groups, .path = xstrdup(group->place.path)};
+    struct container_naming *naming = NEW(struct container_naming);
+    *naming = (struct container_naming){.root = xstrdup(groups->mounts.root),
+                                        .node = xstrdup(groups->node),
+                                        .directory = xstrdup(group->place.directory),
+                                        .reads_files = !is_hurried && group->reads_left,
+                                        .may_ask_conmon = !is_hurried};
+    label_list_add(&naming->labels, &group->labels);
+    // A quick look is another resource, so that it is not held up by the one that hung.
+    struct errand errand = {.run = container_naming_run,
+                            .discard = container_naming_free,
+                            .data = naming,
+                            .done = end_naming,
+                            .context = claim,
+                            .resource = (uintptr_t)group + is_hurried,
+                            .account = (uintptr_t)group,
+                            .timeout = ERRAND_TIMEOUT};
+    return group->naming_ticket = claim->ticket = errand_start(groups->errands, &errand);
+}
+
+// A container is named at once, since its runtime's files go when it ends.
+static struct group *found_group(struct groups *groups, struct membership *place)
+{
+    struct group *group = group_at(groups, place);
+    name_container(groups, group, 0);
+    return group;
 }
 
 static void end_search(void *context, void *data)
@@ -177,10 +234,10 @@ static void end_search(void *context, void *data)
         return;
     }
     if (search->of_id.path)
-        u64map_put(&groups->by_cgroup_id, search->cgroup_id, group_at(groups, &search->of_id));
+        u64map_put(&groups->by_cgroup_id, search->cgroup_id, found_group(groups, &search->of_id));
     u64map_put(&groups->recent,
                search->has_v1 && search->holds_for_elder ? claim->key : claim->own_key,
-               group_at(groups, &search->of_process));
+               found_group(groups, &search->of_process));
     free_search(search);
 }
 
@@ -222,82 +279,6 @@ static uint64_t start_search(struct groups *groups, const struct label_subject *
     return claim->ticket = errand_start(groups->errands, &errand);
 }
 
-static void run_naming(void *data)
-{
-    struct naming *naming = data;
-    naming->is_its_own = naming->reads_files &&
-                         container_name_find(naming->root, naming->container_id, naming->name);
-    if (naming->is_its_own)
-        return;
-    struct cgroup_members members = cgroup_first_members(naming->directory);
-    naming->is_its_own =
-        naming->asks_conmon && members.count &&
-        conmon_container_name(naming->root, members.pids[0], naming->container_id, naming->name);
-    if (!naming->is_its_own)
-        container_main_program(naming->root, &members, naming->name);
-}
-
-static void free_naming(void *data)
-{
-    struct naming *naming = data;
-    free(naming->root);
-    free(naming->directory);
-    free(naming);
-}
-
-static void end_naming(void *context, void *data)
-{
-    AUTO_FREE struct claim *claim = context;
-    AUTO_FREE char *path = claim->path;
-    struct naming *naming = data;
-    uint32_t id = intern_find(&claim->groups->paths, path, strlen(path));
-    struct group *group = id == INTERN_NONE ? NULL : claim->groups->all.items[id];
-    if (group && group->naming_ticket == claim->ticket) {
-        group->naming_ticket = 0;
-        if (naming) {
-            group->has_read_files |= naming->reads_files;
-            group->is_unnamed_container = !naming->is_its_own;
-        } else {
-            group->named_at = MAX(group->named_at, clock_monotonic());
-            group->hurried_until = group->named_at + HURRY_TIME;
-        }
-        if (naming && *naming->name)
-            text_copy(group->facts.service_name, SERVICE_NAME_SIZE, naming->name);
-    }
-    if (naming)
-        free_naming(naming);
-}
-
-// Tried for each new process, since the first may come before the container's main program does.
-static uint64_t name_container(struct groups *groups, struct group *group,
-                               const struct label_subject *subject)
-{
-    if (group->naming_ticket || (group->named_at && subject->time <= group->named_at))
-        return group->naming_ticket;
-    group->named_at = MAX(subject->time, clock_monotonic());
-    bool is_hurried = group->named_at < group->hurried_until;
-    group->hurried_until = is_hurried ? group->hurried_until : 0;
-
-    struct claim *claim = NEW(struct claim);
-    *claim = (struct claim){.groups = groups, .path = xstrdup(group->place.path)};
-    struct naming *naming = NEW(struct naming);
-    *naming = (struct naming){.root = xstrdup(groups->mounts.root),
-                              .directory = xstrdup(group->place.directory),
-                              .reads_files = !is_hurried && !group->has_read_files,
-                              .asks_conmon = !is_hurried && strstr(group->place.path, "libpod-")};
-    text_copy(naming->container_id, sizeof(naming->container_id), group->facts.container_id);
-    // A quick look is another resource, so that it is not held up by the one that hung.
-    struct errand errand = {.run = run_naming,
-                            .discard = free_naming,
-                            .data = naming,
-                            .done = end_naming,
-                            .context = claim,
-                            .resource = (uintptr_t)group + is_hurried,
-                            .account = (uintptr_t)group,
-                            .timeout = ERRAND_TIMEOUT};
-    return group->naming_ticket = claim->ticket = errand_start(groups->errands, &errand);
-}
-
 // `seen` is what a search found for the process, if anything.
 static struct group *choose_in_v1(struct groups *groups, const struct label_subject *subject,
                                   struct group *seen)
@@ -305,7 +286,7 @@ static struct group *choose_in_v1(struct groups *groups, const struct label_subj
     if (!seen || says_little(&seen->place))
         return u64map_get(&groups->by_mount_namespace, subject->mount_namespace)
                    ?: u64map_get(&groups->by_cgroup_id, subject->cgroup_id);
-    if (*seen->facts.container_id)
+    if (seen->is_container)
         u64map_put(&groups->by_mount_namespace, subject->mount_namespace, seen);
     else // the kernel reuses a namespace's number
         u64map_remove(&groups->by_mount_namespace, subject->mount_namespace);
@@ -328,9 +309,10 @@ struct group_answer groups_find(struct groups *groups, const struct label_subjec
     group = group ?: seen ?: &groups->nowhere;
 
     uint64_t ticket = seen ? 0 : start_search(groups, subject);
-    if (!ticket && group->is_unnamed_container && !subject->is_kernel_thread)
-        ticket = name_container(groups, group, subject);
-    bool has_failed = seen == &groups->unanswered || group->hurried_until;
+    if (!ticket && !subject->is_kernel_thread)
+        ticket = name_container(groups, group, subject->time);
+    bool may_improve = seen == &groups->unanswered || group->hurried_until ||
+                       (group->is_unnamed && group->reads_left);
     return (struct group_answer){
-        .group = group, .ticket = ticket, .is_final = !ticket && !has_failed};
+        .group = group, .ticket = ticket, .is_final = !ticket && !may_improve};
 }

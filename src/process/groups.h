@@ -2,19 +2,19 @@
 // Whatever has to be read is read by an errand.
 #pragma once
 
-#include "process/cgroup_path.h"
 #include "process/labeler.h"
 #include "process/membership.h"
 
 struct groups;
 
 struct group {
-    struct cgroup_facts facts; // with the container's name, once that is found
-    label_list labels;
+    label_list labels; // with the names of its container and pod, once those are found
+    bool is_container;
 
     // The rest is the cache's own.
     struct membership place;
-    bool is_unnamed_container, has_read_files;
+    bool is_unnamed;     // a container or pod of which there may be more to learn
+    unsigned reads_left; // of the runtimes' and the kubelet's files
     uint64_t naming_ticket;
     uint64_t named_at;      // no sample up to this time is a reason to look again
     uint64_t hurried_until; // a look has hung; until then only what is quick is tried
@@ -27,6 +27,6 @@ struct group_answer {
     bool is_final;
 };
 
-struct groups *groups_new(struct errand_runner *errands, const char *root);
+struct groups *groups_new(struct errand_runner *errands, const char *root, const char *node);
 void groups_free(struct groups *groups);
 struct group_answer groups_find(struct groups *groups, const struct label_subject *subject);

@@ -1,7 +1,11 @@
 #include "process/labeler.h"
 
+#include <limits.h>
+#include <unistd.h>
+
 #include "base/text.h"
 #include "base/u64map.h"
+#include "process/cgroup_path.h"
 #include "process/groups.h"
 
 // Label sets that no process or batch has any more are kept up to this number, for the next run.
@@ -13,16 +17,18 @@ struct labeler {
     size_t sets_in_use; // at the last count
 };
 
-struct labeler *labeler_new_at(struct errand_runner *errands, const char *root)
+struct labeler *labeler_new_at(struct errand_runner *errands, const char *node, const char *root)
 {
     struct labeler *labeler = NEW(struct labeler);
-    labeler->groups = groups_new(errands, root);
+    labeler->groups = groups_new(errands, root, node);
     return labeler;
 }
 
-struct labeler *labeler_new(struct errand_runner *errands)
+struct labeler *labeler_new(struct errand_runner *errands, const char *node)
 {
-    return labeler_new_at(errands, "");
+    char host[HOST_NAME_MAX + 1] = "";
+    gethostname(host, sizeof(host) - 1);
+    return labeler_new_at(errands, node ?: host, "");
 }
 
 void labeler_free(struct labeler *labeler)
@@ -79,14 +85,13 @@ struct description labeler_describe(struct labeler *labeler, const struct label_
     const struct group *group = found.group;
     char program[SERVICE_NAME_SIZE];
     label_list list = {0};
+    const char *service = label_list_find(&group->labels, SERVICE_LABEL);
+    label_list_add(&list, &group->labels);
     label_list_set(&list, SERVICE_LABEL,
-                   subject->is_kernel_thread    ? KERNEL_SERVICE
-                   : *group->facts.service_name ? group->facts.service_name
-                                                : name_program(program, subject));
+                   subject->is_kernel_thread ? KERNEL_SERVICE
+                                             : service ?: name_program(program, subject));
     label_list_set(&list, "exe", subject->exe);
-    VEC_FOREACH (label, &group->labels)
-        label_list_set(&list, label->key, label->value);
-    bool is_unit = *group->facts.service_name || *group->facts.container_id;
+    bool is_unit = service || group->is_container;
     return (struct description){.labels = share(labeler, process_labels_new(&list, is_unit)),
                                 .ticket = found.ticket,
                                 .is_final = found.is_final};

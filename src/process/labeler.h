@@ -29,10 +29,11 @@ struct description {
     bool is_final; // if neither, something could not be read in time: ask again in a while
 };
 
-// The letters of `errands` must have been opened when the labeler is freed.
-struct labeler *labeler_new(struct errand_runner *errands);
+// The letters of `errands` must have been opened when the labeler is freed. `node` is the
+// host's name in its cluster, or NULL if that is its usual name.
+struct labeler *labeler_new(struct errand_runner *errands, const char *node);
 // Reads /proc, /sys and the container runtimes' files below another root.
-struct labeler *labeler_new_at(struct errand_runner *errands, const char *root);
+struct labeler *labeler_new_at(struct errand_runner *errands, const char *node, const char *root);
 // Accepts NULL.
 void labeler_free(struct labeler *labeler);
 struct description labeler_describe(struct labeler *labeler, const struct label_subject *subject);

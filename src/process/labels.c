@@ -5,6 +5,9 @@
 
 #include "base/text.h"
 
+// An image's name has up to 255 bytes, and then a tag and a digest.
+#define MAX_NAME_LENGTH 512
+
 static struct label *find(const label_list *list, const char *key)
 {
     VEC_FOREACH (label, list) {
@@ -25,6 +28,30 @@ void label_list_set(label_list *list, const char *key, const char *value)
     } else {
         vec_push(list, label);
     }
+}
+
+void label_list_set_name(label_list *list, const char *key, const char *name)
+{
+    if (!name || strnlen(name, MAX_NAME_LENGTH + 1) > MAX_NAME_LENGTH)
+        return;
+    AUTO_FREE char *printable = text_printable(name);
+    if (text_equal(printable, name))
+        label_list_set(list, key, name);
+}
+
+void label_list_add(label_list *list, const label_list *more)
+{
+    VEC_FOREACH (label, more)
+        label_list_set(list, label->key, label->value);
+}
+
+void label_list_remove(label_list *list, const char *key)
+{
+    struct label *label = find(list, key);
+    if (!label)
+        return;
+    free(label->value);
+    vec_splice(list, label - list->items, 1, NULL, 0);
 }
 
 const char *label_list_find(const label_list *list, const char *key)

@@ -5,6 +5,15 @@
 #include "base/vec.h"
 
 #define SERVICE_LABEL "service_name"
+#define CGROUP_LABEL "cgroup"
+#define UNIT_LABEL "systemd_unit"
+#define CONTAINER_ID_LABEL "container_id"
+#define CONTAINER_LABEL "container"
+#define IMAGE_LABEL "image"
+#define POD_UID_LABEL "pod_uid"
+#define POD_LABEL "pod"
+#define NAMESPACE_LABEL "namespace"
+#define WORKLOAD_LABEL "workload"
 #define KERNEL_SERVICE "kernel"
 #define OTHER_SERVICE "other"
 
@@ -17,6 +26,11 @@ typedef VEC(struct label) label_list;
 
 // Copies the value, in place of any that the key had. NULL and "" add nothing.
 void label_list_set(label_list *list, const char *key, const char *value);
+// The same for a name from outside, which adds nothing unless it is printable and of a sane length.
+void label_list_set_name(label_list *list, const char *key, const char *name);
+// Sets each label of `more`.
+void label_list_add(label_list *list, const label_list *more);
+void label_list_remove(label_list *list, const char *key);
 // NULL if there is none.
 const char *label_list_find(const label_list *list, const char *key);
 void label_list_free(label_list *list);
