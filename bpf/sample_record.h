@@ -178,6 +178,19 @@ static inline __u16 stack_window_owner(__u32 pid, __u64 start_stack)
     return (pid / SEEN_SLOTS ^ start_stack >> 4) % 0xffff + 1;
 }
 
+static inline __u64 mix(__u64 hash, __u64 value)
+{
+    hash = (hash ^ value) * 0x9e3779b97f4a7c15;
+    return hash ^ hash >> 32;
+}
+
+// Stands for a process for as long as it keeps its program, its name and its cgroup.
+static inline __u64 dismissal_key(__u32 pid, __u64 start_stack, __u64 cgroup_id, const void *comm)
+{
+    const __u64 *name = __builtin_assume_aligned(comm, sizeof(__u64));
+    return mix(mix(mix(mix(mix(1, pid), start_stack), cgroup_id), name[0]), name[1]);
+}
+
 // A program for whose new processes profd need not be woken.
 struct familiar_program {
     __u64 key;
@@ -220,6 +233,7 @@ struct capture_config {
     __u8 only_included_cgroups;
     __u8 has_cgroup_v1;
     __u8 copies_stack_end;
+    __u8 has_dismissals;
 };
 
 // Kept for each CPU.

@@ -25,6 +25,15 @@ struct {
     __type(value, __u32); // enum cgroup_verdict
 } cgroup_verdicts SEC(".maps");
 
+// By PID, the dismissal_key() of a process that profd has found not to be wanted. A collision costs
+// samples that profd then leaves out.
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, SEEN_SLOTS);
+    __type(key, __u32);
+    __type(value, __u64);
+} dismissals SEC(".maps");
+
 // A thread's id in profd's PID namespace, or 0 if it is not visible there.
 static __noinline __u32 visible_id(struct task_struct *task)
 {
@@ -66,12 +75,27 @@ static __noinline bool in_target_cgroup(void)
     return included;
 }
 
+static __noinline bool is_dismissed(struct task_struct *task, __u32 pid)
+{
+    __u32 slot = pid % SEEN_SLOTS;
+    const __u64 *key = bpf_map_lookup_elem(&dismissals, &slot);
+    if (!key || !*key)
+        return false;
+    __u64 comm[TASK_NAME_SIZE / sizeof(__u64)];
+    struct task_struct *leader = BPF_CORE_READ(task, group_leader);
+    bpf_core_read(comm, sizeof(comm), &leader->comm);
+    return *key == dismissal_key(pid, BPF_CORE_READ(task, mm, start_stack),
+                                 BPF_CORE_READ(task, cgroups, dfl_cgrp, kn, id), comm);
+}
+
 // The current task's process if it is to be sampled, else 0.
 static __always_inline __u32 current_target(void)
 {
     __u32 pid = config.pid_namespace ? visible_pid((void *)bpf_get_current_task())
                                      : bpf_get_current_pid_tgid() >> 32;
     if (!pid || (config.only_target_pids && !is_target_pid(pid)))
+        return 0;
+    if (config.has_dismissals && is_dismissed((void *)bpf_get_current_task(), pid))
         return 0;
     return !config.filter_cgroups || in_target_cgroup() ? pid : 0;
 }
@@ -81,6 +105,8 @@ static __always_inline __u32 target_of(struct task_struct *task)
 {
     __u32 pid = visible_pid(task);
     if (!pid || (config.only_target_pids && !is_target_pid(pid)))
+        return 0;
+    if (config.has_dismissals && is_dismissed(task, pid))
         return 0;
     struct cgroup *cgroup = config.filter_cgroups ? BPF_CORE_READ(task, cgroups, dfl_cgrp) : NULL;
     for (int level = 0; cgroup && level < MAX_CGROUP_LEVEL; level++) {

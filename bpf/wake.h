@@ -29,12 +29,6 @@ struct {
 
 __u64 last_wake;
 
-static __always_inline __u64 mix(__u64 hash, __u64 value)
-{
-    hash = (hash ^ value) * 0x9e3779b97f4a7c15;
-    return hash ^ hash >> 32;
-}
-
 static __always_inline __u64 change_time_of(struct inode *inode)
 {
     struct inode___6_1 *old = (void *)inode;

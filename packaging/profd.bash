@@ -10,6 +10,15 @@ _profd_offer_paths() {
     _profd_offer "$@"
 }
 
+# Any user can choose these names, so they stay clear of compgen -W, which would expand them.
+_profd_offer_names() {
+    local name
+    while IFS= read -r name; do
+        printf -v name %q "$name"
+        [[ $name != "$1"* ]] || COMPREPLY+=("$name")
+    done < <("$2" names "$3" 2>/dev/null)
+}
+
 _profd() {
     local program=$1 word=$2 previous=$3 index help value
     COMPREPLY=()
@@ -42,6 +51,10 @@ _profd() {
         sed -En 's/^  (-.,|   ) (--[^ ]+( [^ ]+)?).*/\1 \2/p')
     value=$(awk -v flag="$previous" '$1 == flag "," || $1 == flag || $2 == flag && $1 ~ /,$/ {
         if ($NF !~ /^--/) print $NF }' <<<"$help")
+    if [[ $value && ${COMP_WORDS[1]} =~ ^(record|top)$ && $previous =~ ^--(name|unit|container|pod)$ ]]; then
+        _profd_offer_names "$word" "$program" "${previous#--}"
+        return
+    fi
     case $value in
     FILE*) _profd_offer_paths "$word" -f ;;
     DIR | PATH) _profd_offer_paths "$word" -d ;;

@@ -16,6 +16,7 @@
     ROW(symbolize) \
     ROW(check) \
     ROW(fetch) \
+    ROW(names) \
     ROW(query) \
     ROW(reload) \
     ROW(worker)

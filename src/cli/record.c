@@ -7,6 +7,7 @@
 #include "base/output_file.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "cli/named_targets.h"
 #include "cli/probe_summary.h"
 #include "cli/record_naming.h"
 #include "cli/record_summary.h"
@@ -43,6 +44,7 @@ static const struct option_spec options[] = {
     {"all", 'a', OPTION_SWITCH, FIELD(all), .help = "all processes"},
     {"cgroup", 0, OPTION_LIST, FIELD(recorder.cgroups), "PATH",
      .help = "a cgroup v2 directory, with all below it"},
+    NAMED_TARGET_OPTIONS(FIELD(recorder)),
     {"user", 0, OPTION_TEXT, FIELD(user), "NAME",
      .help = "run the command as this user (default: profd's own, which under sudo is root)"},
     {"duration", 'd', OPTION_DURATION, FIELD(duration), "TIME",
@@ -96,9 +98,9 @@ static enum profile_kind chosen_kind(const struct record_settings *settings)
 static int check_usage(const struct record_settings *settings, const struct arguments *arguments)
 {
     int targets = !!settings->pids.count + settings->all + !!settings->recorder.cgroups.count +
-                  !!arguments->after_dashes;
+                  selection_is_narrow(&settings->recorder.selection) + !!arguments->after_dashes;
     if (targets != 1)
-        return command_misused("record", "give %s of -p PID, -a, --cgroup PATH and -- COMMAND",
+        return command_misused("record", "give %s of -p PID, -a, --cgroup PATH and -- COMMAND, or else --name, --unit, --container or --pod",
                                targets ? "only one" : "one");
     if (settings->recorder.no_children && !settings->pids.count && !arguments->after_dashes)
         return command_misused("record", "--no-children needs -p PID or -- COMMAND");
@@ -162,6 +164,10 @@ static int begin(struct recording *recording, char **command, struct error *erro
 
     if (settings->probes.count && find_probe_sites(settings, error) < 0)
         return -ENOENT;
+
+    // A probe counts calls in the kernel, before a process's name could be looked at.
+    if (named_targets_find(&settings->recorder, settings->probes.count ? targets : NULL, error) < 0)
+        return -ESRCH;
 
     struct launch launch = {.argv = command,
                             .account = settings->user ? &recording->account : NULL,
@@ -278,12 +284,14 @@ static int run(void *settings, const struct arguments *arguments, UNUSED char **
 
 const struct command record_command = {
     .name = "record",
-    .summary = "profile processes, a cgroup or a command into a pprof file",
-    .usage = "(-p PID[,PID...] | -a | --cgroup PATH | -- COMMAND...) [FLAGS]",
+    .summary = "profile processes, a service, a pod or a command into a pprof file",
+    .usage = "(-p PID[,PID...] | --name PATTERN | -a | ... | -- COMMAND...) [FLAGS]",
     .description = "Samples where CPU time goes, and writes a pprof profile with whole, named\n"
                    "stacks. With a command, the exit status is the command's.",
     .examples = "  sudo profd record --user $USER -- make -j8\n"
                 "  sudo profd record -p 1234 -d 30s -o app.pb.gz\n"
+                "  sudo profd record --unit nginx -d 30s\n"
+                "  sudo profd record --pod payments/api --container app -d 30s\n"
                 "  sudo profd record --cgroup /sys/fs/cgroup/system.slice -d 1m\n"
                 "  sudo profd record -a -F 19 --label env=staging --upload http://localhost:4040\n"
                 "  sudo profd record --off-cpu -p 1234 -d 10s\n"

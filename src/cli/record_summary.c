@@ -17,6 +17,7 @@
 static const char *const loss_causes[LOSS_COUNT] = {
     [LOSS_RING_FULL] = "were lost because profd fell behind (lower --frequency)",
     [LOSS_OVERLOAD] = "were lost to profd's memory limit (lower --frequency or --duration)",
+    [LOSS_UNIDENTIFIED] = "were left out, as profd could not tell whose they are",
 };
 
 static const char *const thinning_causes[THINNING_CAUSE_COUNT] = {

@@ -22,7 +22,7 @@ void targets_free(struct targets *targets)
     vec_free(&targets->pids);
 }
 
-static int watch(struct targets *targets, pid_t pid, struct error *error)
+int targets_add_pid(struct targets *targets, pid_t pid, struct error *error)
 {
     AUTO_CLOSE int fd = syscall(SYS_pidfd_open, pid, 0);
     if (fd < 0 && getpgid(pid) < 0)
@@ -53,7 +53,7 @@ static int add_list(struct targets *targets, const char *text, struct error *err
         uint64_t pid;
         if (parse_number(word, 1, INT32_MAX, &pid, NULL) < 0)
             return error_set(error, EINVAL, "'%.80s' is not a PID (write 123 or 123,456)", word);
-        if (targets && watch(targets, pid, error) < 0)
+        if (targets && targets_add_pid(targets, pid, error) < 0)
             return -ESRCH;
     }
     return 0;
@@ -124,7 +124,7 @@ int targets_add_command(struct targets *targets, const struct launch *launch, st
         become_command(theirs, launch);
     }
     return pid < 0 ? error_sys(error, errno, "cannot start %s", argv[0])
-                   : watch(targets, pid, error);
+                   : targets_add_pid(targets, pid, error);
 }
 
 int targets_release(struct targets *targets, struct error *error)

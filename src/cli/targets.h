@@ -20,6 +20,7 @@ void targets_free(struct targets *targets);
 
 // For an option table: "PID[,PID...]".
 int targets_check_pids(const char *text, struct error *error);
+int targets_add_pid(struct targets *targets, pid_t pid, struct error *error);
 // Fails unless all of them are running.
 int targets_add_pids(struct targets *targets, const string_list *texts, struct error *error);
 

@@ -5,7 +5,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "cli/command.h"
-#include "cli/targets.h"
+#include "cli/named_targets.h"
 #include "cli/top_view.h"
 #include "recorder/recorder.h"
 
@@ -29,6 +29,7 @@ static const struct option_spec options[] = {
      .help = "leave out the descendants of -p"},
     {"cgroup", 0, OPTION_LIST, FIELD(recorder.cgroups), "PATH",
      .help = "a cgroup v2 directory, with all below it"},
+    NAMED_TARGET_OPTIONS(FIELD(recorder)),
     {"all", 'a', OPTION_SWITCH, FIELD(all), .help = "all processes, as without a target"},
     {"interval", 0, OPTION_DURATION, FIELD(interval), "TIME", "1s", .help = "between updates",
      .min = 100 * MILLISECOND, .max = MAX_WINDOW},
@@ -152,8 +153,8 @@ static int run_top(void *data, const struct arguments *arguments, UNUSED char **
     struct top_settings *settings = data;
     if (arguments->operands.count || arguments->after_dashes)
         return command_misused("top", "it watches running processes: use -p PID or --cgroup PATH");
-    if (!!settings->pids.count + !!settings->recorder.cgroups.count + settings->all > 1)
-        return command_misused("top", "give only one of -p PID, --cgroup PATH and -a");
+    if (!!settings->pids.count + !!settings->recorder.cgroups.count + settings->all + selection_is_narrow(&settings->recorder.selection) > 1)
+        return command_misused("top", "give only one of -p PID, --cgroup PATH and -a, or else --name, --unit, --container or --pod");
     if (settings->recorder.no_children && !settings->pids.count)
         return command_misused("top", "--no-children needs -p PID");
 
@@ -163,7 +164,8 @@ static int run_top(void *data, const struct arguments *arguments, UNUSED char **
                       .view.window = settings->window,
                       .signals = catch_signals(),
                       .is_live = terminal_is_usable()};
-    if (targets_add_pids(&top.targets, &settings->pids, &error) < 0)
+    if (targets_add_pids(&top.targets, &settings->pids, &error) < 0 ||
+        named_targets_find(&settings->recorder, NULL, &error) < 0)
         return command_failed(&error);
     settings->recorder.pids = top.targets.pids.items;
     settings->recorder.pid_count = top.targets.pids.count;
@@ -175,13 +177,14 @@ static int run_top(void *data, const struct arguments *arguments, UNUSED char **
 const struct command top_command = {
     .name = "top",
     .summary = "show the hottest functions and processes, live",
-    .usage = "[-p PID | --cgroup PATH] [FLAGS]",
+    .usage = "[-p PID | --name PATTERN | --unit NAME | ...] [FLAGS]",
     .description =
         "Shows where CPU time goes right now. Without a terminal it prints each update in turn.\n"
         "Keys: arrows move, Enter shows callers or one process, Esc goes back, Tab changes the\n"
         "table, s, t and n sort by self, total and name, Space pauses, q quits.",
     .examples = "  sudo profd top\n"
                 "  sudo profd top -p $(pidof -s postgres)\n"
+                "  sudo profd top --container wiki\n"
                 "  sudo profd top --interval 5s -n 1 > now.txt\n",
     .options = options,
     .settings_size = sizeof(struct top_settings),

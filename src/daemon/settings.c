@@ -20,6 +20,16 @@ static int check_not_empty(const char *text, struct error *error)
     return *text ? 0 : error_set(error, EINVAL, "the value is empty");
 }
 
+// A name that no namespace can have would exclude nothing, and nobody would notice.
+static int check_namespace(const char *text, struct error *error)
+{
+    if (*text && !text[strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789-*?[]!^")])
+        return 0;
+    return error_set(error, EINVAL,
+                     "'%.80s' matches no namespace (write lower-case names or shell patterns, "
+                     "with commas between them)", text);
+}
+
 static int check_cpus(const char *text, struct error *error)
 {
     struct cpu_list list;
@@ -51,9 +61,15 @@ const struct option_spec DAEMON_FLAGS[] = {
      .check = check_not_empty},
     {"exclude-cgroup", 0, OPTION_LIST, FIELD(recorder.excluded_cgroups), "DIR",
      .help = "leave out this cgroup and all below it; repeatable", .check = check_not_empty},
-    {"exclude-comm", 0, OPTION_LIST, FIELD(recorder.excluded_comms), "PATTERN",
+    {"exclude-comm", 0, OPTION_LIST, FIELD(recorder.selection.excluded_programs), "PATTERN",
      .help = "leave out processes whose name matches this shell pattern; repeatable",
      .check = check_not_empty},
+    {"namespace", 0, OPTION_LIST, FIELD(recorder.selection.wanted[SELECT_NAMESPACE]), "PATTERN",
+     .help = "profile only the pods of these Kubernetes namespaces; repeatable",
+     .check = check_namespace},
+    {"exclude-namespace", 0, OPTION_LIST, FIELD(recorder.selection.excluded_namespaces), "PATTERN",
+     .help = "leave out the pods of these Kubernetes namespaces; repeatable",
+     .check = check_namespace},
     {"cpus", 0, OPTION_TEXT, FIELD(recorder.cpus), "LIST",
      .help = "sample only these CPUs, such as 0-3,8 (default: all but the isolated ones)",
      .check = check_cpus},
@@ -232,14 +248,6 @@ struct daemon_settings *daemon_settings_load(char **argv, struct error *error)
         token_read(settings->listen_token_file, &token, error) < 0)
         return NULL;
     return TAKE_PTR(settings);
-}
-
-const char *daemon_settings_host(const struct daemon_settings *settings)
-{
-    const char *host = NULL;
-    VEC_FOREACH (label, &settings->all_labels)
-        host = text_after(*label, "host=") ?: host;
-    return host;
 }
 
 void daemon_settings_print(const struct daemon_settings *settings, FILE *out)

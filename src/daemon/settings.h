@@ -33,8 +33,6 @@ struct daemon_settings *daemon_settings_load(char **argv, struct error *error);
 void daemon_settings_free(struct daemon_settings *settings);
 DEFINE_CLEANUP(struct daemon_settings *, daemon_settings_free)
 
-// The value of the label `host` if the settings give one, or NULL.
-const char *daemon_settings_host(const struct daemon_settings *settings);
 // As a config file, with the secrets hidden.
 void daemon_settings_print(const struct daemon_settings *settings, FILE *out);
 bool daemon_settings_record_alike(const struct daemon_settings *a, const struct daemon_settings *b);

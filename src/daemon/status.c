@@ -47,7 +47,8 @@ char *daemon_host(struct daemon *daemon)
     char own[HOST_NAME_MAX + 1] = "";
     gethostname(own, sizeof(own) - 1);
     LOCK_SCOPE(&daemon->mutex);
-    return xstrdup(daemon_settings_host(daemon->settings) ?: own);
+    struct recorder_settings recording = daemon_settings_for_recorder(daemon->settings);
+    return xstrdup(recorder_given_host(&recording) ?: own);
 }
 
 struct token daemon_token(struct daemon *daemon)

@@ -4,6 +4,7 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "output/upload/instances.h"
 #include "output/upload/retry.h"
 #include "output/upload/series.h"
 #include "output/upload/verdict.h"
@@ -32,6 +33,7 @@ struct uploader {
     const struct protocol *protocol;
     struct http *http;
     char *shown_url;
+    struct quota instances;
 };
 
 struct uploader *uploader_new(const struct upload_settings *settings, struct error *error)
@@ -41,6 +43,7 @@ struct uploader *uploader_new(const struct upload_settings *settings, struct err
     CLEANUP(uploader_freep) struct uploader *uploader = NEW(struct uploader);
     upload_settings_copy(&uploader->settings, settings);
     uploader->protocol = PROTOCOLS[settings->protocol];
+    uploader->instances.free_keys = FREE_INSTANCES;
     uploader->shown_url = upload_hide_secrets("upload", settings->url);
     uploader->http = http_new(&uploader->settings, uploader->protocol->route,
                               uploader->protocol->headers, error);
@@ -54,6 +57,7 @@ void uploader_free(struct uploader *uploader)
     if (uploader->http)
         http_free(uploader->http);
     upload_settings_free(&uploader->settings);
+    quota_free(&uploader->instances);
     free(uploader->shown_url);
     free(uploader);
 }
@@ -102,12 +106,13 @@ static void note_trouble(struct upload_attempt *attempt, struct verdict verdict,
     attempt->error = *error;
 }
 
-static void prepare(const struct uploader *uploader, struct profile *profile)
+static void prepare(struct uploader *uploader, struct profile *profile)
 {
     struct series_rules rules = {
         .extra_labels = &uploader->settings.labels,
         .plain_keys = uploader->protocol->plain_keys,
         .max_depth = uploader->protocol->max_depth,
+        .instances = &uploader->instances,
     };
     series_shape(profile, &rules);
     if (uploader->protocol->names_addresses)

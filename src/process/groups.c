@@ -1,5 +1,7 @@
 #include "process/groups.h"
 
+#include <sys/stat.h>
+
 #include "base/clock.h"
 #include "base/intern.h"
 #include "base/text.h"
@@ -23,6 +25,7 @@ struct groups {
     struct errand_runner *errands;
     struct cgroup_mounts mounts;
     char *node;
+    uint32_t host_mount_namespace;
     struct intern paths; // the ids index `all`
     VEC(struct group *) all;
     struct group nowhere, unanswered; // for a process that has gone, and an errand that failed
@@ -57,6 +60,9 @@ struct groups *groups_new(struct errand_runner *errands, const char *root, const
     groups->errands = errands;
     groups->mounts = cgroup_mounts_at(xstrdup(root));
     groups->node = xstrdup(node);
+    AUTO_FREE char *of_init = xasprintf("%s/proc/1/ns/mnt", root);
+    struct stat status;
+    groups->host_mount_namespace = stat(of_init, &status) == 0 ? status.st_ino : 0;
     return groups;
 }
 
@@ -286,7 +292,8 @@ static struct group *choose_in_v1(struct groups *groups, const struct label_subj
     if (!seen || says_little(&seen->place))
         return u64map_get(&groups->by_mount_namespace, subject->mount_namespace)
                    ?: u64map_get(&groups->by_cgroup_id, subject->cgroup_id);
-    if (seen->is_container)
+    // A runtime enters a container's cgroup before it leaves the host's mounts.
+    if (seen->is_container && subject->mount_namespace != groups->host_mount_namespace)
         u64map_put(&groups->by_mount_namespace, subject->mount_namespace, seen);
     else // the kernel reuses a namespace's number
         u64map_remove(&groups->by_mount_namespace, subject->mount_namespace);

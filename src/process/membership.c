@@ -67,7 +67,7 @@ struct membership membership_of_process(struct cgroup_mounts mounts, pid_t pid)
     AUTO_BUFFER text = {0};
     if (file_read_all(AT_FDCWD, file, MAX_MEMBERSHIP_SIZE, &text) < 0)
         return (struct membership){0};
-    const char *best_controllers = NULL, *best_path = NULL;
+    const char *best_controllers = "", *best_path = "/";
     int best_rank = 0;
     for (char *rest = text.data, *path; (path = strsep(&rest, "\n"));) {
         strsep(&path, ":");
@@ -79,8 +79,6 @@ struct membership membership_of_process(struct cgroup_mounts mounts, pid_t pid)
             best_path = path;
         }
     }
-    if (!best_path)
-        return (struct membership){0};
     AUTO_FREE char *mount = mount_of(mounts, best_controllers);
     return membership_at(mount, best_path);
 }

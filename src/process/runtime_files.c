@@ -32,12 +32,12 @@ static const struct {
     const char *before, *after;
     const struct pod_keys *keys;
 } descriptions[] = {
+    {"/var/lib/docker/containers/", "/config.v2.json", &kubelet_keys},
     {"/run/containerd" TASKS "k8s.io/", "/config.json", &containerd_keys},
     {"/run/containerd" TASKS "default/", "/config.json", &containerd_keys},
     {"/run/k3s/containerd" TASKS "k8s.io/", "/config.json", &containerd_keys},
     {"/run/k0s/containerd" TASKS "k8s.io/", "/config.json", &containerd_keys},
     {"/var/snap/microk8s/common/run/containerd" TASKS "k8s.io/", "/config.json", &containerd_keys},
-    {"/var/lib/docker/containers/", "/config.v2.json", &kubelet_keys},
     {"/run/containers/storage/overlay-containers/", "/userdata/config.json", &kubelet_keys},
 };
 

@@ -30,7 +30,7 @@ struct collector {
     struct heap_plans heap_plans;
     struct cache_budget runtime_caches;
     struct kernel_namer *kernel_namer;
-    string_list excluded_comms;
+    struct selection selection;
     uint64_t taken_samples, warm_at, sideband_overflows;
     uint64_t drained_at, next_sweep;
     bool awaits_exec; // until then, the command is still a copy of profd
@@ -76,8 +76,7 @@ struct collector *collector_new(const struct recorder_settings *settings,
         .kernel_namer = kernel_namer,
         .awaits_exec = settings->is_command_held,
     };
-    VEC_FOREACH (pattern, &settings->excluded_comms)
-        vec_push(&collector->excluded_comms, xstrdup(*pattern));
+    selection_copy(&collector->selection, &settings->selection);
     struct tracker *tracker = &collector->tracker;
     collector->files = file_finder_new(tracker->processes, tracker->errands);
     struct listing *listing = listing_new(settings, kernel_namer, tracker->errands);
@@ -91,7 +90,7 @@ struct collector *collector_new(const struct recorder_settings *settings,
                                                     .runtime_caches = &collector->runtime_caches}),
         .listing = listing,
         .tally = tally_new(settings, listing),
-        .excluded_comms = &collector->excluded_comms,
+        .selection = &collector->selection,
     };
     return collector;
 }
@@ -116,7 +115,7 @@ void collector_free(struct collector *collector)
     walker_free(collector->dispatcher.walker);
     recipe_store_free(&collector->heap_plans.recipes);
     listing_free(collector->dispatcher.listing);
-    string_list_free(&collector->excluded_comms);
+    selection_free(&collector->selection);
     free(collector);
 }
 

@@ -1,6 +1,6 @@
 #include "recorder/dispatcher.h"
 
-#include "recorder/process_notes.h"
+#include "recorder/chooser.h"
 
 #define SAMPLES_IN_A_TURN 32
 #define MAX_EARLY_LOOKS 64
@@ -92,6 +92,42 @@ static bool conclude(struct dispatcher *dispatcher, struct attempt *attempt, str
     return is_finished;
 }
 
+// Asks for the process's labels and mappings, and sets the ticket if the verdict must wait for them.
+static struct verdict_on_sample choose(struct dispatcher *dispatcher, struct attempt *attempt)
+{
+    const struct walk_request *request = &attempt->request;
+    const struct sample_record *record = request->sample->record;
+    const struct selection *selection = dispatcher->selection;
+    struct process_notes *notes = process_notes_of(request->process);
+    bool reads_labels = selection_reads_labels(selection);
+    // Asked for before the walk, which can outlast a short container's cgroup and files.
+    uint64_t labelling = reads_labels || !notes->labels
+                             ? listing_prepare(dispatcher->listing, request->process, record)
+                             : 0;
+    struct verdict_on_sample by_labels = chooser_by_labels(selection, notes);
+    if (!labelling && by_labels.choice != CHOICE_YES)
+        return by_labels;
+    bool lacks_mappings = attempt->lacks_mappings && record->flags & SAMPLE_HAS_USER;
+    if (lacks_mappings && !request->is_hurried)
+        attempt->ticket = tracker_read(dispatcher->tracker, request->process, record->time);
+    if (reads_labels && !request->is_hurried)
+        attempt->ticket = attempt->ticket ?: labelling;
+    if (attempt->ticket || by_labels.choice != CHOICE_YES)
+        return by_labels;
+    return chooser_by_program(selection, request->process, record,
+                              !lacks_mappings || !request->is_hurried);
+}
+
+static void leave_out(struct dispatcher *dispatcher, const struct attempt *attempt,
+                      struct verdict_on_sample verdict)
+{
+    const struct sample_stream *stream = dispatcher->tracker->stream;
+    const struct sample *sample = attempt->request.sample;
+    tally_leave_out(dispatcher->tally, sample, attempt->open, verdict.choice == CHOICE_UNKNOWN);
+    if (verdict.choice == CHOICE_NO && verdict.lasts && stream->dismiss)
+        stream->dismiss(stream->context, sample->record);
+}
+
 static bool try(struct dispatcher *dispatcher, struct attempt *attempt)
 {
     struct walk_request *request = &attempt->request;
@@ -100,16 +136,11 @@ static bool try(struct dispatcher *dispatcher, struct attempt *attempt)
         walker_resume(dispatcher->walker, attempt->walk, request->is_hurried);
         return conclude(dispatcher, attempt, attempt->walk);
     }
-    bool lacks_mappings = attempt->lacks_mappings && record->flags & SAMPLE_HAS_USER;
-    if (lacks_mappings && !request->is_hurried &&
-        (attempt->ticket = tracker_read(dispatcher->tracker, request->process, record->time)))
+    struct verdict_on_sample verdict = choose(dispatcher, attempt);
+    if (attempt->ticket)
         return false;
-    bool is_excluded = exclusion_applies(&process_notes_of(request->process)->exclusion,
-                                         dispatcher->excluded_comms, request->process, record);
-    // Its executable is not known yet, and may be one to leave out.
-    bool is_in_doubt = lacks_mappings && request->is_hurried && dispatcher->excluded_comms->count;
-    if (is_excluded || is_in_doubt) {
-        tally_leave_out(dispatcher->tally, request->sample, attempt->open, !is_excluded);
+    if (verdict.choice != CHOICE_YES) {
+        leave_out(dispatcher, attempt, verdict);
         return true;
     }
     if (record->flags & SAMPLE_HAS_USER && !request->is_hurried &&

@@ -3,6 +3,7 @@
 // the thread that drains.
 #pragma once
 
+#include "process/selection.h"
 #include "recorder/familiarity.h"
 #include "recorder/tally.h"
 #include "recorder/walker.h"
@@ -13,7 +14,7 @@ struct dispatcher {
     struct walker *walker;
     struct listing *listing;
     struct tally *tally;
-    const string_list *excluded_comms;
+    const struct selection *selection;
 
     uint64_t parked_samples;
     struct familiarity familiarity;

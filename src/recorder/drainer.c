@@ -250,6 +250,8 @@ static int open_sampler(struct drainer *drainer, const struct recorder_settings 
         }
         count++;
     }
+    const struct selection *selection = &settings->selection;
+    bool names_programs = selection->programs.count || selection->excluded_programs.count;
     struct sampler_options options = {
         .pids = settings->pids,
         .pid_count = settings->pid_count,
@@ -260,7 +262,9 @@ static int open_sampler(struct drainer *drainer, const struct recorder_settings 
         .skip_isolated_cpus = settings->skip_isolated_cpus,
         .allow_unsafe_kernel = settings->allow_unsafe_kernel,
         .continuous = settings->continuous,
-        .wants_exec_paths = settings->excluded_comms.count > 0,
+        .wants_exec_paths = names_programs,
+        .dismisses = names_programs || selection_reads_labels(selection),
+        .is_narrowed = selection_is_narrow(selection),
         .also_watched = collector_fd(drainer->collector),
     };
     drainer->sampler = sampler_new(sources, count, &options, error);

@@ -25,7 +25,7 @@ struct listing *listing_new(const struct recorder_settings *settings,
                             struct kernel_namer *kernel_namer, struct errand_runner *errands)
 {
     struct listing *listing = NEW(struct listing);
-    listing->labeler = labeler_new(errands, NULL);
+    listing->labeler = labeler_new(errands, recorder_given_host(settings));
     listing->kernel_namer = kernel_namer;
     listing->locations = location_table_new(1);
     listing->max_table_memory = settings->continuous

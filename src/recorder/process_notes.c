@@ -34,6 +34,8 @@ static uint64_t describe(struct process_notes *notes, const struct process *proc
     process_labels_unref(notes->labels);
     struct description found = labeler_describe(labeler, &subject);
     notes->labels = found.labels;
+    notes->is_placed = found.is_placed;
+    notes->is_judged = false;
     notes->labels_hold_until = found.is_final ? UINT64_MAX
                                : found.ticket ? 0
                                               : record->time + RELABEL_DELAY;

@@ -3,13 +3,16 @@
 
 #include "process/labeler.h"
 #include "process/process.h"
-#include "recorder/exclusion.h"
+#include "process/selection.h"
+#include "recorder/program_match.h"
 #include "recorder/stack_windows.h"
 #include "runtime/runtimes.h"
 
 struct process_notes {
-    struct process_labels *labels; // NULL until it is first counted
-    struct exclusion exclusion;
+    struct process_labels *labels; // NULL until it is first sampled
+    bool is_placed, is_judged;     // the labels have its cgroup; `choice` is by these labels
+    enum choice choice;
+    struct program_match wanted, excluded;
     unsigned early_looks;      // samples in which it was still being loaded
     uint64_t program;          // the last that its records gave; 0 once it is unfamiliar
     struct runtimes *runtimes; // NULL until a stack of it is walked

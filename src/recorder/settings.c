@@ -25,6 +25,14 @@ double recorder_cpu_ceiling(const struct recorder_settings *settings)
     return cpus * (double)settings->max_cpu / (100 * ONE_PERCENT);
 }
 
+const char *recorder_given_host(const struct recorder_settings *settings)
+{
+    const char *host = NULL;
+    VEC_FOREACH (label, &settings->labels)
+        host = text_after(*label, "host=") ?: host;
+    return host;
+}
+
 int recorder_check_label(const char *text, struct error *error)
 {
     static const char letters[] =

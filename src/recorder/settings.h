@@ -6,6 +6,7 @@
 #include "base/options.h"
 #include "base/units.h"
 #include "process/maps_source.h"
+#include "process/selection.h"
 #include "profile/kind.h"
 #include "symbol/level.h"
 #include "worker/client/debuginfod_option.h"
@@ -21,7 +22,7 @@ struct recorder_settings {
     bool is_command_held;         // the one PID waits for profd, which is no wait of the command's
     string_list cgroups;          // cgroup v2 directories, with all below them
     string_list excluded_cgroups; // the nearest listed ancestor decides
-    string_list excluded_comms;   // shell patterns
+    struct selection selection;   // of those, by name
     char *cpus;                   // a list such as "0-3,8"; NULL for all
     bool skip_isolated_cpus;      // when `cpus` is NULL
 
@@ -44,6 +45,9 @@ struct recorder_settings {
 size_t recorder_cache_scale(const struct recorder_settings *settings);
 // max-cpu, in CPUs.
 double recorder_cpu_ceiling(const struct recorder_settings *settings);
+
+// The value that `labels` gives to host, or NULL.
+const char *recorder_given_host(const struct recorder_settings *settings);
 
 int recorder_check_label(const char *text, struct error *error);
 

@@ -5,6 +5,7 @@ const char *loss_name(enum loss loss)
     static const char *const names[LOSS_COUNT] = {
         [LOSS_RING_FULL] = "ring_full",
         [LOSS_OVERLOAD] = "overload",
+        [LOSS_UNIDENTIFIED] = "unidentified",
     };
     return names[loss];
 }

@@ -113,7 +113,7 @@ void tally_leave_out(struct tally *tally, const struct sample *sample, struct op
                      bool is_lost)
 {
     struct column *column = &tally->columns[sample->source];
-    column->counts.losses[LOSS_OVERLOAD] += is_lost;
+    column->counts.losses[LOSS_UNIDENTIFIED] += is_lost;
     if (open)
         open_samples_withdraw(&column->open, open);
 }

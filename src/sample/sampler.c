@@ -45,7 +45,7 @@
 static const char *const shared_maps[] = {"samples",           "seen_programs", "heap_plans",
                                           "familiar_programs", "target_pids",   "heap_scratches",
                                           "cgroup_verdicts",   "program_plans", "planned_shapes",
-                                          "stack_windows",     "recipes",       "kept_sections"};
+                                          "stack_windows",     "recipes",       "kept_sections", "dismissals"};
 
 struct sampler {
     VEC(struct source *) sources;
@@ -205,6 +205,13 @@ static void set_window(void *context, const struct sample_record *record, size_t
     bpf_map_update_elem(bpf_map__fd(find_map(context, "stack_windows")), &slot, &window, BPF_ANY);
 }
 
+static void dismiss(void *context, const struct sample_record *record)
+{
+    uint32_t slot = record->pid % SEEN_SLOTS;
+    uint64_t key = dismissal_key(record->pid, record->start_stack, record->cgroup_id, record->comm);
+    bpf_map_update_elem(bpf_map__fd(find_map(context, "dismissals")), &slot, &key, BPF_ANY);
+}
+
 const struct sample_stream *sampler_stream(struct sampler *sampler)
 {
     if (!sampler->stream.context)
@@ -214,6 +221,7 @@ const struct sample_stream *sampler_stream(struct sampler *sampler)
             .expect = expect,
             .excuse = excuse,
             .set_window = set_window,
+            .dismiss = dismiss,
             .context = sampler,
             .heap_plans = {.processes = bpf_map__fd(find_map(sampler, "heap_plans")),
                            .programs = bpf_map__fd(find_map(sampler, "program_plans")),
@@ -263,7 +271,7 @@ struct sampler_stats sampler_stats(const struct sampler *sampler)
             size_of_map(sampler, "heap_plans") + size_of_map(sampler, "program_plans") +
             size_of_map(sampler, "heap_scratches") + size_of_map(sampler, "seen_programs") +
             size_of_map(sampler, "recipes") + size_of_map(sampler, "kept_sections") +
-            size_of_map(sampler, "stack_windows") + (sampler->target_pids ? PID_LIMIT / 8 : 0),
+            size_of_map(sampler, "stack_windows") + size_of_map(sampler, "dismissals") + (sampler->target_pids ? PID_LIMIT / 8 : 0),
     };
     AUTO_FREE struct capture_counters *each = xcalloc(sampler->possible_cpus, sizeof(*each));
     VEC_FOREACH (source, &sampler->sources) {
@@ -309,8 +317,6 @@ static int load_source(struct sampler *sampler, struct source *source, struct ca
 {
     bool is_first = source == sampler->sources.items[0];
     config.source = source->index;
-    source->covers_idle_cpus =
-        !config.pid_namespace && !config.only_target_pids && !config.only_included_cgroups;
     bpf_map__set_initial_value(map_of(source, ".rodata.capture"), &config, sizeof(config));
     for (size_t i = 0; !is_first && i < ARRAY_SIZE(shared_maps); i++) {
         int result = bpf_map__reuse_fd(map_of(source, shared_maps[i]),
@@ -351,6 +357,7 @@ static int load_programs(struct sampler *sampler, const struct sampler_options *
         .follows_children = !options->no_children,
         .filter_cgroups = options->cgroups->count || options->excluded_cgroups->count,
         .only_included_cgroups = options->cgroups->count > 0,
+        .has_dismissals = options->dismisses,
         .copies_stack_end = options->wants_exec_paths,
         .has_cgroup_v1 = !text_equal(cgroup_v2_root(), "/sys/fs/cgroup"),
     };
@@ -363,9 +370,14 @@ static int load_programs(struct sampler *sampler, const struct sampler_options *
     bpf_map__set_max_entries(find_map(sampler, "heap_scratches"), config.heap_scratch_count);
     if (!options->pid_count)
         bpf_map__set_max_entries(find_map(sampler, "target_pids"), 1);
+    if (!options->dismisses)
+        bpf_map__set_max_entries(find_map(sampler, "dismissals"), 1);
     int result = 0;
-    VEC_FOREACH (source, &sampler->sources)
+    VEC_FOREACH (source, &sampler->sources) {
+        (*source)->covers_idle_cpus = !config.pid_namespace && !config.only_target_pids &&
+                                      !config.only_included_cgroups && !options->is_narrowed;
         result = result ?: load_source(sampler, *source, config, error);
+    }
     return result;
 }
 

@@ -17,6 +17,8 @@ struct sampler_options {
     bool allow_unsafe_kernel;
     bool continuous;
     bool wants_exec_paths; // in each record's `stack_end`
+    bool dismisses;        // its consumer may dismiss processes
+    bool is_narrowed;      // and keeps only some that it names
     int also_watched;      // a wait ends while this descriptor is readable; -1 for none
 };
 

@@ -26,6 +26,9 @@ struct sample_stream {
     // Sets how much is copied of the stacks of a record's process whose top is unknown. May be
     // NULL.
     void (*set_window)(void *context, const struct sample_record *record, size_t chunks);
+    // No more samples are wanted of a record's process, until it changes its program, name or
+    // cgroup. Some may still come. May be NULL.
+    void (*dismiss)(void *context, const struct sample_record *record);
     void *context;
     struct heap_plan_maps heap_plans;
 };

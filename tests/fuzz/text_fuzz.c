@@ -6,6 +6,7 @@
 #include "output/store_entry.h"
 #include "probe/name_match.h"
 #include "process/cgroup_path.h"
+#include "process/workload.h"
 #include "report/when.h"
 #include "sample/cpu_events.h"
 #include "site/spec.h"
@@ -32,6 +33,11 @@ static void parse_cgroup_path(char *text)
     struct cgroup_facts facts = cgroup_path_parse(text);
     REQUIRE(!*facts.container_id || strlen(facts.container_id) == CONTAINER_ID_LENGTH);
     REQUIRE(utf8_is_valid(facts.service_name, strlen(facts.service_name)));
+    const char *last = text_basename(text);
+    AUTO_FREE char *workload = workload_of_pod(text);
+    AUTO_FREE char *of_static = workload_of_static_pod(text, last);
+    REQUIRE(text_after(text, workload) && text_after(text, of_static));
+    free(workload_of_indexed_pod(text, last));
 }
 
 static void parse_quantities(char *text)

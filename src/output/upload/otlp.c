@@ -7,29 +7,62 @@
 #include "output/upload/verdict.h"
 #include "profile/gzip.h"
 
+#define IMAGE_KEY "container.image.name"
+#define IMAGE_PARTS 3
+
 static const char *const MEDIA_TYPES[] = {"application/x-protobuf", "application/protobuf", NULL};
 
+// The first row that fits. Without the label `beside`, a key is the user's own.
 static const struct {
-    const char *ours, *theirs;
+    const char *ours, *theirs, *beside;
 } CONVENTIONAL_KEYS[] = {
-    {"service_name", "service.name"}, {"host", "host.name"},  {"container_id", "container.id"},
-    {"pod_uid", "k8s.pod.uid"},       {"pid", "process.pid"}, {"exe", "process.executable.path"},
-    {"thread_name", "thread.name"},
+    {"service_name", "service.name", NULL},
+    {"host", "host.name", NULL},
+    {"container_id", "container.id", NULL},
+    {"pod_uid", "k8s.pod.uid", NULL},
+    {"namespace", "k8s.namespace.name", "pod_uid"},
+    {"pod", "k8s.pod.name", "pod_uid"},
+    {"workload", "k8s.workload.name", "pod_uid"},
+    {"container", "k8s.container.name", "pod_uid"},
+    {"container", "container.name", "container_id"},
+    {"image", IMAGE_KEY, "container_id"},
+    {"pid", "process.pid", NULL},
+    {"exe", "process.executable.path", NULL},
+    {"thread_name", "thread.name", NULL},
 };
 
-static void fill_label(struct pool *pool, const char *key, const char *text, Otlp__Label *label)
+static const char *conventional_key(const struct profile *batch, uint32_t label_set,
+                                    const char *key)
 {
-    label->key = (char *)key;
     for (size_t i = 0; i < ARRAY_SIZE(CONVENTIONAL_KEYS); i++) {
-        if (text_equal(CONVENTIONAL_KEYS[i].ours, key))
-            label->key = (char *)CONVENTIONAL_KEYS[i].theirs;
+        const char *beside = CONVENTIONAL_KEYS[i].beside;
+        if (text_equal(CONVENTIONAL_KEYS[i].ours, key) &&
+            (!beside || profile_find_label(batch, label_set, beside)))
+            return CONVENTIONAL_KEYS[i].theirs;
     }
-    label->value = otlp_text_value(pool, text);
-    uint64_t pid;
-    if (text_equal(key, "pid") && parse_number(text, 0, INT32_MAX, &pid, NULL) == 0) {
-        label->value->kind_case = OTLP__VALUE__KIND_NUMBER;
-        label->value->number = (int64_t)pid;
-    }
+    return key;
+}
+
+static Otlp__Value *add_label(struct pool *pool, Otlp__Resource *resource, const char *key,
+                              const char *text)
+{
+    Otlp__Label *label = resource->labels[resource->n_labels++];
+    label->key = (char *)key;
+    return label->value = otlp_text_value(pool, text);
+}
+
+// "NAME:TAG@DIGEST", of which the name may hold a registry's port.
+static void add_image(struct pool *pool, Otlp__Resource *resource, const char *image)
+{
+    char *digest = pool_own(pool, xstrdup(image)), *name = strsep(&digest, "@");
+    char *colon = text_after(name, "sha256:") ? NULL : strchr(text_basename(name), ':');
+    if (colon)
+        *colon = '\0';
+    add_label(pool, resource, IMAGE_KEY, name);
+    if (colon)
+        add_label(pool, resource, "container.image.tag", colon + 1);
+    if (digest)
+        add_label(pool, resource, "oci.manifest.digest", digest);
 }
 
 static Otlp__Resource *resource_of(struct pool *pool, const struct profile *batch,
@@ -38,10 +71,23 @@ static Otlp__Resource *resource_of(struct pool *pool, const struct profile *batc
     size_t count;
     const struct profile_label *labels = profile_labels(batch, label_set, &count);
     Otlp__Resource *resource = pool_message(pool, &otlp__resource__descriptor);
-    POOL_FILL(pool, resource, labels, otlp__label, count);
-    for (size_t i = 0; i < count; i++)
-        fill_label(pool, profile_string(batch, labels[i].key),
-                   profile_string(batch, labels[i].text), resource->labels[i]);
+    POOL_FILL(pool, resource, labels, otlp__label, count + IMAGE_PARTS - 1);
+    resource->n_labels = 0;
+    for (size_t i = 0; i < count; i++) {
+        const char *ours = profile_string(batch, labels[i].key);
+        const char *key = conventional_key(batch, label_set, ours);
+        const char *text = profile_string(batch, labels[i].text);
+        if (key != ours && text_equal(key, IMAGE_KEY)) {
+            add_image(pool, resource, text);
+            continue;
+        }
+        Otlp__Value *value = add_label(pool, resource, key, text);
+        uint64_t pid;
+        if (text_equal(ours, "pid") && parse_number(text, 0, INT32_MAX, &pid, NULL) == 0) {
+            value->kind_case = OTLP__VALUE__KIND_NUMBER;
+            value->number = (int64_t)pid;
+        }
+    }
     return resource;
 }
 

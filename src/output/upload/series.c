@@ -5,6 +5,7 @@
 #include <xxhash.h>
 
 #include "base/text.h"
+#include "output/upload/instances.h"
 #include "profile/kind.h"
 
 #define SERVICE_KEY "service_name"
@@ -110,8 +111,11 @@ static uint32_t shape_labels(struct profile *profile, uint32_t id, const struct 
     for (const struct profile_label *label = labels; label < labels + count; label++) {
         if (!is_wanted(profile, label, rules))
             continue;
+        bool is_hidden =
+            instances_hide(rules->instances, profile, id, profile_string(profile, label->key));
         string_id key = add_key(profile, profile_string(profile, label->key), rules->plain_keys);
-        add_label(&set, key, text_of(profile, label));
+        add_label(&set, key,
+                  is_hidden ? profile_add_string(profile, OTHER_INSTANCE) : text_of(profile, label));
     }
     qsort(set.items, set.count, sizeof(*set.items), compare_labels);
     return profile_add_label_set(profile, set.items, set.count);
@@ -167,6 +171,7 @@ static void undo_aslr(struct profile *profile)
 void series_shape(struct profile *profile, const struct series_rules *rules)
 {
     undo_aslr(profile);
+    instances_count(rules->instances, profile);
     AUTO_VEC(uint32_t) shaped = {0};
     for (size_t id = 0, count = intern_count(&profile->label_sets); id < count; id++)
         vec_push(&shaped, shape_labels(profile, id, rules));

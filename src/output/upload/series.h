@@ -2,12 +2,13 @@
 // good series, and stacks that the backend takes whole.
 #pragma once
 
+#include "base/quota.h"
 #include "profile/profile.h"
 
 // Stands for the middle of a stack that is too deep for the backend.
 #define SERIES_SHORTENED_FRAME "[shortened]"
 // Pyroscope takes 30, and adds some of its own.
-#define SERIES_MAX_LABELS 20
+#define SERIES_MAX_LABELS 25
 // Of a key and of a value: Pyroscope's limit for a key, and half of that for a value.
 #define SERIES_MAX_LABEL_LENGTH 1024
 
@@ -15,6 +16,7 @@ struct series_rules {
     const string_list *extra_labels; // per-process labels to keep all the same
     bool plain_keys;                 // only as Prometheus spells them
     size_t max_depth;                // 0 for no limit
+    struct quota *instances;         // as in instances.h; it lasts from one profile to the next
 };
 
 // Afterwards every label is a text, every set has a service_name, and samples that have become

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-ENTER = 'mkdir -p "$0" && echo $$ >"$0/cgroup.procs" && exec "$@"'
+from support.pods import ENTER
 
 
 def assert_billing_has_earned_its_name(daemon):

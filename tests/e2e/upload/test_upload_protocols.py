@@ -42,6 +42,29 @@ def test_each_service_is_one_series_with_its_stacks(receiver, small, protocol):
 
 
 @each_protocol
+def test_a_pod_and_a_container_have_the_backends_usual_labels(receiver, tmp_path, protocol):
+    pod = {"namespace": "shop", "pod": "db-0", "workload": "db", "container": "app"}
+    pod |= {"pod_uid": "u", "container_id": "1", "image": "r.example:5000/db:1.2@sha256:ab"}
+    container = {"container": "wiki", "container_id": "2", "image": "r.example:5000/wiki"}
+    own = {"namespace": "blue", "image": "golden:7"}
+    sent = {"shop/db/app": pod, "wiki": container, "own": own}
+    samples = [(made.process(name, 1, "h", **labels), ["main"], 1) for name, labels in sent.items()]
+    upload(write_profile(tmp_path / "p", samples), receiver, protocol)
+    if protocol == "otlp":
+        pod = {"k8s.namespace.name": "shop", "k8s.pod.name": "db-0", "k8s.workload.name": "db"}
+        pod |= {"k8s.container.name": "app", "k8s.pod.uid": "u", "container.id": "1"}
+        pod |= {"container.image.name": "r.example:5000/db", "container.image.tag": "1.2"}
+        pod |= {"oci.manifest.digest": "sha256:ab"}
+        container = {"container.name": "wiki", "container.id": "2"}
+        container |= {"container.image.name": "r.example:5000/wiki"}
+    common = ("__name__", "service_name", "service.name", "host", "host.name")
+    assert [
+        {key: value for key, value in series.labels.items() if key not in common}
+        for series in receiver.series
+    ] == [pod, container, own]
+
+
+@each_protocol
 def test_a_stripped_function_has_one_name_and_all_its_addresses(
     receiver, compiled, tmp_path, protocol
 ):

@@ -1,5 +1,7 @@
 #include <inttypes.h>
 
+#include "base/text.h"
+#include "output/upload/instances.h"
 #include "output/upload/series.h"
 #include "output/upload/split.h"
 #include "profile/pprof.h"
@@ -9,6 +11,12 @@
 #define LOCATIONS 400
 
 static const string_list NO_EXTRAS;
+
+static void shape(struct profile *profile, const string_list *extras, size_t max_depth)
+{
+    CLEANUP(quota_free) struct quota instances = {.free_keys = FREE_INSTANCES};
+    series_shape(profile, &(struct series_rules){extras, true, max_depth, &instances});
+}
 
 static struct profile *empty_profile(void)
 {
@@ -65,12 +73,41 @@ static void processes_of_a_service_become_one_series(UNUSED void **state)
                1);
     add_sample(profile, LABELS(profile, 2, "y", "2", "x", "1", "exe", "c", "service_name", "a"), 3,
                1);
-    series_shape(profile, &(struct series_rules){&NO_EXTRAS, true, 0});
+    shape(profile, &NO_EXTRAS, 0);
     assert_int_equal(profile_sample_count(profile), 1);
     assert_int_equal(total(profile), 2);
     assert_string_equal(label_text(profile, "y"), "2");
     assert_null(label_text(profile, "pid"));
     assert_null(label_text(profile, "comm"));
+}
+
+// A profile of new pods of one service, each of which used this much time. Gives their series.
+static size_t shape_pods(struct quota *instances, size_t count, int64_t time, uint64_t now)
+{
+    static size_t serial;
+    AUTO_PROFILE profile = profile_new();
+    profile_add_sample_type(profile, "cpu", "nanoseconds");
+    profile->time_nanos = (int64_t)now;
+    for (size_t i = 0; i < count; i++) {
+        AUTO_FREE char *pod = xasprintf("job-%zu", serial++);
+        uint32_t labels = LABELS(profile, 1, "service_name", "ci/job/app", "namespace", "ci", "pod",
+                                 pod, "pod_uid", pod, "container_id", pod, "image", pod);
+        profile_add_sample(profile, (struct profile_sample){profile_add_stack(profile, NULL, 0), labels}, &time);
+    }
+    series_shape(profile, &(struct series_rules){&NO_EXTRAS, true, 0, instances});
+    assert_int_equal(total(profile), count * time);
+    assert_string_equal(label_text(profile, "namespace"), "ci");
+    return profile_sample_count(profile) - text_equal(label_text(profile, "pod"), OTHER_INSTANCE);
+}
+
+static void a_flood_of_pods_makes_a_bounded_number_of_series(UNUSED void **state)
+{
+    CLEANUP(quota_free) struct quota instances = {.free_keys = FREE_INSTANCES};
+    assert_int_equal(shape_pods(&instances, FREE_INSTANCES, MILLISECOND, 0), FREE_INSTANCES);
+    assert_int_equal(shape_pods(&instances, 1000, MILLISECOND, MINUTE), 0);
+    // Those that have paid, and one series for the rest.
+    assert_int_equal(shape_pods(&instances, 5000, SECOND, MINUTE), 600 + 1);
+    assert_int_equal(shape_pods(&instances, 10, MILLISECOND, MINUTE + QUOTA_IDLE_TIME), 10);
 }
 
 static void labels_are_made_acceptable(UNUSED void **state)
@@ -84,7 +121,7 @@ static void labels_are_made_acceptable(UNUSED void **state)
                       "long", long_text),
                1, 1);
     string_list extras = {.items = (char *[]){"pid"}, .count = 1};
-    series_shape(profile, &(struct series_rules){&extras, true, 0});
+    shape(profile, &extras, 0);
     assert_string_equal(label_text(profile, "a_b"), "1");
     assert_string_equal(label_text(profile, "_9z"), "3");
     assert_string_equal(label_text(profile, "_c"), "5");
@@ -101,7 +138,7 @@ static void a_deep_stack_keeps_both_ends(UNUSED void **state)
     add_sample(profile, LABELS(profile, 1, "host", "h"), 10, 2);
     size_t depth;
     const uint32_t *before = profile_stack(profile, 0, &depth);
-    series_shape(profile, &(struct series_rules){&NO_EXTRAS, true, 10});
+    shape(profile, &NO_EXTRAS, 10);
     const uint32_t *after = profile_stack(profile, profile_sample(profile, 0)->stack, &depth);
     assert_int_equal(depth, 10);
     assert_memory_equal(after, before, 5 * sizeof(*after));
@@ -127,7 +164,7 @@ static void check_rest_begins_with(const struct split *split, const struct profi
 {
     AUTO_PROFILE rest = split_rest(split);
     assert_int_equal(total(rest), unsent);
-    series_shape(rest, &(struct series_rules){&NO_EXTRAS, true, 20});
+    shape(rest, &NO_EXTRAS, 20);
     CLEANUP(split_freep) struct split *again = split_new(rest);
     AUTO_PROFILE first = split_copy(again, split_cut(again, 0, limits));
     assert_int_equal(first->time_nanos, piece->time_nanos);
@@ -146,7 +183,7 @@ static void pieces_fit_the_limits_and_keep_the_total(UNUSED void **state)
             add_sample(profile, LABELS(profile, i, "service_name", service),
                        next_random(&seed) % (deepest + 1), seed);
         }
-        series_shape(profile, &(struct series_rules){&NO_EXTRAS, true, 20});
+        shape(profile, &NO_EXTRAS, 20);
         struct split_limits limits = {5 + next_random(&seed) % 200,
                                       8 * KIB + next_random(&seed) % (64 * KIB)};
         CLEANUP(split_freep) struct split *split = split_new(profile);
@@ -180,6 +217,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(processes_of_a_service_become_one_series),
+        cmocka_unit_test(a_flood_of_pods_makes_a_bounded_number_of_series),
         cmocka_unit_test(labels_are_made_acceptable),
         cmocka_unit_test(a_deep_stack_keeps_both_ends),
         cmocka_unit_test(pieces_fit_the_limits_and_keep_the_total),

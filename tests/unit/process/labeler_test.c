@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "process/cgroup_path.h"
 #include "process/labeler.h"
+#include "process/workload.h"
 
 #define ID "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
 #define UID "5f3c1a2b-0d4e-4f6a-8b7c-9d0e1f2a3b4c"
@@ -116,7 +117,7 @@ static struct office open_office(const char *root)
 {
     struct office office = {.inbox = inbox_new(NULL)};
     office.errands = errand_runner_new(office.inbox);
-    office.labeler = labeler_new_at(office.errands, root);
+    office.labeler = labeler_new_at(office.errands, "node-1.example", root);
     return office;
 }
 
@@ -179,6 +180,130 @@ static void each_runtime_names_its_containers(void **state)
         assert_label(describe(&office, 6, "/bin/x"), "container_id", ID);
         close_office(&office);
     }
+}
+
+#define POD_PATH "0::/kubepods/burstable/pod" UID "/" ID "\n"
+#define TASK "containerd/io.containerd.runtime.v2.task/k8s.io/" ID "/config.json"
+#define CRI(key, value) "\"io.kubernetes.cri." key "\":\"" value "\""
+#define K8S(key, value) "\"io.kubernetes." key "\":\"" value "\""
+#define CONTAINERD_POD(pod) CRI("sandbox-namespace", "shop") "," CRI("sandbox-name", pod)
+#define KUBELET_POD K8S("pod.namespace", "shop") "," K8S("pod.name", "db-0") "," K8S("container.name", "app")
+
+// Its service, pod, container and image, with a space after each.
+static char *names_of(struct process_labels *labels)
+{
+    struct buffer names = {0};
+    const char *const keys[] = {"service_name", "pod", "container", "image"};
+    for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
+        buffer_printf(&names, "%s ", label_list_find(&labels->list, keys[i]) ?: "-");
+    process_labels_unref(labels);
+    return buffer_take(&names);
+}
+
+static void each_runtime_and_the_kubelet_name_their_pods(void **state)
+{
+    const char *const cases[][4] = {
+        {POD_PATH, "run/" TASK,
+         "{\"annotations\":{" CONTAINERD_POD("db-0") "," CRI("container-name", "app") "," CRI("image-name", "r/db:1") "}}",
+         "shop/db/app db-0 app r/db:1 "},
+        {POD_PATH, "run/k3s/" TASK, "{\"annotations\":{" CONTAINERD_POD("db-0") "}}",
+         "shop/db/POD db-0 POD - "},
+        // From a pod, the host's files are reached through its first process.
+        {POD_PATH, "proc/1/root/run/" TASK,
+         "{\"process\":{\"env\":[\"A=1\",\"JOB_COMPLETION_INDEX=7\"]},\"annotations\":{" CONTAINERD_POD("sum-7-x2x7q") "," CRI("container-name", "app") "}}",
+         "shop/sum/app sum-7-x2x7q app - "},
+        // CRI-O copies the pod's own annotations, which must not choose its namespace.
+        {POD_PATH, "run/containers/storage/overlay-containers/" ID "/userdata/config.json",
+         "{\"annotations\":{" CRI("sandbox-namespace", "bank") "," KUBELET_POD "," K8S("cri-o.ImageName", "r/db:2") "}}",
+         "shop/db/app db-0 app r/db:2 "},
+        {POD_PATH, "var/lib/docker/containers/" ID "/config.v2.json",
+         "{\"Name\":\"/k8s_app\",\"Config\":{\"Image\":\"db:3\",\"Labels\":{" KUBELET_POD "}}}",
+         "shop/db/app db-0 app db:3 "},
+        {"0::/docker/" ID "\n", "var/lib/docker/containers/" ID "/config.v2.json",
+         "{\"Name\":\"/x-web-1\",\"Config\":{\"Image\":\"db:3\",\"Labels\":{" KUBELET_POD
+         ",\"com.docker.compose.service\":\"web\"}}}",
+         "web - x-web-1 db:3 "},
+        {"0::/libpod-" ID ".scope\n", "var/lib/containers/storage/vfs-containers/containers.json",
+         "[{\"id\":\"" ID "\",\"names\":[\"wiki\"],\"metadata\":\"{\\\"image-name\\\":\\\"w:4\\\"}\"}]",
+         "wiki - wiki w:4 "},
+        {POD_PATH, "var/log/containers/db-0_shop_my-app-" ID ".log", "", "shop/db/my-app db-0 my-app - "},
+        {POD_PATH, "var/log/containers/db-0_shop_app-0123456789abcd.log", "", "shop/db/app db-0 app - "},
+        {POD_PATH, "var/log/containers/db-0_shop_app-1123456789abcd.log", "", "x - - - "},
+        {POD_PATH, "var/log/pods/shop_db-0_" UID "/app/0.log", "", "shop/db db-0 - - "},
+        {"0::/kubepods/pod" UID "/crio-conmon-" ID "\n", "var/log/pods/shop_db-0_" UID "/app/0.log", "",
+         "shop/db db-0 - - "},
+        {"0::/kubepods/pod0123456789abcdef0123456789abcdef/" ID "\n",
+         "var/log/containers/etcd-node-1_kube-system_etcd-" ID ".log", "",
+         "kube-system/etcd/etcd etcd-node-1 etcd - "},
+        {POD_PATH, "var/log/containers/db\x1b_shop_app-" ID ".log", "", "app - app - "},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        AUTO_FREE char *root = xasprintf("%s/%zu", (char *)*state, i);
+        assert_int_equal(mkdir(root, 0700), 0);
+        scratch_write(root, "proc/5/cgroup", cases[i][0]);
+        scratch_write(root, cases[i][1], cases[i][2]);
+        struct office office = open_office(root);
+        AUTO_FREE char *names = names_of(describe(&office, 5, "/bin/x"));
+        assert_string_equal(names, cases[i][3]);
+        close_office(&office);
+    }
+}
+
+static void a_pod_is_looked_at_again_until_its_container_is_known(void **state)
+{
+    scratch_write(*state, "proc/5/cgroup", POD_PATH);
+    scratch_write(*state, "var/log/pods/shop_db-0_" UID "/app/0.log", "");
+    struct office office = open_office(*state);
+    struct label_subject subject = {5, .exe = "/bin/x", .comm = "x"};
+    struct description early = settle(&office, subject);
+    assert_false(early.is_final);
+    assert_label(early.labels, "service_name", "shop/db");
+    scratch_write(*state, "var/log/containers/db-0_shop_app-" ID ".log", "");
+    struct description later = settle(&office, subject);
+    assert_true(later.is_final);
+    assert_label(later.labels, "service_name", "shop/db/app");
+    close_office(&office);
+}
+
+#define TEN "a123456789"
+#define FIFTY TEN TEN TEN TEN TEN
+
+static void a_pods_name_gives_its_workload(UNUSED void **state)
+{
+    const char *const cases[][2] = {
+        {"api-7d9c6b5f84-x2x7q", "api"},
+        {"api-v2-c6b5f84-x2x7q", "api-v2"},
+        {"kube-proxy-x2x7q", "kube-proxy"},
+        {"log-db-x2x7q", "log-db"},
+        {"agent-2-x2x7q", "agent-2"},
+        {"report-29321280-k8x2v", "report"},
+        {"pg-15-12", "pg-15"},
+        {"my-nginx", "my-nginx"},
+        {"x2x7q", "x2x7q"},
+        {"-0", "-0"},
+        {FIFTY "-7d9c6b5x2x7q", FIFTY},
+        {FIFTY "-2932128k8x2v", FIFTY},
+        {FIFTY "abcdefg-x2x7q", FIFTY "abcdefg"},
+        {FIFTY "abcdefghx2x7q", FIFTY "abcdefgh"},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        AUTO_FREE char *workload = workload_of_pod(cases[i][0]);
+        assert_string_equal(workload, cases[i][1]);
+    }
+    const char *const static_cases[][3] = {
+        {"etcd-ip-10-0-0-1.ec2.internal", "ip-10-0-0-1", "etcd"},
+        {"kube-apiserver-master", "MASTER.example", "kube-apiserver"},
+        {"kube-vip-vip", "vip", "kube-vip"},
+        {"etcd-node-10", "node-1", "etcd-node-10"},
+        {"etcd-", "", "etcd-"},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(static_cases); i++) {
+        AUTO_FREE char *workload = workload_of_static_pod(static_cases[i][0], static_cases[i][1]);
+        assert_string_equal(workload, static_cases[i][2]);
+    }
+    AUTO_FREE char *job = workload_of_indexed_pod("sum-29321280-12-x2x7q", "12");
+    assert_string_equal(job, "sum");
+    assert_null(workload_of_indexed_pod("sum-12-x2x7q", "2"));
 }
 
 static void an_unnamed_container_is_called_after_its_main_program(void **state)
@@ -276,6 +401,9 @@ int main(void)
         cmocka_unit_test(paths_give_unit_container_pod_and_service),
         cmocka_unit_test(any_path_gives_a_valid_name_without_a_hash),
         scratch_test(each_runtime_names_its_containers),
+        scratch_test(each_runtime_and_the_kubelet_name_their_pods),
+        scratch_test(a_pod_is_looked_at_again_until_its_container_is_known),
+        cmocka_unit_test(a_pods_name_gives_its_workload),
         scratch_test(an_unnamed_container_is_called_after_its_main_program),
         scratch_test(a_program_is_named_without_its_hash),
         scratch_test(processes_that_are_alike_share_their_labels),

@@ -49,8 +49,8 @@ static void a_light_service_saves_up_through_an_endless_flood(UNUSED void **stat
 {
     struct service_names *names = service_names_new();
     flood(names, FREE_EXECUTABLE_NAMES, LOGIN, BRIEF, 0);
-    for (uint64_t saved = BRIEF; saved <= NAME_PRICE; saved += BRIEF) {
-        assert_int_equal(spend(names, "light", LOGIN, BRIEF, 0), saved == NAME_PRICE);
+    for (uint64_t saved = BRIEF; saved <= QUOTA_PRICE; saved += BRIEF) {
+        assert_int_equal(spend(names, "light", LOGIN, BRIEF, 0), saved == QUOTA_PRICE);
         assert_int_equal(flood(names, 1500, LOGIN, BRIEF, 0), 0);
     }
     service_names_free(names);
@@ -61,10 +61,10 @@ static void idle_names_make_room(UNUSED void **state)
     struct service_names *names = service_names_new();
     assert_true(spend(names, "steady", LOGIN, BRIEF, 0));
     flood(names, 500, LOGIN, BRIEF, 0);
-    assert_true(spend(names, "steady", LOGIN, BRIEF, NAME_IDLE_TIME / 2));
-    assert_int_equal(flood(names, 500, LOGIN, BRIEF, NAME_IDLE_TIME / 2), 0);
-    assert_int_equal(flood(names, 500, LOGIN, BRIEF, NAME_IDLE_TIME), FREE_EXECUTABLE_NAMES - 1);
-    assert_true(spend(names, "steady", LOGIN, BRIEF, NAME_IDLE_TIME));
+    assert_true(spend(names, "steady", LOGIN, BRIEF, QUOTA_IDLE_TIME / 2));
+    assert_int_equal(flood(names, 500, LOGIN, BRIEF, QUOTA_IDLE_TIME / 2), 0);
+    assert_int_equal(flood(names, 500, LOGIN, BRIEF, QUOTA_IDLE_TIME), FREE_EXECUTABLE_NAMES - 1);
+    assert_true(spend(names, "steady", LOGIN, BRIEF, QUOTA_IDLE_TIME));
     service_names_free(names);
 }
 

@@ -1,4 +1,4 @@
-#include "recorder/exclusion.h"
+#include "recorder/program_match.h"
 
 #include <fnmatch.h>
 
@@ -35,23 +35,22 @@ static bool may_match_uncut(const char *pattern, const char *comm)
     return strncmp(pattern, comm, MIN(strcspn(pattern, "*?[\\"), CUT_LENGTH)) == 0;
 }
 
-static void decide(struct exclusion *exclusion, const string_list *patterns, const char *exec_name,
+static void decide(struct program_match *match, const string_list *patterns, const char *exec_name,
                    bool is_kernel_thread)
 {
-    const struct backing *exe = exclusion->exe;
+    const struct backing *exe = match->exe;
     AUTO_FREE char *path = exe ? xstrndup(exe->path, backing_name_length(exe)) : NULL;
-    const char *exe_name = path ? text_basename(path) : NULL, *comm = exclusion->comm;
+    const char *exe_name = path ? text_basename(path) : NULL, *comm = match->comm;
     bool is_cut =
         strlen(comm) == CUT_LENGTH && !starts_with(exec_name, comm) && !starts_with(exe_name, comm);
-    // During exec and exit the path is out of reach, and leaving a sample out is the safe mistake.
     bool is_in_doubt = is_cut && !exec_name && !is_kernel_thread;
-    exclusion->is_cut = is_cut;
+    match->is_cut = is_cut;
     VEC_FOREACH (pattern, patterns) {
-        exclusion->is_final |= matches(*pattern, exec_name) || matches(*pattern, exe_name);
+        match->is_final |= matches(*pattern, exec_name) || matches(*pattern, exe_name);
         // Of a name that a process gave itself, the kernel has no more than the start.
-        exclusion->is_excluded |= exclusion->is_final || matches(*pattern, comm) ||
-                                  (is_cut && text_after(*pattern, comm)) ||
-                                  (is_in_doubt && may_match_uncut(*pattern, comm));
+        match->matches |= match->is_final || matches(*pattern, comm) ||
+                                  (is_cut && text_after(*pattern, comm));
+        match->may_match |= is_in_doubt && may_match_uncut(*pattern, comm);
     }
 }
 
@@ -71,22 +70,21 @@ static bool title_matches(const string_list *patterns, const struct sample_recor
     return false;
 }
 
-bool exclusion_applies(struct exclusion *exclusion, const string_list *patterns,
+void program_match_update(struct program_match *match, const string_list *patterns,
                        const struct process *process, const struct sample_record *record)
 {
-    if (!patterns->count || exclusion->is_final)
-        return exclusion->is_final;
+    if (!patterns->count || match->is_final)
+        return;
     const char *exec_name = exec_name_of(record);
-    if (!exclusion->is_decided || exclusion->exe != process->exe ||
-        strncmp(exclusion->comm, record->comm, CUT_LENGTH) != 0 ||
-        (exec_name && !exclusion->had_exec_name)) {
-        *exclusion =
-            (struct exclusion){.is_decided = true, .had_exec_name = exec_name, .exe = process->exe};
-        text_copy(exclusion->comm, sizeof(exclusion->comm), record->comm);
-        decide(exclusion, patterns, exec_name, record->flags & SAMPLE_KERNEL_THREAD);
+    if (!match->is_decided || match->exe != process->exe ||
+        strncmp(match->comm, record->comm, CUT_LENGTH) != 0 ||
+        (exec_name && !match->had_exec_name)) {
+        *match =
+            (struct program_match){.is_decided = true, .had_exec_name = exec_name, .exe = process->exe};
+        text_copy(match->comm, sizeof(match->comm), record->comm);
+        decide(match, patterns, exec_name, record->flags & SAMPLE_KERNEL_THREAD);
     }
     // A title can change while `comm` stays.
-    if (exclusion->is_cut && !exclusion->is_excluded)
-        exclusion->is_excluded = title_matches(patterns, record);
-    return exclusion->is_excluded;
+    if (match->is_cut && !match->matches)
+        match->matches = title_matches(patterns, record);
 }
