@@ -104,7 +104,8 @@ static int report_miss(const struct named_flag *flag, const char *pattern, const
     AUTO_BUFFER cure = {0};
     buffer_puts(&cure, has_near ? "near: " : shown.count ? "running: " : "none runs on this host");
     size_t count = 0;
-    for (; count < MIN(shown.count, MAX_SUGGESTIONS) && cure.size < sizeof(error->text) / 2; count++)
+    for (; count < MIN(shown.count, MAX_SUGGESTIONS) && cure.size < sizeof(error->text) / 2;
+         count++)
         buffer_printf(&cure, "%s%.120s", count ? ", " : "", shown.items[count]);
     if (count < shown.count)
         buffer_printf(&cure, " and %zu more", shown.count - count);
@@ -178,13 +179,14 @@ int named_targets_find(struct recorder_settings *settings, struct targets *pinne
     return 0;
 }
 
-int named_targets_list(const char *text, struct error *error)
+int named_targets_list(const char *flag_name, struct error *error)
 {
     const struct named_flag *flag = flags;
-    while (flag < flags + ARRAY_SIZE(flags) && !text_equal(flag->flag, text))
+    while (flag < flags + ARRAY_SIZE(flags) && !text_equal(flag->flag, flag_name))
         flag++;
     if (flag == flags + ARRAY_SIZE(flags))
-        return error_set(error, EINVAL, "'%.80s' is not a flag that takes a target's name", text);
+        return error_set(error, EINVAL, "'%.80s' is not a flag that takes a target's name",
+                         flag_name);
     CLEANUP(census_free) census residents = {0};
     CLEANUP(string_list_free) string_list names = {0};
     int result = census_take(&residents, NULL, error);

@@ -10,7 +10,7 @@
 int named_targets_find(struct recorder_settings *settings, struct targets *pinned,
                        struct error *error);
 // Prints the names that a flag such as "pod" can take, one on a line.
-int named_targets_list(const char *flag, struct error *error);
+int named_targets_list(const char *flag_name, struct error *error);
 
 // The rows of an option table, for a `struct recorder_settings` at `base`.
 // clang-format off

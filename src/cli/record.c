@@ -100,7 +100,9 @@ static int check_usage(const struct record_settings *settings, const struct argu
     int targets = !!settings->pids.count + settings->all + !!settings->recorder.cgroups.count +
                   selection_is_narrow(&settings->recorder.selection) + !!arguments->after_dashes;
     if (targets != 1)
-        return command_misused("record", "give %s of -p PID, -a, --cgroup PATH and -- COMMAND, or else --name, --unit, --container or --pod",
+        return command_misused("record",
+                               "give %s of -p PID, -a, --cgroup PATH and -- COMMAND, or else "
+                               "--name, --unit, --container or --pod",
                                targets ? "only one" : "one");
     if (settings->recorder.no_children && !settings->pids.count && !arguments->after_dashes)
         return command_misused("record", "--no-children needs -p PID or -- COMMAND");

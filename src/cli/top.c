@@ -153,8 +153,11 @@ static int run_top(void *data, const struct arguments *arguments, UNUSED char **
     struct top_settings *settings = data;
     if (arguments->operands.count || arguments->after_dashes)
         return command_misused("top", "it watches running processes: use -p PID or --cgroup PATH");
-    if (!!settings->pids.count + !!settings->recorder.cgroups.count + settings->all + selection_is_narrow(&settings->recorder.selection) > 1)
-        return command_misused("top", "give only one of -p PID, --cgroup PATH and -a, or else --name, --unit, --container or --pod");
+    if (!!settings->pids.count + !!settings->recorder.cgroups.count + settings->all +
+            selection_is_narrow(&settings->recorder.selection) >
+        1)
+        return command_misused("top", "give only one of -p PID, --cgroup PATH and -a, or else "
+                                      "--name, --unit, --container or --pod");
     if (settings->recorder.no_children && !settings->pids.count)
         return command_misused("top", "--no-children needs -p PID");
 

@@ -27,7 +27,8 @@ static int check_namespace(const char *text, struct error *error)
         return 0;
     return error_set(error, EINVAL,
                      "'%.80s' matches no namespace (write lower-case names or shell patterns, "
-                     "with commas between them)", text);
+                     "with commas between them)",
+                     text);
 }
 
 static int check_cpus(const char *text, struct error *error)

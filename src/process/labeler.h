@@ -26,7 +26,7 @@ struct label_subject {
 struct description {
     struct process_labels *labels; // a new reference to the best that is known so far
     uint64_t ticket;               // after which to ask again, or 0
-    bool is_final; // if neither, something could not be read in time: ask again in a while
+    bool is_final;  // if neither, something could not be read in time: ask again in a while
     bool is_placed; // its cgroup was found
 };
 

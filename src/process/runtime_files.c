@@ -21,9 +21,9 @@ struct pod_keys {
 static const struct pod_keys containerd_keys = {
     "io.kubernetes.cri.sandbox-namespace", "io.kubernetes.cri.sandbox-name",
     "io.kubernetes.cri.container-name", "io.kubernetes.cri.image-name"};
-static const struct pod_keys kubelet_keys = {"io.kubernetes.pod.namespace",
-                                             "io.kubernetes.pod.name", "io.kubernetes.container.name",
-                                             "io.kubernetes.cri-o.ImageName"};
+static const struct pod_keys kubelet_keys = {
+    "io.kubernetes.pod.namespace", "io.kubernetes.pod.name", "io.kubernetes.container.name",
+    "io.kubernetes.cri-o.ImageName"};
 
 #define TASKS "/io.containerd.runtime.v2.task/"
 

@@ -153,7 +153,8 @@ enum choice selection_judge(const struct selection *selection, const label_list 
         const string_list *patterns = &selection->wanted[selector];
         enum choice match = patterns->count ? find_match(selector, patterns, labels) : CHOICE_YES;
         // What has no name for good is not what was asked for.
-        if (match == CHOICE_NO || (match == CHOICE_UNKNOWN && are_final && selector != SELECT_NAMESPACE))
+        if (match == CHOICE_NO ||
+            (match == CHOICE_UNKNOWN && are_final && selector != SELECT_NAMESPACE))
             return CHOICE_NO;
         is_unknown |= match == CHOICE_UNKNOWN;
     }

@@ -19,7 +19,9 @@
 static bool cut_last_part(char *name, const char *letters, size_t min, size_t max)
 {
     char *dash = strrchr(name, '-');
-    size_t length = dash && dash > name ? strlen(dash + 1) : SIZE_MAX;
+    if (!dash || dash == name)
+        return false;
+    size_t length = strlen(dash + 1);
     if (length < min || length > max || strspn(dash + 1, letters) != length)
         return false;
     *dash = '\0';
@@ -30,7 +32,8 @@ static bool cut_last_part(char *name, const char *letters, size_t min, size_t ma
 static bool cut_long_name(char *name)
 {
     const size_t stem = MAX_GENERATED_LENGTH - RANDOM_LENGTH;
-    if (strlen(name) != MAX_GENERATED_LENGTH || strspn(name + stem, RANDOM_LETTERS) != RANDOM_LENGTH)
+    if (strlen(name) != MAX_GENERATED_LENGTH ||
+        strspn(name + stem, RANDOM_LETTERS) != RANDOM_LENGTH)
         return false;
     name[stem] = '\0';
     if (!cut_last_part(name, HASH_LETTERS, 1, MAX_HASH_DIGITS))

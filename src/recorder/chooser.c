@@ -29,7 +29,8 @@ struct verdict_on_sample chooser_by_program(const struct selection *selection,
     bool is_missing = selection->programs.count && !wanted->matches;
     if (!knows_mappings && (is_missing || selection->excluded_programs.count))
         return (struct verdict_on_sample){.choice = CHOICE_UNKNOWN};
-    bool has_all_names = record->flags & SAMPLE_KERNEL_THREAD || (wanted->had_exec_name && !wanted->is_cut);
+    bool has_all_names =
+        record->flags & SAMPLE_KERNEL_THREAD || (wanted->had_exec_name && !wanted->is_cut);
     return (struct verdict_on_sample){.choice = is_missing ? CHOICE_NO : CHOICE_YES,
                                       .lasts = has_all_names};
 }

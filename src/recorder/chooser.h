@@ -16,4 +16,5 @@ struct verdict_on_sample chooser_by_labels(const struct selection *selection,
 // `knows_mappings` is false while the process's executable may be unknown.
 struct verdict_on_sample chooser_by_program(const struct selection *selection,
                                             struct process *process,
-                                            const struct sample_record *record, bool knows_mappings);
+                                            const struct sample_record *record,
+                                            bool knows_mappings);

@@ -92,7 +92,8 @@ static bool conclude(struct dispatcher *dispatcher, struct attempt *attempt, str
     return is_finished;
 }
 
-// Asks for the process's labels and mappings, and sets the ticket if the verdict must wait for them.
+// Asks for the process's labels and mappings, and sets the ticket if the verdict must wait for
+// them.
 static struct verdict_on_sample choose(struct dispatcher *dispatcher, struct attempt *attempt)
 {
     const struct walk_request *request = &attempt->request;

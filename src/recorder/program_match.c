@@ -48,8 +48,8 @@ static void decide(struct program_match *match, const string_list *patterns, con
     VEC_FOREACH (pattern, patterns) {
         match->is_final |= matches(*pattern, exec_name) || matches(*pattern, exe_name);
         // Of a name that a process gave itself, the kernel has no more than the start.
-        match->matches |= match->is_final || matches(*pattern, comm) ||
-                                  (is_cut && text_after(*pattern, comm));
+        match->matches |=
+            match->is_final || matches(*pattern, comm) || (is_cut && text_after(*pattern, comm));
         match->may_match |= is_in_doubt && may_match_uncut(*pattern, comm);
     }
 }
@@ -71,7 +71,7 @@ static bool title_matches(const string_list *patterns, const struct sample_recor
 }
 
 void program_match_update(struct program_match *match, const string_list *patterns,
-                       const struct process *process, const struct sample_record *record)
+                          const struct process *process, const struct sample_record *record)
 {
     if (!patterns->count || match->is_final)
         return;
@@ -79,8 +79,8 @@ void program_match_update(struct program_match *match, const string_list *patter
     if (!match->is_decided || match->exe != process->exe ||
         strncmp(match->comm, record->comm, CUT_LENGTH) != 0 ||
         (exec_name && !match->had_exec_name)) {
-        *match =
-            (struct program_match){.is_decided = true, .had_exec_name = exec_name, .exe = process->exe};
+        *match = (struct program_match){
+            .is_decided = true, .had_exec_name = exec_name, .exe = process->exe};
         text_copy(match->comm, sizeof(match->comm), record->comm);
         decide(match, patterns, exec_name, record->flags & SAMPLE_KERNEL_THREAD);
     }

@@ -9,8 +9,8 @@
 #include "unwind/ending.h"
 
 enum loss {
-    LOSS_RING_FULL, // profd fell behind the kernel
-    LOSS_OVERLOAD,  // more distinct stacks than fit in memory
+    LOSS_RING_FULL,    // profd fell behind the kernel
+    LOSS_OVERLOAD,     // more distinct stacks than fit in memory
     LOSS_UNIDENTIFIED, // it could not be told whether the process is one to profile
     LOSS_COUNT,
 };

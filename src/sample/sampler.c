@@ -42,10 +42,10 @@
 #define ALSO_WATCHED 1
 
 // The first source's programs create these maps, and those of the others use the same.
-static const char *const shared_maps[] = {"samples",           "seen_programs", "heap_plans",
-                                          "familiar_programs", "target_pids",   "heap_scratches",
-                                          "cgroup_verdicts",   "program_plans", "planned_shapes",
-                                          "stack_windows",     "recipes",       "kept_sections", "dismissals"};
+static const char *const shared_maps[] = {
+    "samples",        "seen_programs",   "heap_plans",    "familiar_programs", "target_pids",
+    "heap_scratches", "cgroup_verdicts", "program_plans", "planned_shapes",    "stack_windows",
+    "recipes",        "kept_sections",   "dismissals"};
 
 struct sampler {
     VEC(struct source *) sources;
@@ -266,12 +266,13 @@ struct sampler_stats sampler_stats(const struct sampler *sampler)
 {
     struct sampler_stats stats = {
         .cpus = sampler->cpu_count,
-        .buffer_bytes =
-            sampler->ring_size + sideband_ring_bytes(sampler->sideband) +
-            size_of_map(sampler, "heap_plans") + size_of_map(sampler, "program_plans") +
-            size_of_map(sampler, "heap_scratches") + size_of_map(sampler, "seen_programs") +
-            size_of_map(sampler, "recipes") + size_of_map(sampler, "kept_sections") +
-            size_of_map(sampler, "stack_windows") + size_of_map(sampler, "dismissals") + (sampler->target_pids ? PID_LIMIT / 8 : 0),
+        .buffer_bytes = sampler->ring_size + sideband_ring_bytes(sampler->sideband) +
+                        size_of_map(sampler, "heap_plans") + size_of_map(sampler, "program_plans") +
+                        size_of_map(sampler, "heap_scratches") +
+                        size_of_map(sampler, "seen_programs") + size_of_map(sampler, "recipes") +
+                        size_of_map(sampler, "kept_sections") +
+                        size_of_map(sampler, "stack_windows") + size_of_map(sampler, "dismissals") +
+                        (sampler->target_pids ? PID_LIMIT / 8 : 0),
     };
     AUTO_FREE struct capture_counters *each = xcalloc(sampler->possible_cpus, sizeof(*each));
     VEC_FOREACH (source, &sampler->sources) {

@@ -115,7 +115,8 @@ static uint32_t shape_labels(struct profile *profile, uint32_t id, const struct 
             instances_hide(rules->instances, profile, id, profile_string(profile, label->key));
         string_id key = add_key(profile, profile_string(profile, label->key), rules->plain_keys);
         add_label(&set, key,
-                  is_hidden ? profile_add_string(profile, OTHER_INSTANCE) : text_of(profile, label));
+                  is_hidden ? profile_add_string(profile, OTHER_INSTANCE)
+                            : text_of(profile, label));
     }
     qsort(set.items, set.count, sizeof(*set.items), compare_labels);
     return profile_add_label_set(profile, set.items, set.count);

@@ -26,8 +26,10 @@ def node(cgroup, host):
 @pytest.fixture
 def program(load, tmp_path):
     """The load under a name."""
-    return lambda name: tmp_path / name if (tmp_path / name).exists() else shutil.copy(
-        load, tmp_path / name
+    return (
+        lambda name: tmp_path / name
+        if (tmp_path / name).exists()
+        else shutil.copy(load, tmp_path / name)
     )
 
 
@@ -53,7 +55,9 @@ def recording(host, tmp_path, *flags):
         summary = messages.read()
     assert process.wait() == 0 and " 0 lost" in summary, summary
     for sample in read_profile(output).samples:
-        counts[os.path.basename(sample.labels.get("exe", sample.labels["comm"]))] += sample.values[0]
+        counts[os.path.basename(sample.labels.get("exe", sample.labels["comm"]))] += sample.values[
+            0
+        ]
 
 
 def test_a_name_covers_processes_that_start_later_and_no_others(host, program, tmp_path):

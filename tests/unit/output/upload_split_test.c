@@ -92,7 +92,8 @@ static size_t shape_pods(struct quota *instances, size_t count, int64_t time, ui
         AUTO_FREE char *pod = xasprintf("job-%zu", serial++);
         uint32_t labels = LABELS(profile, 1, "service_name", "ci/job/app", "namespace", "ci", "pod",
                                  pod, "pod_uid", pod, "container_id", pod, "image", pod);
-        profile_add_sample(profile, (struct profile_sample){profile_add_stack(profile, NULL, 0), labels}, &time);
+        profile_add_sample(
+            profile, (struct profile_sample){profile_add_stack(profile, NULL, 0), labels}, &time);
     }
     series_shape(profile, &(struct series_rules){&NO_EXTRAS, true, 0, instances});
     assert_int_equal(total(profile), count * time);

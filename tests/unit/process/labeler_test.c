@@ -187,7 +187,8 @@ static void each_runtime_names_its_containers(void **state)
 #define CRI(key, value) "\"io.kubernetes.cri." key "\":\"" value "\""
 #define K8S(key, value) "\"io.kubernetes." key "\":\"" value "\""
 #define CONTAINERD_POD(pod) CRI("sandbox-namespace", "shop") "," CRI("sandbox-name", pod)
-#define KUBELET_POD K8S("pod.namespace", "shop") "," K8S("pod.name", "db-0") "," K8S("container.name", "app")
+#define KUBELET_POD                                                                                \
+    K8S("pod.namespace", "shop") "," K8S("pod.name", "db-0") "," K8S("container.name", "app")
 
 // Its service, pod, container and image, with a space after each.
 static char *names_of(struct process_labels *labels)
@@ -204,17 +205,20 @@ static void each_runtime_and_the_kubelet_name_their_pods(void **state)
 {
     const char *const cases[][4] = {
         {POD_PATH, "run/" TASK,
-         "{\"annotations\":{" CONTAINERD_POD("db-0") "," CRI("container-name", "app") "," CRI("image-name", "r/db:1") "}}",
+         "{\"annotations\":{" CONTAINERD_POD("db-0") "," CRI("container-name", "app") "," CRI(
+             "image-name", "r/db:1") "}}",
          "shop/db/app db-0 app r/db:1 "},
         {POD_PATH, "run/k3s/" TASK, "{\"annotations\":{" CONTAINERD_POD("db-0") "}}",
          "shop/db/POD db-0 POD - "},
         // From a pod, the host's files are reached through its first process.
         {POD_PATH, "proc/1/root/run/" TASK,
-         "{\"process\":{\"env\":[\"A=1\",\"JOB_COMPLETION_INDEX=7\"]},\"annotations\":{" CONTAINERD_POD("sum-7-x2x7q") "," CRI("container-name", "app") "}}",
+         "{\"process\":{\"env\":[\"A=1\",\"JOB_COMPLETION_INDEX=7\"]},\"annotations\":"
+         "{" CONTAINERD_POD("sum-7-x2x7q") "," CRI("container-name", "app") "}}",
          "shop/sum/app sum-7-x2x7q app - "},
         // CRI-O copies the pod's own annotations, which must not choose its namespace.
         {POD_PATH, "run/containers/storage/overlay-containers/" ID "/userdata/config.json",
-         "{\"annotations\":{" CRI("sandbox-namespace", "bank") "," KUBELET_POD "," K8S("cri-o.ImageName", "r/db:2") "}}",
+         "{\"annotations\":{" CRI("sandbox-namespace",
+                                  "bank") "," KUBELET_POD "," K8S("cri-o.ImageName", "r/db:2") "}}",
          "shop/db/app db-0 app r/db:2 "},
         {POD_PATH, "var/lib/docker/containers/" ID "/config.v2.json",
          "{\"Name\":\"/k8s_app\",\"Config\":{\"Image\":\"db:3\",\"Labels\":{" KUBELET_POD "}}}",
@@ -224,14 +228,17 @@ static void each_runtime_and_the_kubelet_name_their_pods(void **state)
          ",\"com.docker.compose.service\":\"web\"}}}",
          "web - x-web-1 db:3 "},
         {"0::/libpod-" ID ".scope\n", "var/lib/containers/storage/vfs-containers/containers.json",
-         "[{\"id\":\"" ID "\",\"names\":[\"wiki\"],\"metadata\":\"{\\\"image-name\\\":\\\"w:4\\\"}\"}]",
+         "[{\"id\":\"" ID
+         "\",\"names\":[\"wiki\"],\"metadata\":\"{\\\"image-name\\\":\\\"w:4\\\"}\"}]",
          "wiki - wiki w:4 "},
-        {POD_PATH, "var/log/containers/db-0_shop_my-app-" ID ".log", "", "shop/db/my-app db-0 my-app - "},
-        {POD_PATH, "var/log/containers/db-0_shop_app-0123456789abcd.log", "", "shop/db/app db-0 app - "},
+        {POD_PATH, "var/log/containers/db-0_shop_my-app-" ID ".log", "",
+         "shop/db/my-app db-0 my-app - "},
+        {POD_PATH, "var/log/containers/db-0_shop_app-0123456789abcd.log", "",
+         "shop/db/app db-0 app - "},
         {POD_PATH, "var/log/containers/db-0_shop_app-1123456789abcd.log", "", "x - - - "},
         {POD_PATH, "var/log/pods/shop_db-0_" UID "/app/0.log", "", "shop/db db-0 - - "},
-        {"0::/kubepods/pod" UID "/crio-conmon-" ID "\n", "var/log/pods/shop_db-0_" UID "/app/0.log", "",
-         "shop/db db-0 - - "},
+        {"0::/kubepods/pod" UID "/crio-conmon-" ID "\n", "var/log/pods/shop_db-0_" UID "/app/0.log",
+         "", "shop/db db-0 - - "},
         {"0::/kubepods/pod0123456789abcdef0123456789abcdef/" ID "\n",
          "var/log/containers/etcd-node-1_kube-system_etcd-" ID ".log", "",
          "kube-system/etcd/etcd etcd-node-1 etcd - "},
