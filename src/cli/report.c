@@ -24,8 +24,9 @@ struct settings {
 static const char *const FORMAT_CHOICES[] = {"auto", REPORT_FORMAT_NAMES, NULL};
 
 static const struct option_spec OPTIONS[] = {
-    {"dir", 0, OPTION_TEXT, FIELD(input.directory), "DIR",
-     .help = "read the daemon's store; with a time and no file, " REPORT_DEFAULT_DIRECTORY},
+    {"dir", 0, OPTION_LIST, FIELD(input.directories), "DIR",
+     .help =
+         "read a daemon's store; repeatable (default: " REPORT_DEFAULT_DIRECTORY ", with a time)"},
     {"since", 0, OPTION_TEXT, FIELD(input.since), "TIME",
      .help = "1h, 03:10, 'yesterday 22:00', '2026-12-24 03:10' or RFC 3339"},
     {"until", 0, OPTION_TEXT, FIELD(input.until), "TIME", .help = "where the range ends"},
@@ -124,15 +125,16 @@ static int run_report(void *data, const struct arguments *arguments, UNUSED char
 const struct command report_command = {
     .name = "report",
     .summary = "show profiles as a table, a tree or a flame graph",
-    .usage = "(FILE... | --dir DIR [--since TIME] [--until TIME]) [FLAGS]",
+    .usage = "(FILE... | --dir DIR... [--since TIME] [--until TIME]) [FLAGS]",
     .description =
-        "Merges pprof files, or a time range of the daemon's store, and shows the result.\n"
+        "Merges pprof files, or a time range of one or more stores, and shows the result.\n"
         "A FILE of - is standard input.",
     .examples = "  profd report profd.pb.gz\n"
                 "  profd report profd.pb.gz -o flame.html\n"
                 "  profd report after.pb.gz --base before.pb.gz\n"
                 "  sudo profd report --since 1h --by service_name -n 5\n"
-                "  sudo profd report --since 03:00 --until 04:00 --base-since 02:00\n",
+                "  sudo profd report --since 03:00 --until 04:00 --base-since 02:00\n"
+                "  profd report --dir stores/web-1 --dir stores/web-2 --by host\n",
     .options = OPTIONS,
     .settings_size = sizeof(struct settings),
     .run = run_report,

@@ -9,7 +9,7 @@
 
 struct report_input {
     // As typed.
-    char *directory;
+    string_list directories;
     char *since, *until, *base_since, *base_until;
     string_list base_files;
     bool off_cpu;

@@ -146,7 +146,8 @@ static int answer_timeline(struct reading *reading, struct error *error)
             newest = MAX(newest, entry->start + entry->duration);
         }
     }
-    struct store_query range = {kind, query->since * MILLISECOND, query->until * MILLISECOND};
+    struct store_query range = {
+        .kind = kind, .since = query->since * MILLISECOND, .until = query->until * MILLISECOND};
     if (!range.until)
         range.until = newest ? newest : now;
     if (query->last)

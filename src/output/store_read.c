@@ -87,12 +87,12 @@ int store_list(const char *directory, struct store_query query, store_entries *o
     store_entries_sort(out, NULL);
     // "The last hour" must not take in what was written while the clock was ahead.
     query.until = query.until ?: query.since ? MAX(clock_realtime(), query.since) : UINT64_MAX;
-    bool any_overlaps_well = false;
+    bool is_strict = query.skips_grazing;
     VEC_FOREACH (entry, out)
-        any_overlaps_well |= overlaps_well(entry, query);
+        is_strict |= overlaps_well(entry, query);
     size_t kept = 0;
     VEC_FOREACH (entry, out) {
-        if ((any_overlaps_well ? overlaps_well : overlaps)(entry, query))
+        if ((is_strict ? overlaps_well : overlaps)(entry, query))
             out->items[kept++] = *entry;
     }
     out->count = kept;

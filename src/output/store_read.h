@@ -12,7 +12,8 @@
 struct store_query {
     enum profile_kind kind;
     uint64_t since;
-    uint64_t until; // 0 for the present; without `since` either, for no end
+    uint64_t until;     // 0 for the present; without `since` either, for no end
+    bool skips_grazing; // even if there is no other file
 };
 
 // Fills an empty vector, oldest first. -ENOENT if the directory holds no store. A listed file may

@@ -14,7 +14,7 @@ static const char *const COUNTERS[MERGE_COUNTER_COUNT] = {
 void merge_header_free(struct merge_header *header)
 {
     vec_free(&header->columns);
-    vec_free(&header->spans);
+    coverage_free(&header->coverage);
 }
 
 static string_id copy_string(struct profile *result, const struct profile *source, string_id id)
@@ -83,33 +83,15 @@ void merge_header_add(struct merge_header *header, struct profile *result,
                       const struct profile *source)
 {
     result->period = MAX(result->period, source->period);
-    int64_t start = MAX(source->time_nanos, 0);
-    vec_push(&header->spans, {start, MIN(MAX(source->duration_nanos, 0), INT64_MAX - start)});
+    coverage_add(&header->coverage, source);
     VEC_FOREACH (comment, &source->comments)
         add_comment(header, result, profile_string(source, *comment));
 }
 
-static int compare_spans(const void *a, const void *b)
-{
-    return COMPARE(((const struct time_span *)a)->start, ((const struct time_span *)b)->start);
-}
-
 void merge_header_finish(struct merge_header *header, struct profile *result)
 {
-    vec_sort(&header->spans, compare_spans);
-    int64_t covered_until = 0;
-    VEC_FOREACH (span, &header->spans) {
-        // Spans without a time cannot be told to overlap.
-        int64_t added = span->duration;
-        if (span->start) {
-            int64_t end = span->start + span->duration;
-            added = MAX(end - MAX(span->start, covered_until), 0);
-            covered_until = MAX(covered_until, end);
-        }
-        result->duration_nanos += MIN(added, INT64_MAX - result->duration_nanos);
-        if (!result->time_nanos)
-            result->time_nanos = span->start;
-    }
+    result->time_nanos = coverage_start(&header->coverage);
+    result->duration_nanos = coverage_duration(&header->coverage);
     for (size_t i = 0; i < MERGE_COUNTER_COUNT; i++) {
         if (header->counters[i].seen)
             profile_add_comment(result, "%s%" PRIu64, COUNTERS[i], header->counters[i].sum);

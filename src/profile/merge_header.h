@@ -2,19 +2,15 @@
 #pragma once
 
 #include "base/error.h"
-#include "profile/profile.h"
+#include "profile/coverage.h"
 
 #define MERGE_COUNTER_COUNT 3
-
-struct time_span {
-    int64_t start, duration;
-};
 
 // A zeroed one is empty.
 struct merge_header {
     bool has_types;
     VEC(size_t) columns; // for each of our sample types, its position in the current source
-    VEC(struct time_span) spans;
+    struct coverage coverage;
     struct {
         bool seen;
         uint64_t sum;

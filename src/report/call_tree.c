@@ -18,6 +18,8 @@ void call_tree_free(struct call_tree *tree)
 {
     free(tree->type);
     free(tree->unit);
+    for (int side = 0; side < SIDE_COUNT; side++)
+        coverage_free(&tree->sides[side].coverage);
     intern_free(&tree->strings);
     intern_free(&tree->sites);
     intern_free(&tree->groups);

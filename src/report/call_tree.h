@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "profile/coverage.h"
 #include "report/filter.h"
 #include "report/frame_kind.h"
 
@@ -60,7 +61,9 @@ struct call_cell {
 
 struct call_side {
     size_t profiles;
-    int64_t start, end, duration;
+    int64_t start, end;
+    struct coverage coverage;
+    int64_t duration; // call_tree_finish takes this from the coverage
     int64_t unfiltered_total;
     uint64_t lost, thinned; // from the comments
 };

@@ -217,7 +217,7 @@ static uint64_t count_in(const char *comment, const char *opening)
 static void add_header(struct call_side *side, const struct profile *profile)
 {
     side->profiles++;
-    side->duration = bounded_sum(side->duration, MAX(profile->duration_nanos, 0));
+    coverage_add(&side->coverage, profile);
     int64_t start = bounded_sum(0, profile->time_nanos);
     if (start > 0) {
         side->start = side->start ? MIN(side->start, start) : start;

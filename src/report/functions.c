@@ -216,6 +216,8 @@ static void give_titles(struct sorter *sorter)
 
 void call_tree_finish(struct call_tree *tree)
 {
+    for (int side = 0; side < SIDE_COUNT; side++)
+        tree->sides[side].duration = coverage_duration(&tree->sides[side].coverage);
     size_t count = intern_count(&tree->sites);
     CLEANUP(sorter_free)
     struct sorter sorter = {

@@ -63,7 +63,8 @@ static int64_t total(const char *directory, struct store_query query)
     assert_true(store_read(directory, query, add_up, &sum, &error) >= 0);
     return sum;
 }
-#define TOTAL(directory) total(directory, (struct store_query){KIND_CPU, 0, MIDNIGHT + 30 * DAY})
+#define TOTAL(directory)                                                                           \
+    total(directory, (struct store_query){.kind = KIND_CPU, .until = MIDNIGHT + 30 * DAY})
 
 static size_t files_on_disk(const char *directory)
 {
@@ -131,8 +132,9 @@ static void profiles_are_merged_as_they_age_and_keep_their_totals(void **state)
         compact_all(store, MIDNIGHT + ages[i]);
         assert_int_equal(files_on_disk(*state), 2 * files[i] + 1);
         assert_int_equal(TOTAL(*state), 24);
-        assert_int_equal(total(*state, (struct store_query){KIND_OFF_CPU, 0, 0}), 24);
-        struct store_query minute = {KIND_CPU, MIDNIGHT + 50 * MINUTE, MIDNIGHT + 51 * MINUTE};
+        assert_int_equal(total(*state, (struct store_query){.kind = KIND_OFF_CPU}), 24);
+        struct store_query minute = {
+            .kind = KIND_CPU, .since = MIDNIGHT + 50 * MINUTE, .until = MIDNIGHT + 51 * MINUTE};
         assert_int_equal(total(*state, minute), ((int[]){6, 6, 18, 24})[i]);
     }
 }
@@ -179,7 +181,8 @@ static void retention_takes_the_oldest_and_only_its_own(void **state)
     assert_int_equal(store_stats(store).expired_waiting, 1);
     limits.max_size = store_stats(store).bytes / 2;
     assert_int_equal(store_prune(store, limits, 0, true), STORE_AT_MAX_SIZE);
-    assert_int_equal(total(*state, (struct store_query){KIND_CPU, MIDNIGHT + 7 * HOUR, 0}), 3);
+    assert_int_equal(
+        total(*state, (struct store_query){.kind = KIND_CPU, .since = MIDNIGHT + 7 * HOUR}), 3);
     assert_int_equal(files_on_disk(*state), 4);
     assert_int_equal(store_stats(store).waiting_files, 1); // it is the oldest, and goes last
     limits.max_size = 1;
@@ -331,7 +334,7 @@ static void readers_count_each_interval_once_whenever_the_writer_is_killed(void 
     }
     store_free(store_open(*state, NULL));
     AUTO_FREE store_entries listed = {0};
-    assert_int_equal(store_list(*state, (struct store_query){KIND_CPU, 0, 0}, &listed, NULL), 0);
+    assert_int_equal(store_list(*state, (struct store_query){.kind = KIND_CPU}, &listed, NULL), 0);
     assert_int_equal(files_on_disk(*state), listed.count);
 }
 
