@@ -31,7 +31,9 @@ install(CODE "if(CMAKE_INSTALL_PREFIX MATCHES \"^/usr(/local)?/?$\" AND
                   file(MAKE_DIRECTORY \"\$ENV{DESTDIR}/etc/profd/conf.d\")
               endif()")
 
-# A sanitizer needs its library, which the launcher cannot have.
-if(NOT PROFD_SANITIZE)
+# Only its tests and scripts/build-archive need this, and the launcher cannot have a sanitizer.
+if(BUILD_TESTING AND NOT PROFD_SANITIZE)
     add_subdirectory(portable)
+else()
+    add_subdirectory(portable EXCLUDE_FROM_ALL)
 endif()

@@ -1,5 +1,6 @@
 // Makes the archive's loader take every library from its own folder: see rtld-audit(7). The host's
-// libraries, and its modules for NSS, iconv, OpenSSL and the like, were built for another C library.
+// libraries, and its modules for NSS, iconv, OpenSSL and the like, were built for another C
+// library.
 #include <fcntl.h>
 #include <link.h>
 #include <linux/limits.h>

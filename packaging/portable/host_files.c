@@ -48,3 +48,14 @@ EXPORTED FILE *fopen(const char *path, const char *mode)
 }
 
 EXPORTED FILE *fopen64(const char *path, const char *mode) __attribute__((alias("fopen")));
+
+// For debuginfod, libcurl gives GnuTLS only the folder /etc/ssl/certs, which a host may lack.
+EXPORTED int gnutls_certificate_set_x509_trust_dir(void *credentials, const char *folder,
+                                                   int format);
+int gnutls_certificate_set_x509_trust_dir(void *credentials, const char *folder, int format)
+{
+    (void)folder;
+    int (*trust_file)(void *, const char *, int) =
+        dlsym(dlopen("libgnutls.so.30", RTLD_NOW), "gnutls_certificate_set_x509_trust_file");
+    return trust_file(credentials, trust_stores[0], format);
+}

@@ -16,13 +16,16 @@
 #define MAX_SEGMENTS 32
 // As a shell's for a program that it cannot run.
 #define EXIT_CANNOT_RUN 126
+// The loader's own arguments. The entry code leaves room for them on top of the stack, and an even
+// number keeps that aligned.
+#define ADDED_ARGUMENTS 8
 
 #ifdef __aarch64__
-#define ENTRY_CODE ".cfi_undefined x30; mov x0, sp; bl launch"
+#define ENTRY_CODE ".cfi_undefined x30; mov x0, sp; sub sp, sp, 8 * 8; bl launch"
 #define JUMP_CODE "mov sp, %0; mov x16, %1; mov x0, 0; br x16"
 #define JUMP_CHANGES "x0", "x16"
 #else
-#define ENTRY_CODE ".cfi_undefined rip; mov %rsp, %rdi; call launch"
+#define ENTRY_CODE ".cfi_undefined rip; mov %rsp, %rdi; sub $8 * 8, %rsp; call launch"
 #define JUMP_CODE "mov %0, %%rsp; xor %%edx, %%edx; jmp *%1"
 #define JUMP_CHANGES "rdx"
 #endif
@@ -117,9 +120,9 @@ static uint64_t *auxiliary(uintptr_t *vector, uint64_t type)
     return &vector[1];
 }
 
-// In its secure mode the loader would drop the guard. SELinux asks for that mode when systemd starts
-// a service, where it protects nothing. A privilege that comes with the file is another matter:
-// whoever ran it could choose the code that gets it.
+// In its secure mode the loader would drop the guard. SELinux asks for that mode when systemd
+// starts a service, where it protects nothing. A privilege that comes with the file is another
+// matter: whoever ran it could choose the code that gets it.
 static void leave_secure_mode(uintptr_t *vector)
 {
     if (*auxiliary(vector, AT_SECURE) &&
@@ -136,7 +139,6 @@ static __attribute__((used)) _Noreturn void launch(uintptr_t *stack)
     uintptr_t count = stack[0], *vector = stack + count + 2;
     while (*vector++)
         continue;
-    uintptr_t *end = auxiliary(vector, AT_NULL) + 1;
     leave_secure_mode(vector);
 
     static char loader_path[PATH_MAX], guard[PATH_MAX], program[PATH_MAX];
@@ -151,17 +153,15 @@ static __attribute__((used)) _Noreturn void launch(uintptr_t *stack)
     *auxiliary(vector, AT_PHDR) = loader.base + loader.header.e_phoff;
     *auxiliary(vector, AT_PHNUM) = loader.header.e_phnum;
 
-    // These take the place of the first argument, which is there even if the caller gave none.
-    const char *command[] = {loader_path,     "--audit", guard,  "--preload",
-                             "host_files.so", "--argv0", (const char *)stack[1], program};
-    const size_t added = sizeof(command) / sizeof(*command);
-    uintptr_t *new_stack = __builtin_alloca((end - stack + added) * sizeof(*stack));
-    uintptr_t *next = new_stack;
-    *next++ = count - 1 + added;
-    for (size_t i = 0; i < added; i++)
-        *next++ = (uintptr_t)command[i];
-    for (const uintptr_t *old = stack + 2; old < end; old++)
-        *next++ = *old;
-    __asm__ volatile(JUMP_CODE : : "r"(new_stack), "r"(entry) : JUMP_CHANGES, "memory");
+    // This takes the place of the first argument, which is there even if the caller gave none.
+    const char *name = (const char *)stack[1]; // NOLINT(performance-no-int-to-ptr)
+    const char *command[1 + ADDED_ARGUMENTS] = {loader_path, "--inhibit-cache", "--audit", guard,
+                                                "--preload", "host_files.so",   "--argv0", name,
+                                                program};
+    stack -= ADDED_ARGUMENTS;
+    stack[0] = count + ADDED_ARGUMENTS;
+    for (size_t i = 0; i <= ADDED_ARGUMENTS; i++)
+        stack[1 + i] = (uintptr_t)command[i];
+    __asm__ volatile(JUMP_CODE : : "r"(stack), "r"(entry) : JUMP_CHANGES, "memory");
     __builtin_unreachable();
 }

@@ -1,16 +1,19 @@
 #include "daemon/config_file.h"
 
+#include <byteswap.h>
 #include <ctype.h>
 #include <fcntl.h>
-#include <iconv.h>
 
 #include "base/file.h"
+#include "base/reader.h"
 #include "base/text.h"
 #include "daemon/variables.h"
 
 #define MAX_FILE_SIZE MIB
 #define MAX_SHOWN_KEY 24
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define HIGH_SURROGATE 0xd800
+#define LOW_SURROGATE 0xdc00
 
 // The last three come with text pasted from a web page.
 static const char *const blanks[] = {" ", "\t", "\f", "\v", "\u00a0", "\u200b", BYTE_ORDER_MARK};
@@ -227,22 +230,34 @@ static int read_line(char *line, struct config_target *target, struct error *err
     return result;
 }
 
-// Notepad and PowerShell save "Unicode" this way.
+static uint32_t read_utf16_unit(struct reader *units, bool is_big_endian)
+{
+    uint16_t unit = reader_u16(units);
+    return is_big_endian ? bswap_16(unit) : unit;
+}
+
+// Notepad and PowerShell save "Unicode" this way. iconv() would need a module that a host may lack.
 static void convert_utf16(struct buffer *text)
 {
-    if (!text_after(text->data, "\xff\xfe") && !text_after(text->data, "\xfe\xff"))
-        return;
-    iconv_t converter = iconv_open("UTF-8", "UTF-16");
-    if (converter == (iconv_t)-1)
+    bool is_big_endian = text_after(text->data, "\xfe\xff");
+    if (!is_big_endian && !text_after(text->data, "\xff\xfe"))
         return;
     AUTO_BUFFER converted = {0};
-    size_t left = text->size, room = 2 * text->size;
-    char *from = text->data, *to = buffer_extend(&converted, room);
-    if (iconv(converter, &from, &left, &to, &room) != (size_t)-1) {
-        buffer_truncate(text, 0);
-        buffer_append(text, converted.data, converted.size - room);
+    for (struct reader units = reader_of(text->data, text->size); reader_left(&units);) {
+        uint32_t character = read_utf16_unit(&units, is_big_endian);
+        if (character >> 10 == HIGH_SURROGATE >> 10) {
+            uint32_t low = read_utf16_unit(&units, is_big_endian);
+            if (low >> 10 != LOW_SURROGATE >> 10)
+                return;
+            character = 0x10000 + ((character - HIGH_SURROGATE) << 10) + (low - LOW_SURROGATE);
+        }
+        if (!character || character >> 10 == LOW_SURROGATE >> 10 || units.failed)
+            return;
+        char bytes[4];
+        buffer_append(&converted, bytes, utf8_put_character(bytes, character) - bytes);
     }
-    iconv_close(converter);
+    buffer_truncate(text, 0);
+    buffer_append(text, converted.data, converted.size);
 }
 
 int config_file_read(const char *path, struct config_target *target, struct error *error)

@@ -82,6 +82,15 @@ def test_files_as_people_save_them_give_the_same_settings(check):
         assert check(text) == expected, text
 
 
+@pytest.mark.sanitized
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf16_is_read_whole_or_refused(check, encoding):
+    text = "\ufefflabel = a=é€\U0001f525".encode(encoding)
+    assert values(check(text), "label") == ["a=é€\U0001f525"]
+    for broken in (text[:-1], text[:-2], text[:-4] + text[-2:], text + bytes(2)):
+        assert "is not text" in check(broken, status=2)
+
+
 def test_long_and_odd_values_are_kept_whole(check):
     long = "/" + "deep/" * 300
     output = check(f'dir = {long}\nlabel = a=b#c;d\nlabel = "e=f, g # h"\n')

@@ -218,7 +218,7 @@ def make_certificates(folder):
         if name != "ca":
             command += " -CA ca.crt -CAkey ca.key"
         if name == "server":
-            command += " -addext subjectAltName=IP:127.0.0.1"
+            command += " -addext subjectAltName=IP:127.0.0.1,DNS:backend.test"
         subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
 
 
