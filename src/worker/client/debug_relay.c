@@ -28,17 +28,26 @@ static int serve(int channel, const struct buffer *message, const struct debug_s
     return result;
 }
 
-static int receive(int channel, struct buffer *message, size_t max_size, uint64_t timeout,
-                   const _Atomic uint64_t *deadline)
+// Takes the worker's own time off `timeout`. Its waits for a CPU are no file's fault, and in a pod on
+// a busy node they can be twenty times as long as its work.
+static int receive(const struct worker *worker, int channel, struct buffer *message,
+                   size_t max_size, uint64_t *timeout, const _Atomic uint64_t *deadline)
 {
     struct pollfd entry = {.fd = channel, .events = POLLIN};
-    uint64_t start = clock_monotonic(), end;
-    do {
-        end = *deadline;
-        end = MIN(end, start + timeout);
-        if (clock_monotonic() >= end)
+    uint64_t start = clock_monotonic(), first_delay = 0, starved = 0;
+    while (true) {
+        uint64_t now = clock_monotonic();
+        if (now >= *deadline || now >= start + starved + *timeout)
             return -ETIMEDOUT;
-    } while (poll(&entry, 1, DEADLINE_CHECK_PERIOD / MILLISECOND) <= 0);
+        if (poll(&entry, 1, DEADLINE_CHECK_PERIOD / MILLISECOND) > 0)
+            break;
+        uint64_t delay = worker_run_delay(worker);
+        first_delay = first_delay ?: delay;
+        starved = delay - MIN(first_delay, delay);
+    }
+    uint64_t now = clock_monotonic(), end = *deadline;
+    end = MIN(end, now + *timeout);
+    *timeout -= MIN(*timeout, now - MIN(now, start + starved));
     return channel_receive(channel, message, max_size, NULL, end);
 }
 
@@ -50,14 +59,11 @@ int debug_relay_call(struct worker *worker, const void *request, size_t size,
     int channel = worker_send(worker, request, size, errand->fd, timeout);
     int result = MIN(channel, 0);
     for (int count = 0; result == 0; count++) {
-        uint64_t start = clock_monotonic();
-        result = receive(channel, reply, MAX(max_reply_size, RELAY_MAX_MESSAGE_SIZE), timeout,
-                         debug_supply_deadline(errand->supply));
+        result = receive(worker, channel, reply, MAX(max_reply_size, RELAY_MAX_MESSAGE_SIZE),
+                         &timeout, debug_supply_deadline(errand->supply));
         struct reader message = reader_of(reply->data, reply->size);
         if (result < 0 || reader_u64(&message) < RELAY_NOTICE)
             break;
-        uint64_t spent = clock_monotonic() - start;
-        timeout -= MIN(timeout, spent);
         result = count < RELAY_MAX_MESSAGES ? serve(channel, reply, &source) : -EPROTO;
     }
     free(TAKE_PTR(errand->candidate));

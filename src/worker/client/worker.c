@@ -71,6 +71,15 @@ uint64_t worker_take_cpu_time(struct worker *worker)
     return time;
 }
 
+uint64_t worker_run_delay(const struct worker *worker)
+{
+    AUTO_FREE char *path = xasprintf("/proc/%d/schedstat", worker_pid(worker));
+    AUTO_BUFFER text = {0}; // "RUN_TIME RUN_DELAY TIME_SLICES"
+    if (file_read_all(AT_FDCWD, path, KIB, &text) < 0 || !text.size)
+        return 0;
+    return strtoull(text.data + strcspn(text.data, " "), NULL, 10);
+}
+
 static int spawn(const char *kind, int channel, pid_t *pid)
 {
     posix_spawn_file_actions_t actions;

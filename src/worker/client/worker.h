@@ -25,5 +25,7 @@ int worker_call(struct worker *worker, const void *request, size_t size, int fd,
 int worker_send(struct worker *worker, const void *request, size_t size, int fd, uint64_t timeout);
 // The CPU time that its processes have used since the last call.
 uint64_t worker_take_cpu_time(struct worker *worker);
+// How long the process has waited for a CPU since it started, or 0 if the kernel does not tell.
+uint64_t worker_run_delay(const struct worker *worker);
 // The process, or 0 if none runs. Any thread may ask.
 pid_t worker_pid(const struct worker *worker);
