@@ -1,6 +1,7 @@
 // What the launcher and the loader's guard have in place of a C library, as they run before one.
 #pragma once
 
+#include <fcntl.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <sys/syscall.h>
@@ -32,6 +33,13 @@ static inline long bare_call(long number, long a, long b, long c, long d, long e
 #define BARE_CALL_PADDED(number, a, b, c, d, e, f, ...)                                            \
     bare_call(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
 #define BARE_CALL(name, ...) BARE_CALL_PADDED(SYS_##name, __VA_ARGS__, 0, 0, 0, 0, 0, 0)
+
+// Unlike access(), this counts the capabilities of a user other than root.
+static inline bool bare_exists(const char *path)
+{
+    long fd = BARE_CALL(openat, AT_FDCWD, path, O_PATH);
+    return fd >= 0 && BARE_CALL(close, fd) == 0;
+}
 
 static inline size_t bare_length(const char *text)
 {

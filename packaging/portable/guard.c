@@ -1,10 +1,8 @@
 // Makes the archive's loader take every library from its own folder: see rtld-audit(7). The host's
 // libraries, and its modules for NSS, iconv, OpenSSL and the like, were built for another C
 // library.
-#include <fcntl.h>
 #include <link.h>
 #include <linux/limits.h>
-#include <unistd.h>
 
 #include "bare.h"
 
@@ -42,7 +40,7 @@ EXPORTED char *la_objsearch(const char *name, uintptr_t *cookie, unsigned origin
         return NULL;
     // LD_PRELOAD or /etc/ld.so.preload asks for it. The loader would complain of a refusal at every
     // start, so it gets a library that does nothing.
-    if (!has_started && BARE_CALL(faccessat, AT_FDCWD, path, F_OK) < 0)
+    if (!has_started && !bare_exists(path))
         bare_put(path, sizeof(path), name_offset, GUARD_FILE);
     return path;
 }

@@ -53,12 +53,12 @@ static void find_in_archive(char path[PATH_MAX], const char *name)
     if (length <= 0)
         fail("cannot find its own folder (mount /proc)", "");
     // Whatever has taken the folder's place may be another version, whose workers would not fit.
-    if (BARE_CALL(faccessat, AT_FDCWD, path, F_OK) < 0)
+    if (!bare_exists(path))
         fail("cannot reach its own file ", path);
     path[bare_name_offset(path) - 1] = '\0';
     if (!bare_put(path, PATH_MAX, bare_name_offset(path), name))
         fail("the path is too long: ", path);
-    if (BARE_CALL(faccessat, AT_FDCWD, path, F_OK) < 0)
+    if (!bare_exists(path))
         fail("cannot find ", path);
     // The loader would take it for a list.
     for (const char *at = path; *at; at++) {
