@@ -19,9 +19,9 @@ EXPORTED unsigned la_version(unsigned version)
 }
 
 // The first object that has a path is the loader.
-EXPORTED unsigned la_objopen(struct link_map *map, Lmid_t space, uintptr_t *cookie)
+EXPORTED unsigned la_objopen(struct link_map *map, Lmid_t lmid, uintptr_t *cookie)
 {
-    (void)space, (void)cookie;
+    (void)lmid, (void)cookie;
     if (!name_offset && bare_put(path, sizeof(path), 0, map->l_name))
         name_offset = bare_name_offset(path);
     return 0;
@@ -33,9 +33,9 @@ EXPORTED void la_preinit(uintptr_t *cookie)
     has_started = true;
 }
 
-EXPORTED char *la_objsearch(const char *name, uintptr_t *cookie, unsigned origin)
+EXPORTED char *la_objsearch(const char *name, uintptr_t *cookie, unsigned flag)
 {
-    (void)cookie, (void)origin;
+    (void)cookie, (void)flag;
     if (!bare_put(path, sizeof(path), name_offset, name + bare_name_offset(name)))
         return NULL;
     // LD_PRELOAD or /etc/ld.so.preload asks for it. The loader would complain of a refusal at every

@@ -34,20 +34,20 @@ static const char *find_trust_store(char own[PATH_MAX])
     return own;
 }
 
-EXPORTED FILE *fopen(const char *path, const char *mode)
+EXPORTED FILE *fopen(const char *filename, const char *modes)
 {
     char own[PATH_MAX];
-    if (strcmp(path, trust_stores[0]) == 0)
-        path = find_trust_store(own);
+    if (strcmp(filename, trust_stores[0]) == 0)
+        filename = find_trust_store(own);
     for (const char *const *file = settings; *file; file++) {
-        if (strcmp(path, *file) == 0)
-            path = "/dev/null";
+        if (strcmp(filename, *file) == 0)
+            filename = "/dev/null";
     }
     __typeof__(fopen) *next = dlsym(RTLD_NEXT, "fopen");
-    return next(path, mode);
+    return next(filename, modes);
 }
 
-EXPORTED FILE *fopen64(const char *path, const char *mode) __attribute__((alias("fopen")));
+EXPORTED FILE *fopen64(const char *filename, const char *modes) __attribute__((alias("fopen")));
 
 // For debuginfod, libcurl gives GnuTLS only the folder /etc/ssl/certs, which a host may lack.
 EXPORTED int gnutls_certificate_set_x509_trust_dir(void *credentials, const char *folder,

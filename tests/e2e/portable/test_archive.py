@@ -91,7 +91,9 @@ def mapped_code(pid):
 
 def test_it_is_small_and_has_the_licence_and_source_of_each_library(archive, unpacked):
     assert archive.stat().st_size <= 15 * 2**20
-    listed = dict(re.findall(r"^(\S+) (\S+=\S+)$", (unpacked / "licenses/README").read_text(), re.M))
+    listed = dict(
+        re.findall(r"^(\S+) (\S+=\S+)$", (unpacked / "licenses/README").read_text(), re.M)
+    )
     assert listed["libc6"].startswith("glibc=2.") and "libiberty-dev" in listed
     assert all((unpacked / "licenses" / package).stat().st_size for package in listed)
     files = subprocess.check_output(["dpkg-query", "--listfiles", *listed], text=True)
