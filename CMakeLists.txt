@@ -1,10 +1,15 @@
-cmake_minimum_required(VERSION 3.21)
+cmake_minimum_required(VERSION 3.22)
 project(profd VERSION 0.1.0 DESCRIPTION "Continuous profiler for Linux" LANGUAGES C)
 
 if(NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
 endif()
-option(PROFD_WERROR "Treat warnings as errors; other compilers and flags find new ones" ON)
+# Other compilers and flags find new warnings, which must not stop a user's build.
+cmake_host_system_information(RESULT codename QUERY DISTRIB_VERSION_CODENAME)
+if(codename MATCHES "^(bookworm|trixie)$")
+    set(is_tested_system ON)
+endif()
+option(PROFD_WERROR "Treat warnings as errors" ${is_tested_system})
 set(PROFD_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize")
 option(PROFD_FUZZ "Build the libFuzzer targets, and give all code their coverage counters" OFF)
 
@@ -15,8 +20,8 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 include(CTest)
 include(GNUInstallDirs)
-find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
+include(cmake/Dependencies.cmake)
 include(cmake/Layers.cmake)
 include(cmake/Protobuf.cmake)
 

@@ -1,15 +1,16 @@
 # Each NAME.bpf.c becomes NAME.skel.h, a CO-RE skeleton that holds the compiled programs.
-find_program(BPF_CLANG clang REQUIRED)
-find_program(BPFTOOL bpftool PATHS /usr/sbin /sbin REQUIRED)
-pkg_check_modules(libbpf REQUIRED QUIET IMPORTED_TARGET GLOBAL libbpf>=1.0)
+profd_find_package(libbpf 1.0)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
     set(architecture arm64)
 else()
     set(architecture x86)
 endif()
-set(flags -target bpf -mcpu=v3 -O2 -g -Wall -Wextra -Werror -Wno-unused-function
+set(flags -target bpf -mcpu=v3 -O2 -g -Wall -Wextra -Wno-unused-function
           -D__TARGET_ARCH_${architecture} -fdebug-prefix-map=${PROJECT_SOURCE_DIR}=.)
+if(PROFD_WERROR)
+    list(APPEND flags -Werror)
+endif()
 foreach(directory IN LISTS libbpf_INCLUDE_DIRS CMAKE_C_IMPLICIT_INCLUDE_DIRECTORIES)
     list(APPEND flags "-idirafter${directory}")
 endforeach()

@@ -1,5 +1,4 @@
-find_program(PROTOC_C protoc-c REQUIRED)
-pkg_check_modules(libprotobuf-c REQUIRED QUIET IMPORTED_TARGET GLOBAL libprotobuf-c)
+profd_find_package(libprotobuf-c)
 
 # profd_protos(TARGET NAME.proto...)
 # Compiles files of proto/ into the target. It and its users include "proto/NAME.pb-c.h".

@@ -5,8 +5,8 @@
 
 // Keeps out libiberty.h, whose allocators clash with ours.
 #define LIBIBERTY_H
-#include <libiberty/ansidecl.h>
-#include <libiberty/demangle.h>
+#include <ansidecl.h>
+#include <demangle.h>
 
 #include "base/alloc.h"
 #include "base/text.h"

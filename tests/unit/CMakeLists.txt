@@ -1,5 +1,5 @@
 # LAYER/NAME_test.c becomes the test LAYER_NAME, linked with that layer.
-pkg_check_modules(cmocka REQUIRED QUIET IMPORTED_TARGET cmocka)
+profd_find_package(cmocka)
 # A test of a worker's client is also the program of that worker.
 add_library(profd_worker INTERFACE)
 target_link_libraries(profd_worker INTERFACE profd_worker_client profd_worker_sandboxed)
