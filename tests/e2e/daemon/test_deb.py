@@ -1,4 +1,4 @@
-"""The package, built from a clone, under real systemd in a clean Debian 12."""
+"""The package, built from a clone, under real systemd in a clean Debian."""
 
 import re
 import shutil

@@ -4,11 +4,12 @@ import platform
 
 import pytest
 
-from support.fibers import BOOST, check_greenlets, count_cut_fibers
+from support.debian import DEBIAN
+from support.fibers import boost_flags, check_greenlets, count_cut_fibers
 from support.names import PROGRAMS
 from support.recording import record, samples_in, user_names
 
-BUILDS = {"ucontext": [], "boost": BOOST}
+BUILDS = {"ucontext": [], "boost": boost_flags(DEBIAN)}
 if platform.machine() == "x86_64":
     BUILDS["ucontext i386"] = ["-m32"]
 

@@ -2,7 +2,10 @@ import pytest
 
 from support.java import DEBIAN_VERSION, build_programs, java_home
 
-VERSIONS = [DEBIAN_VERSION, *(pytest.param(v, marks=pytest.mark.slow) for v in (8, 11, 21, 25))]
+VERSIONS = [
+    pytest.param(version, marks=[] if version == DEBIAN_VERSION else pytest.mark.slow)
+    for version in (8, 11, 17, 21, 25)
+]
 
 
 @pytest.fixture(scope="session")

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from support.debian import DEBIAN
 from support.profd import ROOT
 
 PROGRAMS = ROOT / "tests/e2e/programs/runtimes"
@@ -21,7 +22,7 @@ VERSIONS = ["3.9", "debian", "3.12", "3.14"] + [
 
 
 def minor_of(version):
-    return 11 if version == "debian" else int(version[2:].removesuffix("t"))
+    return int(version.replace("debian", DEBIAN.python)[2:].removesuffix("t"))
 
 
 def is_python(frame):

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 from python_stacks import KNOWN, LINES, bare_names, has_whole_python_stack, python_frames
 
+from support.debian import DEBIAN
 from support.daemon import Daemon, Host
 from support.pprof import read_profile
 from support.profd import OWN_PID_NAMESPACE, profd
@@ -24,7 +25,7 @@ def check_chain(profile):
 
 @pytest.mark.sanitized
 def test_the_shared_library_is_found_in_any_program(compiled, tmp_path):
-    program = compiled("runtimes/embedded_python.c", "-lpython3.11")
+    program = compiled("runtimes/embedded_python.c", f"-lpython{DEBIAN.python}")
     check_chain(record(tmp_path, program, KNOWN, 0.3, "chain"))
 
 
@@ -52,7 +53,7 @@ def test_perf_trampolines_neither_cut_nor_double_a_stack(version, tmp_path):
 @pytest.mark.own_daemon
 def test_an_interpreter_is_recognized_long_before_the_next_drain(tmp_path):
     """Its first samples are in the dynamic loader, which has many libraries to bind."""
-    slow_start = "LD_BIND_NOW=1", "LD_PRELOAD=libLLVM-14.so.1"
+    slow_start = "LD_BIND_NOW=1", f"LD_PRELOAD=libLLVM-{DEBIAN.llvm}.so"
     with Host() as host:
         daemon = Daemon(host, tmp_path, interval="1m", frequency=49)
         host.run("env", *slow_start, python_program("debian"), KNOWN, 0.8, "chain")

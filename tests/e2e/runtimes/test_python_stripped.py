@@ -7,12 +7,13 @@ from pathlib import Path
 import pytest
 from python_stacks import PROGRAMS, minor_of, python_frames
 
+from support.debian import DEBIAN
 from support.profd import PROFD, profd
 from support.pythons import python_program
 from support.recording import record, samples_in
 
 TOOL = PROFD.parent / "tests/tools/recover_python"
-ARCHIVES = next(Path("/usr/lib/python3.11").glob("config-*"))
+ARCHIVES = next(Path(f"/usr/lib/python{DEBIAN.python}").glob("config-*"))
 # It imports no extension module, as that would need the host's symbols.
 SCRIPT = """import time
 def inner(): return sorted(range(5000), key=lambda i: i * i)
@@ -37,8 +38,8 @@ def check_frames(profile):
         assert len(frames) == 3 or sample.names.index("inner") > sample.frames.index(frames[3]) + 1
 
 
-def link(output, archive, *flags):
-    sources = PROGRAMS / "embedded_python.c", ARCHIVES / archive
+def link(output, suffix, *flags):
+    sources = PROGRAMS / "embedded_python.c", ARCHIVES / f"libpython{DEBIAN.python}{suffix}"
     subprocess.run(
         ["gcc", "-s", *flags, *sources, "-lexpat", "-lz", "-lm", "-o", output], check=True
     )
@@ -49,8 +50,8 @@ def link(output, archive, *flags):
 @pytest.mark.parametrize(
     "build",
     [
-        "libpython3.11.a -no-pie",
-        pytest.param("libpython3.11-pic.a -pie -fuse-ld=lld", marks=pytest.mark.slow),
+        ".a -no-pie",
+        pytest.param("-pic.a -pie -fuse-ld=lld", marks=pytest.mark.slow),
     ],
 )
 def test_a_stripped_host_has_python_frames(build, tmp_path):
@@ -61,7 +62,7 @@ def test_a_stripped_host_has_python_frames(build, tmp_path):
 @pytest.mark.slow
 def test_a_library_that_hides_its_interpreter_has_python_frames(tmp_path):
     flags = "-shared", "-fPIC", "-Wl,--exclude-libs,ALL"
-    library, host = link(tmp_path / "libhost.so", "libpython3.11-pic.a", *flags), tmp_path / "host"
+    library, host = link(tmp_path / "libhost.so", "-pic.a", *flags), tmp_path / "host"
     subprocess.run(["gcc", library, "-o", host], check=True)
     check_frames(record(tmp_path, "env", "PYTHONHOME=/usr", host, "-Sc", SCRIPT))
 
@@ -109,7 +110,8 @@ def test_a_host_of_an_older_version_is_named_and_counted(version, tmp_path):
 
 @pytest.mark.slow
 def test_a_host_whose_version_is_not_found_is_named_and_counted(tmp_path):
-    command = without_symbols("debian", tmp_path, (b"cpython-311\0", b"cpython-399\0"))
+    tag = f"cpython-{DEBIAN.python.replace('.', '')}\0".encode()
+    command = without_symbols("debian", tmp_path, (tag, b"cpython-399\0"))
     command.insert(-2, "-B")
     messages = profd("record", "-F", 999, "-o", tmp_path / "out.pb.gz", "--", *command).stderr
     assert messages.count("a Python that does not tell its version") == 1

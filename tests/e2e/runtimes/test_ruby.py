@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from python_stacks import PROGRAMS
 
+from support.debian import DEBIAN
 from support.conda import conda_environment
 from support.cost import memory_bytes
 from support.daemon import Daemon, Host
@@ -198,7 +199,7 @@ def test_a_version_that_cannot_be_read_is_named_once_and_counted(tmp_path):
     ruby = f"env LD_PRELOAD={library} ruby --disable-gems {KNOWN}"
     command = ["sh", "-c", "$0 0.1 spin; $0 0.1 spin", ruby]
     messages = profd("record", "-F", 999, "-o", tmp_path / "out.pb.gz", "--", *command).stderr
-    assert messages.count("a preview of Ruby 3.1") == 1 and "lack frames" in messages
+    assert messages.count(f"a preview of Ruby {DEBIAN.ruby}") == 1 and "lack frames" in messages
 
 
 @pytest.mark.slow
@@ -290,7 +291,7 @@ def test_the_daemon_names_200_workers_in_8_mib(tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("version", ["debian", "3.2", "3.3", "3.4"])
 def test_offsets_agree_with_the_headers(version, tmp_path):
-    number = version.replace("debian", "3.1").replace(".", "0")
+    number = version.replace("debian", DEBIAN.ruby).replace(".", "0")
     flags = ["-w", f"-I{ROOT}/src", f"-DVERSION={number}"]
     if header := next(prefix_of(version).glob("include/**/rb_mjit_min_header-*.h"), None):
         flags += ["-include", header]

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import pytest
 from python_stacks import KNOWN, bare_names
 
+from support.debian import DEBIAN
 from support.daemon import Daemon, Host
 from support.pythons import python_program
 
@@ -38,7 +39,7 @@ LAUNCHERS = {"shared": [], "shared_with_lookalikes": ["-DLOOKALIKES"]}
 )
 def python(request, compiled):
     if request.param in LAUNCHERS:
-        return compiled("runtimes/python_launcher.c", "-lpython3.11", *LAUNCHERS[request.param])
+        return compiled("runtimes/python_launcher.c", f"-lpython{DEBIAN.python}", *LAUNCHERS[request.param])
     return python_program(request.param)
 
 

@@ -2,7 +2,9 @@
 
 from support.recording import from_frame, samples_in, user_names
 
-BOOST = ["-Wl,--no-as-needed", "-l:libboost_context.so.1.74.0"]
+
+def boost_flags(release):
+    return ["-Wl,--no-as-needed", f"-l:libboost_context.so.{release.boost}"]
 
 
 def count_cut_fibers(profile, library, *depths):

@@ -10,9 +10,12 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from support.debian import DEBIAN, DEBIAN_12
+
 CACHE = Path(os.environ.get("PROFD_GUEST_CACHE", "/var/cache/profd-guests"))
 KERNEL_PACKAGES = {"6.1": "linux-image-cloud-{}", "6.12": "linux-image-6.12-cloud-{}"}
-RELEASE = "bookworm"
+# Of the kernels and the arm64 roots, whatever the host has.
+RELEASE = DEBIAN_12.name
 BOOT_MODULES = ["virtio_pci", "virtio_blk", "virtiofs", "overlay", "ext4", "crc32c_generic"]
 
 
@@ -57,6 +60,13 @@ def _apt_options(lists, arch):
     return [f"-o{setting}" for setting in settings]
 
 
+def _source_options(directory, *sources):
+    """Has apt read only these of Debian's sources, each given as "ARCHIVE SUITE"."""
+    key, path = "signed-by=/usr/share/keyrings/debian-archive-keyring.gpg", directory / "own.list"
+    path.write_text("".join(f"deb [{key}] http://deb.debian.org/{it} main\n" for it in sources))
+    return [f"-oDir::Etc::SourceList={path}", "-oDir::Etc::SourceParts=-"]
+
+
 def _download(metapackage, options, directory):
     depends = _run("apt-cache", *options, "depends", metapackage)
     package = re.search(r"Depends: (linux-image-\S+)", depends)
@@ -66,11 +76,14 @@ def _download(metapackage, options, directory):
 
 def _download_kernel(version, arch, directory):
     metapackage = KERNEL_PACKAGES[version].format(arch)
-    if _run("dpkg", "--print-architecture").strip() == arch:
+    if DEBIAN.name == RELEASE and _run("dpkg", "--print-architecture").strip() == arch:
         # The host's package lists save time, unless they are missing or stale.
         with contextlib.suppress(AssertionError):
             return _download(metapackage, [], directory)
     options = _apt_options(directory, arch)
+    if DEBIAN.name != RELEASE:
+        sources = f"debian {RELEASE}", f"debian-security {RELEASE}-security"
+        options += _source_options(directory, *sources)
     # A source that is not Debian's may fail; then the next step says if that matters.
     subprocess.run(["apt-get", *options, "update"], capture_output=True)
     return _download(metapackage, options, directory)
@@ -121,12 +134,10 @@ def unpacked_from(release, packages):
     """The files of just these packages of another release of Debian, for this machine."""
 
     def unpack(directory):
-        lists, sources = directory / "lists", directory / "sources.list"
+        lists = directory / "lists"
         (lists / "partial").mkdir(parents=True)
-        key = "signed-by=/usr/share/keyrings/debian-archive-keyring.gpg"
-        sources.write_text(f"deb [{key}] http://deb.debian.org/debian {release} main\n")
         options = _apt_options(lists, _run("dpkg", "--print-architecture").strip())
-        options += [f"-oDir::Etc::SourceList={sources}", "-oDir::Etc::SourceParts=-"]
+        options += _source_options(directory, f"debian {release}")
         _run("apt-get", *options, "update")
         _run("apt-get", *options, "download", *packages, cwd=lists)
         for archive in lists.glob("*.deb"):
@@ -156,11 +167,11 @@ def _name(kind, packages):
 
 
 def clean_root(packages=()):
-    """A disk image of a minimal Debian 12 with systemd and these packages."""
+    """A disk image of a minimal Debian of the host's release, with systemd and these packages."""
     packages = ["systemd-sysv", "dbus", "kmod", "procps", *packages]
 
     def build(directory):
-        _bootstrap(directory / "root", packages, "--variant=apt")
+        _bootstrap(directory / "root", packages, "--variant=apt", release=DEBIAN.name)
         _run("mke2fs", "-q", "-t", "ext4", "-d", directory / "root", directory / "disk", "4G")
         shutil.rmtree(directory / "root")
 

@@ -8,12 +8,13 @@ from pathlib import Path
 
 import pytest
 
+from support.debian import DEBIAN
 from support.conda import conda_environment
 from support.pprof import read_profile
 from support.recording import recording
 
 PROGRAMS = Path(__file__).parents[1] / "programs/java"
-DEBIAN_VERSION = 17
+DEBIAN_VERSION = DEBIAN.java
 
 
 def java_home(version):

@@ -20,7 +20,7 @@ SUITES = [
 ]
 # What they need beyond a minimal Debian.
 TOOLS = """busybox-static g++ golang-go libc6-dbg libdebuginfod1 libfuse3-dev libllvm14
-           nodejs openjdk-17-jdk-headless python3-dev python3-pytest xz-utils""".split()
+           nodejs default-jdk-headless python3-dev python3-pytest xz-utils""".split()
 
 
 def fetch_interpreters():
