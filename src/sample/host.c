@@ -92,7 +92,8 @@ int host_explain_load_failure(int code, struct error *error)
         error_cure(error, "profd needs a kernel with CONFIG_DEBUG_INFO_BTF");
     else if (libbpf_probe_bpf_helper(BPF_PROG_TYPE_PERF_EVENT, BPF_FUNC_ringbuf_reserve_dynptr,
                                      NULL) == 0)
-        error_cure(error, "this kernel lacks BPF dynamic pointers; use Linux 6.1 or later");
+        error_cure(error, "this kernel lacks BPF dynamic pointers; use Linux 6.1 or later, or a "
+                          "kernel with its BPF backported, as in RHEL 9.2");
     else
         error_cure(error, "lockdown=confidentiality forbids them; else PROFD_DEBUG=1 shows why");
     return host_mark_unsupported(error);
