@@ -192,7 +192,7 @@ static void a_file_is_examined_alone_or_with_its_first_rules(void **state)
         const struct found_symbol *symbols = object->runtime->lookup.symbols;
         assert_int_equal(symbols[1].address, 0);
         assert_int_equal(symbols[2].address, offset_of((uintptr_t)runtime_marker));
-        assert_string_equal(symbols[2].bytes, runtime_marker);
+        assert_string_equal((const char *)symbols[2].bytes, runtime_marker);
     }
 }
 
