@@ -29,6 +29,7 @@ struct comparison {
     struct cfi *cfi;
     struct cfi_rows rows;
     struct rule_draft theirs;
+    struct rule_step cfa_at_branch; // if the last instruction was one
     long counts[VERDICT_COUNT];
     // The run in hand.
     enum verdict verdict;
@@ -79,6 +80,18 @@ static bool is_stale(const struct frame *frame, const struct arch *arch,
            value_equal(frame_register(frame, step->target), callers_value(step->target));
 }
 
+// A loop that touches each page of a large frame ends when the stack pointer meets a register. The
+// CFI then changes from that register to the stack pointer, and both are right.
+static struct rule_step cfa_to_follow(const struct comparison *comparison,
+                                      const struct frame *frame)
+{
+    struct rule_step now = comparison->theirs.steps[0], before = comparison->cfa_at_branch;
+    bool ends_loop = before.kind == STEP_VALUE && before.offset == now.offset &&
+                     now.base == comparison->arch->sp &&
+                     frame_depth(frame, comparison->arch) == DEPTH_UNKNOWN;
+    return ends_loop ? before : now;
+}
+
 // The compiler's rule is followed in the derived frame, and must find what that says is there.
 static enum verdict judge(struct comparison *comparison, const struct frame *frame, char *detail)
 {
@@ -94,7 +107,8 @@ static enum verdict judge(struct comparison *comparison, const struct frame *fra
         return NOT_COMPARED;
     sprintf(detail, "cfi=r%d%+d derived=r%d%+d", theirs->steps[0].base, theirs->steps[0].offset,
             ours.steps[0].base, ours.steps[0].offset);
-    if (!value_equal(evaluate(frame, &theirs->steps[0]), (struct value){ORIGIN_CFA, 0}))
+    struct rule_step cfa = cfa_to_follow(comparison, frame);
+    if (!value_equal(evaluate(frame, &cfa), (struct value){ORIGIN_CFA, 0}))
         return OTHER_CALLER;
     uint64_t wanted = arch->callee_saved & frame_kept_registers(frame);
     for (uint8_t target = arch->register_count; target-- > 0;) {
@@ -168,6 +182,8 @@ static void compare(void *context, const struct analyzed_instruction *at)
         memcpy(comparison->detail, detail, sizeof(detail));
     }
     comparison->last = at->address;
+    comparison->cfa_at_branch =
+        at->flow == FLOW_BRANCH ? comparison->theirs.steps[0] : (struct rule_step){.kind = STEP_LOST};
 }
 
 int main(int argc, char **argv)

@@ -44,6 +44,8 @@ static void follow_step(struct stepper *stepper, const struct user_regs_struct *
     // Code learns its own address by a call of the next instruction, which is then a pop.
     bool only_pushes =
         now->rip == top && (ptrace(PTRACE_PEEKTEXT, stepper->pid, top, 0) & 0xf8) == 0x58;
+    // No call leads into itself, so that was a push of some address nearby.
+    only_pushes |= now->rip > before->rip && now->rip < top;
     if (top - before->rip - 1 < LONGEST_INSTRUCTION && !only_pushes)
         vec_push(&stepper->shadow, {now->rsp, top});
 }

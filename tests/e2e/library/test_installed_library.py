@@ -53,8 +53,10 @@ def test_lines_come_from_split_dwarf(prefix, tmp_path, is_packed):
     check_example(tmp_path / "example", prefix)
 
 
-def test_example_links_wholly_statically(prefix, tmp_path):
+def test_example_links_wholly_statically(prefix, compiled, tmp_path):
     flags = pkg_config(prefix, "--static", "--cflags", "--libs")
+    if run("pkg-config", "--modversion", "libelf").strip() == "0.192":
+        flags.append(compiled("search_tree.c", "-c"))
     run("gcc", "-static", "-g", EXAMPLE, *flags, "-o", tmp_path / "example")
     check_example(tmp_path / "example", prefix)
 

@@ -113,7 +113,7 @@ APART void in_a_row(int value)
     COUNTED(searching)(value);
     COUNTED(choosing)(value);
     COUNTED(nesting)(value);
-    COUNTED(unlikely)(value + 3);
+    COUNTED(unlikely)(value + rounds); // with a constant, gcc 14 can leave the call out
 }
 
 APART void in_a_loop(int count)

@@ -35,7 +35,7 @@ def test_the_typescript_compiler_has_whole_stacks(version, tmp_path):
     samples_in(run.profile, "checkSourceFile", 100)
 
 
-@pytest.mark.parametrize("build", ["debian", "debian --yjit", "3.3 --yjit", "3.4 stripped --yjit"])
+@pytest.mark.parametrize("build", [*test_ruby.QUICK_BUILDS, "3.3 --yjit", "3.4 stripped --yjit"])
 def test_rdoc_has_whole_stacks(build, tmp_path):
     run = real.rdoc(tmp_path, build)
     assert run.profile.share(lambda s: "RDoc::RDoc#document" in s.names) >= 0.7

@@ -31,8 +31,11 @@ OTHER_BUILDS = [
     "3.4 --yjit --yjit-perf=fp",
     "4.0 --zjit",
 ]
-BUILDS = ["debian", "debian --yjit"] + [
-    pytest.param(build, marks=pytest.mark.slow) for build in OTHER_BUILDS
+QUICK_BUILDS = ["debian", "debian --yjit" if DEBIAN.has_yjit else f"{DEBIAN.ruby} stripped --yjit"]
+BUILDS = QUICK_BUILDS + [
+    pytest.param(build, marks=pytest.mark.slow)
+    for build in OTHER_BUILDS
+    if build not in QUICK_BUILDS
 ]
 SPIN, COLLECTION = "Object#spin", "[garbage collection]"
 OUTER = ["<main>", "Object#repeat"]

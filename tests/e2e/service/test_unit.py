@@ -13,6 +13,8 @@ from support.profd import PROFD, wait_until
 from support.recording import from_frame, samples_in
 from support.service import STORE
 
+# systemd 257 cannot give one call its own error number beside a list of allowed calls.
+AS_IF_MISSING = "SystemCallErrorNumber=ENOSYS"
 # With a minute between restarts, the state shows whether one is coming.
 PATIENT = "RestartSec=1min"
 
@@ -122,9 +124,10 @@ def test_the_filter_allows_every_call_that_the_daemon_makes(service, named, tmp_
     ("line", "call"),
     [
         ("RestrictSUIDSGID=yes", "openat2"),
+        (f"SystemCallFilter=~statx\n{AS_IF_MISSING}", "statx"),
         *(
             (f"SystemCallFilter=~{call}", call)
-            for call in "statx:ENOSYS sendfile process_vm_readv open_by_handle_at".split()
+            for call in "sendfile process_vm_readv open_by_handle_at".split()
         ),
         ("CapabilityBoundingSet=~CAP_SYS_PTRACE", "process_vm_readv"),
         ("CapabilityBoundingSet=~CAP_DAC_READ_SEARCH", "map_files"),
@@ -138,7 +141,7 @@ def test_a_refused_call_is_said_once_and_check_shows_it(service, line, call):
     service.amend_unit(line, *ambient, f"ExecStartPre={program} check")
     service.start(interval="100ms")
     assert service.systemctl("reload")
-    log, refusal = service.log, f"{call.partition(':')[0]} is refused: "
+    log, refusal = service.log, f"{call} is refused: "
     assert len(re.findall(f"^profd: .*{refusal}", log, re.M)) == 1, log
     assert len(re.findall(f"^limited .*{refusal}", log, re.M)) == 1, log
 
@@ -147,7 +150,7 @@ def test_a_refused_call_is_said_once_and_check_shows_it(service, line, call):
     ("line", "cause"),
     [
         ("InaccessiblePaths=/sys/kernel/btf", "CONFIG_DEBUG_INFO_BTF"),
-        ("SystemCallFilter=~perf_event_open:ENOSYS", "CONFIG_PERF_EVENTS"),
+        (f"SystemCallFilter=~perf_event_open\n{AS_IF_MISSING}", "CONFIG_PERF_EVENTS"),
         ("SystemCallFilter=~bpf", "cannot load the BPF programs"),
     ],
 )
