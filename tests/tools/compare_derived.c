@@ -182,8 +182,8 @@ static void compare(void *context, const struct analyzed_instruction *at)
         memcpy(comparison->detail, detail, sizeof(detail));
     }
     comparison->last = at->address;
-    comparison->cfa_at_branch =
-        at->flow == FLOW_BRANCH ? comparison->theirs.steps[0] : (struct rule_step){.kind = STEP_LOST};
+    comparison->cfa_at_branch = at->flow == FLOW_BRANCH ? comparison->theirs.steps[0]
+                                                        : (struct rule_step){.kind = STEP_LOST};
 }
 
 int main(int argc, char **argv)

@@ -2,8 +2,8 @@
 
 import pytest
 
-from support.debian import DEBIAN_12
 from support.arm64 import PROFD_ARM64, cross_build
+from support.debian import DEBIAN_12
 from support.fibers import boost_flags, check_greenlets, count_cut_fibers
 from support.go_stacks import CALLBACK_SOURCES, CALLBACKS, check_callbacks
 from support.guest import run_in_guest
@@ -21,7 +21,15 @@ def results(tmp_path_factory):
     root, directory = cross_build(), tmp_path_factory.mktemp("arm64")
     compiler = ["aarch64-linux-gnu-gcc", f"--sysroot={root}"]
     source = PROGRAMS / "record/fibers.c"
-    run(*compiler, "-O2", "-fomit-frame-pointer", source, *boost_flags(DEBIAN_12), "-o", directory / "fibers")
+    run(
+        *compiler,
+        "-O2",
+        "-fomit-frame-pointer",
+        source,
+        *boost_flags(DEBIAN_12),
+        "-o",
+        directory / "fibers",
+    )
     commands = {name: f"./fibers {name} 300 400" for name in ("ucontext", "boost")}
     commands["greenlets"] = f"python3 {PROGRAMS}/record/greenlets.py 5000"
     for go in GO_TOOLCHAINS:

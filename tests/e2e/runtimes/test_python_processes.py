@@ -6,8 +6,8 @@ import subprocess
 import pytest
 from python_stacks import KNOWN, LINES, bare_names, has_whole_python_stack, python_frames
 
-from support.debian import DEBIAN
 from support.daemon import Daemon, Host
+from support.debian import DEBIAN
 from support.pprof import read_profile
 from support.profd import OWN_PID_NAMESPACE, profd
 from support.pythons import python_program

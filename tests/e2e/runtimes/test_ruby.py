@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 from python_stacks import PROGRAMS
 
-from support.debian import DEBIAN
 from support.conda import conda_environment
 from support.cost import memory_bytes
 from support.daemon import Daemon, Host
+from support.debian import DEBIAN
 from support.pprof import read_profile
 from support.profd import OWN_PID_NAMESPACE, ROOT, profd
 from support.recording import record, samples_in

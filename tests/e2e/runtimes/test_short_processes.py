@@ -7,8 +7,8 @@ from contextlib import contextmanager
 import pytest
 from python_stacks import KNOWN, bare_names
 
-from support.debian import DEBIAN
 from support.daemon import Daemon, Host
+from support.debian import DEBIAN
 from support.pythons import python_program
 
 pytestmark = pytest.mark.own_daemon
@@ -39,7 +39,9 @@ LAUNCHERS = {"shared": [], "shared_with_lookalikes": ["-DLOOKALIKES"]}
 )
 def python(request, compiled):
     if request.param in LAUNCHERS:
-        return compiled("runtimes/python_launcher.c", f"-lpython{DEBIAN.python}", *LAUNCHERS[request.param])
+        return compiled(
+            "runtimes/python_launcher.c", f"-lpython{DEBIAN.python}", *LAUNCHERS[request.param]
+        )
     return python_program(request.param)
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from support.debian import DEBIAN
 from support.conda import conda_environment
+from support.debian import DEBIAN
 from support.pprof import read_profile
 from support.recording import recording
 
