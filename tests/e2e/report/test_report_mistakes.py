@@ -95,7 +95,7 @@ def test_every_route_for_profiles_names_a_parameter_that_it_would_ignore(tmp_pat
     with Host() as host:
         daemon = Daemon(host, tmp_path)
         for route in daemon.get("/list").body.decode().splitlines()[1:]:
-            if route in ("/metrics", "/healthz"):
+            if route in ("/metrics", "/healthz", "/healthz/sampling"):
                 assert daemon.get(f"{route}?verbose&_=1798081800").status == 200
             else:
                 refused[f"{route}?pid=7"] = "unknown parameter 'pid'"
