@@ -1,11 +1,14 @@
 import json
 import os
 import re
+import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from support.daemon import BEARER
+from support.made_up import store_profile
 from support.procfs import children, read
 from support.profd import plain_environment, profd, wait_until
 from support.receiver import Receiver
@@ -157,6 +160,25 @@ def test_the_daemon_keeps_its_variables_through_a_reload_and_from_its_children(s
         before = len(backend.requests)
         assert wait_until(lambda: backend.requests[before:])[0].headers["X-Key"] == "hunter2"
     assert "hunter2" not in daemon.log
+
+
+def test_upload_sends_refused_profiles_where_the_variables_say(tmp_path):
+    stored = store_profile(tmp_path, int(time.time()), [(["main"], 1)])
+    (tmp_path / "v1/refused").mkdir()
+    shutil.copy(stored, tmp_path / "v1/refused")
+    with Receiver() as daemons, Receiver() as other:
+        variables = {"PROFD_UPLOAD": daemons.start().url, "PROFD_HEADER": "X-Key: hunter2"}
+        variables |= {"PROFD_DIR": str(tmp_path), "PROFD_CONFIG": os.devnull}
+        profd("upload", "--refused", env=plain_environment() | variables)
+        shutil.copy(stored, tmp_path / "v1/refused")
+        profd(
+            "upload",
+            "--refused",
+            "--upload",
+            other.start().url,
+            env=plain_environment() | variables,
+        )
+    assert [r.headers["X-Key"] for r in daemons.requests + other.requests] == ["hunter2", None]
 
 
 def test_record_uploads_nothing_because_of_a_variable(tmp_path):
