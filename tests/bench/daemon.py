@@ -1,6 +1,6 @@
 """What `profd run` costs. Run as root with /usr/bin/python3; docs/performance.md has the method.
 
-A build at $PROFD_BASELINE is measured beside this one, except for caches and week. Neither
+A build at $PROFD_BASELINE is measured beside this one, except for caches, week and backend. Neither
 may lie in /tmp, as the workloads get one of their own.
 
 cost     CPU, memory, output and slowdown at the defaults, beside each workload
@@ -11,6 +11,7 @@ off-cpu  the memory that an off-CPU profile adds, beside each workload
 short    whether 70 short Python scripts and five short JVMs have their frames
 caches   where memory levels off while 100,000 new programs come and go
 week     whether a week of profiles fits the default store, and with how much detail
+backend  the bytes and series that a node with 28 containers uploads, for each protocol
 all      cost, peers, scale, off-cpu and short
 """
 
@@ -20,7 +21,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 
-from always_on import caches, cost, off_cpu, scale, short_lived, week  # noqa: E402
+from always_on import backend, caches, cost, off_cpu, scale, short_lived, week  # noqa: E402
 from always_on.workloads import WORKLOADS  # noqa: E402
 
 MODES = {
@@ -31,6 +32,7 @@ MODES = {
     "short": [short_lived.run],
     "caches": [caches.run],
     "week": [week.run],
+    "backend": [backend.run],
     "all": [cost.run_here, cost.run_with_peers, scale.run, off_cpu.run, short_lived.run],
 }
 
