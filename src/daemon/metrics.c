@@ -232,6 +232,8 @@ void route_metrics(const struct request *request, struct response *response)
     labelled(&writer, "result", "failed", status.failed_reloads);
     single(&writer, "config_last_reload_successful", "0 while a failed reload has not been mended.",
            !status.last_reload_failed);
+    single(&writer, "sampling_stalled", "1 while samples are not being collected.",
+           !status.is_sampling);
     if (is_recording)
         write_recorder(&writer, &stats);
     write_store(&writer, &status.store);

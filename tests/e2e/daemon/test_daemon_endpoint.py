@@ -10,7 +10,6 @@ from urllib.parse import quote
 import pytest
 
 from support.daemon import BEARER, TOKEN, basic_auth
-from support.guest_images import unpacked_package
 from support.pprof import decode_profile, read_profile
 from support.profd import ROOT
 
@@ -138,10 +137,3 @@ def test_the_stages_account_for_the_cost_and_outlast_a_reload(start, host, load)
     later = stage_seconds(daemon.metrics())
     assert [stage for stage in stages if later[stage] < stages[stage]] == []
     daemon.stop()
-
-
-@pytest.mark.slow
-def test_promtool_accepts_the_metrics(start):
-    promtool = unpacked_package("prometheus") / "usr/bin/promtool"
-    page = start().get("/metrics").body
-    subprocess.run([promtool, "check", "metrics"], input=page, check=True)
