@@ -1,4 +1,4 @@
-"""Real Podman, systemd-nspawn and LXC, under systemd in a guest."""
+"""Real Docker, Podman, systemd-nspawn and LXC, under systemd in a guest."""
 
 import shutil
 
@@ -12,6 +12,7 @@ pytestmark = pytest.mark.slow
 PACKAGES = [
     *("podman", "crun", "uidmap", "dbus-user-session", "libpam-systemd", "systemd-container"),
     *("lxc", "libbpf1", "libdeflate0", "libdw1", "libjansson4", "libprotobuf-c1"),
+    "docker.io",
 ]
 
 SCRIPT = r"""
@@ -26,7 +27,30 @@ until grep -q started: log; do sleep 0.5; kill -0 $daemon; done
 run=(podman run --rm --network none)
 
 root /srv/rm rm
-"${run[@]}" --name wiki --rootfs /srv/rm /rm 2
+tar -cC /srv/rm . | podman import - localhost/wiki:1.2
+"${run[@]}" --name wiki localhost/wiki:1.2 /rm 2
+
+root /srv/docker docker
+mkdir -p /etc/docker
+echo '{"bridge": "none", "iptables": false}' >/etc/docker/daemon.json
+systemctl reset-failed
+systemctl restart docker
+tar -cC /srv/docker . | docker import - shop/cart:3
+docker run --rm --network none --name shop-cart-1 --label com.docker.compose.service=cart \
+    shop/cart:3 /docker 2
+
+# A container that is given by its ID is followed when it is made again.
+root /srv/again first
+cp load /srv/again/second
+id=$(podman run -d --network none --name again --rootfs /srv/again /first)
+"$PROFD" record --container "${id:0:12}" --max-cpu 100% -o again.pb.gz 2>record.log &
+recorder=$!
+until grep -q recording record.log; do sleep 0.5; kill -0 $recorder; done
+podman rm -f -t 0 again
+"${run[@]}" --name again --rootfs /srv/again /second 2
+"${run[@]}" --name wiki localhost/wiki:1.2 /rm 0.5
+kill $recorder
+wait $recorder
 
 # As in the units that Quadlet writes.
 root /srv/quadlet quadlet
@@ -76,6 +100,9 @@ def test_real_containers_and_machines_have_their_names(compiled, tmp_path):
     samples = [s for profile in profiles for s in profile.samples if "steady_work" in s.names]
     assert {(s.labels["comm"], s.labels["service_name"]) for s in samples} == {
         ("rm", "wiki"),
+        ("docker", "cart"),
+        ("first", "again"),
+        ("second", "again"),
         ("quadlet", "systemd-shop"),
         ("moved", "archive"),
         ("rootless", "blog"),
@@ -84,3 +111,8 @@ def test_real_containers_and_machines_have_their_names(compiled, tmp_path):
         ("unlisted", "hidden-box"),
         ("lxc", "ledger"),
     }
+    images = {(s.labels["container"], s.labels["image"]) for s in samples if "image" in s.labels}
+    assert images == {("wiki", "localhost/wiki:1.2"), ("shop-cart-1", "shop/cart:3")}
+    recorded = decode_profile((tmp_path / "again.pb.gz").read_bytes()).samples
+    assert {s.labels["container"] for s in recorded} == {"again"}
+    assert {s.labels["comm"] for s in recorded if "steady_work" in s.names} == {"first", "second"}

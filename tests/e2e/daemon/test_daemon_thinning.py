@@ -10,7 +10,9 @@ from subprocess import PIPE
 import pytest
 
 from support.cost import bpf_statistics, profiler_seconds
-from support.profd import profd
+from support.procfs import children
+from support.profd import profd, wait_until
+from support.recording import cpu_ticks
 
 # With one CPU, the ring and the limit on memory are the same on every host.
 ON_ONE_CPU = ["taskset", "-c", 0]
@@ -83,6 +85,23 @@ def test_under_the_ceiling_nothing_is_thinned(start, host, shares):
     assert seconds_in(profiles, "sixty") > 0
     assert not any("thinned" in text for profile in profiles for text in profile.comments)
     assert "max-cpu" not in daemon.log
+
+
+@pytest.mark.parametrize(("excluded", "fills_ring"), [("stacks", False), ("another", True)])
+def test_a_process_that_is_left_out_takes_no_room_in_the_ring(
+    start, host, stacks, excluded, fills_ring
+):
+    daemon = start(frequency=997, cpus=0, exclude_comm=excluded)
+    process = host.spawn(*ON_ONE_CPU, stacks, "deep", 60000, 250)
+    (pid,) = wait_until(lambda: children(process.pid))
+    wait_until(lambda: cpu_ticks(pid) > 5)
+    daemon.wait_for_intervals(2)
+    before = thinned(daemon, "behind")
+    with stopped(daemon):
+        goal = cpu_ticks(pid) + 30
+        wait_until(lambda: cpu_ticks(pid) > goal)
+    daemon.wait_for_intervals(2)
+    assert (thinned(daemon, "behind") > before) == fills_ring
 
 
 def test_the_ceiling_thins_waits_too(start, host):
