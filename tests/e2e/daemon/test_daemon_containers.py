@@ -12,7 +12,7 @@ pytestmark = pytest.mark.slow
 PACKAGES = [
     *("podman", "crun", "uidmap", "dbus-user-session", "libpam-systemd", "systemd-container"),
     *("lxc", "libbpf1", "libdeflate0", "libdw1", "libjansson4", "libprotobuf-c1"),
-    "docker.io",
+    *("docker.io", "apparmor"),
 ]
 
 SCRIPT = r"""
