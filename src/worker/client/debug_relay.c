@@ -28,8 +28,8 @@ static int serve(int channel, const struct buffer *message, const struct debug_s
     return result;
 }
 
-// Takes the worker's own time off `timeout`. Its waits for a CPU are no file's fault, and in a pod on
-// a busy node they can be twenty times as long as its work.
+// Takes the worker's own time off `timeout`. Its waits for a CPU are no file's fault, and in a pod
+// on a busy node they can be twenty times as long as its work.
 static int receive(const struct worker *worker, int channel, struct buffer *message,
                    size_t max_size, uint64_t *timeout, const _Atomic uint64_t *deadline)
 {
