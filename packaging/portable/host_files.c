@@ -2,7 +2,9 @@
 // gives them the files that fit the host.
 #include <dlfcn.h>
 #include <limits.h>
+#include <stdbool.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -17,45 +19,58 @@ static const char *const trust_stores[] = {
     NULL,
 };
 
-// These are written for the host's versions, and may ask for its modules.
-static const char *const settings[] = {"/usr/lib/ssl/openssl.cnf", "/etc/gnutls/config", NULL};
-
-static const char *find_trust_store(char own[PATH_MAX])
+// Gives `path`, unless that is Debian's trust store. `own` is room for the answer.
+static const char *replace_trust_store(const char *path, char own[PATH_MAX])
 {
+    if (strcmp(path, trust_stores[0]) != 0)
+        return path;
     for (const char *const *store = trust_stores; *store; store++) {
         if (access(*store, F_OK) == 0)
             return *store;
     }
     Dl_info library;
     if (!dladdr(trust_stores, &library))
-        return trust_stores[0];
+        return path;
     int folder_length = (int)(strrchr(library.dli_fname, '/') - library.dli_fname);
     snprintf(own, PATH_MAX, "%.*s/ca-certificates.crt", folder_length, library.dli_fname);
     return own;
 }
 
+// OpenSSL, for uploads.
 EXPORTED FILE *fopen(const char *filename, const char *modes)
 {
     char own[PATH_MAX];
-    if (strcmp(filename, trust_stores[0]) == 0)
-        filename = find_trust_store(own);
-    for (const char *const *file = settings; *file; file++) {
-        if (strcmp(filename, *file) == 0)
-            filename = "/dev/null";
-    }
     __typeof__(fopen) *next = dlsym(RTLD_NEXT, "fopen");
-    return next(filename, modes);
+    return next(replace_trust_store(filename, own), modes);
 }
 
 EXPORTED FILE *fopen64(const char *filename, const char *modes) __attribute__((alias("fopen")));
 
-// For debuginfod, libcurl gives GnuTLS only the folder /etc/ssl/certs, which a host may lack.
-EXPORTED int gnutls_certificate_set_x509_trust_dir(void *credentials, const char *folder,
-                                                   int format);
-int gnutls_certificate_set_x509_trust_dir(void *credentials, const char *folder, int format)
+// GnuTLS, for debuginfod.
+typedef int trust_function(void *credentials, const char *path, int format);
+EXPORTED trust_function gnutls_certificate_set_x509_trust_file;
+EXPORTED trust_function gnutls_certificate_set_x509_trust_dir;
+
+int gnutls_certificate_set_x509_trust_file(void *credentials, const char *path, int format)
 {
-    (void)folder;
-    int (*trust_file)(void *, const char *, int) =
-        dlsym(dlopen("libgnutls.so.30", RTLD_NOW), "gnutls_certificate_set_x509_trust_file");
-    return trust_file(credentials, trust_stores[0], format);
+    char own[PATH_MAX];
+    trust_function *next = dlsym(dlopen("libgnutls.so.30", RTLD_NOW), __func__);
+    return next(credentials, replace_trust_store(path, own), format);
+}
+
+// Debian 12's libcurl names only the folder /etc/ssl/certs, which a host may lack.
+int gnutls_certificate_set_x509_trust_dir(void *credentials, const char *path, int format)
+{
+    (void)path;
+    return gnutls_certificate_set_x509_trust_file(credentials, trust_stores[0], format);
+}
+
+// The host's settings for both are written for its own versions, and may ask for its modules. The
+// variables are not really set, as they would reach a command that profd starts.
+EXPORTED char *secure_getenv(const char *name)
+{
+    char *value = getenv(name);
+    bool names_settings =
+        strcmp(name, "OPENSSL_CONF") == 0 || strcmp(name, "GNUTLS_SYSTEM_PRIORITY_FILE") == 0;
+    return !value && names_settings ? "/dev/null" : value;
 }
