@@ -47,10 +47,10 @@ static void decide(struct program_match *match, const string_list *patterns, con
     match->is_cut = is_cut;
     VEC_FOREACH (pattern, patterns) {
         match->is_final |= matches(*pattern, exec_name) || matches(*pattern, exe_name);
+        match->matches |= match->is_final || matches(*pattern, comm);
         // Of a name that a process gave itself, the kernel has no more than the start.
-        match->matches |=
-            match->is_final || matches(*pattern, comm) || (is_cut && text_after(*pattern, comm));
-        match->may_match |= is_in_doubt && may_match_uncut(*pattern, comm);
+        match->may_match |= (is_cut && text_after(*pattern, comm)) ||
+                            (is_in_doubt && may_match_uncut(*pattern, comm));
     }
 }
 

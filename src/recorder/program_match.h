@@ -10,7 +10,7 @@
 // For one program in one process. It starts zeroed.
 struct program_match {
     bool matches;
-    bool may_match; // during exec and exit the rest of a cut name is out of reach
+    bool may_match; // going by the start of a cut name, whose rest may be out of reach
     bool is_final;  // the program's own name matches, whatever the process calls itself
     bool is_cut;    // `comm` may be cut, and is not the start of the program's name
 

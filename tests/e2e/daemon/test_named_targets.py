@@ -75,6 +75,17 @@ def test_a_name_covers_processes_that_start_later_and_no_others(host, program, t
     assert not {"other", "dash", "a-long-name-of-a-server-3"} & set(counts)
 
 
+def test_titles_that_begin_alike_are_told_apart(host, tmp_path):
+    wait = "$0 = shift; $| = 1; print qq(\\n); <STDIN>", "my-company-api-server"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    host.spawn("/usr/bin/perl", "-e", *wait, **pipes).stdout.readline()
+    with recording(host, tmp_path, "--name", "my-company-api-server") as counts:
+        for role in ("server", "worker"):
+            spin = "$0 = shift; 1 until (times)[0] > 0.1", f"my-company-api-{role}"
+            host.run(shutil.copy("/usr/bin/perl", tmp_path / role), "-e", *spin)
+    assert counts["server"] > 20 and not counts["worker"]
+
+
 @pytest.mark.parametrize("name", ["web", "web.service", "we?", "shop.slice"])
 def test_a_unit_is_followed_into_the_cgroup_of_its_restart(cgroup, host, program, tmp_path, name):
     unit = cgroup / "shop.slice/web.service"
