@@ -20,10 +20,26 @@ static int check_not_empty(const char *text, struct error *error)
     return *text ? 0 : error_set(error, EINVAL, "the value is empty");
 }
 
+#define NAMESPACE_LETTERS "abcdefghijklmnopqrstuvwxyz0123456789-"
+
+// What follows the pattern's set such as [a-c] or [!x], or NULL if it does not start with one.
+static const char *after_set(const char *pattern)
+{
+    if (*pattern++ != '[')
+        return NULL;
+    pattern += *pattern == '!' || *pattern == '^';
+    size_t length = strspn(pattern, NAMESPACE_LETTERS);
+    return length ? text_after(pattern + length, "]") : NULL;
+}
+
 // A name that no namespace can have would exclude nothing, and nobody would notice.
 static int check_namespace(const char *text, struct error *error)
 {
-    if (*text && !text[strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789-*?[]!^")])
+    const char *rest = text;
+    while (rest && *rest)
+        rest = strchr(NAMESPACE_LETTERS "*?", *rest) ? rest + 1 : after_set(rest);
+    // A set alone is a list as YAML writes it.
+    if (rest && *text && !text_equal(after_set(text), ""))
         return 0;
     return error_set(error, EINVAL,
                      "'%.80s' matches no namespace (write lower-case names or shell patterns, "

@@ -65,5 +65,7 @@ def test_namespaces_choose_what_is_profiled(node, start, host, load, settings, e
 
 
 def test_a_name_that_no_namespace_can_have_is_refused():
-    result = profd("run", "--check", "--exclude-namespace", "Kube System", status=2)
-    assert "matches no namespace" in result.stderr
+    for name in ("Kube System", "[vault]", "[vault", "vault]", "!vault", "^kube-*", "a[]"):
+        result = profd("run", "--check", "--exclude-namespace", name, status=2)
+        assert "matches no namespace" in result.stderr
+    assert "[!k]?-[a-c]*" in profd("run", "--check", "--namespace", "[!k]?-[a-c]*").stdout
