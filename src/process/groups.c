@@ -285,6 +285,12 @@ static uint64_t start_search(struct groups *groups, const struct label_subject *
     return claim->ticket = errand_start(groups->errands, &errand);
 }
 
+// At the end of its exit, a process has no mount namespace.
+static bool has_own_mounts(const struct groups *groups, const struct label_subject *subject)
+{
+    return subject->mount_namespace && subject->mount_namespace != groups->host_mount_namespace;
+}
+
 // `seen` is what a search found for the process, if anything.
 static struct group *choose_in_v1(struct groups *groups, const struct label_subject *subject,
                                   struct group *seen)
@@ -293,7 +299,7 @@ static struct group *choose_in_v1(struct groups *groups, const struct label_subj
         return u64map_get(&groups->by_mount_namespace, subject->mount_namespace)
                    ?: u64map_get(&groups->by_cgroup_id, subject->cgroup_id);
     // A runtime enters a container's cgroup before it leaves the host's mounts.
-    if (seen->is_container && subject->mount_namespace != groups->host_mount_namespace)
+    if (seen->is_container && has_own_mounts(groups, subject))
         u64map_put(&groups->by_mount_namespace, subject->mount_namespace, seen);
     else // the kernel reuses a namespace's number
         u64map_remove(&groups->by_mount_namespace, subject->mount_namespace);
@@ -320,6 +326,11 @@ struct group_answer groups_find(struct groups *groups, const struct label_subjec
         ticket = name_container(groups, group, subject->time);
     bool may_improve = seen == &groups->unanswered || group->hurried_until ||
                        (group->is_unnamed && group->reads_left);
-    return (struct group_answer){
-        .group = group, .ticket = ticket, .is_final = !ticket && !may_improve};
+    // A container's process that has ended seems to be in the root.
+    bool is_in_doubt =
+        groups->mounts.has_v1 && says_little(&group->place) && has_own_mounts(groups, subject);
+    return (struct group_answer){.group = group,
+                                 .ticket = ticket,
+                                 .is_final = !ticket && !may_improve,
+                                 .is_placed = group->place.path && !is_in_doubt};
 }

@@ -24,7 +24,7 @@ struct group {
 struct group_answer {
     const struct group *group; // an empty one if none is known; it holds until the next call
     uint64_t ticket;
-    bool is_final;
+    bool is_final, is_placed;
 };
 
 struct groups *groups_new(struct errand_runner *errands, const char *root, const char *node);

@@ -95,5 +95,5 @@ struct description labeler_describe(struct labeler *labeler, const struct label_
     return (struct description){.labels = share(labeler, process_labels_new(&list, is_unit)),
                                 .ticket = found.ticket,
                                 .is_final = found.is_final,
-                                .is_placed = group->place.path || subject->is_kernel_thread};
+                                .is_placed = found.is_placed || subject->is_kernel_thread};
 }

@@ -379,6 +379,33 @@ static void a_known_cgroup_is_labelled_at_once(void **state)
     close_office(&office);
 }
 
+static bool is_placed(struct office *office, pid_t pid, uint32_t mount_namespace)
+{
+    struct description found =
+        settle(office, (struct label_subject){pid, .mount_namespace = mount_namespace, .exe = "",
+                                              .comm = "x"});
+    assert_label(found.labels, "container_id", "");
+    return found.is_placed;
+}
+
+static void on_cgroup_v1_an_ending_process_is_not_put_in_the_wrong_place(void **state)
+{
+    scratch_write(*state, "proc/1/ns/mnt", "");
+    scratch_write(*state, "proc/2/cgroup", "1:name=systemd:/\n");
+    scratch_write(*state, "proc/3/cgroup", "1:name=systemd:/docker/" ID "\n");
+    AUTO_FREE char *mounts = xasprintf("%s/proc/1/ns/mnt", (char *)*state);
+    struct stat host;
+    assert_int_equal(stat(mounts, &host), 0);
+    struct office office = open_office(*state);
+    assert_true(is_placed(&office, 2, host.st_ino));
+    assert_false(is_placed(&office, 2, host.st_ino + 1));
+    // Neither of these two has a mount namespace any more.
+    struct label_subject contained = {3, .exe = "", .comm = "x"};
+    assert_label(settle(&office, contained).labels, "container_id", ID);
+    assert_false(is_placed(&office, 4, 0));
+    close_office(&office);
+}
+
 // Opening a FIFO that nobody writes to hangs, as a dead file system would.
 static void a_reading_that_hangs_holds_up_no_caller_and_is_not_final(void **state)
 {
@@ -415,6 +442,7 @@ int main(void)
         scratch_test(a_program_is_named_without_its_hash),
         scratch_test(processes_that_are_alike_share_their_labels),
         scratch_test(a_known_cgroup_is_labelled_at_once),
+        scratch_test(on_cgroup_v1_an_ending_process_is_not_put_in_the_wrong_place),
         scratch_test(a_reading_that_hangs_holds_up_no_caller_and_is_not_final),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
