@@ -106,13 +106,14 @@ static void note_trouble(struct upload_attempt *attempt, struct verdict verdict,
     attempt->error = *error;
 }
 
-static void prepare(struct uploader *uploader, struct profile *profile)
+static void prepare(struct uploader *uploader, struct profile *profile, bool is_repeat)
 {
     struct series_rules rules = {
         .extra_labels = &uploader->settings.labels,
         .plain_keys = uploader->protocol->plain_keys,
         .max_depth = uploader->protocol->max_depth,
         .instances = &uploader->instances,
+        .is_repeat = is_repeat,
     };
     series_shape(profile, &rules);
     if (uploader->protocol->names_addresses)
@@ -220,7 +221,8 @@ struct upload_attempt uploader_send(struct uploader *uploader, struct upload_job
         return attempt;
     }
     if (uploader->protocol->encode) {
-        prepare(uploader, profile);
+        prepare(uploader, profile, job->was_tried);
+        job->was_tried = true;
     } else {
         struct verdict verdict = post(uploader, &job->pprof, &attempt, &error);
         if (verdict.result == UPLOAD_DELIVERED)

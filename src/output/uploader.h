@@ -13,6 +13,7 @@ struct upload_job {
     // Unless NULL, this gets the rest after each request that is taken, to outlast a crash.
     void (*keep_rest)(const struct buffer *rest, void *context);
     void *context;
+    bool was_tried;
 };
 
 static inline void upload_job_free(struct upload_job *job)

@@ -64,6 +64,7 @@ static uint64_t deliver(struct courier *courier, const struct store_entry *entry
 {
     struct origin origin = {.store = courier->store, .entry = entry};
     CLEANUP(upload_job_free) struct upload_job job = {.keep_rest = keep_rest, .context = &origin};
+    job.was_tried = schedule_was_tried(&courier->schedule, entry->first);
     int result = store_load_unsent(courier->store, entry, &job.pprof);
     if (result == -ENOENT) { // retention was quicker
         settle(courier, entry, NULL);

@@ -17,7 +17,7 @@ static const char *instance_of(const struct profile *profile, uint32_t label_set
     return text_of(profile, label_set, "container_id") ?: text_of(profile, label_set, "pod_uid");
 }
 
-void instances_count(struct quota *quota, const struct profile *profile)
+void instances_count(struct quota *quota, const struct profile *profile, bool is_repeat)
 {
     // By the profile's own time, so that a backlog is judged as it would have been then.
     quota_set_time(quota, MIN((uint64_t)profile->time_nanos, clock_realtime()));
@@ -33,7 +33,7 @@ void instances_count(struct quota *quota, const struct profile *profile)
     for (size_t set = 0; set < sets; set++) {
         const char *instance = instance_of(profile, set);
         if (instance)
-            quota_spend(quota, instance, times[set]);
+            quota_spend(quota, instance, is_repeat ? 0 : times[set]);
     }
 }
 

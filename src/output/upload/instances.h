@@ -9,8 +9,9 @@
 #define FREE_INSTANCES 500
 #define OTHER_INSTANCE "other"
 
-// Counts the time of each container or pod in the profile.
-void instances_count(struct quota *quota, const struct profile *profile);
+// Counts the time of each container or pod in the profile. A repeat of it pays nothing more, or
+// it would have other labels, and a backend could not tell that it is a copy.
+void instances_count(struct quota *quota, const struct profile *profile, bool is_repeat);
 // Whether a label of a set is to read OTHER_INSTANCE.
 bool instances_hide(const struct quota *quota, const struct profile *profile, uint32_t label_set,
                     const char *key);

@@ -110,6 +110,11 @@ const struct store_entry *schedule_next(struct schedule *schedule, const store_e
     return NULL;
 }
 
+bool schedule_was_tried(const struct schedule *schedule, uint64_t serial)
+{
+    return u64map_get(&schedule->setbacks, serial);
+}
+
 bool schedule_is_last_try(const struct schedule *schedule, uint64_t serial)
 {
     const struct setback *setback = u64map_get(&schedule->setbacks, serial);

@@ -31,6 +31,7 @@ void schedule_free(struct schedule *schedule);
 // again, which is UINT64_MAX if nothing waits. When `hurried`, only a server's wish delays it.
 const struct store_entry *schedule_next(struct schedule *schedule, const store_entries *waiting,
                                         uint64_t now, bool hurried, uint64_t *ask_again);
+bool schedule_was_tried(const struct schedule *schedule, uint64_t serial);
 // Whether a refusal would now end the profile's wait.
 bool schedule_is_last_try(const struct schedule *schedule, uint64_t serial);
 // True if the profile's wait is over: it was delivered, or is to be given up.

@@ -172,7 +172,7 @@ static void undo_aslr(struct profile *profile)
 void series_shape(struct profile *profile, const struct series_rules *rules)
 {
     undo_aslr(profile);
-    instances_count(rules->instances, profile);
+    instances_count(rules->instances, profile, rules->is_repeat);
     AUTO_VEC(uint32_t) shaped = {0};
     for (size_t id = 0, count = intern_count(&profile->label_sets); id < count; id++)
         vec_push(&shaped, shape_labels(profile, id, rules));

@@ -17,6 +17,7 @@ struct series_rules {
     bool plain_keys;                 // only as Prometheus spells them
     size_t max_depth;                // 0 for no limit
     struct quota *instances;         // as in instances.h; it lasts from one profile to the next
+    bool is_repeat;                  // the profile has been counted there
 };
 
 // Afterwards every label is a text, every set has a service_name, and samples that have become

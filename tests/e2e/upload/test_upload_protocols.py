@@ -64,6 +64,15 @@ def test_a_pod_and_a_container_have_the_backends_usual_labels(receiver, tmp_path
     ] == [pod, container, own]
 
 
+def test_a_request_that_is_sent_again_has_the_same_series(receiver, tmp_path):
+    # Each has used more than half the price of a series.
+    samples = [(made.process("job", 1, container_id=str(n)), ["main"], 15) for n in range(510)]
+    receiver.script = [Answer(503)]
+    upload(write_profile(tmp_path / "p", samples), receiver)
+    first, second = ([s.labels["container_id"] for s in r.series] for r in receiver.requests)
+    assert first == second == [*map(str, range(500)), "other"]
+
+
 @each_protocol
 def test_a_stripped_function_has_one_name_and_all_its_addresses(
     receiver, compiled, tmp_path, protocol

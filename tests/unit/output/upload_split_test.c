@@ -15,7 +15,7 @@ static const string_list NO_EXTRAS;
 static void shape(struct profile *profile, const string_list *extras, size_t max_depth)
 {
     CLEANUP(quota_free) struct quota instances = {.free_keys = FREE_INSTANCES};
-    series_shape(profile, &(struct series_rules){extras, true, max_depth, &instances});
+    series_shape(profile, &(struct series_rules){extras, true, max_depth, &instances, false});
 }
 
 static struct profile *empty_profile(void)
@@ -95,7 +95,7 @@ static size_t shape_pods(struct quota *instances, size_t count, int64_t time, ui
         profile_add_sample(
             profile, (struct profile_sample){profile_add_stack(profile, NULL, 0), labels}, &time);
     }
-    series_shape(profile, &(struct series_rules){&NO_EXTRAS, true, 0, instances});
+    series_shape(profile, &(struct series_rules){&NO_EXTRAS, true, 0, instances, false});
     assert_int_equal(total(profile), count * time);
     assert_string_equal(label_text(profile, "namespace"), "ci");
     return profile_sample_count(profile) - text_equal(label_text(profile, "pod"), OTHER_INSTANCE);
