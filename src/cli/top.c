@@ -152,7 +152,7 @@ static int run_top(void *data, const struct arguments *arguments, UNUSED char **
 {
     struct top_settings *settings = data;
     if (arguments->operands.count || arguments->after_dashes)
-        return command_misused("top", "it watches running processes: use -p PID or --cgroup PATH");
+        return command_misused("top", "it watches running processes: use -p PID or --name PATTERN");
     if (!!settings->pids.count + !!settings->recorder.cgroups.count + settings->all +
             selection_is_narrow(&settings->recorder.selection) >
         1)
