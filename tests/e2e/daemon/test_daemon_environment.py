@@ -124,7 +124,7 @@ def test_a_mistyped_variable_is_logged_but_those_of_a_service_are_not(check):
 
 def test_the_daemon_keeps_its_variables_through_a_reload_and_from_its_children(start, host, load):
     def hosts_and_tiers():
-        samples = daemon.profiles()[-1].samples if daemon.files() else []
+        samples = backend.series[-1].profile.samples if backend.accepted else []
         return {(sample.labels["host"], sample.labels["tier"]) for sample in samples}
 
     def title():
