@@ -162,6 +162,17 @@ static bool is_stale(const struct merge *merge, uint64_t cframe, uint64_t *previ
            (caller ? caller->address != expected : expected && !merge->edits->is_cut);
 }
 
+// The outermost of a running thread's frames is an entry frame. greenlet unlinks those when it
+// suspends the frames, which the thread still points at while it is already on the next stack.
+static bool is_suspended(const struct merge *merge)
+{
+    struct reader heap = merge->heap;
+    const struct python_frame *last = NULL;
+    for (size_t i = 0; i < merge->left; i++)
+        last = next_frame(&heap);
+    return last && !last->is_entry;
+}
+
 // Since 3.12 an entry frame is a variable of its loop.
 static void place_by_entry_frames(struct merge *merge)
 {
@@ -237,6 +248,8 @@ void python_merge(struct python *python, const struct runtime_sample *sample, st
         edits->is_cut = was_cut;
         return;
     }
+    if (python->minor >= 12 && captured->is_whole && is_suspended(&merge))
+        return;
     if (merge.python->minor >= 12)
         place_by_entry_frames(&merge);
     else if (merge.python->minor == 11)

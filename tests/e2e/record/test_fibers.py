@@ -42,7 +42,10 @@ def test_a_greenlet_that_is_being_restored_has_no_callers(tmp_path):
     program = PROGRAMS / "record/greenlets.py"
     profile = record(tmp_path, "/usr/bin/python3", program, 0, frequency=4999)
     for sample in profile.samples:
-        assert not {"first", "second"} <= set(sample.names)
+        names = set(sample.names)
+        assert not {"first", "second"} <= names
+        # The thread's state and its stack do not change over at the same instruction.
+        assert "Py_RunMain" not in names or not {"first", "second"} & names, sample.names
     # Only there does a whole stack end in greenlet but not in its first function.
     roots = [s.frames[-1] for s in profile.samples if not s.truncated and user_names(s)]
     assert any("_greenlet" in f.mapping.file and "g_initialstub" not in f.name for f in roots)
@@ -50,6 +53,6 @@ def test_a_greenlet_that_is_being_restored_has_no_callers(tmp_path):
 
 def test_a_ruby_fiber_is_whole(tmp_path):
     profile = record(tmp_path, "ruby", "-e", "Fiber.new { 10_000_000.times {} }.resume")
-    inside = [s for s in samples_in(profile, "rb_vm_invoke_proc") if "ruby_run_node" not in s.names]
+    inside = [s for s in samples_in(profile, "Integer#times") if "ruby_run_node" not in s.names]
     assert sum(s.values[0] for s in inside if not s.truncated) > 50
     assert sum(s.values[0] for s in inside if s.truncated) <= 1
