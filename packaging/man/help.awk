@@ -1,9 +1,10 @@
 # Turns a command's --help into roff. With as_keys=1, only its flags, written as config keys.
 
+# Awks disagree on what two backslashes in a replacement give, but all keep a single one.
 function escaped(text) {
-    gsub(/\\/, "\\\\e", text)
-    gsub(/-/, "\\\\-", text)
-    gsub(/'/, "\\\\(aq", text)
+    gsub(/\\/, "\\e", text)
+    gsub(/-/, "\\-", text)
+    gsub(/'/, "\\(aq", text)
     sub(/^ +/, "", text)
     return "\\&" text
 }
