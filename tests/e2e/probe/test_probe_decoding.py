@@ -1,6 +1,5 @@
 """Machine code is read as LLVM reads it, and probes avoid the places where they would do harm."""
 
-import functools
 import json
 import re
 import subprocess
@@ -47,18 +46,26 @@ def test_no_point_lies_where_it_would_harm_or_mislead(compiled, machine, functio
         assert not site["untimed_tail_call"], function
 
 
-@functools.cache
-def disassembly(compiled, machine):
+def end_of_libc(machine, directory):
+    """The part with the string functions, which come in each kind of vector instructions."""
+    libc = "/usr/lib32/libc.so.6" if machine == "i386" else "/lib/x86_64-linux-gnu/libc.so.6"
+    # With its build ID, newer LLVMs would read the debug file, which has no code.
+    subprocess.run(["objcopy", "-R", ".note.gnu.build-id", libc, directory / "libc"], check=True)
+    listing = subprocess.check_output(["nm", "-Dn", "--defined-only", libc], text=True)
+    starts = (int(at, 16) for at in re.findall(r"^(\w+) T ", listing, re.M))
+    return [directory / "libc", f"--start-address={next(at for at in starts if at >= 0x130000)}"]
+
+
+def disassembly(compiled, machine, directory):
     """{bytes: (kind, direct target)} for real code, as LLVM reads it."""
     if machine == "aarch64":
         flags = ["--target=aarch64-linux-gnu", "-nostdlib", "-fuse-ld=lld", "-Wl,-e,main"]
         flags += ["-march=armv8.5-a", "-mbranch-protection=standard"]
         files = [compiled("known_calls.c", *flags, compiler="clang"), hard_sites(compiled, machine)]
+        arguments = [*files, "--mattr=+v8.5a"]
     else:
-        files = ["/usr/lib32/libc.so.6" if machine == "i386" else "/lib/x86_64-linux-gnu/libc.so.6"]
-    command = ["llvm-objdump", "-d", "-j", ".text", *files]
-    # The end of libc has the string functions, in each kind of vector instructions.
-    command += ["--mattr=+v8.5a" if machine == "aarch64" else "--start-address=0x130000"]
+        arguments = end_of_libc(machine, directory)
+    command = ["llvm-objdump", "-d", "-j", ".text", *arguments]
     rows = re.findall(
         r"^ +(\w+): ([0-9a-f ]+?) *\t(?:(?:rep|notrack|bnd)\s+)?([a-z][\w.]*)(.*)",
         subprocess.check_output(command, text=True),
@@ -74,13 +81,15 @@ def disassembly(compiled, machine):
         target = (int(direct[1], 16) - int(address, 16) + ADDRESS) if direct else None
         kind = "indirect" if kinds[name] == "jump" and not direct else kinds[name]
         if name != "lock":  # LLVM lists this prefix as an instruction
-            expected[bytes.fromhex(code)] = (kind, target)
+            # Newer LLVMs print an arm64 instruction as one number, and not as its bytes.
+            order = 1 if " " in code else -1
+            expected[bytes.fromhex(code)[::order]] = (kind, target)
     return expected
 
 
 @pytest.mark.parametrize("machine", MACHINES)
-def test_real_code_has_the_sizes_and_branches_that_llvm_finds(compiled, machine):
-    expected = disassembly(compiled, machine)
+def test_real_code_has_the_sizes_and_branches_that_llvm_finds(compiled, machine, tmp_path):
+    expected = disassembly(compiled, machine, tmp_path)
     lines = "".join(f"{code.hex()}\n" for code in expected)
     output = subprocess.check_output([DECODE, str(MACHINES[machine])], input=lines, text=True)
     wrong = {}

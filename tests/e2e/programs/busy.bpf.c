@@ -10,7 +10,8 @@ struct {
     __type(value, __u64);
 } results SEC(".maps");
 
-static __attribute__((noinline)) __u64 churn(__u64 value)
+// Unless the value is volatile, clang 19 gives the division the line of the loop.
+static __attribute__((noinline)) __u64 churn(volatile __u64 value)
 {
 #pragma nounroll
     for (int i = 0; i < 5000; i++)

@@ -32,7 +32,8 @@ def whole_jit_samples(directory, work, *settings):
 
 
 def callers(sample):
-    return [name for name in sample.names if name in CALLERS]
+    names = (name.replace("php_execute_script_ex", "php_execute_script") for name in sample.names)
+    return [name for name in names if name in CALLERS]
 
 
 @pytest.mark.sanitized

@@ -40,6 +40,8 @@ def check_frames(profile):
 
 def link(output, suffix, *flags):
     sources = PROGRAMS / "embedded_python.c", ARCHIVES / f"libpython{DEBIAN.python}{suffix}"
+    # Debian 13's archive lacks the code of its SHA-2 module, so that is left out.
+    flags += ("-Wl,--defsym=PyInit__sha2=Py_Main",)
     subprocess.run(
         ["gcc", "-s", *flags, *sources, "-lexpat", "-lz", "-lm", "-o", output], check=True
     )
