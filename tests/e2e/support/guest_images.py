@@ -83,7 +83,7 @@ def _download_kernel(version, arch, directory):
     options = _apt_options(directory, arch)
     if DEBIAN.name != RELEASE:
         sources = f"debian {RELEASE}", f"debian-security {RELEASE}-security"
-        options += _source_options(directory, *sources)
+        options += _source_options(directory.parent, *sources)
     # A source that is not Debian's may fail; then the next step says if that matters.
     subprocess.run(["apt-get", *options, "update"], capture_output=True)
     return _download(metapackage, options, directory)
