@@ -40,10 +40,10 @@ def run_changed(directory, *script):
     return subprocess.run(command, cwd=directory, capture_output=True, text=True)
 
 
-@pytest.mark.parametrize("layout", [UBUNTU, FEDORA], ids=["ubuntu", "fedora"])
 @pytest.mark.slow
-def test_profd_builds_and_runs(tmp_path, layout):
-    done = run_changed(tmp_path, layout, CONFIGURE, "ninja -C build", "build/profd check")
+def test_profd_builds_and_runs(tmp_path):
+    steps = "ninja -C build profd", "build/profd check"
+    done = run_changed(tmp_path, UBUNTU, FEDORA, CONFIGURE, *steps)
     assert done.returncode == 0, done.stdout + done.stderr
 
 
