@@ -162,10 +162,16 @@ static bool is_stale(const struct merge *merge, uint64_t cframe, uint64_t *previ
            (caller ? caller->address != expected : expected && !merge->edits->is_cut);
 }
 
-// The outermost of a running thread's frames is an entry frame. greenlet unlinks those when it
-// suspends the frames, which the thread still points at while it is already on the next stack.
-static bool is_suspended(const struct merge *merge)
+// In the middle of a switch of greenlets, the thread points at the frames of one and has the stack
+// of another. Then the innermost loop's _PyCFrame is not on it. Since 3.12, greenlet unlinks the
+// entry frames of those that it suspends, and one of them would have been the outermost.
+static bool is_suspended(const struct merge *merge, const struct python_stack *captured)
 {
+    if (merge->python->minor == 11)
+        return merge->stack->ending == STACK_WHOLE &&
+               find_holder(merge, captured->cframe) == NOWHERE;
+    if (merge->python->minor < 12 || !captured->is_whole)
+        return false;
     struct reader heap = merge->heap;
     const struct python_frame *last = NULL;
     for (size_t i = 0; i < merge->left; i++)
@@ -243,13 +249,11 @@ void python_merge(struct python *python, const struct runtime_sample *sample, st
     bool was_cut = edits->is_cut;
     edits->is_cut |= !captured->is_whole;
     // Stale frames can go round in a circle, which is no sign of a deep stack.
-    if (merge.left && python->layout.has_cframe &&
-        is_stale(&merge, captured->cframe, &(uint64_t){0})) {
+    if (is_suspended(&merge, captured) || (merge.left && python->layout.has_cframe &&
+                                           is_stale(&merge, captured->cframe, &(uint64_t){0}))) {
         edits->is_cut = was_cut;
         return;
     }
-    if (python->minor >= 12 && captured->is_whole && is_suspended(&merge))
-        return;
     if (merge.python->minor >= 12)
         place_by_entry_frames(&merge);
     else if (merge.python->minor == 11)
