@@ -10,12 +10,11 @@ struct {
     __type(value, __u64);
 } results SEC(".maps");
 
-// Unless the value is volatile, clang 19 gives the division the line of the loop.
-static __attribute__((noinline)) __u64 churn(volatile __u64 value)
+static __attribute__((noinline)) __u64 churn(__u64 value)
 {
 #pragma nounroll
     for (int i = 0; i < 5000; i++)
-        value = value / (i | 1) * 2654435761 + i; // the hot line
+        value = value / (i | 1) * 2654435761 ^ i; // the hot line
     return value;
 }
 
