@@ -14,6 +14,13 @@ const char *text_after(const char *text, const char *prefix)
     return text;
 }
 
+bool text_is_among(const char *text, const char *const *texts, size_t count)
+{
+    while (count && !text_equal(text, texts[count - 1]))
+        count--;
+    return count;
+}
+
 bool text_ends_with(const char *text, const char *suffix)
 {
     size_t length = strlen(text), suffix_length = strlen(suffix);

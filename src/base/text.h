@@ -18,6 +18,7 @@ static inline bool text_is_empty(const char *text)
 
 // What follows the prefix, or NULL if the text does not start with it.
 const char *text_after(const char *text, const char *prefix);
+bool text_is_among(const char *text, const char *const *texts, size_t count);
 bool text_ends_with(const char *text, const char *suffix);
 const char *text_basename(const char *path);
 // Copies as much as fits, always with a NUL.

@@ -36,21 +36,12 @@ static char *key_of(const char *variable)
     return key;
 }
 
-static bool is_among(char *const *names, size_t count, const char *name)
-{
-    for (size_t i = 0; i < count; i++) {
-        if (text_equal(names[i], name))
-            return true;
-    }
-    return false;
-}
-
 int config_environment_read(const struct option_spec *key, size_t used_by_files,
                             struct config_target *target, struct error *error)
 {
     AUTO_FREE char *name = variable_of(key->name);
     const char *value = getenv(name);
-    if (!value || is_among(target->used_variables.items, used_by_files, name))
+    if (!value || text_is_among(name, (const char *const *)target->used_variables.items, used_by_files))
         return 0;
     int result = config_file_replace(key, value, target, error);
     if (result < 0)
@@ -69,7 +60,7 @@ static bool is_known(const struct config_target *target, const char *name)
         if (text_equal(variable, name))
             return true;
     }
-    return is_among(target->used_variables.items, target->used_variables.count, name);
+    return text_is_among(name, (const char *const *)target->used_variables.items, target->used_variables.count);
 }
 
 void config_environment_log_unknown(const struct config_target *target)

@@ -19,7 +19,9 @@
 #define ERRAND_TIMEOUT SECOND
 #define HURRY_TIME MINUTE
 // A runtime describes a container before it runs, but the kubelet links its log only afterwards.
-#define MAX_POD_READS 8
+// Reads count only after a while, or a pod that forks fast would use them up too soon.
+#define MAX_POD_READS 4
+#define FREE_READING_TIME (2 * SECOND)
 
 struct groups {
     struct errand_runner *errands;
@@ -162,6 +164,7 @@ static struct group *group_at(struct groups *groups, struct membership *place)
         group->is_container = label_list_find(&group->labels, CONTAINER_ID_LABEL);
         group->is_unnamed = is_pod || group->is_container;
         group->reads_left = is_pod ? MAX_POD_READS : 1;
+        group->reads_count_from = is_pod ? clock_monotonic() + FREE_READING_TIME : 0;
         group->place = *place;
         *place = (struct membership){0};
         vec_push(&groups->all, group);
@@ -179,7 +182,7 @@ static void end_naming(void *context, void *data)
     if (group && group->naming_ticket == claim->ticket) {
         group->naming_ticket = 0;
         if (naming) {
-            group->reads_left -= naming->reads_files;
+            group->reads_left -= naming->reads_files && group->named_at >= group->reads_count_from;
             group->is_unnamed = !naming->is_complete;
             label_list_add(&group->labels, &naming->labels);
         } else {

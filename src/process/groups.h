@@ -15,6 +15,7 @@ struct group {
     struct membership place;
     bool is_unnamed;     // a container or pod of which there may be more to learn
     unsigned reads_left; // of the runtimes' and the kubelet's files
+    uint64_t reads_count_from;
     uint64_t naming_ticket;
     uint64_t named_at;      // no sample up to this time is a reason to look again
     uint64_t hurried_until; // a look has hung; until then only what is quick is tried

@@ -13,12 +13,8 @@ static const char *const launchers[] = {
 
 static bool is_launcher(const char *name)
 {
-    for (size_t i = 0; i < ARRAY_SIZE(launchers); i++) {
-        if (text_equal(name, launchers[i]))
-            return true;
-    }
     // runc runs itself from a copy in memory.
-    return text_after(name, "memfd:runc");
+    return text_is_among(name, launchers, ARRAY_SIZE(launchers)) || text_after(name, "memfd:runc");
 }
 
 struct cgroup_members cgroup_first_members(const char *directory)

@@ -37,18 +37,11 @@ void instances_count(struct quota *quota, const struct profile *profile, bool is
     }
 }
 
-static bool is_among(const char *key, const char *const *keys, size_t count)
-{
-    while (count && !text_equal(key, keys[count - 1]))
-        count--;
-    return count;
-}
-
 bool instances_hide(const struct quota *quota, const struct profile *profile, uint32_t label_set,
                     const char *key)
 {
-    bool is_of_service = is_among(key, service_keys, ARRAY_SIZE(service_keys));
-    if (!is_of_service && !is_among(key, instance_keys, ARRAY_SIZE(instance_keys)))
+    bool is_of_service = text_is_among(key, service_keys, ARRAY_SIZE(service_keys));
+    if (!is_of_service && !text_is_among(key, instance_keys, ARRAY_SIZE(instance_keys)))
         return false;
     const char *instance = instance_of(profile, label_set);
     if (!instance || quota_admits(quota, instance))

@@ -38,15 +38,9 @@ static bool is_wanted(const struct profile *profile, const struct profile_label 
                       const struct series_rules *rules)
 {
     const char *key = profile_string(profile, label->key);
-    VEC_FOREACH (extra, rules->extra_labels) {
-        if (text_equal(*extra, key))
-            return true;
-    }
-    for (size_t i = 0; i < ARRAY_SIZE(PER_PROCESS_KEYS); i++) {
-        if (text_equal(PER_PROCESS_KEYS[i], key))
-            return false;
-    }
-    return label->text;
+    const string_list *extras = rules->extra_labels;
+    return text_is_among(key, (const char *const *)extras->items, extras->count) ||
+           (label->text && !text_is_among(key, PER_PROCESS_KEYS, ARRAY_SIZE(PER_PROCESS_KEYS)));
 }
 
 static string_id add_capped(struct profile *profile, const char *text)

@@ -14,12 +14,14 @@ __attribute__((noinline, noclone)) static void steady_work(void)
 int main(int argc, char **argv)
 {
     double seconds = argc > 1 ? atof(argv[1]) : 1e9;
+    // The clock includes what ran before the exec, which for runc in a guest is seconds.
+    clock_t start = clock();
     int fd = open("/proc/self/exe", O_RDONLY);
     for (int i = argc > 2 ? atoi(argv[2]) : 0; i > 0; i--) {
         if (mmap(NULL, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0) == MAP_FAILED)
             return 1;
     }
-    while ((double)clock() / CLOCKS_PER_SEC < seconds)
+    while ((double)(clock() - start) / CLOCKS_PER_SEC < seconds)
         steady_work();
     return 0;
 }

@@ -265,6 +265,8 @@ static void a_pod_is_looked_at_again_until_its_container_is_known(void **state)
     struct description early = settle(&office, subject);
     assert_false(early.is_final);
     assert_label(early.labels, "service_name", "shop/db");
+    for (int fork = 0; fork < 10; fork++)
+        assert_label(settle(&office, subject).labels, "service_name", "shop/db");
     scratch_write(*state, "var/log/containers/db-0_shop_app-" ID ".log", "");
     struct description later = settle(&office, subject);
     assert_true(later.is_final);
