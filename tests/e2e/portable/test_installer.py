@@ -51,6 +51,8 @@ def test_it_installs_upgrades_beneath_a_running_daemon_and_uninstalls(
     assert started and all(f"{first}/lib/profd" in procfs.read(f"/proc/{p}/maps") for p in started)
     daemon.stop()
 
+    root.write(CONFIG, "frequency = ${RATE}\nlabel = a=${SPACED}\nlabel = b=${BARE}\n")
+    root.write("/etc/default/profd", "# RATE=x\nRATE='49'\r\nSPACED=\"a b\"\nBARE = $(x) y \n")
     root.output(newer / "install")
     (second,) = builds(root.file)
     assert second != first
@@ -105,6 +107,16 @@ def test_the_unit_runs_confined_and_is_restarted_by_an_upgrade(service, unpacked
     service.run(newer / "install", "--uninstall")
     assert service.show("ActiveState") == "inactive" and service.files()
     assert not service.path("/usr/local/lib/profd").exists()
+
+
+def test_a_masked_unit_and_that_of_another_prefix_are_left_alone(service, unpacked):
+    service.run("ln", "-s", "/dev/null", UNIT)
+    service.run(unpacked / "install")
+    assert service.path(UNIT).is_symlink()
+    service.path(UNIT).unlink()
+    service.run(unpacked / "install", "--prefix", "/usr/local/other")
+    service.run(unpacked / "install", "--uninstall")
+    assert service.show("ActiveState") == "active"
 
 
 def test_the_unit_for_an_old_systemd_runs_as_root(service, unpacked, work, tmp_path):
