@@ -41,7 +41,8 @@ int config_environment_read(const struct option_spec *key, size_t used_by_files,
 {
     AUTO_FREE char *name = variable_of(key->name);
     const char *value = getenv(name);
-    if (!value || text_is_among(name, (const char *const *)target->used_variables.items, used_by_files))
+    if (!value ||
+        text_is_among(name, (const char *const *)target->used_variables.items, used_by_files))
         return 0;
     int result = config_file_replace(key, value, target, error);
     if (result < 0)
@@ -60,7 +61,8 @@ static bool is_known(const struct config_target *target, const char *name)
         if (text_equal(variable, name))
             return true;
     }
-    return text_is_among(name, (const char *const *)target->used_variables.items, target->used_variables.count);
+    return text_is_among(name, (const char *const *)target->used_variables.items,
+                         target->used_variables.count);
 }
 
 void config_environment_log_unknown(const struct config_target *target)
