@@ -83,7 +83,7 @@ def _file_server(scratch, tag, source, writable):
     script = 'mount --bind -o "$1" "$2" "$3" && shift 3 && exec "$@"'
     command = ["unshare", "--mount", "sh", "-c", script, "sh", "rw" if writable else "ro"]
     command += [source, view, VIRTIOFSD, f"--socket-path={socket}", "-o", f"source={view}"]
-    command += ["-o", "cache=auto" if writable else "cache=always", "-o", "log_level=err"]
+    command += ["-o", "cache=auto" if writable else "cache=always"]
     log = scratch / f"{tag}.log"
     with log.open("w") as errors, subprocess.Popen(command, stderr=errors) as server:
         try:
