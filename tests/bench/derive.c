@@ -45,7 +45,7 @@ static void derive(const char *name, const struct program *program)
     struct rusage usage;
     getrusage(RUSAGE_SELF, &usage);
     printf("%s: %zu KiB of code, %.0f ms, %ld MiB at the peak, %zu KiB of rows and rules\n", name,
-           (size_t)(size / KIB), (double)clock_read(CLOCK_PROCESS_CPUTIME_ID) / MILLISECOND,
+           size / KIB, (double)clock_read(CLOCK_PROCESS_CPUTIME_ID) / MILLISECOND,
            usage.ru_maxrss / 1024,
            (size_t)((tables.rows.count * sizeof(struct rule_row) +
                      tables.rules.units.count * sizeof(struct rule_unit)) /

@@ -23,8 +23,7 @@ static void write_proc_file(const char *root, const char *name, const char *firs
 {
     AUTO_FREE char *path = xasprintf("%s/proc/%s", root, name);
     CLEANUP(fclosep) FILE *file = fopen(path, "w");
-    assert_non_null(file);
-    fprintf(file, "%s%s", first, second);
+    assert_true(file && fprintf(file, "%s%s", first, second) >= 0);
 }
 
 static int make_root(void **state)
