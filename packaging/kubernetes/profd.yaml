@@ -1,6 +1,6 @@
 # profd on each node, without Helm; see docs/kubernetes.md. scripts/render-manifest writes this file.
 # The pods start once the page has its token:
-#   openssl rand -hex 32 | kubectl -n profd create secret generic profd-page --from-file=token=/dev/stdin
+#   head -c 24 /dev/urandom | base64 | kubectl -n profd create secret generic profd-page --from-file=token=/dev/stdin
 apiVersion: v1
 kind: Namespace
 metadata:
