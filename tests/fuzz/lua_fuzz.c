@@ -28,12 +28,12 @@ static void rewrite(struct simulation *simulation, const struct head *head)
     static const struct unwind_input input = {.arch = &arch_x86_64};
     static bool said_notice = true;
     struct puc_loops lua = {.start = LOOP, .size = LOOP_SIZE};
-    struct luajit_frames luajit = {.plan = simulation->plan,
-
-                                   .code_end = START,
-                                   .vm_start = LOOP,
-                                   .vm_end = LOOP + LOOP_SIZE,
-                                   .said_notice = &said_notice};
+    static struct luajit_frames luajit; // the simulation goes on pointing at its plan
+    luajit = (struct luajit_frames){.plan = simulation->plan,
+                                    .code_end = START,
+                                    .vm_start = LOOP,
+                                    .vm_end = LOOP + LOOP_SIZE,
+                                    .said_notice = &said_notice};
     struct frame_state state = {.registers.known = 0x7e};
     memcpy(&state.registers.values[1], head->registers, sizeof(head->registers));
     stack.ending = head->is_cut & 1 ? STACK_NO_RULE : STACK_WHOLE;
