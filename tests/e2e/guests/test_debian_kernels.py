@@ -15,6 +15,7 @@ from support.tour import check_tour, has_mapping
 
 KERNEL = "[kernel.kallsyms]_stext"
 # Starting profd takes seconds here, so one recording of the whole guest holds several workloads.
+# Under the usual ceiling, that start would have its samples thinned.
 SCRIPT = """
 trap 'cat *.log' ERR
 modprobe loop
@@ -24,7 +25,7 @@ truncate -s 1G /tmp/disk
 losetup /dev/loop0 /tmp/disk
 
 mkfifo messages ids
-"$PROFD" record -a -F 199 -o all.pb.gz 2>messages &
+"$PROFD" record -a -F 199 --max-cpu 100% -o all.pb.gz 2>messages &
 exec 3<messages
 grep -qm1 recording <&3
 ./tour 0.2
@@ -42,7 +43,8 @@ read -r id _ <ids
 echo 2 >/proc/sys/kernel/kptr_restrict
 busy=$!
 kill -STOP $busy
-"$PROFD" record -F 199 --symbols names -p $busy -d 500ms -o hidden.pb.gz 2>messages &
+"$PROFD" record -F 199 --max-cpu 100% --symbols names -p $busy -d 500ms -o hidden.pb.gz \
+    2>messages &
 exec 3<messages
 grep -qm1 recording <&3
 kill -CONT $busy

@@ -9,7 +9,7 @@ pytestmark = pytest.mark.slow
 
 SCRIPT = r"""
 mkfifo messages
-"$PROFD" record -a -F 199 -o out.pb.gz 2>messages &
+"$PROFD" record -a -F 199 --max-cpu 100% -o out.pb.gz 2>messages &
 exec 3<messages
 grep -qm1 recording <&3
 modprobe brd rd_nr=1 rd_size=16384

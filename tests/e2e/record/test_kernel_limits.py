@@ -39,7 +39,7 @@ cp /tmp/store/v1/cpu_*.pb.gz daemon.pb.gz
 limit 100000
 
 echo 4 >/proc/sys/kernel/perf_event_max_stack
-"$PROFD" record --symbols names -F 199 -o cut.pb.gz -- ./packets 2 2>cut.log
+"$PROFD" record --symbols names -F 199 --max-cpu 100% -o cut.pb.gz -- ./packets 2 2>cut.log
 """
 
 # All processes run on the first CPU, and the second takes the packets in.
