@@ -30,8 +30,10 @@ def let_run(process, ticks):
 
 
 def await_reading(profd):
-    """profd opens a file only after it has read the mappings."""
-    wait_until(lambda: any("/libc.so" in path for path in open_files(profd.pid)))
+    """profd opens a file only after it has read the mappings. It copies a libc that is new."""
+    wait_until(
+        lambda: any("/libc.so" in path or "profd-copy" in path for path in open_files(profd.pid))
+    )
 
 
 @pytest.mark.sanitized
