@@ -232,6 +232,8 @@ def test_sighup_reloads_too(service):
 
 
 def test_the_daemon_has_the_limit_that_stops_a_core_dump_into_a_pipe(service):
+    if subprocess.run(["prlimit", "--core=1", "true"], capture_output=True).returncode:
+        pytest.skip("the hard limit on core files is 0, and root here may not raise it")
     service.start()
     limits = service.path(f"/proc/{service.show('MainPID')}/limits").read_text()
     assert re.search(r"Max core file size +1 +1 ", limits)
