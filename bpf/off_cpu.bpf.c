@@ -49,6 +49,14 @@ static __always_inline __u64 queue_time_of(struct task_struct *task)
     return task->sched_info.run_delay + (now > since ? now - since : 0);
 }
 
+// Not inlined, as capturing needs nearly all of the BPF stack.
+static __noinline void send_end(struct task_struct *task, enum note_kind kind)
+{
+    __u64 cpu_time = kind == NOTE_LATE_END ? task->se.sum_exec_runtime : 0;
+    if (!send_wait_note(kind, task->pid, bpf_ktime_get_ns() - cpu_time, queue_time_of(task)))
+        shared.must_start_over = true;
+}
+
 static __always_inline void close_wait(struct task_struct *task, enum note_kind kind)
 {
     __u32 thread = task->pid;
@@ -56,9 +64,7 @@ static __always_inline void close_wait(struct task_struct *task, enum note_kind 
     if (!word || !(*word & open_bit(thread)))
         return;
     __sync_fetch_and_and(word, ~open_bit(thread));
-    __u64 cpu_time = kind == NOTE_LATE_END ? task->se.sum_exec_runtime : 0;
-    if (!send_wait_note(kind, thread, bpf_ktime_get_ns() - cpu_time, queue_time_of(task)))
-        shared.must_start_over = true;
+    send_end(task, kind);
 }
 
 static __always_inline bool is_no_wait(unsigned int state)

@@ -37,6 +37,12 @@ wait $!
 
 "$CHECKOUT/build/tests/unit/library_library" >library.log 2>&1 || true
 "$PROFD" record --maps query -p $$ -d 100ms -o query.pb.gz 2>query.log || echo failed >>query.log
+# With a name to look for, the programs take their longest paths.
+brief="$PROFD record --symbols none -o /dev/null -d 100ms"
+./tour 100 &
+$brief --off-cpu --name tour 2>waits.log || true
+kill $!
+$brief --probe ./tour:main -- ./tour 0.01 2>calls.log || true
 
 ./run_bpf busy.bpf 100 >ids &
 read -r id _ <ids
@@ -105,11 +111,9 @@ def test_a_running_process_is_read_with_or_without_the_ioctl(kernel, results):
     assert ("PROCMAP_QUERY" in log and "failed" in log) == (kernel == "6.1"), log
 
 
-@pytest.mark.slow
-def test_the_programs_for_waits_fit_the_oldest_kernels_bpf_stack(tmp_path):
-    script = '"$PROFD" record --off-cpu --symbols none -o waits.pb.gz -- sleep 0.1 2>log || true'
-    run_in_guest(script, tmp_path, kernel="6.1", cpus=1, steady_clock=True)
-    assert "whole stacks" in (tmp_path / "log").read_text()
+@pytest.mark.parametrize("source", ["waits", "calls"])
+def test_the_programs_of_each_source_fit_the_kernels_bpf_stack(results, source):
+    assert "whole stacks" in (results / f"{source}.log").read_text()
 
 
 def test_the_library_passes_its_tests(results):
