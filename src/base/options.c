@@ -13,6 +13,11 @@
 static const char *const switch_words[] = {"false", "true", "no", "yes", "off",
                                            "on",    "0",    "1",  NULL};
 
+int option_check_not_empty(const char *text, struct error *error)
+{
+    return *text ? 0 : error_set(error, EINVAL, "the value is empty");
+}
+
 void arguments_free(struct arguments *arguments)
 {
     vec_free(&arguments->operands);

@@ -32,6 +32,9 @@ struct option_spec {
     int (*check)(const char *text, struct error *error); // of a text or a list item
 };
 
+// For `check`.
+int option_check_not_empty(const char *text, struct error *error);
+
 // What is left of a command line once the flags are taken out.
 struct arguments {
     bool wants_help;

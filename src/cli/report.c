@@ -26,7 +26,8 @@ static const char *const FORMAT_CHOICES[] = {"auto", REPORT_FORMAT_NAMES, NULL};
 static const struct option_spec OPTIONS[] = {
     {"dir", 0, OPTION_LIST, FIELD(input.directories), "DIR",
      .help =
-         "read a daemon's store; repeatable (default: " REPORT_DEFAULT_DIRECTORY ", with a time)"},
+         "read a daemon's store; repeatable (default: " REPORT_DEFAULT_DIRECTORY ", with a time)",
+     .check = option_check_not_empty},
     {"since", 0, OPTION_TEXT, FIELD(input.since), "TIME",
      .help = "1h, 03:10, 'yesterday 22:00', '2026-12-24 03:10' or RFC 3339"},
     {"until", 0, OPTION_TEXT, FIELD(input.until), "TIME", .help = "where the range ends"},

@@ -22,7 +22,7 @@ static const struct option_spec options[] = {
     {"refused", 0, OPTION_SWITCH, FIELD(refused),
      .help = "instead of files, send the profiles that the daemon has given up on"},
     {"dir", 0, OPTION_TEXT, FIELD(dir), "DIR",
-     .help = "with --refused: the store (default: the daemon's)"},
+     .help = "with --refused: the store (default: the daemon's)", .check = option_check_not_empty},
     {"config", 'c', OPTION_TEXT, FIELD(config), "FILE",
      .help = "with --refused: the daemon's settings (default: " DAEMON_DEFAULT_CONFIG ")"},
     UPLOAD_OPTIONS(FIELD(upload)),

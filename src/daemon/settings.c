@@ -15,11 +15,6 @@
 #include "daemon/variables.h"
 #include "sample/cpu_events.h"
 
-static int check_not_empty(const char *text, struct error *error)
-{
-    return *text ? 0 : error_set(error, EINVAL, "the value is empty");
-}
-
 #define NAMESPACE_LETTERS "abcdefghijklmnopqrstuvwxyz0123456789-"
 
 // What follows the pattern's set such as [a-c] or [!x], or NULL if it does not start with one.
@@ -75,12 +70,12 @@ const struct option_spec DAEMON_FLAGS[] = {
      .help = "the value of the label host (default: the host's name)"},
     {"cgroup", 0, OPTION_LIST, FIELD(recorder.cgroups), "DIR",
      .help = "profile only this cgroup v2 directory and all below it; repeatable",
-     .check = check_not_empty},
+     .check = option_check_not_empty},
     {"exclude-cgroup", 0, OPTION_LIST, FIELD(recorder.excluded_cgroups), "DIR",
-     .help = "leave out this cgroup and all below it; repeatable", .check = check_not_empty},
+     .help = "leave out this cgroup and all below it; repeatable", .check = option_check_not_empty},
     {"exclude-comm", 0, OPTION_LIST, FIELD(recorder.selection.excluded_programs), "PATTERN",
      .help = "leave out processes whose name matches this shell pattern; repeatable",
-     .check = check_not_empty},
+     .check = option_check_not_empty},
     {"namespace", 0, OPTION_LIST, FIELD(recorder.selection.wanted[SELECT_NAMESPACE]), "PATTERN",
      .help = "profile only the pods of these Kubernetes namespaces; repeatable",
      .check = check_namespace},
@@ -93,7 +88,7 @@ const struct option_spec DAEMON_FLAGS[] = {
     {"off-cpu", 0, OPTION_SWITCH, FIELD(off_cpu), NULL, "false",
      .help = "an off-CPU profile as well, sampled at a bounded rate"},
     {"dir", 0, OPTION_TEXT, FIELD(dir), "DIR", "/var/lib/profd", "where profiles are stored",
-     .check = check_not_empty},
+     .check = option_check_not_empty},
     {"max-size", 0, OPTION_SIZE, FIELD(limits.max_size), "SIZE", "1G",
      "delete the oldest profiles when all take more than this", .min = KIB,
      .check = check_has_unit},
