@@ -213,3 +213,8 @@ def test_the_file_behind_standard_output_is_not_replaced(profile, tmp_path, name
     subprocess.run(["sh", "-c", script, PROFD, profile, name], cwd=tmp_path, check=True)
     lines = (tmp_path / "log").read_text().splitlines()
     assert (lines[0], len(lines), lines[-1]) == ("before", 2 + len(SAMPLES), "after")
+
+
+@pytest.mark.parametrize("command", [["report"], ["upload", "--refused"]])
+def test_an_empty_dir_is_a_mistake(command):
+    assert "--dir: the value is empty" in profd(*command, "--dir", "", status=2).stderr
