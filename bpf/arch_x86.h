@@ -4,6 +4,7 @@
 
 #define REGISTER_GOROUTINE 1 // r14
 #define REGISTER_FP 4
+#define REGISTER_SYSTEM_CALL 15 // orig_ax
 #define REGISTER_PC 16
 #define REGISTER_CS 17
 #define REGISTER_SP 19
@@ -51,4 +52,46 @@ static __always_inline __u64 thread_pointer(struct task_struct *task, bool compa
     __u64 descriptor = 0;
     bpf_core_read(&descriptor, sizeof(descriptor), &arch->thread.tls_array);
     return (descriptor >> 16 & 0xffffff) | (descriptor >> 56 << 24);
+}
+
+// Its number, or -1 outside of one.
+static __always_inline int system_call_of(const __u64 *registers)
+{
+    return registers[REGISTER_SYSTEM_CALL];
+}
+
+static __always_inline enum memory_call memory_call_of(const __u64 *registers)
+{
+    bool compat = mode_is_compat(*(const __u16 *)&registers[REGISTER_MODE]);
+    switch (system_call_of(registers) * 2 + compat) {
+    case 9 * 2:
+    case 192 * 2 + 1:
+        return CALL_MMAP;
+    case 11 * 2:
+    case 91 * 2 + 1:
+        return CALL_MUNMAP;
+    case 12 * 2:
+    case 45 * 2 + 1:
+        return CALL_BRK;
+    case 25 * 2:
+    case 163 * 2 + 1:
+        return CALL_MREMAP;
+    case 28 * 2:
+    case 219 * 2 + 1:
+        return CALL_MADVISE;
+    default:
+        return CALL_OTHER;
+    }
+}
+
+// The first four, also when the call has ended: rdi, rsi, rdx and r10, or ebx, ecx, edx and esi.
+static __always_inline void read_call_arguments(const __u64 *registers, __u64 out[4])
+{
+    __u64 all[REGISTER_SYSTEM_CALL];
+    bpf_probe_read_kernel(all, sizeof(all), registers);
+    bool compat = mode_is_compat(*(const __u16 *)&registers[REGISTER_MODE]);
+    out[0] = compat ? (__u32)all[5] : all[14];
+    out[1] = compat ? (__u32)all[11] : all[13];
+    out[2] = compat ? (__u32)all[12] : all[12];
+    out[3] = compat ? (__u32)all[13] : all[7];
 }

@@ -13,6 +13,16 @@
 #define PF_FORKNOEXEC 0x00000040
 #define PF_KTHREAD 0x00200000
 
+// The system calls that take memory away or move it.
+enum memory_call {
+    CALL_OTHER,
+    CALL_BRK,
+    CALL_MADVISE,
+    CALL_MMAP,
+    CALL_MREMAP,
+    CALL_MUNMAP,
+};
+
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 struct ns_common {
@@ -46,7 +56,7 @@ struct seqcount {
 };
 
 struct mm_struct {
-    unsigned long start_code, end_code, start_data, end_data;
+    unsigned long start_code, end_code, start_data, end_data, brk;
     unsigned long start_stack, arg_start, env_end;
     unsigned long exec_vm;
     struct file *exe_file;
@@ -94,6 +104,9 @@ struct file {
 struct vm_area_struct {
     unsigned long vm_start, vm_end;
     struct file *vm_file;
+    struct mm_struct *vm_mm;
+    const struct vm_operations_struct *vm_ops;
+    unsigned long vm_flags, vm_pgoff;
 };
 
 struct kernfs_node {
@@ -131,6 +144,15 @@ struct sched_info {
     unsigned long long run_delay, last_queued;
 };
 
+typedef struct {
+    int counter;
+} atomic_t;
+
+struct signal_struct {
+    atomic_t live;
+    struct mm_struct *oom_mm;
+};
+
 struct task_struct {
     unsigned int __state;
     void *stack;
@@ -148,6 +170,8 @@ struct task_struct {
     struct task_struct *group_leader, *real_parent;
     struct pid *thread_pid;
     struct nsproxy *nsproxy;
+    struct signal_struct *signal;
+    struct completion *vfork_done;
     unsigned long sas_ss_sp;
     unsigned long sas_ss_size;
     char comm[TASK_NAME_SIZE];
@@ -166,7 +190,12 @@ struct bpf_perf_event_data_kern {
     struct perf_event *event;
 };
 
+struct bpf_iter_meta {
+    struct seq_file *seq;
+};
+
 struct bpf_iter__task {
+    struct bpf_iter_meta *meta;
     struct task_struct *task;
 };
 

@@ -3,6 +3,8 @@
 
 #include <linux/types.h>
 
+#include "memory_types.h"
+
 #if defined(__TARGET_ARCH_x86) || defined(__x86_64__)
 #define SAVED_REGISTER_COUNT 21 // struct pt_regs
 #elif defined(__TARGET_ARCH_arm64) || defined(__aarch64__)
@@ -53,6 +55,7 @@ enum sample_flag {
     SAMPLE_HAS_STACK_END = 1 << 4,
     SAMPLE_HAS_WINDOW = 1 << 5, // the top of the stack was unknown, so a `stack_window` applied
     SAMPLE_ON_TRIAL = 1 << 6,   // but its process has none yet
+    SAMPLE_IS_LEVEL = 1 << 7,   // no sample and no stack, but a process and its `level`
 };
 
 // What a source of samples says about one of them.
@@ -62,8 +65,16 @@ struct sample_weight {
     __s64 leaf_shift;                // added to the address of the innermost frame
     // With an id, the sample stays open: its second value grows by `open_weight` each nanosecond,
     // from `open_since` or else from its own time, until a note ends it.
-    __u64 open_id, open_weight, open_since;
-    __u64 open_cpu_time, open_queue_time; // its thread's totals by then
+    __u64 open_id;
+    union {
+        struct {
+            __u64 open_weight, open_since;
+            __u64 open_cpu_time, open_queue_time; // its thread's totals by then
+        };
+        // For a kind with levels.
+        struct holding held;
+        struct memory_level level;
+    };
 };
 
 enum note_kind {

@@ -30,7 +30,7 @@ struct record_settings {
     uint64_t duration;
     char *output;
     struct upload_settings upload;
-    bool off_cpu;
+    bool off_cpu, memory;
     string_list probes;
 };
 
@@ -53,6 +53,8 @@ static const struct option_spec options[] = {
      .help = "where the profile goes; - is standard output", .check = file_name_check_pprof},
     {"off-cpu", 0, OPTION_SWITCH, FIELD(off_cpu),
      .help = "time spent waiting, instead of CPU time"},
+    {"memory", 0, OPTION_SWITCH, FIELD(memory),
+     .help = "resident memory, by the code that first touched it, instead of CPU time"},
     {"probe", 0, OPTION_LIST, FIELD(probes), "FILE:FUNC[:entry|:return]",
      .help = "calls of a function, instead of CPU time; FILE may be \"kernel\"",
      .check = probe_spec_check},
@@ -88,11 +90,17 @@ static bool writes_to_stdout(const struct record_settings *settings)
     return text_equal(settings->output, "-");
 }
 
-static enum profile_kind chosen_kind(const struct record_settings *settings)
+static kind_set asked_kinds(const struct record_settings *settings)
 {
-    if (settings->probes.count)
-        return KIND_PROBE;
-    return settings->off_cpu ? KIND_OFF_CPU : KIND_CPU;
+    const bool is_asked[KIND_COUNT] = {
+        [KIND_OFF_CPU] = settings->off_cpu,
+        [KIND_PROBE] = settings->probes.count,
+        [KIND_MEMORY] = settings->memory,
+    };
+    kind_set kinds = 0;
+    FOR_EACH_KIND (kind, ALL_KINDS)
+        kinds |= is_asked[kind] ? KIND_BIT(kind) : 0;
+    return kinds ?: KIND_BIT(KIND_CPU);
 }
 
 static int check_usage(const struct record_settings *settings, const struct arguments *arguments)
@@ -110,8 +118,11 @@ static int check_usage(const struct record_settings *settings, const struct argu
         return command_misused("record", "--user needs -- COMMAND, which it runs as that user");
     if (settings->probes.count > 1)
         return command_misused("record", "give only one --probe");
-    if (settings->probes.count && settings->off_cpu)
-        return command_misused("record", "give only one of --probe and --off-cpu");
+    kind_set kinds = asked_kinds(settings), later_kinds = kinds & (kinds - 1);
+    if (later_kinds)
+        return command_misused("record", "give only one of --%s and --%s",
+                               KINDS[__builtin_ctz(later_kinds)].name,
+                               KINDS[__builtin_ctz(kinds)].name);
     if (arguments->after_dashes && !*arguments->after_dashes)
         return command_misused("record", "no command follows --");
     if (writes_to_stdout(settings) && isatty(STDOUT_FILENO))
@@ -181,7 +192,7 @@ static int begin(struct recording *recording, char **command, struct error *erro
     settings->recorder.pids = targets->pids.items;
     settings->recorder.is_command_held = command;
     settings->recorder.pid_count = targets->pids.count;
-    recording->kind = chosen_kind(settings);
+    recording->kind = __builtin_ctz(asked_kinds(settings));
     settings->recorder.kinds = KIND_BIT(recording->kind);
     notices_hold();
     recording->recorder = recorder_new(&settings->recorder, error);
@@ -297,6 +308,7 @@ const struct command record_command = {
                 "  sudo profd record --cgroup /sys/fs/cgroup/system.slice -d 1m\n"
                 "  sudo profd record -a -F 19 --label env=staging --upload http://localhost:4040\n"
                 "  sudo profd record --off-cpu -p 1234 -d 10s\n"
+                "  sudo profd record --memory -p 1234 -d 10m\n"
                 "  sudo profd record --probe ./server:parse_request -- ./server\n",
     .options = options,
     .settings_size = sizeof(struct record_settings),

@@ -2,6 +2,8 @@
 // given up, and only what they change is replaced.
 #include "daemon/daemon_private.h"
 
+#include <sys/eventfd.h>
+
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -59,11 +61,18 @@ static int prepare_endpoint(const struct daemon *daemon, struct change *change, 
     return MIN(result, 0);
 }
 
-static int prepare_recorder(const struct daemon *daemon, struct change *change, struct error *error)
+static void wake(void *daemon)
+{
+    eventfd_write(((struct daemon *)daemon)->wakeup, 1);
+}
+
+static int prepare_recorder(struct daemon *daemon, struct change *change, struct error *error)
 {
     if (daemon->settings && daemon_settings_record_alike(daemon->settings, change->settings))
         return 0;
     struct recorder_settings recording = daemon_settings_for_recorder(change->settings);
+    recording.hear_last_words = wake;
+    recording.context = daemon;
     change->recorder = recorder_new(&recording, error);
     return change->recorder ? 0 : -error->code;
 }

@@ -158,6 +158,7 @@ static int finish(struct daemon *daemon, struct error *error)
     feed_hurry(daemon->feed, daemon->stop_deadline - DAEMON_STOP_TIME + LAST_NAMING_TIME);
     feed_stop(daemon->feed);
     end_interval(daemon);
+    daemon_keep_last_words(daemon);
     daemon->has_stored_all = !daemon->status.last_write_failed;
 
     // All that can take long happens here, where the caller's timeout still covers it.
@@ -194,6 +195,7 @@ int daemon_run(struct daemon *daemon, struct daemon_settings *settings, struct e
             ping_watchdog(daemon);
         if (clock_monotonic() >= daemon->next_interval && !daemon->stop_deadline)
             end_interval(daemon);
+        daemon_keep_last_words(daemon);
         if (clock_monotonic() >= daemon->next_compaction)
             daemon_compact(daemon);
         wait_for_work(daemon);

@@ -1,6 +1,7 @@
-// What daemon.c shares with configure.c, storing.c and status.c.
+// What daemon.c shares with configure.c, storing.c, last_words.c and status.c.
 #pragma once
 
+#include "base/pacing.h"
 #include "base/thread.h"
 #include "daemon/cut_log.h"
 #include "daemon/daemon.h"
@@ -24,6 +25,7 @@ struct daemon {
     uint64_t watchdog_period, next_watchdog;
     struct error write_error;
     struct cut_log cut_log;
+    struct debt last_words;
     bool said_backlog_expired, said_folding, said_max_size, said_min_free, said_short_disk;
     int64_t clock_offset; // of real time from the time since boot; 0 before the first look
 
@@ -40,6 +42,8 @@ struct daemon {
 int daemon_configure(struct daemon *daemon, struct daemon_settings *settings, struct error *error);
 // Stores the profiles that are not NULL, and frees them.
 void daemon_keep_profiles(struct daemon *daemon, struct profile *profiles[KIND_COUNT]);
+// Stores and logs what each process held that the OOM killer has ended since the last call.
+void daemon_keep_last_words(struct daemon *daemon);
 void daemon_prune(struct daemon *daemon);
 // Makes one merge, if any is due, and sets the time of the next.
 void daemon_compact(struct daemon *daemon);

@@ -123,6 +123,11 @@ void feed_replace_recorder(struct feed *feed, struct recorder *recorder,
     recorder_freep(&old);
 }
 
+struct profile *feed_take_last_words(struct feed *feed)
+{
+    return feed->recorder ? recorder_take_last_words(feed->recorder) : NULL;
+}
+
 void feed_stop(struct feed *feed)
 {
     if (feed->recorder)

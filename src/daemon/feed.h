@@ -17,6 +17,8 @@ void feed_replace_recorder(struct feed *feed, struct recorder *recorder,
                            struct profile *last[KIND_COUNT]);
 // All since the last call, and NULL for each kind that is not recorded.
 void feed_take_interval(struct feed *feed, struct profile *profiles[KIND_COUNT]);
+// As recorder_take_last_words().
+struct profile *feed_take_last_words(struct feed *feed);
 void feed_stop(struct feed *feed);
 
 // ---- For any thread ----

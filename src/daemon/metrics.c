@@ -236,6 +236,9 @@ void route_metrics(const struct request *request, struct response *response)
            !status.is_sampling);
     if (is_recording)
         write_recorder(&writer, &stats);
+    begin(&writer, "oom_profiles_total", "Profiles of processes that the OOM killer ended.");
+    labelled(&writer, "result", "stored", status.stored_oom_kills);
+    labelled(&writer, "result", "dropped", status.dropped_oom_kills);
     write_store(&writer, &status.store);
     write_upload(&writer, &status);
     write_cost(&writer, daemon, &stats);

@@ -87,6 +87,8 @@ const struct option_spec DAEMON_FLAGS[] = {
      .check = check_cpus},
     {"off-cpu", 0, OPTION_SWITCH, FIELD(off_cpu), NULL, "false",
      .help = "an off-CPU profile as well, sampled at a bounded rate"},
+    {"memory", 0, OPTION_SWITCH, FIELD(memory), NULL, "false",
+     .help = "a profile of resident memory as well, and one of each process that runs out of it"},
     {"dir", 0, OPTION_TEXT, FIELD(dir), "DIR", "/var/lib/profd", "where profiles are stored",
      .check = option_check_not_empty},
     {"max-size", 0, OPTION_SIZE, FIELD(limits.max_size), "SIZE", "1G",
@@ -279,7 +281,8 @@ void daemon_settings_print(const struct daemon_settings *settings, FILE *out)
 
 static kind_set recorded_kinds(const struct daemon_settings *settings)
 {
-    return KIND_BIT(KIND_CPU) | (settings->off_cpu ? KIND_BIT(KIND_OFF_CPU) : 0);
+    return KIND_BIT(KIND_CPU) | (settings->off_cpu ? KIND_BIT(KIND_OFF_CPU) : 0) |
+           (settings->memory ? KIND_BIT(KIND_MEMORY) : 0);
 }
 
 bool daemon_settings_record_alike(const struct daemon_settings *a, const struct daemon_settings *b)

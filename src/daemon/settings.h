@@ -14,7 +14,7 @@ struct daemon_settings {
     struct recorder_settings recorder;
     char *host;
     string_list all_labels; // that of `host`, then the recorder's, which win
-    bool off_cpu;
+    bool off_cpu, memory;
     uint64_t interval;
     char *dir;
     struct store_limits limits;

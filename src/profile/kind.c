@@ -7,6 +7,7 @@
 
 // Any kind may count these, so they tell nothing of which it is.
 #define SAMPLES "samples"
+#define FIRST_TOUCH "memory is shown under the first code to touch each page, not under a later user"
 
 const struct kind KINDS[KIND_COUNT] = {
     [KIND_CPU] = {.name = "cpu",
@@ -27,9 +28,35 @@ const struct kind KINDS[KIND_COUNT] = {
                     .main_value = 1,
                     .metric = "probe",
                     .if_empty = "does the target get there, and in this very file?"},
+    [KIND_MEMORY] = {.name = "memory",
+                     .values = {{"alloc_space", "bytes"}, {"inuse_space", "bytes"}},
+                     .main_value = 1,
+                     .period_type = {"space", "bytes"},
+                     .metric = "memory",
+                     .is_stored = true,
+                     .has_levels = true,
+                     .caveat = FIRST_TOUCH,
+                     .if_empty = "the target was given next to no new memory"},
+    [KIND_HEAP] = {.name = "heap",
+                   .values = {{"alloc_objects", "count"},
+                              {"alloc_space", "bytes"},
+                              {"inuse_objects", "count"},
+                              {"inuse_space", "bytes"}},
+                   .main_value = 3,
+                   .period_type = {"space", "bytes"},
+                   .metric = "memory",
+                   .is_stored = true,
+                   .has_levels = true,
+                   .if_empty = "does the target allocate through malloc? else use --memory"},
+    [KIND_OOM] = {.name = "oom",
+                  .values = {{"inuse_space", "bytes"}},
+                  .period_type = {"space", "bytes"},
+                  .metric = "memory",
+                  .is_stored = true,
+                  .caveat = FIRST_TOUCH},
 };
 
-static size_t kind_value_count(const struct kind *kind)
+size_t kind_value_count(const struct kind *kind)
 {
     size_t count = 0;
     while (count < MAX_KIND_VALUES && kind->values[count].type)
@@ -43,6 +70,12 @@ void kind_describe(const struct kind *kind, struct profile *profile)
     for (size_t i = 0; i < kind_value_count(kind); i++)
         profile_add_sample_type(profile, kind->values[i].type, kind->values[i].unit);
     profile->period_type = profile->sample_types.items[kind->main_value];
+    if (kind->period_type.type)
+        profile->period_type = (struct profile_value_type){
+            profile_add_string(profile, kind->period_type.type),
+            profile_add_string(profile, kind->period_type.unit)};
+    if (kind->caveat)
+        profile_add_comment(profile, "%s", kind->caveat);
 }
 
 const char *kind_main_type(enum profile_kind kind)

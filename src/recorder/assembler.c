@@ -5,6 +5,7 @@
 #include "recorder/sample_labels.h"
 
 struct assembler {
+    const struct kind *kind;
     const struct source *source;
     struct sample_labels *labels;
     struct namer *namer;
@@ -19,22 +20,22 @@ static void begin_profile(struct assembler *assembler, uint64_t started_at)
 {
     const struct source *source = assembler->source;
     struct profile *profile = assembler->profile = profile_new();
-    kind_describe(&KINDS[source->index], profile);
+    kind_describe(assembler->kind, profile);
     profile->period = source->period;
     uint64_t age = clock_monotonic() - started_at;
     profile->time_nanos = clock_realtime() - age;
-    profile->has_moments = true;
+    profile->has_moments = !KINDS[source->index].has_levels;
     assembler->started_at = started_at;
     assembler->locator = locator_new(profile, assembler->namer, assembler->kernel_namer);
     sample_labels_begin(assembler->labels, profile);
 }
 
-struct assembler *assembler_new(const struct source *source,
+struct assembler *assembler_new(enum profile_kind kind, const struct source *source,
                                 const struct recorder_settings *settings, struct namer *namer,
                                 struct kernel_namer *kernel_namer)
 {
     struct assembler *assembler = NEW(struct assembler);
-    *assembler = (struct assembler){.source = source,
+    *assembler = (struct assembler){.kind = &KINDS[kind], .source = source,
                                     .labels = sample_labels_new(settings, source),
                                     .namer = namer,
                                     .kernel_namer = kernel_namer};
@@ -50,6 +51,13 @@ void assembler_free(struct assembler *assembler)
     profile_free(assembler->profile);
     sample_labels_free(assembler->labels);
     free(assembler);
+}
+
+void assembler_restart(struct assembler *assembler, uint64_t time)
+{
+    locator_free(assembler->locator);
+    profile_free(assembler->profile);
+    begin_profile(assembler, time);
 }
 
 // Returns the profile's id for each of the batch's stacks.
@@ -93,9 +101,13 @@ void assembler_add(struct assembler *assembler, const struct batch *batch, uint6
     AUTO_FREE uint32_t *label_sets = sample_labels_add(assembler->labels, batch);
     AUTO_FREE uint32_t *samples = xcalloc(intern_count(&batch->samples), sizeof(*samples));
     for (size_t i = 0; i < intern_count(&batch->samples); i++) {
+        const int64_t *values = batch->values.items[i].values;
+        // It is only being carried along.
+        if (assembler->kind->has_levels && !memcmp(values, &(struct batch_values){0}, sizeof(struct batch_values)))
+            continue;
         struct profile_sample added = {.stack = stacks[batch_sample(batch, i)->stack],
                                        .labels = label_sets[i]};
-        samples[i] = profile_add_sample(profile, added, batch->values.items[i].values);
+        samples[i] = profile_add_sample(profile, added, values);
     }
     add_moments(assembler, batch, samples);
 }

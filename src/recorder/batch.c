@@ -1,6 +1,7 @@
 #include "recorder/batch.h"
 
 #include "base/text.h"
+#include "profile/kind.h"
 
 // A batch is taken long before it has this many, unless naming is stuck. Then counts matter more.
 #define MAX_MOMENTS (128 * KIB)
@@ -120,9 +121,21 @@ uint32_t batch_add_sample(struct batch *batch, const struct sample_record *recor
     for (size_t i = 0; i < MAX_SAMPLE_VALUES; i++)
         batch->values.items[id].values[i] += weight->values[i];
     // An open sample gets its moments as it gains its time.
-    if (!weight->open_id || weight->values[1])
+    if (weight->values[1] || (!weight->open_id && !KINDS[record->source].has_levels))
         add_moment(batch, id, record->time, weight->values[1]);
     return id;
+}
+
+uint32_t batch_add_named_sample(struct batch *batch, const struct batch_thread *thread,
+                                const char *name)
+{
+    struct frame_table *frames = location_table_runtime_frames(batch->locations);
+    struct runtime_frame frame = {.function = &(struct runtime_function){.name = name}};
+    uint32_t location =
+        location_table_add_runtime(batch->locations, frames, frame_table_add(frames, &frame, 1));
+    struct batch_sample sample = {.stack = add_stack(batch, &location, 1),
+                                  .thread = add_thread(batch, thread)};
+    return batch_intern_sample(batch, &sample);
 }
 
 void batch_add_time(struct batch *batch, uint32_t sample, uint64_t time, int64_t value)

@@ -151,6 +151,11 @@ static void take_note(void *context, const struct sample_note *note)
     tally_note(((struct collector *)context)->dispatcher.tally, note);
 }
 
+static void take_memory_note(void *context, const struct memory_note *note)
+{
+    tally_note_memory(((struct collector *)context)->dispatcher.tally, note);
+}
+
 static void take_change(void *context, const struct change *change)
 {
     struct collector *collector = context;
@@ -205,6 +210,7 @@ uint64_t collector_drain(struct collector *collector, const struct sample_stream
     struct sample_consumer consumer = {.sample = take_sample,
                                        .change = take_change,
                                        .note = take_note,
+                                       .memory_note = take_memory_note,
                                        .backlog = backlog,
                                        .context = collector};
     collector->drained_at = clock_monotonic();
@@ -246,9 +252,20 @@ bool collector_batch_is_ripe(const struct collector *collector)
            kernel_namer_take_urgency(collector->kernel_namer);
 }
 
-void collector_end_profile(struct collector *collector)
+void collector_end_profiles(struct collector *collector, kind_set kinds, struct reckoning reckoning)
 {
+    tally_reckon(collector->dispatcher.tally, kinds, reckoning);
     listing_begin_profile(collector->dispatcher.listing);
+}
+
+uint64_t collector_next_victim(const struct collector *collector)
+{
+    return tally_next_victim(collector->dispatcher.tally);
+}
+
+struct batch *collector_take_victim(struct collector *collector)
+{
+    return tally_take_victim(collector->dispatcher.tally);
 }
 
 double collector_fullness(const struct collector *collector, enum profile_kind kind)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "recorder/batch.h"
+#include "recorder/holdings.h"
 #include "recorder/settings.h"
 #include "recorder/stats.h"
 #include "sample/source.h"
@@ -30,8 +31,11 @@ bool collector_has_parked_before(const struct collector *collector, uint64_t tim
 void collector_give_up_parked(struct collector *collector);
 // Whether a batch holds so much memory, or so many files, that it should be taken soon.
 bool collector_batch_is_ripe(const struct collector *collector);
-// Says that the batches which are taken next end their profiles.
-void collector_end_profile(struct collector *collector);
+// Says that the batches which are taken next end the profiles of these kinds.
+void collector_end_profiles(struct collector *collector, kind_set kinds, struct reckoning reckoning);
+// As holdings_next_victim() and holdings_take_victim().
+uint64_t collector_next_victim(const struct collector *collector);
+struct batch *collector_take_victim(struct collector *collector);
 // As tally_fullness().
 double collector_fullness(const struct collector *collector, enum profile_kind kind);
 // Samples that are still open count up to `until`, and go on in the next batch.

@@ -55,7 +55,7 @@ static void fit_window(const struct dispatcher *dispatcher, const struct unwound
 // A sample on its way.
 struct attempt {
     struct walk_request request;
-    struct open_sample *open;
+    struct expectation expected;
     bool lacks_mappings;
     uint64_t moved_at;
     struct walk *walk; // while it is suspended
@@ -86,10 +86,23 @@ static bool conclude(struct dispatcher *dispatcher, struct attempt *attempt, str
         await_young_code(dispatcher, &unwound);
         fit_window(dispatcher, &unwound);
         familiarity_learn(&dispatcher->familiarity, dispatcher->tracker->stream, &unwound);
-        tally_add(dispatcher->tally, &unwound, attempt->open);
+        tally_add(dispatcher->tally, &unwound, attempt->expected);
     }
     walker_release(dispatcher->walker, walk);
     return is_finished;
+}
+
+static bool conclude_level(struct dispatcher *dispatcher, struct attempt *attempt)
+{
+    const struct walk_request *request = &attempt->request;
+    attempt->ticket =
+        listing_prepare(dispatcher->listing, request->process, request->sample->record);
+    if (attempt->ticket && !request->is_hurried)
+        return false;
+    tally_add(dispatcher->tally,
+              &(struct unwound_sample){.sample = request->sample, .process = request->process},
+              attempt->expected);
+    return true;
 }
 
 // Asks for the process's labels and mappings, and sets the ticket if the verdict must wait for
@@ -124,7 +137,7 @@ static void leave_out(struct dispatcher *dispatcher, const struct attempt *attem
 {
     const struct sample_stream *stream = dispatcher->tracker->stream;
     const struct sample *sample = attempt->request.sample;
-    tally_leave_out(dispatcher->tally, sample, attempt->open, verdict.choice == CHOICE_UNKNOWN);
+    tally_leave_out(dispatcher->tally, sample, attempt->expected, verdict.choice == CHOICE_UNKNOWN);
     if (verdict.choice == CHOICE_NO && verdict.lasts && stream->dismiss)
         stream->dismiss(stream->context, sample->record);
 }
@@ -144,6 +157,8 @@ static bool try(struct dispatcher *dispatcher, struct attempt *attempt)
         leave_out(dispatcher, attempt, verdict);
         return true;
     }
+    if (record->flags & SAMPLE_IS_LEVEL)
+        return conclude_level(dispatcher, attempt);
     if (record->flags & SAMPLE_HAS_USER && !request->is_hurried &&
         (attempt->ticket = tracker_follow_move(dispatcher->tracker, request->process,
                                                attempt->moved_at, record->time)))
@@ -160,7 +175,7 @@ static struct attempt attempt_first(const struct lane *lane, bool is_hurried)
                                         .space = parked->space,
                                         .is_hurried = is_hurried,
                                         .is_parked = true},
-                            .open = parked->open,
+                            .expected = parked->expected,
                             .lacks_mappings = parked->lacks_mappings,
                             .moved_at = parked->moved_at,
                             .walk = lane->walk};
@@ -208,7 +223,7 @@ void dispatcher_take(struct dispatcher *dispatcher, const struct sample *taken)
                                           .process = process,
                                           .space = process->space,
                                           .is_hurried = is_hurried},
-                              .open = tally_expect(dispatcher->tally, sample),
+                              .expected = tally_expect(dispatcher->tally, sample),
                               .lacks_mappings = !process->is_complete,
                               .moved_at = process->moved_at};
     if (!lane && try(dispatcher, &attempt))
@@ -216,7 +231,7 @@ void dispatcher_take(struct dispatcher *dispatcher, const struct sample *taken)
 
     bool is_first = !lane;
     lane = parking_add(parking, process, sample, clock_monotonic());
-    lane->last->open = attempt.open;
+    lane->last->expected = attempt.expected;
     size_t count = parking_count(parking);
     if (is_first && attempt.ticket)
         parking_wait(parking, lane, attempt.ticket);

@@ -13,6 +13,9 @@
 
 // A profile should hold the samples of its own time, but not be late for a few of them.
 #define MAX_CUT_DELAY (250 * MILLISECOND)
+// The last words of a process wait this long for its parked samples, and look again this often.
+#define MAX_LAST_WORDS_DELAY (2 * SECOND)
+#define LAST_WORDS_PERIOD (20 * MILLISECOND)
 // A drain looks at the rings of all CPUs, which is not worth doing for each of a run of answers.
 #define MIN_DRAIN_GAP (10 * MILLISECOND)
 // Drains come in bursts, and the statistics take a look at each CPU's counters.
@@ -35,6 +38,7 @@ static const struct pace continuous_pace = {
 // What other threads want of the drain thread.
 struct requests {
     uint64_t cut_at; // when the outstanding cut was asked for, or 0
+    kind_set cut_kinds;
     uint64_t deadline;
     struct assembly_load load;
     bool stops, ends;
@@ -53,6 +57,7 @@ struct drainer {
     struct collector *collector;
     struct governor governor;
     uint64_t drained_at, next_harvest, stopped_at;
+    uint64_t survey_began, survey_ended; // of the last
     bool is_ripe, said_ceiling;
 
     // Nobody does anything slow while holding this.
@@ -148,6 +153,13 @@ static uint64_t latest_cut_time(const struct drainer *drainer, const struct requ
     return MIN(requests->deadline, requests->cut_at + delay);
 }
 
+static bool are_last_words_due(const struct drainer *drainer, uint64_t now)
+{
+    uint64_t killed_at = collector_next_victim(drainer->collector);
+    return killed_at && (!collector_has_parked_before(drainer->collector, killed_at) ||
+                         now >= killed_at + MAX_LAST_WORDS_DELAY);
+}
+
 // `now` is when the last drain began.
 static bool is_harvest_due(struct drainer *drainer, const struct requests *requests, uint64_t now)
 {
@@ -155,19 +167,26 @@ static bool is_harvest_due(struct drainer *drainer, const struct requests *reque
     if (requests->is_harvest_out)
         return false;
     if (!requests->cut_at)
-        return drainer->is_ripe || now >= drainer->next_harvest;
-    uint64_t before = drainer->stopped_at ? UINT64_MAX : requests->cut_at;
+        return drainer->is_ripe || now >= drainer->next_harvest || are_last_words_due(drainer, now);
+    uint64_t before = drainer->stopped_at ? UINT64_MAX : MAX(requests->cut_at, drainer->survey_ended);
     return !collector_has_parked_before(drainer->collector, before) ||
            now >= latest_cut_time(drainer, requests);
 }
 
-static void put_out_harvest(struct drainer *drainer, bool is_cut, uint64_t now)
+static void put_out_harvest(struct drainer *drainer, const struct requests *requests, uint64_t now)
 {
+    bool is_cut = requests->cut_at;
     struct harvest harvest = {.until = drainer->stopped_at ?: now, .is_cut = is_cut};
     if (is_cut && drainer->stopped_at)
         collector_give_up_parked(drainer->collector);
     if (is_cut)
-        collector_end_profile(drainer->collector);
+        collector_end_profiles(drainer->collector, requests->cut_kinds,
+                               (struct reckoning){.surveyed_at = drainer->survey_began,
+                                                  .stopped_at = drainer->stopped_at});
+    if (are_last_words_due(drainer, now)) {
+        harvest.killed_at = collector_next_victim(drainer->collector);
+        harvest.batches[KIND_OOM] = collector_take_victim(drainer->collector);
+    }
     FOR_EACH_KIND (kind, drainer->kinds)
         harvest.batches[kind] =
             collector_take_batch(drainer->collector, drainer->sources[kind], harvest.until);
@@ -194,17 +213,36 @@ static void publish_stats(struct drainer *drainer)
     drainer->stats = stats;
 }
 
+// Levels are looked at when sampling starts and stops, and once for each cut.
+static kind_set choose_survey(const struct drainer *drainer, const struct requests *requests)
+{
+    bool is_for_all = requests->stops || !drainer->drained_at;
+    if (drainer->stopped_at || (!is_for_all && requests->cut_at <= drainer->survey_began))
+        return 0;
+    kind_set kinds = 0;
+    FOR_EACH_KIND (kind, is_for_all ? drainer->kinds : requests->cut_kinds)
+        kinds |= KINDS[kind].has_levels ? KIND_BIT(kind) : 0;
+    return kinds;
+}
+
 // Returns when the next drain is due.
 static uint64_t drain(struct drainer *drainer, const struct requests *requests)
 {
+    kind_set to_survey = choose_survey(drainer, requests);
     if (requests->stops && !drainer->stopped_at)
         stop_sampling(drainer);
     uint64_t now = drainer->drained_at = clock_monotonic();
+    sampler_ask_for_survey(drainer->sampler, to_survey);
     uint64_t next = collector_drain(drainer->collector, sampler_stream(drainer->sampler),
                                     full_kinds(&requests->load));
-    next = MIN(next, clock_monotonic() + drainer->pace.drain_period);
+    if (to_survey) {
+        drainer->survey_began = now;
+        drainer->survey_ended = clock_monotonic();
+    }
+    bool has_victim = collector_next_victim(drainer->collector);
+    next = MIN(next, clock_monotonic() + (has_victim ? LAST_WORDS_PERIOD : drainer->pace.drain_period));
     if (is_harvest_due(drainer, requests, now)) {
-        put_out_harvest(drainer, requests->cut_at, now);
+        put_out_harvest(drainer, requests, now);
         return next;
     }
     if (now >= drainer->stats.last_drain + MIN_STATS_PERIOD)
@@ -216,7 +254,7 @@ static uint64_t drain(struct drainer *drainer, const struct requests *requests)
 static void *keep_draining(void *argument)
 {
     struct drainer *drainer = argument;
-    for (uint64_t next = clock_monotonic() + drainer->pace.drain_period;;) {
+    for (uint64_t next = clock_monotonic();;) {
         bool has_news = sampler_wait(drainer->sampler, next);
         struct requests requests = read_requests(drainer);
         if (requests.ends)
@@ -384,11 +422,12 @@ void drainer_dismiss(struct drainer *drainer)
     pthread_cond_broadcast(&drainer->harvested);
 }
 
-void drainer_ask_for_cut(struct drainer *drainer)
+void drainer_ask_for_cut(struct drainer *drainer, kind_set kinds)
 {
     pthread_mutex_lock(&drainer->mutex);
     assert(!drainer->requests.cut_at);
     drainer->requests.cut_at = clock_monotonic();
+    drainer->requests.cut_kinds = kinds;
     pthread_mutex_unlock(&drainer->mutex);
     sampler_interrupt(drainer->sampler);
 }

@@ -15,6 +15,7 @@ struct harvest {
     struct batch *batches[KIND_COUNT]; // NULL for a kind that is not recorded
     uint64_t until;                    // monotonic
     struct recorder_stats stats;       // up to then
+    uint64_t killed_at;                // for the batch of KIND_OOM, which few harvests have
     bool is_cut;                       // it answers drainer_ask_for_cut()
 };
 
@@ -47,8 +48,9 @@ void drainer_dismiss(struct drainer *drainer);
 
 // ---- For one thread at a time ----
 
-// Asks for a harvest of all that has been sampled until now. An older one may come before it.
-void drainer_ask_for_cut(struct drainer *drainer);
+// Asks for a harvest of all that has been sampled until now. An older one may come before it. It
+// ends the profiles of these kinds.
+void drainer_ask_for_cut(struct drainer *drainer, kind_set kinds);
 // Waits for a harvest if a cut is outstanding, and else gives NULL if there is none. The next one
 // is not taken before this one is released.
 const struct harvest *drainer_harvest(struct drainer *drainer);

@@ -8,8 +8,15 @@
 #include "process/process.h"
 #include "sample/event.h"
 
+struct holder;
 struct open_sample;
 struct walk;
+
+// What takes the notes about a sample until that is in a batch. Either may be NULL.
+struct expectation {
+    struct open_sample *open;
+    struct holder *holder;
+};
 
 struct parked {
     struct parked *next;
@@ -18,7 +25,7 @@ struct parked {
     bool lacks_mappings; // the process had not been read from /proc
     uint64_t moved_at;   // the process's, as it was then
     uint64_t parked_at;
-    struct open_sample *open; // the caller's
+    struct expectation expected; // the caller's
     size_t size, space_size;  // what it is charged
 };
 

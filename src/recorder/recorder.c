@@ -17,6 +17,8 @@
 // On a host with many CPUs, it may be larger than that.
 #define PROFILE_MEMORY_PER_HERTZ (36 * KIB)
 #define MAX_SCALED_PROFILE_MEMORY (192 * MIB)
+// That their owner has not taken yet. More are dropped.
+#define MAX_LAST_WORDS 16
 
 struct recorder {
     kind_set kinds;
@@ -31,6 +33,11 @@ struct recorder {
     pthread_mutex_t assembling;
     struct assembler *assemblers[KIND_COUNT];
     struct source_counts reported[KIND_COUNT]; // at the end of the last profile
+
+    void (*hear_last_words)(void *context);
+    void *context;
+    pthread_mutex_t last_words_mutex;
+    VEC(struct profile *) last_words;
 };
 
 static double fullness(const struct recorder *recorder, enum profile_kind kind, uint64_t cpus)
@@ -57,6 +64,32 @@ static struct profile *finish_profile(struct recorder *recorder, enum profile_ki
     return profile;
 }
 
+static void assemble_last_words(struct recorder *recorder, const struct harvest *harvest)
+{
+    struct assembler *assembler = recorder->assemblers[KIND_OOM];
+    assembler_restart(assembler, harvest->killed_at);
+    assembler_add(assembler, harvest->batches[KIND_OOM], harvest->killed_at + MILLISECOND);
+    CLEANUP(profile_freep) struct profile *profile = assembler_take(assembler);
+    profile_add_comment(profile, "profd " PROFD_VERSION);
+    {
+        LOCK_SCOPE(&recorder->last_words_mutex);
+        if (recorder->last_words.count < MAX_LAST_WORDS && profile_sample_count(profile))
+            vec_push(&recorder->last_words, TAKE_PTR(profile));
+    }
+    if (recorder->hear_last_words)
+        recorder->hear_last_words(recorder->context);
+}
+
+struct profile *recorder_take_last_words(struct recorder *recorder)
+{
+    LOCK_SCOPE(&recorder->last_words_mutex);
+    if (!recorder->last_words.count)
+        return NULL;
+    struct profile *oldest = recorder->last_words.items[0];
+    vec_splice(&recorder->last_words, 0, 1, NULL, 0);
+    return oldest;
+}
+
 // Adds the drainer's harvest to the profiles, and at a cut takes those of the kinds `wanted`. The
 // caller holds `assembling`.
 static void assemble(struct recorder *recorder, kind_set wanted, struct profile **profiles)
@@ -66,6 +99,8 @@ static void assemble(struct recorder *recorder, kind_set wanted, struct profile 
         return;
     uint64_t cpu_before = clock_thread_cpu();
     struct assembly_load load = {0};
+    if (harvest->batches[KIND_OOM])
+        assemble_last_words(recorder, harvest);
     FOR_EACH_KIND (kind, recorder->kinds) {
         assembler_add(recorder->assemblers[kind], harvest->batches[kind], harvest->until);
         if (harvest->is_cut && wanted & KIND_BIT(kind))
@@ -96,7 +131,7 @@ void recorder_take_profiles(struct recorder *recorder, kind_set kinds,
     if (!kinds)
         return;
     LOCK_SCOPE(&recorder->assembling);
-    drainer_ask_for_cut(recorder->drainer);
+    drainer_ask_for_cut(recorder->drainer, kinds);
     while (!profiles[__builtin_ctz(kinds)])
         assemble(recorder, kinds, profiles);
 }
@@ -172,8 +207,12 @@ static int start(struct recorder *recorder, const struct recorder_settings *sett
     if (!recorder->drainer)
         return -EIO;
     FOR_EACH_KIND (kind, recorder->kinds)
-        recorder->assemblers[kind] = assembler_new(recorder_source(recorder, kind), settings,
+        recorder->assemblers[kind] = assembler_new(kind, recorder_source(recorder, kind), settings,
                                                    recorder->namer, recorder->kernel_namer);
+    if (recorder->kinds & KIND_BIT(KIND_MEMORY))
+        recorder->assemblers[KIND_OOM] =
+            assembler_new(KIND_OOM, recorder_source(recorder, KIND_MEMORY), settings,
+                          recorder->namer, recorder->kernel_namer);
     int result =
         thread_start(&recorder->thread, "profd-assemble", keep_assembling, recorder, error);
     recorder->has_thread = result == 0;
@@ -188,6 +227,9 @@ struct recorder *recorder_new(const struct recorder_settings *settings, struct e
         .max_profile_memory =
             settings->continuous ? MAX_CONTINUOUS_PROFILE_MEMORY : MAX_PROFILE_MEMORY,
         .assembling = PTHREAD_MUTEX_INITIALIZER,
+        .hear_last_words = settings->hear_last_words,
+        .context = settings->context,
+        .last_words_mutex = PTHREAD_MUTEX_INITIALIZER,
     };
     if (prepare_process(settings, error) < 0 || start(recorder, settings, error) < 0)
         return NULL;
@@ -203,8 +245,11 @@ void recorder_free(struct recorder *recorder)
         drainer_dismiss(recorder->drainer);
         pthread_join(recorder->thread, NULL);
     }
-    FOR_EACH_KIND (kind, recorder->kinds)
+    FOR_EACH_KIND (kind, ALL_KINDS)
         assembler_free(recorder->assemblers[kind]);
+    VEC_FOREACH (profile, &recorder->last_words)
+        profile_free(*profile);
+    vec_free(&recorder->last_words);
     drainer_free(recorder->drainer);
     namer_free(recorder->namer);
     kernel_namer_free(recorder->kernel_namer);

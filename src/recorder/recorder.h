@@ -23,6 +23,9 @@ DEFINE_CLEANUP(struct recorder *, recorder_free)
 void recorder_take_profiles(struct recorder *recorder, kind_set kinds,
                             struct profile *profiles[KIND_COUNT]);
 struct profile *recorder_take_profile(struct recorder *recorder, enum profile_kind kind);
+// A daemon that records memory also gets a profile of KIND_OOM for each process that the OOM killer
+// ends. This gives the oldest, or NULL.
+struct profile *recorder_take_last_words(struct recorder *recorder);
 // Ends sampling. What was sampled until now is still there to take.
 void recorder_stop(struct recorder *recorder);
 // From now on, gives up on names and unwind rules that are not at hand by this monotonic time.

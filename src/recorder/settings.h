@@ -39,6 +39,9 @@ struct recorder_settings {
     bool allow_unsafe_kernel;
     // For a daemon: wake rarely, keep buffers small, and wait for cgroups that do not exist yet.
     bool continuous;
+    // Called on any thread when there are last words to take; may be NULL.
+    void (*hear_last_words)(void *context);
+    void *context;
 };
 
 // The factor for the bounds of caches: a daemon that takes more samples meets more code.

@@ -3,6 +3,8 @@
 #include <sys/resource.h>
 
 #include "recorder/cut_diagnosis.h"
+#include "recorder/open_samples.h"
+#include "recorder/process_notes.h"
 
 // These grow with the host's sample rate, since naming has a cost for each region of each batch.
 #define RIPE_BATCH_MEMORY MIB
@@ -18,7 +20,8 @@
 struct column {
     struct batch *batch; // NULL if the kind is not recorded
     struct open_samples open;
-    size_t carried_memory, carried_regions; // what open samples brought into the batch
+    struct holdings *holdings; // NULL unless the kind has levels
+    size_t carried_memory, carried_regions; // what those two brought into the batch
     struct source_counts counts;
 };
 
@@ -43,8 +46,11 @@ struct tally *tally_new(const struct recorder_settings *settings, struct listing
     tally->ripe_memory = MIN(RIPE_BATCH_MEMORY * scale, MAX_BATCH_MEMORY / 4);
     tally->ripe_regions =
         MIN(MIN(RIPE_BATCH_REGIONS * scale, MAX_BATCH_REGIONS * 2 / 3), affordable);
-    FOR_EACH_KIND (kind, tally->kinds)
+    FOR_EACH_KIND (kind, tally->kinds) {
         tally->columns[kind].batch = listing_new_batch(listing);
+        if (KINDS[kind].has_levels)
+            tally->columns[kind].holdings = holdings_new(kind, settings);
+    }
     return tally;
 }
 
@@ -54,6 +60,7 @@ void tally_free(struct tally *tally)
         return;
     FOR_EACH_KIND (kind, tally->kinds) {
         open_samples_free(&tally->columns[kind].open);
+        holdings_free(tally->columns[kind].holdings);
         batch_free(tally->columns[kind].batch);
     }
     free(tally);
@@ -74,6 +81,8 @@ double tally_fullness(const struct tally *tally, enum profile_kind kind)
 bool tally_admits(struct tally *tally, const struct sample *sample)
 {
     struct column *column = &tally->columns[sample->source];
+    if (sample->record->flags & SAMPLE_IS_LEVEL)
+        return true;
     bool is_full = tally->shed_kinds & KIND_BIT(sample->source) ||
                    batch_memory(column->batch) > MAX_BATCH_MEMORY ||
                    column->batch->regions.count > MAX_BATCH_REGIONS;
@@ -86,19 +95,27 @@ struct location_table *tally_locations(const struct tally *tally, const struct s
     return tally->columns[sample->source].batch->locations;
 }
 
-struct open_sample *tally_expect(struct tally *tally, const struct sample *sample)
+struct expectation tally_expect(struct tally *tally, const struct sample *sample)
 {
-    return sample->record->weight.open_id
-               ? open_samples_expect(&tally->columns[sample->source].open, sample->record)
-               : NULL;
+    struct column *column = &tally->columns[sample->source];
+    const struct sample_record *record = sample->record;
+    return (struct expectation){
+        .open = record->weight.open_id ? open_samples_expect(&column->open, record) : NULL,
+        .holder = column->holdings ? holdings_expect(column->holdings, record) : NULL};
 }
 
-void tally_add(struct tally *tally, const struct unwound_sample *unwound, struct open_sample *open)
+void tally_add(struct tally *tally, const struct unwound_sample *unwound,
+               struct expectation expected)
 {
     struct column *column = &tally->columns[unwound->sample->source];
-    uint32_t id = listing_add(tally->listing, column->batch, unwound);
-    if (open)
-        open_samples_place(open, column->batch, id);
+    uint32_t id = unwound->stack ? listing_add(tally->listing, column->batch, unwound) : 0;
+    if (expected.open)
+        open_samples_place(expected.open, column->batch, id);
+    if (column->holdings)
+        holdings_place(column->holdings, expected.holder, unwound->sample->record,
+                       process_notes_of(unwound->process)->labels, id);
+    if (!unwound->stack)
+        return;
     column->counts.samples++;
     column->counts.without_runtime_frames += unwound->edits->lacks_frames;
     column->counts.maybe_inlined += unwound->edits->may_be_inlined;
@@ -109,19 +126,47 @@ void tally_add(struct tally *tally, const struct unwound_sample *unwound, struct
     }
 }
 
-void tally_leave_out(struct tally *tally, const struct sample *sample, struct open_sample *open,
+void tally_leave_out(struct tally *tally, const struct sample *sample, struct expectation expected,
                      bool is_lost)
 {
     struct column *column = &tally->columns[sample->source];
     column->counts.losses[LOSS_UNIDENTIFIED] += is_lost;
-    if (open)
-        open_samples_withdraw(&column->open, open);
+    if (expected.open)
+        open_samples_withdraw(&column->open, expected.open);
+    if (column->holdings)
+        holdings_withdraw(column->holdings, expected.holder, sample->record);
 }
 
 void tally_note(struct tally *tally, const struct sample_note *note)
 {
     struct column *column = &tally->columns[note->source];
     open_samples_note(&column->open, column->batch, note);
+}
+
+void tally_note_memory(struct tally *tally, const struct memory_note *note)
+{
+    holdings_note(tally->columns[note->source].holdings, note);
+}
+
+void tally_reckon(struct tally *tally, kind_set kinds, struct reckoning reckoning)
+{
+    FOR_EACH_KIND (kind, kinds) {
+        struct column *column = &tally->columns[kind];
+        if (column->holdings)
+            holdings_reckon(column->holdings, column->batch, reckoning);
+    }
+}
+
+uint64_t tally_next_victim(const struct tally *tally)
+{
+    const struct holdings *holdings = tally->columns[KIND_MEMORY].holdings;
+    return holdings ? holdings_next_victim(holdings) : 0;
+}
+
+struct batch *tally_take_victim(struct tally *tally)
+{
+    struct column *column = &tally->columns[KIND_MEMORY];
+    return holdings_take_victim(column->holdings, column->batch);
 }
 
 bool tally_is_ripe(const struct tally *tally)
@@ -141,6 +186,8 @@ struct batch *tally_take_batch(struct tally *tally, const struct source *source,
     struct batch *batch = column->batch;
     column->batch = listing_new_batch(tally->listing);
     open_samples_carry(&column->open, batch, column->batch, until, source->counts_unfinished);
+    if (column->holdings)
+        holdings_carry(column->holdings, batch, column->batch);
     column->carried_memory = batch_memory(column->batch);
     column->carried_regions = column->batch->regions.count;
     return batch;

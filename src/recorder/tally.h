@@ -2,8 +2,9 @@
 // and the counts of those kept, cut and lost. It belongs to the thread that drains.
 #pragma once
 
+#include "recorder/holdings.h"
 #include "recorder/listing.h"
-#include "recorder/open_samples.h"
+#include "recorder/parking.h"
 #include "recorder/stats.h"
 #include "sample/source.h"
 
@@ -22,16 +23,24 @@ bool tally_admits(struct tally *tally, const struct sample *sample);
 // The table that a sample's runtime frames go into.
 struct location_table *tally_locations(const struct tally *tally, const struct sample *sample);
 
-// Call this as soon as a sample comes, so that it misses no note. It returns NULL unless the sample
-// is open. Either of the next two takes the result.
-struct open_sample *tally_expect(struct tally *tally, const struct sample *sample);
-void tally_add(struct tally *tally, const struct unwound_sample *unwound, struct open_sample *open);
-void tally_leave_out(struct tally *tally, const struct sample *sample, struct open_sample *open,
+// Call this as soon as a sample comes, so that it misses no note. Either of the next two takes the
+// result.
+struct expectation tally_expect(struct tally *tally, const struct sample *sample);
+// The record of a level has no stack.
+void tally_add(struct tally *tally, const struct unwound_sample *unwound,
+               struct expectation expected);
+void tally_leave_out(struct tally *tally, const struct sample *sample, struct expectation expected,
                      bool is_lost);
 void tally_note(struct tally *tally, const struct sample_note *note);
+void tally_note_memory(struct tally *tally, const struct memory_note *note);
 
 // Whether a batch holds so much memory, or so many files, that it should be taken soon.
 bool tally_is_ripe(const struct tally *tally);
+// Adds what is held to the batches of these kinds, which are about to end their profiles.
+void tally_reckon(struct tally *tally, kind_set kinds, struct reckoning reckoning);
+// As holdings_next_victim() and holdings_take_victim().
+uint64_t tally_next_victim(const struct tally *tally);
+struct batch *tally_take_victim(struct tally *tally);
 // Samples that are still open count up to `until`, and go on in the next batch.
 struct batch *tally_take_batch(struct tally *tally, const struct source *source, uint64_t until);
 // Fills in each source's counts, and the cuts.

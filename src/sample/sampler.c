@@ -61,6 +61,7 @@ struct sampler {
     long max_kernel_depth;
     int epoll, interruption;
     int device_event_count; // the file, or -1
+    uint32_t sources_to_survey;
     bool stopped;
     bool said_hotplug_failure;
     uint64_t next_cgroup_update, next_hotplug, next_full_hotplug;
@@ -99,6 +100,11 @@ static int deliver_sample(void *context, void *data, size_t size)
     struct sample sample;
     if (size == sizeof(struct sample_note))
         sampler->consumer->note(sampler->consumer->context, data);
+    if (size == sizeof(struct memory_note)) {
+        const struct memory_note *note = data;
+        sampler->consumer->memory_note(sampler->consumer->context, note);
+        return note->time > sampler->drain_start ? -EINTR : 0;
+    }
     if (!ring_record_split(data, size, &sample))
         return 0;
     ring_record_prefetch_next(data, size);
@@ -152,6 +158,17 @@ static void update_cgroups(struct sampler *sampler)
     sampler->next_cgroup_update = clock_monotonic() + CGROUP_PERIOD;
 }
 
+// The ring is emptied between its steps, as it may not hold a record of every process.
+static void survey(struct sampler *sampler, struct source *source)
+{
+    for (bool goes_on = true; goes_on;) {
+        goes_on = source->operations->survey(source);
+        sampler->drain_start = clock_monotonic();
+        sideband_fetch(sampler->sideband);
+        ring_buffer__consume(sampler->ring);
+    }
+}
+
 static uint64_t drain(void *context, const struct sample_consumer *consumer)
 {
     struct sampler *sampler = context;
@@ -160,6 +177,11 @@ static uint64_t drain(void *context, const struct sample_consumer *consumer)
     sampler->drain_start = now;
     sideband_fetch(sampler->sideband);
     ring_buffer__consume(sampler->ring);
+    VEC_FOREACH (source, &sampler->sources) {
+        if ((*source)->operations->survey && sampler->sources_to_survey >> (*source)->index & 1)
+            survey(sampler, *source);
+    }
+    sampler->sources_to_survey = 0;
     sideband_deliver(sampler->sideband, settled, deliver_change, sampler);
     if (sampler->stopped)
         return settled;
@@ -252,6 +274,11 @@ bool sampler_wait(struct sampler *sampler, uint64_t deadline)
 void sampler_interrupt(struct sampler *sampler)
 {
     eventfd_write(sampler->interruption, 1);
+}
+
+void sampler_ask_for_survey(struct sampler *sampler, uint32_t sources)
+{
+    sampler->sources_to_survey |= sources;
 }
 
 void sampler_stop(struct sampler *sampler)

@@ -38,5 +38,7 @@ bool sampler_wait(struct sampler *sampler, uint64_t deadline);
 // Ends the present wait, or else the next.
 void sampler_interrupt(struct sampler *sampler);
 const struct sample_stream *sampler_stream(struct sampler *sampler);
+// The next drain brings the level of each process, from the sources with these bits for an index.
+void sampler_ask_for_survey(struct sampler *sampler, uint32_t sources);
 void sampler_stop(struct sampler *sampler);
 struct sampler_stats sampler_stats(const struct sampler *sampler);

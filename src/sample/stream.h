@@ -10,6 +10,7 @@ struct sample_consumer {
     void (*sample)(void *context, const struct sample *sample);
     change_visitor *change;
     void (*note)(void *context, const struct sample_note *note);
+    void (*memory_note)(void *context, const struct memory_note *note);
     struct backlog (*backlog)(void *context);
     void *context;
 };

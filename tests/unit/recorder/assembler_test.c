@@ -33,7 +33,7 @@ static void restart_assembler(struct fixture *fixture, const struct recorder_set
 {
     assembler_free(fixture->assembler);
     fixture->assembler =
-        assembler_new(&fixture->source, settings, fixture->namer, fixture->kernel_namer);
+        assembler_new(KIND_CPU, &fixture->source, settings, fixture->namer, fixture->kernel_namer);
 }
 
 static int set_up(void **state)

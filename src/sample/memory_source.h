@@ -1,0 +1,6 @@
+// The anonymous memory that processes are given, sampled by its size, and what becomes of it.
+#pragma once
+
+#include "sample/source.h"
+
+struct source *memory_source_new(bool continuous, struct error *error);
