@@ -156,9 +156,10 @@ SEC("tp_btf/sched_process_exit")
 int end_by_exit(const __u64 *arguments)
 {
     struct task_struct *task = (void *)arguments[0];
-    if (task->signal->live.counter || !current_target())
+    __u32 pid = task->signal->live.counter ? 0 : current_target();
+    if (!pid)
         return 0;
-    struct memory_note note = {.space = space_of(task, 0),
+    struct memory_note note = {.pid = pid, .space = space_of(task, 0),
                                .news = task->signal->oom_mm ? MEMORY_OOM_KILLED : MEMORY_EXITED,
                                .origin = origin_of(task)};
     // Before Linux 6.16, the memory is gone by now.

@@ -43,8 +43,8 @@ enum memory_news {
 struct memory_note {
     __u64 time, space;
     __u64 address, size, new_address;
-    __u16 source, news;
-    __u32 origin;
+    __u32 pid; // at an end
+    __u8 source, news, origin;
 };
 
 struct memory_config {

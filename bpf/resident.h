@@ -71,12 +71,12 @@ static long add_part_of_cpu(__u32 cpu, struct page_sum *sum)
 static __noinline __u64 held_bytes(struct mm_struct *space)
 {
     struct page_sum sum = {0};
-    if (bpf_core_type_exists(struct mm_rss_stat)) {
+    struct mm_struct___6_2 *counted = (void *)space;
+    if (!bpf_core_field_exists(counted->rss_stat[0].counters)) {
         __s64 counts[MM_SWAPENTS + 1] = {0};
         bpf_core_read(counts, sizeof(counts), &((struct mm_struct___6_1 *)space)->rss_stat);
         sum.pages = counts[MM_ANONPAGES] + counts[MM_SWAPENTS];
     } else {
-        struct mm_struct___6_2 *counted = (void *)space;
         __u64 ours = (__u64)BPF_CORE_READ((struct bpf_array *)address_of(&countdowns), pptrs[0]);
         sum.pages = BPF_CORE_READ(counted, rss_stat[MM_ANONPAGES].count) +
                     BPF_CORE_READ(counted, rss_stat[MM_SWAPENTS].count);

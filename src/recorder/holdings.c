@@ -20,8 +20,8 @@
 // A huge page that is freed in part is counted in pieces of this size.
 #define PIECE_SIZE (256 * KIB)
 #define MAX_PIECES 16
-// A process that ends this shortly before a recording does, along with the recording's target, is
-// shown with what it held then. A large one takes longer to be torn down.
+// When the last target of a recording ends, it is shown with what it held then, and so is each
+// process that ended this shortly before. A large one takes longer to be torn down.
 #define LAST_MOMENT (250 * MILLISECOND)
 #define BYTES_TORN_DOWN_IN_A_NANOSECOND 1
 // Waiting for their last words. More are not heard.
@@ -51,6 +51,7 @@ struct holdings {
     bool is_continuous;
     VEC(pid_t) targets;
     struct u64map spaces;
+    size_t ended_target_count;
     space_list ended;   // lately; only for a recording
     space_list victims; // only for the daemon
     size_t point_count, point_limit;
@@ -266,16 +267,31 @@ static void end_space(struct holdings *holdings, struct space *space, enum memor
         holdings->victims.count < MAX_VICTIMS) {
         vec_push(&holdings->victims, space);
     } else if (!holdings->is_continuous && holdings->targets.count && news != MEMORY_REPLACED) {
-        forget_ended_before(holdings, time);
+        if (holdings->ended_target_count < holdings->targets.count)
+            forget_ended_before(holdings, time);
         vec_push(&holdings->ended, space);
     } else {
         free_space(holdings, space);
     }
 }
 
+static bool take_target(struct holdings *holdings, pid_t pid)
+{
+    VEC_FOREACH (target, &holdings->targets) {
+        if (*target == pid) {
+            *target = 0;
+            holdings->ended_target_count++;
+            return true;
+        }
+    }
+    return false;
+}
+
 void holdings_note(struct holdings *holdings, const struct memory_note *note)
 {
     struct space *space = u64map_get(&holdings->spaces, note->space);
+    if (note->news > MEMORY_REPLACED && take_target(holdings, note->pid))
+        forget_ended_before(holdings, note->time);
     if (!space)
         return;
     if (note->news >= MEMORY_REPLACED) {
@@ -342,17 +358,6 @@ static void add_up(const struct space *space, const struct sums *sums)
     }
 }
 
-static bool has_target_just_ended(const struct holdings *holdings)
-{
-    VEC_FOREACH (space, &holdings->ended) {
-        VEC_FOREACH (target, &holdings->targets) {
-            if ((*space)->process.pid == *target)
-                return true;
-        }
-    }
-    return false;
-}
-
 struct departure {
     struct holdings *holdings;
     uint64_t surveyed_at;
@@ -376,8 +381,7 @@ void holdings_reckon(struct holdings *holdings, struct batch *batch, struct reck
     struct sums sums = {.batch = batch, .bytes_value = 2 * held_value_count(holdings) - 1};
     U64MAP_FOREACH (slot, &holdings->spaces)
         add_up(slot->value, &sums);
-    forget_ended_before(holdings, reckoning.stopped_at ?: reckoning.surveyed_at);
-    if (!reckoning.stopped_at || !has_target_just_ended(holdings))
+    if (!reckoning.stopped_at || holdings->ended_target_count < holdings->targets.count)
         return;
     VEC_FOREACH (space, &holdings->ended)
         add_up(*space, &sums);
