@@ -6,7 +6,7 @@
 #define REGISTER_FP 29
 #define REGISTER_SP 31
 #define REGISTER_PC 32
-#define REGISTER_MODE 33 // pstate
+#define REGISTER_MODE 33           // pstate
 #define REGISTER_FIRST_ARGUMENT 34 // orig_x0
 #define REGISTER_SYSTEM_CALL 35
 

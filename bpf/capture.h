@@ -116,7 +116,8 @@ static __noinline void describe_task(struct sample_record *record, struct task_s
         is_other ? BPF_CORE_READ(task, cgroups, dfl_cgrp, kn, id) : bpf_get_current_cgroup_id();
     bool has_user = record->flags & SAMPLE_HAS_USER;
     copy_leaf_code(record, task, has_user && !is_other);
-    bool is_new = has_user && !(record->flags & SAMPLE_IS_LEVEL) && has_new_code(record, task->mm->exec_vm);
+    bool is_new =
+        has_user && !(record->flags & SAMPLE_IS_LEVEL) && has_new_code(record, task->mm->exec_vm);
     // The search is dear, and a process is labelled at its first sample.
     bool may_be_first = is_new || !(has_user || record->flags & SAMPLE_KERNEL_THREAD);
     __u64 elder = !is_other && config.has_cgroup_v1 && may_be_first ? find_cgroup_elder() : 0;

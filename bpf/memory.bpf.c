@@ -71,7 +71,8 @@ int give_pages(const __u64 *arguments)
 
     __u64 now = bpf_ktime_get_ns(), pages = pass_strides(countdown) * memory.stride;
     __u32 pid = current_target();
-    struct sample_weight weight = {.values = {pid ? pages * weigh_pages(pid) << memory.page_shift : 0}};
+    struct sample_weight weight = {
+        .values = {pid ? pages * weigh_pages(pid) << memory.page_shift : 0}};
     __u64 address = weight.values[0] ? find_faulting_address(address_of(arguments), gfp) : 0;
     if (address) {
         place_holding(&weight.held, address, order);
@@ -159,7 +160,8 @@ int end_by_exit(const __u64 *arguments)
     __u32 pid = task->signal->live.counter ? 0 : current_target();
     if (!pid)
         return 0;
-    struct memory_note note = {.pid = pid, .space = space_of(task, 0),
+    struct memory_note note = {.pid = pid,
+                               .space = space_of(task, 0),
                                .news = task->signal->oom_mm ? MEMORY_OOM_KILLED : MEMORY_EXITED,
                                .origin = origin_of(task)};
     // Before Linux 6.16, the memory is gone by now.

@@ -16,7 +16,8 @@ struct space_slot {
     __u64 space;
     __u32 epoch, notes;
     __u64 blind_start, blind_end; // for the rest of the epoch
-    __u64 lost_note_of; // the last space here for which the ring had no room, or WHOLE_SPACE for several
+    __u64 lost_note_of; // the last space here for which the ring had no room, or WHOLE_SPACE for
+                        // several
 };
 
 struct {
@@ -68,17 +69,17 @@ static __noinline void send_memory_note(struct memory_note *note)
 {
     note->time = bpf_ktime_get_ns();
     note->source = config.source;
-    bool wakes = note->news == MEMORY_OOM_KILLED || (ring_bytes_used() >= config.wake_threshold &&
-                                                     note->time - last_wake >= MIN_WAKE_INTERVAL_NS);
+    bool wakes =
+        note->news == MEMORY_OOM_KILLED || (ring_bytes_used() >= config.wake_threshold &&
+                                            note->time - last_wake >= MIN_WAKE_INTERVAL_NS);
     if (wakes)
         last_wake = note->time;
     if (bpf_ringbuf_output(&samples, note, sizeof(*note),
                            wakes ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP) != 0) {
         struct space_slot *slot = shared_slot_of(note->space);
         if (slot)
-            slot->lost_note_of = slot->lost_note_of && slot->lost_note_of != note->space
-                                     ? WHOLE_SPACE
-                                     : note->space;
+            slot->lost_note_of =
+                slot->lost_note_of && slot->lost_note_of != note->space ? WHOLE_SPACE : note->space;
         count_lost(1);
     }
     count_run_time(note->time);

@@ -68,7 +68,8 @@ static long try_word(__u32 step, struct fault_search *search)
                                       bpf_core_field_offset(struct vm_fault, address));
     struct vm_area_struct *area = BPF_CORE_READ(fault, vma);
     __u64 page = (address - BPF_CORE_READ(area, vm_start)) >> memory.page_shift;
-    if (BPF_CORE_READ(area, vm_mm) != BPF_CORE_READ((struct task_struct *)bpf_get_current_task(), mm) ||
+    if (BPF_CORE_READ(area, vm_mm) !=
+            BPF_CORE_READ((struct task_struct *)bpf_get_current_task(), mm) ||
         BPF_CORE_READ(fault, pgoff) != BPF_CORE_READ(area, vm_pgoff) + page ||
         (search->in_system_call && bpf_probe_read_user(&page, 1, (void *)address) == 0))
         return 0;
@@ -98,9 +99,8 @@ __noinline __u64 find_faulting_address(__u64 base, __u32 gfp)
     __u32 key = 0;
     __u64 *words = bpf_map_lookup_elem(&kernel_stack_copies, &key);
     __u64 count = (address_of(registers) - base) / sizeof(__u64);
-    struct fault_search search = {.words = words,
-                                  .base = base,
-                                  .in_system_call = system_call_of(registers) >= 0};
+    struct fault_search search = {
+        .words = words, .base = base, .in_system_call = system_call_of(registers) >= 0};
     // The page cache asks for neither, and is not filled by a fault as a rule.
     if (!words || (search.in_system_call && !(gfp & (GFP_ZERO | GFP_NOMEMALLOC))))
         return 0;

@@ -94,7 +94,8 @@ void daemon_keep_profiles(struct daemon *daemon, struct profile *profiles[KIND_C
         if (!profiles[kind])
             continue;
         has_any = true;
-        failed |= store_add(daemon->store, kind, profiles[kind], waits && kind != KIND_OOM, &daemon->write_error) < 0;
+        failed |= store_add(daemon->store, kind, profiles[kind], waits && kind != KIND_OOM,
+                            &daemon->write_error) < 0;
         profile_free(TAKE_PTR(profiles[kind]));
     }
     if (!has_any)

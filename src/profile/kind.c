@@ -7,7 +7,8 @@
 
 // Any kind may count these, so they tell nothing of which it is.
 #define SAMPLES "samples"
-#define FIRST_TOUCH "memory is shown under the first code to touch each page, not under a later user"
+#define FIRST_TOUCH                                                                                \
+    "memory is shown under the first code to touch each page, not under a later user"
 
 const struct kind KINDS[KIND_COUNT] = {
     [KIND_CPU] = {.name = "cpu",
@@ -53,7 +54,7 @@ const struct kind KINDS[KIND_COUNT] = {
                   .period_type = {"space", "bytes"},
                   .metric = "memory",
                   .is_stored = true,
-                  .caveat = FIRST_TOUCH},
+                  .caveat = "the OOM killer ended this process; its " FIRST_TOUCH},
 };
 
 size_t kind_value_count(const struct kind *kind)
@@ -71,9 +72,9 @@ void kind_describe(const struct kind *kind, struct profile *profile)
         profile_add_sample_type(profile, kind->values[i].type, kind->values[i].unit);
     profile->period_type = profile->sample_types.items[kind->main_value];
     if (kind->period_type.type)
-        profile->period_type = (struct profile_value_type){
-            profile_add_string(profile, kind->period_type.type),
-            profile_add_string(profile, kind->period_type.unit)};
+        profile->period_type =
+            (struct profile_value_type){profile_add_string(profile, kind->period_type.type),
+                                        profile_add_string(profile, kind->period_type.unit)};
     if (kind->caveat)
         profile_add_comment(profile, "%s", kind->caveat);
 }
@@ -99,6 +100,9 @@ static const struct kind_value *find_value(const struct kind *kind, const struct
 // A report keeps only one of a kind's values.
 static bool is_of_kind(const struct profile *profile, const struct kind *kind)
 {
+    // The kinds of memory have the same types.
+    if (kind->caveat && !profile_has_comment(profile, kind->caveat))
+        return false;
     bool is_telling =
         find_value(kind, profile, profile->period_type) == &kind->values[kind->main_value];
     VEC_FOREACH (type, &profile->sample_types) {

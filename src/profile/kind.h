@@ -10,8 +10,8 @@ enum profile_kind {
     KIND_OFF_CPU,
     KIND_PROBE,
     KIND_MEMORY,
-    KIND_HEAP,
     KIND_OOM, // what one process held when the OOM killer ended it; it has no source of its own
+    KIND_HEAP,
     KIND_COUNT,
 };
 
@@ -33,11 +33,11 @@ struct kind_value {
 struct kind {
     const char *name; // in file names, parameters and metric labels; it has no '_'
     struct kind_value values[MAX_KIND_VALUES]; // the sample types in order; the rest are zero
-    size_t main_value;    // the one that graphs show
-    const char *metric;   // what backends call it
-    const char *if_empty; // advice for a recording without samples
-    bool is_periodic;     // the main value is the first one times the period
-    bool is_stored;       // a daemon can record it
+    size_t main_value;                         // the one that graphs show
+    const char *metric;                        // what backends call it
+    const char *if_empty;                      // advice for a recording without samples
+    bool is_periodic;                          // the main value is the first one times the period
+    bool is_stored;                            // a daemon can record it
     // The first half of its values are growth, and the second what is held at the profile's end.
     bool has_levels;
     struct kind_value period_type; // if it is not the main value's

@@ -35,7 +35,8 @@ struct assembler *assembler_new(enum profile_kind kind, const struct source *sou
                                 struct kernel_namer *kernel_namer)
 {
     struct assembler *assembler = NEW(struct assembler);
-    *assembler = (struct assembler){.kind = &KINDS[kind], .source = source,
+    *assembler = (struct assembler){.kind = &KINDS[kind],
+                                    .source = source,
                                     .labels = sample_labels_new(settings, source),
                                     .namer = namer,
                                     .kernel_namer = kernel_namer};
@@ -103,7 +104,8 @@ void assembler_add(struct assembler *assembler, const struct batch *batch, uint6
     for (size_t i = 0; i < intern_count(&batch->samples); i++) {
         const int64_t *values = batch->values.items[i].values;
         // It is only being carried along.
-        if (assembler->kind->has_levels && !memcmp(values, &(struct batch_values){0}, sizeof(struct batch_values)))
+        if (assembler->kind->has_levels &&
+            !memcmp(values, &(struct batch_values){0}, sizeof(struct batch_values)))
             continue;
         struct profile_sample added = {.stack = stacks[batch_sample(batch, i)->stack],
                                        .labels = label_sets[i]};

@@ -32,7 +32,8 @@ void collector_give_up_parked(struct collector *collector);
 // Whether a batch holds so much memory, or so many files, that it should be taken soon.
 bool collector_batch_is_ripe(const struct collector *collector);
 // Says that the batches which are taken next end the profiles of these kinds.
-void collector_end_profiles(struct collector *collector, kind_set kinds, struct reckoning reckoning);
+void collector_end_profiles(struct collector *collector, kind_set kinds,
+                            struct reckoning reckoning);
 // As holdings_next_victim() and holdings_take_victim().
 uint64_t collector_next_victim(const struct collector *collector);
 struct batch *collector_take_victim(struct collector *collector);

@@ -168,7 +168,8 @@ static bool is_harvest_due(struct drainer *drainer, const struct requests *reque
         return false;
     if (!requests->cut_at)
         return drainer->is_ripe || now >= drainer->next_harvest || are_last_words_due(drainer, now);
-    uint64_t before = drainer->stopped_at ? UINT64_MAX : MAX(requests->cut_at, drainer->survey_ended);
+    uint64_t before =
+        drainer->stopped_at ? UINT64_MAX : MAX(requests->cut_at, drainer->survey_ended);
     return !collector_has_parked_before(drainer->collector, before) ||
            now >= latest_cut_time(drainer, requests);
 }
@@ -240,7 +241,8 @@ static uint64_t drain(struct drainer *drainer, const struct requests *requests)
         drainer->survey_ended = clock_monotonic();
     }
     bool has_victim = collector_next_victim(drainer->collector);
-    next = MIN(next, clock_monotonic() + (has_victim ? LAST_WORDS_PERIOD : drainer->pace.drain_period));
+    next = MIN(next,
+               clock_monotonic() + (has_victim ? LAST_WORDS_PERIOD : drainer->pace.drain_period));
     if (is_harvest_due(drainer, requests, now)) {
         put_out_harvest(drainer, requests, now);
         return next;

@@ -8,8 +8,8 @@
 #include "base/u64map.h"
 #include "recorder/held_points.h"
 
-// Each takes up to 64 bytes. A process that holds more than its points stand for has them merged, so
-// these bound the memory whatever the size of the host's.
+// Each takes up to 64 bytes. A process that holds more than its points stand for has them merged,
+// so these bound the memory whatever the size of the host's.
 #define MAX_POINTS (128 * KIB)
 #define POINTS_OF_A_PROCESS 8192
 // The daemon names and stores every held stack in each interval.
@@ -331,7 +331,8 @@ static void add_up(const struct space *space, const struct sums *sums)
     uint64_t sampled = 0, counted = 0;
     VEC_FOREACH (point, &space->points)
         sampled += is_placed(point) ? point->bytes : 0;
-    double scale = space->total && sampled > space->total ? (double)space->total / (double)sampled : 1;
+    double scale =
+        space->total && sampled > space->total ? (double)space->total / (double)sampled : 1;
     struct batch *batch = sums->batch;
     double objects = 0;
     VEC_FOREACH (point, &space->points) {
@@ -353,7 +354,8 @@ static void add_up(const struct space *space, const struct sums *sums)
         }
     }
     if (scale == 1 && space->total > counted && space->process.labels) {
-        uint32_t rest = batch_add_named_sample(batch, &space->process, ORIGIN_FRAMES[space->origin]);
+        uint32_t rest =
+            batch_add_named_sample(batch, &space->process, ORIGIN_FRAMES[space->origin]);
         batch->values.items[rest].values[sums->bytes_value] += (int64_t)(space->total - counted);
     }
 }

@@ -19,8 +19,8 @@ struct holdings *holdings_new(enum profile_kind kind, const struct recorder_sett
 // Accepts NULL.
 void holdings_free(struct holdings *holdings);
 
-// A sample may be parked before it reaches a batch, and notes act on it meanwhile. The result is for
-// one of the next two, and may be NULL.
+// A sample may be parked before it reaches a batch, and notes act on it meanwhile. The result is
+// for one of the next two, and may be NULL.
 struct holder *holdings_expect(struct holdings *holdings, const struct sample_record *record);
 // `sample` is its id in the batch, and is ignored for the record of a level.
 void holdings_place(struct holdings *holdings, struct holder *expected,

@@ -26,7 +26,7 @@ struct parked {
     uint64_t moved_at;   // the process's, as it was then
     uint64_t parked_at;
     struct expectation expected; // the caller's
-    size_t size, space_size;  // what it is charged
+    size_t size, space_size;     // what it is charged
 };
 
 struct lane {

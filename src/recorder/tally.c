@@ -20,7 +20,7 @@
 struct column {
     struct batch *batch; // NULL if the kind is not recorded
     struct open_samples open;
-    struct holdings *holdings; // NULL unless the kind has levels
+    struct holdings *holdings;              // NULL unless the kind has levels
     size_t carried_memory, carried_regions; // what those two brought into the batch
     struct source_counts counts;
 };

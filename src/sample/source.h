@@ -21,8 +21,8 @@ struct source_operations {
     int (*attach)(struct source *source, const struct cpu_list *cpus, struct error *error);
     // Called after each drain; may be NULL.
     void (*tend)(struct source *source, uint64_t now, struct backlog backlog);
-    // Puts the levels of some more processes into the ring, and returns false after the last. It may
-    // be called after `detach`, and may be NULL.
+    // Puts the levels of some more processes into the ring, and returns false after the last. It
+    // may be called after `detach`, and may be NULL.
     bool (*survey)(struct source *source);
     // Follows CPU hotplug; may be NULL.
     int (*refresh)(struct source *source, struct error *error);

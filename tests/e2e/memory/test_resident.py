@@ -36,7 +36,9 @@ def watch(steps, spawn, tmp_path):
             pid = go_on(process)
         profile = read_profile(tmp_path / "out.pb.gz")
         profile.samples = [sample for sample in profile.samples if sample.labels["pid"] == pid]
-        threads = sorted(Path(f"/proc/{pid}/task").iterdir(), key=lambda path: path.name == str(pid))
+        threads = sorted(
+            Path(f"/proc/{pid}/task").iterdir(), key=lambda path: path.name == str(pid)
+        )
         expected = held_by_kernels_count(threads[0].name)
         assert mebibytes(profile) == pytest.approx(expected, rel=0.01, abs=0.02)
         process.stdin.close()
@@ -155,7 +157,9 @@ def test_files_and_shared_memory_do_not_count(tmp_path):
 
 
 def test_memory_that_a_system_call_fills_belongs_to_its_caller(tmp_path):
-    profile = record(tmp_path, "dd", "if=/dev/zero", "of=/dev/null", "bs=64M", "count=1", flags=FLAGS)
+    profile = record(
+        tmp_path, "dd", "if=/dev/zero", "of=/dev/null", "bs=64M", "count=1", flags=FLAGS
+    )
     assert profile.total("alloc_space", lambda s: "read" in s.names[0]) / 2**20 == near(64)
 
 

@@ -143,14 +143,17 @@ STEP leave_to_thread(size_t unused)
 
 static void *take_steps(void *steps)
 {
-#define ROW(name) {#name, name}
+#define ROW(name)                                                                                  \
+    {                                                                                              \
+#name, name                                                                                \
+    }
     static const struct {
         const char *name;
         void (*run)(size_t size);
-    } rows[] = {ROW(keep),        ROW(keep_huge), ROW(keep_populated),  ROW(keep_small),
-                ROW(churn),       ROW(rewrite),   ROW(churn_one_page),  ROW(unmap),
-                ROW(churn_small), ROW(discard),   ROW(cover),           ROW(swap_out),
-                ROW(move),        ROW(branch),    ROW(leave_to_thread), ROW(replace),
+    } rows[] = {ROW(keep),           ROW(keep_huge), ROW(keep_populated),  ROW(keep_small),
+                ROW(churn),          ROW(rewrite),   ROW(churn_one_page),  ROW(unmap),
+                ROW(churn_small),    ROW(discard),   ROW(cover),           ROW(swap_out),
+                ROW(move),           ROW(branch),    ROW(leave_to_thread), ROW(replace),
                 {"wait", await_line}};
     for (char **step = steps; *step; step++) {
         char *size = *step, *name = strsep(&size, "=");

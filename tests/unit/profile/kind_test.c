@@ -21,9 +21,9 @@ static void each_kind_is_known_by_its_own_sample_types(UNUSED void **state)
         kind_describe(&KINDS[kind], profile);
         assert_ptr_equal(kind_of(profile), &KINDS[kind]);
         assert_string_equal(profile_string(profile, profile->period_type.type),
-                            kind_main_type(kind));
+                            KINDS[kind].period_type.type ?: kind_main_type(kind));
         assert_null(strchr(KINDS[kind].name, '_'));
-        assert_true(KINDS[kind].metric && KINDS[kind].if_empty);
+        assert_true(KINDS[kind].metric && (KINDS[kind].if_empty || kind == KIND_OOM));
     }
 }
 
@@ -48,7 +48,7 @@ static void one_value_of_a_kind_is_enough(UNUSED void **state)
 static void an_unknown_kind_is_not_taken_for_cpu_time(UNUSED void **state)
 {
     assert_null(kind_with("samples", "contention", "nanoseconds"));
-    assert_null(kind_with("alloc_objects", "alloc_space", "bytes"));
+    assert_null(kind_with("objects", "space", "bytes"));
     assert_null(kind_with("samples", "cpu", "seconds"));
     assert_null(kind_with("samples", NULL, NULL));
     assert_null(kind_with(NULL, NULL, NULL));
@@ -69,7 +69,7 @@ static void only_stored_kinds_are_found_by_name(UNUSED void **state)
     assert_int_equal(kind_parse_stored("off-cpu", &kind, &error), 0);
     assert_int_equal(kind, KIND_OFF_CPU);
     assert_int_equal(kind_parse_stored("probe", &kind, &error), -EINVAL);
-    assert_string_equal(error.text, "'probe' is not one of cpu, off-cpu");
+    assert_string_equal(error.text, "'probe' is not one of cpu, off-cpu, memory, oom, heap");
 }
 
 int main(void)
