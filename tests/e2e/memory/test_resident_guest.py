@@ -1,0 +1,72 @@
+"""Resident memory on Debian's kernels, with swap and large folios."""
+
+import shutil
+
+import pytest
+
+from support.guest import KERNELS, run_in_guest
+from support.memory import mebibytes
+from support.pprof import read_profile
+
+pytestmark = pytest.mark.slow
+
+SCRIPT = """
+modprobe zram
+echo 512M >/sys/block/zram0/disksize
+mkswap /dev/zram0 >/dev/null
+swapon /dev/zram0
+huge=/sys/kernel/mm/transparent_hugepage
+
+watch() {
+    name=$1
+    shift
+    coproc ./memory_steps keep_small=20 wait "$@" wait
+    read -r pid <&"${COPROC[0]}"
+    exec 3< <("$PROFD" record --memory --max-cpu 100% --symbols names -p "$pid" -o "$name.pb.gz" 2>&1)
+    grep -qm1 recording <&3
+    echo >&"${COPROC[1]}"
+    read -r _ <&"${COPROC[0]}"
+    awk '/^(RssAnon|VmSwap):/ { print $2 }' "/proc/$pid/status" >"$name.kernel"
+    kill -INT $!
+    cat <&3 >"$name.log"
+    kill "$pid"
+    wait "$pid" || true
+}
+
+echo never >$huge/enabled
+watch small keep=64 churn=32 move=80 discard=16 keep_populated=16
+watch swapped keep=64 swap_out=48 rewrite=16
+echo always >$huge/enabled
+watch huge keep=64 discard=15
+echo never >$huge/enabled
+[ ! -e $huge/hugepages-64kB ] || echo always >$huge/hugepages-64kB/enabled
+watch folios keep=64 discard=15
+"$PROFD" record --memory --max-cpu 100% --symbols names -o ended.pb.gz -- ./memory_steps keep=64 churn=32
+"""
+
+
+@pytest.fixture(scope="module", params=KERNELS)
+def results(request, steps, tmp_path_factory):
+    directory = tmp_path_factory.mktemp("guest")
+    shutil.copy(steps, directory)
+    run_in_guest(SCRIPT, directory, kernel=request.param)
+    return directory
+
+
+@pytest.mark.parametrize(
+    ("name", "kept"), [("small", 48), ("swapped", 64), ("huge", 49), ("folios", 49)]
+)
+def test_what_is_held_has_its_owner_and_the_kernels_total(results, name, kept):
+    profile = read_profile(results / f"{name}.pb.gz")
+    resident, swapped = (int(k) / 1024 for k in (results / f"{name}.kernel").read_text().split())
+    assert mebibytes(profile) == pytest.approx(resident + swapped, rel=0.01)
+    assert mebibytes(profile, "keep") == pytest.approx(kept, rel=0.1)
+    assert mebibytes(profile, "keep", "alloc_space") == pytest.approx(64, rel=0.1)
+    assert mebibytes(profile, "churn") == mebibytes(profile, "rewrite", "alloc_space") == 0
+    assert (swapped > 30) == (name == "swapped")
+
+
+def test_a_command_is_shown_as_it_was_at_its_end(results):
+    profile = read_profile(results / "ended.pb.gz")
+    assert mebibytes(profile, "keep") == pytest.approx(64, rel=0.1)
+    assert mebibytes(profile, "churn") == 0
