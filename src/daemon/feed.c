@@ -44,8 +44,10 @@ void feed_free(struct feed *feed)
 
 static void add_piece(struct merger **merger, const struct profile *piece)
 {
-    if (!*merger)
+    if (!*merger) {
         *merger = merger_new(NULL);
+        merger_start_series(*merger);
+    }
     merger_add(*merger, piece, NULL);
 }
 

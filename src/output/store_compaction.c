@@ -6,7 +6,7 @@
 
 bool store_may_replace(const struct store *store, const struct store_entry *entry, bool uploading)
 {
-    return !(entry->place == STORE_WAITING && uploading) &&
+    return entry->kind != KIND_OOM && !(entry->place == STORE_WAITING && uploading) &&
            !u64map_get(&store->unmergeable, entry->first);
 }
 
@@ -39,13 +39,16 @@ static const struct store_step *find_parts(struct store *store, uint64_t now, bo
     return step;
 }
 
-bool store_merge_part(struct store *store, struct merger *merger, const struct store_entry *part)
+bool store_merge_part(struct store *store, struct merger *merger, struct peaks *peaks,
+                      const struct store_entry *part)
 {
     struct error error;
     AUTO_FREE char *path = store_entry_path(store->directory, part);
     CLEANUP(profile_freep) struct profile *profile = pprof_read_file(path, &error);
-    if (profile && merger_add(merger, profile, NULL) == 0)
+    if (profile && merger_add(merger, profile, NULL) == 0) {
+        peaks_add(peaks, profile);
         return true;
+    }
     if (!profile && error.code != ENOENT)
         log_message("%s (it stays as it is)", error.text);
     LOCK_SCOPE(&store->changing);
@@ -82,13 +85,16 @@ int store_compact(struct store *store, uint64_t now, bool uploading, store_inter
         return 0;
     struct merge_options options = {.dropped_labels = step->dropped_labels};
     CLEANUP(merger_freep) struct merger *merger = merger_new(&options);
+    merger_start_series(merger);
+    CLEANUP(peaks_free) struct peaks peaks = {0};
     size_t count = 0;
     for (; count < parts.count; count++) {
         const struct store_entry *part = &parts.items[count];
         if (interrupted && interrupted(context))
             return 0;
         uint64_t memory = merger_memory(merger) + part->size * STORE_DECODED_SIZE_FACTOR;
-        if ((count && memory > STORE_MAX_MERGE_MEMORY) || !store_merge_part(store, merger, part))
+        if ((count && memory > STORE_MAX_MERGE_MEMORY) ||
+            !store_merge_part(store, merger, &peaks, part))
             break;
     }
     if (!count)
@@ -96,6 +102,7 @@ int store_compact(struct store *store, uint64_t now, bool uploading, store_inter
     parts.count = count;
 
     CLEANUP(profile_freep) struct profile *profile = merger_finish(merger);
+    peaks_describe(&peaks, profile);
     AUTO_BUFFER bytes = {0};
     pprof_encode_compact(profile, &bytes);
     LOCK_SCOPE(&store->changing);

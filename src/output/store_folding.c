@@ -19,20 +19,29 @@
 // Aiming a little low spares most files a second try.
 #define AIM 0.9
 
-static uint64_t count_kinds(const struct store *store)
+// The kinds of memory and the others are each folded as if they had a store of their own.
+static const kind_set GROUPS[] = {STORE_MEMORY_KINDS, ALL_KINDS & ~STORE_MEMORY_KINDS};
+
+static uint64_t room_for(const struct store *store, kind_set kinds, uint64_t max_size)
 {
-    bool is_stored[KIND_COUNT] = {0};
-    uint64_t count = 0;
-    VEC_FOREACH (entry, &store->entries) {
-        count += !is_stored[entry->kind];
-        is_stored[entry->kind] = true;
-    }
-    return count;
+    uint64_t share = max_size / STORE_MEMORY_PART;
+    if (kinds != STORE_MEMORY_KINDS)
+        share = max_size - share;
+    return max_size - MIN(max_size - share, store_size_of_kinds(store, ~kinds));
 }
 
-static uint64_t size_to_fold_to(const struct store *store, struct store_limits limits)
+static uint64_t count_kinds(const struct store *store, kind_set kinds)
 {
-    uint64_t files = MAX(count_kinds(store), 1) * store_steps_within(limits.max_age);
+    kind_set stored = 0;
+    VEC_FOREACH (entry, &store->entries)
+        stored |= KIND_BIT(entry->kind);
+    return __builtin_popcount(stored & kinds & ~KIND_BIT(KIND_OOM));
+}
+
+static uint64_t size_to_fold_to(const struct store *store, kind_set kinds,
+                                struct store_limits limits)
+{
+    uint64_t files = MAX(count_kinds(store, kinds), 1) * store_steps_within(limits.max_age);
     uint64_t size = (uint64_t)(FOLDED_SHARE * (double)limits.max_size) / files;
     // In whole blocks, so that it does not move with every change in the free space.
     size -= size % DISK_BLOCK_SIZE;
@@ -40,17 +49,21 @@ static uint64_t size_to_fold_to(const struct store *store, struct store_limits l
 }
 
 // The files before this one may be folded.
-static const struct store_entry *first_recent(const struct store *store, uint64_t max_size)
+static const struct store_entry *first_recent(const struct store *store, kind_set kinds,
+                                              uint64_t max_size)
 {
     size_t count = store->entries.count;
-    for (uint64_t size = 0; count && (double)size < RECENT_SHARE * (double)max_size;)
-        size += store->entries.items[--count].size;
+    for (uint64_t size = 0; count && (double)size < RECENT_SHARE * (double)max_size;) {
+        const struct store_entry *entry = &store->entries.items[--count];
+        size += kinds & KIND_BIT(entry->kind) ? entry->size : 0;
+    }
     return store->entries.items + count;
 }
 
 // Goes through the steps that are too large, oldest first.
 struct search {
     const struct store *store;
+    kind_set kinds;
     bool uploading;
     uint64_t goal; // the size of a folded file
     struct store_ages ages;
@@ -61,15 +74,17 @@ struct search {
     uint64_t step, size;
 };
 
-static struct search search_start(const struct store *store, struct store_limits limits,
-                                  uint64_t now, bool uploading)
+static struct search search_start(const struct store *store, kind_set kinds,
+                                  struct store_limits limits, uint64_t now, bool uploading)
 {
+    limits.max_size = room_for(store, kinds, limits.max_size);
     return (struct search){.store = store,
+                           .kinds = kinds,
                            .uploading = uploading,
-                           .goal = size_to_fold_to(store, limits),
+                           .goal = size_to_fold_to(store, kinds, limits),
                            .ages = store_ages_of(store, now),
                            .next = store->entries.items,
-                           .end = first_recent(store, limits.max_size)};
+                           .end = first_recent(store, kinds, limits.max_size)};
 }
 
 static void search_free(struct search *search)
@@ -105,7 +120,7 @@ static bool search_next(struct search *search)
 {
     while (search->next < search->end) {
         const struct store_entry *entry = search->next++;
-        if (entry->first < search->listed[entry->kind])
+        if (!(search->kinds & KIND_BIT(entry->kind)) || entry->first < search->listed[entry->kind])
             continue;
         list_parts(search, entry);
         if (search->size > search->goal && !is_folded(search))
@@ -117,10 +132,13 @@ static bool search_next(struct search *search)
 uint64_t store_foldable_size(const struct store *store, struct store_limits limits, uint64_t now,
                              bool uploading)
 {
-    CLEANUP(search_free) struct search search = search_start(store, limits, now, uploading);
     uint64_t size = 0;
-    while (search_next(&search))
-        size += search.size - search.goal;
+    for (size_t i = 0; i < ARRAY_SIZE(GROUPS); i++) {
+        CLEANUP(search_free)
+        struct search search = search_start(store, GROUPS[i], limits, now, uploading);
+        while (search_next(&search))
+            size += search.size - search.goal;
+    }
     return size;
 }
 
@@ -129,16 +147,26 @@ static bool find_oldest(struct store *store, struct store_limits limits, uint64_
 {
     LOCK_SCOPE(&store->changing);
     limits.max_size = store_capacity(store, limits);
-    if (store_size(store) <= limits.max_size - limits.max_size / STORE_HEADROOM_PART)
+    uint64_t allowed = limits.max_size - limits.max_size / STORE_HEADROOM_PART;
+    if (store_size(store) <= allowed)
         return false;
-    *search = search_start(store, limits, now, uploading);
-    return search_next(search);
+    // Memory goes first only while it has more than its part.
+    bool is_within = store_size_of_kinds(store, STORE_MEMORY_KINDS) <= allowed / STORE_MEMORY_PART;
+    for (size_t i = 0; i < ARRAY_SIZE(GROUPS); i++) {
+        search_free(search);
+        *search = search_start(store, GROUPS[i ^ is_within], limits, now, uploading);
+        if (search_next(search))
+            return true;
+    }
+    return false;
 }
 
 static struct merger *new_merger(void)
 {
-    return merger_new(&(struct merge_options){
+    struct merger *merger = merger_new(&(struct merge_options){
         .dropped_labels = store_step_coarsest()->dropped_labels, .drops_addresses = true});
+    merger_start_series(merger);
+    return merger;
 }
 
 // Takes the profile, and gives a merger that holds this share of its samples and only what they
@@ -160,10 +188,12 @@ static struct profile *finish(struct merger *merger)
 }
 
 // Takes the profile.
-static void encode_within(struct profile *profile, uint64_t size, struct buffer *out)
+static void encode_within(struct profile *profile, const struct peaks *peaks, uint64_t size,
+                          struct buffer *out)
 {
     for (size_t before = SIZE_MAX;;) {
         buffer_truncate(out, 0);
+        peaks_describe(peaks, profile);
         pprof_encode_compact(profile, out);
         size_t samples = profile_sample_count(profile);
         if (out->size <= size || samples >= before)
@@ -181,6 +211,7 @@ int store_fold(struct store *store, struct store_limits limits, uint64_t now, bo
     if (!find_oldest(store, limits, now, uploading, &found))
         return 0;
     CLEANUP(merger_freep) struct merger *merger = new_merger();
+    CLEANUP(peaks_free) struct peaks peaks = {0};
     size_t count = 0;
     for (; count < found.parts.count; count++) {
         if (interrupted && interrupted(context))
@@ -188,7 +219,7 @@ int store_fold(struct store *store, struct store_limits limits, uint64_t now, bo
         size_t memory = merger_memory(merger);
         if (memory > STORE_MAX_MERGE_MEMORY)
             merger = fold(finish(merger), STORE_MAX_MERGE_MEMORY / 2.0 / (double)memory);
-        if (!store_merge_part(store, merger, &found.parts.items[count]))
+        if (!store_merge_part(store, merger, &peaks, &found.parts.items[count]))
             break;
     }
     if (!count)
@@ -199,7 +230,7 @@ int store_fold(struct store *store, struct store_limits limits, uint64_t now, bo
     if (!profile_has_comment(profile, PROFILE_FOLDED_COMMENT))
         profile_add_comment(profile, PROFILE_FOLDED_COMMENT);
     AUTO_BUFFER bytes = {0};
-    encode_within(profile, found.goal, &bytes);
+    encode_within(profile, &peaks, found.goal, &bytes);
 
     LOCK_SCOPE(&store->changing);
     int result = store_replace(store, &found.parts, found.step, &bytes, error);

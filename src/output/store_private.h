@@ -5,6 +5,7 @@
 #include "base/u64map.h"
 #include "output/store.h"
 #include "profile/merge.h"
+#include "profile/peaks.h"
 
 struct unwritten_file {
     struct store_entry entry;
@@ -98,7 +99,8 @@ void store_retry_settling(struct store *store);
 
 bool store_may_replace(const struct store *store, const struct store_entry *entry, bool uploading);
 // Call this one without `changing`. A file for which it fails may not be replaced from then on.
-bool store_merge_part(struct store *store, struct merger *merger, const struct store_entry *part);
+bool store_merge_part(struct store *store, struct merger *merger, struct peaks *peaks,
+                      const struct store_entry *part);
 // Writes one file of this step that covers the parts, and deletes them.
 int store_replace(struct store *store, const store_entries *parts, uint64_t step,
                   const struct buffer *bytes, struct error *error);
@@ -114,6 +116,12 @@ uint64_t store_foldable_size(const struct store *store, struct store_limits limi
 
 // ---- store_retention.c ----
 
+// When room is short, the kinds of memory get this part of it, and more only if the others leave
+// it.
+#define STORE_MEMORY_PART 4
+#define STORE_MEMORY_KINDS (KIND_BIT(KIND_MEMORY) | KIND_BIT(KIND_HEAP) | KIND_BIT(KIND_OOM))
+
+uint64_t store_size_of_kinds(const struct store *store, kind_set kinds);
 // The disk space that max-size limits.
 uint64_t store_size(const struct store *store);
 // The size past which retention deletes, for max-size or for a min-free that it can restore.

@@ -32,17 +32,22 @@ uint64_t store_age(struct store_ages *ages, const struct store_entry *entry)
     return ages->now < end ? ages->recorded_since : MIN(ages->recorded_since, ages->now - end);
 }
 
-static uint64_t size_of(const store_entries *list)
+static uint64_t size_of(const store_entries *list, kind_set kinds)
 {
     uint64_t size = 0;
     VEC_FOREACH (entry, list)
-        size += entry->size;
+        size += kinds & KIND_BIT(entry->kind) ? entry->size : 0;
     return size;
+}
+
+uint64_t store_size_of_kinds(const struct store *store, kind_set kinds)
+{
+    return size_of(&store->entries, kinds) + size_of(&store->refused, kinds);
 }
 
 uint64_t store_size(const struct store *store)
 {
-    return size_of(&store->entries) + size_of(&store->refused);
+    return store_size_of_kinds(store, ALL_KINDS);
 }
 
 static uint64_t free_space(const struct store *store)
@@ -94,6 +99,7 @@ static uint64_t bytes_over_limit(struct store *store, uint64_t size, struct stor
 struct candidate {
     struct store_entry *entry;
     bool is_too_old, waits;
+    bool is_crowding; // of a kind of memory, and among the oldest that exceed their part
 };
 typedef VEC(struct candidate) candidates;
 
@@ -105,6 +111,8 @@ static int compare_candidates(const void *left, const void *right)
         return COMPARE(b->is_too_old, a->is_too_old);
     if (a->waits != b->waits)
         return COMPARE(a->waits, b->waits);
+    if (a->is_crowding != b->is_crowding)
+        return COMPARE(b->is_crowding, a->is_crowding);
     return COMPARE(a->entry->first, b->entry->first);
 }
 
@@ -129,6 +137,26 @@ static void add_candidates(const struct store *store, store_entries *list,
     }
 }
 
+// The candidates are sorted, and must be sorted again if this returns true.
+static bool mark_crowding(const struct store *store, const struct pruning *pruning,
+                          candidates *order)
+{
+    uint64_t size = store_size(store), memory = store_size_of_kinds(store, STORE_MEMORY_KINDS);
+    uint64_t part = (size - MIN(size, pruning->excess)) / STORE_MEMORY_PART;
+    if (memory <= part)
+        return false;
+    // Unless they come without end, they stay for as long as the CPU profiles of their time.
+    bool are_kills_few = store_size_of_kinds(store, KIND_BIT(KIND_OOM)) <= part / 2;
+    VEC_FOREACH (candidate, order) {
+        bool is_spared = candidate->entry->kind == KIND_OOM && are_kills_few;
+        if (memory > part && STORE_MEMORY_KINDS & KIND_BIT(candidate->entry->kind) && !is_spared) {
+            candidate->is_crowding = true;
+            memory -= candidate->entry->size;
+        }
+    }
+    return true;
+}
+
 #define DELETED STORE_PLACE_COUNT
 
 static void drop_deleted(store_entries *list)
@@ -150,6 +178,8 @@ static bool delete_files(struct store *store, struct pruning pruning)
     add_candidates(store, &store->entries, &pruning, &order);
     add_candidates(store, &store->refused, &pruning, &order);
     vec_sort(&order, compare_candidates);
+    if (mark_crowding(store, &pruning, &order))
+        vec_sort(&order, compare_candidates);
 
     LOCK_SCOPE(&store->mutex);
     bool has_shortened = false;

@@ -76,11 +76,13 @@ uint64_t store_room_wanted(const struct store *store, uint64_t free)
     return size / store->unwritten.count;
 }
 
-// The oldest profile that does not wait for upload, else the oldest; never the newest.
+// The oldest profile that neither waits for upload nor tells of an OOM kill, else the oldest; never
+// the newest.
 static struct unwritten_file *least_needed(struct store *store)
 {
     for (size_t i = 0; i + 1 < store->unwritten.count; i++) {
-        if (store->unwritten.items[i].entry.place == STORE_SETTLED)
+        const struct store_entry *entry = &store->unwritten.items[i].entry;
+        if (entry->place == STORE_SETTLED && entry->kind != KIND_OOM)
             return &store->unwritten.items[i];
     }
     return store->unwritten.items;

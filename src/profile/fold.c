@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "profile/display.h"
+#include "profile/levels.h"
 
 // A label set has a call tree of its own, which says little with fewer stacks than this.
 #define MIN_STACKS_OF_LABEL_SET 16
@@ -53,6 +54,29 @@ static bool is_mark(const struct profile *profile, uint32_t id)
                       PROFILE_OTHER_FRAME);
 }
 
+static double size_of(const struct profile *profile, size_t index, int column)
+{
+    return fabs((double)profile_values(profile, index)[column]);
+}
+
+// Memory that was allocated and freed again weighs as much in all as what is still held.
+static void weigh_allocations(struct folder *folder)
+{
+    const struct profile *profile = folder->profile;
+    int column = profile_choose_type(profile, "alloc_space", NULL);
+    if (column < 0 || !profile_has_levels(profile))
+        return;
+    double held = 1, allocated = 1;
+    VEC_FOREACH (item, &folder->items) {
+        held += item->weight;
+        allocated += size_of(profile, item->sample, column);
+    }
+    double larger = MAX(held, allocated);
+    VEC_FOREACH (item, &folder->items)
+        item->weight = item->weight * (larger / held) +
+                       size_of(profile, item->sample, column) * (larger / allocated);
+}
+
 static void list_items(struct folder *folder)
 {
     const struct profile *profile = folder->profile;
@@ -65,7 +89,7 @@ static void list_items(struct folder *folder)
         const uint32_t *frames = profile_stack(profile, sample->stack, &depth);
         bool was_folded = depth && is_mark(profile, frames[0]);
         vec_push(&folder->items, {.frames = frames + was_folded,
-                                  .weight = fabs((double)profile_values(profile, index)[column]),
+                                  .weight = size_of(profile, index, column),
                                   .sample = index,
                                   .labels = sample->labels,
                                   .depth = depth - was_folded,
@@ -283,6 +307,7 @@ void profile_fold(struct profile *profile, size_t max_samples)
         return;
     CLEANUP(folder_free) struct folder folder = {.profile = profile};
     list_items(&folder);
+    weigh_allocations(&folder);
     join_light_label_sets(&folder, max_samples / MIN_STACKS_OF_LABEL_SET);
     sort_items(&folder);
     plan(&folder, find_threshold(&folder, max_samples));

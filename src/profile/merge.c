@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "profile/display.h"
 #include "profile/merge_header.h"
+#include "profile/merge_levels.h"
 
 struct mapping_key {
     uint64_t file_offset;
@@ -23,6 +24,8 @@ struct merger {
     struct merge_options options;
     struct profile *result;
     struct merge_header header;
+    struct merge_levels levels;
+    bool keeps_levels;                         // as they are, like any other value
     struct intern mapping_keys, location_keys; // a key's id + 1 is the entry's id
     uint32_t main_mapping;
 
@@ -51,6 +54,7 @@ void merger_free(struct merger *merger)
     if (merger->result)
         profile_free(merger->result);
     merge_header_free(&merger->header);
+    merge_levels_free(&merger->levels);
     intern_free(&merger->mapping_keys);
     intern_free(&merger->location_keys);
     vec_free(&merger->strings);
@@ -69,7 +73,12 @@ void merger_free(struct merger *merger)
 size_t merger_memory(const struct merger *merger)
 {
     return profile_memory(merger->result) + intern_memory(&merger->mapping_keys) +
-           intern_memory(&merger->location_keys);
+           intern_memory(&merger->location_keys) + merge_levels_memory(&merger->levels);
+}
+
+void merger_start_series(struct merger *merger)
+{
+    merger->levels.series++;
 }
 
 static inline uint32_t translate(struct merger *merger, translation *table, uint32_t id,
@@ -186,6 +195,7 @@ static uint32_t copy_label_set(struct merger *merger, uint32_t id)
     for (const struct profile_label *label = labels; label < labels + count; label++) {
         const char *key = profile_string(merger->source, label->key);
         if (is_listed(options->dropped_labels, key) ||
+            (!merger->keeps_levels && text_equal(key, LEVELS_LABEL)) ||
             (options->kept_labels && !is_listed(options->kept_labels, key)))
             continue;
         vec_push(&merger->labels, {.key = our_string(merger, label->key),
@@ -221,18 +231,30 @@ static int copy_samples(struct merger *merger, const struct profile *source, boo
     forget(&merger->label_sets, intern_count(&source->label_sets));
 
     const struct merge_options *options = &merger->options;
+    bool has_levels = !merger->keeps_levels &&
+                      merge_levels_start(&merger->levels, merger->result, source, negate);
     for (size_t index = 0; index < profile_sample_count(source); index++) {
-        if (options->keep_sample && !options->keep_sample(source, index, options->context))
+        bool is_kept =
+            !options->keep_sample || options->keep_sample(source, index, options->context);
+        if (!is_kept && !has_levels)
             continue;
         merger->values.count = 0;
         VEC_FOREACH (column, &merger->header.columns) {
             int64_t value = profile_values(source, index)[*column];
             vec_push(&merger->values, negate ? -MAX(value, -INT64_MAX) : value);
         }
+        // A sample that is left out still tells that its process was read.
+        struct merge_reading *reading =
+            has_levels ? merge_levels_take(&merger->levels, source, index, merger->values.items)
+                       : NULL;
+        if (!is_kept)
+            continue;
         struct profile_sample sample = *profile_sample(source, index);
         sample.stack = copy_stack(merger, sample.stack);
         sample.labels = translate(merger, &merger->label_sets, sample.labels, copy_label_set);
-        profile_add_sample(merger->result, sample, merger->values.items);
+        size_t ours = profile_add_sample(merger->result, sample, merger->values.items);
+        if (reading)
+            merge_levels_place(reading, ours);
     }
     return 0;
 }
@@ -261,13 +283,42 @@ static uint32_t guess_main_mapping(const struct profile *profile)
     return 1;
 }
 
-struct profile *merger_finish(struct merger *merger)
+static struct profile *take_result(struct merger *merger)
 {
     struct profile *result = TAKE_PTR(merger->result);
     merge_header_finish(&merger->header, result);
     uint32_t main_mapping = merger->main_mapping ?: guess_main_mapping(result);
     if (main_mapping > 1)
         profile_set_main_mapping(result, main_mapping);
+    return result;
+}
+
+static bool has_value(const struct profile *profile, size_t sample, UNUSED void *context)
+{
+    for (size_t i = 0; i < profile->sample_types.count; i++) {
+        if (profile_values(profile, sample)[i])
+            return true;
+    }
+    return false;
+}
+
+// Takes the profile.
+static struct profile *without_empty_samples(struct profile *profile)
+{
+    CLEANUP(merger_freep)
+    struct merger *merger = merger_new(&(struct merge_options){.keep_sample = has_value});
+    merger->keeps_levels = true;
+    merger_add(merger, profile, NULL);
+    profile_free(profile);
+    return take_result(merger);
+}
+
+struct profile *merger_finish(struct merger *merger)
+{
+    struct profile *result = take_result(merger);
+    if (merge_levels_finish(&merger->levels, result))
+        result = without_empty_samples(result);
+    merge_levels_describe(&merger->levels, result);
     return result;
 }
 

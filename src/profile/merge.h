@@ -4,6 +4,11 @@
 // loaded; two locations are one if they agree in mapping, offset and lines. The result starts at
 // the earliest time, and lasts for as long as any source covers. Equal comments are kept once,
 // and the counts of lost, truncated and thinned samples are added up.
+//
+// Levels (levels.h) are not added up over time. A reading replaces those of its host that ended
+// before its interval began. Of readings that were recorded side by side, each process counts in
+// its latest. So neither the order of the sources matters, nor how they were merged before. Levels
+// that name no host are added up.
 #pragma once
 
 #include "base/error.h"
@@ -28,6 +33,9 @@ DEFINE_CLEANUP(struct merger *, merger_free)
 int merger_add(struct merger *merger, const struct profile *source, struct error *error);
 // The same with the values negated and PROFILE_BASE_LABEL set, and without times and comments.
 int merger_subtract(struct merger *merger, const struct profile *source, struct error *error);
+// The sources from here to the next call are one recorder's, in order: each replaces the levels of
+// those before it and of no others, whatever its clock and its host's name say.
+void merger_start_series(struct merger *merger);
 size_t merger_memory(const struct merger *merger);
 // Hands the result over. After this the merger can only be freed.
 struct profile *merger_finish(struct merger *merger);

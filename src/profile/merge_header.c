@@ -4,6 +4,8 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "profile/levels.h"
+#include "profile/peaks.h"
 
 // Sources that each bring a comment of their own must not bury the result in them.
 #define MAX_COMMENTS 64
@@ -64,6 +66,9 @@ int merge_header_match_types(struct merge_header *header, struct profile *result
 
 static void add_comment(struct merge_header *header, struct profile *result, const char *comment)
 {
+    // These are true of their own profile alone.
+    if (text_after(comment, LEVELS_COMMENT) || text_after(comment, PEAKS_COMMENT))
+        return;
     for (size_t i = 0; i < MERGE_COUNTER_COUNT; i++) {
         const char *number = text_after(comment, COUNTERS[i]);
         uint64_t count;

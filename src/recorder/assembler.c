@@ -1,6 +1,7 @@
 #include "recorder/assembler.h"
 
 #include "base/clock.h"
+#include "profile/levels.h"
 #include "recorder/locator.h"
 #include "recorder/sample_labels.h"
 
@@ -125,6 +126,7 @@ struct profile *assembler_take(struct assembler *assembler)
     uint32_t busiest = locator_busiest_mapping(assembler->locator);
     if (busiest)
         profile_set_main_mapping(profile, busiest);
+    levels_name_host(profile, sample_labels_host(assembler->labels));
     locator_free(assembler->locator);
     begin_profile(assembler, assembler->started_at + profile->duration_nanos);
     return profile;

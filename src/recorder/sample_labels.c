@@ -98,6 +98,16 @@ void sample_labels_begin(struct sample_labels *labels, struct profile *profile)
     }
 }
 
+const char *sample_labels_host(const struct sample_labels *labels)
+{
+    const char *host = labels->host;
+    VEC_FOREACH (given, &labels->given) {
+        if (text_equal(given->key, "host") && !text_is_empty(given->value))
+            host = given->value;
+    }
+    return host;
+}
+
 static void set_label(struct sample_labels *labels, const char *key, const char *value)
 {
     if (text_is_empty(value))

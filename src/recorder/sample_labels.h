@@ -17,5 +17,7 @@ void sample_labels_free(struct sample_labels *labels);
 
 // Names the profile that the next batches go into.
 void sample_labels_begin(struct sample_labels *labels, struct profile *profile);
+// The value of their label `host`.
+const char *sample_labels_host(const struct sample_labels *labels);
 // Returns an array to free, with the label set of each of the batch's samples.
 uint32_t *sample_labels_add(struct sample_labels *labels, const struct batch *batch);
