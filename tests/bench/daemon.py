@@ -8,6 +8,7 @@ peers    the same in an emulated guest, side by side with the OpenTelemetry eBPF
          $PROFD_OTEL_PROFILER (needs python3-grpcio) and perf at $PROFD_PERF
 scale    5,000 processes of 2,000 binaries, at the sample rate and max-cpu of 256 CPUs
 off-cpu  the memory that an off-CPU profile adds, beside each workload
+memory   the cost and memory that a memory profile adds, beside each workload
 short    whether 70 short Python scripts and five short JVMs have their frames
 caches   where memory levels off while 100,000 new programs come and go
 week     whether a week of profiles fits the default store, and with how much detail
@@ -21,19 +22,20 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 
-from always_on import backend, caches, cost, off_cpu, scale, short_lived, week  # noqa: E402
+from always_on import backend, caches, cost, extra_kind, scale, short_lived, week  # noqa: E402
 from always_on.workloads import WORKLOADS  # noqa: E402
 
 MODES = {
     "cost": [cost.run_here],
     "peers": [cost.run_with_peers],
     "scale": [scale.run],
-    "off-cpu": [off_cpu.run],
+    "off-cpu": [extra_kind.run_off_cpu],
+    "memory": [extra_kind.run_memory],
     "short": [short_lived.run],
     "caches": [caches.run],
     "week": [week.run],
     "backend": [backend.run],
-    "all": [cost.run_here, cost.run_with_peers, scale.run, off_cpu.run, short_lived.run],
+    "all": [cost.run_here, cost.run_with_peers, scale.run, extra_kind.run_off_cpu, short_lived.run],
 }
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)

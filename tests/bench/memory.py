@@ -1,10 +1,14 @@
-"""What `memory = true` costs a page fault, a system call and a compile, and the daemon's memory.
+"""What `memory = true` costs a page fault, a system call and a compile, the daemon's memory, and
+how far the first touch of a page misleads in each language.
 
-Usage, as root: /usr/bin/python3 tests/bench/memory.py [faults] [compile] [size]
+Usage, as root: /usr/bin/python3 tests/bench/memory.py [faults] [compile] [size] [first-touch]
 """
 
 import contextlib
+import itertools
+import math
 import resource
+import select
 import statistics
 import subprocess
 import sys
@@ -13,14 +17,19 @@ import time
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
+from support.cost import memory_bytes
 from support.daemon import Daemon, Host
+from support.leaks import KEEPERS, leak_command, record_leak
 from support.memory import MIB, mebibytes, stored_profiles
 from support.profd import ROOT
 
 DEFAULTS = {"interval": None, "frequency": None, "max_cpu": None}
 FAULT_TURNS = 40
 COMPILE_TURNS = 40
-HELD_MEBIBYTES = 12 * 1024
+TRACKED_MEBIBYTES = 256 * 1024
+HOLDERS = 128
+# So slow that the daemon takes samples enough to reach its bound.
+MILLISECONDS_BETWEEN_PAGES = 250
 SOURCE = "#include <regex>\nstd::regex pattern(const char *text) { return std::regex(text); }\n"
 
 
@@ -32,7 +41,8 @@ def build(name: str, directory: Path) -> Path:
 
 @contextlib.contextmanager
 def running(host: Host, directory: Path, memory: bool):
-    daemon = Daemon(host, directory, memory=str(memory).lower(), **DEFAULTS)
+    own = Path(tempfile.mkdtemp(dir=directory))
+    daemon = Daemon(host, own, memory=str(memory).lower(), **DEFAULTS)
     yield daemon
     daemon.stop()
 
@@ -81,27 +91,47 @@ def measure_compile(host: Host, directory: Path) -> None:
 
 
 def measure_size(host: Host, directory: Path) -> None:
-    program = build("memory_steps", directory)
-    with running(host, directory, True) as daemon:
-
-        def resident() -> float:
-            daemon.wait_for_intervals(4)
-            return daemon.metrics()['resident_memory_bytes{process="daemon"}'] / MIB
-
-        before = resident()
+    program = build("memory_spread", directory)
+    with running(host, directory, False) as plain, running(host, directory, True) as tracking:
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        holders = [
-            host.spawn(program, "keep=96", "wait", **pipes) for _ in range(HELD_MEBIBYTES // 96)
-        ]
-        for holder in holders:
-            holder.stdout.readline()
-        time.sleep(1)
-        growth = resident() - before
-        held = mebibytes(stored_profiles(daemon, "memory")[-1], "keep")
-    print(f"{held:.0f} of {HELD_MEBIBYTES} MiB tracked in {growth:.1f} MiB")
+        size, rest = TRACKED_MEBIBYTES // HOLDERS, MILLISECONDS_BETWEEN_PAGES
+        holders = [host.spawn(program, size, rest, **pipes) for _ in range(HOLDERS)]
+        unfinished, peaks, end = [holder.stdout for holder in holders], [0, 0], math.inf
+        while time.monotonic() < end:
+            time.sleep(0.37)
+            sizes = [memory_bytes(daemon.pid) for daemon in (plain, tracking)]
+            peaks = list(map(max, peaks, sizes))
+            if unfinished:
+                finished = select.select(unfinished, [], [], 0)[0]
+                unfinished = [pipe for pipe in unfinished if pipe not in finished]
+                end = math.inf if unfinished else time.monotonic() + 30
+        profiles = stored_profiles(tracking, "memory")
+    tracked = sum(mebibytes(profile, "descend", "alloc_space") for profile in profiles)
+    stacks = sum("descend" in sample.names for sample in profiles[-1].samples)
+    print(
+        f"{tracked / 1024:.0f} GiB of {HOLDERS} processes, under {stacks} stacks, take "
+        f"{(peaks[1] - peaks[0]) / MIB:.1f} MiB more at the peak (target: 32 MiB)"
+    )
 
 
-MODES = {"faults": measure_faults, "compile": measure_compile, "size": measure_size}
+def measure_first_touch(_: Host, directory: Path) -> None:
+    print("MiB under the function that keeps 200 MiB, and all MiB over the kernel's count")
+    for language, keeper in KEEPERS.items():
+        command = leak_command(language, directory)
+        for size, rounds in itertools.product((1024, 4 * MIB - 64), (1, 50)):
+            profile, held = record_leak(command, size, rounds, directory)
+            print(
+                f"{language}, objects of {size} bytes in {rounds} turns: "
+                f"{mebibytes(profile, keeper):.0f}, {mebibytes(profile) / held:.3f}"
+            )
+
+
+MODES = {
+    "faults": measure_faults,
+    "compile": measure_compile,
+    "size": measure_size,
+    "first-touch": measure_first_touch,
+}
 
 for mode in sys.argv[1:] or MODES:
     with tempfile.TemporaryDirectory() as scratch, Host() as namespaces:

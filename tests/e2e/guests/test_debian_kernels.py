@@ -41,6 +41,7 @@ wait $!
 brief="$PROFD record --symbols none -o /dev/null -d 100ms"
 ./tour 100 &
 $brief --off-cpu --name tour 2>waits.log || true
+$brief --memory --name tour 2>pages.log || true
 kill $!
 $brief --probe ./tour:main -- ./tour 0.01 2>calls.log || true
 
@@ -111,7 +112,7 @@ def test_a_running_process_is_read_with_or_without_the_ioctl(kernel, results):
     assert ("PROCMAP_QUERY" in log and "failed" in log) == (kernel == "6.1"), log
 
 
-@pytest.mark.parametrize("source", ["waits", "calls"])
+@pytest.mark.parametrize("source", ["waits", "pages", "calls"])
 def test_the_programs_of_each_source_fit_the_kernels_bpf_stack(results, source):
     assert "whole stacks" in (results / f"{source}.log").read_text()
 

@@ -1,12 +1,16 @@
-"""Resident memory on Debian's kernels, with swap and large folios."""
+"""Resident memory on Debian's kernels for x86-64 and arm64, with swap and large folios."""
 
 import shutil
+from itertools import product
 
 import pytest
 
+from support.arm64 import PROFD_ARM64, cross_build, sysroot
 from support.guest import KERNELS, run_in_guest
 from support.memory import mebibytes
+from support.names import run
 from support.pprof import read_profile
+from support.profd import ROOT
 
 pytestmark = pytest.mark.slow
 
@@ -26,7 +30,7 @@ watch() {
     grep -qm1 recording <&3
     echo >&"${COPROC[1]}"
     read -r _ <&"${COPROC[0]}"
-    awk '/^(RssAnon|VmSwap):/ { print $2 }' "/proc/$pid/status" >"$name.kernel"
+    grep -oP '^(RssAnon|VmSwap):\\s+\\K\\d+' "/proc/$pid/status" >"$name.kernel"
     kill -INT $!
     cat <&3 >"$name.log"
     kill "$pid"
@@ -45,11 +49,18 @@ watch folios keep=64 discard=15
 """
 
 
-@pytest.fixture(scope="module", params=KERNELS)
+@pytest.fixture(scope="module", params=product(["amd64", "arm64"], KERNELS), ids="-".join)
 def results(request, steps, tmp_path_factory):
-    directory = tmp_path_factory.mktemp("guest")
-    shutil.copy(steps, directory)
-    run_in_guest(SCRIPT, directory, kernel=request.param)
+    (arch, kernel), directory = request.param, tmp_path_factory.mktemp("guest")
+    if arch == "amd64":
+        shutil.copy(steps, directory)
+        run_in_guest(SCRIPT, directory, kernel=kernel)
+        return directory
+    root, source = cross_build(), ROOT / "tests/e2e/programs/memory_steps.c"
+    flags = [f"--sysroot={root}", "-O2", "-D_GNU_SOURCE", "-o", directory / steps.name]
+    run("aarch64-linux-gnu-gcc", *flags, source)
+    script, root = f"PROFD={PROFD_ARM64}\n{SCRIPT}", sysroot("grep", "kmod")
+    run_in_guest(script, directory, kernel=kernel, arch=arch, root=root, timeout=1800)
     return directory
 
 
