@@ -89,12 +89,13 @@ static uint64_t count_time(struct daemon *daemon, uint64_t *sum, uint64_t cpu_be
 void daemon_keep_profiles(struct daemon *daemon, struct profile *profiles[KIND_COUNT])
 {
     uint64_t cpu_before = clock_thread_cpu();
-    bool waits = upload_is_enabled(&daemon->settings->upload), has_any = false, failed = false;
+    kind_set uploaded = daemon_settings_uploaded_kinds(daemon->settings);
+    bool has_any = false, failed = false;
     FOR_EACH_KIND (kind, ALL_KINDS) {
         if (!profiles[kind])
             continue;
         has_any = true;
-        failed |= store_add(daemon->store, kind, profiles[kind], waits && kind != KIND_OOM,
+        failed |= store_add(daemon->store, kind, profiles[kind], uploaded & KIND_BIT(kind),
                             &daemon->write_error) < 0;
         profile_free(TAKE_PTR(profiles[kind]));
     }
