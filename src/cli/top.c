@@ -17,6 +17,7 @@ struct top_settings {
     struct recorder_settings recorder;
     string_list pids;
     bool all;
+    bool memory;
     uint64_t interval, window, count;
 };
 
@@ -31,6 +32,8 @@ static const struct option_spec options[] = {
      .help = "a cgroup v2 directory, with all below it"},
     NAMED_TARGET_OPTIONS(FIELD(recorder)),
     {"all", 'a', OPTION_SWITCH, FIELD(all), .help = "all processes, as without a target"},
+    {"memory", 0, OPTION_SWITCH, FIELD(memory),
+     .help = "resident memory, by the code that first touched it, instead of CPU time"},
     {"interval", 0, OPTION_DURATION, FIELD(interval), "TIME", "1s", .help = "between updates",
      .min = 100 * MILLISECOND, .max = MAX_WINDOW},
     {"window", 0, OPTION_DURATION, FIELD(window), "TIME", "5s",
@@ -43,6 +46,7 @@ static const struct option_spec options[] = {
 
 struct top {
     const struct top_settings *settings;
+    enum profile_kind kind;
     struct targets targets;
     struct recorder *recorder;
     struct top_view view;
@@ -126,6 +130,9 @@ static void interact(struct top *top, uint64_t deadline)
 static int watch(struct top *top, struct error *error)
 {
     const struct top_settings *settings = top->settings;
+    // Growth is measured from here.
+    if (KINDS[top->kind].has_levels)
+        top_view_add(&top->view, recorder_take_profile(top->recorder, top->kind));
     if (top->is_live)
         terminal_take(&top->terminal);
     for (uint64_t updates = 1;; updates++) {
@@ -133,7 +140,7 @@ static int watch(struct top *top, struct error *error)
         if (top->is_done)
             return 0;
         bool has_ended = targets_wait(&top->targets, -1, 0) == WAIT_ENDED;
-        top_view_add(&top->view, recorder_take_profile(top->recorder, KIND_CPU));
+        top_view_add(&top->view, recorder_take_profile(top->recorder, top->kind));
         // When it ends by itself, the last figures stay on the terminal.
         bool is_last = has_ended || updates == settings->count;
         if (is_last)
@@ -161,10 +168,13 @@ static int run_top(void *data, const struct arguments *arguments, UNUSED char **
     if (settings->recorder.no_children && !settings->pids.count)
         return command_misused("top", "--no-children needs -p PID");
 
+    enum profile_kind kind = settings->memory ? KIND_MEMORY : KIND_CPU;
+
     struct error error;
     CLEANUP(top_free)
     struct top top = {.settings = settings,
-                      .view.window = settings->window,
+                      .kind = kind,
+                      .view = {.kind = &KINDS[kind], .window = settings->window},
                       .signals = catch_signals(),
                       .is_live = terminal_is_usable()};
     if (targets_add_pids(&top.targets, &settings->pids, &error) < 0 ||
@@ -172,7 +182,7 @@ static int run_top(void *data, const struct arguments *arguments, UNUSED char **
         return command_failed(&error);
     settings->recorder.pids = top.targets.pids.items;
     settings->recorder.pid_count = top.targets.pids.count;
-    settings->recorder.kinds = KIND_BIT(KIND_CPU);
+    settings->recorder.kinds = KIND_BIT(kind);
     top.recorder = recorder_new(&settings->recorder, &error);
     return top.recorder && watch(&top, &error) == 0 ? EXIT_DONE : command_failed(&error);
 }
@@ -182,12 +192,15 @@ const struct command top_command = {
     .summary = "show the hottest functions and processes, live",
     .usage = "[-p PID | --name PATTERN | --unit NAME | ...] [FLAGS]",
     .description =
-        "Shows where CPU time goes right now. Without a terminal it prints each update in turn.\n"
+        "Shows where CPU time goes right now, or who holds memory and what grows. Without a\n"
+        "terminal it prints each update in turn.\n"
         "Keys: arrows move, Enter shows callers or one process, Esc goes back, Tab changes the\n"
-        "table, s, t and n sort by self, total and name, Space pauses, q quits.",
+        "table, s, t and n sort by self, total and name, g sorts memory by growth, Space pauses,\n"
+        "q quits.",
     .examples = "  sudo profd top\n"
                 "  sudo profd top -p $(pidof -s postgres)\n"
                 "  sudo profd top --container wiki\n"
+                "  sudo profd top --memory --window 1m\n"
                 "  sudo profd top --interval 5s -n 1 > now.txt\n",
     .options = options,
     .settings_size = sizeof(struct top_settings),

@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/top_view.h"
@@ -59,35 +60,122 @@ static const char *row_style(const struct top_view *view, enum top_pane pane, si
     return view->pane == pane && view->cursors[pane] == row ? REVERSE : PLAIN;
 }
 
+static struct short_text size_text(int64_t bytes)
+{
+    return format_rough_size(MAX(bytes, 0));
+}
+
+static struct short_text growth_text(struct amount held)
+{
+    int64_t change = amount_change(held);
+    struct short_text text = {"0"};
+    if (change)
+        snprintf(text.text, sizeof(text.text), "%c%.20s", change > 0 ? '+' : '-',
+                 format_rough_size(llabs(change)).text);
+    return text;
+}
+
+static double per_second(const struct top_view *view, int64_t sum)
+{
+    return view->sampled_duration > 0 ? (double)sum * SECOND / (double)view->sampled_duration : 0;
+}
+
+static void word_total(const struct top_view *view, struct buffer *out)
+{
+    if (view->kind->has_levels)
+        buffer_printf(out, "%s held", size_text(view->held.of[SIDE_SHOWN]).text);
+    else
+        buffer_printf(out, "%.2f CPUs", percent(view->total, view->duration) / 100);
+    size_t count = 0;
+    VEC_FOREACH (process, &view->processes)
+        count += !view->kind->has_levels || process->held.of[SIDE_SHOWN];
+    buffer_printf(out, " in %zu process%s", count, count == 1 ? "" : "es");
+    if (view->kind->has_levels)
+        buffer_printf(out, ", growth %s", growth_text(view->held).text);
+}
+
 static void put_summary(struct screen *screen, const struct top_view *view)
 {
     if (!view->tree) {
         put_line(screen, BOLD, "profd top: sampling...");
         return;
     }
-    uint64_t lost = view->tree->sides[SIDE_SHOWN].lost;
-    AUTO_FREE char *losses = lost ? xasprintf(", %" PRIu64 " samples lost", lost) : xstrdup("");
-    put_line(screen, BOLD, "profd top: %.2f CPUs in %zu process%s over the last %s%s%s",
-             percent(view->total, view->duration) / 100, view->processes.count,
-             view->processes.count == 1 ? "" : "es", format_rough_duration(view->duration).text,
-             losses, view->is_paused ? " (paused)" : "");
+    AUTO_BUFFER text = {0};
+    word_total(view, &text);
+    buffer_printf(&text, " over the last %s", format_rough_duration(view->duration).text);
+    if (view->lost)
+        buffer_printf(&text, ", %" PRIu64 " samples lost", view->lost);
+    put_line(screen, BOLD, "profd top: %s%s", text.data, view->is_paused ? " (paused)" : "");
+}
+
+static struct short_text process_headings(const struct top_view *view)
+{
+    struct short_text text = {"   CPU%"};
+    if (view->kind->has_levels)
+        snprintf(text.text, sizeof(text.text), "%7s %8s %8s",
+                 view->sorts_by_growth ? "HELD" : "vHELD",
+                 view->sorts_by_growth ? "vGROWTH" : "GROWTH", "ALLOC/s");
+    return text;
+}
+
+static struct short_text process_figures(const struct top_view *view,
+                                         const struct top_process *process)
+{
+    struct short_text text;
+    if (view->kind->has_levels)
+        snprintf(text.text, sizeof(text.text), "%7.7s %8.8s %8.8s",
+                 size_text(process->held.of[SIDE_SHOWN]).text, growth_text(process->held).text,
+                 size_text((int64_t)per_second(view, process->sum)).text);
+    else
+        snprintf(text.text, sizeof(text.text), "%7.1f", percent(process->sum, view->duration));
+    return text;
 }
 
 static void put_processes(struct screen *screen, const struct top_view *view, size_t rows)
 {
-    put_line(screen, HEADING, "%7s %8s  %-20s %s", "CPU%", "PID", "PROCESS", "SERVICE");
+    put_line(screen, HEADING, "%s %8s  %-20s %s", process_headings(view).text, "PID", "PROCESS",
+             "SERVICE");
     size_t first = first_visible(view, PANE_PROCESSES, rows);
     for (size_t i = first; i < first + rows; i++) {
         if (i < view->processes.count) {
             const struct top_process *process = &view->processes.items[i];
             AUTO_FREE char *comm = text_printable(process->comm);
-            put_line(screen, row_style(view, PANE_PROCESSES, i), "%7.1f %8" PRId64 "%c %-20s %s",
-                     percent(process->time, view->duration), process->pid,
+            put_line(screen, row_style(view, PANE_PROCESSES, i), "%s %8" PRId64 "%c %-20s %s",
+                     process_figures(view, process).text, process->pid,
                      view->pid && view->pid == process->pid ? '*' : ' ', comm, process->service);
         } else if (screen->is_live) {
             put_line(screen, PLAIN, "%s", "");
         }
     }
+}
+
+// What stands above the self or the total figures.
+static struct short_text function_headings(const struct top_view *view, enum function_order which)
+{
+    const char *name = which == FUNCTIONS_BY_SELF ? "SELF" : "TOTAL";
+    bool is_order = view->order == which;
+    char first[16];
+    snprintf(first, sizeof(first), "%s%s%s", is_order && !view->sorts_by_growth ? "v" : "", name,
+             view->kind->has_levels ? "" : "%");
+    struct short_text text;
+    if (view->kind->has_levels)
+        snprintf(text.text, sizeof(text.text), "%7s %8s", first,
+                 is_order && view->sorts_by_growth ? "vGROWTH" : "GROWTH");
+    else
+        snprintf(text.text, sizeof(text.text), "%s", first);
+    return text;
+}
+
+static struct short_text function_figures(const struct top_view *view, struct amount amount)
+{
+    struct short_text text;
+    if (view->kind->has_levels)
+        snprintf(text.text, sizeof(text.text), "%7.7s %8.8s", size_text(amount.of[SIDE_SHOWN]).text,
+                 growth_text(amount).text);
+    else
+        snprintf(text.text, sizeof(text.text), "%.1f",
+                 percent(amount.of[SIDE_SHOWN], view->shown_total));
+    return text;
 }
 
 static void put_function_heading(struct screen *screen, const struct top_view *view)
@@ -99,9 +187,8 @@ static void put_function_heading(struct screen *screen, const struct top_view *v
         buffer_printf(&what, " in %" PRId64, view->pid);
     if (view->callees.count)
         buffer_printf(&what, " of %s", view->callees.items[view->callees.count - 1].title);
-    put_line(screen, HEADING, "%7s %8s  %-20s %s",
-             view->order == FUNCTIONS_BY_SELF ? "vSELF%" : "SELF%",
-             view->order == FUNCTIONS_BY_TOTAL ? "vTOTAL%" : "TOTAL%", "FILE", what.data);
+    put_line(screen, HEADING, "%7s %8s  %-20s %s", function_headings(view, FUNCTIONS_BY_SELF).text,
+             function_headings(view, FUNCTIONS_BY_TOTAL).text, "FILE", what.data);
 }
 
 static void put_functions(struct screen *screen, const struct top_view *view, size_t rows)
@@ -112,9 +199,9 @@ static void put_functions(struct screen *screen, const struct top_view *view, si
         if (i < view->functions.count) {
             const struct function_row *row = &view->functions.items[i];
             const char *module = text_basename(call_tree_string(view->tree, row->site.module));
-            put_line(screen, row_style(view, PANE_FUNCTIONS, i), "%7.1f %8.1f  %-20.20s %s",
-                     percent(row->self.of[SIDE_SHOWN], view->shown_total),
-                     percent(row->total.of[SIDE_SHOWN], view->shown_total),
+            put_line(screen, row_style(view, PANE_FUNCTIONS, i), "%7s %8s  %-20.20s %s",
+                     function_figures(view, row->self).text,
+                     function_figures(view, row->total).text,
                      text_after(module, "[kernel") ? "[kernel]" : module, row->name);
         } else if (screen->is_live) {
             put_line(screen, DIM, "%s", i || !view->tree ? "" : "        (none)");
@@ -122,21 +209,33 @@ static void put_functions(struct screen *screen, const struct top_view *view, si
     }
 }
 
+static void put_keys(struct screen *screen, const struct top_view *view)
+{
+    const char *growth = view->kind->has_levels ? "g growth  " : "";
+    if (!screen->is_live)
+        put_line(screen, DIM, "%s", "");
+    else if (view->pane == PANE_PROCESSES)
+        put_line(screen, DIM,
+                 "Enter this process alone  Esc all  Tab functions  %sSpace pause  q quit", growth);
+    else
+        put_line(screen, DIM,
+                 "Enter callers  Esc back  Tab processes  s/t/n%s sort  Space pause  q quit",
+                 *growth ? "/g" : "");
+}
+
 void top_view_draw(const struct top_view *view, struct screen_size size, bool is_live,
                    struct buffer *out)
 {
-    // The summary, two headings, the gap above each, and the keys.
-    const unsigned fixed_rows = 6;
+    // The summary, any caveat, two headings, the gap above each, and the keys.
+    const unsigned fixed_rows = 6 + !!view->kind->caveat;
     unsigned room = MAX(size.rows, fixed_rows + 2) - fixed_rows, process_rows = MAX(room / 4, 1);
     struct screen screen = {out, size, is_live, 0};
     put_summary(&screen, view);
+    if (view->kind->caveat)
+        put_line(&screen, PLAIN, "%s", view->kind->caveat);
     put_line(&screen, PLAIN, "%s", "");
     put_processes(&screen, view, process_rows);
     put_line(&screen, PLAIN, "%s", "");
     put_functions(&screen, view, room - process_rows);
-    put_line(&screen, DIM, "%s",
-             !is_live ? ""
-             : view->pane == PANE_PROCESSES
-                 ? "Enter this process alone  Esc all  Tab functions  Space pause  q quit"
-                 : "Enter callers  Esc back  Tab processes  s/t/n sort  Space pause  q quit");
+    put_keys(&screen, view);
 }

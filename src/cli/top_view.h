@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/top_terminal.h"
+#include "profile/kind.h"
 #include "report/outline.h"
 
 enum top_pane {
@@ -11,7 +12,9 @@ enum top_pane {
 };
 
 struct top_process {
-    int64_t pid, time;
+    int64_t pid;
+    int64_t sum;        // in the window: of CPU time, events or allocated bytes
+    struct amount held; // bytes now, and as the base when the window began
     const char *comm, *service;
 };
 
@@ -20,13 +23,16 @@ struct top_function {
     char *title, *name, *file, *module;
 };
 
-// Zero it, and set the window.
+// Zero it, and set the kind and the window.
 struct top_view {
+    const struct kind *kind;
     uint64_t window;
-    VEC(struct profile *) profiles; // oldest first
+    // Oldest first. If the kind has levels, the window begins where the first one ends.
+    VEC(struct profile *) profiles;
 
     // What was chosen.
     enum function_order order;
+    bool sorts_by_growth;
     enum top_pane pane;
     size_t cursors[PANE_COUNT];
     int64_t pid; // the one process to show, or 0
@@ -39,6 +45,9 @@ struct top_view {
     function_rows functions;
     VEC(struct top_process) processes;
     int64_t total, duration;
+    struct amount held;
+    int64_t sampled_duration; // of the sums; a pause leaves it short of `duration`
+    uint64_t lost;
     int64_t shown_total; // of the chosen process
 };
 

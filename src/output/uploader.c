@@ -7,6 +7,7 @@
 #include "output/upload/instances.h"
 #include "output/upload/retry.h"
 #include "output/upload/series.h"
+#include "output/upload/snapshot.h"
 #include "output/upload/verdict.h"
 #include "profile/display.h"
 #include "profile/pprof.h"
@@ -120,13 +121,7 @@ static void prepare(struct uploader *uploader, struct profile *profile, bool is_
         profile_drop_stand_ins(profile);
     else
         profile_name_addresses(profile);
-    // Backends name a kind of profile after its period type, so it must be there and stay the same.
-    // Only CPU samples have a period that a reader needs.
-    if (!series_is_periodic(profile)) {
-        profile->period_type.type = profile_add_string(profile, series_metric_name(profile));
-        profile->period_type.unit = profile_add_string(profile, "count");
-        profile->period = 1;
-    }
+    series_settle_period(profile);
 }
 
 static struct verdict post_piece(struct uploader *uploader, const struct split *split,
@@ -151,6 +146,9 @@ static bool move_to_its_end(struct profile *profile)
         profile->duration_nanos > now - profile->time_nanos)
         return false;
     profile->time_nanos += profile->duration_nanos;
+    // Levels are dated by the end already, which must stay where it is.
+    if (snapshot_is_in(profile))
+        profile->duration_nanos = 0;
     return true;
 }
 
@@ -163,20 +161,26 @@ static void shrink_to_rest(struct upload_job *job, const struct split *split)
         job->keep_rest(&job->pprof, job->context);
 }
 
-// The whole file has already proved too large for a protocol that sends it as it is.
-static struct split_limits limits_for(const struct protocol *protocol, struct split *split)
+static struct split_limits limits_for(const struct protocol *protocol,
+                                      const struct profile *profile, struct split *split)
 {
-    if (protocol->encode)
-        return (struct split_limits){PROTOCOL_MAX_SAMPLES, PROTOCOL_MAX_BYTES};
-    struct piece whole = split_cut(split, 0, (struct split_limits){SIZE_MAX, SIZE_MAX});
-    return (struct split_limits){SIZE_MAX, whole.bytes / 2};
+    // The whole file has already proved too large for a protocol that sends it as it is.
+    if (!protocol->encode)
+        return (struct split_limits){.max_samples = SIZE_MAX, .max_bytes = split_bytes(split) / 2};
+    size_t copies = protocol->has_profile_per_type ? profile->sample_types.count : 1;
+    return (struct split_limits){
+        .max_samples = PROTOCOL_MAX_SAMPLES,
+        .max_bytes = MIN(PROTOCOL_MAX_BYTES, PROTOCOL_MAX_BURST / MAX(copies, 1)),
+        .keeps_series_whole = !protocol->adds_up_levels && snapshot_is_in(profile),
+    };
 }
 
 static void post_pieces(struct uploader *uploader, struct upload_job *job, struct profile *profile,
                         bool is_last_try, struct upload_attempt *attempt)
 {
     CLEANUP(split_freep) struct split *split = split_new(profile);
-    struct split_limits first_limits = limits_for(uploader->protocol, split), limits = first_limits;
+    struct split_limits first_limits = limits_for(uploader->protocol, profile, split);
+    struct split_limits limits = first_limits;
     size_t count = profile_sample_count(profile);
     bool has_moved = false;
     for (size_t next = 0, refusals = 0; next < count && refusals < MAX_REFUSALS_IN_A_ROW;) {

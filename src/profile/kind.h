@@ -34,7 +34,7 @@ struct kind {
     const char *name; // in file names, parameters and metric labels; it has no '_'
     struct kind_value values[MAX_KIND_VALUES]; // the sample types in order; the rest are zero
     size_t main_value;                         // the one that graphs show
-    const char *metric;                        // what backends call it
+    const char *metric;                        // what backends call it; they add up namesakes
     const char *if_empty;                      // advice for a recording without samples
     bool is_periodic;                          // the main value is the first one times the period
     bool is_stored;                            // a daemon can record it

@@ -26,6 +26,9 @@ void instances_count(struct quota *quota, const struct profile *profile, bool is
         return;
     const char *unit = profile_string(profile, profile->sample_types.items[types - 1].unit);
     uint64_t factor = text_equal(unit, "nanoseconds") ? 1 : QUOTA_TIME_OF_EVENT;
+    // Holding memory takes no time, and every container holds some.
+    if (text_equal(unit, "bytes"))
+        factor = 0;
     AUTO_FREE uint64_t *times = xcalloc(sets, sizeof(*times));
     for (size_t i = 0; i < profile_sample_count(profile); i++)
         times[profile_sample(profile, i)->labels] +=

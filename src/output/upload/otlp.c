@@ -4,6 +4,7 @@
 #include "output/upload/otlp_dictionary.h"
 #include "output/upload/protocol.h"
 #include "output/upload/series.h"
+#include "output/upload/snapshot.h"
 #include "output/upload/verdict.h"
 #include "profile/gzip.h"
 
@@ -105,11 +106,15 @@ static void fill_profile(struct pool *pool, const struct profile *batch, uint32_
     out->sample_type = value_type_of(pool, batch->sample_types.items[column]);
     out->period_type = value_type_of(pool, batch->period_type);
     out->period = batch->period;
-    out->time_nanos = batch->time_nanos;
-    out->duration_nanos = batch->duration_nanos;
+    bool is_level = snapshot_has_column(batch, column);
+    out->time_nanos = is_level ? snapshot_time(batch) : batch->time_nanos;
+    out->duration_nanos = is_level ? 0 : batch->duration_nanos;
+    // Most stacks either grow or hold, not both.
+    bool skips_zeros = snapshot_is_in(batch);
     AUTO_VEC(size_t) members = {0};
     for (size_t index = 0; index < profile_sample_count(batch); index++) {
-        if (profile_sample(batch, index)->labels == label_set)
+        if (profile_sample(batch, index)->labels == label_set &&
+            (!skips_zeros || profile_values(batch, index)[column]))
             vec_push(&members, index);
     }
     POOL_FILL(pool, out, samples, otlp__sample, members.count);
@@ -133,14 +138,21 @@ static void fill_series(struct pool *pool, const struct profile *batch, uint32_t
     if (series_is_periodic(batch))
         columns = MIN(columns, 1);
     POOL_FILL(pool, scoped, profiles, otlp__profile, columns);
-    for (size_t column = 0; column < columns; column++)
-        fill_profile(pool, batch, label_set, column, scoped->profiles[column]);
+    scoped->n_profiles = 0;
+    for (size_t column = 0; column < columns; column++) {
+        Otlp__Profile *profile = scoped->profiles[scoped->n_profiles];
+        fill_profile(pool, batch, label_set, column, profile);
+        scoped->n_profiles += profile->n_samples > 0;
+    }
 }
 
 static void encode(struct profile *batch, struct buffer *body)
 {
     AUTO_POOL pool = {0};
     Otlp__Request request = OTLP__REQUEST__INIT;
+    // A profile has no name here, so only its period type can tell resident memory from the heap.
+    if (!series_is_periodic(batch))
+        batch->period_type.type = profile_add_string(batch, series_metric_name(batch));
     request.dictionary = otlp_dictionary_of(&pool, batch);
     POOL_FILL(&pool, &request, series, otlp__series, intern_count(&batch->label_sets));
     for (size_t i = 0; i < request.n_series; i++)
@@ -192,6 +204,7 @@ const struct protocol OTLP_PROTOCOL = {
     .headers = (const char *const[]){"Content-Type: application/x-protobuf",
                                      "Content-Encoding: gzip", NULL},
     .encode = encode,
+    .has_profile_per_type = true,
     .max_depth = PROTOCOL_MAX_DEPTH,
     .judge = judge,
     .review = review,

@@ -7,6 +7,7 @@
 #include "output/upload/protocol.h"
 #include "output/upload/retry.h"
 #include "output/upload/series.h"
+#include "output/upload/snapshot.h"
 #include "output/upload/verdict.h"
 #include "profile/pprof.h"
 #include "proto/parca.pb-c.h"
@@ -14,6 +15,16 @@
 // A frame is a byte of flags, a big-endian size, and a message or the trailers.
 #define FRAME_OF_MESSAGE 0x00
 #define FRAME_OF_TRAILERS 0x80
+
+static void add_payload(struct pool *pool, const struct profile *profile, Parca__Series *series)
+{
+    if (!profile)
+        return;
+    struct buffer pprof = {0};
+    pprof_encode(profile, true, &pprof);
+    series->payloads[series->n_payloads++]->pprof =
+        (ProtobufCBinaryData){pprof.size, pool_own(pool, pprof.data)};
+}
 
 static void fill_series(struct pool *pool, const struct profile *batch, uint32_t label_set,
                         Parca__Series *series)
@@ -30,10 +41,17 @@ static void fill_series(struct pool *pool, const struct profile *batch, uint32_t
     items[count]->value = (char *)series_metric_name(batch);
 
     CLEANUP(profile_freep) struct profile *part = split_series(batch, label_set);
-    struct buffer pprof = {0};
-    pprof_encode(part, true, &pprof);
-    POOL_FILL(pool, series, payloads, parca__payload, 1);
-    series->payloads[0]->pprof = (ProtobufCBinaryData){pprof.size, pool_own(pool, pprof.data)};
+    POOL_FILL(pool, series, payloads, parca__payload, 2);
+    series->n_payloads = 0;
+    if (!snapshot_is_in(part)) {
+        add_payload(pool, part, series);
+        return;
+    }
+    // Parca divides all the values of a profile by its duration, unless it has none.
+    CLEANUP(profile_freep) struct profile *growth = snapshot_part(part, false);
+    CLEANUP(profile_freep) struct profile *levels = snapshot_part(part, true);
+    add_payload(pool, growth, series);
+    add_payload(pool, levels, series);
 }
 
 static void encode(struct profile *batch, struct buffer *body)
@@ -88,5 +106,6 @@ const struct protocol PARCA_PROTOCOL = {
     .encode = encode,
     .plain_keys = true,
     .names_addresses = true,
+    .adds_up_levels = true,
     .judge = judge,
 };

@@ -5,9 +5,10 @@
 #include "output/upload/split.h"
 #include "output/upload_result.h"
 
-// Pyroscope's defaults. Its rate limit has a burst of 2 MB, and nginx takes bodies of up to 1 MiB.
+// Pyroscope's defaults. Its rate limit has a burst of 2 MiB, and nginx takes bodies of up to 1 MiB.
 #define PROTOCOL_MAX_SAMPLES 16000
 #define PROTOCOL_MAX_BYTES MIB
+#define PROTOCOL_MAX_BURST (2 * MIB)
 #define PROTOCOL_MAX_DEPTH 1000
 
 // What one answer means.
@@ -25,10 +26,13 @@ struct protocol {
     const char *const *headers; // ends with NULL
 
     // Appends the body of a request. Each label set of the batch is a series, as series.h leaves
-    // them. Without this function the body is the pprof file, and the three fields below are idle.
+    // them. Without this function the body is the pprof file, and the five fields below are idle.
     void (*encode)(struct profile *batch, struct buffer *body);
     bool plain_keys;
-    bool names_addresses; // by itself, if they have no lines; the others hide such frames
+    bool names_addresses;      // by itself, if they have no lines; the others hide such frames
+    bool has_profile_per_type; // so a receiver may count the names once for each sample type
+    // Of one series and time. Pyroscope would instead drop one of them, or take their mean.
+    bool adds_up_levels;
     size_t max_depth;
 
     // What a 2xx answer that is no web page comes to. It may append to `reason`.

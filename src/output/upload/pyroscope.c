@@ -3,6 +3,7 @@
 #include "output/upload/pool.h"
 #include "output/upload/protocol.h"
 #include "output/upload/series.h"
+#include "output/upload/snapshot.h"
 #include "output/upload/verdict.h"
 #include "profile/pprof.h"
 #include "proto/pyroscope.pb-c.h"
@@ -12,7 +13,8 @@ static void fill_series(struct pool *pool, const struct profile *batch, uint32_t
 {
     size_t count;
     const struct profile_label *labels = profile_labels(batch, label_set, &count);
-    POOL_FILL(pool, series, labels, pyroscope__label, count + 1);
+    bool is_memory = snapshot_is_in(batch);
+    POOL_FILL(pool, series, labels, pyroscope__label, count + 1 + is_memory);
     for (size_t i = 0; i < count; i++) {
         series->labels[i]->name = (char *)profile_string(batch, labels[i].key);
         series->labels[i]->value = (char *)profile_string(batch, labels[i].text);
@@ -21,6 +23,13 @@ static void fill_series(struct pool *pool, const struct profile *batch, uint32_t
     series->labels[count]->value = (char *)series_metric_name(batch);
 
     CLEANUP(profile_freep) struct profile *part = split_series(batch, label_set);
+    if (is_memory) {
+        // Or it would take alloc_space for a running total, and keep only the differences.
+        series->labels[count + 1]->name = "__delta__";
+        series->labels[count + 1]->value = "false";
+        // It shows a profile at one moment, which for a level must be the end.
+        part->time_nanos = snapshot_time(part);
+    }
     struct buffer pprof = {0};
     pprof_encode(part, true, &pprof);
     POOL_FILL(pool, series, payloads, pyroscope__payload, 1);

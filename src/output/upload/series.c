@@ -9,6 +9,9 @@
 #include "profile/kind.h"
 
 #define SERVICE_KEY "service_name"
+// No backend shows a profile's comments, so a label stands for the caveat of resident memory.
+#define CAVEAT_KEY "attribution"
+#define CAVEAT_TEXT "first touch of each page"
 // Files get bases that are this far apart, within the usual range of user addresses.
 #define BASE_SHIFT 32
 #define BASE_COUNT 0x7fff
@@ -32,6 +35,25 @@ bool series_is_periodic(const struct profile *profile)
 {
     const struct kind *kind = kind_of(profile);
     return kind && kind->is_periodic;
+}
+
+static bool is_by_first_touch(const struct profile *profile)
+{
+    const struct kind *kind = kind_of(profile);
+    return kind == &KINDS[KIND_MEMORY] || kind == &KINDS[KIND_OOM];
+}
+
+void series_settle_period(struct profile *profile)
+{
+    const struct kind *kind = kind_of(profile);
+    if (kind && kind->is_periodic)
+        return;
+    struct kind_value type = {.type = series_metric_name(profile), .unit = "count"};
+    if (kind && kind->period_type.type)
+        type = kind->period_type;
+    profile->period_type.type = profile_add_string(profile, type.type);
+    profile->period_type.unit = profile_add_string(profile, type.unit);
+    profile->period = 1;
 }
 
 static bool is_wanted(const struct profile *profile, const struct profile_label *label,
@@ -90,7 +112,7 @@ static int compare_labels(const void *a, const void *b)
 static uint32_t shape_labels(struct profile *profile, uint32_t id, const struct series_rules *rules)
 {
     struct label_set set = {0};
-    // These two go first, so that no number of other labels crowds them out.
+    // These go first, so that no number of other labels crowds them out.
     const struct profile_label *service =
         profile_find_label(profile, id, SERVICE_KEY) ?: profile_find_label(profile, id, "comm");
     add_label(&set, profile_add_string(profile, SERVICE_KEY),
@@ -99,6 +121,9 @@ static uint32_t shape_labels(struct profile *profile, uint32_t id, const struct 
     const struct profile_label *host = profile_find_label(profile, id, "host");
     if (host && host->text)
         add_label(&set, host->key, text_of(profile, host));
+    if (is_by_first_touch(profile))
+        add_label(&set, profile_add_string(profile, CAVEAT_KEY),
+                  profile_add_string(profile, CAVEAT_TEXT));
 
     size_t count;
     const struct profile_label *labels = profile_labels(profile, id, &count);

@@ -24,6 +24,9 @@ struct series_rules {
 // alike are one. A file has the same addresses wherever it was loaded. Totals and offsets in
 // files stay the same.
 void series_shape(struct profile *profile, const struct series_rules *rules);
+// Backends name a kind of profile after its period type, so it must be there and stay the same.
+// Only CPU samples have a period that a reader needs; the others get 1.
+void series_settle_period(struct profile *profile);
 // The metric of the profile's kind, or "other".
 const char *series_metric_name(const struct profile *profile);
 // Whether a backend can work the profile's time out from its count and its period.

@@ -3,6 +3,9 @@
 #include <xxhash.h>
 
 #include "base/clock.h"
+#include "output/upload/snapshot.h"
+#include "profile/fold.h"
+#include "profile/kind.h"
 #include "profile/merge.h"
 
 // Upper bounds on the encoded size of each kind of entry, with its tags and lengths.
@@ -15,6 +18,8 @@
 #define SAMPLE_BYTES 12
 #define FRAME_BYTES 3
 #define VALUE_BYTES 10
+// Samples share frames, so their size falls more slowly than their number.
+#define FOLDING_MARGIN 0.9
 
 // Adds up the size of a part: the samples of one label set within one piece. For each entry of the
 // profile it holds the number of the last part that paid for it.
@@ -34,6 +39,7 @@ struct split {
     VEC(struct place) order;
     bool *is_sent; // for each sample
     uint64_t pieces_sent;
+    const char *caveat; // of the profile's kind, or NULL
 };
 
 static bool is_new(const struct meter *meter, uint32_t *paid, uint32_t id)
@@ -142,6 +148,8 @@ struct split *split_new(const struct profile *profile)
     }
     vec_sort(&split->order, compare_places);
     split->is_sent = xcalloc(split->order.count + 1, sizeof(bool));
+    const struct kind *kind = kind_of(profile);
+    split->caveat = kind ? kind->caveat : NULL;
     return split;
 }
 
@@ -158,7 +166,14 @@ void split_free(struct split *split)
     free(split);
 }
 
-struct piece split_cut(struct split *split, size_t first, struct split_limits limits)
+static bool starts_series(const struct split *split, size_t position)
+{
+    const struct place *place = &split->order.items[position];
+    return position == 0 || position == split->order.count ||
+           place->label_set != place[-1].label_set;
+}
+
+static struct piece cut_anywhere(struct split *split, size_t first, struct split_limits limits)
 {
     struct meter *meter = &split->meter;
     struct piece piece = {.first = first, .end = first};
@@ -166,8 +181,9 @@ struct piece split_cut(struct split *split, size_t first, struct split_limits li
     for (; piece.end < split->order.count; piece.end++) {
         const struct place *place = &split->order.items[piece.end];
         size_t bytes = 0;
-        if (piece.end == first || place->label_set != place[-1].label_set) {
+        if (piece.end == first || starts_series(split, piece.end)) {
             bytes = start_part(meter, place->label_set, !split->pieces_sent);
+            bytes += split->pieces_sent && split->caveat ? STRING_BYTES + strlen(split->caveat) : 0;
             part_samples = 0;
         }
         bytes += sample_bytes(meter, *profile_sample(meter->profile, place->sample));
@@ -180,6 +196,29 @@ struct piece split_cut(struct split *split, size_t first, struct split_limits li
     return piece;
 }
 
+size_t split_bytes(struct split *split)
+{
+    struct split_limits none = {.max_samples = SIZE_MAX, .max_bytes = SIZE_MAX};
+    return cut_anywhere(split, 0, none).bytes;
+}
+
+struct piece split_cut(struct split *split, size_t first, struct split_limits limits)
+{
+    struct piece piece = cut_anywhere(split, first, limits);
+    if (!limits.keeps_series_whole || starts_series(split, piece.end))
+        return piece;
+    while (piece.end > first && !starts_series(split, piece.end))
+        piece.end--;
+    if (piece.end > first)
+        return piece;
+    do
+        piece.end++;
+    while (!starts_series(split, piece.end));
+    piece.bytes = limits.max_bytes;
+    piece.folded_samples = limits.max_samples;
+    return piece;
+}
+
 static bool is_not_marked(UNUSED const struct profile *profile, size_t sample, void *marks)
 {
     return !((const bool *)marks)[sample];
@@ -189,13 +228,37 @@ static struct profile *copy_without(const struct split *split, bool *left_out)
 {
     struct merge_options options = {.keep_sample = is_not_marked, .context = left_out};
     struct profile *copy = profile_copy(split->meter.profile, &options);
-    if (copy->time_nanos)
+    if (copy->time_nanos && !snapshot_is_in(copy))
         copy->time_nanos +=
             MIN(split->pieces_sent * MILLISECOND, (uint64_t)(INT64_MAX - copy->time_nanos));
     // They hold counts of lost samples, which would be added up.
     if (split->pieces_sent)
         copy->comments.count = 0;
+    // It also tells kinds with the same sample types apart.
+    if (split->pieces_sent && split->caveat)
+        profile_add_comment(copy, "%s", split->caveat);
     return copy;
+}
+
+// Takes the profile over.
+static struct profile *fold_to_fit(struct profile *profile, struct piece piece)
+{
+    for (size_t wanted = SIZE_MAX; wanted > 1;) {
+        struct split *split = split_new(profile);
+        size_t bytes = split_bytes(split), count = profile_sample_count(profile);
+        split_free(split);
+        if (bytes <= piece.bytes && count <= piece.folded_samples)
+            break;
+        wanted = MIN(wanted, count);
+        if (bytes > piece.bytes)
+            wanted =
+                (size_t)((double)wanted * FOLDING_MARGIN * (double)piece.bytes / (double)bytes);
+        wanted = MAX(MIN(wanted - (wanted > 1), piece.folded_samples), 1);
+        CLEANUP(profile_freep) struct profile *folded = profile;
+        profile_fold(folded, wanted);
+        profile = profile_copy(folded, NULL);
+    }
+    return profile;
 }
 
 struct profile *split_copy(const struct split *split, struct piece piece)
@@ -203,7 +266,8 @@ struct profile *split_copy(const struct split *split, struct piece piece)
     AUTO_FREE bool *left_out = xcalloc(split->order.count + 1, sizeof(bool));
     for (size_t i = 0; i < split->order.count; i++)
         left_out[split->order.items[i].sample] = i < piece.first || i >= piece.end;
-    return copy_without(split, left_out);
+    struct profile *copy = copy_without(split, left_out);
+    return piece.folded_samples ? fold_to_fit(copy, piece) : copy;
 }
 
 void split_note_sent(struct split *split, struct piece piece)

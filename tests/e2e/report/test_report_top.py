@@ -1,5 +1,6 @@
 """profd top, on a terminal that pyte emulates."""
 
+import itertools
 import os
 import pty
 import re
@@ -101,3 +102,41 @@ def test_it_ends_with_its_target(spawn):
     target.kill()
     assert "the target has exited" in top.communicate(timeout=60)[1]
     assert top.returncode == 0
+
+
+def test_memory_shows_who_holds_it_and_what_grows(compiled, spawn):
+    steps = "keep_small=80", "wait", "keep=35", "wait", "unmap=35", "wait"
+    target = spawn(compiled("memory_steps.c"), *steps, stdin=-1, stdout=-1, bufsize=0)
+    target.stdout.readline()
+    flags = "--memory", "-p", target.pid, "--window", "10m"
+    terminal = Terminal(spawn, PROFD, "top", *flags, *FAST)
+    terminal.expect(r"8\d\.\dM held in 1 process, growth 0 .*\n.* first code to touch each page")
+    target.stdin.write(b"\n")
+    terminal.expect(rf"vHELD +GROWTH +ALLOC/s .*\n +11\dM +\+3\d\.\dM +\S+ +{target.pid} ")
+    # Many updates later a level is still the same, where a sum would have grown.
+    terminal.expect(r"11\dM held .* last ([2-9]|\d\d)[.\d]*s")
+    terminal.expect(r"FUNCTION\n +[78]\d\.\dM .*\[before profiling\]\n")
+    terminal.expect(r"SELF +vGROWTH .*\n +([234]\d\.\dM) +\+\1 +\1 +\+\1 .* keep\n", "g")
+    terminal.expect(r"CALLERS of keep\n.* take_steps\n", "\r")
+    target.stdin.write(b"\n")
+    terminal.expect(r"8\d\.\dM held")
+    os.write(terminal.master, b"q")
+    terminal.expect_clean_end()
+
+
+def test_growth_leaves_the_window_and_what_is_held_stays(compiled, spawn):
+    steps = "wait", "keep=50", "wait", "unmap=30", "wait"
+    target = spawn(compiled("memory_steps.c"), *steps, stdin=-1, stdout=-1, bufsize=0)
+    target.stdout.readline()
+    flags = "--memory", "-p", target.pid, "--window", "400ms"
+    top = spawn(PROFD, "top", *flags, *FAST, stdout=-1, text=True)
+
+    def expect(pattern):
+        updates = (line for line in top.stdout if line.startswith("profd top: "))
+        assert any(re.search(pattern, line) for line in itertools.islice(updates, 200)), pattern
+
+    expect("growth 0")
+    for held, sign in (("50", r"\+"), ("20", "-")):
+        target.stdin.write(b"\n")
+        expect(rf"growth {sign}")
+        expect(rf" {held}\.\dM held in 1 process, growth 0")

@@ -28,22 +28,24 @@ class Series:
 
 
 def pprof_series(labels, payloads):
+    """Gives a series for each payload."""
     pairs = [(label.string(1), label.string(2)) for label in labels]
     assert len(dict(pairs)) == len(pairs), f"a label comes twice: {pairs}"
-    (pprof,) = (gzip.decompress(payload.bytes(1)) for payload in payloads)
-    return Series(dict(pairs), decode_profile(pprof), len(pprof))
+    pprofs = (gzip.decompress(payload.bytes(1)) for payload in payloads)
+    return [Series(dict(pairs), decode_profile(pprof), len(pprof)) for pprof in pprofs]
 
 
 def decode_pyroscope(request):
     assert request.headers["Content-Type"] == "application/proto"
-    return [pprof_series(s.messages(1), s.messages(2)) for s in Message(request.body).messages(1)]
+    series = Message(request.body).messages(1)
+    return [each for s in series for each in pprof_series(s.messages(1), s.messages(2))]
 
 
 def decode_parca(request):
     assert request.headers["Content-Type"] == "application/grpc-web+proto"
     assert request.body[:5] == grpc_frame(0, request.body[5:])[:5]
     series = Message(request.body[5:]).messages(2)
-    return [pprof_series(s.message(1).messages(1), s.messages(2)) for s in series]
+    return [each for s in series for each in pprof_series(s.message(1).messages(1), s.messages(2))]
 
 
 def otlp_stacks(dictionary):

@@ -12,14 +12,21 @@ OFF_CPU = (("waits", "count"), ("off_cpu", "nanoseconds"))
 PROBE = (("calls", "count"), ("duration", "nanoseconds"))
 FOREIGN = (("samples", "count"), ("contention", "nanoseconds"))
 OTHER_KINDS = [(OFF_CPU, "off_cpu"), (PROBE, "probe"), (FOREIGN, "other")]
+MEMORY = (("alloc_space", "bytes"), ("inuse_space", "bytes"))
+HEAP = (("alloc_objects", "count"), MEMORY[0], ("inuse_objects", "count"), MEMORY[1])
+MEMORY_FACTORS = {"alloc_objects": 1, "alloc_space": 1000, "inuse_objects": 3, "inuse_space": 3000}
+FIRST_TOUCH = "memory is shown under the first code to touch each page, not under a later user"
 UNNAMED = "libfoo.so+0x1a2b"
 BUILD_ID = "0123456789abcdef0123456789abcdef01234567"
 # For a real profile.
 BUSY_COMMAND = "/usr/bin/python3", "-Ic", "sorted(str(n) for n in range(2_000_000))"
 
 
-def write_profile(path, samples, types=CPU, age=20, duration=10, start=0x400000):
-    """`samples` are (labels, names from the leaf up, count). The second value is count * PERIOD."""
+def write_profile(path, samples, types=CPU, age=20, duration=10, start=0x400000, comments=()):
+    """`samples` are (labels, names from the leaf up, values).
+
+    A count in place of the values stands for itself and count * PERIOD.
+    """
     strings, locations = {"": 0}, {}
 
     def text(string):
@@ -32,7 +39,8 @@ def write_profile(path, samples, types=CPU, age=20, duration=10, start=0x400000)
     for labels, names, count in samples:
         stack = [locations.setdefault(name, len(locations) + 1) for name in names]
         pairs = ((3, label(*pair)) for pair in labels.items())
-        fields.append((2, encode((1, stack), (2, [count, count * PERIOD]), *pairs)))
+        values = [count, count * PERIOD] if isinstance(count, int) else list(count)
+        fields.append((2, encode((1, stack), (2, values), *pairs)))
     file = (5, text("/lib/libfoo.so")), (6, text(BUILD_ID))
     fields.append((3, encode((1, 1), (2, start), (3, start + 0x400000), *file)))
     for name, id in locations.items():
@@ -41,10 +49,21 @@ def write_profile(path, samples, types=CPU, age=20, duration=10, start=0x400000)
         fields.append((4, encode((1, id), *(() if name == "[truncated]" else place), *lines)))
         fields.append((5, encode((1, id), (2, text(name)))))
     fields += [(9, time.time_ns() - age * 10**9), (10, duration * 10**9)]
+    fields += [(13, text(comment)) for comment in comments]
     if types == CPU:
         fields += [(11, encode((1, text("cpu")), (2, text("nanoseconds")))), (12, PERIOD)]
     path.write_bytes(gzip.compress(encode(*fields, *((6, string) for string in strings)), 1))
     return path
+
+
+def write_memory(path, kind, samples, **options):
+    """Each count is allocated once and held thrice, in objects of 1,000 bytes."""
+    types, comments = (MEMORY, [FIRST_TOUCH]) if kind == "memory" else (HEAP, [])
+    valued = [
+        (labels, names, [count * MEMORY_FACTORS[type] for type, _ in types])
+        for labels, names, count in samples
+    ]
+    return write_profile(path, valued, types, comments=[*comments, "lost samples: 1"], **options)
 
 
 def process(service, pid, host="web-1", **more):
