@@ -175,7 +175,11 @@ static int compare_functions(const void *first, const void *second, void *view)
     enum function_order order = order_in_force(view);
     if (order == FUNCTIONS_BY_TOTAL && by_total)
         return by_total;
-    return order != FUNCTIONS_BY_NAME && by_self ? by_self : strcmp(a->name, b->name);
+    if (order == FUNCTIONS_BY_NAME)
+        return strcmp(a->name, b->name);
+    // Nearly all memory is touched in a few functions, and their callers should come next.
+    bool has_levels = ((const struct top_view *)view)->kind->has_levels;
+    return by_self ?: (has_levels ? by_total : 0) ?: strcmp(a->name, b->name);
 }
 
 static void list_functions(struct top_view *view)

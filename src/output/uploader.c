@@ -116,6 +116,7 @@ static void prepare(struct uploader *uploader, struct profile *profile, bool is_
         .instances = &uploader->instances,
         .is_repeat = is_repeat,
     };
+    snapshot_settle_time(profile);
     series_shape(profile, &rules);
     if (uploader->protocol->names_addresses)
         profile_drop_stand_ins(profile);

@@ -1,15 +1,14 @@
 #include "output/upload/snapshot.h"
 
-#include "base/text.h"
 #include "profile/kind.h"
+#include "profile/levels.h"
 #include "profile/merge.h"
 
 typedef VEC(size_t) column_list;
 
 bool snapshot_has_column(const struct profile *profile, size_t column)
 {
-    return text_after(profile_string(profile, profile->sample_types.items[column].type),
-                      "inuse_") &&
+    return type_is_level(profile_string(profile, profile->sample_types.items[column].type)) &&
            kind_of(profile);
 }
 
@@ -20,6 +19,22 @@ bool snapshot_is_in(const struct profile *profile)
             return true;
     }
     return false;
+}
+
+void snapshot_settle_time(struct profile *profile)
+{
+    if (!snapshot_is_in(profile))
+        return;
+    int64_t time = levels_time(profile);
+    if (profile->time_nanos > 0 && profile->duration_nanos >= 0 && time > profile->duration_nanos)
+        profile->time_nanos = time - profile->duration_nanos;
+    // The hidden ones tell of readings and peaks, which only profd reads.
+    size_t kept = 0;
+    VEC_FOREACH (comment, &profile->comments) {
+        if (*profile_string(profile, *comment) != '#')
+            profile->comments.items[kept++] = *comment;
+    }
+    profile->comments.count = kept;
 }
 
 int64_t snapshot_time(const struct profile *profile)

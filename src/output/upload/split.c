@@ -3,13 +3,15 @@
 #include <xxhash.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "output/upload/snapshot.h"
 #include "profile/fold.h"
 #include "profile/kind.h"
+#include "profile/levels.h"
 #include "profile/merge.h"
 
 // Upper bounds on the encoded size of each kind of entry, with its tags and lengths.
-#define HEADER_BYTES 256
+#define HEADER_BYTES 384
 #define STRING_BYTES 4
 #define MAPPING_BYTES 64
 #define FUNCTION_BYTES 26
@@ -95,8 +97,15 @@ static size_t sample_bytes(struct meter *meter, struct profile_sample sample)
     return bytes;
 }
 
-static size_t start_part(struct meter *meter, uint32_t label_set, bool has_comments)
+// These say what a profile is. Others hold counts, as of lost samples, which would be added up.
+static bool is_in_each_piece(const struct split *split, const char *comment)
 {
+    return text_equal(comment, split->caveat) || text_after(comment, LEVELS_COMMENT);
+}
+
+static size_t start_part(struct split *split, uint32_t label_set)
+{
+    struct meter *meter = &split->meter;
     meter->part++;
     size_t count, bytes = HEADER_BYTES;
     const struct profile_label *labels = profile_labels(meter->profile, label_set, &count);
@@ -104,8 +113,11 @@ static size_t start_part(struct meter *meter, uint32_t label_set, bool has_comme
         bytes += string_bytes(meter, labels[i].key);
         bytes += string_bytes(meter, labels[i].text);
     }
-    VEC_FOREACH (comment, &meter->profile->comments)
-        bytes += has_comments ? STRING_BYTES + string_bytes(meter, *comment) : 0;
+    VEC_FOREACH (comment, &meter->profile->comments) {
+        if (!split->pieces_sent ||
+            is_in_each_piece(split, profile_string(meter->profile, *comment)))
+            bytes += STRING_BYTES + string_bytes(meter, *comment);
+    }
     return bytes;
 }
 
@@ -182,8 +194,7 @@ static struct piece cut_anywhere(struct split *split, size_t first, struct split
         const struct place *place = &split->order.items[piece.end];
         size_t bytes = 0;
         if (piece.end == first || starts_series(split, piece.end)) {
-            bytes = start_part(meter, place->label_set, !split->pieces_sent);
-            bytes += split->pieces_sent && split->caveat ? STRING_BYTES + strlen(split->caveat) : 0;
+            bytes = start_part(split, place->label_set);
             part_samples = 0;
         }
         bytes += sample_bytes(meter, *profile_sample(meter->profile, place->sample));
@@ -231,12 +242,12 @@ static struct profile *copy_without(const struct split *split, bool *left_out)
     if (copy->time_nanos && !snapshot_is_in(copy))
         copy->time_nanos +=
             MIN(split->pieces_sent * MILLISECOND, (uint64_t)(INT64_MAX - copy->time_nanos));
-    // They hold counts of lost samples, which would be added up.
-    if (split->pieces_sent)
-        copy->comments.count = 0;
-    // It also tells kinds with the same sample types apart.
-    if (split->pieces_sent && split->caveat)
-        profile_add_comment(copy, "%s", split->caveat);
+    size_t kept = 0;
+    VEC_FOREACH (comment, &copy->comments) {
+        if (!split->pieces_sent || is_in_each_piece(split, profile_string(copy, *comment)))
+            copy->comments.items[kept++] = *comment;
+    }
+    copy->comments.count = kept;
     return copy;
 }
 

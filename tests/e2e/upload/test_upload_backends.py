@@ -8,9 +8,10 @@ from collections import Counter
 import pytest
 import upload_profiles as made
 from upload_backends import Collector, Parca, Pyroscope
-from upload_profiles import sent_stacks, write_profile
+from upload_profiles import MEMORY_FACTORS, sent_stacks, write_memory, write_profile
 
 from support.daemon import Daemon, Host
+from support.memory import stored_profiles
 from support.pprof import read_profile
 from support.profd import profd, wait_until
 
@@ -47,8 +48,19 @@ class Way:
         path = write_profile(self.folder / "p.pb.gz", samples, **options)
         return profd("upload", path, *self.flags, status=status)
 
+    def upload_memory(self, kind, samples, **options):
+        profd("upload", write_memory(self.folder / "p", kind, samples, **options), *self.flags)
+
+    def memory_type(self, kind, type):
+        period = kind if self.protocol == "otlp" else "space"
+        return f"{kind}:{type}:{dict(made.HEAP)[type]}:{period}:bytes"
+
+    @property
+    def own(self):
+        return {'"host.name"' if self.protocol == "otlp" else "host": self.host}
+
     def expect(self, stacks, type=CPU_TIME, **labels):
-        labels['"host.name"' if self.protocol == "otlp" else "host"] = self.host
+        labels |= self.own
         with contextlib.suppress(AssertionError):  # the comparison below tells more
             wait_until(lambda: self.backend.stacks(type, **labels) == stacks, timeout=15)
         assert self.backend.stacks(type, **labels) == stacks
@@ -116,6 +128,38 @@ def test_other_kinds_come_back_apart_from_cpu_time(way, types, name):
     way.expect(time, f"{name}:{types[1][0]}:nanoseconds:{name}:count")
 
 
+def memory(samples, type):
+    return {s: time // made.PERIOD * MEMORY_FACTORS[type] for s, time in nanoseconds(samples).items()}
+
+
+def test_resident_memory_and_the_heap_come_back_apart(way):
+    samples = made.small_host(way.host)
+    way.upload_memory("memory", samples)
+    way.upload_memory("heap", samples * 2)
+    for type, _ in made.MEMORY:
+        way.expect(memory(samples, type), way.memory_type("memory", type))
+    for type, _ in made.HEAP:
+        way.expect(memory(samples * 2, type), way.memory_type("heap", type))
+    assert "attribution" in way.backend.label_names()
+
+
+def test_equal_growth_in_each_interval_adds_up(way):
+    samples = made.small_host(way.host)
+    for age in (40, 30, 20):
+        way.upload_memory("memory", samples, age=age)
+    way.expect(memory(samples * 3, "alloc_space"), way.memory_type("memory", "alloc_space"))
+
+
+def test_the_timeline_shows_the_whole_level_of_a_large_service(way):
+    samples = made.many_stacks(way.host)
+    for age in (20, 80, 50):
+        way.upload_memory("memory", samples, age=age)
+    level, type = len(samples) * 3000, way.memory_type("memory", "inuse_space")
+    with contextlib.suppress(AssertionError):
+        wait_until(lambda: len(way.backend.timeline(type, **way.own)) == 3, timeout=15)
+    assert way.backend.timeline(type, **way.own) == [level] * 3
+
+
 @pytest.mark.parametrize("way", WAYS_TO_PYROSCOPE, indirect=True)
 def test_a_profile_that_is_too_old_is_refused_for_good(way):
     message = way.upload(made.small_host(way.host), age=2 * 3600, status=1).stderr
@@ -138,11 +182,11 @@ def test_the_wrong_protocol_is_not_taken_for_success(way):
     assert "check the URL and the protocol" in way.upload(made.small_host(), status=1).stderr
 
 
-def counts_in(profiles):
+def counts_in(profiles, column=1):
     counts = Counter()
     for sample in (sample for profile in profiles for sample in profile.samples):
-        counts[made.shown_names(sample)] += sample.values[1]
-    return counts
+        counts[made.shown_names(sample)] += sample.values[column]
+    return +counts
 
 
 @pytest.mark.parametrize(
@@ -174,6 +218,30 @@ def test_all_that_a_daemon_stores_comes_back(way, tmp_path):
         stored = counts_in(daemon.profiles())
     assert len(stored) > 10
     way.expect(stored)
+
+
+def test_the_memory_that_a_daemon_stores_comes_back(way, tmp_path):
+    settings = {"upload": way.backend.url, "protocol": way.protocol, "label": f"host={way.host}"}
+    with Host() as host:
+        daemon = Daemon(host, tmp_path, interval="1s", memory="true", **settings)
+        host.run(*made.BUSY_COMMAND)
+        daemon.wait_for(lambda: len(stored_profiles(daemon, "memory")) > 1)
+        daemon.stop()
+        stored = stored_profiles(daemon, "memory")
+    # A flame graph over several intervals is their sum, of levels too.
+    for column, (type, _) in enumerate(made.MEMORY):
+        assert counts_in(stored, column)
+        way.expect(counts_in(stored, column), way.memory_type("memory", type))
+
+
+def test_a_collector_takes_each_type_of_a_heap_profile(tmp_path):
+    collector = Collector(tmp_path)
+    samples = made.small_host() + made.long_names(services=10)
+    with collector.running:
+        Way(collector, "otlp", tmp_path).upload_memory("heap", samples)
+        wait_until(lambda: len(collector.stacks("inuse_space")) == len(sent_stacks(samples)))
+    for type, factor in MEMORY_FACTORS.items():
+        assert collector.stacks(type) == {k: n * factor for k, n in sent_stacks(samples).items()}
 
 
 def test_a_collector_takes_otlp(tmp_path):

@@ -141,6 +141,21 @@ def test_the_rest_of_a_level_after_a_failure_is_what_failed(receiver, tmp_path, 
         assert stacks(receiver.series, type) == expected(samples, type)
 
 
+@each_protocol
+def test_a_merged_file_has_each_hosts_last_level(receiver, tmp_path, protocol):
+    files = [
+        write_memory(tmp_path / f"{host}{age}", "memory", made.small_host(host), age=age)
+        for host in "ab"
+        for age in (300, 20)
+    ]
+    profd("report", *files, "-o", tmp_path / "merged.pb.gz")
+    upload(tmp_path / "merged.pb.gz", receiver, protocol)
+    levels = with_type(receiver.series, "inuse_space")
+    assert len(levels) == len({str(series.labels) for series in levels}) == 4
+    assert stacks(levels, "inuse_space") == expected(made.small_host() * 2, "inuse_space")
+    assert {series.profile.time for series in levels} == {read_profile(files[-1]).time + 10**10}
+
+
 def test_a_long_recording_that_is_moved_keeps_the_time_of_its_level(receiver, tmp_path):
     path = write_memory(tmp_path / "p", "memory", made.small_host(), age=7200, duration=7190)
     receiver.script = [Answer(400, b"profile is outside of ingestion window")]

@@ -111,6 +111,16 @@ class Pyroscope:
         query = (1, type), (2, selector(labels)), (3, now - 3600_000), (4, now)
         return stacks_of(self.call("SelectMergeProfile", *query))
 
+    def timeline(self, type, **labels):
+        """Of each step that has profiles, their mean."""
+        now = time.time_ns() // 10**6
+        query = {"profileTypeID": type, "labelSelector": selector(labels), "step": 15}
+        query |= {"start": now - 3600_000, "end": now + 15_000}
+        query |= {"aggregation": "TIME_SERIES_AGGREGATION_TYPE_AVERAGE"}
+        url = f"{self.url}/querier.v1.QuerierService/SelectSeries"
+        reply = json.loads(fetch(url, json.dumps(query).encode(), "application/json"))
+        return [point["value"] for each in reply.get("series", []) for point in each["points"]]
+
     def label_names(self):
         now = time.time_ns() // 10**6
         return Message(self.call("LabelNames", (2, now - 3600_000), (3, now))).strings(1)
@@ -132,17 +142,30 @@ class Parca:
             "PROFD_TEST_PARCA", folder, flags, lambda: answers(f"{self.url}/metrics")
         )
 
+    @staticmethod
+    def last_hour():
+        times = (time.gmtime(time.time() + shift) for shift in (-3600, 1))
+        return (time.strftime("%Y-%m-%dT%H:%M:%SZ", each) for each in times)
+
     def stacks(self, type, **labels):
-        start, end = (time.gmtime(time.time() + shift) for shift in (-3600, 1))
+        start, end = self.last_hour()
         query = {
             "mode": "MODE_MERGE",
             "report_type": "REPORT_TYPE_PPROF",
-            "merge.start": time.strftime("%Y-%m-%dT%H:%M:%SZ", start),
-            "merge.end": time.strftime("%Y-%m-%dT%H:%M:%SZ", end),
-            "merge.query": f"{type}:delta{selector(labels)}",
+            "merge.start": start,
+            "merge.end": end,
+            "merge.query": type + ("" if ":inuse_" in type else ":delta") + selector(labels),
         }
         reply = fetch(f"{self.url}/api/profiles/query?{urllib.parse.urlencode(query)}")
         return stacks_of(base64.b64decode(json.loads(reply).get("pprof", "")))
+
+    def timeline(self, type, **labels):
+        """Of a level."""
+        start, end = self.last_hour()
+        query = {"query": type + selector(labels), "start": start, "end": end, "step": "15s"}
+        reply = fetch(f"{self.url}/api/profiles/query_range?{urllib.parse.urlencode(query)}")
+        series = json.loads(reply)["series"]
+        return [int(point["value"]) for each in series for point in each["samples"]]
 
     def label_names(self):
         return json.loads(fetch(f"{self.url}/api/profiles/labels"))["labelNames"]
@@ -167,17 +190,20 @@ class Collector:
         empty = f"{self.url}/v1development/profiles", b"", "application/x-protobuf"
         self.running = running("PROFD_TEST_OTELCOL", folder, flags, lambda: answers(*empty))
 
-    def stacks(self):
-        """Counts by service and stack."""
+    def stacks(self, type="samples"):
+        """Values by service and stack."""
         counts = Counter()
         for line in self.output.read_text().split("\n")[:-1]:
             request = json.loads(line)
             tables = request["dictionary"]
             for resource in request["resourceProfiles"]:
                 service = self.labels(tables["stringTable"], resource)["service.name"]
-                for sample in resource["scopeProfiles"][0]["profiles"][0]["samples"]:
-                    names = self.names(tables, sample["stackIndex"])
-                    counts[service, names] += int(sample["values"][0])
+                for profile in resource["scopeProfiles"][0]["profiles"]:
+                    if tables["stringTable"][profile["sampleType"]["typeStrindex"]] != type:
+                        continue
+                    for sample in profile["samples"]:
+                        names = self.names(tables, sample["stackIndex"])
+                        counts[service, names] += int(sample["values"][0])
         return counts
 
     @staticmethod

@@ -185,8 +185,8 @@ static void pieces_fit_the_limits_and_keep_the_total(UNUSED void **state)
                        next_random(&seed) % (deepest + 1), seed);
         }
         shape(profile, &NO_EXTRAS, 20);
-        struct split_limits limits = {5 + next_random(&seed) % 200,
-                                      8 * KIB + next_random(&seed) % (64 * KIB)};
+        struct split_limits limits = {.max_samples = 5 + next_random(&seed) % 200,
+                                      .max_bytes = 8 * KIB + next_random(&seed) % (64 * KIB)};
         CLEANUP(split_freep) struct split *split = split_new(profile);
         int64_t sum = 0, time = 0;
         for (size_t next = 0; next < profile_sample_count(profile);) {
@@ -204,12 +204,45 @@ static void pieces_fit_the_limits_and_keep_the_total(UNUSED void **state)
     }
 }
 
+static void a_series_that_is_kept_whole_is_folded_to_fit(UNUSED void **state)
+{
+    uint64_t seed = 5;
+    for (int round = 0; round < 40; round++) {
+        AUTO_PROFILE profile = empty_profile();
+        uint64_t services = 1 + next_random(&seed) % 12;
+        for (int i = 0; i < 500; i++) {
+            AUTO_FREE char *service = xasprintf("s%" PRIu64, i % services);
+            add_sample(profile, LABELS(profile, i, "service_name", service),
+                       next_random(&seed) % 20, seed);
+        }
+        shape(profile, &NO_EXTRAS, 20);
+        struct split_limits limits = {.max_samples = 1 + next_random(&seed) % 200,
+                                      .max_bytes = 8 * KIB + next_random(&seed) % (256 * KIB),
+                                      .keeps_series_whole = true};
+        CLEANUP(split_freep) struct split *split = split_new(profile);
+        int64_t sum = 0;
+        size_t parts = 0;
+        for (size_t next = 0; next < profile_sample_count(profile);) {
+            struct piece piece = split_cut(split, next, limits);
+            AUTO_PROFILE copy = split_copy(split, piece);
+            check_piece(copy, limits);
+            check_rest_begins_with(split, copy, 500 - sum, limits);
+            sum += total(copy);
+            parts += intern_count(&copy->label_sets);
+            split_note_sent(split, piece);
+            next = piece.end;
+        }
+        assert_int_equal(sum, 500);
+        assert_int_equal(parts, services);
+    }
+}
+
 static void a_small_profile_is_one_piece(UNUSED void **state)
 {
     AUTO_PROFILE profile = empty_profile();
     for (size_t count = 0; count < 3; count++) {
         CLEANUP(split_freep) struct split *split = split_new(profile);
-        assert_int_equal(split_cut(split, 0, (struct split_limits){9, MIB}).end, count);
+        assert_int_equal(split_cut(split, 0, (struct split_limits){9, MIB, false}).end, count);
         add_sample(profile, LABELS(profile, count, "host", "h"), 5, count);
     }
 }
@@ -222,6 +255,7 @@ int main(void)
         cmocka_unit_test(labels_are_made_acceptable),
         cmocka_unit_test(a_deep_stack_keeps_both_ends),
         cmocka_unit_test(pieces_fit_the_limits_and_keep_the_total),
+        cmocka_unit_test(a_series_that_is_kept_whole_is_folded_to_fit),
         cmocka_unit_test(a_small_profile_is_one_piece),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
