@@ -65,6 +65,7 @@ add_subdirectory(src/worker/client)
 add_subdirectory(src/recorder)
 add_subdirectory(src/output)
 add_subdirectory(src/daemon)
+add_subdirectory(src/preload)
 add_subdirectory(src/cli)
 add_subdirectory(packaging)
 

@@ -58,6 +58,9 @@ enum sample_flag {
     SAMPLE_IS_LEVEL = 1 << 7,   // no sample and no stack, but a process and its `level`
 };
 
+// As a `leaf_shift`: the innermost frame is left out, and so are all others in its file.
+#define LEAF_FILE_HIDDEN (1LL << 62)
+
 // What a source of samples says about one of them.
 struct sample_weight {
     __s64 values[MAX_SAMPLE_VALUES]; // one for each sample type

@@ -3,7 +3,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/syscall.h>
+
+#include "base/alloc.h"
 
 #define MIN_READ_SIZE (4 * KIB)
 
@@ -64,4 +67,17 @@ uid_t fd_owner(int fd)
 int fd_status(int fd, struct stat *status)
 {
     return syscall(SYS_fstat, fd, status);
+}
+
+char *file_find_program(const char *name)
+{
+    const char *directories = getenv("PATH");
+    AUTO_FREE char *copy = directories && !strchr(name, '/') ? xstrdup(directories) : NULL;
+    for (char *rest = copy; rest;) {
+        const char *directory = strsep(&rest, ":");
+        AUTO_FREE char *path = xasprintf("%s/%s", *directory ? directory : ".", name);
+        if (access(path, X_OK) == 0)
+            return TAKE_PTR(path);
+    }
+    return xstrdup(name);
 }

@@ -30,3 +30,5 @@ int fd_read_number(int fd, long *out);
 uid_t fd_owner(int fd);
 // As fstat(), but by the plain system call. The C library's costs a signal in a worker's sandbox.
 int fd_status(int fd, struct stat *status);
+// What execvp() would run, or else the name itself; to free.
+char *file_find_program(const char *name);

@@ -9,6 +9,7 @@
 #include "cli/command.h"
 #include "cli/named_targets.h"
 #include "cli/probe_summary.h"
+#include "cli/record_heap.h"
 #include "cli/record_naming.h"
 #include "cli/record_summary.h"
 #include "cli/record_upload.h"
@@ -30,7 +31,7 @@ struct record_settings {
     uint64_t duration;
     char *output;
     struct upload_settings upload;
-    bool off_cpu, memory;
+    bool off_cpu, memory, heap;
     string_list probes;
 };
 
@@ -55,6 +56,8 @@ static const struct option_spec options[] = {
      .help = "time spent waiting, instead of CPU time"},
     {"memory", 0, OPTION_SWITCH, FIELD(memory),
      .help = "resident memory, by the code that first touched it, instead of CPU time"},
+    {"heap", 0, OPTION_SWITCH, FIELD(heap),
+     .help = "live allocations, by the code that made them; a command gets a sampler preloaded"},
     {"probe", 0, OPTION_LIST, FIELD(probes), "FILE:FUNC[:entry|:return]",
      .help = "calls of a function, instead of CPU time; FILE may be \"kernel\"",
      .check = probe_spec_check},
@@ -67,6 +70,7 @@ struct recording {
     struct record_settings *settings;
     struct targets targets;
     struct account account;
+    string_list heap_files;
     struct output_file *output;
     enum profile_kind kind;
     struct recorder *recorder;
@@ -82,6 +86,7 @@ static void recording_free(struct recording *recording)
     output_file_freep(&recording->output);
     targets_free(&recording->targets);
     account_free(&recording->account);
+    string_list_free(&recording->heap_files);
     closep(&recording->signals);
 }
 
@@ -96,6 +101,7 @@ static kind_set asked_kinds(const struct record_settings *settings)
         [KIND_OFF_CPU] = settings->off_cpu,
         [KIND_PROBE] = settings->probes.count,
         [KIND_MEMORY] = settings->memory,
+        [KIND_HEAP] = settings->heap,
     };
     kind_set kinds = 0;
     FOR_EACH_KIND (kind, ALL_KINDS)
@@ -185,6 +191,10 @@ static int begin(struct recording *recording, char **command, struct error *erro
     struct launch launch = {.argv = command,
                             .account = settings->user ? &recording->account : NULL,
                             .output_to_stderr = writes_to_stdout(settings)};
+    settings->recorder.heap_files = &recording->heap_files;
+    if (settings->heap && command &&
+        record_heap_prepare(&launch, &recording->heap_files, error) < 0)
+        return -ENOTSUP;
     recording->signals = catch_signals(&launch.signal_mask);
     if (targets_add_pids(targets, &settings->pids, error) < 0 ||
         (command && targets_add_command(targets, &launch, error) < 0))
@@ -196,7 +206,10 @@ static int begin(struct recording *recording, char **command, struct error *erro
     settings->recorder.kinds = KIND_BIT(recording->kind);
     notices_hold();
     recording->recorder = recorder_new(&settings->recorder, error);
-    return recording->recorder ? targets_release(targets, error) : -EIO;
+    if (!recording->recorder ||
+        (settings->heap && record_heap_check(recording->recorder, targets, error) < 0))
+        return -EIO;
+    return targets_release(targets, error);
 }
 
 static enum wait_outcome record(struct recording *recording)
@@ -309,6 +322,7 @@ const struct command record_command = {
                 "  sudo profd record -a -F 19 --label env=staging --upload http://localhost:4040\n"
                 "  sudo profd record --off-cpu -p 1234 -d 10s\n"
                 "  sudo profd record --memory -p 1234 -d 10m\n"
+                "  sudo profd record --heap -d 1m -- ./server\n"
                 "  sudo profd record --probe ./server:parse_request -- ./server\n",
     .options = options,
     .settings_size = sizeof(struct record_settings),

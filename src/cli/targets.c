@@ -73,6 +73,19 @@ int targets_add_pids(struct targets *targets, const string_list *texts, struct e
     return 0;
 }
 
+// The loader would only warn of a library that the command's user cannot read.
+static int add_preload(const char *library, struct error *error)
+{
+    if (access(library, R_OK) < 0) {
+        int result = error_sys(error, errno, "the command cannot load %s", library);
+        error_cure(error, "install profd where its user can read it, or use --memory");
+        return result;
+    }
+    const char *others = getenv("LD_PRELOAD") ?: "";
+    AUTO_FREE char *all = xasprintf("%s%s%s", library, *others ? ":" : "", others);
+    return setenv("LD_PRELOAD", all, true);
+}
+
 // Returns only on failure.
 static void execute(const struct launch *launch, struct error *error)
 {
@@ -82,6 +95,8 @@ static void execute(const struct launch *launch, struct error *error)
         error_cure(error, "run as root, or grant CAP_SETUID and CAP_SETGID");
         return;
     }
+    if (launch->preload && add_preload(launch->preload, error) < 0)
+        return;
     sigprocmask(SIG_SETMASK, &launch->signal_mask, NULL);
     execvp(launch->argv[0], launch->argv);
     error_sys(error, errno, "cannot run %s", launch->argv[0]);

@@ -27,6 +27,7 @@ int targets_add_pids(struct targets *targets, const string_list *texts, struct e
 struct launch {
     char **argv;
     const struct account *account; // NULL for profd's own
+    const char *preload;           // a library to put first in LD_PRELOAD, or NULL
     sigset_t signal_mask;
     bool output_to_stderr;
 };

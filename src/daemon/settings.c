@@ -282,7 +282,7 @@ void daemon_settings_print(const struct daemon_settings *settings, FILE *out)
 static kind_set asked_kinds(const struct daemon_settings *settings)
 {
     return KIND_BIT(KIND_CPU) | (settings->off_cpu ? KIND_BIT(KIND_OFF_CPU) : 0) |
-           (settings->memory ? KIND_BIT(KIND_MEMORY) : 0);
+           (settings->memory ? KIND_BIT(KIND_MEMORY) | KIND_BIT(KIND_HEAP) : 0);
 }
 
 static kind_set recorded_kinds(const struct daemon_settings *settings)

@@ -92,6 +92,9 @@ void daemon_keep_profiles(struct daemon *daemon, struct profile *profiles[KIND_C
     kind_set uploaded = daemon_settings_uploaded_kinds(daemon->settings);
     bool has_any = false, failed = false;
     FOR_EACH_KIND (kind, ALL_KINDS) {
+        // On most hosts no process has heap probes.
+        if (kind == KIND_HEAP && profiles[kind] && !profile_sample_count(profiles[kind]))
+            profile_free(TAKE_PTR(profiles[kind]));
         if (!profiles[kind])
             continue;
         has_any = true;

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "recorder/dispatcher.h"
+#include "recorder/heap_scout.h"
 #include "recorder/process_notes.h"
 
 #define SWEEP_PERIOD SECOND
@@ -30,6 +31,7 @@ struct collector {
     struct heap_plans heap_plans;
     struct cache_budget runtime_caches;
     struct kernel_namer *kernel_namer;
+    struct heap_scout *scout; // may be NULL
     struct selection selection;
     uint64_t taken_samples, warm_at, sideband_overflows;
     uint64_t drained_at, next_sweep;
@@ -119,6 +121,11 @@ void collector_free(struct collector *collector)
     free(collector);
 }
 
+void collector_set_scout(struct collector *collector, struct heap_scout *scout)
+{
+    collector->scout = scout;
+}
+
 static void announce(void *parking, uint64_t ticket)
 {
     parking_announce(parking, ticket);
@@ -160,6 +167,8 @@ static void take_change(void *context, const struct change *change)
 {
     struct collector *collector = context;
     tracker_apply(&collector->tracker, change);
+    if (collector->scout)
+        heap_scout_note(collector->scout, change);
     collector->awaits_exec &= change->kind != CHANGE_EXEC && change->kind != CHANGE_LOST;
     if (change->kind == CHANGE_LOST) {
         collector->sideband_overflows++;

@@ -11,11 +11,14 @@
 #include "symbol/kernel_namer.h"
 
 struct collector;
+struct heap_scout;
 
 // `kernel_namer` is told of JITed kernel code. It outlives the collector.
 struct collector *collector_new(const struct recorder_settings *settings,
                                 struct kernel_namer *kernel_namer, struct error *error);
 void collector_free(struct collector *collector);
+// The scout is told of each change from now on.
+void collector_set_scout(struct collector *collector, struct heap_scout *scout);
 
 // Never waits. The stream is always the same, and outlives the collector. Samples of `shed_kinds`
 // are only counted as lost. Returns when to drain again at the latest, or UINT64_MAX.

@@ -8,6 +8,7 @@
 #include "base/units.h"
 #include "recorder/collector.h"
 #include "recorder/governor.h"
+#include "recorder/heap_scout.h"
 #include "recorder/sources.h"
 #include "sample/sampler.h"
 
@@ -49,6 +50,7 @@ struct drainer {
     struct pace pace;
     kind_set kinds;
     const struct source *sources[KIND_COUNT]; // the sampler's
+    struct heap_scout *scout;                 // NULL without KIND_HEAP
     pthread_t thread;
     bool has_thread;
 
@@ -87,6 +89,7 @@ static struct recorder_stats gather_stats(const struct drainer *drainer)
     stats.cpus = sampler.cpus;
     stats.ceiling_weight = drainer->governor.weight;
     stats.kernel_buffer_bytes = sampler.buffer_bytes;
+    stats.heap_files = drainer->scout ? heap_scout_file_count(drainer->scout) : 0;
     stats.last_drain = clock_monotonic();
     return stats;
 }
@@ -308,7 +311,11 @@ static int open_sampler(struct drainer *drainer, const struct recorder_settings 
         .also_watched = collector_fd(drainer->collector),
     };
     drainer->sampler = sampler_new(sources, count, &options, error);
-    return drainer->sampler ? 0 : -EIO;
+    if (!drainer->sampler || !drainer->sources[KIND_HEAP])
+        return drainer->sampler ? 0 : -EIO;
+    drainer->scout = heap_scout_new(heap_source_of(drainer->sources[KIND_HEAP]), settings, error);
+    collector_set_scout(drainer->collector, drainer->scout);
+    return drainer->scout ? 0 : -EIO;
 }
 
 // However low the ceiling, each CPU still gives a sample a second.
@@ -367,6 +374,7 @@ void drainer_free(struct drainer *drainer)
     }
     free_harvest(&drainer->harvest);
     collector_free(drainer->collector);
+    heap_scout_free(drainer->scout);
     sampler_free(drainer->sampler);
     free(drainer);
 }

@@ -41,6 +41,7 @@ struct space {
     uint64_t unsampled;          // what that was above the points, at the last survey
     uint64_t heap_end;           // the highest program break of its samples
     enum memory_origin origin;
+    bool has_objects; // and not pages
     uint64_t seen_at, ended_at;
 };
 
@@ -151,6 +152,12 @@ static uint64_t sampled_bytes(const struct space *space)
     return bytes;
 }
 
+// Since the last survey. A heap has no total but that of its samples, so this is 0.
+static uint64_t estimate_total(const struct space *space)
+{
+    return space->has_objects ? 0 : sampled_bytes(space) + space->unsampled;
+}
+
 static void take_level(struct holdings *holdings, const struct sample_record *record)
 {
     const struct memory_level *level = &record->weight.level;
@@ -180,7 +187,8 @@ struct holder *holdings_expect(struct holdings *holdings, const struct sample_re
     struct space *space = see_space(holdings, held->space, record->time);
     struct holder *holder = NEW(struct holder);
     *holder = (struct holder){.references = 1, .sample = HOLDER_EXPECTED};
-    if (held_value_count(holdings) > 1)
+    space->has_objects = held_value_count(holdings) > 1;
+    if (space->has_objects)
         holder->object_size = held->object_size;
     else
         space->heap_end = MAX(space->heap_end, held->heap_end);
@@ -294,8 +302,9 @@ void holdings_note(struct holdings *holdings, const struct memory_note *note)
         forget_ended_before(holdings, note->time);
     if (!space)
         return;
+    space->seen_at = MAX(space->seen_at, note->time);
     if (note->news >= MEMORY_REPLACED) {
-        space->total = note->size ?: sampled_bytes(space) + space->unsampled;
+        space->total = note->size ?: estimate_total(space);
         space->origin = note->origin % ORIGIN_COUNT;
         end_space(holdings, u64map_remove(&holdings->spaces, note->space), note->news, note->time);
         return;
@@ -371,7 +380,7 @@ static bool end_if_unseen(void *value, void *context)
     const struct departure *departure = context;
     if (space->seen_at >= departure->surveyed_at)
         return false;
-    space->total = sampled_bytes(space) + space->unsampled;
+    space->total = estimate_total(space);
     end_space(departure->holdings, space, MEMORY_EXITED, departure->surveyed_at);
     return true;
 }

@@ -96,8 +96,10 @@ static struct location *list_user_frames(struct batch *batch, const struct unwou
     uint32_t region = 0, program_region = REGION_KERNEL;
     uint64_t bias = 0;
     size_t next_edit = 0, edit_count = edits->list.count, depth = unwound->stack->depth;
+    const struct mapping *hidden =
+        leaf_shift == LEAF_FILE_HIDDEN && depth ? unwound->stack->frames[0].mapping : NULL;
     for (size_t i = 0; i < depth; i++) {
-        bool is_replaced = false;
+        bool is_replaced = hidden && unwound->stack->frames[i].mapping == hidden;
         for (; next_edit < edit_count && edits->list.items[next_edit].position <= i; next_edit++) {
             is_replaced |= edits->list.items[next_edit].replaces;
             out = list_edit(batch, edits, &edits->list.items[next_edit], out);
@@ -111,7 +113,7 @@ static struct location *list_user_frames(struct batch *batch, const struct unwou
             bias = known->backing->kind == BACKING_ANONYMOUS ? 0 : mapping_offset_of(known, 0);
             program_region = known->backing == process->exe ? region : program_region;
         }
-        uint64_t address = frame->address + (out == first ? leaf_shift : 0);
+        uint64_t address = frame->address + (out == first && !hidden ? leaf_shift : 0);
         *out++ = (struct location){.offset = address + bias, .region = region};
     }
     for (; next_edit < edit_count; next_edit++)

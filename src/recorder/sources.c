@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "sample/cpu_source.h"
+#include "sample/heap_source.h"
 #include "sample/memory_source.h"
 #include "sample/off_cpu_source.h"
 #include "sample/probe_source.h"
@@ -34,12 +35,15 @@ static struct source *open_memory(const struct recorder_settings *settings, stru
     return memory_source_new(settings->continuous, error);
 }
 
+static struct source *open_heap(const struct recorder_settings *settings, struct error *error)
+{
+    return heap_source_new(settings->continuous, error);
+}
+
 static struct source *(*const openers[KIND_COUNT])(const struct recorder_settings *,
                                                    struct error *) = {
-    [KIND_CPU] = open_cpu,
-    [KIND_OFF_CPU] = open_off_cpu,
-    [KIND_PROBE] = open_probe,
-    [KIND_MEMORY] = open_memory,
+    [KIND_CPU] = open_cpu,       [KIND_OFF_CPU] = open_off_cpu, [KIND_PROBE] = open_probe,
+    [KIND_MEMORY] = open_memory, [KIND_HEAP] = open_heap,
 };
 
 struct source *source_open(enum profile_kind kind, const struct recorder_settings *settings,

@@ -66,6 +66,7 @@ struct recorder_stats {
     uint64_t processes, files, open_files, unwind_rules, named_addresses;
     uint64_t waiting_samples, waiting_bytes; // parked now
     uint64_t kernel_buffer_bytes;            // BPF maps and perf rings
+    uint64_t heap_files;                     // whose heap probes are attached
     uint64_t last_drain;                     // monotonic; a watchdog can tell that sampling goes on
     pid_t workers[RECORDER_MAX_WORKERS];     // 0 where none runs
 };

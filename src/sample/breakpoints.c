@@ -38,14 +38,17 @@ static int link_many(int program, const char *path, const struct breakpoint *lis
 {
     AUTO_FREE uint64_t *offsets = xcalloc(count, sizeof(*offsets));
     AUTO_FREE uint64_t *cookies = xcalloc(count, sizeof(*cookies));
+    AUTO_FREE uint64_t *semaphores = xcalloc(count, sizeof(*semaphores));
     for (size_t i = 0; i < count; i++) {
         offsets[i] = list[i].offset;
+        semaphores[i] = list[i].semaphore;
         cookies[i] = list[i].cookie;
     }
     struct uprobe_multi_attributes attributes = {.program = program,
                                                  .attach_type = ATTACH_UPROBE_MULTI,
                                                  .path = (uintptr_t)path,
                                                  .offsets = (uintptr_t)offsets,
+                                                 .reference_counters = (uintptr_t)semaphores,
                                                  .cookies = (uintptr_t)cookies,
                                                  .count = count};
     int link = (int)syscall(SYS_bpf, BPF_LINK_CREATE, &attributes, sizeof(attributes));
@@ -81,6 +84,7 @@ static int link_one(int program, long type, const char *path, const struct break
 {
     struct perf_event_attr attributes = {.type = type,
                                          .size = sizeof(attributes),
+                                         .config = (uint64_t)breakpoint->semaphore << 32,
                                          .config1 = (uintptr_t)path,
                                          .config2 = breakpoint->offset};
     // An event on one CPU runs its program on all of them.

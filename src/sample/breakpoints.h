@@ -10,6 +10,7 @@
 struct breakpoint {
     uint64_t offset; // in the file, or from the kernel's _stext
     uint64_t cookie;
+    uint32_t semaphore; // the offset of a counter that the kernel raises meanwhile, or 0
     bool is_refused;
 };
 

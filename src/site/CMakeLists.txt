@@ -1,1 +1,1 @@
-profd_layer(site PACKAGES jansson)
+profd_layer(site USES bpf PACKAGES jansson)

@@ -60,24 +60,11 @@ static int find_sites(struct probe_target *target, const struct build_id *expect
     return 0;
 }
 
-static char *search_path(const char *name)
-{
-    const char *directories = getenv("PATH");
-    if (strchr(name, '/') || access(name, F_OK) == 0 || !directories)
-        return xstrdup(name);
-    AUTO_FREE char *copy = xstrdup(directories);
-    for (char *rest = copy; rest;) {
-        AUTO_FREE char *path = xasprintf("%s/%s", strsep(&rest, ":"), name);
-        if (access(path, X_OK) == 0)
-            return TAKE_PTR(path);
-    }
-    return xstrdup(name);
-}
-
 static int open_file(struct probe_target *target, const string_list *debug_dirs,
                      struct error *error)
 {
-    target->path = search_path(target->spec.file);
+    target->path = access(target->spec.file, F_OK) == 0 ? xstrdup(target->spec.file)
+                                                        : file_find_program(target->spec.file);
     target->fd = open(target->path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     if (target->fd < 0)
         return error_sys(error, errno, "cannot open %s", target->path);

@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 
-#define KINDS(ROW) ROW(names) ROW(probe) ROW(unwind)
+#define KINDS(ROW) ROW(heap) ROW(names) ROW(probe) ROW(unwind)
 
 #define DECLARE(name) extern const struct worker_kind name##_worker;
 #define POINT_AT(name) &name##_worker,
