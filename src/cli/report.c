@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/report_input.h"
+#include "cli/report_kills.h"
 #include "report/file_name.h"
 
 struct settings {
@@ -32,6 +33,14 @@ static const struct option_spec OPTIONS[] = {
      .help = "1h, 03:10, 'yesterday 22:00', '2026-12-24 03:10' or RFC 3339"},
     {"until", 0, OPTION_TEXT, FIELD(input.until), "TIME", .help = "where the range ends"},
     {"off-cpu", 0, OPTION_SWITCH, FIELD(input.off_cpu), .help = "the store's off-CPU profiles"},
+    {"memory", 0, OPTION_SWITCH, FIELD(input.memory),
+     .help = "the store's memory profiles: what was held at the range's end"},
+    {"heap", 0, OPTION_SWITCH, FIELD(input.heap), .help = "the same for its heap profiles"},
+    {"growth", 0, OPTION_SWITCH, FIELD(input.growth),
+     .help = "with one of these two: less what was held at the range's start"},
+    {"oom", 0, OPTION_SWITCH, FIELD(input.oom),
+     .help = "what the processes held that the OOM killer ended"},
+    {"list", 0, OPTION_SWITCH, FIELD(input.lists), .help = "with --oom: one line for each kill"},
     {"base", 0, OPTION_LIST, FIELD(input.base_files), "FILE",
      .help = "show the difference from this profile; repeatable"},
     {"base-since", 0, OPTION_TEXT, FIELD(input.base_since), "TIME",
@@ -45,7 +54,7 @@ static const struct option_spec OPTIONS[] = {
     {"by", 0, OPTION_LIST, FIELD(by), "LABEL",
      .help = "group by a label, such as service_name or pid; repeatable"},
     {"type", 0, OPTION_TEXT, FIELD(type), "NAME",
-     .help = "the sample type to show, such as samples or cpu"},
+     .help = "the sample type to show, such as samples or alloc_space"},
     {"format", 'f', OPTION_CHOICE, FIELD(format), NULL, "auto",
      "auto goes by the output's suffix, and else is top", .choices = FORMAT_CHOICES},
     {"sort", 0, OPTION_CHOICE, FIELD(order), NULL, "self", "the order of the top table",
@@ -79,9 +88,15 @@ static int make_report(struct settings *settings, const struct report_options *o
     struct output_file *output = output_file_open(settings->output, OUTPUT_MODE, error);
     if (!output)
         return -1;
+    if (settings->input.lists) {
+        output_file_give_to_caller(output);
+        return report_list_kills(&settings->input, options->filter, output_file_fd(output), error)
+                   ?: output_file_commit(output, error);
+    }
     CLEANUP(report_freep) struct report *report = report_new(options);
     if (report_input_read(&settings->input, report, error) < 0)
         return -1;
+    report_end_input(report);
     mention_unknown_labels(report, &settings->where);
     mention_unknown_labels(report, &settings->by);
     const char *why_empty = report_why_empty(report);
@@ -111,14 +126,23 @@ static int run_report(void *data, const struct arguments *arguments, UNUSED char
         .format = settings->format ? settings->format - 1 : file_name_format(settings->output),
         .type = settings->type,
         .filter = filter,
+        .base_is_start = input->growth,
         .layout = {title, settings->max_rows, settings->order, &settings->by},
     };
+    bool is_pprof = options.format == REPORT_PPROF;
+    if (report_input_choose_files(input, settings->type, is_pprof, &error) < 0)
+        return command_misused("report", "%s", error.text);
+    if (input->lists && options.format != REPORT_TOP)
+        return command_misused("report", "--list has no other format than text");
+    // The sum of what different processes held at different times says nothing.
+    if (input->oom && !settings->by.count && !is_pprof && !input->base_files.count &&
+        !input->base_since)
+        vec_push(&settings->by, xstrdup("pid"));
     if (file_name_check(settings->output, options.format, &error) < 0)
         return command_misused(
             "report", "%s: name the file .txt, .folded, .svg, .html or .pb.gz, to suit its format",
             error.text);
-    if (options.format == REPORT_PPROF && text_equal(settings->output, "-") &&
-        isatty(STDOUT_FILENO))
+    if (is_pprof && text_equal(settings->output, "-") && isatty(STDOUT_FILENO))
         return command_misused("report", "pprof is binary: name a file with -o");
     return make_report(settings, &options, &error) < 0 ? command_failed(&error) : EXIT_DONE;
 }
@@ -135,6 +159,8 @@ const struct command report_command = {
                 "  profd report after.pb.gz --base before.pb.gz\n"
                 "  sudo profd report --since 1h --by service_name -n 5\n"
                 "  sudo profd report --since 03:00 --until 04:00 --base-since 02:00\n"
+                "  sudo profd report --memory --growth --since 6h --by service_name\n"
+                "  sudo profd report --oom --list\n"
                 "  profd report --dir stores/web-1 --dir stores/web-2 --by host\n",
     .options = OPTIONS,
     .settings_size = sizeof(struct settings),

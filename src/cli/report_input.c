@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/report_stores.h"
+#include "profile/levels.h"
 #include "profile/pprof.h"
 #include "report/when.h"
 
@@ -52,6 +53,37 @@ static void add_operand(struct report_input *input, const char *path)
     vec_push(is_store ? &input->directories : &input->files, xstrdup(path));
 }
 
+static int resolve_kind(const struct report_input *input, enum profile_kind *kind,
+                        struct error *error)
+{
+    const bool is_given[KIND_COUNT] = {[KIND_OFF_CPU] = input->off_cpu,
+                                       [KIND_MEMORY] = input->memory,
+                                       [KIND_HEAP] = input->heap,
+                                       [KIND_OOM] = input->oom};
+    *kind = KIND_CPU;
+    FOR_EACH_KIND (each, ALL_KINDS) {
+        if (is_given[each] && *kind != KIND_CPU)
+            return error_set(error, EINVAL, "give only one of --%s and --%s", KINDS[*kind].name,
+                             KINDS[each].name);
+        *kind = is_given[each] ? each : *kind;
+    }
+    if (*kind != KIND_CPU && input->files.count)
+        return error_set(error, EINVAL,
+                         "--%s chooses among a store's profiles, but '%.80s' counts as a file, "
+                         "which needs no such flag",
+                         KINDS[*kind].name, input->files.items[0]);
+    bool has_base = input->base_files.count || input->base_since || input->base_until;
+    if (input->lists && (*kind != KIND_OOM || has_base))
+        return error_set(error, EINVAL, "--list goes with --oom, and with no base");
+    if (input->growth && !KINDS[*kind].has_levels)
+        return error_set(error, EINVAL,
+                         "--growth is for a store's --memory or --heap (for files, give the "
+                         "earlier one as --base)");
+    if (input->growth && has_base)
+        return error_set(error, EINVAL, "--growth has its own base: the start of the range");
+    return 0;
+}
+
 int report_input_resolve(struct report_input *input, const struct arguments *arguments,
                          uint64_t now, struct error *error)
 {
@@ -59,9 +91,12 @@ int report_input_resolve(struct report_input *input, const struct arguments *arg
         add_operand(input, *operand);
     for (char **operand = arguments->after_dashes; operand && *operand; operand++)
         add_operand(input, *operand);
+    enum profile_kind kind;
+    if (resolve_kind(input, &kind, error) < 0)
+        return -EINVAL;
     bool has_base_range = input->base_since || input->base_until;
-    bool reads_store = input->directories.count || input->since || input->until || input->off_cpu ||
-                       has_base_range;
+    bool reads_store = input->directories.count || input->since || input->until ||
+                       kind != KIND_CPU || has_base_range;
     if (reads_store && input->files.count)
         return error_set(
             error, EINVAL,
@@ -73,10 +108,27 @@ int report_input_resolve(struct report_input *input, const struct arguments *arg
         vec_push(&input->directories, xstrdup(REPORT_DEFAULT_DIRECTORY));
     report_stores_drop_repeats(&input->directories);
     for (int side = 0; side < SIDE_COUNT; side++)
-        input->queries[side].kind = input->off_cpu ? KIND_OFF_CPU : KIND_CPU;
+        input->queries[side].kind = kind;
     if (resolve_range(input->since, input->until, now, &input->queries[SIDE_SHOWN], error) < 0)
         return -EINVAL;
     return has_base_range ? resolve_base_range(input, now, error) : 0;
+}
+
+int report_input_choose_files(struct report_input *input, const char *type, bool needs_all_types,
+                              struct error *error)
+{
+    struct store_query *shown = &input->queries[SIDE_SHOWN], *base = &input->queries[SIDE_BASE];
+    bool is_level =
+        KINDS[shown->kind].has_levels && type_is_level(type ?: kind_main_type(shown->kind));
+    if (is_level && !needs_all_types)
+        shown->choice = base->choice = STORE_LEVEL_AT_END;
+    if (!input->growth)
+        return 0;
+    *base = *shown;
+    base->choice = STORE_LEVEL_AT_START;
+    return is_level
+               ? 0
+               : error_set(error, EINVAL, "--growth is of what is held, and not of '%.80s'", type);
 }
 
 char *report_input_title(const struct report_input *input)
@@ -107,7 +159,8 @@ static int read_files(const string_list *paths, enum side side, struct report *r
 
 int report_input_read(const struct report_input *input, struct report *report, struct error *error)
 {
-    const struct store_query *base = input->base_since ? &input->queries[SIDE_BASE] : NULL;
+    const struct store_query *base =
+        input->base_since || input->growth ? &input->queries[SIDE_BASE] : NULL;
     int result = input->files.count
                      ? read_files(&input->files, SIDE_SHOWN, report, error)
                      : report_stores_read(&input->directories, input->queries[SIDE_SHOWN], base,

@@ -12,7 +12,8 @@ struct report_input {
     string_list directories;
     char *since, *until, *base_since, *base_until;
     string_list base_files;
-    bool off_cpu;
+    bool off_cpu, memory, heap, oom;
+    bool growth, lists;
 
     // Resolved.
     string_list files;
@@ -25,6 +26,9 @@ DEFINE_CLEANUP(struct report_input *, report_input_release)
 // Every error is one of usage.
 int report_input_resolve(struct report_input *input, const struct arguments *arguments,
                          uint64_t now, struct error *error);
+// For a store's sample type, or NULL for its main one: reads only what the report needs.
+int report_input_choose_files(struct report_input *input, const char *type, bool needs_all_types,
+                              struct error *error);
 // A string to free.
 char *report_input_title(const struct report_input *input);
 int report_input_read(const struct report_input *input, struct report *report, struct error *error);

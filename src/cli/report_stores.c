@@ -106,10 +106,12 @@ static int read_each(struct reading *reading, struct store_query query, uint64_t
         struct store_query own = query;
         // The profile that straddles the boundary belongs to one side only.
         const struct span *shown = &store->read[SIDE_SHOWN];
-        if (reading->side == SIDE_BASE && !own.until)
+        if (reading->side == SIDE_BASE && !own.until && own.choice != STORE_LEVEL_AT_START)
             own.until = shown->end ? MIN(shown->start, shown_since) : shown_since;
         reading->store = store;
+        report_start_series(reading->report);
         int result = store_read(store->directory, own, add_stored, reading, error);
+        report_end_series(reading->report);
         if (result < 0)
             return result;
     }
@@ -122,9 +124,10 @@ static const char *range_name(const struct reading *reading)
 }
 
 // Names the first store that gave nothing, and counts the others. 0 if there is none.
-static int explain_empty_stores(const struct reading *reading, enum profile_kind kind,
+static int explain_empty_stores(const struct reading *reading, struct store_query query,
                                 struct error *error)
 {
+    enum profile_kind kind = query.kind;
     const char *first = NULL;
     size_t others = 0;
     VEC_FOREACH (store, &reading->stores) {
@@ -139,14 +142,27 @@ static int explain_empty_stores(const struct reading *reading, enum profile_kind
         others ? xasprintf("%s and %zu more have", first, others) : xasprintf("%s has", first);
     error_set(error, ENOENT, "%s no readable %s profile in the %s", subject, KINDS[kind].name,
               range_name(reading));
+    if (query.choice == STORE_LEVEL_AT_START)
+        error_set(error, ENOENT, "%s no earlier %s profile to tell what grew", subject,
+                  KINDS[kind].name);
     AUTO_FREE store_entries all = {0};
     store_list(first, (struct store_query){.kind = kind}, &all, NULL);
+    if (!all.count && KINDS[kind].has_levels)
+        error_cure(error, "the daemon keeps them with %s = true", KINDS[kind].name);
     if (all.count) {
         const struct store_entry *last = &all.items[all.count - 1];
         AUTO_FREE char *span = word_span(all.items[0].start, last->start + last->duration);
         error_cure(error, "%s covers %s", others ? "the first" : "it", span);
     }
     return -ENOENT;
+}
+
+// `wanted` is 0 if the range has no such end.
+static void mention_moment(uint64_t read, uint64_t wanted)
+{
+    if (wanted && MAX(read, wanted) - MIN(read, wanted) > NOTABLE_OVERHANG)
+        log_message("the store tells what was held at %s, and not at %s", word_moment(read).text,
+                    word_moment(wanted).text);
 }
 
 static int read_side(struct reading *reading, enum side side, struct store_query query,
@@ -163,14 +179,16 @@ static int read_side(struct reading *reading, enum side side, struct store_query
     }
     if (result < 0)
         return result;
-    if (explain_empty_stores(reading, query.kind, error) < 0) {
+    if (explain_empty_stores(reading, query, error) < 0) {
         if (!read->end)
             return -ENOENT;
         log_error(error);
     }
     uint64_t until = query.until ?: side == SIDE_BASE ? shown_since : 0;
-    if (read->start + NOTABLE_OVERHANG < query.since ||
-        (until && read->end > until + NOTABLE_OVERHANG)) {
+    if (query.choice != STORE_ALL_FILES) {
+        mention_moment(read->end, query.choice == STORE_LEVEL_AT_START ? query.since : until);
+    } else if (read->start + NOTABLE_OVERHANG < query.since ||
+               (until && read->end > until + NOTABLE_OVERHANG)) {
         AUTO_FREE char *span = word_span(read->start, read->end);
         log_message("stored profiles are read whole, so the %s grew to %s", range_name(reading),
                     span);
@@ -178,20 +196,20 @@ static int read_side(struct reading *reading, enum side side, struct store_query
     return 0;
 }
 
-static bool look_alike(const struct store_share *a, const struct store_share *b)
+static bool look_alike(const struct store_share *a, const struct store_share *b, bool is_level)
 {
     const struct span *ours = &a->read[SIDE_SHOWN], *theirs = &b->read[SIDE_SHOWN];
-    return a->host == b->host && a->host != INTERN_NONE && ours->start < theirs->end &&
-           theirs->start < ours->end;
+    return a->host == b->host && a->host != INTERN_NONE &&
+           (is_level || (ours->start < theirs->end && theirs->start < ours->end));
 }
 
 // Two hosts may have one name, so neither store is left out.
-static void mention_copies(const struct reading *reading)
+static void mention_copies(const struct reading *reading, bool is_level)
 {
     VEC_FOREACH (store, &reading->stores) {
         for (const struct store_share *earlier = reading->stores.items; earlier < store;
              earlier++) {
-            if (!look_alike(earlier, store))
+            if (!look_alike(earlier, store, is_level))
                 continue;
             log_message("%s and %s both hold the host %s at the same time (if one is a copy of the "
                         "other, its samples count twice)",
@@ -212,6 +230,6 @@ int report_stores_read(const string_list *directories, struct store_query shown,
     if (result == 0 && base)
         result = read_side(&reading, SIDE_BASE, *base, shown.since, error);
     if (result == 0)
-        mention_copies(&reading);
+        mention_copies(&reading, shown.choice != STORE_ALL_FILES);
     return result;
 }

@@ -67,8 +67,10 @@ static int add_flags(const struct request *request, string_list *command, struct
             error_wrap(error, "%s", option->name);
         vec_push(command, xasprintf("--%s=%s", option->name, value));
     }
+    if (result == 0)
+        result = check_ranges(&query, error) ?: page_query_check(&query, error);
     options_free(PAGE_QUERY_OPTIONS, &query);
-    return result < 0 ? result : check_ranges(&query, error);
+    return result;
 }
 
 // Returns a descriptor of the process's standard output.

@@ -12,6 +12,7 @@
 #include "base/oom.h"
 #include "base/text.h"
 #include "output/store_read.h"
+#include "profile/levels.h"
 #include "profile/merge.h"
 #include "profile/pprof.h"
 #include "report/html.h"
@@ -25,6 +26,8 @@
 #define PROCESS_MEMORY (48 * MIB)
 // Behind the host's own work, yet not starved on the busy host that someone wants to look at.
 #define NICENESS 10
+// The latest of a timeline. Each is a file to read, and more would not fit side by side.
+#define MAX_MARKED_KILLS 500
 
 #define FIELD(name) offsetof(struct page_query, name)
 #define TIME_OPTION(name)                                                                          \
@@ -46,6 +49,30 @@ static enum profile_kind kind_asked_for(const struct page_query *query)
     return kind;
 }
 
+static const char *type_asked_for(const struct page_query *query)
+{
+    return query->type ?: kind_main_type(kind_asked_for(query));
+}
+
+static bool asks_for_level(const struct page_query *query)
+{
+    return KINDS[kind_asked_for(query)].has_levels && type_is_level(type_asked_for(query));
+}
+
+int page_query_check(const struct page_query *query, struct error *error)
+{
+    const struct kind *kind = &KINDS[kind_asked_for(query)];
+    bool has_type = false;
+    for (size_t i = 0; i < kind_value_count(kind); i++)
+        has_type |= text_equal(kind->values[i].type, type_asked_for(query));
+    if (!has_type)
+        return error_set(error, EINVAL, "%s profiles have no type '%.80s'", kind->name,
+                         query->type);
+    if (query->growth && (!asks_for_level(query) || query->base_since || query->base_until))
+        return error_set(error, EINVAL, "growth is of memory that is held, and takes no base");
+    return 0;
+}
+
 const struct option_spec PAGE_QUERY_OPTIONS[] = {
     {"kind", 0, OPTION_TEXT, FIELD(kind), "KIND", .help = "", .check = check_kind},
     TIME_OPTION(since),
@@ -55,6 +82,9 @@ const struct option_spec PAGE_QUERY_OPTIONS[] = {
     TIME_OPTION(last),
     {"service", 0, OPTION_TEXT, FIELD(service), "NAME", .help = ""},
     {"by", 0, OPTION_TEXT, FIELD(by), "LABEL", .help = ""},
+    {"type", 0, OPTION_TEXT, FIELD(type), "NAME", .help = ""},
+    {"growth", 0, OPTION_NUMBER, FIELD(growth), "N", .help = "", .max = 1},
+    {"id", 0, OPTION_NUMBER, FIELD(id), "N", .help = "", .min = 1, .max = INT64_MAX},
     {0},
 };
 
@@ -92,7 +122,9 @@ static int take(const struct profile *profile, const struct store_entry *entry, 
     struct reading *reading = context;
     struct error misfit;
     int result = 0;
-    if (reading->timeline) {
+    if (reading->timeline && entry->kind == KIND_OOM) {
+        timeline_add_kill(reading->timeline, profile, entry->start, entry->first);
+    } else if (reading->timeline) {
         timeline_add(reading->timeline, profile, entry->start, entry->start + entry->duration);
     } else if (reading->tree) {
         result = call_tree_add(reading->tree, profile, reading->side, &misfit);
@@ -113,19 +145,46 @@ static int take(const struct profile *profile, const struct store_entry *entry, 
 static int read_side(struct reading *reading, enum side side, struct error *error)
 {
     const struct page_query *query = reading->query;
-    bool is_base = side == SIDE_BASE;
+    bool is_start = side == SIDE_BASE && query->growth, is_base = side == SIDE_BASE && !is_start;
     reading->side = side;
     reading->taken = 0;
     struct store_query range = {
         .kind = kind_asked_for(query),
         .since = (is_base ? query->base_since : query->since) * MILLISECOND,
         .until = (is_base ? query->base_until : query->until) * MILLISECOND,
+        .serial = query->id,
     };
+    if (reading->tree && asks_for_level(query))
+        range.choice = is_start ? STORE_LEVEL_AT_START : STORE_LEVEL_AT_END;
     int result = store_read(reading->directory, range, take, reading, error);
+    if (result >= 0 && !reading->taken && is_start)
+        return error_set(error, ENOENT, "no earlier profile is stored that could tell what grew");
     if (result >= 0 && !reading->taken)
         return error_set(error, ENOENT, "no profile is stored for the %s",
                          is_base ? "range to compare with" : "chosen range");
     return MIN(result, 0);
+}
+
+// Gives how many kills are too early to be marked.
+static int mark_kills(struct reading *reading, struct store_query range, struct error *error)
+{
+    range.kind = KIND_OOM;
+    AUTO_FREE store_entries kills = {0};
+    int result = store_list(reading->directory, range, &kills, error);
+    if (result < 0 || !kills.count)
+        return result;
+    if (kills.count > MAX_MARKED_KILLS)
+        range.since = kills.items[kills.count - MAX_MARKED_KILLS].start;
+    result = store_read(reading->directory, range, take, reading, error);
+    return result < 0 ? result : (int)(kills.count - MIN(kills.count, MAX_MARKED_KILLS));
+}
+
+static void write_kinds(kind_set kinds, FILE *out)
+{
+    fputs("\"kinds\":[", out);
+    FOR_EACH_KIND (kind, kinds)
+        fprintf(out, "%s\"%s\"", kinds & (KIND_BIT(kind) - 1) ? "," : "", KINDS[kind].name);
+    fputs("],", out);
 }
 
 static int answer_timeline(struct reading *reading, struct error *error)
@@ -137,14 +196,17 @@ static int answer_timeline(struct reading *reading, struct error *error)
         return result;
     uint64_t oldest = UINT64_MAX, newest = 0, now = clock_realtime();
     enum profile_kind kind = kind_asked_for(query);
-    bool has_off_cpu = false;
+    kind_set kinds = 0;
     VEC_FOREACH (entry, &entries) {
-        has_off_cpu |= entry->kind == KIND_OFF_CPU;
+        kinds |= KIND_BIT(entry->kind);
         // One that was written while the clock was ahead would pull the timeline after it.
-        if (entry->kind == kind && entry->start <= now) {
+        if (entry->start > now)
+            continue;
+        if (entry->kind == kind)
             oldest = MIN(oldest, entry->start);
+        // A kill is stored before its interval is.
+        if (entry->kind == kind || entry->kind == KIND_OOM)
             newest = MAX(newest, entry->start + entry->duration);
-        }
     }
     struct store_query range = {
         .kind = kind, .since = query->since * MILLISECOND, .until = query->until * MILLISECOND};
@@ -158,12 +220,15 @@ static int answer_timeline(struct reading *reading, struct error *error)
     range.until = MAX(range.until, range.since + MILLISECOND);
 
     CLEANUP(timeline_freep)
-    struct timeline *timeline = timeline_new(kind_main_type(kind), range.since, range.until);
+    struct timeline *timeline = timeline_new(&KINDS[kind], range.since, range.until);
     reading->timeline = timeline;
-    result = store_read(reading->directory, range, take, reading, error);
+    result = kind == KIND_OOM ? 0 : store_read(reading->directory, range, take, reading, error);
+    if (result >= 0)
+        result = kinds & KIND_BIT(KIND_OOM) ? mark_kills(reading, range, error) : 0;
     if (result < 0)
         return result;
-    fprintf(reading->out, "{\"has_off_cpu\":%s,", has_off_cpu ? "true" : "false");
+    fprintf(reading->out, "{\"unmarked_kills\":%d,", result);
+    write_kinds(kinds, reading->out);
     timeline_write(timeline, reading->out);
     fputs("}\n", reading->out);
     return 0;
@@ -173,7 +238,7 @@ static struct call_tree *new_tree(struct reading *reading, const string_list *la
                                   bool keeps_lines)
 {
     return reading->tree = call_tree_new(&(struct call_tree_options){
-               .type = kind_main_type(kind_asked_for(reading->query)),
+               .type = type_asked_for(reading->query),
                .filter = reading->filter,
                .group_labels = labels,
                .keeps_lines = keeps_lines,
@@ -187,7 +252,8 @@ static int answer_graph(struct reading *reading, struct error *error)
     string_list by = {&label, label ? 1 : 0, 0};
     CLEANUP(call_tree_freep) struct call_tree *tree = new_tree(reading, &by, true);
     int result = read_side(reading, SIDE_SHOWN, error);
-    if (result == 0 && (reading->query->base_since || reading->query->base_until))
+    const struct page_query *query = reading->query;
+    if (result == 0 && (query->base_since || query->base_until || query->growth))
         result = read_side(reading, SIDE_BASE, error);
     if (result < 0)
         return result;
@@ -205,6 +271,7 @@ static int merge_in_full(struct reading *reading, struct profile **profile, stru
 {
     struct merge_options options = {.keep_sample = keep_sample, .context = reading->filter};
     CLEANUP(merger_freep) struct merger *merger = reading->merger = merger_new(&options);
+    merger_start_series(merger);
     int result = read_side(reading, SIDE_SHOWN, error);
     if (result == 0)
         *profile = merger_finish(merger);

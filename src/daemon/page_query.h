@@ -12,11 +12,16 @@ struct page_query {
     uint64_t last; // a timeline of this many milliseconds, up to the newest profile
     char *service;
     char *by;
+    char *type;      // NULL for the kind's main one
+    uint64_t growth; // 1 to compare what is held at the range's end with its start
+    uint64_t id;     // of one stored profile, as the timeline gives it for an OOM kill
 };
 
 // Both the parameters of the routes and the flags of the process.
 extern const struct option_spec PAGE_QUERY_OPTIONS[];
 
+// What no single parameter shows.
+int page_query_check(const struct page_query *query, struct error *error);
 // For the process: lowers its priority and limits its memory.
 void page_query_confine(void);
 // Writes the answer to a question: "timeline", "graph" or "pprof". After an error nothing has been

@@ -64,7 +64,8 @@ static int compare_starts(const void *left, const void *right)
 static bool overlaps(const struct store_entry *entry, struct store_query query)
 {
     return entry->kind == query.kind && entry->start + MAX(entry->duration, 1) > query.since &&
-           entry->start < query.until;
+           entry->start < query.until &&
+           (!query.serial || (entry->first <= query.serial && query.serial <= entry->last));
 }
 
 static bool overlaps_well(const struct store_entry *entry, struct store_query query)
@@ -162,8 +163,8 @@ static struct profile *decode(const struct held_file *file, struct error *error)
     return NULL;
 }
 
-int store_read(const char *directory, struct store_query query, store_visitor *visit, void *context,
-               struct error *error)
+static int read_all(const char *directory, struct store_query query, store_visitor *visit,
+                    void *context, struct error *error)
 {
     AUTO_FREE store_entries entries = {0};
     int visited = 0, attempts = 0, result = store_list(directory, query, &entries, error);
@@ -194,4 +195,41 @@ int store_read(const char *directory, struct store_query query, store_visitor *v
         }
     }
     return result < 0 ? result : visited;
+}
+
+// Turns the files of a range into those that can tell the level at its start, the best first.
+static int choose_for_start(const char *directory, store_entries *entries, struct error *error)
+{
+    struct store_entry first = entries->items[0];
+    entries->count--;
+    AUTO_FREE store_entries all = {0};
+    int result = store_list(directory, (struct store_query){.kind = first.kind}, &all, error);
+    size_t earlier = COUNT_LEADING(i, all.count, compare_starts(&all.items[i], &first) < 0);
+    if (result < 0 || !earlier)
+        return result;
+    const struct store_entry *before = &all.items[earlier - 1];
+    if (!entries->count || before->start + before->duration + first.duration >= first.start)
+        vec_splice(entries, 0, 0, before, 1);
+    return 0;
+}
+
+int store_read(const char *directory, struct store_query query, store_visitor *visit, void *context,
+               struct error *error)
+{
+    if (query.choice == STORE_ALL_FILES)
+        return read_all(directory, query, visit, context, error);
+    AUTO_FREE store_entries entries = {0};
+    int result = store_list(directory, query, &entries, error);
+    bool is_start = query.choice == STORE_LEVEL_AT_START;
+    if (result == 0 && is_start && entries.count)
+        result = choose_for_start(directory, &entries, error);
+    for (size_t i = 0; i < entries.count && result == 0; i++) {
+        const struct store_entry *entry = &entries.items[is_start ? i : entries.count - 1 - i];
+        struct store_query one = {.kind = entry->kind,
+                                  .since = entry->start,
+                                  .until = entry->start + MAX(entry->duration, 1),
+                                  .serial = entry->last};
+        result = read_all(directory, one, visit, context, error);
+    }
+    return result;
 }

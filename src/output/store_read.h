@@ -6,14 +6,23 @@
 #include "output/store_entry.h"
 #include "profile/profile.h"
 
+// Which files tell of a range. What is held is a level, so one file has it all.
+enum store_choice {
+    STORE_ALL_FILES,
+    STORE_LEVEL_AT_END,   // the last
+    STORE_LEVEL_AT_START, // the one before them; after a gap their first, unless that is the last
+};
+
 // Selects the files that overlap [since, until), in nanoseconds of real time. A file is taken
 // whole, so for old profiles the range is in effect rounded out to their step. One that only
 // grazes the range is left out, unless there is no other.
 struct store_query {
     enum profile_kind kind;
     uint64_t since;
-    uint64_t until;     // 0 for the present; without `since` either, for no end
-    bool skips_grazing; // even if there is no other file
+    uint64_t until;           // 0 for the present; without `since` either, for no end
+    bool skips_grazing;       // even if there is no other file
+    uint64_t serial;          // if set, only the file that holds this interval
+    enum store_choice choice; // for `store_read`; the next best stands in for a damaged file
 };
 
 // Fills an empty vector, oldest first. -ENOENT if the directory holds no store. A listed file may

@@ -64,6 +64,13 @@ void levels_read_stamps(const struct profile *profile, reading_stamps *out)
                        : (struct reading_stamp){0});
 }
 
+bool levels_are_dated(const struct profile *profile)
+{
+    AUTO_FREE reading_stamps stamps = {0};
+    levels_read_stamps(profile, &stamps);
+    return stamps.items[0].host && profile_has_levels(profile);
+}
+
 int64_t levels_time(const struct profile *profile)
 {
     AUTO_FREE reading_stamps stamps = {0};

@@ -27,6 +27,8 @@ bool type_is_level(const char *type);
 bool profile_has_levels(const struct profile *profile);
 // Appends the profile's readings: at least one.
 void levels_read_stamps(const struct profile *profile, reading_stamps *out);
+// Whether it has levels, and says when and where they were read.
+bool levels_are_dated(const struct profile *profile);
 // When its last reading was taken, or else when it ends.
 int64_t levels_time(const struct profile *profile);
 void levels_add_stamp(struct profile *profile, struct reading_stamp stamp);

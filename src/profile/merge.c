@@ -25,6 +25,7 @@ struct merger {
     struct profile *result;
     struct merge_header header;
     struct merge_levels levels;
+    uint32_t series_count;
     bool keeps_levels;                         // as they are, like any other value
     struct intern mapping_keys, location_keys; // a key's id + 1 is the entry's id
     uint32_t main_mapping;
@@ -78,7 +79,12 @@ size_t merger_memory(const struct merger *merger)
 
 void merger_start_series(struct merger *merger)
 {
-    merger->levels.series++;
+    merger->levels.series = ++merger->series_count;
+}
+
+void merger_end_series(struct merger *merger)
+{
+    merger->levels.series = 0;
 }
 
 static inline uint32_t translate(struct merger *merger, translation *table, uint32_t id,
@@ -241,6 +247,9 @@ static int copy_samples(struct merger *merger, const struct profile *source, boo
         merger->values.count = 0;
         VEC_FOREACH (column, &merger->header.columns) {
             int64_t value = profile_values(source, index)[*column];
+            if (negate && options->subtracts_only_levels &&
+                !type_is_level(profile_string(source, source->sample_types.items[*column].type)))
+                value = 0;
             vec_push(&merger->values, negate ? -MAX(value, -INT64_MAX) : value);
         }
         // A sample that is left out still tells that its process was read.

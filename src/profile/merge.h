@@ -21,6 +21,7 @@ struct merge_options {
     const char *const *dropped_labels; // keys, ending with NULL
     const char *const *kept_labels;    // if set, all other keys are dropped
     bool drops_addresses;              // and line numbers, wherever a location has a name
+    bool subtracts_only_levels;        // the base is where the other sources started from
 };
 
 struct merger;
@@ -33,9 +34,11 @@ DEFINE_CLEANUP(struct merger *, merger_free)
 int merger_add(struct merger *merger, const struct profile *source, struct error *error);
 // The same with the values negated and PROFILE_BASE_LABEL set, and without times and comments.
 int merger_subtract(struct merger *merger, const struct profile *source, struct error *error);
-// The sources from here to the next call are one recorder's, in order: each replaces the levels of
-// those before it and of no others, whatever its clock and its host's name say.
+// The sources from here to the series' end or the next start are one recorder's, in order: each
+// replaces the levels of those before it and of no others, whatever its clock and its host's name
+// say.
 void merger_start_series(struct merger *merger);
+void merger_end_series(struct merger *merger);
 size_t merger_memory(const struct merger *merger);
 // Hands the result over. After this the merger can only be freed.
 struct profile *merger_finish(struct merger *merger);

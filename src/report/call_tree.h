@@ -77,7 +77,9 @@ struct pair_index {
 // Read the fields freely.
 struct call_tree {
     struct call_tree_options options;
-    char *type, *unit; // NULL before the first profile
+    char *type, *unit;  // NULL before the first profile
+    bool is_level;      // the type tells what is held at each side's end
+    const char *caveat; // of the first profile whose kind has one, or NULL
     struct call_side sides[SIDE_COUNT];
     bool has_base;
     bool is_pruned;
@@ -99,7 +101,11 @@ struct call_tree {
 struct call_tree *call_tree_new(const struct call_tree_options *options);
 void call_tree_free(struct call_tree *tree);
 DEFINE_CLEANUP(struct call_tree *, call_tree_free)
-// Refuses, with no effect, a profile that lacks the sample type.
+// The position of the tree's sample type in a profile. The first profile sets the type.
+int call_tree_choose_column(struct call_tree *tree, const struct profile *profile,
+                            struct error *error);
+// Refuses, with no effect, a profile that lacks the sample type. It adds up levels like any other
+// value, so give it only those that stand.
 int call_tree_add(struct call_tree *tree, const struct profile *profile, enum side side,
                   struct error *error);
 

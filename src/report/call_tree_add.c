@@ -1,6 +1,8 @@
 // Turns one profile's samples into paths of the call tree.
 #include "base/text.h"
 #include "profile/display.h"
+#include "profile/kind.h"
+#include "profile/levels.h"
 #include "report/call_tree.h"
 
 #define MAX_LABEL_KEYS 64
@@ -136,6 +138,8 @@ static struct label_meaning meaning_of(struct adder *adder, uint32_t label_set)
             meaning->is_base = tree->has_base = true;
             continue;
         }
+        if (text_equal(key, LEVELS_LABEL))
+            continue;
         if (intern_count(&tree->label_keys) < MAX_LABEL_KEYS)
             intern_add(&tree->label_keys, key, strlen(key));
         if (!tells_groups_apart(&tree->options, key))
@@ -190,7 +194,8 @@ static void add_sample(struct adder *adder, const struct profile_sample *sample,
     call_tree_count(tree, node, labels.group, amount);
 }
 
-static int choose_column(struct call_tree *tree, const struct profile *profile, struct error *error)
+int call_tree_choose_column(struct call_tree *tree, const struct profile *profile,
+                            struct error *error)
 {
     int column = profile_choose_type(profile, tree->type ? tree->type : tree->options.type, error);
     if (column < 0)
@@ -199,6 +204,7 @@ static int choose_column(struct call_tree *tree, const struct profile *profile, 
     if (!tree->type) {
         tree->type = xstrdup(profile_string(profile, profile->sample_types.items[column].type));
         tree->unit = xstrdup(unit);
+        tree->is_level = type_is_level(tree->type);
     }
     if (!text_equal(unit, tree->unit))
         return error_set(error, EINVAL, "it counts %s in %s, and the others in %s", tree->type,
@@ -221,7 +227,7 @@ static void add_header(struct call_side *side, const struct profile *profile)
     int64_t start = bounded_sum(0, profile->time_nanos);
     if (start > 0) {
         side->start = side->start ? MIN(side->start, start) : start;
-        side->end = MAX(side->end, bounded_sum(start, MAX(profile->duration_nanos, 0)));
+        side->end = MAX(side->end, bounded_sum(0, levels_time(profile)));
     }
     VEC_FOREACH (id, &profile->comments) {
         side->lost += count_in(profile_string(profile, *id), PROFILE_LOST_COMMENT);
@@ -232,13 +238,16 @@ static void add_header(struct call_side *side, const struct profile *profile)
 int call_tree_add(struct call_tree *tree, const struct profile *profile, enum side side,
                   struct error *error)
 {
-    int column = choose_column(tree, profile, error);
+    int column = call_tree_choose_column(tree, profile, error);
     if (column < 0)
         return column;
     struct call_side *totals = &tree->sides[side];
     add_header(totals, profile);
     tree->has_folded_input |= profile_has_comment(profile, PROFILE_FOLDED_COMMENT);
     tree->has_base |= side == SIDE_BASE;
+    const struct kind *kind = tree->caveat ? NULL : kind_of(profile);
+    if (kind)
+        tree->caveat = kind->caveat;
 
     const struct call_tree_options *options = &tree->options;
     if (options->filter)

@@ -50,6 +50,8 @@ static void put_header(const struct call_tree *tree, const struct layout *layout
     json_put_string(tree->type, out);
     fputs(",\"unit\":", out);
     json_put_string(tree->unit, out);
+    fprintf(out, ",\"level\":%s,\"caveat\":", tree->is_level ? "true" : "false");
+    json_put_string(tree->caveat ?: "", out);
     fputs(",\"by\":", out);
     const char *by = layout->by->count ? layout->by->items[0] : "";
     json_put_string(utf8_is_valid(by, strlen(by)) ? by : "", out);

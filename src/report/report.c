@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "profile/display.h"
+#include "profile/levels.h"
 #include "profile/merge.h"
 #include "profile/pprof.h"
 
@@ -17,6 +18,13 @@ static const struct {
     [REPORT_SVG] = {write_svg, GIB},
 };
 
+// A call tree cannot take back what it has added, so levels are merged before they reach it.
+struct pending_levels {
+    struct merger *merger; // or NULL
+    enum side side;
+    size_t profiles;
+};
+
 struct report {
     struct report_options options;
     struct intern label_keys;
@@ -24,6 +32,9 @@ struct report {
     struct merger *merger;
     VEC(const char *) kept_labels;
     bool has_input, has_samples;
+    bool is_series;
+    struct pending_levels pending;
+    size_t undated[SIDE_COUNT]; // profiles with levels that can only be added up
 };
 
 static bool keep_sample(const struct profile *profile, size_t sample, void *context)
@@ -47,6 +58,7 @@ struct report *report_new(const struct report_options *options)
             .keep_sample = keep_sample,
             .context = report,
             .kept_labels = by->count ? report->kept_labels.items : NULL,
+            .subtracts_only_levels = options->base_is_start,
         });
         return report;
     }
@@ -68,6 +80,7 @@ void report_free(struct report *report)
         call_tree_free(report->tree);
     if (report->merger)
         merger_free(report->merger);
+    merger_freep(&report->pending.merger);
     intern_free(&report->label_keys);
     vec_free(&report->kept_labels);
     free(report);
@@ -85,13 +98,76 @@ static void note_label_keys(struct report *report, const struct profile *profile
     }
 }
 
+static void add_pending(struct report *report)
+{
+    struct pending_levels *pending = &report->pending;
+    if (!pending->merger)
+        return;
+    CLEANUP(profile_freep) struct profile *merged = merger_finish(pending->merger);
+    merger_free(pending->merger);
+    call_tree_add(report->tree, merged, pending->side, NULL);
+    report->tree->sides[pending->side].profiles += pending->profiles - 1;
+    *pending = (struct pending_levels){0};
+}
+
+static int add_to_tree(struct report *report, const struct profile *profile, enum side side,
+                       struct error *error)
+{
+    int result = call_tree_choose_column(report->tree, profile, error);
+    if (result < 0)
+        return result;
+    if (!report->tree->is_level ||
+        !(report->is_series ? profile_has_levels : levels_are_dated)(profile))
+        return call_tree_add(report->tree, profile, side, error);
+    struct pending_levels *pending = &report->pending;
+    if (side != pending->side)
+        add_pending(report);
+    if (!pending->merger) {
+        *pending = (struct pending_levels){.merger = merger_new(NULL), .side = side};
+        if (report->is_series)
+            merger_start_series(pending->merger);
+    }
+    result = merger_add(pending->merger, profile, error);
+    pending->profiles += result == 0;
+    return result;
+}
+
+void report_start_series(struct report *report)
+{
+    add_pending(report);
+    report->is_series = true;
+    if (report->merger)
+        merger_start_series(report->merger);
+}
+
+void report_end_series(struct report *report)
+{
+    add_pending(report);
+    report->is_series = false;
+    if (report->merger)
+        merger_end_series(report->merger);
+}
+
+void report_end_input(struct report *report)
+{
+    add_pending(report);
+    size_t undated = MAX(report->undated[SIDE_SHOWN], report->undated[SIDE_BASE]);
+    if (undated > 1)
+        log_message("%zu heap profiles do not name their process, so they are added up as if of "
+                    "as many processes (for one process, give its last profile alone, or an "
+                    "earlier one as --base)",
+                    undated);
+}
+
 int report_add(struct report *report, const struct profile *profile, enum side side,
                struct error *error)
 {
     note_label_keys(report, profile);
     report->has_input |= profile_sample_count(profile) != 0;
+    report->undated[side] +=
+        !report->is_series && profile_has_levels(profile) && !levels_are_dated(profile);
     if (report->tree)
-        return call_tree_add(report->tree, profile, side, error);
+        return add_to_tree(report, profile, side, error);
     if (report->options.type && profile_choose_type(profile, report->options.type, error) < 0)
         return -EINVAL;
     if (report->options.filter)
@@ -110,6 +186,11 @@ const char *report_why_empty(const struct report *report)
         return NULL;
     if (!report->has_input)
         return "there are no samples";
+    if (report->tree && report->tree->is_level)
+        return report->options.filter
+                   ? "nothing that matches was held at the end (--type alloc_space also shows "
+                     "processes that have ended)"
+                   : "nothing was held at the end (--type alloc_space shows what was allocated)";
     return report->options.filter ? "no sample matches"
                                   : "every sample is 0 in this sample type (choose another --type)";
 }
@@ -124,12 +205,15 @@ int report_write(struct report *report, int fd, struct error *error)
             merged->default_sample_type = merged->sample_types.items[0].type;
         return pprof_write(merged, fd, error);
     }
+    add_pending(report);
     call_tree_finish(report->tree);
     // The other formats have a heading that says it.
     enum report_format format = report->options.format;
     bool has_heading = format != REPORT_FOLDED && format != REPORT_SVG;
     if (report->tree->has_folded_input && !has_heading)
         log_message(PROFILE_FOLDED_COMMENT);
+    if (report->tree->caveat && format == REPORT_FOLDED)
+        log_message("%s", report->tree->caveat);
     if (report->tree->is_pruned && !has_heading)
         log_message(CALL_TREE_PRUNED_NOTE);
     CLEANUP(fclosep) FILE *out = fdopen(dup(fd), "w");

@@ -19,6 +19,7 @@ struct report_options {
     enum report_format format;
     const char *type;      // NULL for the profile's own choice
     struct filter *filter; // may be NULL
+    bool base_is_start;    // the base tells what was held when the shown side began
     struct layout layout;
 };
 
@@ -31,6 +32,11 @@ DEFINE_CLEANUP(struct report *, report_free)
 // A profile whose sample types do not fit is refused, with no effect.
 int report_add(struct report *report, const struct profile *profile, enum side side,
                struct error *error);
+// As merger_start_series(), for the profiles of one store on one side.
+void report_start_series(struct report *report);
+void report_end_series(struct report *report);
+// Call it after the last profile, before the next two.
+void report_end_input(struct report *report);
 // Those of all profiles so far, filtered or not.
 const struct intern *report_label_keys(const struct report *report);
 // A message if there is nothing to show, else NULL.

@@ -9,6 +9,7 @@
 #define MARGIN 10
 #define ROW_HEIGHT 18
 #define HEADING_HEIGHT 66
+#define HEADING_LINE_HEIGHT 15
 #define CHARACTER_WIDTH 6.7 // of an 11px monospace font
 #define NARROWEST_BOX 0.2
 
@@ -73,10 +74,15 @@ static void put_tooltip(const struct outline *outline, const struct outline_row 
     fputs("</title>", out);
 }
 
+static unsigned heading_height(const struct call_tree *tree)
+{
+    return HEADING_HEIGHT + (tree->caveat && tree->has_base ? HEADING_LINE_HEIGHT : 0);
+}
+
 static void put_box(const struct outline *outline, const struct outline_row *row, double x,
                     double width, FILE *out)
 {
-    unsigned y = HEADING_HEIGHT + row->depth * ROW_HEIGHT;
+    unsigned y = heading_height(outline->tree) + row->depth * ROW_HEIGHT;
     fputs("<g>", out);
     put_tooltip(outline, row, out);
     fprintf(out, "<rect x=\"%.1f\" y=\"%u\" width=\"%.1f\" height=\"%d\" fill=\"", x, y,
@@ -92,6 +98,13 @@ static void put_box(const struct outline *outline, const struct outline_row *row
     fputs("</g>\n", out);
 }
 
+static void put_heading_line(const char *text, unsigned line, FILE *out)
+{
+    fprintf(out, "<text x=\"%d\" y=\"%u\">", MARGIN, 41 + HEADING_LINE_HEIGHT * line);
+    put_text(text, SIZE_MAX, out);
+    fputs("</text>\n", out);
+}
+
 static void put_heading(const struct outline *outline, const char *title, FILE *out)
 {
     fprintf(out, "<text x=\"%d\" y=\"22\" font-size=\"15\" font-weight=\"bold\">", MARGIN);
@@ -99,10 +112,10 @@ static void put_heading(const struct outline *outline, const char *title, FILE *
     fputs("</text>\n", out);
     for (enum side side = 0; side <= (outline->tree->has_base ? SIDE_BASE : SIDE_SHOWN); side++) {
         AUTO_FREE char *text = word_side(outline->tree, side, outline->rows.items->total.of[side]);
-        fprintf(out, "<text x=\"%d\" y=\"%u\">", MARGIN, 41 + 15 * side);
-        put_text(text, SIZE_MAX, out);
-        fputs("</text>\n", out);
+        put_heading_line(text, side, out);
     }
+    if (outline->tree->caveat)
+        put_heading_line(outline->tree->caveat, 1 + outline->tree->has_base, out);
 }
 
 void write_svg(const struct call_tree *tree, const struct layout *layout, FILE *out)
@@ -114,7 +127,7 @@ void write_svg(const struct call_tree *tree, const struct layout *layout, FILE *
         if ((double)amount_weight(row->total) * scale >= NARROWEST_BOX)
             depth = MAX(depth, row->depth);
     }
-    unsigned height = HEADING_HEIGHT + (depth + 1) * ROW_HEIGHT + MARGIN;
+    unsigned height = heading_height(tree) + (depth + 1) * ROW_HEIGHT + MARGIN;
     fprintf(out,
             "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%u\" "
             "viewBox=\"0 0 %d %u\" font-family=\"monospace\" font-size=\"11\">\n"

@@ -25,6 +25,8 @@ static void print_heading(const struct outline *outline, FILE *out)
         AUTO_FREE char *text = word_side(tree, side, outline->rows.items[0].total.of[side]);
         print_line(text, out);
     }
+    if (tree->caveat)
+        print_line(tree->caveat, out);
     if (tree->has_folded_input)
         print_line(PROFILE_FOLDED_COMMENT, out);
     if (tree->is_pruned)
@@ -93,6 +95,10 @@ void report_print_top(const struct profile *profile, size_t count, FILE *out)
     call_tree_finish(tree);
     AUTO_OUTLINE outline = outline_of(tree, OUTLINE_BY_CHANGE);
     print_table(&outline, 0, &(struct layout){.max_rows = count}, false, out);
+    if (tree->caveat)
+        fprintf(out, "\n%s of %s; %s\n",
+                word_value(tree, outline.rows.items[0].total.of[SIDE_SHOWN], false).text,
+                tree->type, tree->caveat);
 }
 
 // In a comparison a caller's total may stay the same while its callees trade places, so a row is

@@ -55,6 +55,8 @@ struct profile *call_tree_to_profile(const struct call_tree *tree)
     profile->duration_nanos = tree->sides[SIDE_SHOWN].duration;
     if (tree->sides[SIDE_SHOWN].lost)
         profile_add_comment(profile, PROFILE_LOST_COMMENT "%" PRIu64, tree->sides[SIDE_SHOWN].lost);
+    if (tree->caveat)
+        profile_add_comment(profile, "%s", tree->caveat);
     if (tree->has_folded_input)
         profile_add_comment(profile, PROFILE_FOLDED_COMMENT);
 

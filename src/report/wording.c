@@ -71,6 +71,11 @@ static struct short_text local_time(int64_t nanoseconds, const char *format)
     return out;
 }
 
+struct short_text word_moment(int64_t time)
+{
+    return local_time(time, "%F %T %Z");
+}
+
 char *word_span(int64_t start, int64_t end)
 {
     bool one_day = text_equal(local_time(start, "%F").text, local_time(end, "%F").text);
@@ -86,11 +91,13 @@ char *word_side(const struct call_tree *tree, enum side which, int64_t total)
                   word_value(tree, total, false).text);
     if (tree->options.filter && side->unfiltered_total > total)
         buffer_printf(&out, " of %s", word_value(tree, side->unfiltered_total, false).text);
-    if (side->duration)
+    if (side->duration && !tree->is_level)
         buffer_printf(&out, " in %s", word_time(side->duration).text);
     if (side->duration && text_equal(tree->type, "cpu") && text_equal(tree->unit, "nanoseconds"))
         buffer_printf(&out, " (%.2f CPUs)", (double)total / (double)side->duration);
-    if (side->start) {
+    if (side->start && tree->is_level) {
+        buffer_printf(&out, " at %s", word_moment(side->end).text);
+    } else if (side->start) {
         AUTO_FREE char *span = word_span(side->start, side->end);
         buffer_printf(&out, ", %s", span);
     }

@@ -38,6 +38,13 @@ function shorten(name, room) {
   return tail.length <= room ? tail : tail.slice(0, room - 1) + "…";
 }
 
+// The frames for memory that no sample stands for.
+const REMAINDERS = new Map([
+  ["[before profiling]", "Memory that the process had when profd started"],
+  ["[inherited]", "Memory that the process got from its parent by fork"],
+  ["[not sampled]", "Memory that came in amounts too small for a sample"],
+]);
+
 class Flame {
   constructor(onZoom) {
     this.canvas = byId("flame");
@@ -200,7 +207,10 @@ class Flame {
       lines.push(`${formatShare(frame.shown, this.zoom.shown)} of the zoomed frame`);
     }
     const source = site.file && site.file + (site.line ? `:${site.line}` : "");
-    const origin = site.kind === "marker" ? "" : site.kind + (site.module && ` in ${site.module}`);
+    const origin =
+      site.kind === "marker"
+        ? REMAINDERS.get(frame.name)
+        : site.kind + (site.module && ` in ${site.module}`);
     return [
       element("div", "name", shorten(frame.name, LONGEST_TOOLTIP_NAME)),
       ...lines.map((line) => element("div", "", line)),

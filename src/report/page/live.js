@@ -46,8 +46,10 @@ class Loader {
 class Live {
   constructor(state, onProfile, onError) {
     this.state = state;
-    this.timeline = new Timeline(([since, until], isBase) =>
-      isBase ? this.choose(this.range(), [since, until]) : state.set({ since, until }),
+    this.timeline = new Timeline(
+      ([since, until], isBase) =>
+        isBase ? this.choose(this.range(), [since, until]) : state.set({ since, until, kill: null }),
+      ({ id }) => state.set({ kill: String(id) === state.get("kill") ? null : id, zoom: null }),
     );
     this.graphs = new Loader("graph", onProfile, onError);
     this.timelines = new Loader("timeline", (data) => this.receive(data), onError);
@@ -61,7 +63,7 @@ class Live {
 
   listen() {
     const { state } = this;
-    const noRanges = { since: null, until: null, base_since: null, base_until: null };
+    const noRanges = { since: null, until: null, base_since: null, base_until: null, kill: null };
     for (const button of byId("windows").children) {
       button.addEventListener("click", () => {
         this.whole = this.timelines.address = null;
@@ -70,8 +72,15 @@ class Live {
     }
     byId("kind").addEventListener("change", ({ target }) => {
       this.whole = null;
-      state.set({ kind: target.value || null, zoom: null });
+      state.set({ kind: target.value || null, zoom: null, kill: null });
     });
+    byId("show").addEventListener("change", ({ target }) => {
+      const noBase = target.value === "growth" && { base_since: null, base_until: null };
+      state.set({ show: target.value, kill: null, ...noBase });
+    });
+    byId("kills").addEventListener("change", ({ target }) =>
+      state.set({ kill: target.value || null, zoom: null }),
+    );
     byId("magnify").addEventListener("click", () => {
       const times = [...this.range(), ...(this.chosen("base_") ?? [])];
       const [from, to] = [Math.min(...times), Math.max(...times)];
@@ -95,6 +104,7 @@ class Live {
         state.set({
           since,
           until,
+          kill: null,
           ...(outside && { from: Math.max(since - margin, 1), to: until + margin }),
         });
       });
@@ -102,7 +112,7 @@ class Live {
   }
 
   choose([since, until], [baseSince, baseUntil]) {
-    this.state.set({ since, until, base_since: baseSince, base_until: baseUntil });
+    this.state.set({ since, until, base_since: baseSince, base_until: baseUntil, kill: null });
   }
 
   chosen(prefix) {
@@ -113,6 +123,13 @@ class Live {
   // Until a range is chosen, the graph stays with the first timeline, so it does not move while read.
   range() {
     return this.chosen("") ?? this.whole;
+  }
+
+  // What the graph tells of memory. A chosen range shows what grew in it, unless it has a base.
+  shown() {
+    if (!this.data.level) return null;
+    const show = this.state.get("show", this.chosen("") ? "growth" : "held");
+    return show === "growth" && this.chosen("base_") ? "held" : show;
   }
 
   loadTimeline(again) {
@@ -128,22 +145,46 @@ class Live {
     byId("services").replaceChildren(
       ...data.services.map((name, i) => this.serviceButton(name, i)),
     );
+    this.listKills();
     if (data.bars.length) this.whole ??= [data.bars[0].start, data.bars.at(-1).end];
-    if (!this.range()) {
+    if (!this.range()) setTimeout(() => this.loadTimeline(true), 4 * BUSY_RETRY_MILLISECONDS);
+    if (!this.range() && !this.state.get("kill")) {
+      this.graphs.address = null;
       this.graphs.onError(
         "There are no profiles here yet. The first is stored when an interval ends.",
       );
-      setTimeout(() => this.loadTimeline(true), 4 * BUSY_RETRY_MILLISECONDS);
     }
     this.update();
+  }
+
+  listKills() {
+    const { kills, unmarked_kills: unmarked } = this.data;
+    const count = kills.length + unmarked;
+    const heading = `${count} OOM kill${count === 1 ? "" : "s"}`;
+    const options = kills.map(
+      (kill) =>
+        new Option(`${killName(kill)}, ${formatSize(kill.bytes)}, ${formatTime(kill.time)}`, kill.id),
+    );
+    byId("kills").hidden = !count;
+    byId("kills").replaceChildren(
+      new Option(unmarked ? `${heading}; the last ${kills.length} are marked` : heading, ""),
+      ...options.reverse(),
+    );
   }
 
   showControls(range, base) {
     const { state, data } = this;
     const service = state.get("service", null);
-    this.timeline.show(data, this.chosen(""), base, service);
-    byId("kind").hidden = !data.has_off_cpu && !state.get("kind");
+    const kill = state.get("kill");
+    this.timeline.show(data, kill ? null : this.chosen(""), kill ? null : base, service, kill);
+    const kinds = [...byId("kind").options];
+    for (const option of kinds)
+      option.hidden = ![...data.kinds, "", state.get("kind")].includes(option.value);
+    byId("kind").hidden = kinds.filter((option) => !option.hidden).length < 2;
     byId("kind").value = state.get("kind");
+    byId("show").hidden = !data.level;
+    byId("show").value = this.shown();
+    byId("kills").value = data.kills.some(({ id }) => String(id) === kill) ? kill : "";
     const minutes = state.time("to") ? "" : state.get("window", DEFAULT_WINDOW_MINUTES);
     for (const button of byId("windows").children)
       button.setAttribute("aria-pressed", button.value === minutes);
@@ -164,7 +205,7 @@ class Live {
     const button = element("button", "", swatch(serviceColour(index)), serviceName(name));
     button.disabled = name === null;
     button.addEventListener("click", () =>
-      state.set({ service: name === state.get("service", null) ? null : name, zoom: null }),
+      state.set({ service: name === state.get("service", null) ? null : name, zoom: null, kill: null }),
     );
     return button;
   }
@@ -175,20 +216,28 @@ class Live {
     if (!this.data) return;
     const [range, base] = [this.range(), this.chosen("base_")];
     this.showControls(range, base);
-    if (!range) return;
-    const query = {
-      kind: state.get("kind") || null,
-      since: range[0],
-      until: range[1],
-      service: state.get("service", null),
-    };
-    byId("download").href = apiAddress("pprof", query);
-    this.graphs.load({
-      ...query,
-      base_since: base && base[0],
-      base_until: base && base[1],
-      by: state.get("by", "service_name") || null,
-    });
+    if (state.get("kill")) return this.loadGraph({ kind: "oom", id: state.get("kill") }, {});
+    // What can be asked depends on the kind, so the graph waits for that kind's timeline.
+    if (!range || this.data.kind !== (state.get("kind") || "cpu")) return;
+    this.loadGraph(
+      {
+        kind: state.get("kind") || null,
+        since: range[0],
+        until: range[1],
+        service: state.get("service", null),
+      },
+      {
+        base_since: base && base[0],
+        base_until: base && base[1],
+        type: this.shown() === "allocated" ? "alloc_space" : null,
+        growth: this.shown() === "growth" ? 1 : null,
+      },
+    );
+  }
+
+  loadGraph(profiles, view) {
+    byId("download").href = apiAddress("pprof", profiles);
+    this.graphs.load({ ...profiles, ...view, by: this.state.get("by", "service_name") || null });
     document.querySelector("main").classList.toggle("loading", Boolean(this.graphs.pending));
   }
 }

@@ -80,6 +80,7 @@ class Page {
       ...keys.map((key) => new Option(printable(key), key)),
     );
     byId("scale-choice").hidden = !data.base;
+    byId("scale").querySelector("[value=rates]").hidden = Boolean(data.level);
   }
 
   receive(data) {
@@ -122,7 +123,8 @@ class Page {
     const by = (this.live ? profile.data.by : state.get("by", profile.data.by)) ?? "";
     const inverted = Boolean(state.get("invert"));
     // Ranges that are dragged out are seldom equally long.
-    const scale = state.get("scale", this.live ? "rates" : "totals");
+    let scale = state.get("scale", this.live ? "rates" : "totals");
+    if (scale === "rates" && profile.data.level) scale = "totals";
     const [viewKey, text] = [JSON.stringify([by, inverted, scale]), state.get("search")];
     if (viewKey !== this.viewKey)
       this.view = new View(profile, by, inverted, profile.baseScale(scale));
@@ -144,13 +146,14 @@ class Page {
   }
 
   showSummary() {
-    const { type, unit, shown, base } = this.profile.data;
+    const { type, unit, shown, base, level } = this.profile.data;
     const describe = (name, side, total) => {
       let text = `${name} ${formatValue(total, unit)}`;
-      if (side.duration) text += ` in ${formatValue(side.duration, "nanoseconds")}`;
+      if (side.duration && !level) text += ` in ${formatValue(side.duration, "nanoseconds")}`;
       if (side.duration && type === "cpu" && unit === "nanoseconds")
         text += ` (${(total / side.duration).toFixed(2)} CPUs)`;
-      if (side.start) text += ` · ${formatSpan(side.start, side.end)}`;
+      if (side.start)
+        text += level ? ` at ${formatTime(side.end)}` : ` · ${formatSpan(side.start, side.end)}`;
       if (side.lost) text += ` · ${side.lost.toLocaleString("en")} samples lost`;
       return element("div", "", text);
     };
@@ -184,6 +187,8 @@ class Page {
     if (this.search) entries.push(["match", matchColour()]);
     const notes = [];
     if (this.view.isComparison) notes.push("Widths are both sides together.");
+    const { caveat } = this.profile.data;
+    if (caveat) notes.push(`${caveat[0].toUpperCase()}${caveat.slice(1)}.`);
     if (this.profile.data.folded)
       notes.push("To fit in max-size, old profiles lack lines and pids, and their rare stacks end in [other].");
     if (this.profile.data.pruned) notes.push("The lightest calls are folded into [other].");

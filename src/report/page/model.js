@@ -61,9 +61,9 @@ class Profile {
   // The factor that makes the base comparable.
   baseScale(mode) {
     const sum = (values) => values.reduce((total, value) => total + value, 0);
-    const { shown, base } = this.data;
+    const { shown, base, level } = this.data;
     let scale = 1;
-    if (base && mode === "rates") scale = shown.duration / base.duration;
+    if (base && mode === "rates" && !level) scale = shown.duration / base.duration;
     if (base && mode === "shares") scale = sum(this.cellShown) / sum(this.cellBase);
     return Number.isFinite(scale) && scale > 0 ? scale : 1;
   }

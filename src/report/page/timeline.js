@@ -1,4 +1,5 @@
-// Stacked bars of time by service, on which ranges are chosen. Times are in milliseconds.
+// Stacked bars of time or memory by service, on which ranges are chosen, and marks for OOM kills.
+// Times are in milliseconds.
 
 const SERVICE_COLOURS = [
   "#4c8be8",
@@ -15,17 +16,30 @@ const TICK_SECONDS = [
   1, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 43200, 86400, 604800, 2592000,
 ];
 const PLOT = { left: 62, top: 6, bottom: 18 };
+// The head of a kill's mark, which is what a click must hit.
+const MARK = { radius: 6, height: 14 };
 
 const serviceColour = (index) => SERVICE_COLOURS[index] ?? OTHER_SERVICES_COLOUR;
 const serviceName = (name) => (name === null ? "all others" : printable(name) || "(none)");
 const sumOf = (values) => values.reduce((sum, value) => sum + value, 0);
+const formatSize = (bytes) => formatValue(bytes, "bytes");
+const killName = ({ comm, pid }) => `${printable(comm)} (${pid})`;
+
+// The top of the axis: a round number, for sizes in their own unit.
+function roundUp(highest, isSize) {
+  const unit = isSize ? (SIZE_UNITS.find(([, least]) => highest >= least)?.[1] ?? 1) : 1;
+  const power = unit * 10 ** Math.floor(Math.log10(highest / unit));
+  return power * [1, 1.2, 1.6, 2, 3, 4, 6, 8, 10].find((step) => step * power >= highest * 0.999);
+}
 
 class Timeline {
-  // `onChoose` gets a range, and whether it is the one to compare with.
-  constructor(onChoose) {
+  // `onChoose` gets a range, and whether it is the one to compare with. `onKill` gets a kill.
+  constructor(onChoose, onKill) {
     const canvas = (this.canvas = byId("timeline"));
     canvas.addEventListener("pointerdown", (event) => {
       if (!this.data || event.button) return;
+      const kill = this.killAt(event);
+      if (kill) return onKill(kill);
       canvas.setPointerCapture(event.pointerId);
       this.drag = { from: this.timeAt(event), to: this.timeAt(event), isBase: event.shiftKey };
     });
@@ -45,8 +59,8 @@ class Timeline {
     new ResizeObserver(() => this.draw()).observe(canvas);
   }
 
-  show(data, range, base, service) {
-    Object.assign(this, { data, range, base, service });
+  show(data, range, base, service, kill) {
+    Object.assign(this, { data, range, base, service, kill });
     this.draw();
   }
 
@@ -66,6 +80,18 @@ class Timeline {
     );
   }
 
+  // A mark at the very end stays whole.
+  markX(kill) {
+    return Math.min(Math.round(this.xOf(kill.time)), this.canvas.clientWidth - MARK.radius);
+  }
+
+  killAt({ offsetX, offsetY }) {
+    if (!this.data || offsetY > MARK.height) return undefined;
+    const distance = (kill) => Math.abs(this.markX(kill) - offsetX);
+    const near = this.data.kills.filter((kill) => distance(kill) <= MARK.radius);
+    return near.sort((a, b) => distance(a) - distance(b))[0];
+  }
+
   // The whole bars that the drag touches, since a stored profile cannot be split.
   dragged() {
     if (!this.drag) return null;
@@ -75,18 +101,43 @@ class Timeline {
   }
 
   hover(event) {
+    const kill = this.killAt(event);
+    this.canvas.style.cursor = kill ? "pointer" : "";
     const time = this.data && this.timeAt(event);
     const bar = this.data?.bars.find(({ start, end }) => time >= start && time < end);
-    if (!bar) return hideTooltip();
-    const lines = this.data.services.flatMap((name, i) => {
-      const text = `${bar.rates[i].toFixed(2)} ${serviceName(name)}`;
-      return bar.rates[i] ? [element("div", "", swatch(serviceColour(i)), text)] : [];
+    if (!kill && !bar) return hideTooltip();
+    showTooltip(kill ? this.describeKill(kill) : this.describe(bar), event.clientX, event.clientY);
+  }
+
+  describeKill(kill) {
+    return [
+      element("div", "name", `OOM kill at ${formatTime(kill.time)}`),
+      element("div", "", `${killName(kill)} of ${serviceName(kill.service)}`),
+      element("div", "", `It held ${formatSize(kill.bytes)}. Click to see where.`),
+    ];
+  }
+
+  describe(bar) {
+    const { level, services } = this.data;
+    const line = (value, peak, name) => {
+      const text = `${level ? formatSize(value) : value.toFixed(2)} ${name}`;
+      const isHigher = peak > value && formatSize(peak) !== formatSize(value);
+      return isHigher ? `${text}, after a peak of ${formatSize(peak)}` : text;
+    };
+    const lines = services.flatMap((name, i) => {
+      const [value, peak] = [bar.values[i], bar.peaks?.[i]];
+      const text = line(value, peak, serviceName(name));
+      return value || peak ? [element("div", "", swatch(serviceColour(i)), text)] : [];
     });
-    showTooltip(
-      [element("div", "name", formatSpan(bar.start, bar.end)), ...lines],
-      event.clientX,
-      event.clientY,
-    );
+    if (level) lines.unshift(element("div", "", line(sumOf(bar.values), bar.peak, "held at the end")));
+    return [element("div", "name", formatSpan(bar.start, bar.end)), ...lines];
+  }
+
+  // Where a bar stood at its highest: all of it, or with the peak of the chosen service alone.
+  peakOf(bar) {
+    const chosen = this.service === null ? -1 : this.data.services.indexOf(this.service);
+    if (chosen < 0 || !bar.peaks) return bar.peak ?? 0;
+    return sumOf(bar.values) - bar.values[chosen] + bar.peaks[chosen];
   }
 
   draw() {
@@ -94,28 +145,30 @@ class Timeline {
     const { clientWidth: width, clientHeight: height } = this.canvas;
     const context = prepareCanvas(this.canvas, width, height);
     const floor = height - PLOT.bottom;
-    const highest = Math.max(0.01, ...this.data.bars.map((bar) => sumOf(bar.rates)));
-    const power = 10 ** Math.floor(Math.log10(highest));
-    const top =
-      power * [1, 1.2, 1.6, 2, 3, 4, 6, 8, 10].find((step) => step * power >= highest * 0.999);
+    const { bars, level } = this.data;
+    const heights = bars.map((bar) => Math.max(sumOf(bar.values), this.peakOf(bar)));
+    const top = roundUp(Math.max(level ? 1024 : 0.01, ...heights), level);
+    const tallness = (value) => (value / top) * (floor - PLOT.top);
     context.font = "11px " + cssValue("--sans");
     this.drawAxes(context, top, floor);
 
-    for (const bar of this.data.bars) {
+    for (const bar of bars) {
       const [left, right] = [bar.start, bar.end].map((time) => Math.round(this.xOf(time)));
+      const wide = right - left > 5 ? right - left - 1 : Math.max(right - left, 1);
       let y = floor;
-      bar.rates.forEach((rate, i) => {
-        const tall = (rate / top) * (floor - PLOT.top);
+      bar.values.forEach((value, i) => {
         context.globalAlpha =
           this.service === null || this.service === this.data.services[i] ? 1 : 0.2;
         context.fillStyle = serviceColour(i);
-        context.fillRect(
-          left,
-          (y -= tall),
-          right - left > 5 ? right - left - 1 : Math.max(right - left, 1),
-          tall,
-        );
+        context.fillRect(left, (y -= tallness(value)), wide, tallness(value));
       });
+      const peak = floor - tallness(this.peakOf(bar));
+      if (y - peak < 1) continue;
+      context.fillStyle = cssValue("--quiet");
+      context.globalAlpha = 0.25;
+      context.fillRect(left, peak, wide, y - peak);
+      context.globalAlpha = 1;
+      context.fillRect(left, peak, wide, 1);
     }
     const dragged = this.dragged();
     this.drawRange(
@@ -133,6 +186,19 @@ class Timeline {
       floor,
     );
     context.globalAlpha = 1;
+    for (const kill of this.data.kills) this.drawKill(context, kill, floor);
+  }
+
+  drawKill(context, kill, floor) {
+    const x = this.markX(kill);
+    const isOpen = String(kill.id) === this.kill;
+    context.fillStyle = cssValue(isOpen ? "--text" : "--more");
+    context.fillRect(x - 1, 0, 2, floor);
+    context.beginPath();
+    context.moveTo(x - MARK.radius, 0);
+    context.lineTo(x + MARK.radius, 0);
+    context.lineTo(x, MARK.height);
+    context.fill();
   }
 
   drawAxes(context, top, floor) {
@@ -146,7 +212,8 @@ class Timeline {
       context.fillRect(PLOT.left, y, width, 1);
       context.fillStyle = ink;
       const unit = part < 1 ? "" : this.data.type === "cpu" ? " CPU" : " s/s";
-      context.fillText(Number((part * top).toPrecision(3)) + unit, PLOT.left - 6, y + 4);
+      const rate = Number((part * top).toPrecision(3)) + unit;
+      context.fillText(this.data.level ? formatSize(part * top) : rate, PLOT.left - 6, y + 4);
     }
     const step =
       1000 *

@@ -83,8 +83,8 @@ def test_the_routes(start, serve, tmp_path):
 
     timeline = json.loads(daemon.get("/api/timeline?last=120000", BEARER).body)
     assert timeline["services"] == ["backup", "web", ODD_SERVICE]
-    assert [bar["rates"] for bar in timeline["bars"]] == [[1, 0.5, 0.1]] * 2
-    for query in "since=x", "kind=heap", "since=5&until=4", "until=" + "9" * 19:
+    assert [bar["values"] for bar in timeline["bars"]] == [[1, 0.5, 0.1]] * 2
+    for query in "since=x", "kind=probe", "since=5&until=4", "until=" + "9" * 19:
         assert daemon.get(f"/api/graph?{query}", BEARER).status == 400
     assert daemon.get("/api/graph?until=1000", BEARER).status == 404
     odd = daemon.get("/api/graph?by=%ff%22&service=--help", BEARER)

@@ -24,11 +24,21 @@ class At:
     start_line: int = 0
 
 
-def profile_bytes(samples, start=1_700_000_000, seconds=10, load=0x400000, file="app.c"):
+FIRST_TOUCH = "memory is shown under the first code to touch each page, not under a later user"
+# The sample types and the comments of each kind but `cpu`.
+KINDS = {
+    "memory": (["alloc_space", "inuse_space"], [FIRST_TOUCH]),
+    "heap": (["alloc_objects", "alloc_space", "inuse_objects", "inuse_space"], []),
+    "oom": (["inuse_space"], [f"the OOM killer ended this process; its {FIRST_TOUCH}"]),
+}
+
+
+def profile_bytes(samples, start=1_700_000_000, seconds=10, load=0x400000, file="app.c", kind="cpu"):
     """`samples` are (frames from the root down, count, labels), the labels being optional.
 
     A frame is a name, an offset for one without a name, or a tuple of a function and those that
     are inlined into it. Function N is at line 10 * N of `file`. An `At` can stand for a name.
+    In another kind than `cpu`, the count is a list of all values.
     """
     strings, functions, locations = {"": 0}, {}, {}
     modules = list(MODULES.values())
@@ -63,10 +73,16 @@ def profile_bytes(samples, start=1_700_000_000, seconds=10, load=0x400000, file=
     count_type = encode((1, text("samples")), (2, text("count")))
     cpu_type = encode((1, text("cpu")), (2, text("nanoseconds")))
     fields = [(1, count_type), (1, cpu_type), (11, cpu_type), (12, PERIOD)]
+    if kind != "cpu":
+        types, comments = KINDS[kind]
+        units = ["bytes" if name.endswith("space") else "count" for name in types]
+        fields = [(1, encode((1, text(a)), (2, text(b)))) for a, b in zip(types, units, strict=True)]
+        fields += [(13, text(comment)) for comment in comments]
     for frames, count, *rest in samples:
         stack = [locations.setdefault(frame, len(locations) + 1) for frame in frames]
         labels = [(3, label(*pair)) for labels in rest for pair in labels.items()]
-        fields.append((2, encode((1, stack[::-1]), (2, [count, count * PERIOD]), *labels)))
+        values = [count, count * PERIOD] if kind == "cpu" else count
+        fields.append((2, encode((1, stack[::-1]), (2, values), *labels)))
     fields += [(4, location(frame, id)) for frame, id in locations.items()]
     for index, path in enumerate(modules):
         place = (2, load + index * MAPPING_SIZE), (3, load + (index + 1) * MAPPING_SIZE)
@@ -85,12 +101,13 @@ def write_profile(path, samples, **options):
     return path
 
 
-def stored_path(store, start, seconds=10):
-    """Where a store keeps the CPU profile that starts at this second."""
+def stored_path(store, start, seconds=10, kind="cpu"):
+    """Where a store keeps the profile that starts at this second."""
     (store / "v1").mkdir(parents=True, exist_ok=True)
     moment = time.strftime("%Y%m%dT%H%M%S", time.gmtime(start))
-    return store / f"v1/cpu_{moment}.000Z_{seconds * 1000}ms_{start}-{start}_raw.pb.gz"
+    return store / f"v1/{kind}_{moment}.000Z_{seconds * 1000}ms_{start}-{start}_raw.pb.gz"
 
 
-def store_profile(store, start, samples, seconds=10):
-    return write_profile(stored_path(store, start, seconds), samples, start=start, seconds=seconds)
+def store_profile(store, start, samples, seconds=10, kind="cpu"):
+    path = stored_path(store, start, seconds, kind)
+    return write_profile(path, samples, start=start, seconds=seconds, kind=kind)
