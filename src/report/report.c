@@ -18,6 +18,8 @@ static const struct {
     [REPORT_SVG] = {write_svg, GIB},
 };
 
+#define LEVEL_CURE " (choose another --type, such as alloc_space)"
+
 // A call tree cannot take back what it has added, so levels are merged before they reach it.
 struct pending_levels {
     struct merger *merger; // or NULL
@@ -31,7 +33,7 @@ struct report {
     struct call_tree *tree; // or, for pprof:
     struct merger *merger;
     VEC(const char *) kept_labels;
-    bool has_input, has_samples;
+    bool has_input, has_samples, has_levels;
     bool is_series;
     struct pending_levels pending;
     size_t undated[SIDE_COUNT]; // profiles with levels that can only be added up
@@ -164,8 +166,9 @@ int report_add(struct report *report, const struct profile *profile, enum side s
 {
     note_label_keys(report, profile);
     report->has_input |= profile_sample_count(profile) != 0;
-    report->undated[side] +=
-        !report->is_series && profile_has_levels(profile) && !levels_are_dated(profile);
+    bool has_levels = profile_has_levels(profile);
+    report->has_levels |= has_levels;
+    report->undated[side] += has_levels && !report->is_series && !levels_are_dated(profile);
     if (report->tree)
         return add_to_tree(report, profile, side, error);
     if (report->options.type && profile_choose_type(profile, report->options.type, error) < 0)
@@ -186,11 +189,9 @@ const char *report_why_empty(const struct report *report)
         return NULL;
     if (!report->has_input)
         return "there are no samples";
-    if (report->tree && report->tree->is_level)
-        return report->options.filter
-                   ? "nothing that matches was held at the end (--type alloc_space also shows "
-                     "processes that have ended)"
-                   : "nothing was held at the end (--type alloc_space shows what was allocated)";
+    if (report->tree && report->has_levels && report->tree->is_level)
+        return report->options.filter ? "nothing that matches was held at the end" LEVEL_CURE
+                                      : "nothing was held at the end" LEVEL_CURE;
     return report->options.filter ? "no sample matches"
                                   : "every sample is 0 in this sample type (choose another --type)";
 }

@@ -43,7 +43,8 @@ class Browser:
 
     def settle(self):
         """Waits until a graph is drawn and no request is under way."""
-        wait_until(lambda: self.run("return !!page.view && !page.live?.graphs.pending"))
+        busy = "page.live?.graphs.pending || page.live?.timelines.pending"
+        wait_until(lambda: self.run(f"return !!page.view && !({busy})"))
 
     def errors(self):
         return [entry for entry in self.driver.get_log("browser") if entry["level"] == "SEVERE"]

@@ -33,7 +33,9 @@ KINDS = {
 }
 
 
-def profile_bytes(samples, start=1_700_000_000, seconds=10, load=0x400000, file="app.c", kind="cpu"):
+def profile_bytes(
+    samples, start=1_700_000_000, seconds=10, load=0x400000, file="app.c", kind="cpu"
+):
     """`samples` are (frames from the root down, count, labels), the labels being optional.
 
     A frame is a name, an offset for one without a name, or a tuple of a function and those that
@@ -76,7 +78,9 @@ def profile_bytes(samples, start=1_700_000_000, seconds=10, load=0x400000, file=
     if kind != "cpu":
         types, comments = KINDS[kind]
         units = ["bytes" if name.endswith("space") else "count" for name in types]
-        fields = [(1, encode((1, text(a)), (2, text(b)))) for a, b in zip(types, units, strict=True)]
+        fields = [
+            (1, encode((1, text(a)), (2, text(b)))) for a, b in zip(types, units, strict=True)
+        ]
         fields += [(13, text(comment)) for comment in comments]
     for frames, count, *rest in samples:
         stack = [locations.setdefault(frame, len(locations) + 1) for frame in frames]
