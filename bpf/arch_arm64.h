@@ -9,6 +9,8 @@
 #define REGISTER_MODE 33           // pstate
 #define REGISTER_FIRST_ARGUMENT 34 // orig_x0
 #define REGISTER_SYSTEM_CALL 35
+// In the context of a perf_event program, the word after the registers.
+#define CONTEXT_PERIOD 34
 
 // From the thread pointer to where a Go program with cgo keeps its running goroutine, as a rule.
 #define GOROUTINE_TLS_OFFSET 16

@@ -10,6 +10,8 @@
 #define REGISTER_SP 19
 // The register that tells user mode from kernel mode.
 #define REGISTER_MODE REGISTER_CS
+// In the context of a perf_event program, the word after the registers.
+#define CONTEXT_PERIOD 21
 
 // From the thread pointer to where a Go program keeps its running goroutine, as a rule.
 #define GOROUTINE_TLS_OFFSET (-8)

@@ -6,7 +6,8 @@
 struct thinning_config {
     __u32 epoch_shift;             // an epoch is 2 to this power in jiffies
     __u32 kind_limit, total_limit; // events in an epoch on one CPU
-    __u32 takes_turns; // every Nth event is kept, which suits those that come at random anyway
+    __u32 takes_turns;    // every Nth event is kept, which suits those that come at random anyway
+    __u32 shuffles_turns; // with that, any one of each N, which meets no pattern among them
 };
 
 enum wait_state {

@@ -62,8 +62,11 @@ static __always_inline __u32 thin(struct thinning_state *state, struct event_rat
     }
     if (++rate->count >= 2ULL * limit * rate->weight)
         rate->weight *= 2;
-    if (thinning.takes_turns)
-        return (rate->count + (state->dice >> 32)) & (rate->weight - 1) ? 0 : rate->weight;
+    if (thinning.takes_turns) {
+        __u32 turn = thinning.shuffles_turns ? mix(mix(state->dice, rate->count & -rate->weight), 0)
+                                             : state->dice >> 32;
+        return (rate->count + turn) & (rate->weight - 1) ? 0 : rate->weight;
+    }
     state->dice = state->dice * 6364136223846793005ULL + 1442695040888963407ULL;
     return (state->dice >> 32) & (rate->weight - 1) ? 0 : rate->weight;
 }

@@ -18,6 +18,7 @@
 #include "recorder/recorder.h"
 #include "report/file_name.h"
 #include "sample/breakpoints.h"
+#include "sample/host_events.h"
 
 #define PROGRESS_PERIOD (500 * MILLISECOND)
 // After Ctrl-C, which the command gets too, how long it has to end and give its status.
@@ -32,7 +33,8 @@ struct record_settings {
     char *output;
     struct upload_settings upload;
     bool off_cpu, memory, heap;
-    string_list probes;
+    string_list probes, events;
+    bool lists_events;
 };
 
 #define FIELD(name) offsetof(struct record_settings, name)
@@ -61,6 +63,11 @@ static const struct option_spec options[] = {
     {"probe", 0, OPTION_LIST, FIELD(probes), "FILE:FUNC[:entry|:return]",
      .help = "calls of a function, instead of CPU time; FILE may be \"kernel\"",
      .check = probe_spec_check},
+    {"event", 'e', OPTION_LIST, FIELD(events), "NAME",
+     .help = "a software event, tracepoint or hardware counter by perf's name, instead of CPU time",
+     .check = option_check_not_empty},
+    {"list-events", 0, OPTION_SWITCH, FIELD(lists_events),
+     .help = "print the events that this host has, and record nothing"},
     RECORDER_OPTIONS(FIELD(recorder), "99", "25%", "full"),
     UPLOAD_OPTIONS(FIELD(upload)),
     {0},
@@ -100,6 +107,7 @@ static kind_set asked_kinds(const struct record_settings *settings)
     const bool is_asked[KIND_COUNT] = {
         [KIND_OFF_CPU] = settings->off_cpu,
         [KIND_PROBE] = settings->probes.count,
+        [KIND_EVENT] = settings->events.count,
         [KIND_MEMORY] = settings->memory,
         [KIND_HEAP] = settings->heap,
     };
@@ -124,6 +132,8 @@ static int check_usage(const struct record_settings *settings, const struct argu
         return command_misused("record", "--user needs -- COMMAND, which it runs as that user");
     if (settings->probes.count > 1)
         return command_misused("record", "give only one --probe");
+    if (settings->events.count > 1)
+        return command_misused("record", "give only one --event");
     kind_set kinds = asked_kinds(settings), later_kinds = kinds & (kinds - 1);
     if (later_kinds)
         return command_misused("record", "give only one of --%s and --%s",
@@ -202,6 +212,7 @@ static int begin(struct recording *recording, char **command, struct error *erro
     settings->recorder.pids = targets->pids.items;
     settings->recorder.is_command_held = command;
     settings->recorder.pid_count = targets->pids.count;
+    settings->recorder.event = settings->events.count ? settings->events.items[0] : NULL;
     recording->kind = __builtin_ctz(asked_kinds(settings));
     settings->recorder.kinds = KIND_BIT(recording->kind);
     notices_hold();
@@ -283,8 +294,20 @@ static int await_command(struct recording *recording, enum wait_outcome outcome)
     return EXIT_DONE;
 }
 
+static int list_events(void)
+{
+    CLEANUP(string_list_free) string_list names = {0};
+    struct error error;
+    int result = host_events_list(&names, &error);
+    VEC_FOREACH (name, &names)
+        puts(*name);
+    return result < 0 ? command_failed(&error) : EXIT_DONE;
+}
+
 static int run(void *settings, const struct arguments *arguments, UNUSED char **argv)
 {
+    if (((struct record_settings *)settings)->lists_events)
+        return list_events();
     int status = check_usage(settings, arguments);
     if (status != EXIT_DONE)
         return status;
@@ -323,6 +346,7 @@ const struct command record_command = {
                 "  sudo profd record --off-cpu -p 1234 -d 10s\n"
                 "  sudo profd record --memory -p 1234 -d 10m\n"
                 "  sudo profd record --heap -d 1m -- ./server\n"
+                "  sudo profd record --event syscalls:sys_enter_fsync --unit postgresql -d 1m\n"
                 "  sudo profd record --probe ./server:parse_request -- ./server\n",
     .options = options,
     .settings_size = sizeof(struct record_settings),

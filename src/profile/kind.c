@@ -1,12 +1,14 @@
 #include "profile/kind.h"
 
 #include <assert.h>
+#include <ctype.h>
 
 #include "base/buffer.h"
 #include "base/text.h"
 
 // Any kind may count these, so they tell nothing of which it is.
 #define SAMPLES "samples"
+#define EVENT_COMMENT "event: "
 #define FIRST_TOUCH                                                                                \
     "memory is shown under the first code to touch each page, not under a later user"
 
@@ -55,6 +57,11 @@ const struct kind KINDS[KIND_COUNT] = {
                   .metric = "oom",
                   .is_stored = true,
                   .caveat = "the OOM killer ended this process; its " FIRST_TOUCH},
+    [KIND_EVENT] = {.name = "event",
+                    .values = {{SAMPLES, "count"}, {"events", "count"}},
+                    .main_value = 1,
+                    .metric = "event",
+                    .if_empty = "does the event happen while the target runs?"},
 };
 
 size_t kind_value_count(const struct kind *kind)
@@ -77,6 +84,36 @@ void kind_describe(const struct kind *kind, struct profile *profile)
                                         profile_add_string(profile, kind->period_type.unit)};
     if (kind->caveat)
         profile_add_comment(profile, "%s", kind->caveat);
+}
+
+void kind_name_event(struct profile *profile, const char *event)
+{
+    profile_add_comment(profile, EVENT_COMMENT "%s", event);
+    // Backends join the types of a profile with colons.
+    AUTO_FREE char *type = xstrdup(event);
+    for (char *letter = type; *letter; letter++)
+        *letter = isalnum((uint8_t)*letter) ? *letter : '_';
+    profile->period_type = (struct profile_value_type){profile_add_string(profile, type),
+                                                       profile_add_string(profile, "count")};
+}
+
+const char *kind_event_of(const struct profile *profile)
+{
+    VEC_FOREACH (comment, &profile->comments) {
+        const char *event = text_after(profile_string(profile, *comment), EVENT_COMMENT);
+        if (event)
+            return event;
+    }
+    return NULL;
+}
+
+int kind_check_event(const struct profile *profile, const char *event, struct error *error)
+{
+    const char *own = kind_event_of(profile);
+    if (text_equal(own, event))
+        return 0;
+    return error_set(error, EINVAL, "it counts %.80s, and the others %.80s",
+                     own ?: "no named event", event ?: "no named event");
 }
 
 const char *kind_main_type(enum profile_kind kind)

@@ -12,6 +12,7 @@ enum profile_kind {
     KIND_MEMORY,
     KIND_OOM, // what one process held when the OOM killer ended it; it has no source of its own
     KIND_HEAP,
+    KIND_EVENT,
     KIND_COUNT,
 };
 
@@ -49,6 +50,13 @@ extern const struct kind KINDS[KIND_COUNT];
 size_t kind_value_count(const struct kind *kind);
 // Gives a new profile the kind's sample types and period type.
 void kind_describe(const struct kind *kind, struct profile *profile);
+// Says which event a profile of KIND_EVENT counts. Its period type then differs from that of other
+// events, which keeps them apart in pprof and in backends.
+void kind_name_event(struct profile *profile, const char *event);
+// That event, or NULL.
+const char *kind_event_of(const struct profile *profile);
+// Fails if the profile counts another event than `event`, which may be NULL.
+int kind_check_event(const struct profile *profile, const char *event, struct error *error);
 const char *kind_main_type(enum profile_kind kind);
 // The kind that has all of the profile's sample types, or NULL, as for many of other profilers.
 const struct kind *kind_of(const struct profile *profile);

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "profile/kind.h"
 #include "profile/levels.h"
 #include "profile/peaks.h"
 
@@ -40,7 +41,8 @@ static void adopt_types(struct profile *result, const struct profile *source)
 int merge_header_match_types(struct merge_header *header, struct profile *result,
                              const struct profile *source, struct error *error)
 {
-    if (!header->has_types)
+    bool is_first = !header->has_types;
+    if (is_first)
         adopt_types(result, source);
     header->has_types = true;
     header->columns.count = 0;
@@ -61,7 +63,7 @@ int merge_header_match_types(struct merge_header *header, struct profile *result
                              type, unit);
         vec_push(&header->columns, position % count);
     }
-    return 0;
+    return is_first ? 0 : kind_check_event(source, kind_event_of(result), error);
 }
 
 static void add_comment(struct merge_header *header, struct profile *result, const char *comment)

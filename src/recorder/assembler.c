@@ -22,6 +22,8 @@ static void begin_profile(struct assembler *assembler, uint64_t started_at)
     const struct source *source = assembler->source;
     struct profile *profile = assembler->profile = profile_new();
     kind_describe(assembler->kind, profile);
+    if (source->event)
+        kind_name_event(profile, source->event);
     profile->period = source->period;
     uint64_t age = clock_monotonic() - started_at;
     profile->time_nanos = clock_realtime() - age;

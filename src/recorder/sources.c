@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "sample/cpu_source.h"
+#include "sample/event_source.h"
 #include "sample/heap_source.h"
 #include "sample/memory_source.h"
 #include "sample/off_cpu_source.h"
@@ -40,10 +41,15 @@ static struct source *open_heap(const struct recorder_settings *settings, struct
     return heap_source_new(settings->continuous, error);
 }
 
+static struct source *open_event(const struct recorder_settings *settings, struct error *error)
+{
+    return event_source_new(settings->event, settings->frequency, error);
+}
+
 static struct source *(*const openers[KIND_COUNT])(const struct recorder_settings *,
                                                    struct error *) = {
     [KIND_CPU] = open_cpu,       [KIND_OFF_CPU] = open_off_cpu, [KIND_PROBE] = open_probe,
-    [KIND_MEMORY] = open_memory, [KIND_HEAP] = open_heap,
+    [KIND_MEMORY] = open_memory, [KIND_HEAP] = open_heap,       [KIND_EVENT] = open_event,
 };
 
 struct source *source_open(enum profile_kind kind, const struct recorder_settings *settings,

@@ -17,6 +17,7 @@ struct call_tree *call_tree_new(const struct call_tree_options *options)
 void call_tree_free(struct call_tree *tree)
 {
     free(tree->type);
+    free(tree->event);
     free(tree->unit);
     for (int side = 0; side < SIDE_COUNT; side++)
         coverage_free(&tree->sides[side].coverage);

@@ -80,6 +80,7 @@ struct call_tree {
     char *type, *unit;  // NULL before the first profile
     bool is_level;      // the type tells what is held at each side's end
     const char *caveat; // of the first profile whose kind has one, or NULL
+    char *event;        // that the profiles count, or NULL
     struct call_side sides[SIDE_COUNT];
     bool has_base;
     bool is_pruned;

@@ -205,7 +205,10 @@ int call_tree_choose_column(struct call_tree *tree, const struct profile *profil
         tree->type = xstrdup(profile_string(profile, profile->sample_types.items[column].type));
         tree->unit = xstrdup(unit);
         tree->is_level = type_is_level(tree->type);
+        tree->event = kind_event_of(profile) ? xstrdup(kind_event_of(profile)) : NULL;
     }
+    if (kind_check_event(profile, tree->event, error) < 0)
+        return -EINVAL;
     if (!text_equal(unit, tree->unit))
         return error_set(error, EINVAL, "it counts %s in %s, and the others in %s", tree->type,
                          unit, tree->unit);

@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "profile/kind.h"
+
 static uint32_t label_set_of(struct profile *profile, const struct call_tree *tree, uint32_t group)
 {
     const struct call_label *labels = intern_bytes(&tree->groups, group);
@@ -51,6 +53,8 @@ struct profile *call_tree_to_profile(const struct call_tree *tree)
 {
     struct profile *profile = profile_new();
     profile_add_sample_type(profile, tree->type, tree->unit);
+    if (tree->event)
+        kind_name_event(profile, tree->event);
     profile->time_nanos = tree->sides[SIDE_SHOWN].start;
     profile->duration_nanos = tree->sides[SIDE_SHOWN].duration;
     if (tree->sides[SIDE_SHOWN].lost)

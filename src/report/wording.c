@@ -87,6 +87,8 @@ char *word_side(const struct call_tree *tree, enum side which, int64_t total)
 {
     const struct call_side *side = &tree->sides[which];
     struct buffer out = {0};
+    if (tree->event && which != SIDE_BASE)
+        buffer_printf(&out, "%s ", tree->event);
     buffer_printf(&out, "%s: %s", which == SIDE_BASE ? "base" : tree->type,
                   word_value(tree, total, false).text);
     if (tree->options.filter && side->unfiltered_total > total)

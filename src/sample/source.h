@@ -42,6 +42,7 @@ struct source {
     int64_t period;
     uint64_t rate;          // the most samples to expect in a second on one CPU
     uint64_t started_at;    // monotonic; set by `attach` if samples count from before it returns
+    const char *event;      // the name of the one that it was asked to count, or NULL
     const char *tag_key;    // NULL if the samples have no tags
     bool counts_unfinished; // whether an open sample's time counts even if it never ends
     bool covers_idle_cpus;  // the target is the whole host; set before `attach`

@@ -1,6 +1,8 @@
-"""What a probe hit costs beside bpftrace's count(), and what off-CPU costs a context switch.
+"""What a probe hit costs beside bpftrace's count(), what off-CPU costs a context switch, and what
+`--event` costs an event.
 
-Usage, as root: BPFTRACE=/usr/bin/bpftrace /usr/bin/python3 tests/bench/events.py [probes|off-cpu]
+Usage, as root:
+BPFTRACE=/usr/bin/bpftrace /usr/bin/python3 tests/bench/events.py [probes] [off-cpu] [events]
 """
 
 import os
@@ -13,10 +15,12 @@ import time
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
+from support.pprof import read_profile
 from support.profd import OWN_PID_NAMESPACE, PROFD, ROOT
 
 PROBE_TURNS = 5
 SWITCH_TURNS = 25
+EVENT_TURNS = 9
 SETTLING_SECONDS = 0.5
 
 
@@ -73,14 +77,45 @@ def measure_off_cpu(program, directory):
     print(f"with off-cpu: {median:+.1f}% (quartiles {low:+.1f}% and {high:+.1f}%; target: 5%)")
 
 
+def measure_events(program, directory):
+    output = directory / "out.pb.gz"
+    for event, step, count in [
+        ("syscalls:sys_enter_getppid", "ask", 3_000_000),
+        ("page-faults", "touch", 200_000),
+    ]:
+        workload = [program, f"{step}={count}"]
+        plain, recorded, errors = [], [], []
+        for _ in range(EVENT_TURNS):
+            plain.append(cpu_nanoseconds(*workload) / count)
+            command = [PROFD, "record", "-e", event, "-o", output, "--", *workload]
+            recorded.append(cpu_nanoseconds(*command) / count)
+            errors.append(abs(read_profile(output).total("events") / count - 1))
+        print(
+            f"{event}: {statistics.median(plain):.0f} ns, and {statistics.median(recorded):.0f} ns "
+            f"while recorded; the total is off by at most {max(errors):.2%}"
+        )
+
+
+def cpu_nanoseconds(*command):
+    output = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=True)
+    return int(output.stdout.split()[-1])
+
+
+def build(name, directory):
+    source = ROOT / f"tests/e2e/programs/{name}.c"
+    command = ["gcc", "-g", "-O2", "-D_GNU_SOURCE", "-o", directory / name, source]
+    subprocess.run(command, check=True)
+    return directory / name
+
+
 def main(directory):
-    program = directory / "event_costs"
-    source = ROOT / "tests/e2e/programs/event_costs.c"
-    subprocess.run(["gcc", "-g", "-O2", "-D_GNU_SOURCE", "-o", program, source], check=True)
-    if "off-cpu" not in sys.argv:
-        measure_probes(program, directory)
-    if "probes" not in sys.argv:
-        measure_off_cpu(program, directory)
+    asked = sys.argv[1:] or ["probes", "off-cpu", "events"]
+    if "probes" in asked:
+        measure_probes(build("event_costs", directory), directory)
+    if "off-cpu" in asked:
+        measure_off_cpu(build("event_costs", directory), directory)
+    if "events" in asked:
+        measure_events(build("known_events", directory), directory)
 
 
 # The daemon is to see this benchmark alone.

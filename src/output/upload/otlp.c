@@ -151,7 +151,7 @@ static void encode(struct profile *batch, struct buffer *body)
     AUTO_POOL pool = {0};
     Otlp__Request request = OTLP__REQUEST__INIT;
     // A profile has no name here, so only its period type can tell resident memory from the heap.
-    if (!series_is_periodic(batch))
+    if (!series_keeps_period(batch))
         batch->period_type.type = profile_add_string(batch, series_metric_name(batch));
     request.dictionary = otlp_dictionary_of(&pool, batch);
     POOL_FILL(&pool, &request, series, otlp__series, intern_count(&batch->label_sets));

@@ -43,11 +43,16 @@ static bool is_by_first_touch(const struct profile *profile)
     return kind == &KINDS[KIND_MEMORY] || kind == &KINDS[KIND_OOM];
 }
 
+bool series_keeps_period(const struct profile *profile)
+{
+    return series_is_periodic(profile) || kind_of(profile) == &KINDS[KIND_EVENT];
+}
+
 void series_settle_period(struct profile *profile)
 {
-    const struct kind *kind = kind_of(profile);
-    if (kind && kind->is_periodic)
+    if (series_keeps_period(profile))
         return;
+    const struct kind *kind = kind_of(profile);
     struct kind_value type = {.type = series_metric_name(profile), .unit = "count"};
     if (kind && kind->period_type.type)
         type = kind->period_type;

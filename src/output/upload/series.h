@@ -31,3 +31,5 @@ void series_settle_period(struct profile *profile);
 const char *series_metric_name(const struct profile *profile);
 // Whether a backend can work the profile's time out from its count and its period.
 bool series_is_periodic(const struct profile *profile);
+// Whether its period type is sent as it is: that of CPU time, or one that names an event.
+bool series_keeps_period(const struct profile *profile);

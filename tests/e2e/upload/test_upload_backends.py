@@ -195,8 +195,9 @@ def counts_in(profiles, column=1):
         (["-F", 999], made.BUSY_COMMAND, CPU_TIME),
         (["--off-cpu"], ["sh", "-c", "sleep 0.1; :"], "off_cpu:off_cpu:nanoseconds:off_cpu:count"),
         (["--probe", f"{LIBC}:malloc"], ["ls"], "probe:duration:nanoseconds:probe:count"),
+        (["--event", "page-faults"], ["ls"], "event:events:count:page_faults:count"),
     ],
-    ids=["cpu", "off-cpu", "probe"],
+    ids=["cpu", "off-cpu", "probe", "event"],
 )
 def test_a_recording_comes_back_with_the_same_functions_and_totals(
     way, tmp_path, mode, command, type
