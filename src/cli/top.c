@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "cli/command.h"
 #include "cli/named_targets.h"
+#include "cli/record_heap.h"
 #include "cli/top_view.h"
 #include "recorder/recorder.h"
 
@@ -17,7 +18,8 @@ struct top_settings {
     struct recorder_settings recorder;
     string_list pids;
     bool all;
-    bool memory;
+    bool memory, heap;
+    string_list events;
     uint64_t interval, window, count;
 };
 
@@ -34,6 +36,11 @@ static const struct option_spec options[] = {
     {"all", 'a', OPTION_SWITCH, FIELD(all), .help = "all processes, as without a target"},
     {"memory", 0, OPTION_SWITCH, FIELD(memory),
      .help = "resident memory, by the code that first touched it, instead of CPU time"},
+    {"heap", 0, OPTION_SWITCH, FIELD(heap),
+     .help = "live allocations, by the code that made them, instead of CPU time"},
+    {"event", 'e', OPTION_LIST, FIELD(events), "NAME",
+     .help = "a software event, tracepoint or hardware counter by perf's name, instead of CPU time",
+     .check = option_check_not_empty},
     {"interval", 0, OPTION_DURATION, FIELD(interval), "TIME", "1s", .help = "between updates",
      .min = 100 * MILLISECOND, .max = MAX_WINDOW},
     {"window", 0, OPTION_DURATION, FIELD(window), "TIME", "5s",
@@ -155,6 +162,15 @@ static int watch(struct top *top, struct error *error)
     }
 }
 
+static enum profile_kind kind_asked_for(const struct top_settings *settings)
+{
+    if (settings->events.count)
+        return KIND_EVENT;
+    if (settings->heap)
+        return KIND_HEAP;
+    return settings->memory ? KIND_MEMORY : KIND_CPU;
+}
+
 static int run_top(void *data, const struct arguments *arguments, UNUSED char **argv)
 {
     struct top_settings *settings = data;
@@ -167,9 +183,11 @@ static int run_top(void *data, const struct arguments *arguments, UNUSED char **
                                       "--name, --unit, --container or --pod");
     if (settings->recorder.no_children && !settings->pids.count)
         return command_misused("top", "--no-children needs -p PID");
+    if (settings->memory + settings->heap + settings->events.count > 1)
+        return command_misused("top", "give only one of --memory, --heap and --event NAME");
 
-    enum profile_kind kind = settings->memory ? KIND_MEMORY : KIND_CPU;
-
+    enum profile_kind kind = kind_asked_for(settings);
+    settings->recorder.event = settings->events.count ? settings->events.items[0] : NULL;
     struct error error;
     CLEANUP(top_free)
     struct top top = {.settings = settings,
@@ -184,7 +202,10 @@ static int run_top(void *data, const struct arguments *arguments, UNUSED char **
     settings->recorder.pid_count = top.targets.pids.count;
     settings->recorder.kinds = KIND_BIT(kind);
     top.recorder = recorder_new(&settings->recorder, &error);
-    return top.recorder && watch(&top, &error) == 0 ? EXIT_DONE : command_failed(&error);
+    if (!top.recorder ||
+        (settings->heap && record_heap_check(top.recorder, &top.targets, &error) < 0))
+        return command_failed(&error);
+    return watch(&top, &error) == 0 ? EXIT_DONE : command_failed(&error);
 }
 
 const struct command top_command = {
@@ -201,6 +222,7 @@ const struct command top_command = {
                 "  sudo profd top -p $(pidof -s postgres)\n"
                 "  sudo profd top --container wiki\n"
                 "  sudo profd top --memory --window 1m\n"
+                "  sudo profd top --event major-faults\n"
                 "  sudo profd top --interval 5s -n 1 > now.txt\n",
     .options = options,
     .settings_size = sizeof(struct top_settings),

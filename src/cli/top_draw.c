@@ -80,10 +80,18 @@ static double per_second(const struct top_view *view, int64_t sum)
     return view->sampled_duration > 0 ? (double)sum * SECOND / (double)view->sampled_duration : 0;
 }
 
+static bool counts_events(const struct top_view *view)
+{
+    return view->kind == &KINDS[KIND_EVENT];
+}
+
 static void word_total(const struct top_view *view, struct buffer *out)
 {
     if (view->kind->has_levels)
         buffer_printf(out, "%s held", size_text(view->held.of[SIDE_SHOWN]).text);
+    else if (counts_events(view))
+        buffer_printf(out, "%.0f %s a second", per_second(view, view->total),
+                      view->tree->event ?: "events");
     else
         buffer_printf(out, "%.2f CPUs", percent(view->total, view->duration) / 100);
     size_t count = 0;
@@ -115,6 +123,8 @@ static struct short_text process_headings(const struct top_view *view)
         snprintf(text.text, sizeof(text.text), "%7s %8s %8s",
                  view->sorts_by_growth ? "HELD" : "vHELD",
                  view->sorts_by_growth ? "vGROWTH" : "GROWTH", "ALLOC/s");
+    else if (counts_events(view))
+        snprintf(text.text, sizeof(text.text), "%12s", "EVENTS/s");
     return text;
 }
 
@@ -126,6 +136,8 @@ static struct short_text process_figures(const struct top_view *view,
         snprintf(text.text, sizeof(text.text), "%7.7s %8.8s %8.8s",
                  size_text(process->held.of[SIDE_SHOWN]).text, growth_text(process->held).text,
                  size_text((int64_t)per_second(view, process->sum)).text);
+    else if (counts_events(view))
+        snprintf(text.text, sizeof(text.text), "%12.1f", per_second(view, process->sum));
     else
         snprintf(text.text, sizeof(text.text), "%7.1f", percent(process->sum, view->duration));
     return text;

@@ -8,7 +8,6 @@
 
 // Any kind may count these, so they tell nothing of which it is.
 #define SAMPLES "samples"
-#define EVENT_COMMENT "event: "
 #define FIRST_TOUCH                                                                                \
     "memory is shown under the first code to touch each page, not under a later user"
 
@@ -88,7 +87,7 @@ void kind_describe(const struct kind *kind, struct profile *profile)
 
 void kind_name_event(struct profile *profile, const char *event)
 {
-    profile_add_comment(profile, EVENT_COMMENT "%s", event);
+    profile_add_comment(profile, KIND_EVENT_COMMENT "%s", event);
     // Backends join the types of a profile with colons.
     AUTO_FREE char *type = xstrdup(event);
     for (char *letter = type; *letter; letter++)
@@ -100,7 +99,7 @@ void kind_name_event(struct profile *profile, const char *event)
 const char *kind_event_of(const struct profile *profile)
 {
     VEC_FOREACH (comment, &profile->comments) {
-        const char *event = text_after(profile_string(profile, *comment), EVENT_COMMENT);
+        const char *event = text_after(profile_string(profile, *comment), KIND_EVENT_COMMENT);
         if (event)
             return event;
     }

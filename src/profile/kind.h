@@ -24,6 +24,9 @@ typedef uint32_t kind_set;
     for (enum profile_kind kind = 0; (kind) < KIND_COUNT; (kind)++)                                \
         if ((set)&KIND_BIT(kind))
 
+// It goes on with the name of the event that a profile counts.
+#define KIND_EVENT_COMMENT "event: "
+
 // Heap profiles have this many.
 #define MAX_KIND_VALUES 4
 

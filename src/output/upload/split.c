@@ -100,7 +100,8 @@ static size_t sample_bytes(struct meter *meter, struct profile_sample sample)
 // These say what a profile is. Others hold counts, as of lost samples, which would be added up.
 static bool is_in_each_piece(const struct split *split, const char *comment)
 {
-    return text_equal(comment, split->caveat) || text_after(comment, LEVELS_COMMENT);
+    return text_equal(comment, split->caveat) || text_after(comment, KIND_EVENT_COMMENT) ||
+           text_after(comment, LEVELS_COMMENT);
 }
 
 static size_t start_part(struct split *split, uint32_t label_set)

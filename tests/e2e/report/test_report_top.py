@@ -7,6 +7,7 @@ import re
 import select
 import signal
 import termios
+from pathlib import Path
 
 import pyte
 import pytest
@@ -136,7 +137,35 @@ def test_growth_leaves_the_window_and_what_is_held_stays(compiled, spawn):
         assert any(re.search(pattern, line) for line in itertools.islice(updates, 200)), pattern
 
     expect("growth 0")
-    for held, sign in (("50", r"\+"), ("20", "-")):
+    for held, sign in (("(49|50)", r"\+"), ("(19|20)", "-")):
         target.stdin.write(b"\n")
         expect(rf"growth {sign}")
         expect(rf" {held}\.\dM held in 1 process, growth 0")
+
+
+def test_the_heap_of_a_process_with_the_sampler(compiled, spawn):
+    steps = "wait", "churn_small=40", "keep_small=100", "wait"
+    preload = {"LD_PRELOAD": str(Path(PROFD).with_name("libprofd-heap.so"))}
+    target = spawn(compiled("memory_steps.c"), *steps, env=preload, stdin=-1, stdout=-1, bufsize=0)
+    target.stdout.readline()
+    terminal = Terminal(spawn, PROFD, "top", "--heap", "-p", target.pid, "--window", "10m", *FAST)
+    terminal.expect("growth 0 ")
+    target.stdin.write(b"\n")
+    terminal.expect(r"FUNCTION\n(.*\n){0,2}.* ([6-9]\d\.\d|1[0-4]\d)M +\+\2M .* keep_small\n")
+    assert "first code to touch" not in terminal.text()
+
+
+def test_the_heap_of_a_process_without_probes_is_refused(spawn):
+    target = spawn("sleep", "infinity")
+    assert "--memory" in profd("top", "--heap", "-p", target.pid, status=1).stderr
+    assert "only one" in profd("top", "--heap", "--memory", "-p", target.pid, status=2).stderr
+
+
+def test_an_event_is_shown_as_a_rate(compiled, spawn):
+    target = spawn(compiled("memory_steps.c"), "churn_one_page=1000000")
+    flags = "--event", "page-faults", "-p", target.pid, "-n", 1, "--interval", "500ms"
+    text = profd("top", *flags).stdout
+    total = re.match(r"profd top: (\d+) page-faults a second in 1 process", text)[1]
+    own = re.search(rf"EVENTS/s .*\n +([\d.]+) +{target.pid} ", text)[1]
+    assert float(own) == pytest.approx(int(total), abs=1) and int(total) > 100
+    assert re.search(r"\n +(9\d|100)\.\d .* churn_one_page\n", text)

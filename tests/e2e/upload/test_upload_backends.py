@@ -129,7 +129,9 @@ def test_other_kinds_come_back_apart_from_cpu_time(way, types, name):
 
 
 def memory(samples, type):
-    return {s: time // made.PERIOD * MEMORY_FACTORS[type] for s, time in nanoseconds(samples).items()}
+    return {
+        s: time // made.PERIOD * MEMORY_FACTORS[type] for s, time in nanoseconds(samples).items()
+    }
 
 
 def test_resident_memory_and_the_heap_come_back_apart(way):
@@ -207,6 +209,33 @@ def test_a_recording_comes_back_with_the_same_functions_and_totals(
     recorded = counts_in([read_profile(output)])
     assert len(recorded) > 1
     way.expect(recorded, type)
+
+
+@pytest.mark.parametrize("kind", ["memory", "heap"])
+def test_a_recording_of_memory_comes_back(way, tmp_path, kind):
+    output, label = tmp_path / "real.pb.gz", f"host={way.host}"
+    command = (
+        "/usr/bin/python3",
+        "-Ic",
+        "import os; x = [b'x' * n for n in range(9999)]; os._exit(0)",
+    )
+    profd("record", f"--{kind}", "-o", output, "--label", label, *way.flags, "--", *command)
+    profile = read_profile(output)
+    assert profile.total("inuse_space") > 30_000_000
+    for column, (type, _) in enumerate(profile.sample_types):
+        way.expect(counts_in([profile], column), way.memory_type(kind, type))
+
+
+def test_different_events_come_back_apart(way, tmp_path):
+    recorded = {}
+    for event in ("page-faults", "minor-faults"):
+        flags = "-o", tmp_path / "p.pb.gz", "--label", f"host={way.host}", *way.flags
+        profd("record", "--event", event, *flags, "--", "true")
+        recorded[event.replace("-", "_")] = counts_in([read_profile(tmp_path / "p.pb.gz")])
+    for event, counts in recorded.items():
+        assert counts
+        name = event if way.protocol == "otlp" else "event"
+        way.expect(counts, f"{name}:events:count:{event}:count")
 
 
 def test_all_that_a_daemon_stores_comes_back(way, tmp_path):

@@ -180,7 +180,10 @@ def test_holding_memory_buys_a_container_no_series(receiver, tmp_path):
     assert {s.labels["container_id"] for s in receiver.series} == {*map(str, range(500)), "other"}
 
 
-def test_a_daemon_sends_the_levels_that_it_stores(receiver, compiled, tmp_path):
+def test_a_daemon_sends_the_levels_that_it_stores_also_after_an_outage(
+    receiver, compiled, tmp_path
+):
+    receiver.script = [None, Answer(503)]
     steps = compiled("memory_steps.c")
     with Host() as host:
         daemon = Daemon(host, tmp_path, memory="true", upload=receiver.url, protocol="parca")
@@ -188,6 +191,7 @@ def test_a_daemon_sends_the_levels_that_it_stores(receiver, compiled, tmp_path):
         host.spawn(steps, "keep=50", "wait", **pipes).stdout.readline()
         count = len(stored_profiles(daemon, "memory"))
         daemon.wait_for(lambda: len(stored_profiles(daemon, "memory")) > count + 2)
+        daemon.wait_for(lambda: len(receiver.requests) > 2)
         daemon.stop()
         stored = stored_profiles(daemon, "memory")
     sent = Counter()

@@ -98,6 +98,15 @@ def test_a_file_has_the_same_addresses_wherever_it_was_loaded(receiver, small, t
     assert first[0].frames[0].offset == 0x1A2B
 
 
+def test_each_piece_of_a_plain_file_names_its_event(receiver, tmp_path):
+    types, comments = (("samples", "count"), ("events", "count")), ["event: page-faults"]
+    path = write_profile(tmp_path / "p", made.long_names(services=2), types, comments=comments)
+    receiver.script = [Answer(413)]
+    upload(path, receiver, "http")
+    assert len(receiver.series) > 1
+    assert all(series.profile.comments == comments for series in receiver.series)
+
+
 def test_plain_http_posts_the_file_to_the_whole_url(receiver, small):
     profd("upload", small, "--upload", f"{receiver.url}/in/?a=b", "--protocol", "http")
     assert [(r.path, r.body) for r in receiver.requests] == [("/in/?a=b", small.read_bytes())]
