@@ -75,6 +75,7 @@ static const struct metric shared_metrics[] = {
     {"cached_unwind_rules", STAT(unwind_rules), "Unwind rules in memory."},
     {"cached_names", STAT(named_addresses), "Addresses whose names are in memory."},
     {"open_files", STAT(open_files), "Executables and libraries held open."},
+    {"heap_files", STAT(heap_files), "Files whose heap probes are attached."},
     {"kernel_buffer_bytes", STAT(kernel_buffer_bytes), "Memory of the BPF maps and perf rings."},
 };
 

@@ -9,7 +9,9 @@ target_compile_options(profd_heap PRIVATE -O2 -fasynchronous-unwind-tables -ffre
     $<$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},aarch64>:-mno-outline-atomics>)
 # symbols.c needs the first two.
 target_link_options(profd_heap PRIVATE LINKER:-z,separate-code LINKER:--hash-style=both
-    -nostartfiles LINKER:-z,relro,-z,now,-z,nodelete,--no-undefined,-soname,libprofd-heap.so)
+    -nostdlib LINKER:-z,relro,-z,now,-z,nodelete,--no-undefined,-soname,libprofd-heap.so)
+# Plain libc.so would add a need for glibc's loader, which musl cannot meet.
+target_link_libraries(profd_heap PRIVATE -l:libc.so.6)
 set_target_properties(profd_heap PROPERTIES
     OUTPUT_NAME profd-heap LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 # The path is the same on every distribution, as services name it.

@@ -197,3 +197,10 @@ __attribute__((noinline)) static word free_sample(word a, word b, word c, enum h
         return IS_ZERO(size) ? next[HOOK_##name](a, b, c) : allocate(a, b, c, HOOK_##name, size);  \
     }
 HOOKS(DEFINE_HOOK)
+
+// AddressSanitizer would end a program whose first library is another. It still sees every call.
+EXPORTED const char *sanitizer_options(void) __asm__("__asan_default_options");
+const char *sanitizer_options(void)
+{
+    return "verify_asan_link_order=0";
+}

@@ -13,6 +13,7 @@
 #define GROWTH_BITS 3
 #define TABLE_COUNT 4
 
+// Pointers are inverted, or a leak checker would take their blocks to be in use.
 struct bucket {
     _Alignas(BUCKET_SLOTS * sizeof(uintptr_t)) uintptr_t slots[BUCKET_SLOTS];
 };
@@ -82,7 +83,7 @@ bool sampled_add(uintptr_t pointer)
         uintptr_t *slots = slots_for(pointer, level);
         if (!slots)
             break;
-        if (replace(slots, 0, pointer)) {
+        if (replace(slots, 0, ~pointer)) {
             count_in_filter(pointer, 1);
             return true;
         }
@@ -93,9 +94,9 @@ bool sampled_add(uintptr_t pointer)
 bool sampled_remove(uintptr_t pointer)
 {
     uintptr_t *slots;
-    for (int level = 0; pointer && level < TABLE_COUNT && (slots = slots_for(pointer, level));
+    for (int level = 0; ~pointer && level < TABLE_COUNT && (slots = slots_for(pointer, level));
          level++) {
-        if (replace(slots, pointer, 0)) {
+        if (replace(slots, ~pointer, 0)) {
             count_in_filter(pointer, -1);
             return true;
         }

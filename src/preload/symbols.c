@@ -10,8 +10,11 @@
 
 #define HIDDEN_VERSION 0x8000
 
-// NOLINTNEXTLINE(bugprone-reserved-identifier): the linker defines it
+// NOLINTBEGIN(bugprone-reserved-identifier): the linker's, glibc's and musl's
 __attribute__((visibility("hidden"))) extern const Elf64_Ehdr __ehdr_start;
+#pragma weak _r_debug
+__attribute__((weak)) extern struct r_debug *_dl_debug_addr;
+// NOLINTEND(bugprone-reserved-identifier)
 
 struct library {
     uintptr_t base;
@@ -95,41 +98,46 @@ static void *address_of(const struct library *library, const Elf64_Sym *symbol)
     return ((void *(*)(uint64_t, void *))address)(getauxval(AT_HWCAP), NULL);
 }
 
-struct search {
-    const char *const *names;
-    struct definition *found;
-    size_t count;
-    bool is_past_self;
-};
-
-static int search_library(struct dl_phdr_info *info, size_t size, void *context)
+static const struct r_debug *list_of_program(void)
 {
-    (void)size;
-    struct search *search = context;
-    const Elf64_Dyn *dynamic = NULL;
-    for (size_t i = 0; i < info->dlpi_phnum; i++) {
-        if (info->dlpi_phdr[i].p_type == PT_DYNAMIC)
-            dynamic = (const void *)(info->dlpi_addr + info->dlpi_phdr[i].p_vaddr);
+    const Elf64_Phdr *segments = (const void *)getauxval(AT_PHDR);
+    uintptr_t base = 0;
+    const Elf64_Dyn *entry = NULL;
+    for (size_t i = 0; i < getauxval(AT_PHNUM); i++) {
+        if (segments[i].p_type == PT_PHDR)
+            base = (uintptr_t)segments - segments[i].p_vaddr;
+        if (segments[i].p_type == PT_DYNAMIC)
+            entry = (const void *)(base + segments[i].p_vaddr);
     }
-    if (!search->is_past_self) {
-        search->is_past_self = dynamic == _DYNAMIC;
-        return 0;
-    }
-    struct library library = read_library(info->dlpi_addr, dynamic);
-    bool is_allocator = find(&library, "malloc");
-    for (size_t i = 0; i < search->count; i++) {
-        const Elf64_Sym *symbol =
-            search->found[i].address ? NULL : find(&library, search->names[i]);
-        if (symbol)
-            search->found[i] = (struct definition){address_of(&library, symbol), is_allocator};
-    }
-    return 0;
+    while (entry && entry->d_tag != DT_NULL && entry->d_tag != DT_DEBUG)
+        entry++;
+    return entry && entry->d_tag == DT_DEBUG ? (const void *)entry->d_un.d_ptr : NULL;
+}
+
+// The list that debuggers read. A sanitizer hooks dl_iterate_phdr(), and allocates before that works.
+static const struct link_map *first_library(void)
+{
+    const struct r_debug *list = &_dl_debug_addr ? _dl_debug_addr : &_r_debug;
+    // Some programs define that name by mistake.
+    if (!list || !list->r_map)
+        list = list_of_program();
+    return list ? list->r_map : NULL;
 }
 
 void symbols_find_next(const char *const *names, struct definition *found, size_t count)
 {
-    dl_iterate_phdr(search_library,
-                    &(struct search){.names = names, .found = found, .count = count});
+    const struct link_map *entry = first_library();
+    while (entry && entry->l_ld != _DYNAMIC)
+        entry = entry->l_next;
+    while (entry && (entry = entry->l_next)) {
+        struct library library = read_library(entry->l_addr, entry->l_ld);
+        bool is_allocator = find(&library, "malloc");
+        for (size_t i = 0; i < count; i++) {
+            const Elf64_Sym *symbol = found[i].address ? NULL : find(&library, names[i]);
+            if (symbol)
+                found[i] = (struct definition){address_of(&library, symbol), is_allocator};
+        }
+    }
 }
 
 // Both loaders pass over a symbol whose value is 0. The table is in the first segment, which has no

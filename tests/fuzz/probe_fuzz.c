@@ -1,9 +1,17 @@
 // Any bytes as an ELF file to find sites in.
 #include "fuzz.h"
 #include "probe/finder.h"
+#include "probe/heap_finder.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
+    AUTO_FREE void *image = NULL;
+    CLEANUP(elf_file_freep) struct elf_file *whole = fuzz_elf(data, size, &image);
+    struct heap_traits traits = {0};
+    if (whole)
+        heap_find_traits(whole, &traits);
+    REQUIRE(traits.site_count <= MAX_HEAP_SITES);
+
     static const char *const functions[] = {"step", "early", "choosing", "main.inner"};
     for (size_t i = 0; i < ARRAY_SIZE(functions); i++) {
         // A file serves only one search.

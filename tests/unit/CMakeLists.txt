@@ -3,6 +3,9 @@ profd_find_package(cmocka)
 # A test of a worker's client is also the program of that worker.
 add_library(profd_worker INTERFACE)
 target_link_libraries(profd_worker INTERFACE profd_worker_client profd_worker_sandboxed)
+# The sampler is no layer, and a test takes only its arithmetic.
+add_library(profd_preload STATIC ${PROJECT_SOURCE_DIR}/src/preload/lottery.c)
+target_link_libraries(profd_preload PUBLIC profd_base m)
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.c)
 foreach(source IN LISTS sources)
     string(REGEX REPLACE "/.*" "" layer ${source})

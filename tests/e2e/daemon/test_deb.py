@@ -27,6 +27,8 @@ systemctl is-enabled profd
 systemctl is-active profd
 systemd-analyze security profd | tail -1 >score
 
+profd record --heap -o heap.pb.gz -- printenv LD_PRELOAD | grep -x /usr/lib/profd/libprofd-heap.so
+
 useradd -m alice
 chmod 700 /home/alice
 install -o alice -m 700 daemon_load /home/alice/

@@ -33,6 +33,12 @@ def test_installing_again_keeps_the_operators_config(root):
     assert config.read_text() == "frequency = 7\n"
 
 
+def test_a_command_gets_the_installed_heap_sampler(root, tmp_path):
+    command = [root / "usr/local/bin/profd", "record", "--heap", "-o", tmp_path / "profile"]
+    output = subprocess.check_output([*command, "--", "printenv", "LD_PRELOAD"], text=True)
+    assert output == f"{root}/usr/local/lib/profd/libprofd-heap.so\n"
+
+
 def test_the_unit_is_well_confined(root):
     unit = root / "usr/local/lib/systemd/system/profd.service"
     assert "\nExecStart=/usr/local/bin/profd run\n" in unit.read_text()

@@ -98,7 +98,7 @@ def test_it_is_small_and_has_the_licence_and_source_of_each_library(archive, unp
     assert all((unpacked / "licenses" / package).stat().st_size for package in listed)
     files = subprocess.check_output(["dpkg-query", "--listfiles", *listed], text=True)
     names = {os.path.basename(path) for path in files.splitlines()}
-    assert {library.name for library in unpacked.glob("lib/lib*")} <= names
+    assert {library.name for library in unpacked.glob("lib/lib*")} - names == {"libprofd-heap.so"}
 
 
 def test_the_daemon_stores_serves_and_uploads_over_tls(
@@ -137,6 +137,14 @@ def test_a_probe_counts_calls_of_another_users_command(root, program, work, tmp_
     assert re.search("^1234$", output, re.M)
     assert re.findall(r"^(?:LD|GCONV|GLIBC|OPENSSL|SSL)_.*", output, re.M) == ["LD_BIND_NOW=1"]
     assert decode_profile((tmp_path / "profile").read_bytes()).total() == 3
+
+
+def test_a_command_gets_the_archives_heap_sampler(root, program, unpacked, tmp_path):
+    flags = ["--heap", "-o", tmp_path / "profile"]
+    root.write("/bin/script", "#!/bin/sh\necho $LD_PRELOAD\n")
+    root.file("/bin/script").chmod(0o755)
+    output = root.output(program, "record", *flags, "--", "/bin/script")
+    assert output.startswith(f"{unpacked}/lib/libprofd-heap.so\n")
 
 
 def test_settings_in_utf16_are_read(root, program):

@@ -56,6 +56,10 @@ def test_it_installs_upgrades_beneath_a_running_daemon_and_uninstalls(
     root.output(newer / "install")
     (second,) = builds(root.file)
     assert second != first
+    root.write("/bin/script", "#!/bin/sh\necho $LD_PRELOAD\n")
+    root.file("/bin/script").chmod(0o755)
+    output = root.output("profd", "record", "--heap", "-o", tmp_path / "heap", "--", "/bin/script")
+    assert output.startswith("/usr/local/lib/profd/libprofd-heap.so\n")
     root.write(CONFIG, "frequncy = 49\n")
     assert "nothing was changed" in root.output(unpacked / "install", status=1)
     assert builds(root.file) == {second}

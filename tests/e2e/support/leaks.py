@@ -18,6 +18,9 @@ def leak_command(language, directory):
     if language == "c":
         subprocess.run(["gcc", "-O2", "-o", directory / "leak", SOURCES / "leak.c"], check=True)
         return [directory / "leak"]
+    if language == "c++":
+        subprocess.run(["g++", "-O2", "-o", directory / "leak", SOURCES / "leak.cc"], check=True)
+        return [directory / "leak"]
     if language == "java":
         tools = java_home(DEBIAN_VERSION) / "bin"
         subprocess.run([tools / "javac", "-d", directory, SOURCES / "Leak.java"], check=True)

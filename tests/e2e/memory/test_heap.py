@@ -1,0 +1,167 @@
+"""`record --heap`."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support.heap import ALLOCATORS, SAMPLER, preloading, record_heap
+from support.memory import MIB, mebibytes
+from support.pprof import read_profile
+from support.profd import PROFD, profd
+from support.recording import recording
+
+BLOCK = 32  # MiB, in steps.c
+PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+OWN_MALLOC = "void *malloc(unsigned long size) { return 0; } int main(void) { return 0; }"
+
+
+def sums(profile, where):
+    return [profile.total(type, where) for type, _ in profile.sample_types]
+
+
+@pytest.mark.parametrize("allocator", ALLOCATORS)
+def test_each_way_to_allocate_counts_once(allocator, compiled, tmp_path):
+    program = compiled("heap/calls.cc")
+    profile = record_heap(tmp_path, program, env=preloading(*ALLOCATORS[allocator]))
+    assert [type for type, _ in profile.sample_types] == [
+        "alloc_objects",
+        "alloc_space",
+        "inuse_objects",
+        "inuse_space",
+    ]
+    ways = {name for sample in profile.samples for name in sample.names if name.startswith("by_")}
+    assert len(ways) == 20
+    for way in ways:
+        large = sums(profile, lambda s, way=way: way in s.names and "churn" not in s.names)
+        assert large[1::2] == pytest.approx([128 * MIB, 64 * MIB], rel=0.01), way
+        assert large[2] == 1, way
+        small = sums(profile, lambda s, way=way: way in s.names and "churn" in s.names)
+        assert small[1:] == pytest.approx([256 * MIB, 0, 0], rel=0.4), way
+        # realloc() also allocates single bytes.
+        assert "realloc" in way or small[0] == pytest.approx(small[1] / 8192, rel=0.01), way
+    assert mebibytes(profile, "churn", "alloc_space") == pytest.approx(20 * 256, rel=0.08)
+    files = {frame.mapping.file for sample in profile.samples for frame in sample.frames}
+    assert str(SAMPLER) not in files
+    assert not any(sample.truncated for sample in profile.samples)
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize(
+    ("steps", "allocated", "held"),
+    [
+        ("keep=5 free=2", 5, 3),
+        ("keep=5 exec keep=1", 6, 1),
+        # A child's frees are not its parent's.
+        ("keep=5 fork free=5 keep=1 free=1", 6, 5),
+        # More than the first table of the sampler has room for, and than any machine has memory.
+        ("keep=6000 free=5990", 6000, 10),
+    ],
+)
+def test_what_is_held_at_the_end(steps, allocated, held, compiled, tmp_path):
+    profile = record_heap(tmp_path, compiled("heap/steps.c"), *steps.split())
+    assert mebibytes(profile, "keep", "alloc_space") == pytest.approx(allocated * BLOCK, rel=0.1)
+    assert mebibytes(profile, "keep") == held * BLOCK
+    assert all(s.names[:2] == ["keep", "main"] for s in profile.samples if "keep" in s.names)
+    assert not any(name.startswith("[") for sample in profile.samples for name in sample.names)
+
+
+def test_a_program_for_musl(compiled, tmp_path):
+    program = compiled("heap/steps.c", compiler="musl-gcc")
+    assert mebibytes(record_heap(tmp_path, program, "keep=5", "free=2"), "keep") == 3 * BLOCK
+
+
+def test_a_running_process_that_has_the_sampler(compiled, spawn, tmp_path):
+    steps = ["keep=2", "wait", "free=1", "keep=3", "wait"]
+    copy = shutil.copy(SAMPLER, tmp_path)
+    process, bystander = (
+        spawn(compiled("heap/steps.c"), *steps, env=preloading(copy), **PIPES) for _ in range(2)
+    )
+    process.stdout.readline()
+    bystander.stdout.readline()
+    # As after an upgrade.
+    Path(copy).unlink()
+    with recording(tmp_path / "out.pb.gz", "--heap", "-p", process.pid):
+        for each in (process, bystander):
+            each.stdin.write(b"\n")
+            each.stdout.readline()
+    assert mebibytes(read_profile(tmp_path / "out.pb.gz"), "keep") == 3 * BLOCK
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize(("flags", "held"), [("-static", 3), ("-DWITHOUT_FREES", 0)])
+def test_another_allocator_with_the_probes(flags, held, compiled, tmp_path):
+    program = compiled("heap/steps.c", "-DOWN_PROBES", flags)
+    # As a child, it is found only once it runs.
+    for start in ([], ["sh", "-c", '"$@"; :', "sh"]):
+        profile = record_heap(tmp_path, *start, program, "watched", "keep=5", "free=2")
+        assert sums(profile, lambda sample: sample.names[0] == "fire_alloc") == [
+            5,
+            5 * BLOCK * MIB,
+            held,
+            held * BLOCK * MIB,
+        ]
+
+
+def test_frees_that_come_too_fast_are_counted_and_leave_no_leak(compiled, tmp_path):
+    program = compiled("heap/steps.c", "-DOWN_PROBES")
+    profile = record_heap(tmp_path, program, "keep=5", "flood_frees=300000", "free=5")
+    assert profile.counter("lost samples") > 0
+    assert mebibytes(profile, "keep", "alloc_space") == 5 * BLOCK
+    assert mebibytes(profile) == 0
+
+
+def test_the_users_own_preloads_stay(tmp_path):
+    (jemalloc,) = ALLOCATORS["jemalloc"]
+    profile = record_heap(tmp_path, "printenv", "LD_PRELOAD", env=preloading(jemalloc))
+    assert profile.result.stdout == f"{SAMPLER}:{jemalloc}\n"
+
+
+def refusal(directory, *arguments):
+    message = profd("record", "--heap", "-o", directory / "out.pb.gz", *arguments, status=1).stderr
+    assert "use --memory" in message
+    return message
+
+
+@pytest.mark.parametrize(
+    ("flag", "reason"),
+    [("-static", "is linked statically"), ("-static-pie", "is linked statically"), ("-m32", "32-bit")],
+)
+def test_a_program_that_cannot_load_the_sampler(flag, reason, compiled, spawn, tmp_path):
+    program = compiled("heap/steps.c", flag)
+    assert reason in refusal(tmp_path, "--", program)
+    assert reason in refusal(tmp_path, "-p", spawn(program, "wait", **PIPES).pid)
+
+
+def test_other_targets_that_would_give_nothing(spawn, tmp_path):
+    program = tmp_path / "program"
+    subprocess.run(["gcc", "-xc", "-", "-o", program], input=OWN_MALLOC, text=True, check=True)
+    assert "has its own malloc" in refusal(tmp_path, "--", program)
+    shutil.copy("/bin/true", program)
+    shutil.chown(program, "nobody")
+    program.chmod(0o4755)
+    assert "gains privileges" in refusal(tmp_path, "--", program)
+    message = refusal(tmp_path, "-p", spawn("sleep", 60).pid)
+    assert f"has no heap probes (restart it with LD_PRELOAD={SAMPLER}" in message
+
+
+def test_a_command_of_another_user(tmp_path):
+    """Its loader has to read the sampler."""
+    folder = Path(subprocess.check_output(["mktemp", "-d"], text=True).strip())
+    try:
+        program = shutil.copy(PROFD, folder)
+        shutil.copy(SAMPLER, folder)
+        command = [program, "record", "--heap", "--user", "nobody", "-o", tmp_path / "out.pb.gz"]
+        command += ["--", "dd", "if=/dev/zero", "of=/dev/null", "bs=32M", "count=1"]
+        result = subprocess.run(command, capture_output=True, text=True)
+        assert result.returncode == 1
+        assert f"the command cannot load {folder / SAMPLER.name}" in result.stderr
+        folder.chmod(0o755)
+        subprocess.run(command, capture_output=True, check=True)
+        # Nor is one used that another user has put there.
+        shutil.chown(folder / SAMPLER.name, "nobody")
+        assert "is not installed" in subprocess.run(command, capture_output=True, text=True).stderr
+    finally:
+        shutil.rmtree(folder)
+    assert mebibytes(read_profile(tmp_path / "out.pb.gz"), type="alloc_space") >= 32
