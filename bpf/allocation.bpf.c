@@ -7,9 +7,10 @@
 // Processes whose frees are followed.
 #define MAX_FOLLOWED 16384
 #define UNSEEN_SLOTS 16384
-// The callers of one process share this many kinds, so that it leaves most of them to the others.
-#define KINDS_OF_A_PROCESS 64
-#define PROCESS_RATES 32
+#define KINDS_OF_A_PROCESS 32
+// What a process may add in an epoch to a ring that is about to thin everybody's samples.
+#define NOTES_WHEN_CROWDED 256
+#define CROWDED_SIXTEENTHS 7
 // No sample counts for more, so that sums do not overflow.
 #define MAX_BYTES (1ULL << 40)
 
@@ -27,7 +28,15 @@ struct inode___mapped {
 };
 #pragma clang attribute pop
 
-// Captures in an epoch on one CPU.
+// Each process is thinned by itself first, so that one which floods takes nothing from the others.
+struct heap_state {
+    __u64 serial; // of the file that its samples come from
+    struct event_rate rare, frequent, kinds[KINDS_OF_A_PROCESS];
+};
+
+static const struct heap_state fresh_state;
+
+// Captures in an epoch.
 const volatile __u32 process_limit;
 const volatile bool wants_all_exits;
 
@@ -44,13 +53,13 @@ struct {
     __type(value, struct attached_site);
 } sites SEC(".maps");
 
-// For each space with samples, the serial of the file that they come from.
+// By space.
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(map_flags, BPF_F_NO_PREALLOC);
     __uint(max_entries, MAX_FOLLOWED);
     __type(key, __u64);
-    __type(value, __u64);
+    __type(value, struct heap_state);
 } followed SEC(".maps");
 
 // Allocations that were thinned out, whose frees need no note. A collision costs a needless one.
@@ -60,14 +69,6 @@ struct {
     __type(key, __u32);
     __type(value, __u64);
 } unseen SEC(".maps");
-
-// Of the rare callers and of the frequent ones, by PID.
-struct {
-    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-    __uint(max_entries, 2 * PROCESS_RATES);
-    __type(key, __u32);
-    __type(value, struct event_rate);
-} process_rates SEC(".maps");
 
 static __always_inline __u64 read_register(const __u64 *registers, __u8 index)
 {
@@ -114,37 +115,67 @@ static __noinline void send_free_of(__u64 space, __u64 size)
     send_memory_note(&(struct memory_note){.space = space, .news = MEMORY_FREED, .size = size});
 }
 
-// Returns whether the frees of the space will be seen.
-__u32 follow_space(__u64 space, __u32 file);
-__noinline __u32 follow_space(__u64 space, __u32 file)
+// NULL if too many processes are followed.
+static __always_inline struct heap_state *follow_space(__u64 space, __u32 file)
 {
-    const __u64 *known = bpf_map_lookup_elem(&followed, &space);
-    if (known && is_attached(*known))
-        return true;
-    if (known)
+    struct heap_state *state = bpf_map_lookup_elem(&followed, &space);
+    if (!state) {
+        bpf_map_update_elem(&followed, &space, &fresh_state, BPF_NOEXIST);
+        state = bpf_map_lookup_elem(&followed, &space);
+    }
+    if (!state || is_attached(state->serial))
+        return state;
+    if (state->serial)
         send_free_of(space, WHOLE_SPACE);
-    __u64 serial = file_serials[file % MAX_HEAP_FILES];
-    return bpf_map_update_elem(&followed, &space, &serial, BPF_ANY) == 0;
+    state->serial = file_serials[file % MAX_HEAP_FILES];
+    return state;
+}
+
+// Other CPUs share the rate, and must not change the weight between the throw and the result.
+static __noinline __u32 thin_shared(struct thinning_state *own, struct event_rate *shared,
+                                    __u32 limit)
+{
+    struct event_rate rate = *shared;
+    __u32 weight = thin(own, &rate, limit);
+    *shared = rate;
+    return weight;
+}
+
+static __always_inline bool is_rare(const struct event_rate *rate, __u32 limit)
+{
+    return rate->weight == 1 && rate->count <= limit / RARE_SHARE + 1;
 }
 
 // The weight of a sample here, or 0. Not static, so that the verifier checks it once.
-__u64 weigh_allocation(__u32 pid, __u64 size);
-__noinline __u64 weigh_allocation(__u32 pid, __u64 size)
+__u64 weigh_allocation(__u64 space, __u32 file, __u64 size);
+__noinline __u64 weigh_allocation(__u64 space, __u32 file, __u64 size)
 {
     struct thinning_state *own = own_thinning();
-    if (!own)
+    struct heap_state *state = follow_space(space, file);
+    if (!own || !state) {
+        count_lost(1);
         return 0;
+    }
     // The stack pointer and the order of the size tell most callers apart.
     for (int shift = 1; shift < 64; shift *= 2)
         size |= size >> shift;
     __u64 sp = ((const __u64 *)bpf_task_pt_regs(bpf_get_current_task_btf()))[REGISTER_SP];
-    struct thinned event = thin_by_kind(own, mix(pid, mix(size, sp) % KINDS_OF_A_PROCESS << 32));
-    __u32 index = pid % PROCESS_RATES * 2 + event.is_rare;
-    struct event_rate *rate = bpf_map_lookup_elem(&process_rates, &index);
-    if (!event.weight || !rate)
+    struct event_rate *kind = &state->kinds[(mix(mix(1, size), sp) >> 32) % KINDS_OF_A_PROCESS];
+    __u64 weight = thin_shared(own, kind, thinning.kind_limit);
+    if (!weight)
         return 0;
-    event.weight *= thin(own, rate, process_limit);
-    return thin_overall(own, event);
+    struct event_rate *process = is_rare(kind, thinning.kind_limit) ? &state->rare : &state->frequent;
+    weight *= thin_shared(own, process, process_limit);
+    return thin_overall(own, (struct thinned){weight, is_rare(process, process_limit)});
+}
+
+// Past its limit, a space needs no more notes in this epoch.
+static __noinline void spare_crowded_ring(__u64 space)
+{
+    struct space_slot *slot = claim_slot(space);
+    if (slot && slot->notes > NOTES_WHEN_CROWDED &&
+        ring_bytes_used() > bpf_ringbuf_query(&samples, BPF_RB_RING_SIZE) / 16 * CROWDED_SIXTEENTHS)
+        slot->notes = 2 * NOTES_IN_AN_EPOCH;
 }
 
 static __noinline void note_free(const struct attached_site *site)
@@ -162,6 +193,7 @@ static __noinline void note_free(const struct attached_site *site)
     // It could be any of them.
     if (!note.address)
         note.size = WHOLE_SPACE;
+    spare_crowded_ring(note.space);
     note_change(&note);
     if (note.size != 1)
         count_lost(1);
@@ -169,7 +201,7 @@ static __noinline void note_free(const struct attached_site *site)
 
 // Returns whether it is to be captured.
 static __noinline bool describe_allocation(struct sample_weight *weight,
-                                           const struct attached_site *site, __u32 pid, __u32 file)
+                                           const struct attached_site *site, __u32 file)
 {
     struct holding *held = &weight->held;
     __u64 registers = saved_registers();
@@ -182,7 +214,7 @@ static __noinline bool describe_allocation(struct sample_weight *weight,
         count_lost(1);
         return false;
     }
-    __u64 count = weigh_allocation(pid, held->object_size);
+    __u64 count = weigh_allocation(held->space, file, held->object_size);
     __u64 key = mix(held->space, held->address), *slot = unseen_slot(key);
     if (slot && (!count || *slot == key))
         *slot = count ? 0 : key;
@@ -192,8 +224,7 @@ static __noinline bool describe_allocation(struct sample_weight *weight,
     weight->values[0] = (bytes + bpf_get_prandom_u32() % held->object_size) / held->object_size;
     weight->values[1] = bytes;
     weight->leaf_shift = site->hides_file ? LEAF_FILE_HIDDEN : 0;
-    if (!site->has_frees || is_blind_at(held->space, held->address) ||
-        !follow_space(held->space, file))
+    if (!site->has_frees || is_blind_at(held->space, held->address))
         held->space = 0;
     return true;
 }
@@ -212,12 +243,13 @@ int hit_heap_probe(void *context)
     __u32 pid = current_target();
     if (!pid)
         return 0;
-    __u64 now = bpf_ktime_get_ns();
     struct sample_weight weight = {0};
-    if (describe_allocation(&weight, site, pid, index / MAX_HEAP_SITES)) {
-        hide_from_verifier(&weight, sizeof(weight));
-        capture_sample(context, pid, now, false, &weight);
-    }
+    // The time until here is not held against max-cpu, or one process could thin all profiles.
+    if (!describe_allocation(&weight, site, index / MAX_HEAP_SITES))
+        return 0;
+    hide_from_verifier(&weight, sizeof(weight));
+    __u64 now = bpf_ktime_get_ns();
+    capture_sample(context, pid, now, false, &weight);
     count_run_time(now);
     return 0;
 }
@@ -256,8 +288,8 @@ int survey_heaps(struct bpf_iter__task *context)
     if (!task || task->pid != task->tgid)
         return 0;
     __u64 space = space_of(task, 0);
-    const __u64 *serial = bpf_map_lookup_elem(&followed, &space);
-    if (!serial || !is_attached(*serial) || !target_of(task))
+    const struct heap_state *state = bpf_map_lookup_elem(&followed, &space);
+    if (!state || !is_attached(state->serial) || !target_of(task))
         return 0;
     send_free_of(space, take_loss_of_notes(space) ? WHOLE_SPACE : 0);
     bpf_seq_write(context->meta->seq, &space, 1);

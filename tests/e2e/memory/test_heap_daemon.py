@@ -148,7 +148,7 @@ def test_a_flood_of_probes_leaves_other_processes_their_profiles(own_probes, tmp
             go_on(quiet)
         assert held(daemon, own_probes.name) == 10
         metrics = daemon.metrics()
-        lost = {name: n for name, n in metrics.items() if name.startswith("samples_lost") and n}
+        lost = {name: n for name, n in metrics.items() if name.startswith("lost_samples") and n}
         assert lost
         assert all('"heap"' in name for name in lost), lost
         assert daemon.samples("flood")
@@ -165,9 +165,9 @@ def test_a_free_that_finds_the_ring_full_leaves_no_leak(own_probes, tmp_path):
         go_on(process)
         assert held(daemon) == 5
         os.kill(daemon.pid, signal.SIGSTOP)
-        for _ in range(16):
-            host.run(own_probes, "keep=1", "flood_frees=30000")
+        # Enough to fill the ring, although each may add little to one that is crowded.
+        host.run("sh", "-c", f"for i in $(seq 400); do {own_probes} keep=1 flood_frees=2000; done")
         go_on(process)
         os.kill(daemon.pid, signal.SIGCONT)
         assert held(daemon) == 0
-        assert sum(each.counter("lost samples") for each in stored_profiles(daemon, "heap"))
+        assert daemon.metrics()['lost_samples_total{profile="heap",reason="ring_full"}']

@@ -183,6 +183,7 @@ def symbolizer():
 
 
 def probe():
+    yield built(f"gcc -O2 -s -I{ROOT}/src", ROOT / "src/preload/hooks.c")
     yield from symbolizer()
 
 

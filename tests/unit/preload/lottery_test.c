@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "base/macros.h"
 #include "preload/lottery.h"
 
 #define INTERVAL ((double)(1 << INTERVAL_BITS))
