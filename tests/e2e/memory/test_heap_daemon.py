@@ -53,7 +53,7 @@ def held(daemon, comm=None):
 def test_a_service_that_preloads_the_sampler(compiled, tmp_path):
     with Host() as host:
         daemon = Daemon(host, tmp_path, memory="true")
-        daemon.wait_for_intervals(3)
+        daemon.wait_for(daemon.files)
         assert not stored_profiles(daemon, "heap")
         steps = ["keep=5", "wait", "free=2", "wait"]
         process = start(host, "env", f"LD_PRELOAD={SAMPLER}", compiled("heap/steps.c"), *steps)

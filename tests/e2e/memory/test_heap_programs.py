@@ -33,7 +33,7 @@ end
 """
 
 
-@pytest.mark.parametrize("language", ["c", "c++", "python"])
+@pytest.mark.parametrize("language", ["c++", *(pytest.param(name, marks=pytest.mark.slow) for name in ("c", "python"))])
 def test_a_leak_is_named(language, spawn, tmp_path):
     # Python asks malloc() for objects of over 512 bytes.
     command = [*leak_command(language, tmp_path), 16384, 10]

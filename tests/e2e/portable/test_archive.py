@@ -139,12 +139,15 @@ def test_a_probe_counts_calls_of_another_users_command(root, program, work, tmp_
     assert decode_profile((tmp_path / "profile").read_bytes()).total() == 3
 
 
-def test_a_command_gets_the_archives_heap_sampler(root, program, unpacked, tmp_path):
+def test_a_command_gets_the_archives_heap_sampler(root, unpacked, tmp_path):
     flags = ["--heap", "-o", tmp_path / "profile"]
     root.write("/bin/script", "#!/bin/sh\necho $LD_PRELOAD\n")
     root.file("/bin/script").chmod(0o755)
-    output = root.output(program, "record", *flags, "--", "/bin/script")
-    assert output.startswith(f"{unpacked}/lib/libprofd-heap.so\n")
+    arguments = ["record", *flags, "--", "/bin/script"]
+    assert "without spaces" in root.output(unpacked / "bin/profd", *arguments, status=1)
+    shutil.copytree(unpacked, root.file("/opt/profd"))
+    output = root.output("/opt/profd/bin/profd", *arguments)
+    assert output.startswith("/opt/profd/lib/libprofd-heap.so\n")
 
 
 def test_settings_in_utf16_are_read(root, program):
