@@ -20,13 +20,14 @@ echo 512M >/sys/block/zram0/disksize
 mkswap /dev/zram0 >/dev/null
 swapon /dev/zram0
 huge=/sys/kernel/mm/transparent_hugepage
+record="$PROFD record --memory --max-cpu 100% --symbols names"
 
 watch() {
     name=$1
     shift
     coproc ./memory_steps keep_small=20 wait "$@" wait
     read -r pid <&"${COPROC[0]}"
-    exec 3< <("$PROFD" record --memory --max-cpu 100% --symbols names -p "$pid" -o "$name.pb.gz" 2>&1)
+    exec 3< <($record -p "$pid" -o "$name.pb.gz" 2>&1)
     grep -qm1 recording <&3
     echo >&"${COPROC[1]}"
     read -r _ <&"${COPROC[0]}"
@@ -45,7 +46,23 @@ watch huge keep=64 discard=15
 echo never >$huge/enabled
 [ ! -e $huge/hugepages-64kB ] || echo always >$huge/hugepages-64kB/enabled
 watch folios keep=64 discard=15
-"$PROFD" record --memory --max-cpu 100% --symbols names -o ended.pb.gz -- ./memory_steps keep=64 churn=32
+$record -o ended.pb.gz -- ./memory_steps keep=64 churn=32
+
+swapoff /dev/zram0
+echo +memory >/sys/fs/cgroup/cgroup.subtree_control
+mkdir /sys/fs/cgroup/small
+echo 120M >/sys/fs/cgroup/small/memory.max
+exec 3< <("$PROFD" run --dir /tmp/store --memory --max-cpu 100% 2>&1)
+grep -qm1 "sampling at" <&3
+(
+    echo 0 >/sys/fs/cgroup/small/cgroup.procs
+    exec ./memory_steps keep_small=20 churn=32 keep=400
+) || true
+grep -m1 -A1 "OOM killer" <&3 >oom.log
+kill $!
+cat <&3 >>oom.log
+shopt -s globstar
+cp /tmp/store/**/oom_*.pb.gz oom.pb.gz
 """
 
 
@@ -81,3 +98,10 @@ def test_a_command_is_shown_as_it_was_at_its_end(results):
     profile = read_profile(results / "ended.pb.gz")
     assert mebibytes(profile, "keep") == pytest.approx(64, rel=0.1)
     assert mebibytes(profile, "churn") == 0
+
+
+def test_the_oom_killer_leaves_a_profile(results):
+    profile = read_profile(results / "oom.pb.gz")
+    assert mebibytes(profile, "keep") == pytest.approx(99, rel=0.2)
+    assert mebibytes(profile, "churn") == 0
+    assert "keep < take_steps" in (results / "oom.log").read_text()

@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+from support.memory import mebibytes
 from support.names import Binary, move, split_debug
 from support.pprof import decode_profile
 from support.profd import PROFD, wait_until
@@ -112,10 +113,29 @@ def test_a_perf_map_is_found_after_its_process_has_ended(service, compiled, tmp_
     samples_in(decode_profile((tmp_path / "stored").read_bytes()), "generated", at_least=5)
 
 
+def test_the_memory_of_another_users_service_is_followed(service, compiled):
+    program = service.path("/var/lib/hoard")
+    shutil.copy(compiled("memory_steps.c"), program)
+    service.start(memory="true", interval="200ms")
+    script = "sleep 60 | /var/lib/hoard keep=100 wait"
+    service.run("systemd-run", "--unit=hoard", "--uid=nobody", "sh", "-c", script)
+
+    def held():
+        files = sorted(path for path in service.files() if path.name.startswith("memory_"))
+        return mebibytes(decode_profile(files[-1].read_bytes()), "keep") if files else 0
+
+    try:
+        wait_until(lambda: 80 < held() < 101)
+    finally:
+        service.run("systemctl", "stop", "hoard", check=False)
+    assert "refused" not in service.log
+
+
 def test_the_filter_allows_every_call_that_the_daemon_makes(service, named, tmp_path):
     # A call outside the list now kills the daemon, and not only fails.
     service.amend_unit("SystemCallErrorNumber=", "Restart=no")
-    service.start(off_cpu="true", listen="127.0.0.1:9466", upload="http://127.0.0.1:9466")
+    address = "127.0.0.1:9466"
+    service.start(off_cpu="true", memory="true", listen=address, upload=f"http://{address}")
     service.run(shutil.copy(named, tmp_path), 300)
     assert "refused:" not in service.finish(tmp_path / "stored")
 
