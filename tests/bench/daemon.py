@@ -12,6 +12,7 @@ memory   the cost and memory that a memory profile adds, beside each workload
 short    whether 70 short Python scripts and five short JVMs have their frames
 caches   where memory levels off while 100,000 new programs come and go
 week     whether a week of profiles fits the default store, and with how much detail
+week-memory  the same with memory = true, for the workloads on this host at the defaults
 backend  the bytes and series that a node with 28 containers uploads, for each protocol
 all      cost, peers, scale, off-cpu and short
 """
@@ -34,6 +35,7 @@ MODES = {
     "short": [short_lived.run],
     "caches": [caches.run],
     "week": [week.run],
+    "week-memory": [week.run_with_memory],
     "backend": [backend.run],
     "all": [cost.run_here, cost.run_with_peers, scale.run, extra_kind.run_off_cpu, short_lived.run],
 }

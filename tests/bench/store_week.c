@@ -1,5 +1,6 @@
 // Lets a store live through a week at its default limits, as fast as it can be written.
 // Usage: store_week DIR HOURS PROFILE..., where the profiles stand for one interval each, in turn.
+// One whose name begins with "memory" is of that kind, and goes with the one before it.
 // Only the last HOURS really pass. Before the very last, the oldest hour is copied to those before.
 #include <inttypes.h>
 #include <stdio.h>
@@ -7,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "output/store.h"
 #include "output/store_read.h"
 
@@ -50,19 +52,19 @@ static void add_link(const char *directory, const char *file, struct store_entry
     require(link(file, path) == 0, "cannot link a profile");
 }
 
-static void copy_oldest_hour_back(const char *directory)
+static void copy_oldest_hour_back(const char *directory, enum profile_kind kind, uint64_t kinds)
 {
     AUTO_FREE store_entries entries = {0};
     struct error error;
-    require(store_list(directory, (struct store_query){0}, &entries, &error) == 0, error.text);
+    require(store_list(directory, (struct store_query){.kind = kind}, &entries, &error) == 0, error.text);
     struct store_entry hour = entries.items[0];
     AUTO_FREE char *file = store_entry_path(directory, &hour);
-    require(hour.first == 1 || hour.duration == HOUR,
+    require(hour.first <= kinds || hour.duration == HOUR,
             "the oldest hour is not one file yet, so more hours must pass");
-    while (hour.first > 1) {
+    while (hour.first > kinds) {
         hour.start -= HOUR;
-        hour.first -= HOUR / INTERVAL;
-        hour.last -= HOUR / INTERVAL;
+        hour.first -= kinds * HOUR / INTERVAL;
+        hour.last -= kinds * HOUR / INTERVAL;
         add_link(directory, file, hour);
     }
 }
@@ -74,12 +76,16 @@ int main(int argc, char **argv)
     uint64_t end = clock_realtime() / HOUR * HOUR, now = end - length;
     struct tally tally = {0};
     tend(directory, now, &tally);
-    for (uint64_t serial = 1 + (WEEK - length) / INTERVAL; now < end; serial++) {
-        if (now == end - HOUR)
-            copy_oldest_hour_back(directory);
-        struct store_entry entry = {
-            .kind = KIND_CPU, .start = now, .duration = INTERVAL, .first = serial, .last = serial};
-        add_link(directory, argv[3 + serial % (argc - 3)], entry);
+    uint64_t kinds = argc > 4 && text_after(text_basename(argv[4]), "memory") ? 2 : 1;
+    for (uint64_t serial = 1 + kinds * (WEEK - length) / INTERVAL; now < end;) {
+        for (uint64_t i = 0; i < kinds; i++, serial++) {
+            enum profile_kind kind = i ? KIND_MEMORY : KIND_CPU;
+            if (now == end - HOUR)
+                copy_oldest_hour_back(directory, kind, kinds);
+            struct store_entry entry = {
+                .kind = kind, .start = now, .duration = INTERVAL, .first = serial, .last = serial};
+            add_link(directory, argv[3 + (serial - 1) % (argc - 3)], entry);
+        }
         now += INTERVAL;
         if (now % MINUTE == 0)
             tend(directory, now, &tally);

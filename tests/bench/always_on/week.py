@@ -43,13 +43,30 @@ def profiles(directory, cpus, count):
     shutil.rmtree(directory / "store")
 
 
+def profiles_with_memory(directory, count):
+    """cpu0.pb.gz, memory0.pb.gz and so on, of intervals at the default settings."""
+    with Host() as host:
+        host.run("mount", "-t", "tmpfs", "tmp", "/tmp")
+        daemon = Daemon(host, directory, memory="true", interval="10s", frequency=FREQUENCY)
+        names = "services", "runtimes", "compile"
+        services, runtimes, compiles = (Workload(n, host, prepare(), size=6) for n in names)
+        with services.running(), runtimes.running(), compiles.running():
+            time.sleep((count + 1) * INTERVAL_SECONDS)
+            daemon.stop()
+    for kind in "cpu", "memory":
+        whole = sorted(directory.glob(f"store/v1/{kind}_*"))[-1 - count : -1]
+        for index, path in enumerate(whole):
+            path.rename(directory / f"{kind}{index}.pb.gz")
+    shutil.rmtree(directory / "store")
+
+
 def merged(output, *inputs):
     profd("report", "-o", output, *inputs, timeout=3600)
     return decode_profile(output.read_bytes())
 
 
-def by_service(*inputs):
-    flags = "--format", "folded", "--type", "samples", "--by", "service_name"
+def by_service(*inputs, type="samples"):
+    flags = "--format", "folded", "--type", type, "--by", "service_name"
     totals = Counter()
     for line in profd("report", *flags, *inputs, timeout=3600).stdout.splitlines():
         stack, count = line.rsplit(" ", 1)
@@ -78,6 +95,34 @@ def describe_detail(profile, original):
     )
 
 
+def print_steps(files):
+    for step in ("raw", "1m", "10m", "1h"):
+        sizes = [path.stat().st_size for path in files if path.name.endswith(f"_{step}.pb.gz")]
+        print(f"  {step:>3}: {len(sizes)} files, {sum(sizes) / MIB:.0f} MiB")
+
+
+def run_with_memory(options):
+    recorded = prepared(profiles_with_memory, [], options.profiles)
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:
+        names = [f"{kind}{i}.pb.gz" for i in range(options.profiles) for kind in ("cpu", "memory")]
+        files = [Path(shutil.copy(recorded / name, scratch)) for name in names]
+        store = Path(scratch, "store")
+        subprocess.run([STORE_WEEK, store, str(options.hours), *files], check=True)
+        for kind, own in ("cpu", files[0::2]), ("memory", files[1::2]):
+            size = statistics.mean(path.stat().st_size for path in own)
+            print(f"{kind}: {size / 1024:.0f} KiB an interval")
+            print_steps(list(store.glob(f"v1/{kind}_*")))
+        rounds = WEEK_SECONDS // INTERVAL_SECONDS // options.profiles
+        week = "--dir", store, "--memory"
+        allocated = by_service(*files[1::2], type="alloc_space")
+        is_exact = by_service(*week, type="alloc_space") == {
+            service: size * rounds for service, size in allocated.items()
+        } and by_service(*week, "--until", "3d", type="inuse_space") == by_service(
+            files[-1], type="inuse_space"
+        )
+        print(f"what was allocated and what is held are {'exact' if is_exact else 'WRONG'}")
+
+
 def run(options):
     """The recorded profiles come round again and again, so their number should divide the hour."""
     recorded = prepared(profiles, [], options.cpus, options.profiles)
@@ -90,9 +135,7 @@ def run(options):
         subprocess.run([STORE_WEEK, store, str(options.hours), *files], check=True)
 
         kept = sorted(store.glob("v1/*.pb.gz"))
-        for step in ("raw", "1m", "10m", "1h"):
-            sizes = [path.stat().st_size for path in kept if path.name.endswith(f"_{step}.pb.gz")]
-            print(f"  {step:>3}: {len(sizes)} files, {sum(sizes) / MIB:.0f} MiB")
+        print_steps(kept)
         expected = {service: count * rounds for service, count in by_service(*files).items()}
         is_exact = by_service("--dir", store) == expected
         print(f"the totals of {len(expected)} services are {'exact' if is_exact else 'WRONG'}")

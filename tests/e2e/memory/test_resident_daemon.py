@@ -1,12 +1,16 @@
 """The daemon's `memory` key."""
 
+import json
 import re
 import subprocess
+from datetime import UTC, datetime
 
 import pytest
 
-from support.daemon import Daemon, Host
+from support.daemon import BEARER, Daemon, Host
 from support.memory import MIB, mebibytes, memory_limit, stored_profiles
+from support.pprof import decode_profile
+from support.profd import profd
 
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
 
@@ -52,6 +56,15 @@ def test_growth_counts_once_and_what_is_held_in_every_interval(steps, tmp_path):
         assert sum(mebibytes(each, "keep", "alloc_space") for each in profiles) == near(100)
         assert not stored_profiles(daemon, "oom")
 
+    def reported(*arguments):
+        return decode_profile(profd("report", "-f", "pprof", *arguments, text=False).stdout)
+
+    store = "--dir", tmp_path / "store", "--memory"
+    for merged in reported(*store), reported(*tmp_path.glob("store/v1/memory_*")):
+        assert (mebibytes(merged, "keep"), mebibytes(merged, "keep", "alloc_space")) == (0, near(100))
+    until = "--until", datetime.fromtimestamp(profile.time / 1e9 + 1e-3, UTC).isoformat()
+    assert mebibytes(reported(*store, *until), "keep") == near(100)
+
 
 def test_a_program_that_is_excluded_has_no_total(steps, tmp_path):
     with Host() as host:
@@ -69,7 +82,10 @@ def test_a_process_that_runs_out_of_memory_leaves_its_last_words(steps, tmp_path
         host.spawn(*limited, steps, "keep_small=40", "churn=100", "keep=400").wait()
         (profile,) = daemon.wait_for(lambda: stored_profiles(daemon, "oom"))
         daemon.wait_for(lambda: daemon.metrics()['oom_profiles_total{result="stored"}'] == 1)
+        (mark,) = json.loads(daemon.get("/api/timeline?kind=memory", BEARER).body)["kills"]
+        assert (mark["comm"], mark["bytes"] / MIB) == (steps.name, near(200))
         daemon.stop()
+        assert steps.name in profd("report", "--dir", tmp_path / "store", "--oom", "--list").stdout
         assert mebibytes(stored_profiles(daemon, "memory")[0], "keep") == 0
     assert profile.sample_types == [("inuse_space", "bytes")]
     assert mebibytes(profile, "keep") == near(158)
@@ -80,3 +96,16 @@ def test_a_process_that_runs_out_of_memory_leaves_its_last_words(steps, tmp_path
     assert f"ended {steps.name} (process " in heading
     assert re.search(r"1\d\dM  keep < take_steps < main <", first), daemon.log
     assert "keep_small < take_steps" in second
+
+
+def test_the_last_profile_says_that_nothing_is_held_even_without_samples(steps, tmp_path):
+    with Host() as host:
+        process = host.spawn(steps, "keep=30", "wait", **PIPES)
+        process.stdout.readline()
+        daemon = Daemon(host, tmp_path, memory="true", comm=steps.name, label="host=renamed")
+        assert mebibytes(next_profile(daemon)) == near(30)
+        process.stdin.close()
+        process.wait()
+        assert next_profile(daemon).samples == []
+        daemon.stop()
+    assert "nothing was held" in profd("report", *tmp_path.glob("store/v1/memory_*")).stderr
