@@ -34,7 +34,8 @@ static void put_text(const char *text, size_t limit, FILE *out)
     }
 }
 
-static void put_colour(const struct call_tree *tree, const struct outline_row *row, FILE *out)
+static void put_colour(const struct call_tree *tree, const struct outline_row *row, double weight,
+                       FILE *out)
 {
     static const uint8_t colours[FRAME_KIND_COUNT][3] = {
         [FRAME_MARKER] = {205, 210, 218},      [FRAME_NATIVE] = {245, 184, 112},
@@ -42,7 +43,7 @@ static void put_colour(const struct call_tree *tree, const struct outline_row *r
         [FRAME_INTERPRETED] = {150, 214, 160},
     };
     if (tree->has_base) {
-        double change = (double)amount_change(row->total) / (double)amount_weight(row->total);
+        double change = (double)amount_change(row->total) / weight;
         int fade = 225 - (int)(120 * sqrt(fabs(change)));
         fprintf(out, "#%02x%02x%02x", change > 0 ? 240 : fade, fade + (225 - fade) / 5,
                 change < 0 ? 240 : fade);
@@ -80,14 +81,14 @@ static unsigned heading_height(const struct call_tree *tree)
 }
 
 static void put_box(const struct outline *outline, const struct outline_row *row, double x,
-                    double width, FILE *out)
+                    double width, double weight, FILE *out)
 {
     unsigned y = heading_height(outline->tree) + row->depth * ROW_HEIGHT;
     fputs("<g>", out);
     put_tooltip(outline, row, out);
     fprintf(out, "<rect x=\"%.1f\" y=\"%u\" width=\"%.1f\" height=\"%d\" fill=\"", x, y,
             width > 2 ? width - 0.7 : width, ROW_HEIGHT - 1);
-    put_colour(outline->tree, row, out);
+    put_colour(outline->tree, row, weight, out);
     fputs("\"/>", out);
     double characters = (width - 6) / CHARACTER_WIDTH;
     if (characters >= 3) {
@@ -118,13 +119,31 @@ static void put_heading(const struct outline *outline, const char *title, FILE *
         put_heading_line(outline->tree->caveat, 1 + outline->tree->has_base, out);
 }
 
+// Of each row. Most memory stays as it is, so a comparison of levels gives room only to change.
+static double *widths_of(const struct outline *outline)
+{
+    double *widths = xcalloc(outline->rows.count, sizeof(*widths));
+    bool is_change = outline->tree->is_level && outline->tree->has_base;
+    for (size_t i = outline->rows.count; i-- > 0;) {
+        const struct outline_row *row = &outline->rows.items[i];
+        if (is_change)
+            widths[i] += (double)llabs(amount_change(row->self));
+        else
+            widths[i] = (double)amount_weight(row->total);
+        if (is_change && i)
+            widths[row->parent] += widths[i];
+    }
+    return widths;
+}
+
 void write_svg(const struct call_tree *tree, const struct layout *layout, FILE *out)
 {
     AUTO_OUTLINE outline = outline_of(tree, OUTLINE_BY_NAME);
-    double scale = (WIDTH - 2 * MARGIN) / (double)MAX(amount_weight(outline.rows.items->total), 1);
+    AUTO_FREE double *widths = widths_of(&outline);
+    double scale = (WIDTH - 2 * MARGIN) / MAX(widths[0], 1);
     uint32_t depth = 0;
     VEC_FOREACH (row, &outline.rows) {
-        if ((double)amount_weight(row->total) * scale >= NARROWEST_BOX)
+        if (widths[row - outline.rows.items] * scale >= NARROWEST_BOX)
             depth = MAX(depth, row->depth);
     }
     unsigned height = heading_height(tree) + (depth + 1) * ROW_HEIGHT + MARGIN;
@@ -139,13 +158,13 @@ void write_svg(const struct call_tree *tree, const struct layout *layout, FILE *
     next_x[0] = MARGIN;
     for (size_t i = 0; i < outline.rows.count;) {
         const struct outline_row *row = &outline.rows.items[i];
-        double x = next_x[row->depth], width = (double)amount_weight(row->total) * scale;
+        double x = next_x[row->depth], width = widths[i] * scale;
         next_x[row->depth] += width;
-        i = width < NARROWEST_BOX ? row->end : i + 1;
         if (width >= NARROWEST_BOX) {
-            put_box(&outline, row, x, width, out);
+            put_box(&outline, row, x, width, widths[i], out);
             next_x[row->depth + 1] = x;
         }
+        i = width < NARROWEST_BOX ? row->end : i + 1;
     }
     fputs("</svg>\n", out);
 }

@@ -4,6 +4,7 @@
 #include "base/buffer.h"
 #include "base/text.h"
 #include "report/formats.h"
+#include "report/largest_stacks.h"
 #include "report/summary.h"
 #include "report/wording.h"
 
@@ -86,6 +87,20 @@ void write_top(const struct call_tree *tree, const struct layout *layout, FILE *
     }
 }
 
+static void print_largest_stacks(const struct outline *outline, const struct profile *profile,
+                                 FILE *out)
+{
+    const struct call_tree *tree = outline->tree;
+    fprintf(out, "\n%s held at the end; the largest stacks:\n",
+            word_value(tree, outline->rows.items[0].total.of[SIDE_SHOWN], false).text);
+    CLEANUP(string_list_free) string_list lines = {0};
+    word_largest_stacks(profile, &lines);
+    VEC_FOREACH (line, &lines)
+        print_line(*line, out);
+    if (tree->caveat)
+        fprintf(out, "(%s)\n", tree->caveat);
+}
+
 void report_print_top(const struct profile *profile, size_t count, FILE *out)
 {
     struct call_tree_options options = {.memory_limit = SUMMARY_MEMORY_LIMIT};
@@ -95,10 +110,8 @@ void report_print_top(const struct profile *profile, size_t count, FILE *out)
     call_tree_finish(tree);
     AUTO_OUTLINE outline = outline_of(tree, OUTLINE_BY_CHANGE);
     print_table(&outline, 0, &(struct layout){.max_rows = count}, false, out);
-    if (tree->caveat)
-        fprintf(out, "\n%s of %s; %s\n",
-                word_value(tree, outline.rows.items[0].total.of[SIDE_SHOWN], false).text,
-                tree->type, tree->caveat);
+    if (tree->is_level)
+        print_largest_stacks(&outline, profile, out);
 }
 
 // In a comparison a caller's total may stay the same while its callees trade places, so a row is

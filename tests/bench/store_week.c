@@ -56,7 +56,8 @@ static void copy_oldest_hour_back(const char *directory, enum profile_kind kind,
 {
     AUTO_FREE store_entries entries = {0};
     struct error error;
-    require(store_list(directory, (struct store_query){.kind = kind}, &entries, &error) == 0, error.text);
+    require(store_list(directory, (struct store_query){.kind = kind}, &entries, &error) == 0,
+            error.text);
     struct store_entry hour = entries.items[0];
     AUTO_FREE char *file = store_entry_path(directory, &hour);
     require(hour.first <= kinds || hour.duration == HOUR,

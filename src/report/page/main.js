@@ -137,7 +137,8 @@ class Page {
     if (byId("search").value !== text) byId("search").value = text;
     byId("invert").setAttribute("aria-pressed", inverted);
     byId("reset").disabled = !zoom.parent;
-    this.notify(zoom.weight ? "" : "There are no samples here.");
+    const emptiness = this.view.showsChange ? "Nothing has changed." : "There are no samples here.";
+    this.notify(zoom.weight ? "" : emptiness);
     this.showSummary();
     this.showMatched(zoom);
     this.showLegend();
@@ -186,7 +187,8 @@ class Page {
       : KINDS.slice(1).map((kind) => [kind, kindColour(kind)]);
     if (this.search) entries.push(["match", matchColour()]);
     const notes = [];
-    if (this.view.isComparison) notes.push("Widths are both sides together.");
+    if (this.view.showsChange) notes.push("Widths are what grew or shrank.");
+    else if (this.view.isComparison) notes.push("Widths are both sides together.");
     const { caveat } = this.profile.data;
     if (caveat) notes.push(`${caveat[0].toUpperCase()}${caveat.slice(1)}.`);
     if (this.profile.data.folded)

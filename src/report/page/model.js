@@ -81,7 +81,7 @@ class Frame {
       const [shown, base] = [cellShown[cells[i]], cellBase[cells[i]] * view.scale];
       this.shown += shown;
       this.base += base;
-      this.weight += Math.abs(shown) + Math.abs(base);
+      this.weight += view.showsChange ? Math.abs(shown - base) : Math.abs(shown) + Math.abs(base);
       if (nodes && nodes[i] === cellNode[cells[i]]) {
         this.selfShown += shown;
         this.selfBase += base;
@@ -123,6 +123,8 @@ class Frame {
 class View {
   constructor(profile, by, inverted, scale) {
     Object.assign(this, { profile, by, inverted, scale });
+    // Most memory stays as it is, and would leave no room for what changed.
+    this.showsChange = Boolean(profile.data.base && profile.data.level);
     const { place, cellNode } = profile;
     const cells = Array.from(cellNode.keys()).sort(
       (a, b) => place[cellNode[a]] - place[cellNode[b]],

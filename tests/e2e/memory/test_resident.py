@@ -166,3 +166,12 @@ def test_memory_that_a_system_call_fills_belongs_to_its_caller(tmp_path):
 def test_one_mode_at_a_time():
     result = profd("record", "--memory", "--off-cpu", "--", "true", status=2)
     assert "give only one of --memory and --off-cpu" in result.stderr
+
+
+def test_the_summary_has_the_largest_stacks_and_the_caveat(steps, tmp_path):
+    command = steps, "keep=60", "churn=100", "keep_small=20"
+    summary = profd("record", *FLAGS, "-o", tmp_path / "out.pb.gz", "--", *command).stderr
+    first, second = summary.split("held at the end; the largest stacks:\n")[1].splitlines()[:2]
+    assert "M  keep < take_steps < main" in first
+    assert " keep_small < take_steps < main" in second
+    assert "under the first code to touch each page" in summary

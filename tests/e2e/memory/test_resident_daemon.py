@@ -102,7 +102,7 @@ def test_the_last_profile_says_that_nothing_is_held_even_without_samples(steps, 
     with Host() as host:
         process = host.spawn(steps, "keep=30", "wait", **PIPES)
         process.stdout.readline()
-        daemon = Daemon(host, tmp_path, memory="true", comm=steps.name, label="host=renamed")
+        daemon = Daemon(host, tmp_path, memory="true", exclude_comm="profd*, sh, sleep", label="host=new")
         assert mebibytes(next_profile(daemon)) == near(30)
         process.stdin.close()
         process.wait()

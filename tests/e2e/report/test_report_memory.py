@@ -1,6 +1,7 @@
 """Held memory is a level: in reports of files and stores, and on the daemon's page."""
 
 import json
+import re
 import subprocess
 import time
 from urllib.parse import quote, urlsplit
@@ -101,6 +102,12 @@ def test_what_grew_is_the_end_less_the_start(start, store, tmp_path):
     profd("report", *growth, *minutes(start, 2, 5), "-o", tmp_path / "grew.pb.gz")
     assert leaves(tmp_path / "grew.pb.gz") == {"cache": 30, "load": 500}
     assert totals(read_profile(tmp_path / "grew.pb.gz")) == (3 * 40 + 500, 530)
+
+
+def test_a_picture_of_growth_has_room_only_for_what_changed(start, store):
+    svg = profd("report", *store, "--memory", "--growth", *minutes(start, 6, 9), "-f", "svg").stdout
+    widths = dict(re.findall(r'<title>(\w+) [^<]*</title><rect [^>]*width="(.*?)"', svg))
+    assert widths == dict.fromkeys(["all", "main", "cache"], "1179.3")
 
 
 def test_a_comparison_is_of_the_two_ends_whatever_their_lengths(start, store):
@@ -291,6 +298,7 @@ def test_the_page_shows_what_is_held_what_grew_and_kills(start, daemon, browser)
 
     browser.drag(start + 130, start + 290)
     assert changes(browser) == {"load": "+500M", "cache": "+30.0M"}
+    assert browser.row(1) == {"service_name=job": 0.94, "service_name=web": 0.06}
     choose(browser, "#show", "held")
     assert changes(browser) == {"load": "500M", "cache": "50.0M", "config": "50.0M"}
     # The base is a third as long, which is nothing to a level.
