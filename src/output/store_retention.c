@@ -18,18 +18,27 @@ struct store_ages store_ages_of(const struct store *store, uint64_t now)
     return ages;
 }
 
-uint64_t store_age(struct store_ages *ages, const struct store_entry *entry)
+static void pass_profiles_before(struct store_ages *ages, uint64_t serial)
 {
-    for (; ages->next != ages->end && ages->next->first <= entry->last; ages->next++) {
+    for (; ages->next != ages->end && ages->next->first < serial; ages->next++) {
         if (ages->next->kind != KIND_CPU)
             continue;
-        if (ages->next->last > entry->last)
+        if (ages->next->last >= serial)
             break;
         ages->recorded_since -= ages->next->duration;
     }
+}
+
+uint64_t store_age(struct store_ages *ages, const struct store_entry *entry)
+{
+    pass_profiles_before(ages, entry->first);
+    // In a copy, as the next entries may be of other kinds and lie within this one. If they seemed
+    // younger than the last of their step, that would be merged without them.
+    struct store_ages own = *ages;
+    pass_profiles_before(&own, entry->last + 1);
     // Of a profile that is dated in the future, the clock knows nothing.
     uint64_t end = entry->start + entry->duration;
-    return ages->now < end ? ages->recorded_since : MIN(ages->recorded_since, ages->now - end);
+    return own.now < end ? own.recorded_since : MIN(own.recorded_since, own.now - end);
 }
 
 static uint64_t size_of(const store_entries *list, kind_set kinds)

@@ -169,6 +169,8 @@ def pprof():
     ]
     yield profile_bytes(samples)
     yield gzip.decompress(profile_bytes(samples))
+    held = [(["main", "keep"], [9, 5], {"host": "a", "pid": 7, "profd::held": 1})]
+    yield gzip.decompress(profile_bytes(held, kind="memory"))
 
 
 def symbolizer():

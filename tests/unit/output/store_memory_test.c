@@ -95,6 +95,20 @@ static void merged_files_keep_the_last_level_and_the_peak_and_kills_stay_apart(v
     }
 }
 
+static void each_kind_becomes_one_file_for_a_step_as_time_passes(void **state)
+{
+    AUTO_STORE store = store_open(*state, NULL);
+    uint64_t now = MIDNIGHT;
+    for (; now < MIDNIGHT + MINUTE; now += 10 * SECOND) {
+        add(store, KIND_CPU, profile_at(KIND_CPU, now, 10 * SECOND));
+        add(store, KIND_MEMORY, profile_at(KIND_MEMORY, now, 10 * SECOND));
+    }
+    compact_after(store, now, HOUR);
+    for (now += HOUR; now < MIDNIGHT + HOUR + 2 * MINUTE; now += 20 * SECOND)
+        compact_after(store, now, 20 * SECOND);
+    assert_int_equal(contents_of(*state, KIND_MEMORY).files, 1);
+}
+
 static void run_hours(struct store *store, struct store_limits limits, int hours, int cpu_stacks,
                       int memory_stacks)
 {
@@ -175,6 +189,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         scratch_test(merged_files_keep_the_last_level_and_the_peak_and_kills_stay_apart),
+        scratch_test(each_kind_becomes_one_file_for_a_step_as_time_passes),
         scratch_test(memory_gives_up_detail_before_cpu_does),
         scratch_test(memory_over_its_part_is_deleted_first_but_not_a_kill),
         scratch_test(memory_has_the_room_that_cpu_leaves),
