@@ -147,8 +147,8 @@ static int explain_empty_stores(const struct reading *reading, struct store_quer
                   KINDS[kind].name);
     AUTO_FREE store_entries all = {0};
     store_list(first, (struct store_query){.kind = kind}, &all, NULL);
-    if (!all.count && KINDS[kind].has_levels)
-        error_cure(error, "the daemon keeps them with %s = true", KINDS[kind].name);
+    if (!all.count && kind == KIND_MEMORY)
+        error_cure(error, "the daemon keeps them with memory = true");
     if (all.count) {
         const struct store_entry *last = &all.items[all.count - 1];
         AUTO_FREE char *span = word_span(all.items[0].start, last->start + last->duration);

@@ -12,7 +12,8 @@ memory   the cost and memory that a memory profile adds, beside each workload
 short    whether 70 short Python scripts and five short JVMs have their frames
 caches   where memory levels off while 100,000 new programs come and go
 week     whether a week of profiles fits the default store, and with how much detail
-week-memory  the same with memory = true, for the workloads on this host at the defaults
+week-memory
+         the same with memory = true, for the workloads on this host at the defaults
 backend  the bytes and series that a node with 28 containers uploads, for each protocol
 all      cost, peers, scale, off-cpu and short
 """

@@ -61,7 +61,10 @@ def test_growth_counts_once_and_what_is_held_in_every_interval(steps, tmp_path):
 
     store = "--dir", tmp_path / "store", "--memory"
     for merged in reported(*store), reported(*tmp_path.glob("store/v1/memory_*")):
-        assert (mebibytes(merged, "keep"), mebibytes(merged, "keep", "alloc_space")) == (0, near(100))
+        assert (mebibytes(merged, "keep"), mebibytes(merged, "keep", "alloc_space")) == (
+            0,
+            near(100),
+        )
     until = "--until", datetime.fromtimestamp(profile.time / 1e9 + 1e-3, UTC).isoformat()
     assert mebibytes(reported(*store, *until), "keep") == near(100)
 
@@ -102,7 +105,9 @@ def test_the_last_profile_says_that_nothing_is_held_even_without_samples(steps, 
     with Host() as host:
         process = host.spawn(steps, "keep=30", "wait", **PIPES)
         process.stdout.readline()
-        daemon = Daemon(host, tmp_path, memory="true", exclude_comm="profd*, sh, sleep", label="host=new")
+        daemon = Daemon(
+            host, tmp_path, memory="true", exclude_comm="profd*, sh, sleep", label="host=new"
+        )
         assert mebibytes(next_profile(daemon)) == near(30)
         process.stdin.close()
         process.wait()
