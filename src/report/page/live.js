@@ -48,7 +48,9 @@ class Live {
     this.state = state;
     this.timeline = new Timeline(
       ([since, until], isBase) =>
-        isBase ? this.choose(this.range(), [since, until]) : state.set({ since, until, kill: null }),
+        isBase
+          ? this.choose(this.range(), [since, until])
+          : state.set({ since, until, kill: null }),
       ({ id }) => state.set({ kill: String(id) === state.get("kill") ? null : id, zoom: null }),
     );
     this.graphs = new Loader("graph", onProfile, onError);
@@ -161,10 +163,10 @@ class Live {
     const { kills, unmarked_kills: unmarked } = this.data;
     const count = kills.length + unmarked;
     const heading = `${count} OOM kill${count === 1 ? "" : "s"}`;
-    const options = kills.map(
-      (kill) =>
-        new Option(`${killName(kill)}, ${formatSize(kill.bytes)}, ${formatTime(kill.time)}`, kill.id),
-    );
+    const options = kills.map((kill) => {
+      const text = `${killName(kill)}, ${formatSize(kill.bytes)}, ${formatTime(kill.time)}`;
+      return new Option(text, kill.id);
+    });
     byId("kills").hidden = !count;
     byId("kills").replaceChildren(
       new Option(unmarked ? `${heading}; the last ${kills.length} are marked` : heading, ""),
@@ -205,7 +207,11 @@ class Live {
     const button = element("button", "", swatch(serviceColour(index)), serviceName(name));
     button.disabled = name === null;
     button.addEventListener("click", () =>
-      state.set({ service: name === state.get("service", null) ? null : name, zoom: null, kill: null }),
+      state.set({
+        service: name === state.get("service", null) ? null : name,
+        zoom: null,
+        kill: null,
+      }),
     );
     return button;
   }

@@ -129,7 +129,8 @@ class Timeline {
       const text = line(value, peak, serviceName(name));
       return value || peak ? [element("div", "", swatch(serviceColour(i)), text)] : [];
     });
-    if (level) lines.unshift(element("div", "", line(sumOf(bar.values), bar.peak, "held at the end")));
+    if (level)
+      lines.unshift(element("div", "", line(sumOf(bar.values), bar.peak, "held at the end")));
     return [element("div", "name", formatSpan(bar.start, bar.end)), ...lines];
   }
 

@@ -17,8 +17,6 @@ from support.memory import MIB
 from support.pprof import decode_profile, read_profile
 from support.profd import profd
 
-pytestmark = pytest.mark.sanitized
-
 ODD_NAME = HOSTILE_NAMES[1]
 
 
@@ -90,6 +88,7 @@ def test_a_range_of_a_store_holds_what_its_end_held(start, store):
     assert "load" not in ended.stdout and "nothing that matches was held" in ended.stderr
 
 
+@pytest.mark.sanitized
 def test_what_grew_is_the_end_less_the_start(start, store, tmp_path):
     growth = *store, "--memory", "--growth"
     assert leaves(*growth, *minutes(start, 2, 5)) == {"cache": 30, "load": 500}
@@ -138,6 +137,7 @@ def test_hosts_add_up_also_under_one_name(start, store, tmp_path):
     assert "both hold the host a" in profd("report", *twins).stderr
 
 
+@pytest.mark.sanitized
 def test_files_in_any_order_and_merged_again(start, tmp_path):
     fill(tmp_path / "other", start, host="b", minutes=5)
     files = sorted(tmp_path.glob("*/v1/memory_*"))
@@ -200,6 +200,7 @@ def test_the_first_touch_is_named_in_every_format(store, format):
         assert FIRST_TOUCH in (result.stderr if format == "folded" else result.stdout)
 
 
+@pytest.mark.sanitized
 def test_kills_are_listed_and_opened(start, store):
     heading, first, second = profd("report", *store, "--oom", "--list").stdout.splitlines()
     assert heading.split() == ["TIME", "HELD", "PID", "COMM", "SERVICE", "FILE"]
@@ -249,6 +250,7 @@ def ask(daemon, route):
     return json.loads(daemon.get(f"/api/{route}", BEARER).body)
 
 
+@pytest.mark.sanitized
 def test_the_routes(start, daemon):
     timeline = ask(daemon, "timeline?kind=memory")
     assert timeline["services"] == ["job", "web"]
