@@ -10,11 +10,13 @@
 #define OWN_MACHINE EM_X86_64
 #endif
 
-#define PROVIDER "otel_memory"
 #define USDT_NOTE_TYPE 3
 #define X86_NOP 0x90
 #define X86_LONG_NOP 0x1f0f
 #define ARM64_NOP 0xd503201f
+
+// The second is libdatadog's, from which OpenTelemetry's design comes.
+static const char *const PROVIDERS[] = {"otel_memory", "ddheap"};
 
 // A breakpoint anywhere else could fall inside an instruction.
 static bool is_nop(const struct elf_file *file, uint64_t address)
@@ -34,7 +36,7 @@ static bool take_note(const struct elf_file *file, struct reader note, uint64_t 
     uint64_t semaphore = reader_u64(&note), semaphore_offset = 0;
     const char *provider = reader_string(&note), *name = reader_string(&note);
     struct heap_site site = {.is_free = text_equal(name, "free")};
-    if (!text_equal(provider, PROVIDER) || (!site.is_free && !text_equal(name, "alloc")))
+    if (!text_is_among(provider, PROVIDERS, ARRAY_SIZE(PROVIDERS)) || (!site.is_free && !text_equal(name, "alloc")))
         return true;
     // prelink moves a file, and leaves its notes as they were.
     uint64_t shift = base && linked_base ? base - linked_base : 0;

@@ -104,6 +104,14 @@ def test_another_allocator_with_the_probes(flags, held, compiled, tmp_path):
         ]
 
 
+def test_the_probes_may_have_libdatadogs_name(compiled, tmp_path):
+    assembly = compiled("heap/steps.c", "-DOWN_PROBES", "-S").read_text()
+    command = ["gcc", "-xassembler", "-", "-o", tmp_path / "steps"]
+    subprocess.run(command, input=assembly.replace("otel_memory", "ddheap"), text=True, check=True)
+    assert mebibytes(record_heap(tmp_path, tmp_path / "steps", "keep=2", "free=1")) == BLOCK
+
+
+@pytest.mark.slow
 def test_frees_that_come_too_fast_are_counted_and_leave_no_leak(compiled, tmp_path):
     program = compiled("heap/steps.c", "-DOWN_PROBES")
     profile = record_heap(tmp_path, program, "keep=5", "flood_frees=300000", "free=5")

@@ -15,6 +15,9 @@ from support.profd import wait_until
 
 BLOCK = 32  # MiB, in steps.c
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+CAPABILITIES = "+bpf,+perfmon,+sys_ptrace,+dac_read_search,+checkpoint_restore,+syslog,+sys_admin"
+AS_THE_SERVICE = ["setpriv", "--reuid=4242", "--regid=4242", "--clear-groups", "--no-new-privs"]
+AS_THE_SERVICE += [f"--inh-caps={CAPABILITIES}", f"--ambient-caps={CAPABILITIES}"]
 
 
 @pytest.fixture
@@ -78,7 +81,8 @@ def test_two_containers_of_one_image_count_once(own_probes, tmp_path):
     with Host() as host:
         steps = ["wait", "watched", "keep=2", "wait"]
         processes = [start(host, *container, *steps) for _ in range(2)]
-        daemon = Daemon(host, tmp_path, memory="true")
+        os.chown(tmp_path, 4242, 4242)
+        daemon = Daemon(host, tmp_path, memory="true", prefix=AS_THE_SERVICE)
         for process in processes:
             go_on(process)
         assert held(daemon) == 4
@@ -131,6 +135,22 @@ def test_one_user_has_few_files(own_probes, tmp_path):
         start(host, own_probes, "watched", "keep=1", "wait")
         assert held(daemon) == 1
         assert attached(daemon) == 8 + 1
+
+
+@pytest.mark.slow
+def test_a_file_that_a_user_serves_gets_no_probes(own_probes, compiled, tmp_path):
+    (tmp_path / "mount").mkdir()
+    server = compiled("record/one_file_fs.c", "-lfuse3", "-D_FILE_OFFSET_BITS=64")
+    with Host() as host:
+        host.spawn(server, own_probes, tmp_path / "mount")
+        wait_until(host.path(tmp_path / "mount/program").exists)
+        start(host, tmp_path / "mount/program", "wait")
+        # Processes are looked at from the oldest on.
+        process = start(host, own_probes, "wait", "watched", "keep=1", "wait")
+        daemon = Daemon(host, tmp_path, memory="true")
+        go_on(process)
+        assert held(daemon) == 1
+        assert attached(daemon) == 1
 
 
 @pytest.mark.slow

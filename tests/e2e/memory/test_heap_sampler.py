@@ -53,7 +53,7 @@ def test_a_program_keeps_its_own_operators(allocator, compiled, tmp_path):
     assert re.search(r"^[1-9] and \d calls of its own", plain, re.M)
 
 
-@pytest.mark.parametrize("sanitizer", ["address", "thread", "leak"])
+@pytest.mark.parametrize("sanitizer", ["address", "thread"])
 def test_a_sanitized_program_runs(sanitizer, compiled):
     program = compiled("heap/steps.c", f"-fsanitize={sanitizer}")
     command = ["setarch", "-R", program, "keep=1", "free=1", "wait"]

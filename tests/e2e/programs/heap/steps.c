@@ -95,8 +95,6 @@ int main(int count, char **steps)
 #ifdef OWN_PROBES
         while (is(*steps, "watched") && !IS_WATCHED(alloc))
             usleep(1000);
-        while (is(*steps, "unwatched") && IS_WATCHED(alloc))
-            usleep(1000);
         if (is(*steps, "flood"))
             flood(number, is(*steps, "flood_both"));
 #endif
