@@ -88,7 +88,7 @@ const struct option_spec DAEMON_FLAGS[] = {
     {"off-cpu", 0, OPTION_SWITCH, FIELD(off_cpu), NULL, "false",
      .help = "an off-CPU profile as well, sampled at a bounded rate"},
     {"memory", 0, OPTION_SWITCH, FIELD(memory), NULL, "false",
-     .help = "a profile of resident memory as well, and one of each process that runs out of it"},
+     .help = "profiles of resident memory and of heaps with probes as well, and of each OOM kill"},
     {"dir", 0, OPTION_TEXT, FIELD(dir), "DIR", "/var/lib/profd", "where profiles are stored",
      .check = option_check_not_empty},
     {"max-size", 0, OPTION_SIZE, FIELD(limits.max_size), "SIZE", "1G",

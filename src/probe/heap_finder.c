@@ -12,20 +12,18 @@
 
 #define USDT_NOTE_TYPE 3
 #define X86_NOP 0x90
-#define X86_LONG_NOP 0x1f0f
 #define ARM64_NOP 0xd503201f
 
 // The second is libdatadog's, from which OpenTelemetry's design comes.
 static const char *const PROVIDERS[] = {"otel_memory", "ddheap"};
 
-// A breakpoint anywhere else could fall inside an instruction.
+// A recent kernel would turn a longer one into a call, which writes to the red zone.
 static bool is_nop(const struct elf_file *file, uint64_t address)
 {
     struct reader code = elf_file_at_address(file, address);
     if (OWN_MACHINE == EM_AARCH64)
         return address % sizeof(uint32_t) == 0 && reader_u32(&code) == ARM64_NOP;
-    uint16_t start = reader_u16(&code);
-    return (uint8_t)start == X86_NOP || start == X86_LONG_NOP;
+    return reader_u8(&code) == X86_NOP;
 }
 
 // Returns false for a heap probe that cannot be used.
