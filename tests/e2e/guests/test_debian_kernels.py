@@ -44,6 +44,7 @@ $brief --off-cpu --name tour 2>waits.log || true
 $brief --memory --name tour 2>pages.log || true
 kill $!
 $brief --probe ./tour:main -- ./tour 0.01 2>calls.log || true
+"$PROFD" record --heap --symbols none -o /dev/null -- dd bs=32M count=1 if=/dev/null 2>heap.log || true
 
 ./run_bpf busy.bpf 100 >ids &
 read -r id _ <ids
@@ -112,7 +113,7 @@ def test_a_running_process_is_read_with_or_without_the_ioctl(kernel, results):
     assert ("PROCMAP_QUERY" in log and "failed" in log) == (kernel == "6.1"), log
 
 
-@pytest.mark.parametrize("source", ["waits", "pages", "calls"])
+@pytest.mark.parametrize("source", ["waits", "pages", "calls", "heap"])
 def test_the_programs_of_each_source_fit_the_kernels_bpf_stack(results, source):
     assert "whole stacks" in (results / f"{source}.log").read_text()
 
