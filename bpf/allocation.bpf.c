@@ -164,7 +164,8 @@ __noinline __u64 weigh_allocation(__u64 space, __u32 file, __u64 size)
     __u64 weight = thin_shared(own, kind, thinning.kind_limit);
     if (!weight)
         return 0;
-    struct event_rate *process = is_rare(kind, thinning.kind_limit) ? &state->rare : &state->frequent;
+    struct event_rate *process =
+        is_rare(kind, thinning.kind_limit) ? &state->rare : &state->frequent;
     weight *= thin_shared(own, process, process_limit);
     return thin_overall(own, (struct thinned){weight, is_rare(process, process_limit)});
 }

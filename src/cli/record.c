@@ -105,10 +105,8 @@ static bool writes_to_stdout(const struct record_settings *settings)
 static kind_set asked_kinds(const struct record_settings *settings)
 {
     const bool is_asked[KIND_COUNT] = {
-        [KIND_OFF_CPU] = settings->off_cpu,
-        [KIND_PROBE] = settings->probes.count,
-        [KIND_EVENT] = settings->events.count,
-        [KIND_MEMORY] = settings->memory,
+        [KIND_OFF_CPU] = settings->off_cpu,    [KIND_PROBE] = settings->probes.count,
+        [KIND_EVENT] = settings->events.count, [KIND_MEMORY] = settings->memory,
         [KIND_HEAP] = settings->heap,
     };
     kind_set kinds = 0;

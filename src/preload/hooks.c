@@ -117,7 +117,7 @@ __attribute__((constructor)) static void start(void)
     for (int hook = 0; hook < HOOK_COUNT; hook++) {
         found[hook].is_in_allocator |= hook < FIRST_OPERATOR && found[hook].address;
         is_allocators[hook] = found[hook].is_in_allocator;
-        next[hook] = found[hook].address ?: stand_ins[hook];
+        next[hook] = (allocator_call *)found[hook].address ?: stand_ins[hook];
     }
     // A plugin of a C program then finds the operators that it would have found, such as its own.
     if (!__atomic_exchange_n(&has_started, true, __ATOMIC_ACQ_REL))

@@ -53,5 +53,6 @@ uint64_t lottery_weigh(uint64_t size)
     uint64_t all_lose = UINT64_MAX, power = -(1ULL << (64 - INTERVAL_BITS));
     for (uint64_t rest = size; rest; rest /= 2, power = multiply(power, power))
         all_lose = rest & 1 ? multiply(all_lose, power) : all_lose;
+    // NOLINTNEXTLINE(clang-analyzer-core.DivideZero): even one byte has a chance
     return (size << CHANCE_BITS) / (~all_lose >> (64 - CHANCE_BITS));
 }

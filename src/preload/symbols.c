@@ -114,7 +114,8 @@ static const struct r_debug *list_of_program(void)
     return entry && entry->d_tag == DT_DEBUG ? (const void *)entry->d_un.d_ptr : NULL;
 }
 
-// The list that debuggers read. A sanitizer hooks dl_iterate_phdr(), and allocates before that works.
+// The list that debuggers read. A sanitizer hooks dl_iterate_phdr(), and allocates before that
+// works.
 static const struct link_map *first_library(void)
 {
     const struct r_debug *list = &_dl_debug_addr ? _dl_debug_addr : &_r_debug;

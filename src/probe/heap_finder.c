@@ -34,7 +34,8 @@ static bool take_note(const struct elf_file *file, struct reader note, uint64_t 
     uint64_t semaphore = reader_u64(&note), semaphore_offset = 0;
     const char *provider = reader_string(&note), *name = reader_string(&note);
     struct heap_site site = {.is_free = text_equal(name, "free")};
-    if (!text_is_among(provider, PROVIDERS, ARRAY_SIZE(PROVIDERS)) || (!site.is_free && !text_equal(name, "alloc")))
+    if (!text_is_among(provider, PROVIDERS, ARRAY_SIZE(PROVIDERS)) ||
+        (!site.is_free && !text_equal(name, "alloc")))
         return true;
     // prelink moves a file, and leaves its notes as they were.
     uint64_t shift = base && linked_base ? base - linked_base : 0;

@@ -30,7 +30,7 @@ struct recorder_settings {
     struct probe_target *probe; // for KIND_PROBE; it must outlive the recorder
     // For KIND_HEAP: files whose probes are wanted before any process maps them. May be NULL.
     const string_list *heap_files;
-    const char *event;          // for KIND_EVENT, as perf names it
+    const char *event; // for KIND_EVENT, as perf names it
 
     uint64_t frequency;
     uint64_t max_cpu; // of all the host's CPUs, in parts of ONE_PERCENT

@@ -18,8 +18,8 @@
 // The kernel only tries the lock on profd's mappings, which its other threads take.
 #define IDENTIFYING_TRIES 1000
 
-// Captures in a second: of one caller, of one process, and of all on one CPU. Up to twice as many are
-// kept. A process that allocates 1 GiB a second fires 2,048.
+// Captures in a second: of one caller, of one process, and of all on one CPU. Up to twice as many
+// are kept. A process that allocates 1 GiB a second fires 2,048.
 struct limits {
     uint32_t kind, process, total;
     uint32_t expected; // the ring is sized for this

@@ -1,4 +1,4 @@
-"""What the heap sampler costs loops of malloc() and free() and real programs, and what heaptrack does.
+"""What the heap sampler and heaptrack cost loops of malloc() and free(), and real programs.
 
 Usage, as root: /usr/bin/python3 tests/bench/heap.py [loops] [programs]
 """
@@ -44,7 +44,9 @@ def ways_to_run(directory: Path, allocator: str) -> dict[str, list]:
 
 
 def run(*command: object) -> str:
-    return subprocess.run(list(map(str, command)), check=True, capture_output=True, text=True).stdout
+    return subprocess.run(
+        list(map(str, command)), check=True, capture_output=True, text=True
+    ).stdout
 
 
 def in_turns(turns: int, ways: dict[str, list], measure: Callable[[list], float]) -> dict:
@@ -53,7 +55,9 @@ def in_turns(turns: int, ways: dict[str, list], measure: Callable[[list], float]
     for turn in range(turns):
         for name in sorted(ways, reverse=turn % 2 == 1):
             results[name].append(measure(ways[name]))
-    return {name: statistics.quantiles(each, method="inclusive")[0] for name, each in results.items()}
+    return {
+        name: statistics.quantiles(each, method="inclusive")[0] for name, each in results.items()
+    }
 
 
 def show(title: str, results: dict[str, float], unit: str) -> None:

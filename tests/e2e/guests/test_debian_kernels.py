@@ -44,7 +44,7 @@ $brief --off-cpu --name tour 2>waits.log || true
 $brief --memory --name tour 2>pages.log || true
 kill $!
 $brief --probe ./tour:main -- ./tour 0.01 2>calls.log || true
-"$PROFD" record --heap --symbols none -o /dev/null -- dd bs=32M count=1 if=/dev/null 2>heap.log || true
+"$PROFD" record --heap --symbols none -o /dev/null -- dd bs=32M if=/dev/null 2>heap.log || true
 
 ./run_bpf busy.bpf 100 >ids &
 read -r id _ <ids

@@ -134,7 +134,11 @@ def refusal(directory, *arguments):
 
 @pytest.mark.parametrize(
     ("flag", "reason"),
-    [("-static", "is linked statically"), ("-static-pie", "is linked statically"), ("-m32", "32-bit")],
+    [
+        ("-static", "is linked statically"),
+        ("-static-pie", "is linked statically"),
+        ("-m32", "32-bit"),
+    ],
 )
 def test_a_program_that_cannot_load_the_sampler(flag, reason, compiled, spawn, tmp_path):
     program = compiled("heap/steps.c", flag)

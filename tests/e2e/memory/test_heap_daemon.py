@@ -158,7 +158,9 @@ def test_a_flood_of_probes_leaves_other_processes_their_profiles(own_probes, tmp
     noisy = shutil.copy(own_probes, tmp_path / "noisy")
     with Host() as host:
         quiet = start(host, own_probes, "wait", "watched", *["keep=1", "wait"] * 10)
-        floods = [start(host, noisy, "wait", "watched", "wait", f"flood_both={10**10}") for _ in "ab"]
+        floods = [
+            start(host, noisy, "wait", "watched", "wait", f"flood_both={10**10}") for _ in "ab"
+        ]
         daemon = Daemon(host, tmp_path, memory="true")
         for flood in floods:
             go_on(flood)

@@ -33,7 +33,9 @@ end
 """
 
 
-@pytest.mark.parametrize("language", ["c++", *(pytest.param(name, marks=pytest.mark.slow) for name in ("c", "python"))])
+@pytest.mark.parametrize(
+    "language", ["c++", *(pytest.param(name, marks=pytest.mark.slow) for name in ("c", "python"))]
+)
 def test_a_leak_is_named(language, spawn, tmp_path):
     # Python asks malloc() for objects of over 512 bytes.
     command = [*leak_command(language, tmp_path), 16384, 10]
@@ -55,9 +57,13 @@ def start_redis(spawn, directory, *prefix, **options):
     """Gives the process, and a function that sends it a command."""
     socket = directory / "socket"
     flags = ["--port", 0, "--unixsocket", socket, "--save", ""]
-    redis = spawn(*prefix, "redis-server", *flags, stdout=subprocess.DEVNULL, cwd=directory, **options)
+    redis = spawn(
+        *prefix, "redis-server", *flags, stdout=subprocess.DEVNULL, cwd=directory, **options
+    )
     wait_until(socket.exists)
-    return redis, lambda *words: subprocess.check_output(["redis-cli", "-s", socket, *words], text=True)
+    return redis, lambda *words: subprocess.check_output(
+        ["redis-cli", "-s", socket, *words], text=True
+    )
 
 
 def test_redis_is_filled(spawn, tmp_path):
@@ -74,7 +80,9 @@ def test_redis_is_filled(spawn, tmp_path):
 @pytest.mark.slow
 def test_the_largest_stacks_are_heaptracks(spawn, tmp_path):
     """Redis frees nothing when it ends. Both tools name the functions that it exports."""
-    exports = subprocess.check_output(["nm", "-D", "--defined-only", "/usr/bin/redis-server"], text=True)
+    exports = subprocess.check_output(
+        ["nm", "-D", "--defined-only", "/usr/bin/redis-server"], text=True
+    )
     known = set(re.findall(r" T (\w+)", exports))
 
     def fill(*prefix):
@@ -95,7 +103,9 @@ def test_the_largest_stacks_are_heaptracks(spawn, tmp_path):
 
     fill("heaptrack", "-o", tmp_path / "track")
     flags = ["--flamegraph-cost-type", "leaked", "-F", tmp_path / "folded"]
-    subprocess.run(["heaptrack_print", *flags, *tmp_path.glob("track.*")], check=True, capture_output=True)
+    subprocess.run(
+        ["heaptrack_print", *flags, *tmp_path.glob("track.*")], check=True, capture_output=True
+    )
     lines = [line.rsplit(" ", 1) for line in (tmp_path / "folded").read_text().splitlines()]
     theirs = shares(
         ([name.split(" ")[0] for name in reversed(stack.split(";")) if name != "_start"], int(size))

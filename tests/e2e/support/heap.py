@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sysconfig
-from collections import Counter
 from pathlib import Path
 
 from support.pprof import read_profile

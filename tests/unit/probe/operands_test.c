@@ -5,7 +5,15 @@
 #include "probe/operands.h"
 
 // As in struct pt_regs.
-enum { R12 = 3, RBP = 4, RAX = 10, RSI = 13, RDI = 14, RSP = 19, NONE = NO_REGISTER };
+enum {
+    R12 = 3,
+    RBP = 4,
+    RAX = 10,
+    RSI = 13,
+    RDI = 14,
+    RSP = 19,
+    NONE = NO_REGISTER
+};
 
 static void assert_operand(uint16_t machine, const char *text, struct operand expected)
 {
@@ -48,9 +56,9 @@ static void so_has_arm64(UNUSED void **state)
 static void what_cannot_be_read_is_refused(UNUSED void **state)
 {
     const char *const wrong[] = {
-        "",      "8@",       "%rdi",        "3@%rdi",       "8@%rip",          "8@%xmm0",
-        "8@%ah", "8@8(%rdi", "8@%fs:8",     "8@size(%rip)", "8@(%rdi,%rax,3)", "8@%rdi,",
-        "8@x31", "8@x-1",    "8@[x1, 8]!",  "8@[x1",        "8@[x1, x2, lsl 3]"};
+        "",      "8@",       "%rdi",       "3@%rdi",       "8@%rip",           "8@%xmm0",
+        "8@%ah", "8@8(%rdi", "8@%fs:8",    "8@size(%rip)", "8@(%rdi,%rax,3)",  "8@%rdi,",
+        "8@x31", "8@x-1",    "8@[x1, 8]!", "8@[x1",        "8@[x1, x2, lsl 3]"};
     struct operand operands[2];
     for (size_t i = 0; i < ARRAY_SIZE(wrong); i++) {
         assert_false(operands_parse(wrong[i], EM_X86_64, operands, 1));

@@ -1,5 +1,6 @@
 // Usage: costs ROUNDS SIZE. Prints the CPU time of a malloc() and free() in each round, in
-// nanoseconds. A SIZE of 0 replaces one of 4,096 live objects at random, with sizes up to 256 bytes.
+// nanoseconds. A SIZE of 0 replaces one of 4,096 live objects at random, with sizes up to 256
+// bytes.
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
