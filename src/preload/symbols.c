@@ -24,12 +24,24 @@ struct library {
     const uint32_t *gnu_hashes, *hashes;
 };
 
+static uintptr_t distance(uintptr_t address, const void *other)
+{
+    return address > (uintptr_t)other ? address - (uintptr_t)other : (uintptr_t)other - address;
+}
+
+// glibc adds the base to an entry where it can write, and musl never does.
+static void *table_of(uintptr_t base, const Elf64_Dyn *entry)
+{
+    uintptr_t address = entry->d_un.d_ptr;
+    return (void *)(address +
+                    (distance(address + base, entry) < distance(address, entry) ? base : 0));
+}
+
 static struct library read_library(uintptr_t base, const Elf64_Dyn *entry)
 {
     struct library library = {.base = base};
     for (; entry && entry->d_tag != DT_NULL; entry++) {
-        // glibc adds the base where it can write, and musl never does.
-        void *table = (void *)(entry->d_un.d_ptr + (entry->d_un.d_ptr < base ? base : 0));
+        void *table = table_of(base, entry);
         library.symbols = entry->d_tag == DT_SYMTAB ? table : library.symbols;
         library.names = entry->d_tag == DT_STRTAB ? table : library.names;
         library.versions = entry->d_tag == DT_VERSYM ? table : library.versions;
@@ -84,6 +96,8 @@ static uint32_t search_hashes(const struct library *library, const char *name)
 
 static Elf64_Sym *find(const struct library *library, const char *name)
 {
+    if (!library->symbols || !library->names)
+        return NULL;
     uint32_t index = library->gnu_hashes ? search_gnu_hashes(library, name)
                      : library->hashes   ? search_hashes(library, name)
                                          : 0;
