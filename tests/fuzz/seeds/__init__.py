@@ -185,7 +185,7 @@ def symbolizer():
 
 
 def probe():
-    yield built(f"gcc -O2 -s -I{ROOT}/src", ROOT / "src/preload/hooks.c")
+    yield built("gcc -O2 -s -DOWN_PROBES", ROOT / "tests/e2e/programs/heap/steps.c")
     yield from symbolizer()
 
 
