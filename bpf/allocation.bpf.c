@@ -2,6 +2,7 @@
 // allocations, but may fire the probes at any rate and with any values.
 #define CAPTURE_SECTION "kprobe"
 #include "allocation_types.h"
+#include "go_survey.h"
 #include "memory_notes.h"
 
 // Processes whose frees are followed.

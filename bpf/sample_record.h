@@ -56,6 +56,7 @@ enum sample_flag {
     SAMPLE_HAS_WINDOW = 1 << 5, // the top of the stack was unknown, so a `stack_window` applied
     SAMPLE_ON_TRIAL = 1 << 6,   // but its process has none yet
     SAMPLE_IS_LEVEL = 1 << 7,   // no sample and no stack, but a process and its `level`
+    SAMPLE_MAY_BE_GO = 1 << 8,  // with that, and in place of the level: it may sample its own heap
 };
 
 // As a `leaf_shift`: the innermost frame is left out, and so are all others in its file.

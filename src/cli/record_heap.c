@@ -4,13 +4,18 @@
 #include <sys/stat.h>
 #include <sys/xattr.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/notices.h"
+#include "recorder/go_advice.h"
 #include "recorder/heap_library.h"
 #include "worker/client/heap_reader.h"
 
 #define OTHER_WAY "use --memory, which works for any program"
+// For the first reading of the Go processes that run already.
+#define MAX_SURVEY_TIME (10 * SECOND)
+#define SURVEY_CHECK_PERIOD (5 * MILLISECOND)
 
 // Zeros for a script, or a file that cannot be read.
 static struct heap_traits traits_of(const char *path)
@@ -27,8 +32,10 @@ static struct heap_traits traits_of(const char *path)
 // Why the sampler would see nothing of a program, or NULL.
 static const char *obstacle_in(const struct heap_traits *traits)
 {
-    if (traits->is_go)
-        return "is a Go program, which does not allocate through malloc";
+    if (traits->go_samples == GO_SAMPLES_OFF)
+        return GO_UNSAMPLED_ADVICE;
+    if (traits->go_samples == GO_SAMPLES_UNKNOWN_FORMAT)
+        return GO_UNREADABLE_ADVICE;
     if (traits->is_foreign)
         return "is 32-bit or for another architecture, so it cannot load the heap sampler";
     if (traits->is_static)
@@ -79,14 +86,26 @@ int record_heap_prepare(struct launch *launch, string_list *files, struct error 
     const char *obstacle = obstacle_in(&traits);
     if (!obstacle && gains_privileges(path, launch->account))
         obstacle = "gains privileges, so it does not load the heap sampler";
+    // The sampler would only have added what its C code allocates.
+    if (obstacle && traits.go_samples == GO_SAMPLES_TAKEN)
+        return 0;
     if (obstacle)
         return error_set(error, ENOTSUP, "%s %s (" OTHER_WAY ")", path, obstacle);
     return add_library(launch, files, error);
 }
 
+static bool has_go_heaps(struct recorder *recorder)
+{
+    uint64_t deadline = clock_monotonic() + MAX_SURVEY_TIME;
+    struct recorder_stats stats;
+    while (!(stats = recorder_stats(recorder)).has_surveyed && clock_monotonic() < deadline)
+        usleep(SURVEY_CHECK_PERIOD / MICROSECOND);
+    return stats.go_heaps;
+}
+
 int record_heap_check(struct recorder *recorder, const struct targets *targets, struct error *error)
 {
-    if (recorder_stats(recorder).heap_files)
+    if (recorder_stats(recorder).heap_files || targets->command || has_go_heaps(recorder))
         return 0;
     AUTO_FREE char *library = heap_library_find() ?: xstrdup(HEAP_LIBRARY_NAME);
     if (!targets->pids.count) {
@@ -98,7 +117,11 @@ int record_heap_check(struct recorder *recorder, const struct targets *targets, 
     pid_t pid = targets->pids.items[0];
     AUTO_FREE char *program = xasprintf("/proc/%d/exe", pid);
     struct heap_traits traits = traits_of(program);
-    const char *obstacle = obstacle_in(&traits);
+    const char *obstacle =
+        traits.go_samples == GO_SAMPLES_TAKEN
+            ? "is a Go program that has set runtime.MemProfileRate to 0, or whose "
+              "heap samples cannot be read"
+            : obstacle_in(&traits);
     notices_release();
     if (obstacle)
         return error_set(error, ENOTSUP, "process %d %s (" OTHER_WAY ")", pid, obstacle);

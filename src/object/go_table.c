@@ -1,5 +1,6 @@
 #include "object/go_table.h"
 
+#include "base/text.h"
 #include "object/go_module.h"
 
 #define INLINE_INDEX_TABLE 2 // among a function's value tables
@@ -9,6 +10,12 @@
 #define FIRST_FUNCTION_DATA_WORD 38
 #define MAX_FRAME_SIZE (1 << 30) // the compiler's own limit
 #define INLINE_TREES_TO_CHECK 16
+// The runtime's functions come early and together, with some of other packages among them.
+#define MAX_GAP_IN_RUNTIME 2048
+// In .go.buildinfo, from Go 1.18 on, the version follows a header.
+#define BUILD_INFO_FLAGS 15
+#define BUILD_INFO_HAS_TEXT 2
+#define BUILD_INFO_TEXT 32
 
 struct go_table {
     struct go_module module;
@@ -85,23 +92,29 @@ struct run {
     int32_t value;
 };
 
-// A value table is pairs of a change in value and the length of code that has the new value. Past
-// its end, the run is an empty one there, with the value -1.
+// A value table is pairs of a change in value and the length of code that has the new value. The
+// first run follows one that ends at 0 with the value -1.
+static bool next_run(const struct go_table *table, struct reader *input, struct run *run)
+{
+    uint32_t change = reader_uleb(input);
+    uint64_t length = (uint32_t)reader_uleb(input) * (uint64_t)table->module.quantum;
+    if (input->failed || (!change && (run->end || !length)))
+        return false;
+    uint32_t value = (uint32_t)run->value + ((change >> 1) ^ -(change & 1));
+    *run = (struct run){run->end, run->end + length, (int32_t)value};
+    return true;
+}
+
+// Past the table's end, the run is an empty one there, with the value -1.
 static struct run run_at(const struct go_table *table, uint32_t values, uint64_t offset)
 {
     struct reader input = part_at(table, table->module.values, values);
-    uint64_t end = 0;
-    for (uint32_t value = -1; values;) {
-        uint32_t change = reader_uleb(&input);
-        uint64_t length = (uint32_t)reader_uleb(&input) * (uint64_t)table->module.quantum;
-        if (input.failed || (!change && (end || !length)))
-            break;
-        value += (change >> 1) ^ -(change & 1);
-        end += length;
-        if (offset < end)
-            return (struct run){end - length, end, (int32_t)value};
+    struct run run = {.value = -1};
+    while (values && next_run(table, &input, &run)) {
+        if (offset < run.end)
+            return run;
     }
-    return (struct run){end, end, -1};
+    return (struct run){run.end, run.end, -1};
 }
 
 static int32_t value_at(const struct go_table *table, uint32_t values, uint64_t offset)
@@ -124,20 +137,22 @@ static bool read_call(const struct go_table *table, const struct record *record,
 
 static bool has_sound_inline_trees(const struct go_table *table)
 {
-    int checked = 0;
+    int checked = 0, of_first_name = 0;
     for (uint64_t i = 0; i < table->module.function_count && checked < INLINE_TREES_TO_CHECK; i++) {
         struct record record = read_record(table, record_of(table, i));
         struct inlined_call call;
         if (record.inline_tree == NO_DATA)
             continue;
-        if (!read_call(table, &record, 0, &call) || !call.name ||
+        if (!read_call(table, &record, 0, &call) ||
             call.name >= table->module.units - table->module.names ||
-            *string_at(table, table->module.names, call.name - 1) ||
+            (call.name && *string_at(table, table->module.names, call.name - 1)) ||
             call.call_site >= start_of(table, i + 1) - start_of(table, i))
             return false;
         checked++;
+        of_first_name += !call.name;
     }
-    return true;
+    // Zeros would pass all the rest, but the first function may well be inlined, as in Go 1.21.
+    return of_first_name <= checked / 2;
 }
 
 struct go_table *go_table_open(const struct elf_file *file)
@@ -226,4 +241,60 @@ size_t go_table_frames(const struct go_table *table, const struct go_function *f
     frames[count].name = function->name;
     frames[count].start_line = function->start_line;
     return count + 1;
+}
+
+bool go_table_has_inlined_calls(const struct go_table *table)
+{
+    return !table->function_data.failed;
+}
+
+bool go_table_find_in_runtime(const struct go_table *table, const char *name,
+                              struct go_function *function)
+{
+    uint64_t end = table->module.function_count;
+    for (uint64_t i = 0; i < MIN(end, table->module.function_count); i++) {
+        struct record record = read_record(table, record_of(table, i));
+        const char *own =
+            text_after(string_at(table, table->module.names, record.name), "runtime.");
+        if (text_equal(own, name))
+            return go_table_find(table, start_of(table, i), function);
+        end = own ? i + MAX_GAP_IN_RUNTIME : end;
+    }
+    return false;
+}
+
+void go_table_visit_stretches(const struct go_table *table, const struct go_function *function,
+                              go_stretch_visitor *visit, void *context)
+{
+    struct record record = read_record(table, function->record);
+    struct reader input = part_at(table, table->module.values, record.inline_indexes);
+    uint64_t size = function->end - function->start;
+    for (struct run run = {.value = -1}; run.end < size;) {
+        if (!record.inline_indexes || !next_run(table, &input, &run) || run.start == run.end)
+            run = (struct run){run.end, size, -1};
+        struct go_stretch_of_code stretch = {.start = function->start + run.start,
+                                             .end = function->start + MIN(run.end, size),
+                                             .name = function->name};
+        struct inlined_call call;
+        if (run.value >= 0 && read_call(table, &record, run.value, &call)) {
+            stretch.name = string_at(table, table->module.names, call.name);
+            stretch.call_site = function->start + call.call_site;
+        }
+        visit(context, &stretch);
+    }
+}
+
+uint32_t go_version_of(const struct elf_file *file)
+{
+    GElf_Shdr header;
+    if (!elf_file_find_section(file, ".go.buildinfo", &header))
+        return 0;
+    struct reader info = elf_file_section_bytes(file, &header);
+    struct reader flags = reader_at(&info, BUILD_INFO_FLAGS);
+    reader_seek(&info, BUILD_INFO_TEXT);
+    char text[32] = {0}; // "go1.26.3", or "devel go1.27-" and more
+    uint64_t length = reader_uleb(&info);
+    reader_copy(&info, text, MIN(length, sizeof(text) - 1));
+    const char *number = reader_u8(&flags) & BUILD_INFO_HAS_TEXT ? strstr(text, "go1.") : NULL;
+    return number ? MAX(strtoul(number + strlen("go1."), NULL, 10) % 1000, 1) : 1;
 }

@@ -40,3 +40,22 @@ int32_t go_table_frame_size(const struct go_table *table, const struct go_functi
 // their number, from 1 to `capacity`.
 size_t go_table_frames(const struct go_table *table, const struct go_function *function,
                        uint64_t address, struct go_frame *frames, size_t capacity);
+
+// Whether the calls that were inlined are known.
+bool go_table_has_inlined_calls(const struct go_table *table);
+// Finds the function runtime.NAME.
+bool go_table_find_in_runtime(const struct go_table *table, const char *name,
+                              struct go_function *function);
+
+// Code of a function that has one innermost call.
+struct go_stretch_of_code {
+    uint64_t start, end;
+    const char *name;   // of that call
+    uint64_t call_site; // if it was inlined, the instruction that stands for it; else 0
+};
+typedef void go_stretch_visitor(void *context, const struct go_stretch_of_code *stretch);
+void go_table_visit_stretches(const struct go_table *table, const struct go_function *function,
+                              go_stretch_visitor *visit, void *context);
+
+// The N of the Go 1.N that built a file; 1 if that is before Go 1.18 or unclear; 0 unless Go did.
+uint32_t go_version_of(const struct elf_file *file);

@@ -5,6 +5,7 @@
 #include "base/buffer.h"
 #include "base/pacing.h"
 #include "object/elf_file.h"
+#include "object/go_heap_layout.h"
 #include "object/open_file.h"
 
 // Path, inode and build ID each fail alone as an identity.
@@ -18,6 +19,7 @@ struct object_facts {
     uint64_t entry_offset; // of the ELF entry point
     uint16_t machine;      // 0 if it is not an ELF file
     struct build_id build_id;
+    struct go_heap_layout go_heap; // from the first table of the view RULE_VIEW_GO_FRAMES on
 };
 
 struct object {

@@ -1,6 +1,8 @@
 #include "probe/heap_finder.h"
 
 #include "base/text.h"
+#include "object/go_heap_layout.h"
+#include "object/go_table.h"
 #include "object/symbols.h"
 #include "probe/operands.h"
 
@@ -95,6 +97,22 @@ static bool exports_malloc(const struct elf_file *file)
            elf_symbol_hash_find(&hash, &symbols, "malloc").st_shndx != SHN_UNDEF;
 }
 
+static enum go_samples judge_go(const struct elf_file *file)
+{
+    uint32_t version = go_version_of(file);
+    if (!version)
+        return GO_SAMPLES_NOT_GO;
+    CLEANUP(go_table_freep) struct go_table *table = go_table_open(file);
+    if (!table || version < FIRST_READABLE_GO || version > LAST_READABLE_GO)
+        return GO_SAMPLES_UNKNOWN_FORMAT;
+    // The linker looks for the same two, the first from Go 1.23 on.
+    struct go_function reader;
+    return go_table_find_in_runtime(table, "memProfileInternal", &reader) ||
+                   go_table_find_in_runtime(table, "MemProfile", &reader)
+               ? GO_SAMPLES_TAKEN
+               : GO_SAMPLES_OFF;
+}
+
 void heap_find_traits(const struct elf_file *file, struct heap_traits *traits)
 {
     memset(traits, 0, sizeof(*traits));
@@ -108,7 +126,7 @@ void heap_find_traits(const struct elf_file *file, struct heap_traits *traits)
         traits->is_library |= segment->p_type == PT_DYNAMIC && has_soname(file, segment);
     }
     traits->is_static = !has_loader && !traits->is_library;
-    traits->is_go = elf_file_find_section(file, ".go.buildinfo", &(GElf_Shdr){0}) != NULL;
+    traits->go_samples = judge_go(file);
     traits->has_malloc = exports_malloc(file);
     find_sites(file, traits);
 }

@@ -85,7 +85,7 @@ static uint32_t add_thread(struct batch *batch, const struct batch_thread *threa
     return id;
 }
 
-static uint32_t add_stack(struct batch *batch, const uint32_t *frames, size_t depth)
+static uint32_t intern_stack(struct batch *batch, const uint32_t *frames, size_t depth)
 {
     batch->location_count = batch->locations->count;
     return intern_add_record(&batch->stacks, frames, depth * sizeof(*frames));
@@ -115,7 +115,7 @@ uint32_t batch_add_sample(struct batch *batch, const struct sample_record *recor
     text_copy(thread.comm, sizeof(thread.comm), record->comm);
     text_copy(thread.name, sizeof(thread.name), record->thread_name);
     struct batch_sample sample = {.tag = weight->tag,
-                                  .stack = add_stack(batch, frames, depth),
+                                  .stack = intern_stack(batch, frames, depth),
                                   .thread = add_thread(batch, &thread)};
     uint32_t id = batch_intern_sample(batch, &sample);
     for (size_t i = 0; i < MAX_SAMPLE_VALUES; i++)
@@ -126,6 +126,14 @@ uint32_t batch_add_sample(struct batch *batch, const struct sample_record *recor
     return id;
 }
 
+uint32_t batch_add_stack(struct batch *batch, const struct batch_thread *thread,
+                         const uint32_t *frames, size_t depth)
+{
+    struct batch_sample sample = {.stack = intern_stack(batch, frames, depth),
+                                  .thread = add_thread(batch, thread)};
+    return batch_intern_sample(batch, &sample);
+}
+
 uint32_t batch_add_named_sample(struct batch *batch, const struct batch_thread *thread,
                                 const char *name)
 {
@@ -133,9 +141,7 @@ uint32_t batch_add_named_sample(struct batch *batch, const struct batch_thread *
     struct runtime_frame frame = {.function = &(struct runtime_function){.name = name}};
     uint32_t location =
         location_table_add_runtime(batch->locations, frames, frame_table_add(frames, &frame, 1));
-    struct batch_sample sample = {.stack = add_stack(batch, &location, 1),
-                                  .thread = add_thread(batch, thread)};
-    return batch_intern_sample(batch, &sample);
+    return batch_add_stack(batch, thread, &location, 1);
 }
 
 void batch_add_time(struct batch *batch, uint32_t sample, uint64_t time, int64_t value)
@@ -170,7 +176,7 @@ static uint32_t copy_stack(struct batch *to, const struct batch *from, uint32_t 
             region = copy_region(to, from, region);
         frames[i] = location_table_copy(to->locations, from->locations, original[i], region);
     }
-    return add_stack(to, frames, depth);
+    return intern_stack(to, frames, depth);
 }
 
 uint32_t batch_copy_sample(struct batch *to, const struct batch *from, uint32_t sample,

@@ -67,7 +67,10 @@ uint32_t batch_add_region(struct batch *batch, struct mapping *mapping, pid_t pi
 // These return a sample's id. The regions of the frames have been added.
 uint32_t batch_add_sample(struct batch *batch, const struct sample_record *record,
                           struct process_labels *labels, const uint32_t *frames, size_t depth);
-// Its stack is one frame that is only a name, and its values are zero.
+// Its values are zero.
+uint32_t batch_add_stack(struct batch *batch, const struct batch_thread *thread,
+                         const uint32_t *frames, size_t depth);
+// The same, with one frame that is only a name.
 uint32_t batch_add_named_sample(struct batch *batch, const struct batch_thread *thread,
                                 const char *name);
 uint32_t batch_intern_sample(struct batch *batch, const struct batch_sample *sample);

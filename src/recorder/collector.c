@@ -94,6 +94,11 @@ struct collector *collector_new(const struct recorder_settings *settings,
         .tally = tally_new(settings, listing),
         .selection = &collector->selection,
     };
+    collector->dispatcher.go_heaps =
+        go_heaps_new(settings, &(struct go_heap_parts){.tracker = tracker,
+                                                       .files = collector->files,
+                                                       .rules = rules,
+                                                       .tally = collector->dispatcher.tally});
     return collector;
 }
 
@@ -109,6 +114,7 @@ void collector_free(struct collector *collector)
         inbox_deliver(collector->inbox, NULL, NULL);
     errand_runner_free(collector->tracker.errands);
     inbox_free(collector->inbox);
+    go_heaps_free(collector->dispatcher.go_heaps);
     tally_free(collector->dispatcher.tally);
     tracker_end(&collector->tracker);
     parking_free(collector->tracker.parking);
@@ -126,14 +132,16 @@ void collector_set_scout(struct collector *collector, struct heap_scout *scout)
     collector->scout = scout;
 }
 
-static void announce(void *parking, uint64_t ticket)
+static void announce(void *context, uint64_t ticket)
 {
-    parking_announce(parking, ticket);
+    const struct collector *collector = context;
+    parking_announce(collector->tracker.parking, ticket);
+    go_heaps_announce(collector->dispatcher.go_heaps, ticket);
 }
 
 static void open_letters(struct collector *collector)
 {
-    inbox_deliver(collector->inbox, announce, collector->tracker.parking);
+    inbox_deliver(collector->inbox, announce, collector);
 }
 
 static void take_sample(void *context, const struct sample *sample)
@@ -167,6 +175,7 @@ static void take_change(void *context, const struct change *change)
 {
     struct collector *collector = context;
     tracker_apply(&collector->tracker, change);
+    go_heaps_note(collector->dispatcher.go_heaps, change);
     if (collector->scout)
         heap_scout_note(collector->scout, change);
     collector->awaits_exec &= change->kind != CHANGE_EXEC && change->kind != CHANGE_LOST;
@@ -209,7 +218,9 @@ static void attend(struct collector *collector)
 
 static uint64_t next_due(struct collector *collector)
 {
+    uint64_t next_reading = go_heaps_attend(collector->dispatcher.go_heaps);
     uint64_t next = errand_runner_tend(collector->tracker.errands);
+    next = MIN(next, next_reading);
     return parking_has_ready(collector->tracker.parking) ? collector->drained_at : next;
 }
 
@@ -247,7 +258,8 @@ int collector_fd(const struct collector *collector)
 
 bool collector_has_parked_before(const struct collector *collector, uint64_t time)
 {
-    return parking_oldest(collector->tracker.parking) < time;
+    return parking_oldest(collector->tracker.parking) < time ||
+           go_heaps_are_behind(collector->dispatcher.go_heaps, time);
 }
 
 void collector_give_up_parked(struct collector *collector)
@@ -264,6 +276,8 @@ bool collector_batch_is_ripe(const struct collector *collector)
 void collector_end_profiles(struct collector *collector, kind_set kinds, struct reckoning reckoning)
 {
     tally_reckon(collector->dispatcher.tally, kinds, reckoning);
+    if (kinds & KIND_BIT(KIND_HEAP))
+        go_heaps_reckon(collector->dispatcher.go_heaps, reckoning);
     listing_begin_profile(collector->dispatcher.listing);
 }
 
@@ -303,6 +317,7 @@ void collector_stats(const struct collector *collector, struct recorder_stats *s
                    .files_set_aside =
                        rules.files_set_aside + file_finder_timeouts(collector->files)},
         .processes = process_table_count(collector->tracker.processes),
+        .go_heaps = go_heaps_count(collector->dispatcher.go_heaps),
         .files = object_cache_count(objects),
         .open_files = object_cache_open_count(objects),
         .unwind_rules = rules.cached_rules,

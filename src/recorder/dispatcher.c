@@ -99,9 +99,12 @@ static bool conclude_level(struct dispatcher *dispatcher, struct attempt *attemp
         listing_prepare(dispatcher->listing, request->process, request->sample->record);
     if (attempt->ticket && !request->is_hurried)
         return false;
-    tally_add(dispatcher->tally,
-              &(struct unwound_sample){.sample = request->sample, .process = request->process},
-              attempt->expected);
+    if (request->sample->record->flags & SAMPLE_MAY_BE_GO)
+        go_heaps_meet(dispatcher->go_heaps, request->process, request->sample->record);
+    else
+        tally_add(dispatcher->tally,
+                  &(struct unwound_sample){.sample = request->sample, .process = request->process},
+                  attempt->expected);
     return true;
 }
 

@@ -5,6 +5,7 @@
 
 #include "process/selection.h"
 #include "recorder/familiarity.h"
+#include "recorder/go_heaps.h"
 #include "recorder/tally.h"
 #include "recorder/walker.h"
 
@@ -14,6 +15,7 @@ struct dispatcher {
     struct walker *walker;
     struct listing *listing;
     struct tally *tally;
+    struct go_heaps *go_heaps;
     const struct selection *selection;
 
     uint64_t parked_samples;

@@ -89,6 +89,9 @@ static struct recorder_stats gather_stats(const struct drainer *drainer)
     stats.cpus = sampler.cpus;
     stats.ceiling_weight = drainer->governor.weight;
     stats.kernel_buffer_bytes = sampler.buffer_bytes;
+    stats.has_surveyed = drainer->stats.has_surveyed ||
+                         (drainer->survey_ended &&
+                          !collector_has_parked_before(drainer->collector, drainer->survey_ended));
     stats.heap_files = drainer->scout ? heap_scout_file_count(drainer->scout) : 0;
     stats.last_drain = clock_monotonic();
     return stats;

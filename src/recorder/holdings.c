@@ -250,16 +250,16 @@ void holdings_withdraw(struct holdings *holdings, struct holder *expected,
     holder_unref(expected);
 }
 
-static bool ended_just_before(const struct space *space, uint64_t time)
+bool holdings_ended_just_before(uint64_t ended_at, uint64_t bytes, uint64_t time)
 {
-    return space->ended_at + LAST_MOMENT + space->total / BYTES_TORN_DOWN_IN_A_NANOSECOND >= time;
+    return ended_at + LAST_MOMENT + bytes / BYTES_TORN_DOWN_IN_A_NANOSECOND >= time;
 }
 
 static void forget_ended_before(struct holdings *holdings, uint64_t time)
 {
     size_t kept = 0;
     VEC_FOREACH (space, &holdings->ended) {
-        if (ended_just_before(*space, time))
+        if (holdings_ended_just_before((*space)->ended_at, (*space)->total, time))
             holdings->ended.items[kept++] = *space;
         else
             free_space(holdings, *space);

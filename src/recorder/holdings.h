@@ -32,6 +32,8 @@ void holdings_note(struct holdings *holdings, const struct memory_note *note);
 
 // Adds what is held now to the last batch of a profile.
 void holdings_reckon(struct holdings *holdings, struct batch *batch, struct reckoning reckoning);
+// Whether a process that held so much is still shown if the recording's last target ends at `time`.
+bool holdings_ended_just_before(uint64_t ended_at, uint64_t bytes, uint64_t time);
 // Moves the samples that are held from a batch that ends to the next.
 void holdings_carry(struct holdings *holdings, const struct batch *from, struct batch *to);
 

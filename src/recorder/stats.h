@@ -67,6 +67,8 @@ struct recorder_stats {
     uint64_t waiting_samples, waiting_bytes; // parked now
     uint64_t kernel_buffer_bytes;            // BPF maps and perf rings
     uint64_t heap_files;                     // whose heap probes are attached
+    uint64_t go_heaps;                       // processes whose own heap samples are read
+    bool has_surveyed;                       // so `go_heaps` has those that ran from the start
     uint64_t last_drain;                     // monotonic; a watchdog can tell that sampling goes on
     pid_t workers[RECORDER_MAX_WORKERS];     // 0 where none runs
 };

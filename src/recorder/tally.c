@@ -99,6 +99,8 @@ struct expectation tally_expect(struct tally *tally, const struct sample *sample
 {
     struct column *column = &tally->columns[sample->source];
     const struct sample_record *record = sample->record;
+    if (record->flags & SAMPLE_MAY_BE_GO)
+        return (struct expectation){0};
     return (struct expectation){
         .open = record->weight.open_id ? open_samples_expect(&column->open, record) : NULL,
         .holder = column->holdings ? holdings_expect(column->holdings, record) : NULL};
@@ -133,7 +135,7 @@ void tally_leave_out(struct tally *tally, const struct sample *sample, struct ex
     column->counts.losses[LOSS_UNIDENTIFIED] += is_lost;
     if (expected.open)
         open_samples_withdraw(&column->open, expected.open);
-    if (column->holdings)
+    if (column->holdings && !(sample->record->flags & SAMPLE_MAY_BE_GO))
         holdings_withdraw(column->holdings, expected.holder, sample->record);
 }
 
@@ -146,6 +148,17 @@ void tally_note(struct tally *tally, const struct sample_note *note)
 void tally_note_memory(struct tally *tally, const struct memory_note *note)
 {
     holdings_note(tally->columns[note->source].holdings, note);
+}
+
+struct batch *tally_batch(const struct tally *tally, enum profile_kind kind)
+{
+    return tally->columns[kind].batch;
+}
+
+void tally_count(struct tally *tally, enum profile_kind kind, enum stack_ending ending)
+{
+    tally->columns[kind].counts.samples++;
+    tally->columns[kind].counts.endings[ending]++;
 }
 
 void tally_reckon(struct tally *tally, kind_set kinds, struct reckoning reckoning)

@@ -33,6 +33,9 @@ void tally_leave_out(struct tally *tally, const struct sample *sample, struct ex
                      bool is_lost);
 void tally_note(struct tally *tally, const struct sample_note *note);
 void tally_note_memory(struct tally *tally, const struct memory_note *note);
+// For samples that were not unwound, and are put into their batch by others.
+struct batch *tally_batch(const struct tally *tally, enum profile_kind kind);
+void tally_count(struct tally *tally, enum profile_kind kind, enum stack_ending ending);
 
 // Whether a batch holds so much memory, or so many files, that it should be taken soon.
 bool tally_is_ripe(const struct tally *tally);

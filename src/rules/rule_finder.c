@@ -5,6 +5,7 @@
 #include "rules/call_table.h"
 #include "rules/cfi.h"
 #include "rules/derived_choice.h"
+#include "rules/go_heap.h"
 #include "rules/go_rules.h"
 #include "rules/lazy_binder.h"
 #include "rules/roots.h"
@@ -17,6 +18,7 @@ struct rule_finder {
     // These are read when .eh_frame first fails.
     bool has_tried_go, has_tried_debug_frame;
     struct go_table *go;
+    struct go_heap_layout go_heap;
     struct debug_source source;
     struct elf_file *separate;
     struct debug_sections sections;
@@ -63,6 +65,7 @@ struct object_facts rule_finder_facts(const struct rule_finder *finder)
     struct object_facts facts = {
         .machine = finder->file->header.e_machine,
         .build_id = finder->file->build_id,
+        .go_heap = finder->go_heap,
     };
     if (!finder->file->header.e_entry ||
         !elf_file_offset_of(finder->file, finder->file->header.e_entry, &facts.entry_offset))
@@ -243,6 +246,16 @@ static void add_derived(struct rule_finder *finder, uint64_t offset, struct rule
     derived_add_tables(&finder->code.program, &range, tables);
 }
 
+static void add_go_frames(struct rule_finder *finder, uint64_t offset, struct rule_tables *tables)
+{
+    if (!finder->has_tried_go)
+        finder->go = go_table_open(finder->file);
+    finder->has_tried_go = true;
+    if (!finder->go_heap.was_sought)
+        finder->go_heap = go_heap_find_layout(finder->file, finder->go);
+    go_heap_add_table(finder->file, finder->go, offset, tables);
+}
+
 void rule_finder_add_table(struct rule_finder *finder, uint64_t offset, struct rule_tables *tables)
 {
     uint64_t view = offset & RULE_VIEW_MASK, address;
@@ -250,13 +263,14 @@ void rule_finder_add_table(struct rule_finder *finder, uint64_t offset, struct r
         return;
     offset -= view;
     struct rule_draft draft;
-    if (view != RULE_VIEW_CALLS && finder->arch &&
-        elf_file_address_of(finder->file, offset, &address))
+    if (view_has_rules(view) && finder->arch && elf_file_address_of(finder->file, offset, &address))
         find_in_tables(finder, address, &draft);
     if (view == RULE_VIEW_CALLS)
         call_table_add(&finder->code, finder->file, finder->arch, offset, tables);
     else if (view == RULE_VIEW_DERIVED)
         add_derived(finder, offset, tables);
-    else if (!view)
+    else if (view == RULE_VIEW_GO_FRAMES)
+        add_go_frames(finder, offset, tables);
+    else
         add_region(finder, offset - offset % RULE_REGION_SIZE, tables);
 }

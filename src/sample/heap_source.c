@@ -13,8 +13,8 @@
 
 // What OpenTelemetry's design asks of a sampler. Samples carry their own weights.
 #define USUAL_INTERVAL (512 * KIB)
-// Their notes take a small part of the smallest ring.
-#define PROCESSES_IN_A_STEP 1024
+// Their records take a tenth of the smallest ring.
+#define PROCESSES_IN_A_STEP 256
 // The kernel only tries the lock on profd's mappings, which its other threads take.
 #define IDENTIFYING_TRIES 1000
 
@@ -32,7 +32,7 @@ struct heap_source {
     struct source source;
     struct allocation_bpf *skeleton;
     bool is_multi;
-    int survey; // the iterator of the one under way, or -1
+    int go_survey, survey; // the iterator of the one under way, or -1
     uint64_t attachment_count;
     struct breakpoints files[MAX_HEAP_FILES];
 };
@@ -48,19 +48,26 @@ static bool follows_any(const struct heap_source *heap)
            0;
 }
 
+// Returns false after its last step.
+static bool take_step(int *survey, const struct bpf_link *link)
+{
+    if (*survey < 0 && (*survey = bpf_iter_create(bpf_link__fd(link))) < 0)
+        return false;
+    char processes[PROCESSES_IN_A_STEP];
+    ssize_t count = read(*survey, processes, sizeof(processes));
+    if (count > 0 || (count < 0 && (errno == EAGAIN || errno == EINTR)))
+        return true;
+    close(TAKE_FD(*survey));
+    return false;
+}
+
 static bool survey(struct source *source)
 {
     struct heap_source *heap = heap_source_of(source);
-    if (heap->survey < 0 && follows_any(heap))
-        heap->survey = bpf_iter_create(bpf_link__fd(heap->skeleton->links.survey_heaps));
-    if (heap->survey < 0)
-        return false;
-    char processes[PROCESSES_IN_A_STEP];
-    ssize_t count = read(heap->survey, processes, sizeof(processes));
-    if (count > 0 || (count < 0 && (errno == EAGAIN || errno == EINTR)))
+    if (heap->survey < 0 && take_step(&heap->go_survey, heap->skeleton->links.survey_go))
         return true;
-    close(TAKE_FD(heap->survey));
-    return false;
+    return (heap->survey >= 0 || follows_any(heap)) &&
+           take_step(&heap->survey, heap->skeleton->links.survey_heaps);
 }
 
 #define ATTACH(name) (skeleton->links.name = bpf_program__attach(skeleton->progs.name))
@@ -72,7 +79,8 @@ static int attach(struct source *source, UNUSED const struct cpu_list *cpus, str
         return -ENOMEM;
     source->order = &skeleton->bss->thinning_order;
     if (!ATTACH(survey_heaps) || !ATTACH(list_targets) || !ATTACH(end_heap_by_exec) ||
-        !ATTACH(end_heap_by_exit))
+        !ATTACH(end_heap_by_exit) || !ATTACH(survey_go) ||
+        (bpf_program__autoload(skeleton->progs.meet_go) && !ATTACH(meet_go)))
         return error_sys(error, errno, "cannot attach to the kernel's tracepoints for heaps");
     skeleton->bss->is_counting = true;
     return 0;
@@ -89,6 +97,7 @@ static void destroy(struct source *source)
     struct heap_source *heap = heap_source_of(source);
     for (size_t i = 0; i < MAX_HEAP_FILES; i++)
         breakpoints_detach(&heap->files[i]);
+    closep(&heap->go_survey);
     closep(&heap->survey);
     allocation_bpf__destroy(heap->skeleton);
     free(heap);
@@ -107,6 +116,7 @@ struct source *heap_source_new(bool continuous, struct error *error)
     skeleton->rodata_thinning->thinning = thinning_config(SECOND, limits->kind, limits->total);
     skeleton->rodata->process_limit = thinning_config(SECOND, limits->process, 0).kind_limit;
     skeleton->rodata->wants_all_exits = !continuous;
+    bpf_program__set_autoload(skeleton->progs.meet_go, !continuous);
     // A daemon does without uprobes until it finds a file that needs them.
     struct breakpoints in_files = {0};
     if (breakpoints_prepare(&in_files, skeleton->obj, error) < 0 && !continuous) {
@@ -120,6 +130,7 @@ struct source *heap_source_new(bool continuous, struct error *error)
                                             .rate = limits->expected},
                                  .skeleton = skeleton,
                                  .is_multi = in_files.is_multi,
+                                 .go_survey = -1,
                                  .survey = -1};
     return &heap->source;
 }

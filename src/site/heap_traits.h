@@ -13,11 +13,18 @@ struct heap_site {
     struct operand arguments[ARGUMENT_COUNT];
 };
 
+enum go_samples {
+    GO_SAMPLES_NOT_GO,
+    GO_SAMPLES_TAKEN,
+    GO_SAMPLES_OFF, // by the linker, as nothing in the program reads them
+    GO_SAMPLES_UNKNOWN_FORMAT,
+};
+
 // All zeros for a file that is not ELF.
 struct heap_traits {
     uint8_t is_foreign;  // 32-bit, or for another architecture
     uint8_t is_static;   // a program that no loader preloads into
-    uint8_t is_go;       // it has Go's runtime
+    uint8_t go_samples;  // enum go_samples
     uint8_t has_malloc;  // which it exports
     uint8_t is_library;  // it has a soname
     uint8_t is_unusable; // it has the probes, but too many, or ones that make no sense

@@ -59,11 +59,6 @@ struct rule_cache *rule_cache_new(size_t scale)
     return cache;
 }
 
-static bool is_of_calls(uint64_t offset)
-{
-    return (offset & RULE_VIEW_MASK) == RULE_VIEW_CALLS;
-}
-
 static size_t index_length(size_t table_size)
 {
     return howmany(table_size, INDEX_STEP);
@@ -202,7 +197,7 @@ static struct table *read_table(const struct rule_table_head *head, struct reade
     if (!reader_copy(encoded, rows, head->row_count * sizeof(*rows)))
         return NULL;
     size_t end = 0, indexed = 0;
-    bool has_rules = !is_of_calls(head->start);
+    bool has_rules = view_has_rules(head->start);
     for (size_t i = 0; i < table->row_count; i++) {
         struct rule_row *row = &rows[i];
         if (row->last < end || row->last >= head->size || (has_rules && row->rule >= number_count))
@@ -266,8 +261,9 @@ static struct recent search_tables(struct rule_cache *cache, uint64_t offset)
     while (row->last < position)
         row++;
     bool is_last = row->last == position;
-    return (struct recent){.cannot_return_here = is_of_calls(offset) ? row->lacks_call || !is_last
-                                                                     : row->lacks_call && is_last,
+    return (struct recent){.cannot_return_here = !view_has_rules(offset)
+                                                     ? row->lacks_call || !is_last
+                                                     : row->lacks_call && is_last,
                            .rule = row->rule};
 }
 
@@ -303,10 +299,11 @@ struct cached_rule rule_cache_find(struct rule_cache *cache, uint64_t object_id,
         if (fits)
             *slot = found;
     }
-    return (struct cached_rule){
-        .rule = is_of_calls(offset) ? &none : rule_set_get(&cache->last_file->rules, found.rule),
-        .cannot_return_here = found.cannot_return_here,
-        .reach = found.rule};
+    return (struct cached_rule){.rule = !view_has_rules(offset)
+                                            ? &none
+                                            : rule_set_get(&cache->last_file->rules, found.rule),
+                                .cannot_return_here = found.cannot_return_here,
+                                .reach = found.rule};
 }
 
 size_t rule_cache_count(const struct rule_cache *cache)

@@ -1,7 +1,7 @@
 // The rules for some stretches of one file, as flat rows: what a worker makes, and the cache takes.
 //
-// A file is seen in three views, and the top bits of an offset say which is meant. Its own tables
-// have holes until all of them have been read. The other two views have none.
+// A file is seen in four views, and the top bits of an offset say which is meant. Its own tables
+// have holes until all of them have been read. The other views have none.
 //
 // Encoded, they are the number of units in a `rule_set` as a word, those units, and for each table
 // its head and its rows.
@@ -11,8 +11,23 @@
 #include "unwind/rule_set.h"
 
 #define RULE_VIEW_MASK (3ULL << 62)
-#define RULE_VIEW_DERIVED (1ULL << 62) // the rules that its machine code shows
-#define RULE_VIEW_CALLS (2ULL << 62)   // a row for each call, with a reach in place of a rule
+#define RULE_VIEW_DERIVED (1ULL << 62)   // the rules that its machine code shows
+#define RULE_VIEW_CALLS (2ULL << 62)     // a row for each call, with a reach in place of a rule
+#define RULE_VIEW_GO_FRAMES (3ULL << 62) // with an enum go_code in place of a reach
+
+// What tells the frames of Go's own heap samples apart.
+enum go_code {
+    GO_CODE_KNOWN = 1 << 0, // always set
+    GO_CODE_INLINED = 1 << 1,
+    GO_CODE_CALL_SITE = 1 << 2,  // the first byte of an instruction that stands for an inlined call
+    GO_CODE_OF_RUNTIME = 1 << 3, // by its innermost call
+    GO_CODE_ROOT = 1 << 4,
+};
+
+static inline bool view_has_rules(uint64_t offset)
+{
+    return (offset & RULE_VIEW_MASK) < RULE_VIEW_CALLS;
+}
 
 // Each table starts at a multiple of its size. Deriving is dear, so those tables are patches.
 #define RULE_REGION_SIZE (32 * KIB)

@@ -45,7 +45,7 @@ static inline void check_rules_of(struct elf_file *file)
     CLEANUP(rule_finder_freep) struct rule_finder *finder = rule_finder_new(file);
     CLEANUP(rule_tables_free) struct rule_tables tables = {0};
     uint64_t offsets[QUERIES_PER_FILE] = {file->image.size, ~RULE_VIEW_MASK};
-    const uint64_t views[] = {RULE_VIEW_DERIVED, RULE_VIEW_CALLS, 0, 0};
+    const uint64_t views[] = {RULE_VIEW_DERIVED, RULE_VIEW_CALLS, 0, 0, RULE_VIEW_GO_FRAMES};
     size_t count = 2;
     VEC_FOREACH (segment, &file->segments) {
         for (uint64_t into = 0;

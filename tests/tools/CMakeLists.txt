@@ -24,3 +24,6 @@ target_link_libraries(find_thread_local PRIVATE profd_runtime)
 
 add_executable(recover_python recover_python.c)
 target_link_libraries(recover_python PRIVATE profd_runtime)
+
+add_executable(go_heap_layout go_heap_layout.c)
+target_link_libraries(go_heap_layout PRIVATE profd_rules)

@@ -111,13 +111,13 @@ static void answer(void *context, const struct buffer *message, int fd, struct b
     struct error error = {0};
     struct rule_finder *finder = find_file(state, request.object_id, fd, &error);
     struct reader queries = reader_slice(&input, request.query_count * sizeof(struct rule_query));
-    struct object_facts facts = finder ? rule_finder_facts(finder) : (struct object_facts){0};
     const char *groups = reader_string(&input);
     AUTO_FREE struct symbol_match *match =
         finder ? runtimes_examine(rule_finder_file(finder), groups) : NULL;
     CLEANUP(rule_tables_free) struct rule_tables tables = {0};
     if (finder)
         add_tables(state, finder, queries, &tables);
+    struct object_facts facts = finder ? rule_finder_facts(finder) : (struct object_facts){0};
     unwind_reply_encode(out, &facts, match, &tables);
     if (finder ? !file_stamp_holds(fd, &request.stamp) : error.code != ENOEXEC)
         buffer_truncate(out, 0);

@@ -231,7 +231,7 @@ def messages():
     ]:
         yield struct.pack("<BH", 3, status) + headers + b"\0" + body
     facts, steps = (
-        bytes(88),
+        bytes(128),
         struct.pack("<4B4x4Bi4Bi", 3, 2, 0, 0, 255, 1, 7, 0, 8, 16, 0, 255, 0, -8),
     )
     for size in (64, 0x8000):
