@@ -9,8 +9,11 @@
 #define MAX_FOLLOWED 16384
 #define UNSEEN_SLOTS 16384
 #define KINDS_OF_A_PROCESS 32
-// What a process may add in an epoch to a ring that is about to thin everybody's samples.
-#define NOTES_WHEN_CROWDED 256
+// Each capture pays for the note of its free. This many take a quarter of the smallest ring.
+#define MAX_PAID_NOTES 16384
+// To a ring that is about to thin everybody's samples, a process may add in an epoch one more note
+// for this many of its bytes.
+#define RING_BYTES_FOR_A_NOTE 4096
 #define CROWDED_SIXTEENTHS 7
 // No sample counts for more, so that sums do not overflow.
 #define MAX_BYTES (1ULL << 40)
@@ -32,6 +35,7 @@ struct inode___mapped {
 // Each process is thinned by itself first, so that one which floods takes nothing from the others.
 struct heap_state {
     __u64 serial; // of the file that its samples come from
+    __s32 paid_notes;
     struct event_rate rare, frequent, kinds[KINDS_OF_A_PROCESS];
 };
 
@@ -168,15 +172,19 @@ __noinline __u64 weigh_allocation(__u64 space, __u32 file, __u64 size)
     struct event_rate *process =
         is_rare(kind, thinning.kind_limit) ? &state->rare : &state->frequent;
     weight *= thin_shared(own, process, process_limit);
-    return thin_overall(own, (struct thinned){weight, is_rare(process, process_limit)});
+    weight = thin_overall(own, (struct thinned){weight, is_rare(process, process_limit)});
+    if (weight && state->paid_notes < MAX_PAID_NOTES)
+        __sync_fetch_and_add(&state->paid_notes, 1);
+    return weight;
 }
 
 // Past its limit, a space needs no more notes in this epoch.
 static __noinline void spare_crowded_ring(__u64 space)
 {
     struct space_slot *slot = claim_slot(space);
-    if (slot && slot->notes > NOTES_WHEN_CROWDED &&
-        ring_bytes_used() > bpf_ringbuf_query(&samples, BPF_RB_RING_SIZE) / 16 * CROWDED_SIXTEENTHS)
+    __u64 size = bpf_ringbuf_query(&samples, BPF_RB_RING_SIZE);
+    if (slot && slot->notes > size / RING_BYTES_FOR_A_NOTE &&
+        ring_bytes_used() > size / 16 * CROWDED_SIXTEENTHS)
         slot->notes = 2 * NOTES_IN_AN_EPOCH;
 }
 
@@ -184,7 +192,8 @@ static __noinline void note_free(const struct attached_site *site)
 {
     struct memory_note note = {
         .space = space_of(bpf_get_current_task_btf(), 0), .news = MEMORY_FREED, .size = 1};
-    if (!bpf_map_lookup_elem(&followed, &note.space))
+    struct heap_state *state = bpf_map_lookup_elem(&followed, &note.space);
+    if (!state)
         return;
     note.address = read_operand(saved_registers(), &site->arguments[ARGUMENT_POINTER]);
     __u64 key = mix(note.space, note.address), *slot = unseen_slot(key);
@@ -195,8 +204,13 @@ static __noinline void note_free(const struct attached_site *site)
     // It could be any of them.
     if (!note.address)
         note.size = WHOLE_SPACE;
-    spare_crowded_ring(note.space);
-    note_change(&note);
+    if (state->paid_notes > 0) {
+        __sync_fetch_and_add(&state->paid_notes, -1);
+        send_memory_note(&note);
+    } else {
+        spare_crowded_ring(note.space);
+        note_change(&note);
+    }
     if (note.size != 1)
         count_lost(1);
 }

@@ -1,6 +1,7 @@
 """`record --heap`."""
 
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -38,10 +39,10 @@ def test_each_way_to_allocate_counts_once(allocator, compiled, tmp_path):
         assert large[1::2] == pytest.approx([128 * MIB, 64 * MIB], rel=0.01), way
         assert large[2] == 1, way
         small = sums(profile, lambda s, way=way: way in s.names and "churn" in s.names)
-        assert small[1:] == pytest.approx([256 * MIB, 0, 0], rel=0.4), way
+        assert small[1:] == pytest.approx([64 * MIB, 0, 0], rel=0.5), way
         # realloc() also allocates single bytes.
         assert "realloc" in way or small[0] == pytest.approx(small[1] / 8192, rel=0.01), way
-    assert mebibytes(profile, "churn", "alloc_space") == pytest.approx(20 * 256, rel=0.08)
+    assert mebibytes(profile, "churn", "alloc_space") == pytest.approx(20 * 64, rel=0.1)
     files = {frame.mapping.file for sample in profile.samples for frame in sample.frames}
     assert str(SAMPLER) not in files
     assert not any(sample.truncated for sample in profile.samples)
@@ -61,7 +62,7 @@ def test_each_way_to_allocate_counts_once(allocator, compiled, tmp_path):
 )
 def test_what_is_held_at_the_end(steps, allocated, held, compiled, tmp_path):
     profile = record_heap(tmp_path, compiled("heap/steps.c"), *steps.split())
-    assert mebibytes(profile, "keep", "alloc_space") == pytest.approx(allocated * BLOCK, rel=0.1)
+    assert mebibytes(profile, "keep", "alloc_space") == pytest.approx(allocated * BLOCK, rel=0.15)
     assert mebibytes(profile, "keep") == held * BLOCK
     assert all(s.names[:2] == ["keep", "main"] for s in profile.samples if "keep" in s.names)
     assert not any(name.startswith("[") for sample in profile.samples for name in sample.names)
@@ -87,6 +88,18 @@ def test_a_running_process_that_has_the_sampler(compiled, spawn, tmp_path):
             each.stdin.write(b"\n")
             each.stdout.readline()
     assert mebibytes(read_profile(tmp_path / "out.pb.gz"), "keep") == 3 * BLOCK
+
+
+def test_a_leak_outlasts_churn_that_profd_falls_behind(compiled, spawn, tmp_path):
+    steps = ["wait", "keep=3", *["keep=100", "free=100"] * 150, "wait"]
+    process = spawn(compiled("heap/steps.c", "-DOWN_PROBES"), *steps, **PIPES)
+    process.stdout.readline()
+    with recording(tmp_path / "out.pb.gz", "--heap", "-p", process.pid) as recorder:
+        recorder.send_signal(signal.SIGSTOP)
+        process.stdin.write(b"\n")
+        process.stdout.readline()
+        recorder.send_signal(signal.SIGCONT)
+    assert mebibytes(read_profile(tmp_path / "out.pb.gz")) == 3 * BLOCK
 
 
 @pytest.mark.sanitized

@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <new>
 
-constexpr size_t LARGE = 64 << 20, SMALL = 8192, CHURNED = 256 << 20;
+constexpr size_t LARGE = 64 << 20, SMALL = 8192, CHURNED = 64 << 20;
 constexpr std::align_val_t WIDE{256};
 
 void *volatile last;
