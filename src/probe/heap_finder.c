@@ -8,24 +8,28 @@
 
 #ifdef __aarch64__
 #define OWN_MACHINE EM_AARCH64
+#define NOP_SIZE 4
+#define NOP 0xd503201f
+#define BREAKPOINT 0xd42000a0
 #else
 #define OWN_MACHINE EM_X86_64
+#define NOP_SIZE 1
+#define NOP 0x90
+#define BREAKPOINT 0xcc
 #endif
 
 #define USDT_NOTE_TYPE 3
-#define X86_NOP 0x90
-#define ARM64_NOP 0xd503201f
 
 // The second is libdatadog's, from which OpenTelemetry's design comes.
 static const char *const PROVIDERS[] = {"otel_memory", "ddheap"};
 
-// A recent kernel would turn a longer one into a call, which writes to the red zone.
+// A recent kernel would turn a longer one into a call, which writes to the red zone. While another
+// profiler is attached, its breakpoint is in this mapping of the file too.
 static bool is_nop(const struct elf_file *file, uint64_t address)
 {
     struct reader code = elf_file_at_address(file, address);
-    if (OWN_MACHINE == EM_AARCH64)
-        return address % sizeof(uint32_t) == 0 && reader_u32(&code) == ARM64_NOP;
-    return reader_u8(&code) == X86_NOP;
+    uint64_t instruction = reader_uint(&code, NOP_SIZE);
+    return address % NOP_SIZE == 0 && (instruction == NOP || instruction == BREAKPOINT);
 }
 
 // Returns false for a heap probe that cannot be used.

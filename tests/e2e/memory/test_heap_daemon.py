@@ -9,7 +9,7 @@ import time
 import pytest
 
 from support.daemon import Daemon, Host
-from support.heap import SAMPLER
+from support.heap import SAMPLER, record_heap
 from support.memory import mebibytes, stored_profiles
 from support.profd import wait_until
 
@@ -61,6 +61,8 @@ def test_a_service_that_preloads_the_sampler(compiled, tmp_path):
         steps = ["keep=5", "wait", "free=2", "wait"]
         process = start(host, "env", f"LD_PRELOAD={SAMPLER}", compiled("heap/steps.c"), *steps)
         assert held(daemon) == 5
+        # Another profd comes and goes meanwhile.
+        assert mebibytes(record_heap(tmp_path, compiled("heap/steps.c"), "keep=1")) >= BLOCK
         go_on(process)
         assert held(daemon) == 3
         process.stdin.close()
