@@ -43,7 +43,9 @@ static void put_side(const struct call_side *side, FILE *out)
 
 static void put_header(const struct call_tree *tree, const struct layout *layout, FILE *out)
 {
-    AUTO_FREE char *title = utf8_repair(layout->title, strlen(layout->title));
+    AUTO_FREE char *named =
+        xasprintf("%s%s%s", tree->event ?: "", tree->event ? " in " : "", layout->title);
+    AUTO_FREE char *title = utf8_repair(named, strlen(named));
     fputs("\"title\":", out);
     json_put_string(title, out);
     fputs(",\"type\":", out);

@@ -147,6 +147,7 @@ def test_tracefs_need_not_be_mounted_and_is_left_as_it_was(count, setup):
 def test_profiles_of_different_events_are_not_mixed(count, tmp_path):
     faults, again, asks = (count(e, "ask=5") for e in ["page-faults", "faults", ASKING])
     assert f"{ASKING} events: 5 in" in profd("report", asks.path).stdout
+    assert f'"title":"{ASKING} in ' in profd("report", asks.path, "--format", "html").stdout
     profd("report", faults.path, "--base", again.path)
     reduced = tmp_path / "reduced.pb.gz"
     profd("report", faults.path, again.path, "-o", reduced)
