@@ -32,6 +32,7 @@
 // The end of a target is heard of by then.
 #define MAX_NEWS_DELAY SECOND
 #define MAX_NOTICES 10
+#define MAX_AGES_SAID 3
 
 enum reading_step {
     AWAITS_NOTHING,
@@ -393,6 +394,14 @@ static void say_age(const struct go_heap *heap)
                heap->thread.comm, heap->thread.pid, format_rough_duration(age).text);
 }
 
+// A survey's record may wait behind the process's samples, or have found the ring full.
+static bool has_left(const struct go_heap *heap, struct reckoning reckoning)
+{
+    const struct go_heaps *heaps = heap->owner;
+    return heap->met_at < (reckoning.stopped_at ? reckoning.surveyed_at : heaps->last_survey) &&
+           !parking_lane_of(heaps->parts.tracker->parking, heap->process);
+}
+
 void go_heaps_reckon(struct go_heaps *heaps, struct reckoning reckoning)
 {
     size_t ended_count = 0;
@@ -400,9 +409,9 @@ void go_heaps_reckon(struct go_heaps *heaps, struct reckoning reckoning)
         struct go_heap *heap = *each;
         bool is_shown_ended = heap->ended_at && reckoning.stopped_at && !heaps->targets.count &&
                               may_be_shown_ended(heap, reckoning.stopped_at);
-        if (!heap->ended_at && heap->met_at < reckoning.surveyed_at)
+        if (!heap->ended_at && has_left(heap, reckoning))
             end_heap(heap, reckoning.surveyed_at);
-        if (is_shown_ended && ended_count++ < MAX_NOTICES)
+        if (is_shown_ended && ended_count++ < MAX_AGES_SAID)
             say_age(heap);
         add_latest(heap, !heap->ended_at || is_shown_ended);
     }

@@ -132,7 +132,7 @@ static void mark_stretch(void *region, const struct go_stretch_of_code *stretch)
 static void mark_functions(struct region *region, const struct go_table *table, uint64_t address)
 {
     struct go_function function;
-    for (; address - region->address < RULE_REGION_SIZE; address = MAX(function.end, address + 1)) {
+    for (; address < region->address + RULE_REGION_SIZE; address = MAX(function.end, address + 1)) {
         if (!go_table_find(table, address, &function))
             continue;
         go_table_visit_stretches(table, &function, mark_stretch, region);

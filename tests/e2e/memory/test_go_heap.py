@@ -1,5 +1,6 @@
 """Heap profiles of Go programs, from their runtime's own samples."""
 
+import itertools
 import re
 import subprocess
 from collections import Counter
@@ -212,6 +213,7 @@ def test_the_daemon_has_growth_once_and_what_is_held_each_time(program, tmp_path
         daemon.wait_for(lambda: held().count(50) >= 2)
         daemon.stop()
         profiles = stored_profiles(daemon, "heap")
+    assert all(abs(b.time - a.time - a.duration) < 5e7 for a, b in itertools.pairwise(profiles))
     assert round(sum(mebibytes(p, "main.keep", "alloc_space") for p in profiles)) == 20
 
     def is_spread(sample):
