@@ -139,7 +139,7 @@ int take_pages(const __u64 *arguments)
 static __always_inline enum memory_origin origin_of(struct task_struct *task)
 {
     struct task_struct *leader = task->group_leader;
-    if (leader->start_time < config.started_at)
+    if (leader->start_time < config.started_at && !memory.is_for_command)
         return ORIGIN_EARLIER;
     return leader->flags & PF_FORKNOEXEC ? ORIGIN_PARENT : ORIGIN_UNSAMPLED;
 }

@@ -52,4 +52,5 @@ struct memory_config {
     __u32 stride; // the mean number of pages from one sample to the next
     __u32 cpu_count;
     __u8 wants_end_sums; // of all processes, and else of those that ran out of memory
+    __u8 is_for_command; // which began before profd's programs, but gets its own later
 };

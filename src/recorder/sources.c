@@ -33,7 +33,7 @@ static struct source *open_probe(const struct recorder_settings *settings, struc
 
 static struct source *open_memory(const struct recorder_settings *settings, struct error *error)
 {
-    return memory_source_new(settings->continuous, error);
+    return memory_source_new(settings->continuous, settings->is_command_held, error);
 }
 
 static struct source *open_heap(const struct recorder_settings *settings, struct error *error)

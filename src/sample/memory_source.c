@@ -74,7 +74,7 @@ static void destroy(struct source *source)
     free(memory);
 }
 
-static void configure(struct memory_source *memory, bool continuous)
+static void configure(struct memory_source *memory, bool continuous, bool is_for_command)
 {
     struct memory_bpf *skeleton = memory->skeleton;
     unsigned page_shift = __builtin_ctz(getpagesize());
@@ -83,6 +83,7 @@ static void configure(struct memory_source *memory, bool continuous)
         .stride = memory->source.period >> page_shift,
         .cpu_count = libbpf_num_possible_cpus(),
         .wants_end_sums = !continuous,
+        .is_for_command = is_for_command,
     };
     skeleton->rodata_thinning->thinning =
         continuous ? thinning_config(SECOND, CONTINUOUS_KIND_LIMIT, CONTINUOUS_TOTAL_LIMIT)
@@ -90,7 +91,7 @@ static void configure(struct memory_source *memory, bool continuous)
     skeleton->rodata_thinning->thinning.takes_turns = true;
 }
 
-struct source *memory_source_new(bool continuous, struct error *error)
+struct source *memory_source_new(bool continuous, bool is_for_command, struct error *error)
 {
     static const struct source_operations operations = {
         .attach = attach, .survey = survey, .detach = detach, .free = destroy};
@@ -108,6 +109,6 @@ struct source *memory_source_new(bool continuous, struct error *error)
         .skeleton = skeleton,
         .survey = -1,
     };
-    configure(memory, continuous);
+    configure(memory, continuous, is_for_command);
     return &memory->source;
 }

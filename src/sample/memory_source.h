@@ -3,4 +3,4 @@
 
 #include "sample/source.h"
 
-struct source *memory_source_new(bool continuous, struct error *error);
+struct source *memory_source_new(bool continuous, bool is_for_command, struct error *error);

@@ -149,6 +149,14 @@ def test_only_the_processes_that_end_with_the_command_are_shown_as_they_were(ste
     assert mebibytes(profile, "keep_small") == near(20)
 
 
+def test_a_command_has_nothing_from_before_profiling(steps, tmp_path):
+    # Only a run whose samples fall short of the total has a frame for the rest.
+    for _ in range(6):
+        profile = record(tmp_path, steps, "keep_small=1", flags=FLAGS)
+        assert mebibytes(profile) > 1
+        assert mebibytes(profile, "[before profiling]") == 0
+
+
 def test_files_and_shared_memory_do_not_count(tmp_path):
     script = 'head -c 100M /dev/zero >"$0"; sync "$0"; dd if="$0" iflag=nocache count=0; cksum "$0"'
     script += "; head -c 100M /dev/zero >/dev/shm/profd-$$; rm /dev/shm/profd-$$"
