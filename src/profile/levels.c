@@ -26,22 +26,27 @@ static int64_t end_of(const struct profile *profile)
     return start + MIN(MAX(profile->duration_nanos, 0), INT64_MAX - start);
 }
 
+// FNV-1a, and never 0. Stored files have these, so it must not change.
+static uint64_t hash_of(const char *text)
+{
+    uint64_t hash = 0xcbf29ce484222325ULL;
+    for (; *text; text++)
+        hash = (hash ^ (uint8_t)*text) * 0x100000001b3ULL;
+    return hash | 1;
+}
+
 static struct reading_stamp stamp_of(const struct profile *profile, const char *host)
 {
-    // FNV-1a. Stored files have these, so it must not change.
-    uint64_t hash = 0xcbf29ce484222325ULL;
-    for (; *host; host++)
-        hash = (hash ^ (uint8_t)*host) * 0x100000001b3ULL;
     return (struct reading_stamp){
-        .host = hash | 1, .since = MAX(profile->time_nanos, 0), .at = end_of(profile)};
+        .host = hash_of(host), .since = MAX(profile->time_nanos, 0), .at = end_of(profile)};
 }
 
 static bool parse_stamp(const char *comment, struct reading_stamp *stamp)
 {
     const char *fields = text_after(comment, LEVELS_COMMENT);
     return fields &&
-           sscanf(fields, "%16" SCNx64 " %19" SCNd64 " %19" SCNd64, &stamp->host, &stamp->since,
-                  &stamp->at) == 3 &&
+           sscanf(fields, "%16" SCNx64 " %19" SCNd64 " %19" SCNd64 " %16" SCNx64, &stamp->host,
+                  &stamp->since, &stamp->at, &stamp->targets) == 4 &&
            stamp->since >= 0 && stamp->at >= stamp->since;
 }
 
@@ -83,12 +88,15 @@ int64_t levels_time(const struct profile *profile)
 
 void levels_add_stamp(struct profile *profile, struct reading_stamp stamp)
 {
-    profile_add_comment(profile, LEVELS_COMMENT "%" PRIx64 " %" PRId64 " %" PRId64, stamp.host,
-                        stamp.since, stamp.at);
+    profile_add_comment(profile, LEVELS_COMMENT "%" PRIx64 " %" PRId64 " %" PRId64 " %" PRIx64,
+                        stamp.host, stamp.since, stamp.at, stamp.targets);
 }
 
-void levels_name_host(struct profile *profile, const char *host)
+void levels_name_origin(struct profile *profile, const char *host, const char *targets)
 {
-    if (!profile_sample_count(profile) && profile_has_levels(profile))
-        levels_add_stamp(profile, stamp_of(profile, host));
+    if (!profile_has_levels(profile) || (profile_sample_count(profile) && !targets))
+        return;
+    struct reading_stamp stamp = stamp_of(profile, host);
+    stamp.targets = targets ? hash_of(targets) : 0;
+    levels_add_stamp(profile, stamp);
 }

@@ -18,6 +18,7 @@
 struct reading_stamp {
     uint64_t host;     // a hash, so that a profile without the label does not give the name away
     int64_t since, at; // the recorded interval that it ends, in nanoseconds of real time
+    uint64_t targets;  // a hash of what was chosen to record, or 0 for the whole host
 };
 
 typedef VEC(struct reading_stamp) reading_stamps;
@@ -32,5 +33,6 @@ bool levels_are_dated(const struct profile *profile);
 // When its last reading was taken, or else when it ends.
 int64_t levels_time(const struct profile *profile);
 void levels_add_stamp(struct profile *profile, struct reading_stamp stamp);
-// For a recorded profile that has no sample to name its host: it says that nothing is held there.
-void levels_name_host(struct profile *profile, const char *host);
+// Says of a recorded profile what its samples do not: its host if it has none, and its targets.
+// Those are any text that stands for them, or NULL for the whole host.
+void levels_name_origin(struct profile *profile, const char *host, const char *targets);

@@ -331,6 +331,11 @@ struct profile *merger_finish(struct merger *merger)
     return result;
 }
 
+bool merger_left_out_levels(const struct merger *merger)
+{
+    return merger->levels.has_outdated;
+}
+
 struct profile *profile_copy(const struct profile *source, const struct merge_options *options)
 {
     CLEANUP(merger_freep) struct merger *merger = merger_new(options);

@@ -6,9 +6,9 @@
 // and the counts of lost, truncated and thinned samples are added up.
 //
 // Levels (levels.h) are not added up over time. A reading replaces those of its host that ended
-// before its interval began. Of readings that were recorded side by side, each process counts in
-// its latest. So neither the order of the sources matters, nor how they were merged before. Levels
-// that name no host are added up.
+// before its interval began, if it is of the whole host or of the same targets. Of other readings,
+// each process counts in its latest. So neither the order of the sources matters, nor how they were
+// merged before. Levels that name no host are added up.
 #pragma once
 
 #include "base/error.h"
@@ -40,8 +40,10 @@ int merger_subtract(struct merger *merger, const struct profile *source, struct 
 void merger_start_series(struct merger *merger);
 void merger_end_series(struct merger *merger);
 size_t merger_memory(const struct merger *merger);
-// Hands the result over. After this the merger can only be freed.
+// Hands the result over. After this the merger takes no more sources.
 struct profile *merger_finish(struct merger *merger);
+// Once it has finished: whether it left out levels for later ones, other than within a series.
+bool merger_left_out_levels(const struct merger *merger);
 
 // A merge of one source.
 struct profile *profile_copy(const struct profile *source, const struct merge_options *options);

@@ -45,11 +45,12 @@ size_t merge_levels_memory(const struct merge_levels *levels)
 }
 
 // Recordings that ran side by side may be of different processes, so neither follows the other.
+// Nor does one of chosen targets tell what became of others.
 static bool follows(const struct merge_reading *later, const struct merge_reading *earlier)
 {
     struct reading_stamp a = earlier->stamp, b = later->stamp;
     return !later->series && !earlier->series && later->is_base == earlier->is_base &&
-           a.host == b.host && b.at > a.at &&
+           a.host == b.host && (!b.targets || b.targets == a.targets) && b.at > a.at &&
            b.since >= a.at - MIN(HANDOVER_TIME, (a.at - a.since) / 2);
 }
 
@@ -62,6 +63,7 @@ static void drop_replaced(struct merge_levels *levels, bool is_base)
         VEC_FOREACH (added, &levels->present)
             is_replaced |= *added && follows(*added, *known);
         levels->has_replaced |= is_replaced;
+        levels->has_outdated |= is_replaced && !(*known)->series;
         if (is_replaced)
             reading_free(*known);
         else
@@ -79,7 +81,7 @@ static struct merge_reading *new_reading(struct merge_levels *levels, struct rea
         return NULL;
     VEC_FOREACH (known, &levels->readings) {
         if (follows(*known, &reading)) {
-            levels->has_replaced = true;
+            levels->has_replaced = levels->has_outdated = true;
             return NULL;
         }
     }
@@ -177,7 +179,7 @@ static uint32_t with_number(struct profile *profile, uint32_t label_set, int64_t
 }
 
 // `number` is for its label, or 0.
-static void put_reading(const struct merge_levels *levels, const struct merge_reading *reading,
+static void put_reading(struct merge_levels *levels, const struct merge_reading *reading,
                         struct last_readings *last, size_t number, struct profile *result)
 {
     AUTO_FREE int64_t *values = xcalloc(result->sample_types.count, sizeof(*values));
@@ -185,8 +187,10 @@ static void put_reading(const struct merge_levels *levels, const struct merge_re
     VEC_FOREACH (held, &reading->samples) {
         VEC_FOREACH (column, &levels->columns)
             values[*column] = *next++;
-        if (held->sample == MERGE_NO_SAMPLE ||
-            (held->pid && *last_reading_of(last, reading, held->pid) > reading->stamp.at))
+        bool is_outdated =
+            held->pid && *last_reading_of(last, reading, held->pid) > reading->stamp.at;
+        levels->has_outdated |= is_outdated;
+        if (held->sample == MERGE_NO_SAMPLE || is_outdated)
             continue;
         struct profile_sample sample = *profile_sample(result, held->sample);
         if (number)

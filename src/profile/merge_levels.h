@@ -15,6 +15,7 @@ struct merge_levels {
     VEC(struct merge_reading *) readings;
     uint32_t series;   // the present one, or 0
     bool has_replaced; // any reading
+    bool has_outdated; // levels were left out for their time, and not for their place in a series
     bool has_undated;  // levels were simply added up
     // Of the present source; NULL for a reading that is undated or has been replaced.
     VEC(struct merge_reading *) present;

@@ -1,5 +1,6 @@
 #include "recorder/assembler.h"
 
+#include "base/buffer.h"
 #include "base/clock.h"
 #include "profile/levels.h"
 #include "recorder/locator.h"
@@ -9,6 +10,7 @@ struct assembler {
     const struct kind *kind;
     const struct source *source;
     struct sample_labels *labels;
+    char *targets; // or NULL
     struct namer *namer;
     struct kernel_namer *kernel_namer;
 
@@ -33,6 +35,32 @@ static void begin_profile(struct assembler *assembler, uint64_t started_at)
     sample_labels_begin(assembler->labels, profile);
 }
 
+static void describe_list(const string_list *list, struct buffer *out)
+{
+    VEC_FOREACH (text, list)
+        buffer_printf(out, " %s", *text);
+    buffer_puts(out, "\n");
+}
+
+// A text to free that is alike for recordings of the same targets. NULL for the whole host, which a
+// daemon speaks for whatever its filters.
+static char *describe_targets(const struct recorder_settings *settings)
+{
+    const struct selection *selection = &settings->selection;
+    if (settings->continuous ||
+        !(settings->pid_count || settings->cgroups.count || selection_is_narrow(selection)))
+        return NULL;
+    struct buffer text = {0};
+    for (size_t i = 0; i < settings->pid_count; i++)
+        buffer_printf(&text, "%d,", settings->pids[i]);
+    buffer_puts(&text, settings->no_children ? "alone" : "");
+    describe_list(&settings->cgroups, &text);
+    describe_list(&selection->programs, &text);
+    for (size_t i = 0; i < SELECTOR_COUNT; i++)
+        describe_list(&selection->wanted[i], &text);
+    return buffer_take(&text);
+}
+
 struct assembler *assembler_new(enum profile_kind kind, const struct source *source,
                                 const struct recorder_settings *settings, struct namer *namer,
                                 struct kernel_namer *kernel_namer)
@@ -41,6 +69,7 @@ struct assembler *assembler_new(enum profile_kind kind, const struct source *sou
     *assembler = (struct assembler){.kind = &KINDS[kind],
                                     .source = source,
                                     .labels = sample_labels_new(settings, source),
+                                    .targets = describe_targets(settings),
                                     .namer = namer,
                                     .kernel_namer = kernel_namer};
     begin_profile(assembler, source->started_at ? source->started_at : clock_monotonic());
@@ -54,6 +83,7 @@ void assembler_free(struct assembler *assembler)
     locator_free(assembler->locator);
     profile_free(assembler->profile);
     sample_labels_free(assembler->labels);
+    free(assembler->targets);
     free(assembler);
 }
 
@@ -128,7 +158,7 @@ struct profile *assembler_take(struct assembler *assembler)
     uint32_t busiest = locator_busiest_mapping(assembler->locator);
     if (busiest)
         profile_set_main_mapping(profile, busiest);
-    levels_name_host(profile, sample_labels_host(assembler->labels));
+    levels_name_origin(profile, sample_labels_host(assembler->labels), assembler->targets);
     locator_free(assembler->locator);
     begin_profile(assembler, assembler->started_at + profile->duration_nanos);
     return profile;

@@ -35,6 +35,7 @@ struct report {
     VEC(const char *) kept_labels;
     bool has_input, has_samples, has_levels;
     bool is_series;
+    bool said_left_out;
     struct pending_levels pending;
     size_t undated[SIDE_COUNT]; // profiles with levels that can only be added up
 };
@@ -100,12 +101,20 @@ static void note_label_keys(struct report *report, const struct profile *profile
     }
 }
 
+static struct profile *finish_merging(struct report *report, struct merger *merger)
+{
+    struct profile *merged = merger_finish(merger);
+    if (merger_left_out_levels(merger))
+        log_once(&report->said_left_out, "what is held does not add up over time, so later files replace earlier ones (--base compares them)");
+    return merged;
+}
+
 static void add_pending(struct report *report)
 {
     struct pending_levels *pending = &report->pending;
     if (!pending->merger)
         return;
-    CLEANUP(profile_freep) struct profile *merged = merger_finish(pending->merger);
+    CLEANUP(profile_freep) struct profile *merged = finish_merging(report, pending->merger);
     merger_free(pending->merger);
     call_tree_add(report->tree, merged, pending->side, NULL);
     report->tree->sides[pending->side].profiles += pending->profiles - 1;
@@ -199,7 +208,7 @@ const char *report_why_empty(const struct report *report)
 int report_write(struct report *report, int fd, struct error *error)
 {
     if (report->merger) {
-        CLEANUP(profile_freep) struct profile *merged = merger_finish(report->merger);
+        CLEANUP(profile_freep) struct profile *merged = finish_merging(report, report->merger);
         if (report->options.type)
             merged->default_sample_type = profile_add_string(merged, report->options.type);
         else if (profile_only_counts_calls(merged))

@@ -157,6 +157,27 @@ def test_a_command_has_nothing_from_before_profiling(steps, tmp_path):
         assert mebibytes(profile, "[before profiling]") == 0
 
 
+def test_recordings_of_two_commands_add_up(steps, tmp_path):
+    files = [tmp_path / f"{name}.pb.gz" for name in ("first", "second", "both")]
+    for file, step in zip(files, ("keep=60", "keep_small=20"), strict=False):
+        profd("record", *FLAGS, "-o", file, "--", steps, step)
+    assert profd("report", *files[:2], "-o", files[2]).stderr == ""
+    both = read_profile(files[2])
+    assert (mebibytes(both, "keep"), mebibytes(both, "keep_small")) == (near(60), near(20))
+
+
+def test_a_later_recording_of_a_process_replaces_an_earlier_one(steps, spawn, tmp_path):
+    process = spawn(steps, "keep=40", "wait", "unmap=30", "wait", **PIPES)
+    process.stdout.readline()
+    files = [tmp_path / f"{name}.pb.gz" for name in ("first", "second", "both")]
+    profd("record", *FLAGS, "-o", files[0], "-d", "100ms", "-p", process.pid)
+    go_on(process)
+    profd("record", *FLAGS, "-o", files[1], "-d", "100ms", "-p", process.pid)
+    for output in [], ["-o", files[2]]:
+        assert "later files replace earlier ones" in profd("report", *files[:2], *output).stderr
+    assert mebibytes(read_profile(files[2])) == near(10)
+
+
 def test_files_and_shared_memory_do_not_count(tmp_path):
     script = 'head -c 100M /dev/zero >"$0"; sync "$0"; dd if="$0" iflag=nocache count=0; cksum "$0"'
     script += "; head -c 100M /dev/zero >/dev/shm/profd-$$; rm /dev/shm/profd-$$"

@@ -78,10 +78,31 @@ static void a_recorder_follows_one_that_it_barely_overlaps(UNUSED void **state)
 static void an_empty_profile_says_that_its_own_host_holds_nothing(UNUSED void **state)
 {
     struct profile *empty = memory_profile(KIND_MEMORY, 2000, 3000);
-    levels_name_host(empty, "a");
+    levels_name_origin(empty, "a", NULL);
     AUTO_PROFILE *sum = merge(
         empty, merge(holding("a", 1, "f", 1000, 2000, 1), holding("b", 1, "f", 1000, 2000, 2)));
     assert_int_equal(memory_held(sum, NULL), 2);
+}
+
+static struct profile *holding_of(const char *targets, int64_t pid, int64_t since, int64_t bytes)
+{
+    struct profile *profile = holding("a", pid, "f", since, since + 1000, bytes);
+    levels_name_origin(profile, "a", targets);
+    return profile;
+}
+
+static void a_recording_of_some_targets_replaces_only_their_own_levels(UNUSED void **state)
+{
+    struct profile *two = merge(holding_of("x", 1, 1000, 1), holding_of("y", 2, 5000, 2));
+    assert_int_equal(memory_held(two, NULL), 3);
+    struct profile *again = merge(holding_of("x", 3, 7000, 4), two);
+    assert_int_equal(memory_held(again, NULL), 6);
+    struct profile *host = merge(again, holding_of(NULL, 4, 9000, 8));
+    assert_int_equal(memory_held(host, NULL), 8);
+    struct profile *other = merge(host, holding_of("x", 5, 11000, 16));
+    assert_int_equal(memory_held(other, NULL), 24);
+    AUTO_PROFILE *same = merge(other, holding_of("z", 4, 13000, 32));
+    assert_int_equal(memory_held(same, NULL), 48);
 }
 
 static bool is_pid_one(const struct profile *source, size_t sample, UNUSED void *context)
@@ -191,7 +212,7 @@ static struct profile *profile_of(const struct recording *recording)
                                                            FUNCTIONS[i], pid + 1, 2 * held, held});
         }
     }
-    levels_name_host(profile, HOSTS[recording->host]);
+    levels_name_origin(profile, HOSTS[recording->host], NULL);
     return profile;
 }
 
@@ -297,6 +318,7 @@ int main(void)
         cmocka_unit_test(hosts_and_processes_that_were_recorded_side_by_side_add_up),
         cmocka_unit_test(a_recorder_follows_one_that_it_barely_overlaps),
         cmocka_unit_test(an_empty_profile_says_that_its_own_host_holds_nothing),
+        cmocka_unit_test(a_recording_of_some_targets_replaces_only_their_own_levels),
         cmocka_unit_test(a_filter_does_not_bring_an_ended_process_back),
         cmocka_unit_test(a_merged_file_knows_its_time_across_gaps_and_without_labels),
         cmocka_unit_test(a_series_goes_by_its_order_whatever_the_clock_and_the_name),
