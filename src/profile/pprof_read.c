@@ -13,6 +13,8 @@
 
 // A Mapping has the most fields.
 #define MAX_FIELD 10
+// In all. One byte of a file can repeat a comment of any length, and readers go through each.
+#define MAX_COMMENT_BYTES (4 * MIB)
 
 // From the file's ids to the profile's. Most files count from 1, which needs no hashing.
 struct id_table {
@@ -30,6 +32,7 @@ struct decoder {
     struct extent extents[PROFILE_FIELD_LIMIT];
     struct profile *profile;
     const char *damage; // the first fault found
+    size_t comment_bytes;
     VEC(string_id) strings;
     struct id_table mappings, functions, locations;
     // Scratch space for one message.
@@ -70,6 +73,13 @@ static string_id string_at(struct decoder *decoder, uint64_t index)
 {
     require(decoder, index < decoder->strings.count, "a string index is out of range");
     return index < decoder->strings.count ? decoder->strings.items[index] : 0;
+}
+
+static void add_comment(struct decoder *decoder, string_id comment)
+{
+    decoder->comment_bytes += strlen(profile_string(decoder->profile, comment)) + 1;
+    require(decoder, decoder->comment_bytes <= MAX_COMMENT_BYTES, "its comments exceed 4 MiB");
+    vec_push(&decoder->profile->comments, comment);
 }
 
 struct numbers {
@@ -250,8 +260,8 @@ static void read_field(struct decoder *decoder, struct wire_field field)
         profile->period = field.value;
         break;
     case COMMENT:
-        while (reader_left(&field.bytes))
-            vec_push(&profile->comments, string_at(decoder, wire_varint(&field.bytes)));
+        while (reader_left(&field.bytes) && !decoder->damage)
+            add_comment(decoder, string_at(decoder, wire_varint(&field.bytes)));
         break;
     case DEFAULT_SAMPLE_TYPE:
         profile->default_sample_type = string_at(decoder, field.value);

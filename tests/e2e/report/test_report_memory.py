@@ -16,6 +16,7 @@ from support.made_up import FIRST_TOUCH, store_profile, stored_path, write_profi
 from support.memory import MIB
 from support.pprof import decode_profile, read_profile
 from support.profd import profd
+from support.protobuf import encode
 
 ODD_NAME = HOSTILE_NAMES[1]
 
@@ -182,6 +183,17 @@ def test_heap_profiles_by_go_are_added_up_as_pprof_does_and_that_is_said(tmp_pat
         assert our_top(second, "--base", first, "--type", type)["main.main"][0] == "+20.0M"
     result = profd("report", second, "--base", first)
     assert result.stderr == "" and FIRST_TOUCH not in result.stdout
+
+
+@pytest.mark.parametrize("start_of_comment", ["#held ", "plain "])
+def test_a_long_comment_that_is_repeated_without_end_is_refused(start_of_comment, tmp_path):
+    strings = "", "inuse_space", "bytes", start_of_comment + "x" * MIB
+    fields = (1, encode((1, 1), (2, 2))), (2, encode((2, [5]))), *((6, text) for text in strings)
+    file = tmp_path / "comments.pb"
+    file.write_bytes(encode(*fields, (13, [3] * 3)))
+    assert "inuse_space: 5B" in profd("report", file).stdout
+    file.write_bytes(encode(*fields, (13, [3] * 5000)))
+    assert "its comments exceed 4 MiB" in profd("report", file, status=1).stderr
 
 
 def test_a_stores_heap_profiles_have_two_levels(start, store, tmp_path):
