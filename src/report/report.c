@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "profile/display.h"
+#include "profile/kind.h"
 #include "profile/levels.h"
 #include "profile/merge.h"
 #include "profile/pprof.h"
@@ -37,7 +38,8 @@ struct report {
     bool is_series;
     bool said_left_out;
     struct pending_levels pending;
-    size_t undated[SIDE_COUNT]; // profiles with levels that can only be added up
+    const struct kind *memory_kinds[SIDE_COUNT]; // or NULL
+    size_t undated[SIDE_COUNT];                  // profiles with levels that can only be added up
 };
 
 static bool keep_sample(const struct profile *profile, size_t sample, void *context)
@@ -105,7 +107,8 @@ static struct profile *finish_merging(struct report *report, struct merger *merg
 {
     struct profile *merged = merger_finish(merger);
     if (merger_left_out_levels(merger))
-        log_once(&report->said_left_out, "what is held does not add up over time, so later files replace earlier ones (--base compares them)");
+        log_once(&report->said_left_out, "what is held does not add up over time, so later files "
+                                         "replace earlier ones (--base compares them)");
     return merged;
 }
 
@@ -170,9 +173,25 @@ void report_end_input(struct report *report)
                     undated);
 }
 
+// The kinds of memory have the same sample types, but tell of the same bytes in different ways.
+static int check_memory_kind(struct report *report, const struct profile *profile, enum side side,
+                             struct error *error)
+{
+    const struct kind *kind = kind_of(profile), **known = &report->memory_kinds[side];
+    if (!kind || !type_is_level(kind->values[kind->main_value].type))
+        return 0;
+    if (*known && *known != kind)
+        return error_set(error, EINVAL, "%s and %s profiles do not add up (--base compares them)",
+                         (*known)->name, kind->name);
+    *known = kind;
+    return 0;
+}
+
 int report_add(struct report *report, const struct profile *profile, enum side side,
                struct error *error)
 {
+    if (check_memory_kind(report, profile, side, error) < 0)
+        return -EINVAL;
     note_label_keys(report, profile);
     report->has_input |= profile_sample_count(profile) != 0;
     bool has_levels = profile_has_levels(profile);

@@ -196,6 +196,19 @@ def test_a_long_comment_that_is_repeated_without_end_is_refused(start_of_comment
     assert "its comments exceed 4 MiB" in profd("report", file, status=1).stderr
 
 
+@pytest.mark.parametrize("format", ["top", "pprof"])
+def test_two_kinds_of_memory_are_compared_but_not_added_up(format, tmp_path):
+    values = {"memory": [MIB, MIB], "heap": [1, MIB, 1, 3 * MIB], "oom": [7 * MIB]}
+    memory, heap, oom = (
+        write_profile(tmp_path / f"{kind}.pb.gz", [(["f"], own, {"host": "a"})], kind=kind)
+        for kind, own in values.items()
+    )
+    for files in (memory, heap), (oom, memory), (oom, heap):
+        result = profd("report", *files, "-f", format, status=1)
+        assert "profiles do not add up" in result.stderr
+    assert leaves(oom, "--base", memory) == {"f": 6}
+
+
 def test_a_stores_heap_profiles_have_two_levels(start, store, tmp_path):
     for minute in range(3):
         samples = [(["new"], [5, 5 * MIB, minute + 1, (minute + 1) * MIB], {"host": "a"})]
