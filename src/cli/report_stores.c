@@ -157,12 +157,27 @@ static int explain_empty_stores(const struct reading *reading, struct store_quer
     return -ENOENT;
 }
 
-// `wanted` is 0 if the range has no such end.
-static void mention_moment(uint64_t read, uint64_t wanted)
+// A daemon stores CPU time in every interval, whatever else it does. 0 if there is none.
+static uint64_t end_of_recording(const char *directory)
 {
-    if (wanted && MAX(read, wanted) - MIN(read, wanted) > NOTABLE_OVERHANG)
-        log_message("the store tells what was held at %s, and not at %s", word_moment(read).text,
-                    word_moment(wanted).text);
+    AUTO_FREE store_entries all = {0};
+    store_list(directory, (struct store_query){.kind = KIND_CPU}, &all, NULL);
+    return all.count ? all.items[all.count - 1].start + all.items[all.count - 1].duration : 0;
+}
+
+// Names the first store whose levels are of another time than `asked`, which is 0 for its end.
+static void mention_moment(const struct reading *reading, uint64_t asked)
+{
+    VEC_FOREACH (store, &reading->stores) {
+        uint64_t read = store->read[reading->side].end;
+        uint64_t wanted = asked ?: MAX(read, end_of_recording(store->directory));
+        if (!read || MAX(read, wanted) - MIN(read, wanted) <= NOTABLE_OVERHANG)
+            continue;
+        log_message("%s tells what was held at %s, and not at %s",
+                    reading->stores.count > 1 ? store->directory : "the store",
+                    word_moment(read).text, word_moment(wanted).text);
+        return;
+    }
 }
 
 static int read_side(struct reading *reading, enum side side, struct store_query query,
@@ -185,8 +200,11 @@ static int read_side(struct reading *reading, enum side side, struct store_query
         log_error(error);
     }
     uint64_t until = query.until ?: side == SIDE_BASE ? shown_since : 0;
-    if (query.choice != STORE_ALL_FILES) {
-        mention_moment(read->end, query.choice == STORE_LEVEL_AT_START ? query.since : until);
+    if (query.choice == STORE_LEVEL_AT_END) {
+        mention_moment(reading, until);
+    } else if (query.choice == STORE_LEVEL_AT_START) {
+        if (query.since)
+            mention_moment(reading, query.since);
     } else if (read->start + NOTABLE_OVERHANG < query.since ||
                (until && read->end > until + NOTABLE_OVERHANG)) {
         AUTO_FREE char *span = word_span(read->start, read->end);

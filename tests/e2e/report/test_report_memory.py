@@ -126,6 +126,14 @@ def test_the_profile_before_stands_in_for_a_damaged_last_one(start, store, tmp_p
     assert leaves(*store, "--memory") == {"cache": 90, "config": 50}
 
 
+def test_levels_that_are_older_than_the_stores_end_are_said_to_be(start, store, tmp_path):
+    store_profile(tmp_path / "store", start + 540, [(["main"], 1)], 60)
+    assert profd("report", *store, "--memory").stderr == ""
+    store_profile(tmp_path / "store", start + 1200, [(["main"], 1)], 60)
+    held, end = (time.strftime("%F %T %Z", time.localtime(start + at)) for at in (600, 1260))
+    assert f"held at {held}, and not at {end}" in profd("report", *store, "--memory").stderr
+
+
 def test_hosts_add_up_also_under_one_name(start, store, tmp_path):
     fill(tmp_path / "other", start, host="b", minutes=5)
     both = *store, "--dir", tmp_path / "other", "--memory"
