@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "cli/report_stores.h"
 #include "report/kills.h"
 #include "report/wording.h"
 
@@ -51,14 +52,17 @@ int report_list_kills(const struct report_input *input, struct filter *filter, i
                       struct error *error)
 {
     AUTO_BUFFER text = {0};
+    bool is_watched = false;
     VEC_FOREACH (directory, &input->directories) {
         struct listing listing = {.filter = filter, .directory = *directory, .text = &text};
         int result = store_read(*directory, input->queries[SIDE_SHOWN], list_kill, &listing, error);
         if (result < 0)
             return result;
+        is_watched |= result > 0 || report_store_has_memory(*directory);
     }
     if (!text.size)
-        log_message("no %sOOM kill is stored for the range", filter ? "such " : "");
+        log_message("no %sOOM kill is stored for the range%s", filter ? "such " : "",
+                    is_watched ? "" : " (" REPORT_MEMORY_CURE ")");
     int result = fd_write_all(fd, text.data, text.size);
     return result < 0 ? error_sys(error, -result, "cannot write the list") : 0;
 }

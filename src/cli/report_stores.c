@@ -123,6 +123,13 @@ static const char *range_name(const struct reading *reading)
     return reading->side == SIDE_BASE ? "base range" : "range";
 }
 
+bool report_store_has_memory(const char *directory)
+{
+    AUTO_FREE store_entries all = {0};
+    store_list(directory, (struct store_query){.kind = KIND_MEMORY}, &all, NULL);
+    return all.count;
+}
+
 // Names the first store that gave nothing, and counts the others. 0 if there is none.
 static int explain_empty_stores(const struct reading *reading, struct store_query query,
                                 struct error *error)
@@ -147,8 +154,9 @@ static int explain_empty_stores(const struct reading *reading, struct store_quer
                   KINDS[kind].name);
     AUTO_FREE store_entries all = {0};
     store_list(first, (struct store_query){.kind = kind}, &all, NULL);
-    if (!all.count && kind == KIND_MEMORY)
-        error_cure(error, "the daemon keeps them with memory = true");
+    bool needs_key = kind == KIND_MEMORY || kind == KIND_HEAP || kind == KIND_OOM;
+    if (!all.count && needs_key && !report_store_has_memory(first))
+        error_cure(error, REPORT_MEMORY_CURE);
     if (all.count) {
         const struct store_entry *last = &all.items[all.count - 1];
         AUTO_FREE char *span = word_span(all.items[0].start, last->start + last->duration);

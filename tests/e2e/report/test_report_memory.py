@@ -265,6 +265,17 @@ def test_flags_that_do_not_go_together(flags, message):
     assert message in profd("report", *flags.split(), status=2).stderr
 
 
+def test_no_kill_is_told_from_no_watch_for_kills(tmp_path):
+    store = "--dir", tmp_path / "store"
+    store_profile(tmp_path / "store", 1_700_000_000, [(["main"], 1)])
+    asked = (["--oom"], 1), (["--heap"], 1), (["--oom", "--list"], 0)
+    for flags, status in asked:
+        assert "memory = true" in profd("report", *store, *flags, status=status).stderr
+    fill(tmp_path / "store", 1_700_000_000, minutes=1)
+    for flags, status in asked:
+        assert "memory = true" not in profd("report", *store, *flags, status=status).stderr
+
+
 def test_a_store_without_memory_names_the_key(tmp_path):
     store_profile(tmp_path, 1_700_000_000, [(["main"], 1)])
     assert "memory = true" in profd("report", "--dir", tmp_path, "--memory", status=1).stderr
