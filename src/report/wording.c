@@ -6,6 +6,7 @@
 #include "base/buffer.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "profile/kind.h"
 
 // 0 if the unit is not one of time.
 static uint64_t nanoseconds_in(const char *unit)
@@ -97,7 +98,8 @@ char *word_side(const struct call_tree *tree, enum side which, int64_t total)
         buffer_printf(&out, " in %s", word_time(side->duration).text);
     if (side->duration && text_equal(tree->type, "cpu") && text_equal(tree->unit, "nanoseconds"))
         buffer_printf(&out, " (%.2f CPUs)", (double)total / (double)side->duration);
-    if (side->start && tree->is_level) {
+    bool are_kills = tree->caveat == KINDS[KIND_OOM].caveat && side->profiles > 1;
+    if (side->start && tree->is_level && !are_kills) {
         buffer_printf(&out, " at %s", word_moment(side->end).text);
     } else if (side->start) {
         AUTO_FREE char *span = word_span(side->start, side->end);

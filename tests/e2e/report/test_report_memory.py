@@ -243,6 +243,8 @@ def test_kills_are_listed_and_opened(start, store):
     assert (held, pid, comm, service) == ("600M", "3", "again", "job")
     assert leaves(file) == leaves(*store, "--oom", "--where", "pid=3") == {"load3": 600}
     both = profd("report", *store, "--oom").stdout
+    # They were never held at one time.
+    assert re.match(r"inuse_space: 1.27G, .* to .*, 2 profiles\n", both)
     assert "pid=2: 700M" in both and "pid=3: 600M" in both
     none = profd("report", *store, "--oom", "--list", "--where", "pid=9")
     assert none.stdout == "" and "no such OOM kill" in none.stderr
