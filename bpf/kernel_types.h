@@ -61,6 +61,7 @@ struct mm_struct {
     unsigned long exec_vm;
     struct file *exe_file;
     struct seqcount mm_lock_seq;
+    struct seqcount write_protect_seq; // 0 until it has been copied by fork
 };
 
 struct mm_struct___6_4 {

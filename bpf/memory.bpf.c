@@ -54,7 +54,10 @@ static __noinline void place_holding(struct holding *held, __u64 address, __u32 
     held->address = (address & -held->span) + (bpf_get_prandom_u32() & (held->span - 1));
     held->heap_end = task->mm->brk;
     held->space = space_of(task, 0);
-    if (is_blind_at(held->space, held->address))
+    // A parent copies its pages again after each fork, and their samples would pile up. A huge page
+    // is split for that, so a whole one replaces the huge page of zeros.
+    bool is_recopied = address & ADDRESS_IS_COPY && !order && task->mm->write_protect_seq.sequence;
+    if (is_recopied || is_blind_at(held->space, held->address))
         held->space = 0;
 }
 

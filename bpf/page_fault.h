@@ -12,6 +12,8 @@
 #define VM_SHARED 0x8
 #define FAULT_FLAG_WRITE 0x1
 #define PTE_PRESENT 0x1
+// In a page's address: it is a copy of one that was there, other than the page of zeros.
+#define ADDRESS_IS_COPY 0x1
 
 // The calls from a fault to the allocator take a quarter of this.
 #define SEARCHED_WORDS 512
@@ -109,5 +111,8 @@ __noinline __u64 find_faulting_address(__u64 base, __u32 gfp)
         return 0;
     bpf_loop(count, try_word, &search, 0);
     struct vm_fault *fault = search.found;
-    return fault && is_growth(fault, gfp) ? BPF_CORE_READ(fault, address) : 0;
+    if (!fault || !is_growth(fault, gfp))
+        return 0;
+    bool is_copy = entry_before(fault) && !(gfp & GFP_ZERO);
+    return BPF_CORE_READ(fault, address) | (is_copy ? ADDRESS_IS_COPY : 0);
 }

@@ -112,6 +112,16 @@ def test_a_child_inherits_one_frame_and_owns_what_it_copies(watch):
     assert mebibytes(profile, "[inherited]") == near(50)
 
 
+def test_a_parent_that_copies_its_pages_again_and_again_holds_no_more(watch):
+    profile = watch(
+        "keep=40", "rewrite_beside_children=5", "keep_after_reading=30", before=["keep_small=50"]
+    )
+    assert mebibytes(profile, "rewrite_beside_children", "alloc_space") == near(100)
+    assert mebibytes(profile, "rewrite_beside_children") < 2
+    assert mebibytes(profile, "keep") == near(40)
+    assert mebibytes(profile, "keep_after_reading") == near(30)
+
+
 def test_exec_leaves_nothing_of_the_old_program(watch):
     profile = watch("keep=80", "replace", "keep_small=20")
     assert mebibytes(profile, "keep") == 0

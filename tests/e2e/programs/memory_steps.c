@@ -1,6 +1,7 @@
 // Runs the steps that its arguments name, each of which gains or loses memory in a function of its
 // own name. "wait" prints a line and reads one. Sizes are in MiB.
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -128,6 +129,28 @@ STEP branch(size_t unused)
         exit(wait(NULL) < 0);
 }
 
+// As a database does that goes on working while a child saves a snapshot.
+STEP rewrite_beside_children(size_t size)
+{
+    for (int i = 0; i < 20; i++) {
+        pid_t child = fork();
+        if (!child)
+            _exit(pause());
+        touch(area, size);
+        kill(child, SIGKILL);
+        waitpid(child, NULL, 0);
+    }
+}
+
+// The kernel first maps one shared page of zeros, and replaces it on the write.
+STEP keep_after_reading(size_t size)
+{
+    area = map(NULL, area_size = size, 0);
+    for (size_t i = 0; i < size; i += PAGE)
+        (void)((volatile char *)area)[i];
+    touch(area, size);
+}
+
 STEP replace(size_t unused)
 {
     execv("/proc/self/exe", later_steps - 1);
@@ -150,10 +173,24 @@ static void *take_steps(void *steps)
     static const struct {
         const char *name;
         void (*run)(size_t size);
-    } rows[] = {ROW(keep),           ROW(keep_huge), ROW(keep_populated),  ROW(keep_small),
-                ROW(churn),          ROW(rewrite),   ROW(churn_one_page),  ROW(unmap),
-                ROW(churn_small),    ROW(discard),   ROW(cover),           ROW(swap_out),
-                ROW(move),           ROW(branch),    ROW(leave_to_thread), ROW(replace),
+    } rows[] = {ROW(keep),
+                ROW(keep_huge),
+                ROW(keep_populated),
+                ROW(keep_small),
+                ROW(churn),
+                ROW(rewrite),
+                ROW(churn_one_page),
+                ROW(unmap),
+                ROW(churn_small),
+                ROW(discard),
+                ROW(cover),
+                ROW(swap_out),
+                ROW(move),
+                ROW(branch),
+                ROW(leave_to_thread),
+                ROW(replace),
+                ROW(rewrite_beside_children),
+                ROW(keep_after_reading),
                 {"wait", await_line}};
     for (char **step = steps; *step; step++) {
         char *size = *step, *name = strsep(&size, "=");
