@@ -225,6 +225,19 @@ bool merge_levels_finish(struct merge_levels *levels, struct profile *result)
     return levels->has_replaced || are_several || levels->readings.count > 1;
 }
 
+// Two series are two hosts, also under one name, and must stay so when the result is read again.
+static struct reading_stamp own_stamp(const struct merge_levels *levels,
+                                      const struct merge_reading *reading)
+{
+    struct reading_stamp stamp = reading->stamp;
+    VEC_FOREACH (other, &levels->readings) {
+        if (stamp.host && !(*other)->is_base && (*other)->series &&
+            (*other)->series < reading->series && (*other)->stamp.host == reading->stamp.host)
+            stamp.host += 2;
+    }
+    return stamp;
+}
+
 void merge_levels_describe(const struct merge_levels *levels, struct profile *result)
 {
     size_t count = count_described(levels);
@@ -233,10 +246,10 @@ void merge_levels_describe(const struct merge_levels *levels, struct profile *re
     AUTO_FREE reading_stamps implied = {0};
     levels_read_stamps(result, &implied);
     VEC_FOREACH (reading, &levels->readings) {
-        const struct reading_stamp *stamp = &(*reading)->stamp;
+        struct reading_stamp stamp = own_stamp(levels, *reading);
         if (!(*reading)->is_base &&
-            (count > 1 || memcmp(stamp, implied.items, sizeof(*stamp)) != 0))
-            levels_add_stamp(result, *stamp);
+            (count > 1 || memcmp(&stamp, implied.items, sizeof(stamp)) != 0))
+            levels_add_stamp(result, stamp);
     }
     if (levels->has_undated)
         levels_add_stamp(result, (struct reading_stamp){0});

@@ -143,6 +143,8 @@ def test_hosts_add_up_also_under_one_name(start, store, tmp_path):
     twins = *store, "--dir", tmp_path / "twin", "--memory"
     merged = profd("report", *twins, "-f", "pprof", text=False)
     assert totals(decode_profile(merged.stdout)) == (12 * 40 + 500, 150 + 70)
+    (tmp_path / "twins.pb.gz").write_bytes(merged.stdout)
+    assert leaves(tmp_path / "twins.pb.gz") == leaves(*twins) == {"cache": 120, "config": 100}
     assert "both hold the host a" in profd("report", *twins).stderr
 
 
