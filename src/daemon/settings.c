@@ -279,22 +279,10 @@ void daemon_settings_print(const struct daemon_settings *settings, FILE *out)
     }
 }
 
-static kind_set asked_kinds(const struct daemon_settings *settings)
+static kind_set recorded_kinds(const struct daemon_settings *settings)
 {
     return KIND_BIT(KIND_CPU) | (settings->off_cpu ? KIND_BIT(KIND_OFF_CPU) : 0) |
            (settings->memory ? KIND_BIT(KIND_MEMORY) | KIND_BIT(KIND_HEAP) : 0);
-}
-
-static kind_set recorded_kinds(const struct daemon_settings *settings)
-{
-    return asked_kinds(settings);
-}
-
-kind_set daemon_settings_uploaded_kinds(const struct daemon_settings *settings)
-{
-    // Off-CPU time is recorded only on request, and its last profile comes after the key has gone.
-    kind_set kinds = asked_kinds(settings) | KIND_BIT(KIND_OFF_CPU);
-    return upload_is_enabled(&settings->upload) ? kinds : 0;
 }
 
 bool daemon_settings_record_alike(const struct daemon_settings *a, const struct daemon_settings *b)

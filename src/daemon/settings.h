@@ -35,8 +35,6 @@ DEFINE_CLEANUP(struct daemon_settings *, daemon_settings_free)
 
 // As a config file, with the secrets hidden.
 void daemon_settings_print(const struct daemon_settings *settings, FILE *out);
-// Only what the user has asked for. Any other kind that is recorded is for the store alone.
-kind_set daemon_settings_uploaded_kinds(const struct daemon_settings *settings);
 bool daemon_settings_record_alike(const struct daemon_settings *a, const struct daemon_settings *b);
 // Its lists and texts are borrowed.
 struct recorder_settings daemon_settings_for_recorder(const struct daemon_settings *settings);

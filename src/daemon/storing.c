@@ -89,8 +89,7 @@ static uint64_t count_time(struct daemon *daemon, uint64_t *sum, uint64_t cpu_be
 void daemon_keep_profiles(struct daemon *daemon, struct profile *profiles[KIND_COUNT])
 {
     uint64_t cpu_before = clock_thread_cpu();
-    kind_set uploaded = daemon_settings_uploaded_kinds(daemon->settings);
-    bool has_any = false, failed = false;
+    bool waits = upload_is_enabled(&daemon->settings->upload), has_any = false, failed = false;
     FOR_EACH_KIND (kind, ALL_KINDS) {
         // On most hosts no process has heap probes.
         if (kind == KIND_HEAP && profiles[kind] && !profile_sample_count(profiles[kind]))
@@ -98,7 +97,7 @@ void daemon_keep_profiles(struct daemon *daemon, struct profile *profiles[KIND_C
         if (!profiles[kind])
             continue;
         has_any = true;
-        failed |= store_add(daemon->store, kind, profiles[kind], uploaded & KIND_BIT(kind),
+        failed |= store_add(daemon->store, kind, profiles[kind], waits && kind != KIND_OOM,
                             &daemon->write_error) < 0;
         profile_free(TAKE_PTR(profiles[kind]));
     }
