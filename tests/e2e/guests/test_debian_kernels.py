@@ -42,6 +42,7 @@ brief="$PROFD record --symbols none -o /dev/null -d 100ms"
 ./tour 100 &
 $brief --off-cpu --name tour 2>waits.log || true
 $brief --memory --name tour 2>pages.log || true
+$brief --event faults --name tour 2>events.log || true
 kill $!
 $brief --probe ./tour:main -- ./tour 0.01 2>calls.log || true
 "$PROFD" record --heap --symbols none -o /dev/null -- dd bs=32M if=/dev/null 2>heap.log || true
@@ -113,9 +114,9 @@ def test_a_running_process_is_read_with_or_without_the_ioctl(kernel, results):
     assert ("PROCMAP_QUERY" in log and "failed" in log) == (kernel == "6.1"), log
 
 
-@pytest.mark.parametrize("source", ["waits", "pages", "calls", "heap"])
+@pytest.mark.parametrize("source", ["waits", "pages", "events", "calls", "heap"])
 def test_the_programs_of_each_source_fit_the_kernels_bpf_stack(results, source):
-    assert "whole stacks" in (results / f"{source}.log").read_text()
+    assert "0 lost" in (results / f"{source}.log").read_text()
 
 
 def test_the_library_passes_its_tests(results):

@@ -1,13 +1,10 @@
 """Heap profiles on Debian's kernels for x86-64 and arm64. Linux 6.1 attaches in another way."""
 
-from itertools import product
-
 import pytest
 
-from support.arm64 import PROFD_ARM64, cross_build, sysroot
-from support.guest import KERNELS, run_in_guest
+from support.each_guest import GUESTS, compile_for, run_on
 from support.memory import mebibytes
-from support.names import run
+from support.names import go_build
 from support.pprof import read_profile
 from support.profd import ROOT
 
@@ -15,26 +12,37 @@ pytestmark = pytest.mark.slow
 
 BLOCK = 32  # MiB, in steps.c
 SCRIPT = """
-record() { "$PROFD" record --heap --max-cpu 100% --symbols names -o "$1.pb.gz" -- "${@:2}"; }
-record preloaded ./preloaded keep=5 free=2
-record own ./own keep=5 free=2
-record found sh -c './own watched keep=5 free=2; :'
+record() { "$PROFD" record --heap --max-cpu 100% --symbols names -o "$1.pb.gz" "${@:2}"; }
+record preloaded -- ./preloaded keep=5 free=2
+record own -- ./own keep=5 free=2
+# The semaphore is set with the first of a file's probes.
+record found -- sh -c './own watched; sleep 3; ./own keep=5 free=2; :'
+
+coproc exec ./samples keep=100 churn=50 collect collect wait
+read -r _ <&"${COPROC[0]}"
+record go -p "$COPROC_PID" -d 3s
 """
 
 
-@pytest.mark.parametrize(("arch", "kernel"), product(["amd64", "arm64"], KERNELS))
-def test_allocations_and_frees_are_seen(arch, kernel, tmp_path):
-    is_native = arch == "amd64"
-    compiler = ["gcc"] if is_native else ["aarch64-linux-gnu-gcc", f"--sysroot={cross_build()}"]
-    compiler += ["-O2", ROOT / "tests/e2e/programs/heap/steps.c", "-o"]
-    run(*compiler, tmp_path / "preloaded")
-    run(*compiler, tmp_path / "own", "-DOWN_PROBES")
-    if is_native:
-        run_in_guest(SCRIPT, tmp_path, kernel=kernel)
-    else:
-        script, root = f"PROFD={PROFD_ARM64}\n{SCRIPT}", sysroot("grep", "kmod")
-        run_in_guest(script, tmp_path, kernel=kernel, arch=arch, root=root, timeout=1800)
-    for name in ("preloaded", "own", "found"):
-        profile = read_profile(tmp_path / f"{name}.pb.gz")
-        assert mebibytes(profile, "keep", "alloc_space") == 5 * BLOCK, name
-        assert mebibytes(profile, "keep") == 3 * BLOCK, name
+@pytest.fixture(scope="module", params=GUESTS, ids="-".join)
+def results(request, tmp_path_factory):
+    (arch, kernel), directory = request.param, tmp_path_factory.mktemp("guest")
+    compile_for(arch, "heap/steps.c", directory / "preloaded")
+    compile_for(arch, "heap/steps.c", directory / "own", "-DOWN_PROBES")
+    source = ROOT / "tests/e2e/programs/heap_samples.go"
+    go_build([source], directory / "samples", "-ldflags=-s -w", GOARCH=arch)
+    run_on(arch, kernel, SCRIPT, directory)
+    return directory
+
+
+@pytest.mark.parametrize("name", ["preloaded", "own", "found"])
+def test_allocations_and_frees_are_seen(results, name):
+    profile = read_profile(results / f"{name}.pb.gz")
+    assert mebibytes(profile, "keep", "alloc_space") == 5 * BLOCK
+    assert mebibytes(profile, "keep") == 3 * BLOCK
+
+
+def test_the_samples_of_a_stripped_go_program_are_read(results):
+    profile = read_profile(results / "go.pb.gz")
+    assert mebibytes(profile, "main.keep") == pytest.approx(100, rel=0.35)
+    assert mebibytes(profile, "main.churn") < 3

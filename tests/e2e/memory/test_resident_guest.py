@@ -1,16 +1,10 @@
 """Resident memory on Debian's kernels for x86-64 and arm64, with swap and large folios."""
 
-import shutil
-from itertools import product
-
 import pytest
 
-from support.arm64 import PROFD_ARM64, cross_build, sysroot
-from support.guest import KERNELS, run_in_guest
+from support.each_guest import GUESTS, compile_for, run_on
 from support.memory import mebibytes
-from support.names import run
 from support.pprof import read_profile
-from support.profd import ROOT
 
 pytestmark = pytest.mark.slow
 
@@ -66,18 +60,11 @@ cp /tmp/store/**/oom_*.pb.gz oom.pb.gz
 """
 
 
-@pytest.fixture(scope="module", params=product(["amd64", "arm64"], KERNELS), ids="-".join)
-def results(request, steps, tmp_path_factory):
+@pytest.fixture(scope="module", params=GUESTS, ids="-".join)
+def results(request, tmp_path_factory):
     (arch, kernel), directory = request.param, tmp_path_factory.mktemp("guest")
-    if arch == "amd64":
-        shutil.copy(steps, directory)
-        run_in_guest(SCRIPT, directory, kernel=kernel)
-        return directory
-    root, source = cross_build(), ROOT / "tests/e2e/programs/memory_steps.c"
-    flags = [f"--sysroot={root}", "-O2", "-D_GNU_SOURCE", "-o", directory / steps.name]
-    run("aarch64-linux-gnu-gcc", *flags, source)
-    script, root = f"PROFD={PROFD_ARM64}\n{SCRIPT}", sysroot("grep", "kmod")
-    run_in_guest(script, directory, kernel=kernel, arch=arch, root=root, timeout=1800)
+    compile_for(arch, "memory_steps.c", directory / "memory_steps")
+    run_on(arch, kernel, SCRIPT, directory)
     return directory
 
 
