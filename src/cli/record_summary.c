@@ -79,6 +79,9 @@ static void show_counts(const struct profile *profile, enum profile_kind kind,
                 "  %" PRIu64 " are in a Java method or in what it inlined; to tell which, run java "
                 "with -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints\n",
                 counts->maybe_inlined);
+    if (stats->counts.oom_kills)
+        fprintf(stderr, "  the OOM killer ended %" PRIu64 " of the processes\n",
+                stats->counts.oom_kills);
     for (size_t i = 0; i < LOSS_COUNT; i++) {
         if (counts->losses[i])
             fprintf(stderr, "  %" PRIu64 " %s\n", counts->losses[i], loss_causes[i]);

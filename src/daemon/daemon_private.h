@@ -26,6 +26,8 @@ struct daemon {
     struct error write_error;
     struct cut_log cut_log;
     struct debt last_words;
+    int64_t largest_victim; // bytes, since that debt was last paid
+    bool is_heap_empty;     // as the last interval showed
     bool said_backlog_expired, said_folding, said_max_size, said_min_free, said_short_disk;
     int64_t clock_offset; // of real time from the time since boot; 0 before the first look
 

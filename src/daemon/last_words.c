@@ -24,20 +24,31 @@ static void log_last_words(const struct profile *profile)
         log_message("%s", *line);
 }
 
+// A far larger victim than the others is always kept, so that small ones do not crowd it out.
+static bool has_room_for(struct daemon *daemon, int64_t bytes)
+{
+    uint64_t now = clock_monotonic();
+    if (!debt_exceeds(&daemon->last_words, 0, now))
+        daemon->largest_victim = 0;
+    if (debt_exceeds(&daemon->last_words, MAX_LAST_WORDS_DEBT, now) &&
+        bytes / 2 <= daemon->largest_victim)
+        return false;
+    debt_add(&daemon->last_words, LAST_WORDS_DEBT, now);
+    daemon->largest_victim = MAX(daemon->largest_victim, bytes);
+    return true;
+}
+
 void daemon_keep_last_words(struct daemon *daemon)
 {
     struct profile *profiles[KIND_COUNT] = {0};
     while ((profiles[KIND_OOM] = feed_take_last_words(daemon->feed))) {
-        uint64_t now = clock_monotonic();
-        bool is_kept = !debt_exceeds(&daemon->last_words, MAX_LAST_WORDS_DEBT, now);
-        if (is_kept) {
-            debt_add(&daemon->last_words, LAST_WORDS_DEBT, now);
-            log_last_words(profiles[KIND_OOM]);
-            daemon_keep_profiles(daemon, profiles);
+        if (!has_room_for(daemon, oom_kill_of(profiles[KIND_OOM]).bytes)) {
+            profile_free(profiles[KIND_OOM]);
+            continue;
         }
-        profile_free(profiles[KIND_OOM]);
+        log_last_words(profiles[KIND_OOM]);
+        daemon_keep_profiles(daemon, profiles);
         LOCK_SCOPE(&daemon->mutex);
-        daemon->status.stored_oom_kills += is_kept;
-        daemon->status.dropped_oom_kills += !is_kept;
+        daemon->status.oom_profiles++;
     }
 }

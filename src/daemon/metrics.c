@@ -121,6 +121,8 @@ static void write_recorder(struct writer *writer, const struct recorder_stats *s
         begin(writer, shared_metrics[i].name, shared_metrics[i].help);
         of_kind(writer, KIND_CPU, &shared_metrics[i], stats);
     }
+    single(writer, "oom_kills_total", "Processes that the OOM killer ended, with memory = true.",
+           stats->counts.oom_kills);
 }
 
 static void write_store(struct writer *writer, const struct store_stats *store)
@@ -237,9 +239,8 @@ void route_metrics(const struct request *request, struct response *response)
            !status.is_sampling);
     if (is_recording)
         write_recorder(&writer, &stats);
-    begin(&writer, "oom_profiles_total", "Profiles of processes that the OOM killer ended.");
-    labelled(&writer, "result", "stored", status.stored_oom_kills);
-    labelled(&writer, "result", "dropped", status.dropped_oom_kills);
+    single(&writer, "oom_profiles_total", "OOM kills that have left a profile.",
+           status.oom_profiles);
     write_store(&writer, &status.store);
     write_upload(&writer, &status);
     write_cost(&writer, daemon, &stats);

@@ -11,7 +11,7 @@ struct daemon;
 struct daemon_status {
     uint64_t start_time; // real time
     uint64_t reloads, failed_reloads;
-    uint64_t stored_oom_kills, dropped_oom_kills;
+    uint64_t oom_profiles;
     uint64_t storing_time, merging_time; // CPU time
     bool last_reload_failed;
     bool last_write_failed;

@@ -86,13 +86,21 @@ static uint64_t count_time(struct daemon *daemon, uint64_t *sum, uint64_t cpu_be
     return spent;
 }
 
+// Many hosts have no heap to profile. One empty profile says that the last one has gone.
+static bool is_heap_news(struct daemon *daemon, const struct profile *heap)
+{
+    bool was_empty = daemon->is_heap_empty;
+    daemon->is_heap_empty = !profile_sample_count(heap);
+    return !daemon->is_heap_empty ||
+           (!was_empty && store_stats(daemon->store).kinds & KIND_BIT(KIND_HEAP));
+}
+
 void daemon_keep_profiles(struct daemon *daemon, struct profile *profiles[KIND_COUNT])
 {
     uint64_t cpu_before = clock_thread_cpu();
     bool waits = upload_is_enabled(&daemon->settings->upload), has_any = false, failed = false;
     FOR_EACH_KIND (kind, ALL_KINDS) {
-        // On most hosts no process has heap probes.
-        if (kind == KIND_HEAP && profiles[kind] && !profile_sample_count(profiles[kind]))
+        if (kind == KIND_HEAP && profiles[kind] && !is_heap_news(daemon, profiles[kind]))
             profile_free(TAKE_PTR(profiles[kind]));
         if (!profiles[kind])
             continue;

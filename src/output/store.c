@@ -304,6 +304,7 @@ struct store_stats store_stats(struct store *store)
     stats.files = store->entries.count;
     VEC_FOREACH (entry, &store->entries) {
         stats.bytes += entry->size;
+        stats.kinds |= KIND_BIT(entry->kind);
         stats.newest_end = entry->start + entry->duration;
         count_if_waiting(store, entry, &stats);
     }

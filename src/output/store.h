@@ -25,6 +25,7 @@ enum store_shortage {
 struct store_stats {
     // The present state.
     uint64_t files, bytes;
+    kind_set kinds; // of those files
     uint64_t waiting_files, waiting_bytes;
     uint64_t oldest_waiting;  // its start in real time, or 0
     uint64_t newest_end;      // of the profile that was written last, in real time; or 0

@@ -24,7 +24,7 @@
 // process that ended this shortly before. A large one takes longer to be torn down.
 #define LAST_MOMENT (250 * MILLISECOND)
 #define BYTES_TORN_DOWN_IN_A_NANOSECOND 1
-// Waiting for their last words. More are not heard.
+// Waiting for their last words. Past this, the smallest is not heard.
 #define MAX_VICTIMS 16
 
 static const char *const ORIGIN_FRAMES[ORIGIN_COUNT] = {
@@ -267,13 +267,26 @@ static void forget_ended_before(struct holdings *holdings, uint64_t time)
     holdings->ended.count = kept;
 }
 
+// When a whole cgroup is killed, the culprit is the last to end, as it has the most to tear down.
+static void add_victim(struct holdings *holdings, struct space *space)
+{
+    space_list *victims = &holdings->victims;
+    vec_push(victims, space);
+    if (victims->count <= MAX_VICTIMS)
+        return;
+    size_t smallest = 0;
+    for (size_t i = 1; i < victims->count; i++)
+        smallest = victims->items[i]->total < victims->items[smallest]->total ? i : smallest;
+    free_space(holdings, victims->items[smallest]);
+    vec_splice(victims, smallest, 1, NULL, 0);
+}
+
 static void end_space(struct holdings *holdings, struct space *space, enum memory_news news,
                       uint64_t time)
 {
     space->ended_at = time;
-    if (holdings->is_continuous && news == MEMORY_OOM_KILLED &&
-        holdings->victims.count < MAX_VICTIMS) {
-        vec_push(&holdings->victims, space);
+    if (holdings->is_continuous && news == MEMORY_OOM_KILLED) {
+        add_victim(holdings, space);
     } else if (!holdings->is_continuous && holdings->targets.count && news != MEMORY_REPLACED) {
         if (holdings->ended_target_count < holdings->targets.count)
             forget_ended_before(holdings, time);

@@ -51,6 +51,7 @@ struct recorder_counts {
     uint64_t sideband_overflows; // each puts in doubt the mappings that changed about then
     uint64_t parked_samples;     // that had to wait for a rule, a file or memory
     uint64_t files_set_aside;    // because they killed or hung a worker, or would not open in time
+    uint64_t oom_kills;          // of targets, while their resident memory is followed
     uint64_t rule_misses, rule_refusals;
     uint64_t stage_nanoseconds[STAGE_COUNT];
 };

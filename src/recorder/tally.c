@@ -31,6 +31,7 @@ struct tally {
     size_t ripe_memory, ripe_regions;
     struct column columns[KIND_COUNT];
     struct cut_sites cuts;
+    uint64_t oom_kills;
 };
 
 struct tally *tally_new(const struct recorder_settings *settings, struct listing *listing)
@@ -147,6 +148,7 @@ void tally_note(struct tally *tally, const struct sample_note *note)
 
 void tally_note_memory(struct tally *tally, const struct memory_note *note)
 {
+    tally->oom_kills += note->news == MEMORY_OOM_KILLED;
     holdings_note(tally->columns[note->source].holdings, note);
 }
 
@@ -211,4 +213,5 @@ void tally_stats(const struct tally *tally, struct recorder_stats *stats)
     FOR_EACH_KIND (kind, tally->kinds)
         stats->counts.of[kind] = tally->columns[kind].counts;
     stats->cuts = tally->cuts;
+    stats->counts.oom_kills = tally->oom_kills;
 }

@@ -71,6 +71,7 @@ def test_a_service_that_preloads_the_sampler(compiled, tmp_path):
         daemon.stop()
         profiles = stored_profiles(daemon, "heap")
         assert sum(mebibytes(each, "keep", "alloc_space") for each in profiles) == 5 * BLOCK
+        assert [bool(each.samples) for each in profiles[-2:]] == [True, False]
 
 
 @pytest.mark.sanitized

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support.memory import held_by_kernels_count, mebibytes
+from support.memory import MIB, held_by_kernels_count, mebibytes, memory_limit
 from support.pprof import read_profile
 from support.profd import profd
 from support.recording import record, recording
@@ -186,6 +186,13 @@ def test_a_later_recording_of_a_process_replaces_an_earlier_one(steps, spawn, tm
     for output in [], ["-o", files[2]]:
         assert "later files replace earlier ones" in profd("report", *files[:2], *output).stderr
     assert mebibytes(read_profile(files[2])) == near(10)
+
+
+def test_a_command_that_runs_out_of_memory_is_shown_as_it_was(steps, tmp_path):
+    with memory_limit(50 * MIB) as limited:
+        command = [*FLAGS, "-o", tmp_path / "out.pb.gz", "--", *limited, steps, "keep=99"]
+        assert "the OOM killer ended 1 of" in profd("record", *command, status=137).stderr
+    assert mebibytes(read_profile(tmp_path / "out.pb.gz"), "keep") == near(49)
 
 
 def test_files_and_shared_memory_do_not_count(tmp_path):

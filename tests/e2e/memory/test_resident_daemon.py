@@ -84,7 +84,7 @@ def test_a_process_that_runs_out_of_memory_leaves_its_last_words(steps, tmp_path
         daemon = Daemon(host, tmp_path, memory="true", interval="10m")
         host.spawn(*limited, steps, "keep_small=40", "churn=100", "keep=400").wait()
         (profile,) = daemon.wait_for(lambda: stored_profiles(daemon, "oom"))
-        daemon.wait_for(lambda: daemon.metrics()['oom_profiles_total{result="stored"}'] == 1)
+        daemon.wait_for(lambda: daemon.metrics()["oom_profiles_total"] == 1)
         (mark,) = json.loads(daemon.get("/api/timeline?kind=memory", BEARER).body)["kills"]
         assert (mark["comm"], mark["bytes"] / MIB) == (steps.name, near(200))
         daemon.stop()
@@ -99,6 +99,17 @@ def test_a_process_that_runs_out_of_memory_leaves_its_last_words(steps, tmp_path
     assert f"ended {steps.name} (process " in heading
     assert re.search(r"1\d\dM  keep < take_steps < main <", first), daemon.log
     assert "keep_small < take_steps" in second
+
+
+def test_many_small_victims_are_counted_and_do_not_crowd_out_a_large_one(steps, tmp_path):
+    with Host() as host:
+        daemon = Daemon(host, tmp_path, memory="true", interval="10m")
+        for size, count in (8, 30), (64, 1):
+            with memory_limit(size * MIB) as limited:
+                host.run(*limited, "sh", "-c", f"for _ in `seq {count}`; do {steps} keep=99; done; :")
+        daemon.wait_for(lambda: daemon.metrics()["oom_kills_total"] == 31)
+        daemon.wait_for(lambda: any(mebibytes(p) > 40 for p in stored_profiles(daemon, "oom")))
+        assert daemon.metrics()["oom_profiles_total"] < 26
 
 
 def test_the_last_profile_says_that_nothing_is_held_even_without_samples(steps, tmp_path):
