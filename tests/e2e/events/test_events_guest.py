@@ -8,7 +8,9 @@ from support.pprof import read_profile
 pytestmark = pytest.mark.slow
 
 SCRIPT = """
-record() { "$PROFD" record -e "$2" --max-cpu 100% --symbols names -o "$1.pb.gz" -- ./known "$1=$3"; }
+record() {
+    "$PROFD" record -e "$2" --max-cpu 100% --symbols names -o "$1.pb.gz" -- ./known "$1=$3"
+}
 record touch faults 100
 record ask syscalls:sys_enter_getppid 50
 record spin cpu-clock 1000

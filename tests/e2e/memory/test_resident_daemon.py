@@ -106,7 +106,9 @@ def test_many_small_victims_are_counted_and_do_not_crowd_out_a_large_one(steps, 
         daemon = Daemon(host, tmp_path, memory="true", interval="10m")
         for size, count in (8, 30), (64, 1):
             with memory_limit(size * MIB) as limited:
-                host.run(*limited, "sh", "-c", f"for _ in `seq {count}`; do {steps} keep=99; done; :")
+                host.run(
+                    *limited, "sh", "-c", f"for _ in `seq {count}`; do {steps} keep=99; done; :"
+                )
         daemon.wait_for(lambda: daemon.metrics()["oom_kills_total"] == 31)
         daemon.wait_for(lambda: any(mebibytes(p) > 40 for p in stored_profiles(daemon, "oom")))
         assert daemon.metrics()["oom_profiles_total"] < 26

@@ -12,7 +12,15 @@ GUESTS = list(product(["amd64", "arm64"], KERNELS))
 
 def compile_for(arch, source, output, *flags):
     compiler = ["gcc"] if arch == "amd64" else ["aarch64-linux-gnu-gcc", f"--sysroot={sysroot()}"]
-    run(*compiler, "-O2", "-D_GNU_SOURCE", *flags, ROOT / "tests/e2e/programs" / source, "-o", output)
+    run(
+        *compiler,
+        "-O2",
+        "-D_GNU_SOURCE",
+        *flags,
+        ROOT / "tests/e2e/programs" / source,
+        "-o",
+        output,
+    )
 
 
 def run_on(arch, kernel, script, directory):
