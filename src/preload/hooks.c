@@ -12,7 +12,8 @@ typedef uintptr_t word;
 typedef word allocator_call(word a, word b, word c);
 
 // Each row has a name, the size that is allocated, the pointer that is freed, and what stands in if
-// no library has the function. Only a weak reference can lead there.
+// no library has the function. Only a weak reference can lead there. Programs detect an allocator by
+// such a reference to mallocx() or tc_malloc(), so of its own names only those that free are here.
 // clang-format off
 #define NEW_HOOKS(ROW, prefix) \
     ROW(prefix##m,                               a, 0, insist(CALL(malloc, a, 0))) \
@@ -42,10 +43,14 @@ typedef word allocator_call(word a, word b, word c);
     FREE_HOOK(ROW, free_aligned_sized) \
     FREE_HOOK(ROW, dallocx) \
     FREE_HOOK(ROW, sdallocx) \
+    ROW(rallocx,        b,     a, (int)c ? 0 : CALL(realloc, a, b)) \
     NEW_HOOKS(ROW, _Znw) \
     NEW_HOOKS(ROW, _Zna) \
     DELETE_HOOKS(ROW, _Zdl) \
-    DELETE_HOOKS(ROW, _Zda)
+    DELETE_HOOKS(ROW, _Zda) \
+    FREE_HOOK(ROW, tc_free) \
+    FREE_HOOK(ROW, tc_free_sized) \
+    ROW(tc_realloc,     b,     a, CALL(realloc, a, b))
 // clang-format on
 
 #define CALL(name, first, second) hook_##name(first, second, 0)
@@ -65,8 +70,9 @@ HOOKS(DECLARE)
 
 #define POINT_AT_FIRST(name, ...) first_##name,
 static allocator_call *volatile next[HOOK_COUNT] = {HOOKS(POINT_AT_FIRST)};
-// The C++ library's operators are not, as they call malloc() or the program's own operators.
-static bool is_allocators[HOOK_COUNT];
+// The C++ library's operators are not, as they call malloc() or the program's own operators. Nor is
+// another library's tc_free().
+static bool is_sampled[HOOK_COUNT];
 
 static _Thread_local struct {
     uint64_t countdown; // bytes until the next sample
@@ -102,8 +108,8 @@ HOOKS(DEFINE_STAND_IN)
 #define QUOTE(name, ...) #name,
 #define POINT_AT_STAND_IN(name, ...) stand_in_for_##name,
 
-// Other libraries' constructors allocate before this one runs. Two threads may do this at once.
-__attribute__((constructor)) static void start(void)
+// Other libraries' constructors allocate before this library's runs. Two threads may do this at once.
+static void start(void)
 {
     static const char *const names[] = {HOOKS(QUOTE)};
     static allocator_call *const stand_ins[] = {HOOKS(POINT_AT_STAND_IN)};
@@ -112,11 +118,14 @@ __attribute__((constructor)) static void start(void)
         return;
     struct definition found[HOOK_COUNT];
     for (volatile struct definition *each = found; each < found + HOOK_COUNT; each++)
-        each->address = NULL, each->is_in_allocator = false;
+        each->address = NULL, each->is_in_allocator = each->is_shadowed = false;
     symbols_find_next(names, found, HOOK_COUNT);
     for (int hook = 0; hook < HOOK_COUNT; hook++) {
         found[hook].is_in_allocator |= hook < FIRST_OPERATOR && found[hook].address;
-        is_allocators[hook] = found[hook].is_in_allocator;
+        // An allocator in front gets all frees, also of what it has no function of its own to make.
+        // Only a wrapper passes on those that it has.
+        bool sees_frees = !found[HOOK_free].is_shadowed || found[hook].is_shadowed;
+        is_sampled[hook] = found[hook].is_in_allocator && sees_frees;
         next[hook] = (allocator_call *)found[hook].address ?: stand_ins[hook];
     }
     // A plugin of a C program then finds the operators that it would have found, such as its own.
@@ -134,12 +143,40 @@ HOOKS(DEFINE_FIRST)
 
 // ---- Sampling ----
 
+// Or all children of a server would sample the same allocations, and their errors would add up.
+static void part_from_child(void)
+{
+    thread.dice = lottery_seed(thread.dice);
+    thread.countdown = lottery_draw(&thread.dice);
+}
+
+static void part_from_parent(void)
+{
+    thread.dice = ~thread.dice;
+    part_from_child();
+}
+
+// glibc's and musl's.
+typedef void fork_handler(void);
+__attribute__((weak)) int register_atfork(fork_handler *, fork_handler *, fork_handler *,
+                                          void *library) __asm__("__register_atfork");
+__attribute__((weak)) int pthread_atfork(fork_handler *, fork_handler *, fork_handler *);
+
+__attribute__((constructor)) static void start_with_program(void)
+{
+    start();
+    if (register_atfork)
+        register_atfork(NULL, part_from_child, part_from_parent, NULL);
+    else if (pthread_atfork)
+        pthread_atfork(NULL, part_from_child, part_from_parent);
+}
+
 // For an allocation that has run the countdown out. Winds it up again.
 static bool is_chosen(word size)
 {
     if (!thread.dice) {
         start();
-        thread.dice = lottery_seed();
+        thread.dice = lottery_seed(0);
         if (!__builtin_sub_overflow(lottery_draw(&thread.dice), size, &thread.countdown))
             return false;
     }
@@ -157,7 +194,7 @@ __attribute__((noinline)) static void announce_free(word pointer)
 __attribute__((noinline)) static word allocate_sample(word a, word b, word c, enum hook hook,
                                                       word size)
 {
-    if (!is_chosen(size) || !is_allocators[hook])
+    if (!is_chosen(size) || !is_sampled[hook])
         return next[hook](a, b, c);
     uint64_t countdown = thread.countdown;
     word result = next[hook](a, b, c), pointer = result;

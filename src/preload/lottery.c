@@ -16,11 +16,11 @@ static uint64_t scramble(uint64_t value)
 }
 
 // Addresses differ from run to run, and cost no system call that a sandbox might forbid.
-uint64_t lottery_seed(void)
+uint64_t lottery_seed(uint64_t salt)
 {
     static uint64_t threads;
     uint64_t number = __atomic_add_fetch(&threads, 1, __ATOMIC_RELAXED);
-    return scramble(scramble((uintptr_t)&threads + number) + (uintptr_t)&number) | 1;
+    return scramble(scramble((uintptr_t)&threads + number + salt) + (uintptr_t)&number) | 1;
 }
 
 // Of two fractions of 2^64.

@@ -142,15 +142,20 @@ static const struct link_map *first_library(void)
 void symbols_find_next(const char *const *names, struct definition *found, size_t count)
 {
     const struct link_map *entry = first_library();
-    while (entry && entry->l_ld != _DYNAMIC)
-        entry = entry->l_next;
+    for (; entry && entry->l_ld != _DYNAMIC; entry = entry->l_next) {
+        struct library library = read_library(entry->l_addr, entry->l_ld);
+        for (size_t i = 0; i < count; i++)
+            found[i].is_shadowed |= find(&library, names[i]) != NULL;
+    }
     while (entry && (entry = entry->l_next)) {
         struct library library = read_library(entry->l_addr, entry->l_ld);
         bool is_allocator = find(&library, "malloc");
         for (size_t i = 0; i < count; i++) {
             const Elf64_Sym *symbol = found[i].address ? NULL : find(&library, names[i]);
-            if (symbol)
-                found[i] = (struct definition){address_of(&library, symbol), is_allocator};
+            if (!symbol)
+                continue;
+            found[i].address = address_of(&library, symbol);
+            found[i].is_in_allocator = is_allocator;
         }
     }
 }

@@ -8,6 +8,7 @@
 struct definition {
     void *address;        // NULL if no library has it
     bool is_in_allocator; // its library defines malloc()
+    bool is_shadowed;     // the program or an earlier library has it too
 };
 
 // What each name would mean without this library. `found` starts as zeros.

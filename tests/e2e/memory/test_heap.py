@@ -68,6 +68,30 @@ def test_what_is_held_at_the_end(steps, allocated, held, compiled, tmp_path):
     assert not any(name.startswith("[") for sample in profile.samples for name in sample.names)
 
 
+@pytest.mark.parametrize("allocator", ["jemalloc", "tcmalloc"])
+def test_a_block_given_back_by_the_allocators_own_name_is_no_leak(allocator, compiled, tmp_path):
+    program = compiled("heap/other_names.c")
+    profile = record_heap(tmp_path, program, env=preloading(*ALLOCATORS[allocator]))
+    assert mebibytes(profile, "get", "alloc_space") == 3 * BLOCK
+    assert (mebibytes(profile, "get"), mebibytes(profile, "grow")) == (0, 2 * BLOCK)
+    # The sampler is not taken for either.
+    assert subprocess.run([program], env=preloading(SAMPLER)).returncode == 3
+
+
+def test_an_allocator_in_front_of_the_sampler_leaves_no_false_leak(compiled, tmp_path):
+    """jemalloc has no reallocarray(), so that comes to the sampler, but its free() does not."""
+    preloads = f"LD_PRELOAD={ALLOCATORS['jemalloc'][0]}:{SAMPLER}"
+    profile = record_heap(tmp_path, "env", preloads, compiled("heap/calls.cc"))
+    assert mebibytes(profile, "by_reallocarray") == 0
+
+
+@pytest.mark.parametrize("compiler", ["gcc", pytest.param("musl-gcc", marks=pytest.mark.slow)])
+def test_the_children_of_one_parent_do_not_sample_alike(compiler, compiled, tmp_path):
+    """If they did, it would be none or all. About 157 of 400 have a sample, give or take 10."""
+    profile = record_heap(tmp_path, compiled("heap/steps.c", compiler=compiler), "serve=400")
+    assert mebibytes(profile, "serve", "alloc_space") == pytest.approx(100, rel=0.35)
+
+
 def test_a_program_for_musl(compiled, tmp_path):
     program = compiled("heap/steps.c", compiler="musl-gcc")
     assert mebibytes(record_heap(tmp_path, program, "keep=5", "free=2"), "keep") == 3 * BLOCK

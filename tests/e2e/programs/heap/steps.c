@@ -69,6 +69,16 @@ static void *let_go(void *count)
     return NULL;
 }
 
+// Each child gets a small block, while the parent allocates nothing.
+__attribute__((noipa)) static void serve(long count)
+{
+    while (count--) {
+        if (!fork())
+            _exit(!(blocks[block_count] = get(BLOCK / 128)));
+        wait(NULL);
+    }
+}
+
 static int is(const char *step, const char *name)
 {
     return strncmp(step, name, strlen(name)) == 0;
@@ -88,6 +98,8 @@ int main(int count, char **steps)
             break;
         if (is(*steps, "fork") && fork())
             return wait(NULL) < 0;
+        if (is(*steps, "serve"))
+            serve(number);
         if (is(*steps, "leave") && fork())
             return 0;
         if (is(*steps, "exec"))
