@@ -75,6 +75,13 @@ struct {
     __type(value, __u64);
 } unseen SEC(".maps");
 
+static __always_inline void count_unusable(void)
+{
+    struct capture_counters *own = own_counters();
+    if (own)
+        own->unusable++;
+}
+
 static __always_inline __u64 read_register(const __u64 *registers, __u8 index)
 {
     __u64 value = 0;
@@ -158,7 +165,7 @@ __noinline __u64 weigh_allocation(__u64 space, __u32 file, __u64 size)
     struct thinning_state *own = own_thinning();
     struct heap_state *state = follow_space(space, file);
     if (!own || !state) {
-        count_lost(1);
+        count_unusable();
         return 0;
     }
     // The stack pointer and the order of the size tell most callers apart.
@@ -227,7 +234,7 @@ static __noinline bool describe_allocation(struct sample_weight *weight,
     held->object_size = read_operand(registers, &site->arguments[ARGUMENT_SIZE]) ?: 1;
     __u64 bytes = read_operand(registers, &site->arguments[ARGUMENT_WEIGHT]);
     if (!held->address || !bytes || bytes > MAX_BYTES) {
-        count_lost(1);
+        count_unusable();
         return false;
     }
     __u64 count = weigh_allocation(held->space, file, held->object_size);

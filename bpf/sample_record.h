@@ -253,7 +253,7 @@ struct capture_config {
 
 // Kept for each CPU.
 struct capture_counters {
-    __u64 ring_full;
+    __u64 ring_full, unusable;
     __u64 nanoseconds;
     __u64 thinned[THINNING_CAUSE_COUNT];
 };

@@ -14,10 +14,15 @@
 #define TOP_FUNCTION_COUNT 10
 #define TOP_CUT_COUNT 6
 
-static const char *const loss_causes[LOSS_COUNT] = {
-    [LOSS_RING_FULL] = "were lost because profd fell behind (lower --frequency)",
-    [LOSS_OVERLOAD] = "were lost to profd's memory limit (lower --frequency or --duration)",
-    [LOSS_UNIDENTIFIED] = "were left out, as profd could not tell whose they are",
+static const struct {
+    const char *text, *cure_for_cpu;
+} loss_causes[LOSS_COUNT] = {
+    [LOSS_RING_FULL] = {"were lost because profd fell behind", " (lower --frequency)"},
+    [LOSS_OVERLOAD] = {"were lost to profd's memory limit", " (lower --frequency or --duration)"},
+    [LOSS_UNIDENTIFIED] = {"were left out, as profd could not tell whose they are", ""},
+    [LOSS_UNUSABLE] = {"were left out, as their probes' arguments make no sense or too many "
+                       "processes fire them",
+                       ""},
 };
 
 static const char *const thinning_causes[THINNING_CAUSE_COUNT] = {
@@ -84,13 +89,18 @@ static void show_counts(const struct profile *profile, enum profile_kind kind,
                 stats->counts.oom_kills);
     for (size_t i = 0; i < LOSS_COUNT; i++) {
         if (counts->losses[i])
-            fprintf(stderr, "  %" PRIu64 " %s\n", counts->losses[i], loss_causes[i]);
+            fprintf(stderr, "  %" PRIu64 " %s%s\n", counts->losses[i], loss_causes[i].text,
+                    kind == KIND_CPU ? loss_causes[i].cure_for_cpu : "");
     }
     for (size_t i = 0; i < THINNING_CAUSE_COUNT; i++) {
         if (counts->thinned[i])
             fprintf(stderr, "  %" PRIu64 " were thinned out %s; others count for them\n",
                     counts->thinned[i], thinning_causes[i]);
     }
+    if (kind == KIND_HEAP && stats->heap_files)
+        fputs("  memory from mmap, such as the object heap of Java or Node.js, is not shown (use "
+              "--memory)\n",
+              stderr);
 }
 
 // A word that a shell reads back as the path.

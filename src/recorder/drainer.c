@@ -81,6 +81,7 @@ static struct recorder_stats gather_stats(const struct drainer *drainer)
     FOR_EACH_KIND (kind, drainer->kinds) {
         struct source_counts *counts = &stats.counts.of[kind];
         counts->losses[LOSS_RING_FULL] = sampler.sources[kind].ring_full;
+        counts->losses[LOSS_UNUSABLE] = sampler.sources[kind].unusable;
         for (int cause = 0; cause < THINNING_CAUSE_COUNT; cause++)
             counts->thinned[cause] = sampler.sources[kind].thinned[cause];
         counts->bpf_nanoseconds = sampler.sources[kind].nanoseconds;

@@ -6,6 +6,7 @@ const char *loss_name(enum loss loss)
         [LOSS_RING_FULL] = "ring_full",
         [LOSS_OVERLOAD] = "overload",
         [LOSS_UNIDENTIFIED] = "unidentified",
+        [LOSS_UNUSABLE] = "unusable",
     };
     return names[loss];
 }

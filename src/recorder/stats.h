@@ -12,6 +12,7 @@ enum loss {
     LOSS_RING_FULL,    // profd fell behind the kernel
     LOSS_OVERLOAD,     // more distinct stacks than fit in memory
     LOSS_UNIDENTIFIED, // it could not be told whether the process is one to profile
+    LOSS_UNUSABLE,     // a heap probe had senseless arguments, or too many processes fire them
     LOSS_COUNT,
 };
 

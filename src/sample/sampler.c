@@ -307,6 +307,7 @@ struct sampler_stats sampler_stats(const struct sampler *sampler)
         bpf_map_lookup_elem(bpf_map__fd(map_of(*source, "counters")), &(uint32_t){0}, each);
         for (int cpu = 0; cpu < sampler->possible_cpus; cpu++) {
             sum->ring_full += each[cpu].ring_full;
+            sum->unusable += each[cpu].unusable;
             sum->nanoseconds += each[cpu].nanoseconds;
             for (int cause = 0; cause < THINNING_CAUSE_COUNT; cause++)
                 sum->thinned[cause] += each[cpu].thinned[cause];

@@ -157,6 +157,13 @@ def test_frees_that_come_too_fast_are_counted_and_leave_no_leak(compiled, tmp_pa
     assert mebibytes(profile) == 0
 
 
+def test_senseless_samples_are_counted_as_such(compiled, tmp_path):
+    profile = record_heap(tmp_path, compiled("heap/steps.c", "-DOWN_PROBES"), "flood_both=200")
+    lost = profile.counter("lost samples")
+    assert f"  {lost} were left out, as their probes' arguments" in profile.result.stderr
+    assert "fell behind" not in profile.result.stderr
+
+
 def test_the_users_own_preloads_stay(tmp_path):
     (jemalloc,) = ALLOCATORS["jemalloc"]
     profile = record_heap(tmp_path, "printenv", "LD_PRELOAD", env=preloading(jemalloc))

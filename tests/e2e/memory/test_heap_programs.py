@@ -7,8 +7,9 @@ from collections import Counter
 import pytest
 
 from support.heap import SAMPLER, preloading
-from support.leaks import leak_command
-from support.memory import mebibytes
+from support.java import DEBIAN_VERSION, java_home
+from support.leaks import SOURCES, leak_command
+from support.memory import MIB, mebibytes
 from support.pprof import read_profile
 from support.profd import PROFD, wait_until
 from support.recording import recording
@@ -51,6 +52,23 @@ def test_a_leak_is_named(language, spawn, tmp_path):
     assert mebibytes(profile, "keep") / COPIES == pytest.approx(200, rel=0.1)
     assert mebibytes(profile, "churn", "alloc_space") / COPIES == pytest.approx(600, rel=0.1)
     assert mebibytes(profile, "churn") == 0
+
+
+@pytest.mark.parametrize("language", ["node", pytest.param("java", marks=pytest.mark.slow)])
+def test_a_leak_of_buffers_is_named_and_the_object_heap_is_pointed_out(language, spawn, tmp_path):
+    command, keeper = ["node", "--expose-gc", SOURCES / "buffers.js"], "keep"
+    if language == "java":
+        tools = java_home(DEBIAN_VERSION) / "bin"
+        subprocess.run([tools / "javac", "-d", tmp_path, SOURCES / "Buffers.java"], check=True)
+        command, keeper = [tools / "java", "-Xmx2g", "-cp", tmp_path, "Buffers"], "Buffers.keep"
+    # Nearly every buffer of this size is sampled.
+    process = spawn(*command, 4 * MIB, 10, env=preloading(SAMPLER), **PIPES)
+    process.stdout.readline()
+    with recording(tmp_path / "out.pb.gz", "--heap", "-p", process.pid) as recorder:
+        process.stdin.write(b"\n")
+        assert process.stdout.readline() == b"done\n"
+    assert mebibytes(read_profile(tmp_path / "out.pb.gz"), keeper) == pytest.approx(200, rel=0.1)
+    assert "object heap of Java or Node.js, is not shown (use --memory)" in recorder.messages
 
 
 def start_redis(spawn, directory, *prefix, **options):
