@@ -8,7 +8,16 @@
 // Processes whose frees are followed.
 #define MAX_FOLLOWED 16384
 #define UNSEEN_SLOTS 16384
-#define KINDS_OF_A_PROCESS 32
+// Blocks from this size on are counted apart. One that shared a rate with a flood of small ones
+// would be shown as nothing, or as many times its size.
+#define LARGE_SIZE (2 << 20)
+#define SMALL_KINDS 32
+#define LARGE_KINDS 16
+// A process that has had this many captures, less SUSTAINED_KIND_LIMIT for each epoch, gets the
+// lower limits that follow. At those, captures cost an interpreter about 1% of a CPU.
+#define BURST 8192
+#define SUSTAINED_KIND_LIMIT 128
+#define SUSTAINED_PROCESS_LIMIT 256
 // Each capture pays for the note of its free. This many take a quarter of the smallest ring.
 #define MAX_PAID_NOTES 16384
 // To a ring that is about to thin everybody's samples, a process may add in an epoch one more note
@@ -36,7 +45,8 @@ struct inode___mapped {
 struct heap_state {
     __u64 serial; // of the file that its samples come from
     __s32 paid_notes;
-    struct event_rate rare, frequent, kinds[KINDS_OF_A_PROCESS];
+    __u32 spent, spent_epoch; // of its BURST, and up to as much again
+    struct event_rate rare, rare_large, frequent, kinds[SMALL_KINDS + LARGE_KINDS];
 };
 
 static const struct heap_state fresh_state;
@@ -158,6 +168,17 @@ static __always_inline bool is_rare(const struct event_rate *rate, __u32 limit)
     return rate->weight == 1 && rate->count <= limit / RARE_SHARE + 1;
 }
 
+static __always_inline bool has_spent_burst(struct heap_state *state)
+{
+    __u32 epoch = current_epoch(), spent = state->spent;
+    __u64 earned = (__u64)(epoch - state->spent_epoch) * SUSTAINED_KIND_LIMIT;
+    if (earned) {
+        state->spent_epoch = epoch;
+        state->spent = spent = spent > earned ? spent - earned : 0;
+    }
+    return spent > BURST;
+}
+
 // The weight of a sample here, or 0. Not static, so that the verifier checks it once.
 __u64 weigh_allocation(__u64 space, __u32 file, __u64 size);
 __noinline __u64 weigh_allocation(__u64 space, __u32 file, __u64 size)
@@ -172,14 +193,23 @@ __noinline __u64 weigh_allocation(__u64 space, __u32 file, __u64 size)
     for (int shift = 1; shift < 64; shift *= 2)
         size |= size >> shift;
     __u64 sp = ((const __u64 *)bpf_task_pt_regs(bpf_get_current_task_btf()))[REGISTER_SP];
-    struct event_rate *kind = &state->kinds[(mix(mix(1, size), sp) >> 32) % KINDS_OF_A_PROCESS];
-    __u64 weight = thin_shared(own, kind, thinning.kind_limit);
+    __u32 hash = mix(mix(1, size), sp) >> 32;
+    bool is_large = size >= LARGE_SIZE;
+    struct event_rate *kind = is_large ? &state->kinds[SMALL_KINDS + hash % LARGE_KINDS]
+                                       : &state->kinds[hash % SMALL_KINDS];
+    bool is_sustained = has_spent_burst(state);
+    __u32 limit = at_most(thinning.kind_limit, is_sustained ? SUSTAINED_KIND_LIMIT : ~0U);
+    __u64 weight = thin_shared(own, kind, limit);
     if (!weight)
         return 0;
-    struct event_rate *process =
-        is_rare(kind, thinning.kind_limit) ? &state->rare : &state->frequent;
-    weight *= thin_shared(own, process, process_limit);
-    weight = thin_overall(own, (struct thinned){weight, is_rare(process, process_limit)});
+    struct event_rate *process = !is_rare(kind, limit) ? &state->frequent
+                                 : is_large            ? &state->rare_large
+                                                       : &state->rare;
+    limit = at_most(process_limit, is_sustained ? SUSTAINED_PROCESS_LIMIT : ~0U);
+    weight *= thin_shared(own, process, limit);
+    weight = thin_overall(own, (struct thinned){weight, is_rare(process, limit)});
+    if (weight && state->spent < 2 * BURST)
+        state->spent++;
     if (weight && state->paid_notes < MAX_PAID_NOTES)
         __sync_fetch_and_add(&state->paid_notes, 1);
     return weight;

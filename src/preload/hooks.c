@@ -12,8 +12,9 @@ typedef uintptr_t word;
 typedef word allocator_call(word a, word b, word c);
 
 // Each row has a name, the size that is allocated, the pointer that is freed, and what stands in if
-// no library has the function. Only a weak reference can lead there. Programs detect an allocator by
-// such a reference to mallocx() or tc_malloc(), so of its own names only those that free are here.
+// no library has the function. Only a weak reference can lead there. Programs detect an allocator
+// by such a reference to mallocx() or tc_malloc(), so of its own names only those that free are
+// here.
 // clang-format off
 #define NEW_HOOKS(ROW, prefix) \
     ROW(prefix##m,                               a, 0, insist(CALL(malloc, a, 0))) \
@@ -108,7 +109,8 @@ HOOKS(DEFINE_STAND_IN)
 #define QUOTE(name, ...) #name,
 #define POINT_AT_STAND_IN(name, ...) stand_in_for_##name,
 
-// Other libraries' constructors allocate before this library's runs. Two threads may do this at once.
+// Other libraries' constructors allocate before this library's runs. Two threads may do this at
+// once.
 static void start(void)
 {
     static const char *const names[] = {HOOKS(QUOTE)};

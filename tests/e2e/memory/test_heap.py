@@ -1,5 +1,7 @@
 """`record --heap`."""
 
+import os
+import re
 import shutil
 import signal
 import subprocess
@@ -7,11 +9,14 @@ from pathlib import Path
 
 import pytest
 
+from support.daemon import Host
 from support.heap import ALLOCATORS, SAMPLER, preloading, record_heap
 from support.memory import MIB, mebibytes
 from support.pprof import read_profile
+from support.procfs import children
 from support.profd import PROFD, profd
 from support.recording import recording
+from support.service import own_cgroup
 
 BLOCK = 32  # MiB, in steps.c
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
@@ -45,6 +50,7 @@ def test_each_way_to_allocate_counts_once(allocator, compiled, tmp_path):
     assert mebibytes(profile, "churn", "alloc_space") == pytest.approx(20 * 64, rel=0.1)
     files = {frame.mapping.file for sample in profile.samples for frame in sample.frames}
     assert str(SAMPLER) not in files
+    assert "is not shown (use --memory)" in profile.result.stderr
     assert not any(sample.truncated for sample in profile.samples)
 
 
@@ -127,7 +133,9 @@ def test_a_leak_outlasts_churn_that_profd_falls_behind(compiled, spawn, tmp_path
 
 
 @pytest.mark.sanitized
-@pytest.mark.parametrize(("flags", "held"), [("-static", 3), ("-DWITHOUT_FREES", 0)])
+@pytest.mark.parametrize(
+    ("flags", "held"), [("-static", 3), pytest.param("-DWITHOUT_FREES", 0, marks=pytest.mark.slow)]
+)
 def test_another_allocator_with_the_probes(flags, held, compiled, tmp_path):
     program = compiled("heap/steps.c", "-DOWN_PROBES", flags)
     # As a child, it is found only once it runs.
@@ -157,6 +165,40 @@ def test_frees_that_come_too_fast_are_counted_and_leave_no_leak(compiled, tmp_pa
     assert mebibytes(profile) == 0
 
 
+def test_lasting_churn_is_thinned_and_a_large_block_among_it_is_not(compiled, tmp_path):
+    program = compiled("heap/steps.c", "-DOWN_PROBES")
+    profile = record_heap(tmp_path, program, "churn=64000", "keep=3")
+    assert int(re.search(r"(\d+) samples in", profile.result.stderr)[1]) < 16000
+    assert mebibytes(profile, "churn", "alloc_space") == pytest.approx(1000 * BLOCK, rel=0.25)
+    assert (mebibytes(profile, "churn"), mebibytes(profile, "keep")) == (0, 3 * BLOCK)
+
+
+@pytest.mark.parametrize("flag", ["--cgroup", "--name"])
+def test_a_process_that_joins_the_targets_later(flag, compiled, tmp_path):
+    name = f"heap{os.getpid()}"
+    program = shutil.copy(compiled("heap/steps.c"), tmp_path / name)
+    options = {"env": preloading(SAMPLER), **PIPES}
+    with Host() as host, own_cgroup() as cgroup:
+        joining = ["sh", "-c", 'echo 0 >"$0/cgroup.procs" && exec "$@"', cgroup]
+
+        def start(*command):
+            process = host.spawn(*command, "wait", **options)
+            process.stdout.readline()
+            return process
+
+        processes = [start(*joining, program)]
+        target = cgroup if flag == "--cgroup" else name
+        with recording(tmp_path / "out.pb.gz", "--heap", flag, target, prefix=host.prefix) as it:
+            processes += [start(*joining, program, "keep=3", "free=1")]
+            processes += [start(compiled("heap/steps.c"), "keep=5")]
+            # nsenter passes no signal on.
+            os.kill(*children(it.pid), signal.SIGINT)
+            it.wait()
+        for process in processes:
+            process.stdin.close()
+    assert mebibytes(read_profile(tmp_path / "out.pb.gz"), "keep") == 2 * BLOCK
+
+
 def test_senseless_samples_are_counted_as_such(compiled, tmp_path):
     profile = record_heap(tmp_path, compiled("heap/steps.c", "-DOWN_PROBES"), "flood_both=200")
     lost = profile.counter("lost samples")
@@ -180,7 +222,7 @@ def refusal(directory, *arguments):
     ("flag", "reason"),
     [
         ("-static", "is linked statically"),
-        ("-static-pie", "is linked statically"),
+        pytest.param("-static-pie", "is linked statically", marks=pytest.mark.slow),
         ("-m32", "32-bit"),
     ],
 )

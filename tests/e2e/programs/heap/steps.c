@@ -48,6 +48,17 @@ __attribute__((noipa)) static void flood(long count, int with_allocations)
         fire_free((void *)(random() << 32 | 1));
     }
 }
+
+// Samples of small blocks, from many callers.
+__attribute__((noipa)) static void churn(long count)
+{
+    while (count--) {
+        volatile char shifts_the_stack[1 + random() % 4096];
+        shifts_the_stack[0] = 0;
+        fire_alloc((void *)8, 64, BLOCK / 64);
+        fire_free((void *)8);
+    }
+}
 #else
 #define get malloc
 #define give_back free
@@ -107,6 +118,8 @@ int main(int count, char **steps)
 #ifdef OWN_PROBES
         while (is(*steps, "watched") && !IS_WATCHED(alloc))
             usleep(1000);
+        if (is(*steps, "churn"))
+            churn(number);
         if (is(*steps, "flood"))
             flood(number, is(*steps, "flood_both"));
 #endif
