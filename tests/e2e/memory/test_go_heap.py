@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from support.daemon import Daemon, Host
+from support.heap import SAMPLER
 from support.memory import MIB, mebibytes, stored_profiles
 from support.names import go_build, run
 from support.pprof import read_profile
@@ -134,6 +135,17 @@ def test_the_function_that_keeps_memory_is_told_from_the_one_that_churns(spawn, 
     assert mebibytes(profile, "main.keep") == pytest.approx(200, rel=0.1)
     assert mebibytes(profile, "main.churn") < 100
     assert mebibytes(profile, "main.churn", "alloc_space") == pytest.approx(600, rel=0.1)
+
+
+@pytest.mark.slow
+def test_what_c_code_allocates_goes_into_the_same_profile(spawn, tmp_path):
+    built = go_build([PROGRAMS / "leaks/cgo.go", LEAK[1]], tmp_path / "cgo", CGO_ENABLED="1")
+    process = start(spawn, "env", f"LD_PRELOAD={SAMPLER}", built)
+    with recording(tmp_path / "out.pb.gz", "--heap", "-p", process.pid):
+        go_on(process)
+    profile = read_profile(tmp_path / "out.pb.gz")
+    assert mebibytes(profile, "keep_in_c") == mebibytes(profile, "main.keep") == 64
+    assert mebibytes(profile, "main.main") == pytest.approx(128, abs=3)
 
 
 def test_what_was_there_before_has_its_stacks_but_is_not_new(watch, program):

@@ -54,7 +54,8 @@ def test_a_leak_is_named(language, spawn, tmp_path):
     assert mebibytes(profile, "churn") == 0
 
 
-@pytest.mark.parametrize("language", ["node", pytest.param("java", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("language", ["node", "java"])
 def test_a_leak_of_buffers_is_named_and_the_object_heap_is_pointed_out(language, spawn, tmp_path):
     command, keeper = ["node", "--expose-gc", SOURCES / "buffers.js"], "keep"
     if language == "java":

@@ -12,7 +12,10 @@ function churn(total) {
 }
 
 console.log("ready");
-process.stdin.once("data", () => {
+process.stdin.once("data", async () => {
+  // From a first sample, profd learns how to read this process's frames.
+  churn(16 * MIB);
+  await new Promise((resolve) => setTimeout(resolve, 1000));
   for (let i = 0; i < rounds; i++) {
     keep((200 * MIB) / rounds);
     churn((600 * MIB) / rounds);
