@@ -84,10 +84,14 @@ def test_our_own_recordings(compiled, tmp_path):
     for path, rounds in (base, 30), (shown, 90):
         profd("record", "-F", 997, "-o", path, "--", program, "spinner", rounds)
 
+    # pprof gathers in one row a file's frames without lines, and functions that share a name, such
+    # as the kernel's memset and the loader's. We give each its own.
+    unnamed = r"\+0x[0-9a-f]+$|^0x|^<unknown>$|^\[(?!truncated)"
+    shared = {name.split(" [")[0] for name in our_top(*COUNTS, base, shown) if " [" in name}
+
     def named(table):
-        """pprof gathers a file's frames without lines in one row, where we give each its own."""
-        unnamed = r"\+0x[0-9a-f]+$|^0x|^<unknown>$|^\[(?!truncated)"
-        return {name: row for name, row in table.items() if not re.search(unnamed, name)}
+        rows = ((name.split(" [")[0], row) for name, row in table.items())
+        return {name: row for name, row in rows if not (re.search(unnamed, name) or name in shared)}
 
     assert_same_top(named(our_top(*COUNTS, shown)), named(their_top(THEIR_COUNTS, shown)), True)
     ours = our_top(*COUNTS, shown, "--base", base)
