@@ -24,7 +24,7 @@ from support.memory import MIB, mebibytes, stored_profiles
 from support.profd import ROOT
 
 DEFAULTS = {"interval": None, "frequency": None, "max_cpu": None}
-FAULT_TURNS = 40
+FAULT_TURNS = 30
 COMPILE_TURNS = 40
 TRACKED_MEBIBYTES = 256 * 1024
 HOLDERS = 128
@@ -66,28 +66,40 @@ def in_turns(turns: int, measure) -> list[tuple]:
 def measure_faults(host: Host, directory: Path) -> None:
     program = build("memory_costs", directory)
 
-    def measure(memory: bool) -> list[float]:
-        with running(host, directory, memory):
-            output = subprocess.check_output([*host.prefix, program, "120"], text=True)
-        rounds = [list(map(float, line.split())) for line in output.splitlines()[20:]]
-        # The lower quartile, as other work only ever adds time.
-        return [statistics.quantiles(column)[0] for column in zip(*rounds, strict=True)]
+    def time_loops(*tracepoints: str) -> list[float]:
+        command = [*host.prefix, "taskset", "-c", "0", program, "60", *tracepoints]
+        lines = subprocess.check_output(command, text=True).splitlines()
+        # The least, as other work only ever adds time.
+        return [min(map(float, column)) for column in zip(*map(str.split, lines), strict=True)]
 
-    pairs = in_turns(FAULT_TURNS, measure)
-    for i, name in enumerate(["a page fault (target: 3%)", "getppid()", "arithmetic, the control"]):
-        show(name, [(off[i], on[i]) for off, on in pairs], "ns")
+    def under_daemon(memory: bool) -> list[float]:
+        with running(host, directory, memory):
+            return time_loops()
+
+    def under_empty_programs(attaches: bool) -> list[float]:
+        return time_loops("mm_page_alloc", "sys_exit") if attaches else time_loops()
+
+    for measure in under_daemon, under_empty_programs:
+        print(measure.__name__.replace("_", " "))
+        pairs = in_turns(FAULT_TURNS, measure)
+        for i, name in enumerate(["a page fault (target: 3%)", "getppid()", "the control"]):
+            show(f"  {name}", [(off[i], on[i]) for off, on in pairs], "ns")
 
 
 def measure_compile(host: Host, directory: Path) -> None:
     (directory / "regex.cc").write_text(SOURCE)
+    faults = []
 
     def measure(memory: bool) -> float:
         with running(host, directory, memory):
-            before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+            before = resource.getrusage(resource.RUSAGE_CHILDREN)
             host.run("g++", "-O1", "-c", "-o", "/dev/null", directory / "regex.cc")
-            return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+            after = resource.getrusage(resource.RUSAGE_CHILDREN)
+        faults.append(after.ru_minflt - before.ru_minflt)
+        return sum(after[:2]) - sum(before[:2])
 
     show("a compile (target: 0.5%)", in_turns(COMPILE_TURNS, measure), "s")
+    print(f"  it has about {statistics.median(faults):.0f} page faults")
 
 
 def measure_size(host: Host, directory: Path) -> None:
