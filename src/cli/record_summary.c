@@ -13,6 +13,7 @@
 
 #define TOP_FUNCTION_COUNT 10
 #define TOP_CUT_COUNT 6
+#define NEARLY_NOTHING 0.05
 
 static const struct {
     const char *text, *cure_for_cpu;
@@ -103,6 +104,22 @@ static void show_counts(const struct profile *profile, enum profile_kind kind,
               stderr);
 }
 
+// Many runtimes free everything just before they exit.
+static void explain_empty_end(const struct profile *profile, const struct kind *kind)
+{
+    double allocated = 0, held = 0;
+    for (size_t i = 0; i < profile_sample_count(profile); i++) {
+        allocated += (double)profile_values(profile, i)[kind_value_count(kind) / 2 - 1];
+        held += (double)profile_values(profile, i)[kind->main_value];
+    }
+    if (held < allocated * NEARLY_NOTHING)
+        fprintf(stderr,
+                "\nNearly all of the %s that was allocated had been freed by the end. To see what a "
+                "program\nholds while it works, end earlier with -d. To see who allocated, report "
+                "with --type alloc_space.\n",
+                format_rough_size((uint64_t)allocated).text);
+}
+
 // A word that a shell reads back as the path.
 static char *quote_path(const char *path)
 {
@@ -124,6 +141,8 @@ void record_show_summary(const struct profile *profile, enum profile_kind kind,
     if (stats->counts.of[kind].samples)
         fputc('\n', stderr);
     report_print_top(profile, TOP_FUNCTION_COUNT, stderr);
+    if (KINDS[kind].has_levels)
+        explain_empty_end(profile, &KINDS[kind]);
     if (!path)
         return;
     AUTO_FREE char *word = quote_path(path);

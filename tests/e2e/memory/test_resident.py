@@ -221,3 +221,11 @@ def test_the_summary_has_the_largest_stacks_and_the_caveat(steps, tmp_path):
     assert "M  keep < take_steps < main" in first
     assert " keep_small < take_steps < main" in second
     assert "under the first code to touch each page" in summary
+    assert "had been freed" not in summary
+
+
+@pytest.mark.parametrize("mode", ["--memory", "--heap"])
+def test_the_summary_says_when_a_program_has_freed_everything_at_its_exit(tmp_path, mode):
+    command = "/usr/bin/python3", "-c", "kept = [b'x' * (i + 2**22) for i in range(50)]"
+    summary = profd("record", mode, "-o", tmp_path / "out.pb.gz", "--", *command).stderr
+    assert "had been freed by the end" in summary
