@@ -113,11 +113,12 @@ static void explain_empty_end(const struct profile *profile, const struct kind *
         held += (double)profile_values(profile, i)[kind->main_value];
     }
     if (held < allocated * NEARLY_NOTHING)
-        fprintf(stderr,
-                "\nNearly all of the %s that was allocated had been freed by the end. To see what a "
-                "program\nholds while it works, end earlier with -d. To see who allocated, report "
-                "with --type alloc_space.\n",
-                format_rough_size((uint64_t)allocated).text);
+        fprintf(
+            stderr,
+            "\nNearly all of the %s that was allocated had been freed by the end. To see what a "
+            "program\nholds while it works, end earlier with -d. To see who allocated, report "
+            "with --type alloc_space.\n",
+            format_rough_size((uint64_t)allocated).text);
 }
 
 // A word that a shell reads back as the path.

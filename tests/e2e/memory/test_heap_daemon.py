@@ -10,7 +10,7 @@ import pytest
 
 from support.daemon import Daemon, Host
 from support.heap import SAMPLER, record_heap
-from support.memory import mebibytes, stored_profiles
+from support.memory import mebibytes, needs_room_in_the_ring, stored_profiles
 from support.profd import wait_until
 
 BLOCK = 32  # MiB, in steps.c
@@ -75,6 +75,7 @@ def test_a_service_that_preloads_the_sampler(compiled, tmp_path):
 
 
 @pytest.mark.sanitized
+@needs_room_in_the_ring
 def test_two_containers_of_one_image_count_once(own_probes, tmp_path):
     for folder in ("image", "empty", "root"):
         (tmp_path / folder).mkdir()

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import pytest
 
 from support.daemon import BEARER, Daemon, Host
-from support.memory import MIB, mebibytes, memory_limit, stored_profiles
+from support.memory import MIB, mebibytes, memory_limit, needs_room_in_the_ring, stored_profiles
 from support.pprof import decode_profile
 from support.profd import profd
 
@@ -31,6 +31,7 @@ def go_on(process):
 
 
 @pytest.mark.sanitized
+@needs_room_in_the_ring
 def test_growth_counts_once_and_what_is_held_in_every_interval(steps, tmp_path):
     with Host() as host:
         process = host.spawn(
@@ -79,6 +80,7 @@ def test_a_program_that_is_excluded_has_no_total(steps, tmp_path):
 
 
 @pytest.mark.sanitized
+@needs_room_in_the_ring
 def test_a_process_that_runs_out_of_memory_leaves_its_last_words(steps, tmp_path):
     with memory_limit(200 * MIB) as limited, Host() as host:
         daemon = Daemon(host, tmp_path, memory="true", interval="10m")

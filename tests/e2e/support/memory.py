@@ -5,11 +5,17 @@ import re
 from contextlib import contextmanager
 from pathlib import Path
 
+import pytest
+
 from support.pprof import decode_profile
-from support.profd import wait_until
+from support.profd import PROFD, wait_until
 from support.service import own_cgroup
 
 MIB = 1 << 20
+needs_room_in_the_ring = pytest.mark.skipif(
+    "tsan" in PROFD.parent.name,
+    reason="TSan's large stacks fill the ring with the daemon's own samples, which thins the rest",
+)
 
 
 def mebibytes(profile, function=None, type="inuse_space"):
