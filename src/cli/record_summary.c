@@ -107,9 +107,10 @@ static void show_counts(const struct profile *profile, enum profile_kind kind,
 // Many runtimes free everything just before they exit.
 static void explain_empty_end(const struct profile *profile, const struct kind *kind)
 {
+    size_t allocated_bytes = kind_value_count(kind) / 2 - 1;
     double allocated = 0, held = 0;
     for (size_t i = 0; i < profile_sample_count(profile); i++) {
-        allocated += (double)profile_values(profile, i)[kind_value_count(kind) / 2 - 1];
+        allocated += (double)profile_values(profile, i)[allocated_bytes];
         held += (double)profile_values(profile, i)[kind->main_value];
     }
     if (held < allocated * NEARLY_NOTHING)
