@@ -10,13 +10,16 @@ from support.pprof import read_profile
 from support.profd import wait_until
 from support.recording import recording
 
-# Java's collector copies small objects, and is then the first to touch their pages.
+# The collectors of Java and V8 copy small objects, and their own threads then touch the pages first.
 SIZES = {"c": 1024, "python": 1024, "node": 1024, "go": 1024, "java": 4 * MIB - 64}
 
 
 @pytest.mark.parametrize("language", KEEPERS)
 def test_a_leak_is_named(language, tmp_path):
-    profile, held = record_leak(leak_command(language, tmp_path), SIZES[language], 1, tmp_path)
+    command = leak_command(language, tmp_path)
+    if language == "node":
+        command.insert(1, "--single-threaded-gc")
+    profile, held = record_leak(command, SIZES[language], 1, tmp_path)
     assert mebibytes(profile, KEEPERS[language]) == pytest.approx(200, rel=0.2)
     assert mebibytes(profile) == pytest.approx(held, rel=0.05)
 
