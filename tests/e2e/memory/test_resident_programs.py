@@ -18,7 +18,8 @@ SIZES = {"c": 1024, "python": 1024, "node": 1024, "go": 1024, "java": 4 * MIB - 
 def test_a_leak_is_named(language, tmp_path):
     command = leak_command(language, tmp_path)
     if language == "node":
-        command.insert(1, "--single-threaded-gc")
+        # The leak is also the first to touch the young generation, which is 32 MiB by default.
+        command[1:1] = ["--single-threaded-gc", "--max-semi-space-size=2"]
     profile, held = record_leak(command, SIZES[language], 1, tmp_path)
     assert mebibytes(profile, KEEPERS[language]) == pytest.approx(200, rel=0.2)
     assert mebibytes(profile) == pytest.approx(held, rel=0.05)
