@@ -10,16 +10,17 @@ from support.pprof import read_profile
 from support.profd import wait_until
 from support.recording import recording
 
-# The collectors of Java and V8 copy small objects, and their own threads then touch the pages first.
+# The collectors of Java and V8 copy small objects, so their own threads touch the pages first.
 SIZES = {"c": 1024, "python": 1024, "node": 1024, "go": 1024, "java": 4 * MIB - 64}
 
 
 @pytest.mark.parametrize("language", KEEPERS)
-def test_a_leak_is_named(language, tmp_path):
+def test_a_leak_is_named(language, tmp_path, monkeypatch):
     command = leak_command(language, tmp_path)
     if language == "node":
         # The leak is also the first to touch the young generation, which is 32 MiB by default.
         command[1:1] = ["--single-threaded-gc", "--max-semi-space-size=2"]
+        monkeypatch.setenv("WARM_UP", "1")
     profile, held = record_leak(command, SIZES[language], 1, tmp_path)
     assert mebibytes(profile, KEEPERS[language]) == pytest.approx(200, rel=0.2)
     assert mebibytes(profile) == pytest.approx(held, rel=0.05)

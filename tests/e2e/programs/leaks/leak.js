@@ -13,6 +13,11 @@ function churn(total) {
 
 console.log("ready");
 process.stdin.once("data", () => {
+  // Until profd has read this runtime's file, its samples lack the JavaScript frames.
+  if (process.env.WARM_UP) {
+    churn(8 * MIB);
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 700);
+  }
   for (let i = 0; i < rounds; i++) {
     keep((200 * MIB) / rounds);
     churn((600 * MIB) / rounds);
