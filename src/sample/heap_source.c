@@ -13,8 +13,6 @@
 
 // What OpenTelemetry's design asks of a sampler. Samples carry their own weights.
 #define USUAL_INTERVAL (512 * KIB)
-// Their records take a tenth of the smallest ring.
-#define PROCESSES_IN_A_STEP 256
 // The kernel only tries the lock on profd's mappings, which its other threads take.
 #define IDENTIFYING_TRIES 1000
 
@@ -48,29 +46,15 @@ static bool follows_any(const struct heap_source *heap)
            0;
 }
 
-// Returns false after its last step.
-static bool take_step(int *survey, const struct bpf_link *link)
-{
-    if (*survey < 0 && (*survey = bpf_iter_create(bpf_link__fd(link))) < 0)
-        return false;
-    char processes[PROCESSES_IN_A_STEP];
-    ssize_t count = read(*survey, processes, sizeof(processes));
-    if (count > 0 || (count < 0 && (errno == EAGAIN || errno == EINTR)))
-        return true;
-    close(TAKE_FD(*survey));
-    return false;
-}
-
 static bool survey(struct source *source)
 {
     struct heap_source *heap = heap_source_of(source);
-    if (heap->survey < 0 && take_step(&heap->go_survey, heap->skeleton->links.survey_go))
+    if (heap->survey < 0 &&
+        source_survey_step(&heap->go_survey, heap->skeleton->links.survey_go) > 0)
         return true;
     return (heap->survey >= 0 || follows_any(heap)) &&
-           take_step(&heap->survey, heap->skeleton->links.survey_heaps);
+           source_survey_step(&heap->survey, heap->skeleton->links.survey_heaps) > 0;
 }
-
-#define ATTACH(name) (skeleton->links.name = bpf_program__attach(skeleton->progs.name))
 
 static int attach(struct source *source, UNUSED const struct cpu_list *cpus, struct error *error)
 {

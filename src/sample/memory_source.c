@@ -1,7 +1,5 @@
 #include "sample/memory_source.h"
 
-#include <bpf/bpf.h>
-
 #include "base/file.h"
 #include "base/log.h"
 #include "sample/thinning.h"
@@ -16,8 +14,6 @@
 #define TOTAL_LIMIT 1500
 #define CONTINUOUS_KIND_LIMIT 20
 #define CONTINUOUS_TOTAL_LIMIT 40
-// Their records take a tenth of the smallest ring.
-#define PROCESSES_IN_A_STEP 256
 
 struct memory_source {
     struct source source;
@@ -29,21 +25,12 @@ struct memory_source {
 static bool survey(struct source *source)
 {
     struct memory_source *memory = (struct memory_source *)source;
-    if (memory->survey < 0)
-        memory->survey = bpf_iter_create(bpf_link__fd(memory->skeleton->links.survey_processes));
-    char processes[PROCESSES_IN_A_STEP];
-    ssize_t count = memory->survey < 0 ? -1 : read(memory->survey, processes, sizeof(processes));
-    if (count > 0 || (count < 0 && memory->survey >= 0 && (errno == EAGAIN || errno == EINTR)))
-        return true;
-    if (count < 0)
+    int result = source_survey_step(&memory->survey, memory->skeleton->links.survey_processes);
+    if (result < 0)
         log_once(&memory->said_failure, "cannot look at the processes' memory: %s",
-                 strerror(errno));
-    closep(&memory->survey);
-    memory->survey = -1;
-    return false;
+                 strerror(-result));
+    return result > 0;
 }
-
-#define ATTACH(name) (skeleton->links.name = bpf_program__attach(skeleton->progs.name))
 
 static int attach(struct source *source, UNUSED const struct cpu_list *cpus, struct error *error)
 {

@@ -143,7 +143,6 @@ static void adjust(const struct source *source, struct sample *sample)
     }
 }
 
-#define ATTACH(name) (skeleton->links.name = bpf_program__attach(skeleton->progs.name))
 #define OR_NO_SWEEP(kind, name) || !ATTACH(sweep_##name)
 
 static int attach(struct source *source, UNUSED const struct cpu_list *cpus, struct error *error)

@@ -1,6 +1,12 @@
 #include "sample/source.h"
 
+#include <bpf/bpf.h>
 #include <sys/mman.h>
+
+#include "base/file.h"
+
+// Their records take a tenth of the smallest ring.
+#define PROCESSES_IN_A_STEP 256
 
 void source_free(struct source *source)
 {
@@ -14,4 +20,17 @@ int source_share_globals(const struct bpf_map *map, void *globals, struct error 
              bpf_map__fd(map), 0) == MAP_FAILED)
         return error_sys(error, errno, "cannot map the BPF programs' variables");
     return 0;
+}
+
+int source_survey_step(int *iterator, const struct bpf_link *link)
+{
+    if (*iterator < 0 && (*iterator = bpf_iter_create(bpf_link__fd(link))) < 0)
+        return -errno;
+    char processes[PROCESSES_IN_A_STEP];
+    ssize_t count = read(*iterator, processes, sizeof(processes));
+    if (count > 0 || (count < 0 && (errno == EAGAIN || errno == EINTR)))
+        return 1;
+    int result = count < 0 ? -errno : 0;
+    close(TAKE_FD(*iterator));
+    return result;
 }

@@ -53,3 +53,8 @@ struct source {
 void source_free(struct source *source);
 // For `attach`: a skeleton's `bss` is only the initial image until this puts the loaded map there.
 int source_share_globals(const struct bpf_map *map, void *globals, struct error *error);
+// For `attach`, which has a variable `skeleton`. Gives the link, or NULL.
+#define ATTACH(name) (skeleton->links.name = bpf_program__attach(skeleton->progs.name))
+// For `survey`: runs an iterator that writes a byte for each process, over the next few of them.
+// `*iterator` is -1 between surveys. Returns 1 if there is more to do, else 0 or a negative errno.
+int source_survey_step(int *iterator, const struct bpf_link *link);
