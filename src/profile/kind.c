@@ -61,6 +61,11 @@ const struct kind KINDS[KIND_COUNT] = {
                     .main_value = 1,
                     .metric = "event",
                     .if_empty = "does the event happen while the target runs?"},
+    [KIND_WALL] = {.name = "wall",
+                   .values = {{SAMPLES, "count"}, {"wall", "nanoseconds"}},
+                   .main_value = 1,
+                   .metric = "wall",
+                   .if_empty = "did the target run at all?"},
 };
 
 size_t kind_value_count(const struct kind *kind)

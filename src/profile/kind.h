@@ -13,6 +13,7 @@ enum profile_kind {
     KIND_OOM, // what one process held when the OOM killer ended it; it has no source of its own
     KIND_HEAP,
     KIND_EVENT,
+    KIND_WALL,
     KIND_COUNT,
 };
 

@@ -11,6 +11,13 @@
 #define PROFILE_TRUNCATED_FRAME "[truncated]"
 // The leaf frame of stacks that were cut back to a caller, as they were too light to keep.
 #define PROFILE_OTHER_FRAME "[other]"
+// Lies between the frames of a wait and, nearer to the leaf, those of whoever ended it.
+#define PROFILE_WAKER_FRAME "[woken by]"
+// Stands for a thread's time in a state in which no sample met it.
+#define PROFILE_UNSAMPLED_FRAME "[not sampled]"
+#define PROFILE_STATE_LABEL "state"
+// Names a goroutine or an asyncio task. While it is parked, its samples have no thread's labels.
+#define PROFILE_TASK_LABEL "task"
 #define PROFILE_SERVICE_LABEL "service_name"
 // As in pprof, marks the negated samples of the base in a difference.
 #define PROFILE_BASE_LABEL "pprof::base"
@@ -23,7 +30,7 @@
     "to fit in max-size, old profiles lack lines and pids, and their rare stacks end "             \
     "in " PROFILE_OTHER_FRAME
 
-// 6 MiB of them: more than four minutes of a busy CPU at 999 Hz.
+// 10 MiB of them: more than four minutes of a busy CPU at 999 Hz.
 #define PROFILE_MAX_MOMENTS (256 * KIB)
 
 typedef uint32_t string_id; // 0 is ""
@@ -67,11 +74,14 @@ struct profile_sample {
     uint32_t labels; // in `label_sets`
 };
 
-// When, and in which thread, a sample got a part of its second value, as that was sampled.
+// When, and in which thread, a sample got a part of its first two values.
 struct profile_moment {
     int64_t time; // from `time_nanos`
-    int64_t value;
-    uint32_t sample, tid;
+    // For how long its stack is known to have lasted; 0 for an instant, such as a timer's sample. A
+    // value that differs from it is an estimate, which also stands for time that was not sampled.
+    int64_t span;
+    int64_t count, value; // the count belongs to the start of the span
+    uint32_t sample, tid; // the tid is 0 for a parked task
 };
 
 struct profile {

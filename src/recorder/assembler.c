@@ -119,6 +119,8 @@ static void add_moments(struct assembler *assembler, const struct batch *batch,
     VEC_FOREACH (moment, &batch->moments) {
         struct profile_moment added = {
             .time = (int64_t)(moment->time - assembler->started_at),
+            .span = moment->span,
+            .count = moment->count,
             .value = moment->value,
             .sample = samples[moment->sample],
             .tid = batch_thread(batch, batch_sample(batch, moment->sample)->thread)->tid,

@@ -91,10 +91,12 @@ static uint32_t intern_stack(struct batch *batch, const uint32_t *frames, size_t
     return intern_add_record(&batch->stacks, frames, depth * sizeof(*frames));
 }
 
-static void add_moment(struct batch *batch, uint32_t sample, uint64_t time, int64_t value)
+void batch_add_moment(struct batch *batch, struct batch_moment moment)
 {
+    batch->values.items[moment.sample].values[0] += moment.count;
+    batch->values.items[moment.sample].values[1] += moment.value;
     if (batch->moments.count < MAX_MOMENTS)
-        vec_push(&batch->moments, {.time = time, .value = value, .sample = sample});
+        vec_push(&batch->moments, moment);
     else
         batch->lacks_moments = true;
 }
@@ -118,11 +120,15 @@ uint32_t batch_add_sample(struct batch *batch, const struct sample_record *recor
                                   .stack = intern_stack(batch, frames, depth),
                                   .thread = add_thread(batch, &thread)};
     uint32_t id = batch_intern_sample(batch, &sample);
-    for (size_t i = 0; i < MAX_SAMPLE_VALUES; i++)
-        batch->values.items[id].values[i] += weight->values[i];
-    // An open sample gets its moments as it gains its time.
-    if (weight->values[1] || (!weight->open_id && !KINDS[record->source].has_levels))
-        add_moment(batch, id, record->time, weight->values[1]);
+    if (KINDS[record->source].has_levels) {
+        for (size_t i = 0; i < MAX_SAMPLE_VALUES; i++)
+            batch->values.items[id].values[i] += weight->values[i];
+    } else if (weight->values[0] || weight->values[1]) {
+        batch_add_moment(batch, (struct batch_moment){.time = record->time,
+                                                      .count = weight->values[0],
+                                                      .value = weight->values[1],
+                                                      .sample = id});
+    }
     return id;
 }
 
@@ -142,12 +148,6 @@ uint32_t batch_add_named_sample(struct batch *batch, const struct batch_thread *
     uint32_t location =
         location_table_add_runtime(batch->locations, frames, frame_table_add(frames, &frame, 1));
     return batch_add_stack(batch, thread, &location, 1);
-}
-
-void batch_add_time(struct batch *batch, uint32_t sample, uint64_t time, int64_t value)
-{
-    batch->values.items[sample].values[1] += value;
-    add_moment(batch, sample, time, value);
 }
 
 static uint32_t copy_region(struct batch *to, const struct batch *from, uint32_t id)

@@ -33,10 +33,10 @@ struct batch_values {
     int64_t values[MAX_SAMPLE_VALUES];
 };
 
-// When a sample got a part of its second value.
+// As a profile_moment.
 struct batch_moment {
     uint64_t time; // monotonic
-    int64_t value;
+    int64_t span, count, value;
     uint32_t sample;
 };
 
@@ -74,8 +74,8 @@ uint32_t batch_add_stack(struct batch *batch, const struct batch_thread *thread,
 uint32_t batch_add_named_sample(struct batch *batch, const struct batch_thread *thread,
                                 const char *name);
 uint32_t batch_intern_sample(struct batch *batch, const struct batch_sample *sample);
-// Adds to the second value of an open sample, for a span that began at `time`.
-void batch_add_time(struct batch *batch, uint32_t sample, uint64_t time, int64_t value);
+// Adds a moment, and its count and value to its sample.
+void batch_add_moment(struct batch *batch, struct batch_moment moment);
 
 // Copies samples, without their values. `stacks` has a zero for each stack of `from` at first, and
 // is kept from call to call.

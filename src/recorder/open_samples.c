@@ -64,7 +64,11 @@ static void accrue(struct open_sample *open, struct batch *batch, uint64_t until
 {
     if (until <= open->since)
         return;
-    batch_add_time(batch, open->sample, open->since, open->weight * (int64_t)(until - open->since));
+    int64_t span = (int64_t)(until - open->since);
+    batch_add_moment(batch, (struct batch_moment){.time = open->since,
+                                                  .span = span,
+                                                  .value = open->weight * span,
+                                                  .sample = open->sample});
     open->since = until;
 }
 

@@ -38,6 +38,8 @@ struct source_operations {
 struct source {
     const struct source_operations *operations;
     struct bpf_object *programs; // opened, not loaded
+    // Another that gives samples of the same kind, or NULL. It is freed with this one.
+    struct source *partner;
     unsigned index; // below MAX_SOURCES; its owner chooses it, and its samples carry it
     int64_t period;
     uint64_t rate;          // the most samples to expect in a second on one CPU
@@ -49,6 +51,9 @@ struct source {
     volatile struct thinning_order *order; // in the programs' variables; set by `attach`
     uint64_t next_tending;                 // when a drain is due for `tend`'s sake, or 0
 };
+
+#define FOR_EACH_PART(part, source)                                                                \
+    for (__typeof__(source)(part) = (source); (part); (part) = (part)->partner)
 
 void source_free(struct source *source);
 // For `attach`: a skeleton's `bss` is only the initial image until this puts the loaded map there.

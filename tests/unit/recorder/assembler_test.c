@@ -168,7 +168,8 @@ static void frames_keep_their_names_when_the_table_is_replaced(void **state)
     struct location_table *table = location_table_new(old->locations->epoch + 1);
     AUTO_BATCH *next = batch_new(table);
     location_table_unref(table);
-    batch_add_time(next, batch_copy_sample(next, old, still_open, (uint32_t[2]){0}), STARTED_AT, 7);
+    uint32_t copy = batch_copy_sample(next, old, still_open, (uint32_t[2]){0});
+    batch_add_moment(next, (struct batch_moment){.time = STARTED_AT, .value = 7, .sample = copy});
     add(fixture, next, tear_down, PID, STARTED_AT); // its walk began before the table went
     assert_int_equal(intern_count(&next->samples), 1);
 
@@ -224,9 +225,9 @@ static void each_sample_keeps_its_time_and_thread(void **state)
         restart_assembler(*state, &(struct recorder_settings){.continuous = is_daemon});
         AUTO_PROFILE *profile = record_two_threads(*state);
         struct profile_moment moments[] = {
-            {.time = 10, .value = 5, .sample = 0, .tid = 71},
-            {.time = 20, .value = 5, .sample = !is_daemon, .tid = 72},
-            {.time = 30, .value = 5, .sample = 0, .tid = 71}};
+            {.time = 10, .count = 1, .value = 5, .sample = 0, .tid = 71},
+            {.time = 20, .count = 1, .value = 5, .sample = !is_daemon, .tid = 72},
+            {.time = 30, .count = 1, .value = 5, .sample = 0, .tid = 71}};
         assert_true(profile->has_moments);
         assert_int_equal(profile->moments.count, ARRAY_SIZE(moments));
         assert_memory_equal(profile->moments.items, moments, sizeof(moments));
