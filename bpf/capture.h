@@ -140,6 +140,7 @@ static __noinline void describe_copy(struct sample_record *record, const struct 
     record->parts[1] = copy->parts[1];
     record->parts[2] = copy->parts[2];
     record->parked = copy->parked;
+    record->goroutine = copy->goroutine;
     __builtin_memset(record->missing_chunks, 0, sizeof(record->missing_chunks));
 }
 

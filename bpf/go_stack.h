@@ -73,7 +73,10 @@ static __always_inline __u64 read_system(struct stack_copy *copy, bool is_other,
         return NO_GO;
     if (g->parked_pc == running)
         return RUNS_SYSTEM;
-    return read_goroutine(copy, is_other, g, g->parked_pc) && g->m == m ? top : NO_GO;
+    if (!read_goroutine(copy, is_other, g, g->parked_pc) || g->m != m)
+        return NO_GO;
+    copy->goroutine = running;
+    return top;
 }
 
 // Reads the goroutine that the thread of `g` works for.
@@ -81,6 +84,7 @@ static __always_inline bool read_current(struct stack_copy *copy, bool is_other,
                                          struct goroutine *g)
 {
     __u64 m = g->m;
+    copy->goroutine = 0;
     if (!read_go_record(copy, is_other, &g->parked_sp, 2 * sizeof(__u64), m + GO_M_CURRENT_OFFSET))
         return false;
     __u64 address = g->parked_sp, older = g->parked_pc;
@@ -89,6 +93,7 @@ static __always_inline bool read_current(struct stack_copy *copy, bool is_other,
         if (!read_goroutine(copy, is_other, g, address) || g->m != m)
             return false;
     }
+    copy->goroutine = address;
 #ifdef __TARGET_ARCH_arm64
     struct parked_registers *parked = &copy->parked;
     read_go_record(copy, is_other, &parked->pc, 2 * sizeof(__u64), address + GO_PARKED_LINK_OFFSET);

@@ -148,7 +148,9 @@ struct sample_record {
     // program can be made familiar; else 0.
     __u64 program;
     __u64 executable; // with `program`: the key under which it can be given a plan
-    __u32 pid, tid;   // in profd's PID namespace
+    // The address of the `g` of the goroutine that a Go thread works for, even on its system stack.
+    __u64 goroutine;
+    __u32 pid, tid; // in profd's PID namespace
     // If two samples of a process have the same, and not 0, nothing was mapped between them.
     __u32 mapping_generation;
     __u32 mount_namespace;

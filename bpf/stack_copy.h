@@ -24,6 +24,7 @@ struct stack_copy {
     struct task_struct *other; // whose stack it is, if not the current task's
     struct stack_part parts[STACK_PARTS];
     struct parked_registers parked;
+    __u64 goroutine;    // as in the record
     __u64 frame;        // the next frame record
     __u32 first_link;   // above the start of the first part
     __u32 missing_page; // the low bits of its number

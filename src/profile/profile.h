@@ -19,6 +19,9 @@
 // Names a goroutine or an asyncio task. While it is parked, its samples have no thread's labels.
 #define PROFILE_TASK_LABEL "task"
 #define PROFILE_SERVICE_LABEL "service_name"
+// The unit of a text label that the profiled program chose. It may hold personal data, and the mark
+// goes wherever the label does.
+#define PROFILE_PROGRAM_LABEL_UNIT "from_program"
 // As in pprof, marks the negated samples of the base in a difference.
 #define PROFILE_BASE_LABEL "pprof::base"
 // Comments that go on with a number, which merging adds up.

@@ -30,6 +30,7 @@ void batch_free(struct batch *batch)
     vec_free(&batch->moments);
     intern_free(&batch->stacks);
     intern_free(&batch->threads);
+    intern_free(&batch->own_labels);
     intern_free(&batch->samples);
     location_table_unref(batch->locations);
     free(batch);
@@ -39,7 +40,8 @@ size_t batch_memory(const struct batch *batch)
 {
     return location_table_memory(batch->locations) - batch->locations_memory +
            intern_memory(&batch->stacks) + intern_memory(&batch->threads) +
-           intern_memory(&batch->samples) + batch->values.capacity * sizeof(struct batch_values) +
+           intern_memory(&batch->own_labels) + intern_memory(&batch->samples) +
+           batch->values.capacity * sizeof(struct batch_values) +
            batch->moments.capacity * sizeof(struct batch_moment) +
            batch->regions.capacity * sizeof(struct batch_region);
 }
@@ -91,6 +93,11 @@ static uint32_t intern_stack(struct batch *batch, const uint32_t *frames, size_t
     return intern_add_record(&batch->stacks, frames, depth * sizeof(*frames));
 }
 
+static uint64_t intern_own_labels(struct batch *batch, const void *bytes, size_t size)
+{
+    return size ? 1 + intern_add_record(&batch->own_labels, bytes, size) : 0;
+}
+
 void batch_add_moment(struct batch *batch, struct batch_moment moment)
 {
     batch->values.items[moment.sample].values[0] += moment.count;
@@ -110,7 +117,8 @@ uint32_t batch_intern_sample(struct batch *batch, const struct batch_sample *sam
 }
 
 uint32_t batch_add_sample(struct batch *batch, const struct sample_record *record,
-                          struct process_labels *labels, const uint32_t *frames, size_t depth)
+                          struct process_labels *labels, const struct own_labels *own,
+                          const uint32_t *frames, size_t depth)
 {
     const struct sample_weight *weight = &record->weight;
     struct batch_thread thread = {.labels = labels, .pid = record->pid, .tid = record->tid};
@@ -118,7 +126,9 @@ uint32_t batch_add_sample(struct batch *batch, const struct sample_record *recor
     text_copy(thread.name, sizeof(thread.name), record->thread_name);
     struct batch_sample sample = {.tag = weight->tag,
                                   .stack = intern_stack(batch, frames, depth),
-                                  .thread = add_thread(batch, &thread)};
+                                  .thread = add_thread(batch, &thread),
+                                  .own_labels =
+                                      own ? intern_own_labels(batch, own->bytes, own->size) : 0};
     uint32_t id = batch_intern_sample(batch, &sample);
     if (KINDS[record->source].has_levels) {
         for (size_t i = 0; i < MAX_SAMPLE_VALUES; i++)
@@ -127,17 +137,27 @@ uint32_t batch_add_sample(struct batch *batch, const struct sample_record *recor
         batch_add_moment(batch, (struct batch_moment){.time = record->time,
                                                       .count = weight->values[0],
                                                       .value = weight->values[1],
+                                                      .goroutine = record->goroutine,
                                                       .sample = id});
     }
     return id;
 }
 
+uint32_t batch_add_labelled_stack(struct batch *batch, const struct batch_thread *thread,
+                                  const struct own_labels *own, const uint32_t *frames,
+                                  size_t depth)
+{
+    struct batch_sample sample = {.stack = intern_stack(batch, frames, depth),
+                                  .thread = add_thread(batch, thread),
+                                  .own_labels =
+                                      own ? intern_own_labels(batch, own->bytes, own->size) : 0};
+    return batch_intern_sample(batch, &sample);
+}
+
 uint32_t batch_add_stack(struct batch *batch, const struct batch_thread *thread,
                          const uint32_t *frames, size_t depth)
 {
-    struct batch_sample sample = {.stack = intern_stack(batch, frames, depth),
-                                  .thread = add_thread(batch, thread)};
-    return batch_intern_sample(batch, &sample);
+    return batch_add_labelled_stack(batch, thread, NULL, frames, depth);
 }
 
 uint32_t batch_add_named_sample(struct batch *batch, const struct batch_thread *thread,
@@ -187,5 +207,7 @@ uint32_t batch_copy_sample(struct batch *to, const struct batch *from, uint32_t 
         stacks[copy.stack] = copy_stack(to, from, copy.stack) + 1;
     copy.stack = stacks[copy.stack] - 1;
     copy.thread = add_thread(to, batch_thread(from, copy.thread));
+    struct reader own = batch_own_labels(from, &copy);
+    copy.own_labels = intern_own_labels(to, own.data, own.size);
     return batch_intern_sample(to, &copy);
 }

@@ -4,6 +4,7 @@
 
 #include "process/labels.h"
 #include "recorder/location_table.h"
+#include "runtime/own_labels.h"
 #include "sample_record.h"
 
 // A region that the batch has frames in.
@@ -27,6 +28,7 @@ struct batch_thread {
 struct batch_sample {
     uint64_t tag;
     uint32_t stack, thread;
+    uint64_t own_labels; // 0 for none, or else 1 + their id in the batch
 };
 
 struct batch_values {
@@ -37,6 +39,7 @@ struct batch_values {
 struct batch_moment {
     uint64_t time; // monotonic
     int64_t span, count, value;
+    uint64_t goroutine; // as in the sample's record
     uint32_t sample;
 };
 
@@ -48,6 +51,7 @@ struct batch {
     VEC(uint32_t) region_numbers; // by a region's id: 1 + its index in `regions`, or 0
     struct intern stacks;         // ids of locations, leaf first
     struct intern threads;        // struct batch_thread
+    struct intern own_labels;     // the bytes of struct own_labels
     struct intern samples;        // struct batch_sample
     VEC(struct batch_values) values;
     VEC(struct batch_moment) moments;
@@ -64,12 +68,16 @@ size_t batch_memory(const struct batch *batch);
 
 // Returns the region's id in the location table.
 uint32_t batch_add_region(struct batch *batch, struct mapping *mapping, pid_t pid);
-// These return a sample's id. The regions of the frames have been added.
+// These return a sample's id. The regions of the frames have been added. `own` may be NULL.
 uint32_t batch_add_sample(struct batch *batch, const struct sample_record *record,
-                          struct process_labels *labels, const uint32_t *frames, size_t depth);
+                          struct process_labels *labels, const struct own_labels *own,
+                          const uint32_t *frames, size_t depth);
 // Its values are zero.
 uint32_t batch_add_stack(struct batch *batch, const struct batch_thread *thread,
                          const uint32_t *frames, size_t depth);
+uint32_t batch_add_labelled_stack(struct batch *batch, const struct batch_thread *thread,
+                                  const struct own_labels *own, const uint32_t *frames,
+                                  size_t depth);
 // The same, with one frame that is only a name.
 uint32_t batch_add_named_sample(struct batch *batch, const struct batch_thread *thread,
                                 const char *name);
@@ -96,6 +104,16 @@ static inline const struct batch_sample *batch_sample(const struct batch *batch,
 static inline const struct batch_thread *batch_thread(const struct batch *batch, uint32_t id)
 {
     return intern_bytes(&batch->threads, id);
+}
+
+// For own_labels_next().
+static inline struct reader batch_own_labels(const struct batch *batch,
+                                             const struct batch_sample *sample)
+{
+    uint32_t id = sample->own_labels - 1;
+    return sample->own_labels ? reader_of(intern_bytes(&batch->own_labels, id),
+                                          intern_size(&batch->own_labels, id))
+                              : (struct reader){0};
 }
 
 static inline const uint32_t *batch_stack(const struct batch *batch, uint32_t id, size_t *depth)

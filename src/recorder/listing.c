@@ -149,5 +149,6 @@ uint32_t listing_add(struct listing *listing, struct batch *batch,
 
     listing_prepare(listing, unwound->process, record);
     const struct process_notes *notes = unwound->process->notes;
-    return batch_add_sample(batch, record, notes->labels, listing->ids, depth);
+    return batch_add_sample(batch, record, notes->labels, &unwound->edits->labels, listing->ids,
+                            depth);
 }

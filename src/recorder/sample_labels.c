@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "recorder/program_labels.h"
 #include "recorder/service_names.h"
 
 #define THREAD_FIELD(field) offsetof(struct batch_thread, field)
@@ -31,8 +32,10 @@ struct sample_labels {
     bool is_continuous;
     VEC(struct given_label) given;
     struct service_names *services;
+    struct program_labels programs;
 
     struct profile *profile;
+    uint64_t dropped;                                 // of its samples' own labels
     string_id thread_keys[ARRAY_SIZE(thread_labels)]; // 0 for one that is left out
     struct intern processes;                          // struct process_key
     VEC(uint32_t) process_sets;                       // for each of them, in `process_parts`
@@ -47,7 +50,11 @@ struct process_key {
 };
 
 struct thread_key {
-    uint64_t tag, thread;
+    uint64_t tag, thread, own_labels;
+};
+
+struct made_set {
+    uint32_t id, dropped;
 };
 
 struct sample_labels *sample_labels_new(const struct recorder_settings *settings,
@@ -66,6 +73,7 @@ struct sample_labels *sample_labels_new(const struct recorder_settings *settings
 
 static void forget_profile(struct sample_labels *labels)
 {
+    program_labels_free(&labels->programs);
     intern_free(&labels->processes);
     intern_free(&labels->process_parts);
     vec_free(&labels->process_sets);
@@ -84,15 +92,24 @@ void sample_labels_free(struct sample_labels *labels)
     free(labels);
 }
 
+static bool is_given(const struct sample_labels *labels, const char *key)
+{
+    VEC_FOREACH (given, &labels->given) {
+        if (text_equal(given->key, key))
+            return true;
+    }
+    return false;
+}
+
 void sample_labels_begin(struct sample_labels *labels, struct profile *profile)
 {
     forget_profile(labels);
     labels->profile = profile;
+    labels->dropped = 0;
     gethostname(labels->host, sizeof(labels->host) - 1);
     for (size_t i = 0; i < ARRAY_SIZE(thread_labels); i++) {
-        bool is_left_out = thread_labels[i].is_not_lasting && labels->is_continuous;
-        VEC_FOREACH (given, &labels->given)
-            is_left_out |= text_equal(given->key, thread_labels[i].key);
+        bool is_left_out = (thread_labels[i].is_not_lasting && labels->is_continuous) ||
+                           is_given(labels, thread_labels[i].key);
         labels->thread_keys[i] =
             is_left_out ? 0 : profile_add_string(profile, thread_labels[i].key);
     }
@@ -146,9 +163,28 @@ static void start_with_process(struct sample_labels *labels, const struct proces
                                                labels->set.count * sizeof(struct profile_label)));
 }
 
-static uint32_t make_set(struct sample_labels *labels, const struct batch_thread *thread,
-                         uint64_t tag)
+// Returns how many were dropped.
+static uint32_t add_own_labels(struct sample_labels *labels, struct reader own)
 {
+    uint32_t dropped = 0;
+    for (struct own_label label; own_labels_next(&own, &label);) {
+        struct profile_label added;
+        if (is_given(labels, label.key))
+            dropped += label.is_programs;
+        else if (!label.is_programs)
+            set_label(labels, label.key, label.value);
+        else if (program_labels_admit(&labels->programs, labels->profile, &label, &added))
+            vec_push(&labels->set, added);
+        else
+            dropped++;
+    }
+    return dropped;
+}
+
+static struct made_set make_set(struct sample_labels *labels, const struct batch *batch,
+                                const struct batch_sample *sample)
+{
+    const struct batch_thread *thread = batch_thread(batch, sample->thread);
     start_with_process(labels, thread->labels);
     for (size_t i = 0; i < ARRAY_SIZE(thread_labels); i++) {
         const void *field = (const char *)thread + thread_labels[i].offset;
@@ -162,24 +198,28 @@ static uint32_t make_set(struct sample_labels *labels, const struct batch_thread
     }
     const struct source *source = labels->source;
     if (source->tag_key)
-        set_label(labels, source->tag_key, source->operations->tag_text(source, tag));
-    return profile_add_label_set(labels->profile, labels->set.items, labels->set.count);
+        set_label(labels, source->tag_key, source->operations->tag_text(source, sample->tag));
+    struct made_set made = {.dropped = add_own_labels(labels, batch_own_labels(batch, sample))};
+    made.id = profile_add_label_set(labels->profile, labels->set.items, labels->set.count);
+    return made;
 }
 
 uint32_t *sample_labels_add(struct sample_labels *labels, const struct batch *batch)
 {
     service_names_count(labels->services, batch, clock_monotonic());
     CLEANUP(intern_free) struct intern threads = {0};
-    AUTO_VEC(uint32_t) thread_sets = {0};
+    AUTO_VEC(struct made_set) thread_sets = {0};
     uint32_t *sets = xcalloc(intern_count(&batch->samples), sizeof(*sets));
     for (size_t i = 0; i < intern_count(&batch->samples); i++) {
         const struct batch_sample *sample = batch_sample(batch, i);
-        struct thread_key key = {.tag = sample->tag, .thread = sample->thread};
+        struct thread_key key = {
+            .tag = sample->tag, .thread = sample->thread, .own_labels = sample->own_labels};
         uint32_t id = intern_add(&threads, &key, sizeof(key));
         if (id >= thread_sets.count)
-            vec_push(&thread_sets,
-                     make_set(labels, batch_thread(batch, sample->thread), sample->tag));
-        sets[i] = thread_sets.items[id];
+            vec_push(&thread_sets, make_set(labels, batch, sample));
+        sets[i] = thread_sets.items[id].id;
+        labels->dropped +=
+            thread_sets.items[id].dropped * (uint64_t)batch->values.items[i].values[0];
     }
     return sets;
 }

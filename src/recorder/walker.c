@@ -319,6 +319,7 @@ static void run(void *argument)
     walk->edits.table = location_table_runtime_frames(task->request.locations);
     walk->edits.list.count = 0;
     walk->edits.why_cut = NULL;
+    own_labels_clear(&walk->edits.labels);
     walk->edits.is_cut = walk->edits.lacks_frames = walk->edits.may_be_inlined = false;
     stack_warm(sample, task->last_tid == sample->record->tid ? &walk->stack : NULL);
     task->last_tid = sample->record->tid;

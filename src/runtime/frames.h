@@ -3,6 +3,7 @@
 
 #include "base/intern.h"
 #include "process/address_space.h"
+#include "runtime/own_labels.h"
 
 // Functions that are inlined deeper lose their innermost frames.
 #define MAX_INLINE_DEPTH 64
@@ -73,6 +74,7 @@ struct stack_edits {
     const char *why_cut;         // a static text for the summary, if it knows the cause
     bool lacks_frames;           // a runtime's code runs in it whose frames could not be had
     bool may_be_inlined;         // its leaf stands for a Java method or for one inlined into that
+    struct own_labels labels;
 };
 
 // Puts a location just on the leaf's side of a native frame, or past the last one.

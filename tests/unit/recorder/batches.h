@@ -21,7 +21,7 @@ static inline uint32_t add_plain_sample(struct batch *batch, const struct sample
     struct location frame = {.offset = record->weight.open_id, .region = REGION_KERNEL};
     uint32_t id;
     location_table_add_all(batch->locations, &frame, &id, 1);
-    id = batch_add_sample(batch, record, labels, &id, 1);
+    id = batch_add_sample(batch, record, labels, NULL, &id, 1);
     process_labels_unref(labels);
     return id;
 }

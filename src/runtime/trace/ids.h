@@ -1,0 +1,9 @@
+// The ids of a trace and a span as a sample's labels: lower-case hex, and never all zeros.
+#pragma once
+
+#include "base/trace_id.h"
+#include "runtime/own_labels.h"
+
+// Both return whether there was an id. A text that is none counts as a dropped label.
+bool trace_id_add(struct own_labels *labels, const char *key, size_t size, const uint8_t *id);
+bool trace_id_add_text(struct own_labels *labels, const char *key, size_t size, struct reader text);
