@@ -45,7 +45,7 @@ void feed_free(struct feed *feed)
 static void add_piece(struct merger **merger, const struct profile *piece)
 {
     if (!*merger) {
-        *merger = merger_new(NULL);
+        *merger = merger_new(&(struct merge_options){.keeps_moments = true});
         merger_start_series(*merger);
     }
     merger_add(*merger, piece, NULL);

@@ -225,10 +225,17 @@ struct upload_attempt uploader_send(struct uploader *uploader, struct upload_job
                      &error);
         return attempt;
     }
+    // No backend reads the times, which are in a field of profd's own.
+    bool had_moments = profile->has_moments;
+    profile_drop_moments(profile);
     if (uploader->protocol->encode) {
         prepare(uploader, profile, job->was_tried);
         job->was_tried = true;
     } else {
+        if (had_moments) {
+            buffer_truncate(&job->pprof, 0);
+            pprof_encode(profile, true, &job->pprof);
+        }
         struct verdict verdict = post(uploader, &job->pprof, &attempt, &error);
         if (verdict.result == UPLOAD_DELIVERED)
             return attempt;

@@ -4,6 +4,7 @@
 #include "profile/display.h"
 #include "profile/merge_header.h"
 #include "profile/merge_levels.h"
+#include "profile/moments.h"
 
 struct mapping_key {
     uint64_t file_offset;
@@ -29,10 +30,11 @@ struct merger {
     bool keeps_levels;                         // as they are, like any other value
     struct intern mapping_keys, location_keys; // a key's id + 1 is the entry's id
     uint32_t main_mapping;
+    int64_t origin; // what the result's moments count from, until it is finished
 
     const struct profile *source;
     bool is_base;
-    translation strings, mappings, functions, locations, label_sets;
+    translation strings, mappings, functions, locations, label_sets, samples;
     // Scratch space for one entry.
     VEC(char) key;
     VEC(struct profile_line) lines;
@@ -47,6 +49,7 @@ struct merger *merger_new(const struct merge_options *options)
     if (options)
         merger->options = *options;
     merger->result = profile_new();
+    merger->result->has_moments = merger->options.keeps_moments;
     return merger;
 }
 
@@ -63,6 +66,7 @@ void merger_free(struct merger *merger)
     vec_free(&merger->functions);
     vec_free(&merger->locations);
     vec_free(&merger->label_sets);
+    vec_free(&merger->samples);
     vec_free(&merger->key);
     vec_free(&merger->lines);
     vec_free(&merger->stack);
@@ -221,6 +225,48 @@ static void forget(translation *table, size_t last_id)
     memset(table->items, 0xff, (last_id + 1) * sizeof(*table->items));
 }
 
+static bool can_keep_moments(const struct merger *merger, const struct profile *source)
+{
+    VEC_FOREACH (column, &merger->header.columns) {
+        if (*column != (size_t)(column - merger->header.columns.items))
+            return false;
+    }
+    return source->has_moments && !merger->is_base && source->time_nanos > 0;
+}
+
+static void copy_moments(struct merger *merger, const struct profile *source)
+{
+    struct profile *result = merger->result;
+    if (!can_keep_moments(merger, source)) {
+        profile_drop_moments(result);
+        return;
+    }
+    merger->origin = merger->origin ?: source->time_nanos;
+    int64_t shift = source->time_nanos - merger->origin;
+    result->moment_step = MAX(result->moment_step, source->moment_step);
+    VEC_FOREACH (theirs, &source->moments) {
+        struct profile_moment moment = *theirs;
+        moment.sample = merger->samples.items[moment.sample];
+        if (__builtin_add_overflow(moment.time, shift, &moment.time) ||
+            moment.time < -MOMENT_MAX_TIME / 2 || moment.time > MOMENT_MAX_TIME / 2) {
+            profile_drop_moments(result);
+            return;
+        }
+        if (moment.sample != INTERN_NONE)
+            profile_add_moment(result, moment);
+    }
+}
+
+// Makes the moments count from the start of the earliest source.
+static void shift_moments(const struct merger *merger, struct profile *result)
+{
+    int64_t shift = merger->origin - result->time_nanos;
+    if (!merger->origin || shift > MOMENT_MAX_TIME / 2)
+        profile_drop_moments(result);
+    VEC_FOREACH (moment, &result->moments)
+        moment->time += shift;
+}
+
 static int copy_samples(struct merger *merger, const struct profile *source, bool negate,
                         struct error *error)
 {
@@ -235,6 +281,7 @@ static int copy_samples(struct merger *merger, const struct profile *source, boo
     forget(&merger->functions, intern_count(&source->functions));
     forget(&merger->locations, source->locations.count);
     forget(&merger->label_sets, intern_count(&source->label_sets));
+    forget(&merger->samples, profile_sample_count(source));
 
     const struct merge_options *options = &merger->options;
     bool has_levels = !merger->keeps_levels &&
@@ -262,9 +309,12 @@ static int copy_samples(struct merger *merger, const struct profile *source, boo
         sample.stack = copy_stack(merger, sample.stack);
         sample.labels = translate(merger, &merger->label_sets, sample.labels, copy_label_set);
         size_t ours = profile_add_sample(merger->result, sample, merger->values.items);
+        merger->samples.items[index] = ours;
         if (reading)
             merge_levels_place(reading, ours);
     }
+    if (merger->result->has_moments)
+        copy_moments(merger, source);
     return 0;
 }
 
@@ -296,6 +346,7 @@ static struct profile *take_result(struct merger *merger)
 {
     struct profile *result = TAKE_PTR(merger->result);
     merge_header_finish(&merger->header, result);
+    shift_moments(merger, result);
     uint32_t main_mapping = merger->main_mapping ?: guess_main_mapping(result);
     if (main_mapping > 1)
         profile_set_main_mapping(result, main_mapping);

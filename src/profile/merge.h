@@ -22,6 +22,7 @@ struct merge_options {
     const char *const *kept_labels;    // if set, all other keys are dropped
     bool drops_addresses;              // and line numbers, wherever a location has a name
     bool subtracts_only_levels;        // the base is where the other sources started from
+    bool keeps_moments;                // if all sources have them, and none is a base
 };
 
 struct merger;

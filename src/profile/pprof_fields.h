@@ -26,6 +26,7 @@ enum profile_field {
     DEFAULT_SAMPLE_TYPE,
     DOC_URL,
     PROFILE_FIELD_LIMIT,
+    MOMENTS = 7072, // profd's own, far from those that pprof may add
 };
 
 enum sample_field {

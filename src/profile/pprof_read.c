@@ -9,6 +9,7 @@
 #include "profile/gzip.h"
 #include "profile/pprof.h"
 #include "profile/pprof_fields.h"
+#include "profile/pprof_moments.h"
 #include "profile/wire.h"
 
 // A Mapping has the most fields.
@@ -35,6 +36,10 @@ struct decoder {
     size_t comment_bytes;
     VEC(string_id) strings;
     struct id_table mappings, functions, locations;
+    // If the file has moments: its field, and what that refers to.
+    struct reader moments;
+    VEC(uint32_t) samples;
+    uint32_t check;
     // Scratch space for one message.
     VEC(struct profile_line) lines;
     VEC(uint32_t) stack;
@@ -215,7 +220,11 @@ static void read_sample(struct decoder *decoder, struct reader message)
         profile_add_stack(profile, decoder->stack.items, decoder->stack.count),
         profile_add_label_set(profile, decoder->labels.items, decoder->labels.count),
     };
-    profile_add_sample(profile, sample, decoder->values.items);
+    size_t index = profile_add_sample(profile, sample, decoder->values.items);
+    if (decoder->moments.size) {
+        vec_push(&decoder->samples, index);
+        decoder->check = pprof_moments_check(decoder->check, message.data, message.size);
+    }
 }
 
 static void read_field(struct decoder *decoder, struct wire_field field)
@@ -290,6 +299,8 @@ static int find_extents(struct decoder *decoder, struct error *error)
     struct reader whole = decoder->whole;
     struct wire_field field;
     for (size_t start = 0; wire_next(&whole, &field); start = whole.position) {
+        if (field.number == MOMENTS)
+            decoder->moments = field.bytes;
         if (field.number >= PROFILE_FIELD_LIMIT)
             continue;
         require(decoder, field.number > STRING_TABLE || field.type == WIRE_BYTES,
@@ -321,6 +332,7 @@ static void decoder_free(struct decoder *decoder)
     id_table_free(&decoder->mappings);
     id_table_free(&decoder->functions);
     id_table_free(&decoder->locations);
+    vec_free(&decoder->samples);
     vec_free(&decoder->lines);
     vec_free(&decoder->stack);
     vec_free(&decoder->values);
@@ -345,6 +357,9 @@ static struct profile *decode_plain(struct reader whole, struct error *error)
         error_set(error, EINVAL, "not a valid pprof profile: %s", decoder.damage);
         return NULL;
     }
+    if (decoder.moments.size)
+        pprof_moments_decode(decoder.profile, decoder.moments, decoder.samples.items,
+                             decoder.samples.count, decoder.check);
     return TAKE_PTR(decoder.profile);
 }
 

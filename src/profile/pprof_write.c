@@ -4,6 +4,7 @@
 #include "profile/gzip.h"
 #include "profile/pprof.h"
 #include "profile/pprof_fields.h"
+#include "profile/pprof_moments.h"
 #include "profile/wire.h"
 
 // Each so many bytes of the encoding become a gzip member, so only that much is in memory at a
@@ -25,6 +26,7 @@ struct writer {
     struct buffer *out;
     int fd; // if not negative, `out` is drained into it
     int result;
+    uint32_t check; // of the samples, for the moments
 };
 
 static void flush(struct writer *writer)
@@ -126,12 +128,14 @@ static void put_sample(struct writer *writer, size_t index)
         at = wire_begin(at, SAMPLE_LABEL);
         at = wire_end(at, PUT_NUMBERS(at, label->key, label->text, label->number, label->unit));
     }
+    if (profile->has_moments)
+        writer->check = pprof_moments_check(writer->check, start, at - start);
     end_entry(writer, wire_end(start, at));
 }
 
 // Those of one label set go together. They have labels and callers in common, and gzip finds only
-// what is near.
-static void put_samples(struct writer *writer)
+// what is near. Returns each sample's position, to free.
+static uint32_t *put_samples(struct writer *writer)
 {
     const struct profile *profile = writer->profile;
     size_t count = profile_sample_count(profile), sets = intern_count(&profile->label_sets);
@@ -143,8 +147,20 @@ static void put_samples(struct writer *writer)
         places[set] += places[set - 1];
     for (size_t i = 0; i < count; i++)
         order[places[profile_sample(profile, i)->labels]++] = i;
-    for (size_t i = 0; i < count; i++)
+    uint32_t *positions = xcalloc(count, sizeof(*positions));
+    for (size_t i = 0; i < count; i++) {
         put_sample(writer, order[i]);
+        positions[order[i]] = i;
+    }
+    return positions;
+}
+
+static void put_moments(struct writer *writer, const uint32_t *positions)
+{
+    AUTO_BUFFER contents = {0};
+    pprof_moments_encode(writer->profile, positions, writer->check, &contents);
+    uint8_t *at = wire_put_varint(begin_entry(writer, contents.size), MOMENTS << 3 | WIRE_BYTES);
+    end_entry(writer, mempcpy(wire_put_varint(at, contents.size), contents.data, contents.size));
 }
 
 static void put_mapping(struct writer *writer, uint32_t id)
@@ -196,7 +212,7 @@ static int encode(struct writer writer)
                         : writer.fd < 0    ? MEMBER_SIZE
                                            : FILE_MEMBER_SIZE;
     put_header(&writer);
-    put_samples(&writer);
+    AUTO_FREE uint32_t *positions = put_samples(&writer);
     for (uint32_t id = 1; id <= profile->mappings.count; id++)
         put_mapping(&writer, id);
     for (uint32_t id = 1; id <= profile->locations.count; id++)
@@ -205,6 +221,8 @@ static int encode(struct writer writer)
         put_function(&writer, id);
     for (string_id id = 0; id < intern_count(&profile->strings); id++)
         put_string(&writer, id);
+    if (profile->has_moments)
+        put_moments(&writer, positions);
     if (writer.used)
         flush(&writer);
     buffer_free(&writer.chunk);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/text.h"
+#include "profile/moments.h"
 
 #define MAX_COMMENT_LENGTH 1024
 
@@ -153,16 +154,18 @@ size_t profile_add_sample(struct profile *profile, struct profile_sample sample,
 void profile_drop_moments(struct profile *profile)
 {
     profile->has_moments = false;
+    profile->moment_step = 0;
     vec_free(&profile->moments);
 }
 
 void profile_add_moment(struct profile *profile, struct profile_moment moment)
 {
     assert(moment.sample < profile_sample_count(profile));
-    if (profile->moments.count == PROFILE_MAX_MOMENTS)
-        profile_drop_moments(profile);
-    if (profile->has_moments)
-        vec_push(&profile->moments, moment);
+    if (!profile->has_moments)
+        return;
+    if (profile->moments.count >= moments_limit(profile_sample_count(profile)))
+        moments_coarsen(profile);
+    vec_push(&profile->moments, moment);
 }
 
 void profile_set_main_mapping(struct profile *profile, uint32_t mapping)

@@ -33,7 +33,7 @@
     "to fit in max-size, old profiles lack lines and pids, and their rare stacks end "             \
     "in " PROFILE_OTHER_FRAME
 
-// 10 MiB of them: more than four minutes of a busy CPU at 999 Hz.
+// 10 MiB of them: more than four minutes of a busy CPU at 999 Hz. Each sample allows a few more.
 #define PROFILE_MAX_MOMENTS (256 * KIB)
 
 typedef uint32_t string_id; // 0 is ""
@@ -104,9 +104,11 @@ struct profile {
     struct intern samples;    // struct profile_sample
     VEC(int64_t) values;      // one per sample type for each sample
 
-    // Only a profile that was just recorded has these; merging and writing leave them out.
+    // A file rounds their times to a tick, and their values to match. Merging leaves them out,
+    // unless it is asked not to.
     bool has_moments; // all of them, and else none
     VEC(struct profile_moment) moments;
+    int64_t moment_step; // if there were too many: how far joining may have moved one; else 0
 };
 
 struct profile *profile_new(void);
@@ -137,7 +139,8 @@ uint32_t profile_add_label_set(struct profile *profile, const struct profile_lab
 // Adds the values to the sample that has this stack and these labels, and returns its index.
 size_t profile_add_sample(struct profile *profile, struct profile_sample sample,
                           const int64_t *values);
-// Does nothing unless `has_moments` is set. Past PROFILE_MAX_MOMENTS, all of them are dropped.
+// Does nothing unless `has_moments` is set. Past PROFILE_MAX_MOMENTS, they get coarser, which
+// changes their order.
 void profile_add_moment(struct profile *profile, struct profile_moment moment);
 void profile_drop_moments(struct profile *profile);
 // Makes this mapping the first, which readers take for the main binary. Mapping ids change.

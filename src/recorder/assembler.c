@@ -114,8 +114,7 @@ static uint32_t *add_stacks(struct assembler *assembler, const struct batch *bat
 static void add_moments(struct assembler *assembler, const struct batch *batch,
                         const uint32_t *samples)
 {
-    if (batch->lacks_moments)
-        profile_drop_moments(assembler->profile);
+    assembler->profile->moment_step = MAX(assembler->profile->moment_step, batch->moment_step);
     VEC_FOREACH (moment, &batch->moments) {
         struct profile_moment added = {
             .time = (int64_t)(moment->time - assembler->started_at),

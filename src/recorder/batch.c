@@ -1,10 +1,14 @@
 #include "recorder/batch.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "profile/kind.h"
 
-// A batch is taken long before it has this many, unless naming is stuck. Then counts matter more.
+// A batch is taken long before it has this many, unless naming is stuck. Then they get coarser.
 #define MAX_MOMENTS (128 * KIB)
+// With every so many more, the step doubles.
+#define MOMENTS_FOR_EACH_STEP (8 * KIB)
+#define MAX_STEP_DOUBLINGS 30
 
 struct batch *batch_new(struct location_table *locations)
 {
@@ -28,6 +32,7 @@ void batch_free(struct batch *batch)
     vec_free(&batch->region_numbers);
     vec_free(&batch->values);
     vec_free(&batch->moments);
+    vec_free(&batch->latest_moments);
     intern_free(&batch->stacks);
     intern_free(&batch->threads);
     intern_free(&batch->own_labels);
@@ -98,6 +103,25 @@ static uint64_t intern_own_labels(struct batch *batch, const void *bytes, size_t
     return size ? 1 + intern_add_record(&batch->own_labels, bytes, size) : 0;
 }
 
+// This thread must not stop to sort, so a moment can only join the latest of its sample.
+static void add_coarse_moment(struct batch *batch, struct batch_moment moment)
+{
+    size_t doublings = (batch->moments.count - MAX_MOMENTS) / MOMENTS_FOR_EACH_STEP;
+    int64_t step = (int64_t)MILLISECOND << MIN(doublings, MAX_STEP_DOUBLINGS);
+    vec_pad_with_zeros(&batch->latest_moments, 2 * batch->values.count);
+    uint32_t *latest = &batch->latest_moments.items[2 * moment.sample + (moment.span != 0)];
+    struct batch_moment *into = *latest ? &batch->moments.items[*latest - 1] : NULL;
+    if (into && llabs((int64_t)(moment.time - into->time)) + moment.span <= step) {
+        into->span += moment.span;
+        into->count += moment.count;
+        into->value += moment.value;
+        batch->moment_step = step;
+    } else {
+        vec_push(&batch->moments, moment);
+        *latest = batch->moments.count;
+    }
+}
+
 void batch_add_moment(struct batch *batch, struct batch_moment moment)
 {
     batch->values.items[moment.sample].values[0] += moment.count;
@@ -105,7 +129,7 @@ void batch_add_moment(struct batch *batch, struct batch_moment moment)
     if (batch->moments.count < MAX_MOMENTS)
         vec_push(&batch->moments, moment);
     else
-        batch->lacks_moments = true;
+        add_coarse_moment(batch, moment);
 }
 
 uint32_t batch_intern_sample(struct batch *batch, const struct batch_sample *sample)

@@ -55,7 +55,9 @@ struct batch {
     struct intern samples;        // struct batch_sample
     VEC(struct batch_values) values;
     VEC(struct batch_moment) moments;
-    bool lacks_moments; // there were too many
+    // Once there are too many moments, those of a sample are joined within a step.
+    int64_t moment_step;
+    VEC(uint32_t) latest_moments; // two for each sample, an instant and a span: 1 + index, or 0
 };
 
 // Takes a reference of its own.

@@ -64,6 +64,7 @@ struct report *report_new(const struct report_options *options)
             .context = report,
             .kept_labels = by->count ? report->kept_labels.items : NULL,
             .subtracts_only_levels = options->base_is_start,
+            .keeps_moments = true,
         });
         return report;
     }

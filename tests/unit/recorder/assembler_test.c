@@ -239,20 +239,26 @@ static void each_sample_keeps_its_time_and_thread(void **state)
     }
 }
 
-static void too_many_moments_go_and_the_totals_stay(void **state)
+static void too_many_moments_get_coarser_and_the_totals_stay(void **state)
 {
     struct fixture *fixture = *state;
     for (size_t per_batch = PROFILE_MAX_MOMENTS / 4; per_batch <= PROFILE_MAX_MOMENTS;
          per_batch *= 4) {
         size_t count = 0;
-        while (count < PROFILE_MAX_MOMENTS + (per_batch < PROFILE_MAX_MOMENTS)) {
+        while (count <= PROFILE_MAX_MOMENTS) {
             AUTO_BATCH *batch = listing_new_batch(fixture->listing);
             for (size_t i = 0; i < per_batch; i++, count++)
-                add(fixture, batch, tear_down, PID, STARTED_AT);
+                add(fixture, batch, tear_down, PID, STARTED_AT + count * 100000);
             assembler_add(fixture->assembler, batch, STARTED_AT);
         }
         AUTO_PROFILE *profile = assembler_take(fixture->assembler);
-        assert_false(profile->has_moments || profile->moments.count);
+        assert_true(profile->has_moments);
+        assert_in_range(profile->moments.count, count / 20, PROFILE_MAX_MOMENTS);
+        assert_in_range(profile->moment_step, 1000000, 4000000);
+        int64_t in_moments = 0;
+        VEC_FOREACH (moment, &profile->moments)
+            in_moments += moment->count;
+        assert_int_equal(in_moments, count);
         assert_int_equal(profile_values(profile, 0)[0], count);
     }
 }
@@ -283,7 +289,7 @@ int main(int argc, char **argv)
         WITH_FIXTURE(frames_keep_their_names_when_the_table_is_replaced),
         WITH_FIXTURE(a_large_table_goes_between_profiles_and_a_huge_one_at_once),
         WITH_FIXTURE(each_sample_keeps_its_time_and_thread),
-        WITH_FIXTURE(too_many_moments_go_and_the_totals_stay),
+        WITH_FIXTURE(too_many_moments_get_coarser_and_the_totals_stay),
         WITH_FIXTURE(given_labels_win_over_those_of_process_and_thread),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
