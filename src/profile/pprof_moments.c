@@ -5,8 +5,8 @@
 #include <libdeflate.h>
 
 #include "base/clock.h"
+#include "base/wire.h"
 #include "profile/moments.h"
-#include "profile/wire.h"
 
 enum field {
     CHECK = 1,

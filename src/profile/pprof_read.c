@@ -6,11 +6,11 @@
 #include "base/file.h"
 #include "base/u64map.h"
 #include "base/units.h"
+#include "base/wire.h"
 #include "profile/gzip.h"
 #include "profile/pprof.h"
 #include "profile/pprof_fields.h"
 #include "profile/pprof_moments.h"
-#include "profile/wire.h"
 
 // A Mapping has the most fields.
 #define MAX_FIELD 10

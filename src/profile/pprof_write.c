@@ -1,11 +1,11 @@
 // Writes pprof straight to the wire. The fields of each message are numbered from 1, in the order
 // in which they are put.
 #include "base/file.h"
+#include "base/wire.h"
 #include "profile/gzip.h"
 #include "profile/pprof.h"
 #include "profile/pprof_fields.h"
 #include "profile/pprof_moments.h"
-#include "profile/wire.h"
 
 // Each so many bytes of the encoding become a gzip member, so only that much is in memory at a
 // time. gzip and Go read on into the next member but a few libraries do not, so a file that is
