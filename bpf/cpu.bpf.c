@@ -6,7 +6,7 @@
 // In `interrupts`, it says that the kernel has stopped the event's timer until the next tick.
 #define MAX_INTERRUPTS (~0ULL)
 
-const volatile __u64 period_nanoseconds, tick_nanoseconds;
+const volatile __u64 period_nanoseconds, tick_nanoseconds, sample_tag;
 
 // The periods from one firing of a timer to the next.
 __u64 stride, idle_stride;
@@ -77,7 +77,8 @@ static __always_inline void capture_periods(const __u64 *context, __u32 pid, __u
                                             __u64 periods)
 {
     periods = weigh_firing(periods);
-    struct sample_weight weight = {.values = {periods, periods * period_nanoseconds}};
+    struct sample_weight weight = {.values = {periods, periods * period_nanoseconds},
+                                   .tag = sample_tag};
     bool in_kernel = !mode_is_user(context[REGISTER_MODE]);
     // A loss has been counted once, but is missing from the profile with all its weight.
     if (periods && !capture_sample((void *)context, pid, now, in_kernel, &weight))

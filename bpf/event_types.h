@@ -13,10 +13,27 @@ struct thinning_config {
 enum wait_state {
     WAIT_SLEEPING,
     WAIT_RUNNABLE,
+    WAIT_THROTTLED, // it could run, but its cgroup has used up its CPU time
+    WAIT_RUNNING,   // no wait, but the rest of wall time
+    WAIT_STATE_COUNT,
+};
+
+// Of the kernel. It starts at 0 if its address is hidden.
+struct code_range {
+    __u64 start, end;
+};
+
+static inline int code_range_holds(struct code_range range, __u64 address)
+{
+    return range.start && address >= range.start && address < range.end;
+}
+
+struct waker_landmarks {
+    struct code_range wake_up, interrupt_entries[3];
 };
 
 struct off_cpu_shared {
-    __u64 scheduler_start, scheduler_end; // of the kernel's code; 0 if that is hidden
+    struct code_range scheduler;
     __u8 has_skipped;
     __u8 must_start_over; // the next sweep drops all open waits, and captures them anew
     // About the present sweep.

@@ -2,7 +2,7 @@
 // of its threads a signal stack, and few other programs have one.
 #pragma once
 
-#include "capture.h"
+#include "stackless.h"
 
 #define GO_SIGNAL_STACK_SIZE (32 * 1024)
 // A C library may have started some before Go does.
@@ -10,22 +10,10 @@
 
 static __always_inline void point_out(struct task_struct *task, __u32 pid, bool is_other)
 {
-    struct sample_record *record = bpf_ringbuf_reserve(&samples, sizeof(*record), 0);
-    if (!record) {
-        count_lost(1);
-        return;
-    }
-    // A read that fails leaves zeros.
-    bpf_probe_read_kernel(record, sizeof(*record), NULL);
-    record->time = bpf_ktime_get_ns();
-    record->source = config.source;
-    record->pid = pid;
-    record->flags = SAMPLE_HAS_USER | SAMPLE_IS_LEVEL | SAMPLE_MAY_BE_GO;
-    if (config.copies_stack_end)
-        record->flags |=
-            copy_stack_end(record, &(struct stack_copy){.other = task}, task, is_other);
-    describe_task(record, task, true);
-    bpf_ringbuf_submit(record, is_other ? BPF_RB_NO_WAKEUP : BPF_RB_FORCE_WAKEUP);
+    struct sample_record *record =
+        begin_level(task, pid, SAMPLE_HAS_USER | SAMPLE_MAY_BE_GO, is_other);
+    if (record)
+        bpf_ringbuf_submit(record, is_other ? BPF_RB_NO_WAKEUP : BPF_RB_FORCE_WAKEUP);
 }
 
 static __always_inline bool may_be_go(struct task_struct *task)

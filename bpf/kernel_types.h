@@ -129,11 +129,15 @@ struct css_set {
 };
 
 struct rq {
-    __u64 clock;
+    __u64 clock, clock_pelt;
+    unsigned long lost_idle_time;
 };
 
 struct cfs_rq {
     struct rq *rq;
+    int throttle_count;
+    __u64 throttled_clock_self, throttled_clock_self_time;
+    __u64 throttled_clock_pelt, throttled_clock_pelt_time;
 };
 
 struct sched_entity {

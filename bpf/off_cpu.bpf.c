@@ -1,7 +1,9 @@
 // Time off the CPU. A wait is captured as an open sample when it begins, and notes say when its
 // thread is woken and when it runs again. A sweep over all threads finds the waits that were not.
 #define CAPTURE_SECTION "tp_btf/sched_switch"
-#include "thinning.h"
+#include "open_waits.h"
+#include "thread_clocks.h"
+#include "throttling.h"
 
 #define TASK_INTERRUPTIBLE 0x1
 #define TASK_DEAD 0x80
@@ -10,22 +12,15 @@
 extern const void __sched_text_start __ksym __weak;
 extern const void __sched_text_end __ksym __weak;
 
-// A bit for each thread whose present wait is an open sample, and one for each that a sweep last
-// captured without heap frames.
+// A bit for each thread that a sweep last captured without heap frames.
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
     __uint(max_entries, PID_LIMIT / 64);
     __type(key, __u32);
     __type(value, __u64);
-} open_waits SEC(".maps"), bare_waits SEC(".maps");
+} bare_waits SEC(".maps");
 
 struct off_cpu_shared shared;
-
-static __always_inline __u64 *open_word(__u32 thread)
-{
-    __u32 index = thread / 64;
-    return bpf_map_lookup_elem(&open_waits, &index);
-}
 
 static __always_inline __u64 *bare_word(__u32 thread)
 {
@@ -33,28 +28,25 @@ static __always_inline __u64 *bare_word(__u32 thread)
     return bpf_map_lookup_elem(&bare_waits, &index);
 }
 
-static __always_inline __u64 open_bit(__u32 thread)
-{
-    return 1ULL << thread % 64;
-}
-
-// All the time that a thread has waited for a CPU, or 0 if the kernel does not count it. A wait is
-// added to `run_delay` only after the switch's tracepoint.
-static __always_inline __u64 queue_time_of(struct task_struct *task)
-{
-    if (!bpf_core_field_exists(task->sched_info.run_delay) ||
-        !bpf_core_field_exists(task->se.cfs_rq))
-        return 0;
-    __u64 since = task->sched_info.last_queued, now = since ? task->se.cfs_rq->rq->clock : 0;
-    return task->sched_info.run_delay + (now > since ? now - since : 0);
-}
-
 // Not inlined, as capturing needs nearly all of the BPF stack.
 static __noinline void send_end(struct task_struct *task, enum note_kind kind)
 {
     __u64 cpu_time = kind == NOTE_LATE_END ? task->se.sum_exec_runtime : 0;
-    if (!send_wait_note(kind, task->pid, bpf_ktime_get_ns() - cpu_time, queue_time_of(task)))
+    struct sample_note note = {.time = bpf_ktime_get_ns() - cpu_time,
+                               .id = task->pid,
+                               .queue_time = queue_time_of(task),
+                               .throttled_time = end_queueing(task),
+                               .kind = kind};
+    if (!send_filled_note(&note))
         shared.must_start_over = true;
+}
+
+static __noinline void send_wake_up(struct task_struct *task)
+{
+    send_filled_note(&(struct sample_note){.time = bpf_ktime_get_ns(),
+                                           .id = task->pid,
+                                           .kind = NOTE_RETAG,
+                                           .tag = begin_queueing(task)});
 }
 
 static __always_inline void close_wait(struct task_struct *task, enum note_kind kind)
@@ -90,9 +82,9 @@ static __always_inline void open_wait(void *context, struct task_struct *task, _
                                    .open_weight = count,
                                    .open_cpu_time = task->se.sum_exec_runtime,
                                    .open_queue_time = queue_time_of(task)};
-    if (!shared.scheduler_end) {
-        shared.scheduler_start = (__u64)&__sched_text_start;
-        shared.scheduler_end = (__u64)&__sched_text_end;
+    if (!shared.scheduler.end) {
+        shared.scheduler.start = (__u64)&__sched_text_start;
+        shared.scheduler.end = (__u64)&__sched_text_end;
     }
     hide_from_verifier(&weight, sizeof(weight));
     if (word && capture_sample(context, pid, now, true, &weight))
@@ -131,7 +123,8 @@ int switch_tasks(const __u64 *arguments)
         return 0;
     __u64 count = thin_overall(own, wait);
     if (count)
-        open_wait((void *)arguments, previous, pid, count, state ? WAIT_SLEEPING : WAIT_RUNNABLE);
+        open_wait((void *)arguments, previous, pid, count,
+                  state ? WAIT_SLEEPING : begin_queueing(previous));
     else
         skip_wait();
     return 0;
@@ -140,10 +133,9 @@ int switch_tasks(const __u64 *arguments)
 SEC("tp_btf/sched_wakeup")
 int wake_task(const __u64 *arguments)
 {
-    __u32 thread = ((struct task_struct *)arguments[0])->pid;
-    __u64 *word = open_word(thread);
-    if (word && *word & open_bit(thread))
-        send_note(NOTE_RETAG, thread, bpf_ktime_get_ns());
+    struct task_struct *task = (void *)arguments[0];
+    if (has_open_wait(task->pid))
+        send_wake_up(task);
     return 0;
 }
 
@@ -203,7 +195,7 @@ static __always_inline void sweep_task(struct task_struct *task, enum heap_kind 
     set_bare(thread, kind == HEAP_NONE);
     __u64 since = is_open ? 0 : shared.first_sweep_time;
     struct sample_weight weight = {.values = {since != 0},
-                                   .tag = state ? WAIT_SLEEPING : WAIT_RUNNABLE,
+                                   .tag = state ? WAIT_SLEEPING : begin_queueing(task),
                                    .open_id = thread,
                                    .open_weight = 1,
                                    .open_since = since,
@@ -228,7 +220,7 @@ static __always_inline void sweep_task(struct task_struct *task, enum heap_kind 
         __sync_fetch_and_and(word, ~open_bit(thread));
         skip_wait();
     } else if (state && !*(volatile unsigned int *)&task->__state) {
-        send_note(NOTE_RETAG, thread, bpf_ktime_get_ns());
+        send_wake_up(task);
     }
 }
 

@@ -62,6 +62,23 @@ enum sample_flag {
 // As a `leaf_shift`: the innermost frame is left out, and so are all others in its file.
 #define LEAF_FILE_HIDDEN (1LL << 62)
 
+// As a `tag`: it is a sample of whoever ends the wait `open_id`, and has a pid only if that is a
+// target.
+#define TAG_OF_WAKER (~0ULL)
+
+enum clocks_occasion {
+    CLOCKS_AT_BIRTH, // of the thread, or of its program
+    CLOCKS_AT_EXIT,
+    CLOCKS_AT_START, // of the recording
+    CLOCKS_AT_STOP,
+};
+
+// The scheduler's totals for a thread.
+struct thread_clocks {
+    __u64 cpu_time, queue_time, sleeps;
+    __u32 occasion;
+};
+
 // What a source of samples says about one of them.
 struct sample_weight {
     __s64 values[MAX_SAMPLE_VALUES]; // one for each sample type
@@ -78,6 +95,8 @@ struct sample_weight {
         // For a kind with levels.
         struct holding held;
         struct memory_level level;
+        // In place of a level, in wall time.
+        struct thread_clocks clocks;
     };
 };
 
@@ -96,9 +115,9 @@ enum note_kind {
 // News of an open sample. Its size tells it from a sample in the ring.
 struct sample_note {
     __u64 time, id;
-    // At an end, the thread's total on run queues. What it has grown by belongs to `tag`, even if
-    // no note has changed the tag.
-    __u64 queue_time;
+    // At an end: the thread's total on run queues, which tells of a wake-up that had no note, and
+    // for how much of this wait it was throttled.
+    __u64 queue_time, throttled_time;
     __u16 source, kind;
     __u32 tag;
 };

@@ -116,20 +116,13 @@ static __always_inline __u64 thin_overall(struct thinning_state *state, struct t
     return 0;
 }
 
-// The only change of tag is that of a thread which is woken.
-static __always_inline bool send_wait_note(enum note_kind kind, __u64 id, __u64 time,
-                                           __u64 queue_time)
+static __always_inline bool send_filled_note(struct sample_note *note)
 {
-    struct sample_note note = {.time = time,
-                               .id = id,
-                               .queue_time = queue_time,
-                               .source = config.source,
-                               .kind = kind,
-                               .tag = WAIT_RUNNABLE};
-    return bpf_ringbuf_output(&samples, &note, sizeof(note), BPF_RB_NO_WAKEUP) == 0;
+    note->source = config.source;
+    return bpf_ringbuf_output(&samples, note, sizeof(*note), BPF_RB_NO_WAKEUP) == 0;
 }
 
 static __always_inline bool send_note(enum note_kind kind, __u64 id, __u64 time)
 {
-    return send_wait_note(kind, id, time, 0);
+    return send_filled_note(&(struct sample_note){.time = time, .id = id, .kind = kind});
 }

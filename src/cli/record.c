@@ -32,7 +32,7 @@ struct record_settings {
     uint64_t duration;
     char *output;
     struct upload_settings upload;
-    bool off_cpu, memory, heap;
+    bool wall, off_cpu, memory, heap;
     string_list probes, events;
     bool lists_events;
 };
@@ -54,8 +54,12 @@ static const struct option_spec options[] = {
      .help = "how long to record (default: until the target ends or Ctrl-C)", .min = MILLISECOND},
     {"output", 'o', OPTION_TEXT, FIELD(output), "FILE", "profd.pb.gz",
      .help = "where the profile goes; - is standard output", .check = file_name_check_pprof},
+    {"wall", 0, OPTION_SWITCH, FIELD(wall),
+     .help = "all of each thread's time, running or waiting, instead of CPU time"},
     {"off-cpu", 0, OPTION_SWITCH, FIELD(off_cpu),
      .help = "time spent waiting, instead of CPU time"},
+    {"wakers", 0, OPTION_SWITCH, FIELD(recorder.with_wakers),
+     .help = "with one of these two: each wait has the stack of whoever ended it"},
     {"memory", 0, OPTION_SWITCH, FIELD(memory),
      .help = "resident memory, by the code that first touched it, instead of CPU time"},
     {"heap", 0, OPTION_SWITCH, FIELD(heap),
@@ -107,7 +111,7 @@ static kind_set asked_kinds(const struct record_settings *settings)
     const bool is_asked[KIND_COUNT] = {
         [KIND_OFF_CPU] = settings->off_cpu,    [KIND_PROBE] = settings->probes.count,
         [KIND_EVENT] = settings->events.count, [KIND_MEMORY] = settings->memory,
-        [KIND_HEAP] = settings->heap,
+        [KIND_HEAP] = settings->heap,          [KIND_WALL] = settings->wall,
     };
     kind_set kinds = 0;
     FOR_EACH_KIND (kind, ALL_KINDS)
@@ -137,6 +141,8 @@ static int check_usage(const struct record_settings *settings, const struct argu
         return command_misused("record", "give only one of --%s and --%s",
                                KINDS[__builtin_ctz(later_kinds)].name,
                                KINDS[__builtin_ctz(kinds)].name);
+    if (settings->recorder.with_wakers && !(kinds & (KIND_BIT(KIND_OFF_CPU) | KIND_BIT(KIND_WALL))))
+        return command_misused("record", "--wakers needs --wall or --off-cpu");
     if (arguments->after_dashes && !*arguments->after_dashes)
         return command_misused("record", "no command follows --");
     if (writes_to_stdout(settings) && isatty(STDOUT_FILENO))
@@ -341,6 +347,7 @@ const struct command record_command = {
                 "  sudo profd record --pod payments/api --container app -d 30s\n"
                 "  sudo profd record --cgroup /sys/fs/cgroup/system.slice -d 1m\n"
                 "  sudo profd record -a -F 19 --label env=staging --upload http://localhost:4040\n"
+                "  sudo profd record --wall --wakers -p 1234 -d 10s\n"
                 "  sudo profd record --off-cpu -p 1234 -d 10s\n"
                 "  sudo profd record --memory -p 1234 -d 10m\n"
                 "  sudo profd record --heap -d 1m -- ./server\n"

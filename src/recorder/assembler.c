@@ -5,6 +5,7 @@
 #include "profile/levels.h"
 #include "recorder/locator.h"
 #include "recorder/sample_labels.h"
+#include "recorder/wall_time.h"
 
 struct assembler {
     const struct kind *kind;
@@ -16,7 +17,8 @@ struct assembler {
 
     struct profile *profile;
     struct locator *locator;
-    uint64_t started_at; // monotonic
+    struct wall_time *wall; // NULL for other kinds
+    uint64_t started_at;    // monotonic
 };
 
 static void begin_profile(struct assembler *assembler, uint64_t started_at)
@@ -32,6 +34,8 @@ static void begin_profile(struct assembler *assembler, uint64_t started_at)
     profile->has_moments = !KINDS[source->index].has_levels;
     assembler->started_at = started_at;
     assembler->locator = locator_new(profile, assembler->namer, assembler->kernel_namer);
+    wall_time_free(assembler->wall);
+    assembler->wall = source->index == KIND_WALL ? wall_time_new(profile, started_at) : NULL;
     sample_labels_begin(assembler->labels, profile);
 }
 
@@ -82,6 +86,7 @@ void assembler_free(struct assembler *assembler)
         return;
     locator_free(assembler->locator);
     profile_free(assembler->profile);
+    wall_time_free(assembler->wall);
     sample_labels_free(assembler->labels);
     free(assembler->targets);
     free(assembler);
@@ -128,24 +133,34 @@ static void add_moments(struct assembler *assembler, const struct batch *batch,
     }
 }
 
+static void add_samples(struct assembler *assembler, const struct batch *batch,
+                        const struct profile_sample *samples)
+{
+    AUTO_FREE uint32_t *indexes = xcalloc(intern_count(&batch->samples), sizeof(*indexes));
+    for (size_t i = 0; i < intern_count(&batch->samples); i++) {
+        const int64_t *values = batch->values.items[i].values;
+        // Else it is only being carried along.
+        if (memcmp(values, &(struct batch_values){0}, sizeof(struct batch_values)) != 0)
+            indexes[i] = profile_add_sample(assembler->profile, samples[i], values);
+    }
+    add_moments(assembler, batch, indexes);
+}
+
 void assembler_add(struct assembler *assembler, const struct batch *batch, uint64_t until)
 {
     struct profile *profile = assembler->profile;
     profile->duration_nanos = until - assembler->started_at;
     AUTO_FREE uint32_t *stacks = add_stacks(assembler, batch);
     AUTO_FREE uint32_t *label_sets = sample_labels_add(assembler->labels, batch);
-    AUTO_FREE uint32_t *samples = xcalloc(intern_count(&batch->samples), sizeof(*samples));
-    for (size_t i = 0; i < intern_count(&batch->samples); i++) {
-        const int64_t *values = batch->values.items[i].values;
-        // It is only being carried along.
-        if (assembler->kind->has_levels &&
-            !memcmp(values, &(struct batch_values){0}, sizeof(struct batch_values)))
-            continue;
-        struct profile_sample added = {.stack = stacks[batch_sample(batch, i)->stack],
-                                       .labels = label_sets[i]};
-        samples[i] = profile_add_sample(profile, added, values);
-    }
-    add_moments(assembler, batch, samples);
+    AUTO_FREE struct profile_sample *samples =
+        xcalloc(intern_count(&batch->samples), sizeof(*samples));
+    for (size_t i = 0; i < intern_count(&batch->samples); i++)
+        samples[i] = (struct profile_sample){.stack = stacks[batch_sample(batch, i)->stack],
+                                             .labels = label_sets[i]};
+    if (assembler->wall)
+        wall_time_add(assembler->wall, batch, samples);
+    else
+        add_samples(assembler, batch, samples);
 }
 
 size_t assembler_memory(const struct assembler *assembler)
@@ -156,6 +171,8 @@ size_t assembler_memory(const struct assembler *assembler)
 struct profile *assembler_take(struct assembler *assembler)
 {
     struct profile *profile = assembler->profile;
+    if (assembler->wall)
+        wall_time_finish(assembler->wall, assembler->started_at + profile->duration_nanos);
     uint32_t busiest = locator_busiest_mapping(assembler->locator);
     if (busiest)
         profile_set_main_mapping(profile, busiest);

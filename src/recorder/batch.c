@@ -33,6 +33,7 @@ void batch_free(struct batch *batch)
     vec_free(&batch->values);
     vec_free(&batch->moments);
     vec_free(&batch->latest_moments);
+    vec_free(&batch->readings);
     intern_free(&batch->stacks);
     intern_free(&batch->threads);
     intern_free(&batch->own_labels);
@@ -48,6 +49,7 @@ size_t batch_memory(const struct batch *batch)
            intern_memory(&batch->own_labels) + intern_memory(&batch->samples) +
            batch->values.capacity * sizeof(struct batch_values) +
            batch->moments.capacity * sizeof(struct batch_moment) +
+           batch->readings.capacity * sizeof(struct batch_reading) +
            batch->regions.capacity * sizeof(struct batch_region);
 }
 
@@ -140,14 +142,21 @@ uint32_t batch_intern_sample(struct batch *batch, const struct batch_sample *sam
     return id;
 }
 
+static struct batch_thread thread_of(const struct sample_record *record,
+                                     struct process_labels *labels)
+{
+    struct batch_thread thread = {.labels = labels, .pid = record->pid, .tid = record->tid};
+    text_copy(thread.comm, sizeof(thread.comm), record->comm);
+    text_copy(thread.name, sizeof(thread.name), record->thread_name);
+    return thread;
+}
+
 uint32_t batch_add_sample(struct batch *batch, const struct sample_record *record,
                           struct process_labels *labels, const struct own_labels *own,
                           const uint32_t *frames, size_t depth)
 {
     const struct sample_weight *weight = &record->weight;
-    struct batch_thread thread = {.labels = labels, .pid = record->pid, .tid = record->tid};
-    text_copy(thread.comm, sizeof(thread.comm), record->comm);
-    text_copy(thread.name, sizeof(thread.name), record->thread_name);
+    struct batch_thread thread = thread_of(record, labels);
     struct batch_sample sample = {.tag = weight->tag,
                                   .stack = intern_stack(batch, frames, depth),
                                   .thread = add_thread(batch, &thread),
@@ -157,7 +166,7 @@ uint32_t batch_add_sample(struct batch *batch, const struct sample_record *recor
     if (KINDS[record->source].has_levels) {
         for (size_t i = 0; i < MAX_SAMPLE_VALUES; i++)
             batch->values.items[id].values[i] += weight->values[i];
-    } else if (weight->values[0] || weight->values[1]) {
+    } else if (!weight->open_id) {
         batch_add_moment(batch, (struct batch_moment){.time = record->time,
                                                       .count = weight->values[0],
                                                       .value = weight->values[1],
@@ -184,14 +193,43 @@ uint32_t batch_add_stack(struct batch *batch, const struct batch_thread *thread,
     return batch_add_labelled_stack(batch, thread, NULL, frames, depth);
 }
 
-uint32_t batch_add_named_sample(struct batch *batch, const struct batch_thread *thread,
-                                const char *name)
+uint32_t batch_add_name(struct batch *batch, const char *name)
 {
     struct frame_table *frames = location_table_runtime_frames(batch->locations);
     struct runtime_frame frame = {.function = &(struct runtime_function){.name = name}};
-    uint32_t location =
-        location_table_add_runtime(batch->locations, frames, frame_table_add(frames, &frame, 1));
-    return batch_add_stack(batch, thread, &location, 1);
+    return location_table_add_runtime(batch->locations, frames, frame_table_add(frames, &frame, 1));
+}
+
+uint32_t batch_add_named_sample(struct batch *batch, const struct batch_thread *thread,
+                                const char *name)
+{
+    return batch_add_stack(batch, thread, &(uint32_t){batch_add_name(batch, name)}, 1);
+}
+
+uint32_t batch_add_woken(struct batch *batch, uint32_t waiter, uint32_t waker)
+{
+    struct batch_sample sample = *batch_sample(batch, waiter);
+    size_t depth, waker_depth;
+    const uint32_t *frames = batch_stack(batch, sample.stack, &depth);
+    const uint32_t *wakers = batch_stack(batch, batch_sample(batch, waker)->stack, &waker_depth);
+    AUTO_VEC(uint32_t) both = {0};
+    vec_append(&both, wakers, waker_depth);
+    vec_push(&both, batch_add_name(batch, PROFILE_WAKER_FRAME));
+    vec_append(&both, frames, depth);
+    sample.stack = intern_stack(batch, both.items, both.count);
+    return batch_intern_sample(batch, &sample);
+}
+
+void batch_add_reading(struct batch *batch, const struct sample_record *record,
+                       struct process_labels *labels)
+{
+    struct batch_thread thread = thread_of(record, labels);
+    struct batch_sample sample =
+        *batch_sample(batch, batch_add_named_sample(batch, &thread, PROFILE_UNSAMPLED_FRAME));
+    struct batch_reading reading = {.time = record->time, .clocks = record->weight.clocks};
+    for (sample.tag = 0; sample.tag < WAIT_STATE_COUNT; sample.tag++)
+        reading.unsampled[sample.tag] = batch_intern_sample(batch, &sample);
+    vec_push(&batch->readings, reading);
 }
 
 static uint32_t copy_region(struct batch *to, const struct batch *from, uint32_t id)

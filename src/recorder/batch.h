@@ -2,6 +2,7 @@
 // The thread that drains fills a batch, and then hands it to the one that names.
 #pragma once
 
+#include "event_types.h"
 #include "process/labels.h"
 #include "recorder/location_table.h"
 #include "runtime/own_labels.h"
@@ -43,6 +44,12 @@ struct batch_moment {
     uint32_t sample;
 };
 
+struct batch_reading {
+    uint64_t time;
+    struct thread_clocks clocks;
+    uint32_t unsampled[WAIT_STATE_COUNT]; // samples of the thread, without values
+};
+
 struct batch {
     struct location_table *locations;
     uint32_t location_count; // all ids in `stacks` are below this
@@ -58,6 +65,7 @@ struct batch {
     // Once there are too many moments, those of a sample are joined within a step.
     int64_t moment_step;
     VEC(uint32_t) latest_moments; // two for each sample, an instant and a span: 1 + index, or 0
+    VEC(struct batch_reading) readings;
 };
 
 // Takes a reference of its own.
@@ -83,6 +91,13 @@ uint32_t batch_add_labelled_stack(struct batch *batch, const struct batch_thread
 // The same, with one frame that is only a name.
 uint32_t batch_add_named_sample(struct batch *batch, const struct batch_thread *thread,
                                 const char *name);
+// The waiter's sample, with the waker's frames on top of its own.
+uint32_t batch_add_woken(struct batch *batch, uint32_t waiter, uint32_t waker);
+// For a record with a thread's clocks.
+void batch_add_reading(struct batch *batch, const struct sample_record *record,
+                       struct process_labels *labels);
+// The id of a location that is only a name.
+uint32_t batch_add_name(struct batch *batch, const char *name);
 uint32_t batch_intern_sample(struct batch *batch, const struct batch_sample *sample);
 // Adds a moment, and its count and value to its sample.
 void batch_add_moment(struct batch *batch, struct batch_moment moment);

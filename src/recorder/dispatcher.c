@@ -216,6 +216,10 @@ static bool hurry(void *context, struct lane *lane)
 void dispatcher_take(struct dispatcher *dispatcher, const struct sample *taken)
 {
     struct sample pinned = listing_pin(dispatcher->listing, taken), *sample = &pinned;
+    if (sample_is_of_waker(sample) && (!sample->record->pid || sample->is_of_interrupt)) {
+        tally_leave_out(dispatcher->tally, sample, tally_expect(dispatcher->tally, sample), false);
+        return;
+    }
     struct parking *parking = dispatcher->tracker->parking;
     struct process *process = tracker_process_of(dispatcher->tracker, sample->record);
     struct lane *lane = parking_lane_of(parking, process);

@@ -126,8 +126,8 @@ static void govern(struct drainer *drainer, const struct assembly_load *load)
                  "totals stay right (raise max-cpu, or lower the frequency)");
     FOR_EACH_KIND (kind, drainer->kinds) {
         double of_batch = collector_fullness(drainer->collector, kind);
-        *drainer->sources[kind]->order =
-            governor_order(&drainer->governor, MAX(load->fullness[kind], of_batch));
+        FOR_EACH_PART (part, drainer->sources[kind])
+            *part->order = governor_order(&drainer->governor, MAX(load->fullness[kind], of_batch));
     }
 }
 
@@ -221,7 +221,7 @@ static void publish_stats(struct drainer *drainer)
     drainer->stats = stats;
 }
 
-// Levels are looked at when sampling starts and stops, and once for each cut.
+// Levels and threads' clocks are looked at when sampling starts and stops, and once for each cut.
 static kind_set choose_survey(const struct drainer *drainer, const struct requests *requests)
 {
     bool is_for_all = requests->stops || !drainer->drained_at;
@@ -229,7 +229,7 @@ static kind_set choose_survey(const struct drainer *drainer, const struct reques
         return 0;
     kind_set kinds = 0;
     FOR_EACH_KIND (kind, is_for_all ? drainer->kinds : requests->cut_kinds)
-        kinds |= KINDS[kind].has_levels ? KIND_BIT(kind) : 0;
+        kinds |= KINDS[kind].has_levels || kind == KIND_WALL ? KIND_BIT(kind) : 0;
     return kinds;
 }
 

@@ -1,5 +1,7 @@
 #include "recorder/listing.h"
 
+#include <stdio.h>
+
 #include "recorder/process_notes.h"
 
 // Of the location table, which then starts afresh with the next profile, or at twice this at once.
@@ -14,6 +16,7 @@ struct listing {
     struct kernel_namer *kernel_namer;
     struct location_table *locations;
     size_t max_table_memory;
+    struct process_labels *no_labels; // for samples that only lend their stacks to others
 
     // The sample in hand.
     __u64 pinned[MAX_KERNEL_FRAMES];
@@ -28,6 +31,9 @@ struct listing *listing_new(const struct recorder_settings *settings,
     listing->labeler = labeler_new(errands, recorder_given_host(settings));
     listing->kernel_namer = kernel_namer;
     listing->locations = location_table_new(1);
+    label_list list = {0};
+    label_list_set(&list, SERVICE_LABEL, KERNEL_SERVICE);
+    listing->no_labels = process_labels_new(&list, false);
     listing->max_table_memory = settings->continuous
                                     ? CONTINUOUS_TABLE_MEMORY * recorder_cache_scale(settings)
                                     : RECORDING_TABLE_MEMORY;
@@ -40,6 +46,7 @@ void listing_free(struct listing *listing)
         return;
     labeler_free(listing->labeler);
     location_table_unref(listing->locations);
+    process_labels_unref(listing->no_labels);
     free(listing);
 }
 
@@ -129,15 +136,35 @@ uint64_t listing_prepare(struct listing *listing, struct process *process,
     return process_notes_label(process, record, listing->labeler);
 }
 
+static struct location *list_kernel_frames(const struct sample *sample, struct location *out)
+{
+    for (size_t i = 0; i < sample->kernel_depth; i++)
+        *out++ = (struct location){.offset = sample->kernel_frames[i], .region = REGION_KERNEL};
+    return out;
+}
+
+uint32_t listing_add_outsider(struct listing *listing, struct batch *batch,
+                              const struct sample *sample)
+{
+    size_t depth = list_kernel_frames(sample, listing->frames) - listing->frames;
+    location_table_add_all(batch->locations, listing->frames, listing->ids, depth);
+    const char *name = sample->is_of_interrupt ? "interrupt"
+                       : *sample->record->comm ? sample->record->comm
+                                               : "another process";
+    char frame[TASK_NAME_SIZE + sizeof("[]")];
+    snprintf(frame, sizeof(frame), "[%.*s]", TASK_NAME_SIZE, name);
+    listing->ids[depth] = batch_add_name(batch, frame);
+    return batch_add_stack(batch, &(struct batch_thread){.labels = listing->no_labels},
+                           listing->ids, depth + 1);
+}
+
 uint32_t listing_add(struct listing *listing, struct batch *batch,
                      const struct unwound_sample *unwound)
 {
     const struct sample *sample = unwound->sample;
     const struct sample_record *record = sample->record;
     const struct location cut = {.region = REGION_TRUNCATED};
-    struct location *out = listing->frames;
-    for (size_t i = 0; i < sample->kernel_depth; i++)
-        *out++ = (struct location){.offset = sample->kernel_frames[i], .region = REGION_KERNEL};
+    struct location *out = list_kernel_frames(sample, listing->frames);
     if (sample->is_kernel_stack_cut && unwound->stack->depth)
         *out++ = cut;
     out = list_user_frames(batch, unwound, out == listing->frames ? record->weight.leaf_shift : 0,

@@ -37,6 +37,10 @@ struct sample listing_pin(struct listing *listing, const struct sample *sample);
 // be better: call it again then. Unwind first: only an opened file shows whether it was deleted.
 uint64_t listing_prepare(struct listing *listing, struct process *process,
                          const struct sample_record *record);
+// For a waker that is no target: its kernel frames, on one frame with its name. Returns a sample's
+// id.
+uint32_t listing_add_outsider(struct listing *listing, struct batch *batch,
+                              const struct sample *sample);
 // Returns the sample's id in the batch. It takes the labels that are known by now.
 uint32_t listing_add(struct listing *listing, struct batch *batch,
                      const struct unwound_sample *unwound);

@@ -30,6 +30,7 @@ struct recorder_settings {
     struct probe_target *probe; // for KIND_PROBE; it must outlive the recorder
     // For KIND_HEAP: files whose probes are wanted before any process maps them. May be NULL.
     const string_list *heap_files;
+    bool with_wakers;  // for KIND_OFF_CPU and KIND_WALL
     const char *event; // for KIND_EVENT, as perf names it
 
     uint64_t frequency;

@@ -2,12 +2,14 @@
 
 #include <assert.h>
 
+#include "base/clock.h"
 #include "sample/cpu_source.h"
 #include "sample/event_source.h"
 #include "sample/heap_source.h"
 #include "sample/memory_source.h"
 #include "sample/off_cpu_source.h"
 #include "sample/probe_source.h"
+#include "sample/waker_source.h"
 #include "worker/client/probe_target.h"
 
 _Static_assert(KIND_COUNT <= MAX_SOURCES, "a kind is the index of its source");
@@ -18,9 +20,38 @@ static struct source *open_cpu(const struct recorder_settings *settings, struct 
     return cpu_source_new(settings->frequency, settings->continuous, error);
 }
 
+// Takes both, and returns NULL unless both could be opened.
+static struct source *join(struct source *first, struct source *partner)
+{
+    struct source **end = &first->partner;
+    while (*end)
+        end = &(*end)->partner;
+    if ((*end = partner))
+        return first;
+    source_free(first);
+    return NULL;
+}
+
+static struct source *open_waits(enum wait_use use, const struct recorder_settings *settings,
+                                 struct error *error)
+{
+    struct source *waits = off_cpu_source_new(use, !settings->is_command_held, error);
+    return waits && settings->with_wakers ? join(waits, waker_source_new(waits->rate, error))
+                                          : waits;
+}
+
 static struct source *open_off_cpu(const struct recorder_settings *settings, struct error *error)
 {
-    return off_cpu_source_new(settings->continuous, !settings->is_command_held, error);
+    return open_waits(settings->continuous ? WAITS_FOR_DAEMON : WAITS_FOR_RECORD, settings, error);
+}
+
+static struct source *open_wall(const struct recorder_settings *settings, struct error *error)
+{
+    struct source *wall = open_waits(WAITS_FOR_WALL, settings, error);
+    if (!wall)
+        return NULL;
+    wall->period = SECOND / settings->frequency;
+    return join(wall, running_source_new(settings->frequency, error));
 }
 
 static struct source *open_probe(const struct recorder_settings *settings, struct error *error)
@@ -50,6 +81,7 @@ static struct source *(*const openers[KIND_COUNT])(const struct recorder_setting
                                                    struct error *) = {
     [KIND_CPU] = open_cpu,       [KIND_OFF_CPU] = open_off_cpu, [KIND_PROBE] = open_probe,
     [KIND_MEMORY] = open_memory, [KIND_HEAP] = open_heap,       [KIND_EVENT] = open_event,
+    [KIND_WALL] = open_wall,
 };
 
 struct source *source_open(enum profile_kind kind, const struct recorder_settings *settings,

@@ -22,6 +22,7 @@ struct column {
     struct open_samples open;
     struct holdings *holdings;              // NULL unless the kind has levels
     size_t carried_memory, carried_regions; // what those two brought into the batch
+    bool ends_profile;                      // with its present batch
     struct source_counts counts;
 };
 
@@ -103,7 +104,7 @@ struct expectation tally_expect(struct tally *tally, const struct sample *sample
     if (record->flags & SAMPLE_MAY_BE_GO)
         return (struct expectation){0};
     return (struct expectation){
-        .open = record->weight.open_id ? open_samples_expect(&column->open, record) : NULL,
+        .open = record->weight.open_id ? open_samples_expect(&column->open, sample) : NULL,
         .holder = column->holdings ? holdings_expect(column->holdings, record) : NULL};
 }
 
@@ -113,7 +114,10 @@ void tally_add(struct tally *tally, const struct unwound_sample *unwound,
     struct column *column = &tally->columns[unwound->sample->source];
     uint32_t id = unwound->stack ? listing_add(tally->listing, column->batch, unwound) : 0;
     if (expected.open)
-        open_samples_place(expected.open, column->batch, id);
+        open_samples_place(expected.open, unwound->sample, column->batch, id);
+    if (!unwound->stack && unwound->sample->source == KIND_WALL)
+        batch_add_reading(column->batch, unwound->sample->record,
+                          process_notes_of(unwound->process)->labels);
     if (column->holdings)
         holdings_place(column->holdings, expected.holder, unwound->sample->record,
                        process_notes_of(unwound->process)->labels, id);
@@ -134,7 +138,10 @@ void tally_leave_out(struct tally *tally, const struct sample *sample, struct ex
 {
     struct column *column = &tally->columns[sample->source];
     column->counts.losses[LOSS_UNIDENTIFIED] += is_lost;
-    if (expected.open)
+    if (expected.open && sample_is_of_waker(sample))
+        open_samples_place(expected.open, sample, column->batch,
+                           listing_add_outsider(tally->listing, column->batch, sample));
+    else if (expected.open)
         open_samples_withdraw(&column->open, expected.open);
     if (column->holdings && !(sample->record->flags & SAMPLE_MAY_BE_GO))
         holdings_withdraw(column->holdings, expected.holder, sample->record);
@@ -167,6 +174,7 @@ void tally_reckon(struct tally *tally, kind_set kinds, struct reckoning reckonin
 {
     FOR_EACH_KIND (kind, kinds) {
         struct column *column = &tally->columns[kind];
+        column->ends_profile = true;
         if (column->holdings)
             holdings_reckon(column->holdings, column->batch, reckoning);
     }
@@ -200,7 +208,11 @@ struct batch *tally_take_batch(struct tally *tally, const struct source *source,
     struct column *column = &tally->columns[source->index];
     struct batch *batch = column->batch;
     column->batch = listing_new_batch(tally->listing);
-    open_samples_carry(&column->open, batch, column->batch, until, source->counts_unfinished);
+    open_samples_carry(&column->open, batch, column->batch,
+                       (struct batch_end){.time = until,
+                                          .ends_profile = column->ends_profile,
+                                          .counts_unfinished = source->counts_unfinished});
+    column->ends_profile = false;
     if (column->holdings)
         holdings_carry(column->holdings, batch, column->batch);
     column->carried_memory = batch_memory(column->batch);

@@ -29,6 +29,7 @@ struct expectation tally_expect(struct tally *tally, const struct sample *sample
 // The record of a level has no stack.
 void tally_add(struct tally *tally, const struct unwound_sample *unwound,
                struct expectation expected);
+// A waker that is left out still ends its wait, but shows nothing of its user side.
 void tally_leave_out(struct tally *tally, const struct sample *sample, struct expectation expected,
                      bool is_lost);
 void tally_note(struct tally *tally, const struct sample_note *note);
@@ -39,12 +40,12 @@ void tally_count(struct tally *tally, enum profile_kind kind, enum stack_ending 
 
 // Whether a batch holds so much memory, or so many files, that it should be taken soon.
 bool tally_is_ripe(const struct tally *tally);
-// Adds what is held to the batches of these kinds, which are about to end their profiles.
+// The present batches of these kinds end their profiles. Adds what is held to them.
 void tally_reckon(struct tally *tally, kind_set kinds, struct reckoning reckoning);
 // As holdings_next_victim() and holdings_take_victim().
 uint64_t tally_next_victim(const struct tally *tally);
 struct batch *tally_take_victim(struct tally *tally);
-// Samples that are still open count up to `until`, and go on in the next batch.
+// Samples that are still open go on in the next batch. If a profile ends, they count up to `until`.
 struct batch *tally_take_batch(struct tally *tally, const struct source *source, uint64_t until);
 // Fills in each source's counts, and the cuts.
 void tally_stats(const struct tally *tally, struct recorder_stats *stats);

@@ -166,7 +166,7 @@ static int attach(struct source *source, const struct cpu_list *cpus, struct err
     source->order = &skeleton->bss->thinning_order;
     follow_limit(cpu);
     plan_timers(&cpu->busy, skeleton->progs.sample_cpu, cpus, false);
-    if (source->covers_idle_cpus)
+    if (source->covers_idle_cpus && skeleton->rodata->sample_tag != WAIT_RUNNING)
         plan_timers(&cpu->idle, skeleton->progs.sample_idle_cpu, cpus, true);
     int status = refresh(source, error);
     if (status < 0)
@@ -229,4 +229,12 @@ struct source *cpu_source_new(uint64_t frequency, bool continuous, struct error 
     skeleton->rodata->period_nanoseconds = cpu->source.period;
     skeleton->rodata->tick_nanoseconds = clock_tick();
     return &cpu->source;
+}
+
+struct source *running_source_new(uint64_t frequency, struct error *error)
+{
+    struct source *source = cpu_source_new(frequency, false, error);
+    if (source)
+        ((struct cpu_source *)source)->skeleton->rodata->sample_tag = WAIT_RUNNING;
+    return source;
 }

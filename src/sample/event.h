@@ -13,10 +13,16 @@ struct sample {
     const __u64 *kernel_frames; // leaf first
     uint32_t kernel_depth;
     bool is_kernel_stack_cut;
+    bool is_of_interrupt; // for a waker: its task had no part in it
     const uint8_t *stack; // the chunks of both parts
     const struct frame_link *links;
     const uint8_t *heap;
 };
+
+static inline bool sample_is_of_waker(const struct sample *sample)
+{
+    return sample->record->weight.tag == TAG_OF_WAKER;
+}
 
 enum change_kind {
     CHANGE_MAP,         // an executable mapping, in place of whatever was there

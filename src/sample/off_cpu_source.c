@@ -9,28 +9,35 @@
 
 #include "off_cpu.skel.h"
 
-// Captures in a second on one CPU, of one waiting place and of all. Up to twice as many are kept.
-#define KIND_LIMIT 1000
-#define TOTAL_LIMIT 2500
-#define CONTINUOUS_KIND_LIMIT 20
-#define CONTINUOUS_TOTAL_LIMIT 100
-// The time between sweeps bounds the error that one unlucky wait can bring. With many threads it
-// grows, to keep sweeps to a share of one CPU.
-#define SWEEP_PERIOD (20 * MILLISECOND)
-#define SWEEP_COST_FACTOR 100
-#define CONTINUOUS_SWEEP_PERIOD (250 * MILLISECOND)
-#define CONTINUOUS_SWEEP_COST_FACTOR 1000
+static const struct pace {
+    uint64_t epoch;
+    // Captures in a second on one CPU, of one waiting place and of all. Up to twice as many are
+    // kept.
+    uint64_t kind_limit, total_limit;
+    // The time between sweeps bounds the error that one unlucky wait can bring. With many threads
+    // it grows to this many times their cost.
+    uint64_t sweep_period, sweep_cost_factor;
+} paces[] = {
+    [WAITS_FOR_RECORD] = {SECOND / 4, 1000, 2500, 20 * MILLISECOND, 100},
+    [WAITS_FOR_DAEMON] = {SECOND, 20, 100, 250 * MILLISECOND, 1000},
+    // Scaling to the threads' clocks makes up for much of the thinning.
+    [WAITS_FOR_WALL] = {SECOND / 4, 200, 200, 20 * MILLISECOND, 200},
+};
+
+// For a sweep that has more to do.
+#define SWEEP_RETRY_PERIOD (20 * MILLISECOND)
 #define MAX_SWEEP_PERIOD (5 * SECOND)
 // A wait keeps the stack that it is found with, so a sweep pauses while the consumer is crowded.
 // That could be one process's doing, and last for ever.
 #define MAX_SWEEP_PAUSE (2 * SECOND)
-// The tracing machinery's frames lie on top of the scheduler's.
-#define MAX_TRACING_FRAMES 8
 
 struct off_cpu_source {
     struct source source;
     struct off_cpu_bpf *skeleton;
-    bool continuous, finds_earlier_waits, said_failure;
+    enum wait_use use;
+    struct bpf_link *survey_link; // it outlasts the others; NULL unless for wall time
+    int surveying;                // see source_survey_step()
+    bool finds_earlier_waits, is_detached, said_failure;
     bool may_lack_heap_frames; // the waits that the first sweep found
     bool must_renew;           // some open waits may lack heap frames that they could have
     uint64_t delivered_by;     // when the consumer had them all, or 0
@@ -76,11 +83,10 @@ static int sweep(struct off_cpu_source *off_cpu, struct error *error)
         return error_sys(error, -result, "cannot look for threads that are asleep");
 
     uint64_t cost = clock_read(CLOCK_THREAD_CPUTIME_ID) - started;
-    uint64_t period = off_cpu->continuous
-                          ? MAX(CONTINUOUS_SWEEP_PERIOD, cost * CONTINUOUS_SWEEP_COST_FACTOR)
-                          : MAX(SWEEP_PERIOD, cost * SWEEP_COST_FACTOR);
-    if (off_cpu->must_renew && !off_cpu->continuous)
-        period = SWEEP_PERIOD;
+    const struct pace *pace = &paces[off_cpu->use];
+    uint64_t period = MAX(pace->sweep_period, cost * pace->sweep_cost_factor);
+    if (off_cpu->must_renew && off_cpu->use != WAITS_FOR_DAEMON)
+        period = SWEEP_RETRY_PERIOD;
     off_cpu->swept_at = clock_monotonic();
     off_cpu->next_sweep = off_cpu->swept_at + MIN(period, MAX_SWEEP_PERIOD);
     // Later sweeps find waits that thinning has already counted.
@@ -108,7 +114,7 @@ static void tend(struct source *source, uint64_t now, struct backlog backlog)
     struct error error;
     if (shared->is_sweep_cut_short && backlog.is_crowded &&
         now < off_cpu->swept_at + MAX_SWEEP_PAUSE) {
-        source->next_tending = now + SWEEP_PERIOD;
+        source->next_tending = now + SWEEP_RETRY_PERIOD;
         return;
     }
     if (!off_cpu->delivered_by && !shared->is_sweep_cut_short)
@@ -123,7 +129,7 @@ static void tend(struct source *source, uint64_t now, struct backlog backlog)
     if (shared->is_sweep_cut_short)
         source->next_tending = now;
     else if (off_cpu->may_lack_heap_frames)
-        source->next_tending = now + SWEEP_PERIOD;
+        source->next_tending = now + SWEEP_RETRY_PERIOD;
     else
         source->next_tending =
             is_due || shared->has_skipped || off_cpu->must_renew ? off_cpu->next_sweep : 0;
@@ -131,16 +137,31 @@ static void tend(struct source *source, uint64_t now, struct backlog backlog)
 
 static void adjust(const struct source *source, struct sample *sample)
 {
-    const struct off_cpu_shared *shared =
-        &((const struct off_cpu_source *)source)->skeleton->bss->shared;
-    for (size_t i = 0; i < MIN(sample->kernel_depth, MAX_TRACING_FRAMES); i++) {
-        if (sample->kernel_frames[i] >= shared->scheduler_start &&
-            sample->kernel_frames[i] < shared->scheduler_end) {
-            sample->kernel_frames += i;
-            sample->kernel_depth -= i;
-            return;
-        }
-    }
+    const struct off_cpu_bpf *skeleton = ((const struct off_cpu_source *)source)->skeleton;
+    if (sample->record->weight.open_weight && !sample_is_of_waker(sample))
+        source_hide_tracing_frames(sample, skeleton->bss->shared.scheduler);
+}
+
+static bool survey(struct source *source)
+{
+    struct off_cpu_source *off_cpu = (struct off_cpu_source *)source;
+    // A command that is held has its first reading at its exec.
+    bool is_wanted =
+        off_cpu->use == WAITS_FOR_WALL && (off_cpu->finds_earlier_waits || off_cpu->is_detached);
+    off_cpu->skeleton->bss->survey_occasion =
+        off_cpu->is_detached ? CLOCKS_AT_STOP : CLOCKS_AT_START;
+    int result = is_wanted ? source_survey_step(&off_cpu->surveying, off_cpu->survey_link) : 0;
+    if (result < 0)
+        log_once(&off_cpu->said_failure, "cannot read the threads' clocks: %s", strerror(-result));
+    return result > 0;
+}
+
+static bool attach_clocks(struct off_cpu_source *off_cpu)
+{
+    struct off_cpu_bpf *skeleton = off_cpu->skeleton;
+    off_cpu->survey_link = bpf_program__attach(skeleton->progs.survey_clocks);
+    return off_cpu->survey_link && ATTACH(read_clocks_at_exit) && ATTACH(read_clocks_at_exec) &&
+           ATTACH(read_clocks_at_birth);
 }
 
 #define OR_NO_SWEEP(kind, name) || !ATTACH(sweep_##name)
@@ -153,7 +174,8 @@ static int attach(struct source *source, UNUSED const struct cpu_list *cpus, str
         return -ENOMEM;
     source->order = &skeleton->bss->thinning_order;
     if (!ATTACH(wake_task) || !ATTACH(switch_tasks) ||
-        !ATTACH(sweep_tasks) HEAP_WALKERS(OR_NO_SWEEP))
+        !ATTACH(sweep_tasks) HEAP_WALKERS(OR_NO_SWEEP) ||
+        (off_cpu->use == WAITS_FOR_WALL && !attach_clocks(off_cpu)))
         return error_sys(error, errno, "cannot attach to the scheduler");
     if (!off_cpu->finds_earlier_waits)
         return 0;
@@ -164,24 +186,34 @@ static int attach(struct source *source, UNUSED const struct cpu_list *cpus, str
 
 static void detach(struct source *source)
 {
-    off_cpu_bpf__detach(((struct off_cpu_source *)source)->skeleton);
+    struct off_cpu_source *off_cpu = (struct off_cpu_source *)source;
+    off_cpu_bpf__detach(off_cpu->skeleton);
+    off_cpu->is_detached = true;
 }
 
 static void destroy(struct source *source)
 {
-    off_cpu_bpf__destroy(((struct off_cpu_source *)source)->skeleton);
+    struct off_cpu_source *off_cpu = (struct off_cpu_source *)source;
+    closep(&off_cpu->surveying);
+    bpf_link__destroy(off_cpu->survey_link);
+    off_cpu_bpf__destroy(off_cpu->skeleton);
     free(source);
 }
 
 static const char *tag_text(UNUSED const struct source *source, uint64_t tag)
 {
-    return tag == WAIT_SLEEPING ? "sleeping" : "runnable";
+    static const char *const names[WAIT_STATE_COUNT] = {[WAIT_SLEEPING] = "sleeping",
+                                                        [WAIT_RUNNABLE] = "runnable",
+                                                        [WAIT_THROTTLED] = "throttled",
+                                                        [WAIT_RUNNING] = "running"};
+    return tag < WAIT_STATE_COUNT ? names[tag] : "";
 }
 
-struct source *off_cpu_source_new(bool continuous, bool finds_earlier_waits, struct error *error)
+struct source *off_cpu_source_new(enum wait_use use, bool finds_earlier_waits, struct error *error)
 {
     static const struct source_operations operations = {.attach = attach,
                                                         .tend = tend,
+                                                        .survey = survey,
                                                         .adjust = adjust,
                                                         .tag_text = tag_text,
                                                         .detach = detach,
@@ -193,18 +225,23 @@ struct source *off_cpu_source_new(bool continuous, bool finds_earlier_waits, str
     }
     struct off_cpu_source *off_cpu = NEW(struct off_cpu_source);
     off_cpu->skeleton = skeleton;
-    off_cpu->continuous = continuous;
+    off_cpu->use = use;
+    off_cpu->surveying = -1;
     off_cpu->finds_earlier_waits = finds_earlier_waits;
     off_cpu->source = (struct source){
         .operations = &operations,
         .programs = skeleton->obj,
         .period = 1,
-        .rate = continuous ? CONTINUOUS_TOTAL_LIMIT : TOTAL_LIMIT,
+        .rate = paces[use].total_limit,
         .tag_key = "state",
         .counts_unfinished = true,
     };
     skeleton->rodata_thinning->thinning =
-        continuous ? thinning_config(SECOND, CONTINUOUS_KIND_LIMIT, CONTINUOUS_TOTAL_LIMIT)
-                   : thinning_config(SECOND / 4, KIND_LIMIT, TOTAL_LIMIT);
+        thinning_config(paces[use].epoch, paces[use].kind_limit, paces[use].total_limit);
+    struct bpf_program *clocks[] = {
+        skeleton->progs.read_clocks_at_birth, skeleton->progs.read_clocks_at_exec,
+        skeleton->progs.read_clocks_at_exit, skeleton->progs.survey_clocks};
+    for (size_t i = 0; i < ARRAY_SIZE(clocks); i++)
+        bpf_program__set_autoload(clocks[i], use == WAITS_FOR_WALL);
     return &off_cpu->source;
 }

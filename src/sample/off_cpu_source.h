@@ -3,5 +3,11 @@
 
 #include "sample/source.h"
 
-// A daemon's source captures fewer stacks.
-struct source *off_cpu_source_new(bool continuous, bool finds_earlier_waits, struct error *error);
+// They differ in how many stacks they capture.
+enum wait_use {
+    WAITS_FOR_RECORD,
+    WAITS_FOR_DAEMON,
+    WAITS_FOR_WALL, // also reads each thread's clocks
+};
+
+struct source *off_cpu_source_new(enum wait_use use, bool finds_earlier_waits, struct error *error);

@@ -41,15 +41,15 @@
 // Marks that descriptor's events; all others have 0.
 #define ALSO_WATCHED 1
 
-// The first source's programs create these maps, and those of the others use the same.
+// The first source that has one of these maps creates it, and the others use the same.
 static const char *const shared_maps[] = {
     "samples",        "seen_programs",   "heap_plans",    "familiar_programs", "target_pids",
     "heap_scratches", "cgroup_verdicts", "program_plans", "planned_shapes",    "stack_windows",
-    "recipes",        "kept_sections",   "dismissals"};
+    "recipes",        "kept_sections",   "dismissals",    "open_waits"};
 
 struct sampler {
-    VEC(struct source *) sources;
-    const struct source *by_index[MAX_SOURCES];
+    VEC(struct source *) sources; // with their partners
+    struct source *by_index[MAX_SOURCES];
     struct sideband *sideband;
     struct cgroup_filter *cgroups;
     struct ring_buffer *ring;
@@ -97,7 +97,7 @@ static void deliver_change(void *context, const struct change *change)
 static int deliver_sample(void *context, void *data, size_t size)
 {
     struct sampler *sampler = context;
-    struct sample sample;
+    struct sample sample = {0};
     if (size == sizeof(struct sample_note))
         sampler->consumer->note(sampler->consumer->context, data);
     if (size == sizeof(struct memory_note)) {
@@ -110,9 +110,10 @@ static int deliver_sample(void *context, void *data, size_t size)
     ring_record_prefetch_next(data, size);
     sample.is_kernel_stack_cut =
         sample.record->flags & SAMPLE_IN_KERNEL && sample.kernel_depth >= sampler->max_kernel_depth;
-    const struct source *source = sampler->by_index[sample.source];
-    if (source->operations->adjust)
-        source->operations->adjust(source, &sample);
+    FOR_EACH_PART (source, sampler->by_index[sample.source]) {
+        if (source->operations->adjust)
+            source->operations->adjust(source, &sample);
+    }
     sideband_deliver(sampler->sideband, sample.record->time, deliver_change, sampler);
     sampler->consumer->sample(sampler->consumer->context, &sample);
     // On a busy host the ring may never be empty, and libbpf would not return.
@@ -341,15 +342,25 @@ static int choose_cpus(struct sampler *sampler, const struct sampler_options *op
     return 0;
 }
 
+static int share_map(const struct sampler *sampler, struct source *source, const char *name)
+{
+    struct bpf_map *own = bpf_object__find_map_by_name(source->programs, name);
+    for (struct source **earlier = sampler->sources.items; own && *earlier != source; earlier++) {
+        const struct bpf_map *map = bpf_object__find_map_by_name((*earlier)->programs, name);
+        if (map)
+            return bpf_map__reuse_fd(own, bpf_map__fd(map));
+    }
+    return 0;
+}
+
 static int load_source(struct sampler *sampler, struct source *source, struct capture_config config,
                        struct error *error)
 {
     bool is_first = source == sampler->sources.items[0];
     config.source = source->index;
     bpf_map__set_initial_value(map_of(source, ".rodata.capture"), &config, sizeof(config));
-    for (size_t i = 0; !is_first && i < ARRAY_SIZE(shared_maps); i++) {
-        int result = bpf_map__reuse_fd(map_of(source, shared_maps[i]),
-                                       bpf_map__fd(find_map(sampler, shared_maps[i])));
+    for (size_t i = 0; i < ARRAY_SIZE(shared_maps); i++) {
+        int result = share_map(sampler, source, shared_maps[i]);
         if (result < 0)
             return error_sys(error, -result, "cannot share the BPF map %s", shared_maps[i]);
     }
@@ -498,7 +509,10 @@ struct sampler *sampler_new(struct source *const *sources, size_t count,
     for (size_t i = 0; i < count; i++) {
         assert(sources[i]->index < MAX_SOURCES && !sampler->by_index[sources[i]->index]);
         sampler->by_index[sources[i]->index] = sources[i];
-        vec_push(&sampler->sources, sources[i]);
+        FOR_EACH_PART (part, sources[i]) {
+            part->index = sources[i]->index;
+            vec_push(&sampler->sources, part);
+        }
     }
     if (start(sampler, options, error) < 0) {
         sampler_free(sampler);
@@ -513,8 +527,8 @@ void sampler_free(struct sampler *sampler)
         return;
     bpf_link__destroy(sampler->fork_link);
     ring_buffer__free(sampler->ring);
-    VEC_FOREACH (source, &sampler->sources)
-        source_free(*source);
+    for (size_t i = 0; i < MAX_SOURCES; i++)
+        source_free(sampler->by_index[i]);
     vec_free(&sampler->sources);
     if (sampler->sideband)
         sideband_free(sampler->sideband);

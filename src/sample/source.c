@@ -7,11 +7,25 @@
 
 // Their records take a tenth of the smallest ring.
 #define PROCESSES_IN_A_STEP 256
+#define MAX_TRACING_FRAMES 8
 
 void source_free(struct source *source)
 {
-    if (source)
-        source->operations->free(source);
+    if (!source)
+        return;
+    source_free(source->partner);
+    source->operations->free(source);
+}
+
+void source_hide_tracing_frames(struct sample *sample, struct code_range traced)
+{
+    for (size_t i = 0; i < MIN(sample->kernel_depth, MAX_TRACING_FRAMES); i++) {
+        if (code_range_holds(traced, sample->kernel_frames[i])) {
+            sample->kernel_frames += i;
+            sample->kernel_depth -= i;
+            return;
+        }
+    }
 }
 
 int source_share_globals(const struct bpf_map *map, void *globals, struct error *error)

@@ -5,6 +5,7 @@
 
 #include <bpf/libbpf.h>
 
+#include "event_types.h"
 #include "sample/cpu_events.h"
 #include "sample/event.h"
 #include "sample_record.h" // the skeletons use its types
@@ -26,7 +27,7 @@ struct source_operations {
     bool (*survey)(struct source *source);
     // Follows CPU hotplug; may be NULL.
     int (*refresh)(struct source *source, struct error *error);
-    // Amends a sample before it is delivered; may be NULL.
+    // Amends a sample, which may be a partner's, before it is delivered; may be NULL.
     void (*adjust)(const struct source *source, struct sample *sample);
     // The value of the label `tag_key` for a tag. Any thread may ask.
     const char *(*tag_text)(const struct source *source, uint64_t tag);
@@ -38,7 +39,8 @@ struct source_operations {
 struct source {
     const struct source_operations *operations;
     struct bpf_object *programs; // opened, not loaded
-    // Another that gives samples of the same kind, or NULL. It is freed with this one.
+    // Another that gives samples of the same kind, or NULL. It is freed with this one. The first of
+    // such a chain describes the samples of all.
     struct source *partner;
     unsigned index; // below MAX_SOURCES; its owner chooses it, and its samples carry it
     int64_t period;
@@ -53,13 +55,16 @@ struct source {
 };
 
 #define FOR_EACH_PART(part, source)                                                                \
-    for (__typeof__(source)(part) = (source); (part); (part) = (part)->partner)
+    for (__typeof__ (&*(source))(part) = (source); (part); (part) = (part)->partner)
 
 void source_free(struct source *source);
 // For `attach`: a skeleton's `bss` is only the initial image until this puts the loaded map there.
 int source_share_globals(const struct bpf_map *map, void *globals, struct error *error);
 // For `attach`, which has a variable `skeleton`. Gives the link, or NULL.
 #define ATTACH(name) (skeleton->links.name = bpf_program__attach(skeleton->progs.name))
+// For `adjust`: drops the tracing machinery's frames, which lie on top of the first one in
+// `traced`.
+void source_hide_tracing_frames(struct sample *sample, struct code_range traced);
 // For `survey`: runs an iterator that writes a byte for each process, over the next few of them.
 // `*iterator` is -1 between surveys. Returns 1 if there is more to do, else 0 or a negative errno.
 int source_survey_step(int *iterator, const struct bpf_link *link);

@@ -15,7 +15,8 @@ static void open_at(struct open_samples *open, struct batch *batch, uint64_t id,
                                               .open_weight = weight,
                                               .open_cpu_time = CPU_TIME,
                                               .open_queue_time = QUEUE_TIME}};
-    open_samples_place(open_samples_expect(open, &record), batch,
+    struct sample sample = {.record = &record};
+    open_samples_place(open_samples_expect(open, &sample), &sample, batch,
                        add_plain_sample(batch, &record, "service", false));
 }
 
@@ -46,7 +47,9 @@ static void a_wait_is_split_between_batches_and_tags(UNUSED void **state)
     CLEANUP(batch_freep) struct batch *first = batch_with_own_table(1);
     CLEANUP(batch_freep) struct batch *second = batch_with_own_table(2);
     open_at(&open, first, 7, 100, 1);
-    open_samples_carry(&open, first, second, 130, true);
+    open_samples_carry(
+        &open, first, second,
+        (struct batch_end){.time = 130, .ends_profile = true, .counts_unfinished = true});
     note(&open, second, NOTE_RETAG, 7, 150);
     note(&open, second, NOTE_END, 7, 155);
     note(&open, second, NOTE_END, 7, 900);
@@ -116,7 +119,7 @@ static void a_call_has_no_time_until_it_returns(UNUSED void **state)
     CLEANUP(batch_freep) struct batch *first = batch_with_own_table(1);
     CLEANUP(batch_freep) struct batch *second = batch_with_own_table(2);
     open_at(&open, first, 7, 100, 1);
-    open_samples_carry(&open, first, second, 130, false);
+    open_samples_carry(&open, first, second, (struct batch_end){.time = 130, .ends_profile = true});
     note(&open, second, NOTE_END, 7, 150);
     assert_int_equal(time_of(first, 0), 0);
     assert_int_equal(time_of(second, 0), 50);
