@@ -52,6 +52,7 @@ struct off_cpu_shared {
 #define LATENCY_BUCKETS 64
 
 struct probe_config {
+    __u32 first_tag; // that of site 0, as the sites of all probed functions are numbered as one
     __u8 in_kernel, is_go, times_calls;
 };
 

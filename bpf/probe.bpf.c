@@ -80,7 +80,7 @@ static __always_inline void capture_call(struct hit *hit, const struct probe_act
                                          __u64 count, struct open_call *call)
 {
     struct sample_weight weight = {
-        .values = {count}, .tag = action->site, .leaf_shift = action->leaf_shift};
+        .values = {count}, .tag = probe.first_tag + action->site, .leaf_shift = action->leaf_shift};
     if (probe.times_calls) {
         weight.open_weight = count;
         weight.open_id = __sync_fetch_and_add(&last_sample_id, 1) + 1;

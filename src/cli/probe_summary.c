@@ -4,7 +4,6 @@
 
 #include "base/log.h"
 #include "base/units.h"
-#include "profile/display.h"
 #include "site/listing.h"
 
 #define MAX_SHOWN_SITES 40
@@ -94,15 +93,12 @@ static void show_histogram(const uint64_t counts[LATENCY_BUCKETS])
     }
 }
 
-void probe_show_summary(const struct probe_target *target, const struct probe_totals *totals,
-                        uint64_t captured, uint64_t duration)
+void probe_show_summary(const struct probe_target *target, const char *name, const struct probe_totals *totals,
+                        bool is_thinned, uint64_t duration)
 {
-    uint64_t calls = 0;
-    VEC_FOREACH (site, &totals->sites)
-        calls += site->calls;
-    log_message("%" PRIu64 " calls of %s in %s%s", calls, target->spec.function,
+    log_message("%" PRIu64 " calls of %s in %s%s", probe_totals_calls(totals), name,
                 format_rough_duration(duration).text,
-                captured < calls ? "; counts are exact by site, and estimated by stack" : "");
+                is_thinned ? "; counts are exact by site, and estimated by stack" : "");
     fputc('\n', stderr);
     show_sites(target, totals);
     show_histogram(totals->latencies);
@@ -112,13 +108,11 @@ void probe_show_summary(const struct probe_target *target, const struct probe_to
 void probe_add_comments(const struct probe_target *target, const struct source *source,
                         struct profile *profile)
 {
-    if (profile_only_counts_calls(profile))
-        profile->default_sample_type = profile->sample_types.items[0].type;
     profile_add_comment(profile, "probe: %s:%s", target->spec.file ? target->path : "kernel",
                         target->spec.function);
     for (size_t i = 0; i < target->sites.list.count; i++) {
         if (target->sites.list.items[i].doubts)
             profile_add_comment(profile, "approximate: %s",
-                                source->operations->tag_text(source, i));
+                                probe_source_site_label(source, i));
     }
 }

@@ -8,16 +8,15 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/named_targets.h"
-#include "cli/probe_summary.h"
 #include "cli/record_heap.h"
 #include "cli/record_naming.h"
+#include "cli/record_probes.h"
 #include "cli/record_summary.h"
 #include "cli/record_upload.h"
 #include "cli/targets.h"
 #include "profile/pprof.h"
 #include "recorder/recorder.h"
 #include "report/file_name.h"
-#include "sample/breakpoints.h"
 #include "sample/host_events.h"
 
 #define PROGRESS_PERIOD (500 * MILLISECOND)
@@ -65,7 +64,7 @@ static const struct option_spec options[] = {
     {"heap", 0, OPTION_SWITCH, FIELD(heap),
      .help = "live allocations, by the code that made them; a command gets a sampler preloaded"},
     {"probe", 0, OPTION_LIST, FIELD(probes), "FILE:FUNC[:entry|:return]",
-     .help = "calls of a function, instead of CPU time; FILE may be \"kernel\"",
+     .help = "calls of a function, instead of CPU time; FILE may be \"kernel\"; repeatable",
      .check = probe_spec_check},
     {"event", 'e', OPTION_LIST, FIELD(events), "NAME",
      .help = "a software event, tracepoint or hardware counter by perf's name, instead of CPU time",
@@ -82,6 +81,7 @@ struct recording {
     struct targets targets;
     struct account account;
     string_list heap_files;
+    struct record_probes probes;
     struct output_file *output;
     enum profile_kind kind;
     struct recorder *recorder;
@@ -93,7 +93,7 @@ static void recording_free(struct recording *recording)
 {
     recorder_freep(&recording->recorder);
     uploader_freep(&recording->uploader);
-    probe_target_freep(&recording->settings->recorder.probe);
+    record_probes_free(&recording->probes);
     output_file_freep(&recording->output);
     targets_free(&recording->targets);
     account_free(&recording->account);
@@ -132,8 +132,8 @@ static int check_usage(const struct record_settings *settings, const struct argu
         return command_misused("record", "--no-children needs -p PID or -- COMMAND");
     if (settings->user && !arguments->after_dashes)
         return command_misused("record", "--user needs -- COMMAND, which it runs as that user");
-    if (settings->probes.count > 1)
-        return command_misused("record", "give only one --probe");
+    if (settings->probes.count > MAX_PROBED_FUNCTIONS)
+        return command_misused("record", "give --probe at most %d times", MAX_PROBED_FUNCTIONS);
     if (settings->events.count > 1)
         return command_misused("record", "give only one --event");
     kind_set kinds = asked_kinds(settings), later_kinds = kinds & (kinds - 1);
@@ -173,16 +173,6 @@ static int catch_signals(sigset_t *previous)
     return signalfd(-1, &ending, SFD_CLOEXEC | SFD_NONBLOCK);
 }
 
-static int find_probe_sites(struct record_settings *settings, struct error *error)
-{
-    // The search can take a while, so a kernel that cannot use its result is refused first.
-    if (breakpoints_check(text_after(settings->probes.items[0], "kernel:"), error) < 0)
-        return -ENOTSUP;
-    settings->recorder.probe =
-        probe_target_open(settings->probes.items[0], &settings->recorder.debug_dirs, error);
-    return settings->recorder.probe ? 0 : -ENOENT;
-}
-
 // All that can be refused is, before the command runs.
 static int begin(struct recording *recording, char **command, struct error *error)
 {
@@ -195,8 +185,10 @@ static int begin(struct recording *recording, char **command, struct error *erro
     }
     output_file_give_to_caller(recording->output);
 
-    if (settings->probes.count && find_probe_sites(settings, error) < 0)
+    if (record_probes_open(&recording->probes, &settings->probes, &settings->recorder.debug_dirs, error) < 0)
         return -ENOENT;
+    settings->recorder.probes = recording->probes.functions.items;
+    settings->recorder.probe_count = recording->probes.functions.count;
 
     // A probe counts calls in the kernel, before a process's name could be looked at.
     if (named_targets_find(&settings->recorder, settings->probes.count ? targets : NULL, error) < 0)
@@ -257,13 +249,8 @@ static int deliver(struct recording *recording, enum wait_outcome outcome, struc
     struct profile *profile = record_finish_naming(recording->recorder, recording->kind,
                                                    recording->signals, outcome == WAIT_SIGNALLED);
     struct recorder_stats stats = recorder_stats(recording->recorder);
-    const struct probe_target *probe = settings->recorder.probe;
-    CLEANUP(probe_totals_free) struct probe_totals totals = {0};
-    if (probe) {
-        const struct source *source = recorder_source(recording->recorder, KIND_PROBE);
-        probe_totals_settle(&totals, source, probe->sites.list.count, profile);
-        probe_add_comments(probe, source, profile);
-    }
+    if (settings->probes.count)
+        record_probes_settle(&recording->probes, recorder_source(recording->recorder, KIND_PROBE), profile);
     recorder_free(TAKE_PTR(recording->recorder));
     if (pprof_write(profile, output_file_fd(recording->output), error) < 0) {
         error_wrap(error, "%s", settings->output);
@@ -273,8 +260,7 @@ static int deliver(struct recording *recording, enum wait_outcome outcome, struc
         return -EIO;
     output_file_free(TAKE_PTR(recording->output));
     const char *path = writes_to_stdout(settings) ? NULL : settings->output;
-    if (probe)
-        probe_show_summary(probe, &totals, stats.counts.of[KIND_PROBE].samples,
+    record_probes_show(&recording->probes, stats.counts.of[KIND_PROBE].samples,
                            profile->duration_nanos);
     record_show_summary(profile, recording->kind, &stats, path);
     if (!recording->uploader)

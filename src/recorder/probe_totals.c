@@ -18,7 +18,7 @@ static int64_t scale(struct share *share, size_t type, int64_t value)
     return (__int128)share->passed[type] * share->total[type] / share->estimated[type] - before;
 }
 
-static void add_stackless_sample(struct profile *profile, string_id site, const struct share *share)
+static void add_stackless_sample(struct profile *profile, const char *name, string_id site, const struct share *share)
 {
     int64_t values[2];
     for (size_t type = 0; type < ARRAY_SIZE(values); type++)
@@ -26,9 +26,10 @@ static void add_stackless_sample(struct profile *profile, string_id site, const 
     if (!values[0] && !values[1])
         return;
     uint32_t location = profile_add_named_location(profile, PROFILE_TRUNCATED_FRAME);
-    struct profile_label label = {profile_add_string(profile, PROBE_SITE_LABEL), .text = site};
+    struct profile_label labels[] = {{profile_add_string(profile, PROBE_LABEL), .text = profile_add_string(profile, name)},
+{profile_add_string(profile, PROBE_SITE_LABEL), .text = site}};
     struct profile_sample sample = {profile_add_stack(profile, &location, 1),
-                                    profile_add_label_set(profile, &label, 1)};
+                                    profile_add_label_set(profile, labels, ARRAY_SIZE(labels))};
     profile_add_sample(profile, sample, values);
 }
 
@@ -41,8 +42,9 @@ static struct share *share_of(const struct profile *profile, const struct u64map
 }
 
 void probe_totals_settle(struct probe_totals *totals, const struct source *source,
-                         size_t site_count, struct profile *profile)
+                         const struct probed_function *function, struct profile *profile)
 {
+    size_t site_count = function->sites->list.count;
     AUTO_FREE struct share *shares = xcalloc(site_count, sizeof(*shares));
     CLEANUP(u64map_free) struct u64map by_label = {0};
     probe_source_latencies(source, totals->latencies);
@@ -52,7 +54,7 @@ void probe_totals_settle(struct probe_totals *totals, const struct source *sourc
         shares[site] = (struct share){.total = {counted.calls, counted.nanoseconds}};
         if (counted.calls)
             u64map_put(&by_label,
-                       profile_add_string(profile, source->operations->tag_text(source, site)),
+                       profile_add_string(profile, probe_source_site_label(source, site)),
                        &shares[site]);
     }
     for (size_t i = 0; i < profile_sample_count(profile); i++) {
@@ -67,7 +69,15 @@ void probe_totals_settle(struct probe_totals *totals, const struct source *sourc
             values[type] = scale(share, type, values[type]);
     }
     U64MAP_FOREACH (slot, &by_label)
-        add_stackless_sample(profile, slot->key, slot->value);
+        add_stackless_sample(profile, function->name, slot->key, slot->value);
+}
+
+uint64_t probe_totals_calls(const struct probe_totals *totals)
+{
+    uint64_t calls = 0;
+    VEC_FOREACH (site, &totals->sites)
+        calls += site->calls;
+    return calls;
 }
 
 void probe_totals_free(struct probe_totals *totals)

@@ -12,6 +12,7 @@ static const char *const reserved_keys[] = {
     "tid",
     "comm",
     "thread_name",
+    "probe",
     "site",
     "call",
     "bytes",

@@ -27,7 +27,8 @@ struct recorder_settings {
     bool skip_isolated_cpus;      // when `cpus` is NULL
 
     kind_set kinds;
-    struct probe_target *probe; // for KIND_PROBE; it must outlive the recorder
+    const struct probed_function *probes; // for KIND_PROBE; they must outlive the recorder
+    size_t probe_count;
     // For KIND_HEAP: files whose probes are wanted before any process maps them. May be NULL.
     const string_list *heap_files;
     bool with_wakers;  // for KIND_OFF_CPU and KIND_WALL

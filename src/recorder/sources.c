@@ -10,7 +10,6 @@
 #include "sample/off_cpu_source.h"
 #include "sample/probe_source.h"
 #include "sample/waker_source.h"
-#include "worker/client/probe_target.h"
 
 _Static_assert(KIND_COUNT <= MAX_SOURCES, "a kind is the index of its source");
 _Static_assert(MAX_KIND_VALUES <= MAX_SAMPLE_VALUES, "a sample has room for any kind's values");
@@ -56,10 +55,7 @@ static struct source *open_wall(const struct recorder_settings *settings, struct
 
 static struct source *open_probe(const struct recorder_settings *settings, struct error *error)
 {
-    struct probe_target *probe = settings->probe;
-    assert(probe);
-    return probe_source_new(&probe->sites, probe->spec.file ? probe->fd : -1, probe->spec.mode,
-                            error);
+    return probe_source_new(settings->probes, settings->probe_count, error);
 }
 
 static struct source *open_memory(const struct recorder_settings *settings, struct error *error)

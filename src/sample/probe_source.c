@@ -1,5 +1,6 @@
 #include "sample/probe_source.h"
 
+#include <assert.h>
 #include <bpf/bpf.h>
 #include <elf.h>
 
@@ -10,10 +11,12 @@
 
 #include "probe.skel.h"
 
-// Captures in a second on one CPU, of one site in one frame and of all. Up to twice as many are
+// Captures in a second on one CPU, of one site in one frame and of all, which the functions share. Up to twice as many are
 // kept, so a burst of several thousand calls has every stack.
 #define KIND_LIMIT 4096
 #define TOTAL_LIMIT 10000
+// The ids of a function's open samples count on from its first tag, shifted by this.
+#define SAMPLE_ID_BITS 40
 
 struct placed_action {
     uint64_t offset;
@@ -24,7 +27,10 @@ struct placed_action {
 struct probe_source {
     struct source source;
     struct probe_bpf *skeleton;
+    struct probe_source *first, *next; // among those of all functions
+    const char *name;
     struct probe_sites *sites;
+    uint32_t first_tag;
     string_list labels;
     VEC(struct placed_action) actions; // by offset, then in the order in which they act
     struct breakpoints breakpoints;
@@ -95,11 +101,15 @@ static void plan_actions(struct probe_source *probe, enum probe_mode mode)
 }
 
 // Copies that come from one line of source differ only in their numbers.
-static void make_labels(struct probe_source *probe)
+static void make_labels(struct probe_source *probe, bool is_alone)
 {
     CLEANUP(intern_free) struct intern taken = {0};
     VEC_FOREACH (site, &probe->sites->list) {
         char *label = site_title(site);
+        if (!is_alone) {
+            AUTO_FREE char *title = label;
+            label = xasprintf("%s: %s", probe->name, title);
+        }
         if (intern_find(&taken, label, strlen(label)) != INTERN_NONE) {
             AUTO_FREE char *title = label;
             label = xasprintf("%s #%zu", title, probe->labels.count + 1);
@@ -107,6 +117,13 @@ static void make_labels(struct probe_source *probe)
         intern_add(&taken, label, strlen(label));
         vec_push(&probe->labels, label);
     }
+}
+
+// Probes come and go one by one, and counting starts and stops for all at once.
+static void set_counting(const struct probe_source *any, bool is_counting)
+{
+    for (struct probe_source *probe = any->first; probe; probe = probe->next)
+        probe->skeleton->bss->is_counting = is_counting;
 }
 
 static int attach(struct source *source, UNUSED const struct cpu_list *cpus, struct error *error)
@@ -119,23 +136,26 @@ static int attach(struct source *source, UNUSED const struct cpu_list *cpus, str
     }
     int program = bpf_program__fd(probe->skeleton->progs.hit_probe);
     if (source_share_globals(probe->skeleton->maps.bss, probe->skeleton->bss, error) < 0 ||
-        breakpoints_attach(&probe->breakpoints, program, error) < 0)
+        breakpoints_attach(&probe->breakpoints, program, error) < 0) {
+        error_wrap(error, "%s", probe->name);
         return -EIO;
+    }
+    probe->skeleton->bss->last_sample_id = (uint64_t)probe->first_tag << SAMPLE_ID_BITS;
     source->order = &probe->skeleton->bss->thinning_order;
     VEC_FOREACH (breakpoint, &probe->breakpoints.list) {
         const struct placed_action *first = &probe->actions.items[(uint32_t)breakpoint->cookie];
         for (size_t i = 0; breakpoint->is_refused && i < breakpoint->cookie >> 32; i++)
             site_add_doubt(&probe->sites->list.items[first[i].action.site], DOUBT_UNPROBEABLE);
     }
-    // Probes come and go one by one, and counting starts and stops for all at once.
-    probe->skeleton->bss->is_counting = true;
+    if (!probe->next)
+        set_counting(probe, true);
     return 0;
 }
 
 static void detach(struct source *source)
 {
     struct probe_source *probe = (struct probe_source *)source;
-    probe->skeleton->bss->is_counting = false;
+    set_counting(probe, false);
     breakpoints_detach(&probe->breakpoints);
 }
 
@@ -150,10 +170,24 @@ static void destroy(struct source *source)
     free(probe);
 }
 
+static const struct probe_source *owner_of(const struct source *source, uint64_t tag)
+{
+    const struct probe_source *probe = ((const struct probe_source *)source)->first;
+    while (probe && tag - probe->first_tag >= probe->labels.count)
+        probe = probe->next;
+    return probe;
+}
+
 static const char *tag_text(const struct source *source, uint64_t tag)
 {
-    const struct probe_source *probe = (const struct probe_source *)source;
-    return tag < probe->labels.count ? probe->labels.items[tag] : "";
+    const struct probe_source *probe = owner_of(source, tag);
+    return probe ? probe->labels.items[tag - probe->first_tag] : "";
+}
+
+static const char *tag_group_text(const struct source *source, uint64_t tag)
+{
+    const struct probe_source *probe = owner_of(source, tag);
+    return probe ? probe->name : "";
 }
 
 static int check_machine(const struct probe_sites *sites, struct error *error)
@@ -166,30 +200,34 @@ static int check_machine(const struct probe_sites *sites, struct error *error)
     return is_native ? 0 : error_set(error, ENOEXEC, "the file is for another architecture");
 }
 
-static int prepare(struct probe_source *probe, enum probe_mode mode, struct error *error)
+static int prepare(struct probe_source *probe, enum probe_mode mode, size_t function_count, struct error *error)
 {
     struct probe_bpf *skeleton = probe->skeleton;
     plan_actions(probe, mode);
-    make_labels(probe);
+    make_labels(probe, function_count == 1);
     if (!probe->actions.count)
         return error_set(error, ENOTSUP, "the function has no instruction that can take a probe");
     skeleton->rodata->probe = (struct probe_config){
+        .first_tag = probe->first_tag,
         .in_kernel = probe->breakpoints.file < 0,
         .is_go = probe->sites->is_go && probe->sites->machine != EM_386,
         .times_calls = mode == PROBE_CALLS,
     };
-    skeleton->rodata_thinning->thinning = thinning_config(SECOND, KIND_LIMIT, TOTAL_LIMIT);
+    uint32_t total_limit = TOTAL_LIMIT / function_count;
+    skeleton->rodata_thinning->thinning = thinning_config(SECOND, KIND_LIMIT, total_limit);
+    probe->source.rate = KIND_LIMIT / function_count;
     bpf_map__set_max_entries(skeleton->maps.actions, probe->actions.count);
     bpf_map__set_max_entries(skeleton->maps.site_totals, probe->sites->list.count);
     return breakpoints_prepare(&probe->breakpoints, skeleton->obj, error);
 }
 
-struct source *probe_source_new(struct probe_sites *sites, int file, enum probe_mode mode,
-                                struct error *error)
+// `previous` is NULL for the first.
+static struct probe_source *new_part(const struct probed_function *function, size_t function_count,
+    const struct probe_source *previous, struct error *error)
 {
     static const struct source_operations operations = {
-        .attach = attach, .tag_text = tag_text, .detach = detach, .free = destroy};
-    if (check_machine(sites, error) < 0)
+        .attach = attach, .tag_text = tag_text, .tag_group_text = tag_group_text, .detach = detach, .free = destroy};
+    if (check_machine(function->sites, error) < 0)
         return NULL;
     struct probe_bpf *skeleton = probe_bpf__open();
     if (!skeleton) {
@@ -201,16 +239,52 @@ struct source *probe_source_new(struct probe_sites *sites, int file, enum probe_
         .source = {.operations = &operations,
                    .programs = skeleton->obj,
                    .period = 1,
-                   .rate = KIND_LIMIT,
-                   .tag_key = PROBE_SITE_LABEL},
+                   .tag_key = PROBE_SITE_LABEL, .tag_group_key = PROBE_LABEL},
         .skeleton = skeleton,
-        .sites = sites,
-        .breakpoints.file = file,
+        .first = previous ? previous->first : probe,
+        .name = function->name,
+        .sites = function->sites,
+        .first_tag = previous ? previous->first_tag + previous->labels.count : 0,
+        .breakpoints.file = function->file,
     };
-    if (prepare(probe, mode, error) == 0)
-        return &probe->source;
+    if (prepare(probe, function->mode, function_count, error) == 0)
+        return probe;
     destroy(&probe->source);
     return NULL;
+}
+
+struct source *probe_source_new(const struct probed_function *functions, size_t count,
+                                struct error *error)
+{
+    assert(count > 0 && count <= MAX_PROBED_FUNCTIONS);
+    struct probe_source *last = NULL;
+    for (size_t i = 0; i < count; i++) {
+        struct probe_source *part = new_part(&functions[i], count, last, error);
+        if (!part) {
+            error_wrap(error, "%s", functions[i].name);
+            source_free(last ? &last->first->source : NULL);
+            return NULL;
+        }
+        if (last) {
+            last->next = part;
+            last->source.partner = &part->source;
+        }
+        last = part;
+    }
+    return &last->first->source;
+}
+
+const struct source *probe_source_part(const struct source *source, size_t function)
+{
+    const struct probe_source *probe = (const struct probe_source *)source;
+    while (function--)
+        probe = probe->next;
+    return &probe->source;
+}
+
+const char *probe_source_site_label(const struct source *part, uint32_t site)
+{
+    return ((const struct probe_source *)part)->labels.items[site];
 }
 
 // Adds up an item of a per-CPU array that consists of `count` counters.
@@ -223,20 +297,20 @@ static void sum_counters(const struct bpf_map *map, uint32_t key, __u64 *sums, s
         sums[i % count] += each[i];
 }
 
-struct site_totals probe_source_totals(const struct source *source, uint32_t site)
+struct site_totals probe_source_totals(const struct source *part, uint32_t site)
 {
     __u64 sums[3] = {0};
     _Static_assert(sizeof(sums) == sizeof(struct site_totals), "each counter is summed");
-    sum_counters(((const struct probe_source *)source)->skeleton->maps.site_totals, site, sums,
+    sum_counters(((const struct probe_source *)part)->skeleton->maps.site_totals, site, sums,
                  ARRAY_SIZE(sums));
     return (struct site_totals){sums[0], sums[1], sums[2]};
 }
 
-void probe_source_latencies(const struct source *source, uint64_t counts[LATENCY_BUCKETS])
+void probe_source_latencies(const struct source *part, uint64_t counts[LATENCY_BUCKETS])
 {
     for (uint32_t i = 0; i < LATENCY_BUCKETS; i++) {
         __u64 sum = 0;
-        sum_counters(((const struct probe_source *)source)->skeleton->maps.latencies, i, &sum, 1);
+        sum_counters(((const struct probe_source *)part)->skeleton->maps.latencies, i, &sum, 1);
         counts[i] = sum;
     }
 }

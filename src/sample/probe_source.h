@@ -1,4 +1,4 @@
-// Samples of a function's calls, from probes on all of its sites. A sample's tag is its site.
+// Samples of the calls of functions, from probes on all of their sites. A sample's tag is its site.
 #pragma once
 
 #include "event_types.h"
@@ -6,14 +6,25 @@
 #include "site/sites.h"
 #include "site/spec.h"
 
-// The label that names a sample's site.
+// The labels that name a sample's function and its site.
+#define PROBE_LABEL "probe"
 #define PROBE_SITE_LABEL "site"
+// Each has programs of its own to verify, and a table of open calls that takes 7 MiB in the kernel.
+#define MAX_PROBED_FUNCTIONS 16
 
-// `file` is the file to probe, or -1 for the kernel. It and the sites must outlive the source.
-// Sites where the kernel refuses a probe are marked as it attaches.
-struct source *probe_source_new(struct probe_sites *sites, int file, enum probe_mode mode,
+struct probed_function {
+    const char *name;          // unlike that of the others
+    struct probe_sites *sites; // those where the kernel refuses a probe are marked as it attaches
+    int file;                  // or -1 for the kernel
+    enum probe_mode mode;
+};
+
+// The source has a part for each function. The functions must outlive it.
+struct source *probe_source_new(const struct probed_function *functions, size_t count,
                                 struct error *error);
+const struct source *probe_source_part(const struct source *source, size_t function);
 
-// Counted for every call, whether its stack was captured or not.
-struct site_totals probe_source_totals(const struct source *source, uint32_t site);
-void probe_source_latencies(const struct source *source, uint64_t counts[LATENCY_BUCKETS]);
+// These take one part. Totals are counted for every call, whether its stack was captured or not.
+const char *probe_source_site_label(const struct source *part, uint32_t site);
+struct site_totals probe_source_totals(const struct source *part, uint32_t site);
+void probe_source_latencies(const struct source *part, uint64_t counts[LATENCY_BUCKETS]);

@@ -31,6 +31,8 @@ struct source_operations {
     void (*adjust)(const struct source *source, struct sample *sample);
     // The value of the label `tag_key` for a tag. Any thread may ask.
     const char *(*tag_text)(const struct source *source, uint64_t tag);
+    // The same for the label `tag_group_key`, which several tags have in common.
+    const char *(*tag_group_text)(const struct source *source, uint64_t tag);
     // No samples come afterwards.
     void (*detach)(struct source *source);
     void (*free)(struct source *source);
@@ -48,6 +50,7 @@ struct source {
     uint64_t started_at;    // monotonic; set by `attach` if samples count from before it returns
     const char *event;      // the name of the one that it was asked to count, or NULL
     const char *tag_key;    // NULL if the samples have no tags
+    const char *tag_group_key; // may be NULL
     bool counts_unfinished; // whether an open sample's time counts even if it never ends
     bool covers_idle_cpus;  // the target is the whole host; set before `attach`
     volatile struct thinning_order *order; // in the programs' variables; set by `attach`

@@ -1,7 +1,9 @@
 """`record --probe` against programs that know their own calls and times."""
 
+import collections
 import itertools
 import re
+import shutil
 import subprocess
 
 import pytest
@@ -151,6 +153,43 @@ def test_calls_that_the_control_flow_hides_are_exact_or_marked(compiled, compile
     assert [site["reasons"] for site in list_sites(binary, "even")] == [["recursion"]]
 
 
-def test_a_second_probe_is_refused():
-    result = profd("record", "--probe", "a:f", "--probe", "a:g", "--", "true", status=2)
-    assert "only one --probe" in result.stderr
+def test_several_functions_are_told_apart(timed, tmp_path):
+    # A copy, since a probe in the host's library would stop every process that sleeps.
+    libc = shutil.copy(re.search(r"/\S+/libc\.so\.6", subprocess.getoutput(f"ldd {timed}"))[0], tmp_path)
+    specs = [f"{timed}:app::step", f"{libc}:usleep", f"{timed}:descend:entry", f"{timed}:hot"]
+    flags = [word for spec in specs for word in ["--probe", spec]]
+    command = ["env", f"LD_LIBRARY_PATH={tmp_path}", timed, "recursion"]
+    profile, result = record(*flags, "--", *command, directory=tmp_path)
+    assert re.findall(r"(\d+) calls of (\S+)", result.stderr) == [
+        ("6", "app::step"),
+        ("6", "usleep"),
+        ("6", "descend"),
+        ("0", "hot"),
+    ]
+    assert sum(histogram(result.stderr)) == 12
+    times = collections.Counter()
+    for sample in profile.samples:
+        name = sample.labels["probe"]
+        assert name in sample.names[0]
+        assert sample.labels["site"].startswith(f"{name}: ")
+        assert (sample.values[0], sample.names[-1]) == (1, "_start")
+        times[name] += sample.values[1]
+    assert 6 * 5e6 <= times["usleep"] < times["app::step"] <= int(result.stdout)
+    assert times["app::step"] >= 21 * 5e6
+    assert times["descend"] == 0
+
+
+def test_namesakes_in_two_files_go_by_their_files(timed, tmp_path):
+    copy = shutil.copy(timed, tmp_path)
+    flags = ["--probe", f"{timed}:descend", "--probe", f"{copy}:descend"]
+    profile, result = record(*flags, "--", copy, "recursion", directory=tmp_path)
+    assert {sample.labels["probe"] for sample in profile.samples} == {f"{copy}:descend"}
+    assert f"0 calls of {timed}:descend" in result.stderr
+
+
+def test_probes_of_the_same_code_or_too_many_are_refused(timed, tmp_path):
+    output = ["-o", tmp_path / "never.pb.gz"]
+    flags = ["--probe", f"{timed}:app::Timer::nap", "--probe", f"{timed}:app::Timer<int>::nap"]
+    assert "the same code" in profd("record", *output, *flags, "--", "true", status=1).stderr
+    result = profd("record", *output, *["--probe", "a:f"] * 17, "--", "true", status=2)
+    assert "at most 16 times" in result.stderr
