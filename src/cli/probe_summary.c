@@ -93,8 +93,8 @@ static void show_histogram(const uint64_t counts[LATENCY_BUCKETS])
     }
 }
 
-void probe_show_summary(const struct probe_target *target, const char *name, const struct probe_totals *totals,
-                        bool is_thinned, uint64_t duration)
+void probe_show_summary(const struct probe_target *target, const char *name,
+                        const struct probe_totals *totals, bool is_thinned, uint64_t duration)
 {
     log_message("%" PRIu64 " calls of %s in %s%s", probe_totals_calls(totals), name,
                 format_rough_duration(duration).text,
@@ -112,7 +112,6 @@ void probe_add_comments(const struct probe_target *target, const struct source *
                         target->spec.function);
     for (size_t i = 0; i < target->sites.list.count; i++) {
         if (target->sites.list.items[i].doubts)
-            profile_add_comment(profile, "approximate: %s",
-                                probe_source_site_label(source, i));
+            profile_add_comment(profile, "approximate: %s", probe_source_site_label(source, i));
     }
 }

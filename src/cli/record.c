@@ -185,7 +185,8 @@ static int begin(struct recording *recording, char **command, struct error *erro
     }
     output_file_give_to_caller(recording->output);
 
-    if (record_probes_open(&recording->probes, &settings->probes, &settings->recorder.debug_dirs, error) < 0)
+    if (record_probes_open(&recording->probes, &settings->probes, &settings->recorder.debug_dirs,
+                           error) < 0)
         return -ENOENT;
     settings->recorder.probes = recording->probes.functions.items;
     settings->recorder.probe_count = recording->probes.functions.count;
@@ -250,7 +251,8 @@ static int deliver(struct recording *recording, enum wait_outcome outcome, struc
                                                    recording->signals, outcome == WAIT_SIGNALLED);
     struct recorder_stats stats = recorder_stats(recording->recorder);
     if (settings->probes.count)
-        record_probes_settle(&recording->probes, recorder_source(recording->recorder, KIND_PROBE), profile);
+        record_probes_settle(&recording->probes, recorder_source(recording->recorder, KIND_PROBE),
+                             profile);
     recorder_free(TAKE_PTR(recording->recorder));
     if (pprof_write(profile, output_file_fd(recording->output), error) < 0) {
         error_wrap(error, "%s", settings->output);
@@ -261,7 +263,7 @@ static int deliver(struct recording *recording, enum wait_outcome outcome, struc
     output_file_free(TAKE_PTR(recording->output));
     const char *path = writes_to_stdout(settings) ? NULL : settings->output;
     record_probes_show(&recording->probes, stats.counts.of[KIND_PROBE].samples,
-                           profile->duration_nanos);
+                       profile->duration_nanos);
     record_show_summary(profile, recording->kind, &stats, path);
     if (!recording->uploader)
         return 0;

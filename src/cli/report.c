@@ -32,6 +32,10 @@ static const struct option_spec OPTIONS[] = {
     {"since", 0, OPTION_TEXT, FIELD(input.since), "TIME",
      .help = "1h, 03:10, 'yesterday 22:00', '2026-12-24 03:10' or RFC 3339"},
     {"until", 0, OPTION_TEXT, FIELD(input.until), "TIME", .help = "where the range ends"},
+    {"from", 0, OPTION_DURATION, FIELD(input.from), "TIME",
+     .help = "leave out what came before this time from each file's start, such as 2s"},
+    {"to", 0, OPTION_DURATION, FIELD(input.to), "TIME",
+     .help = "and all from this time on, such as 3.5s", .min = MICROSECOND},
     {"off-cpu", 0, OPTION_SWITCH, FIELD(input.off_cpu), .help = "the store's off-CPU profiles"},
     {"memory", 0, OPTION_SWITCH, FIELD(input.memory),
      .help = "the store's memory profiles: what was held at the range's end"},
@@ -81,6 +85,16 @@ static void mention_unknown_labels(const struct report *report, const string_lis
     }
 }
 
+static bool names_label(const string_list *uses, const char *key)
+{
+    VEC_FOREACH (use, uses) {
+        const char *rest = text_after(*use, key);
+        if (rest && (!*rest || *rest == '='))
+            return true;
+    }
+    return false;
+}
+
 static int make_report(struct settings *settings, const struct report_options *options,
                        struct error *error)
 {
@@ -127,6 +141,7 @@ static int run_report(void *data, const struct arguments *arguments, UNUSED char
         .type = settings->type,
         .filter = filter,
         .base_is_start = input->growth,
+        .needs_tids = names_label(&settings->where, "tid") || names_label(&settings->by, "tid"),
         .layout = {title, settings->max_rows, settings->order, &settings->by},
     };
     bool is_pprof = options.format == REPORT_PPROF;
@@ -156,6 +171,7 @@ const struct command report_command = {
         "A FILE of - is standard input.",
     .examples = "  profd report profd.pb.gz\n"
                 "  profd report profd.pb.gz -o flame.html\n"
+                "  profd report profd.pb.gz --from 2s --to 3.5s\n"
                 "  profd report after.pb.gz --base before.pb.gz\n"
                 "  sudo profd report --since 1h --by service_name -n 5\n"
                 "  sudo profd report --since 03:00 --until 04:00 --base-since 02:00\n"

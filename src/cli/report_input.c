@@ -1,11 +1,14 @@
 #include "cli/report_input.h"
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "cli/command.h"
 #include "cli/report_stores.h"
 #include "profile/levels.h"
 #include "profile/pprof.h"
+#include "profile/slice.h"
 #include "report/when.h"
 
 void report_input_release(struct report_input *input)
@@ -104,6 +107,11 @@ int report_input_resolve(struct report_input *input, const struct arguments *arg
             input->files.items[0]);
     if (!reads_store && !input->files.count)
         return error_set(error, EINVAL, "name a profile, or a range of the store: --since 1h");
+    if (reads_store && (input->from || input->to))
+        return error_set(error, EINVAL,
+                         "--from and --to are for files: a store takes --since and --until");
+    if (input->to && input->to <= input->from)
+        return error_set(error, EINVAL, "the range is empty: --from must lie before --to");
     if (reads_store && !input->directories.count)
         vec_push(&input->directories, xstrdup(REPORT_DEFAULT_DIRECTORY));
     report_stores_drop_repeats(&input->directories);
@@ -138,9 +146,36 @@ char *report_input_title(const struct report_input *input)
     return all->count == 1 ? xstrdup(first) : xasprintf("%s and %zu more", first, all->count - 1);
 }
 
-static int read_files(const string_list *paths, enum side side, struct report *report,
+static int take_slice(const struct report_input *input, const char *path, struct profile **profile,
                       struct error *error)
 {
+    if (!input->from && !input->to)
+        return 0;
+    if (profile_has_levels(*profile))
+        return error_set(error, EINVAL,
+                         "it tells what memory was held at its end, so --from and --to cannot take "
+                         "a part of it");
+    if (!(*profile)->has_moments)
+        return error_set(
+            error, EINVAL,
+            "its samples have no times, which --from and --to need (profd record writes "
+            "them, but a difference, a store's merged files and other programs' files lack them)");
+    int64_t end = profile_end(*profile);
+    if ((int64_t)input->from >= end)
+        return error_set(error, EINVAL, "--from lies past its end, which is at %s",
+                         format_rough_duration(end).text);
+    if ((*profile)->moment_step)
+        log_message("%s had so many samples that their times are only exact to %s", path,
+                    format_rough_duration((*profile)->moment_step).text);
+    CLEANUP(profile_freep) struct profile *whole = *profile;
+    *profile = profile_slice(whole, (int64_t)input->from, (int64_t)input->to ?: SLICE_NO_END);
+    return 0;
+}
+
+static int read_files(const struct report_input *input, enum side side, struct report *report,
+                      struct error *error)
+{
+    const string_list *paths = side == SIDE_BASE ? &input->base_files : &input->files;
     VEC_FOREACH (path, paths) {
         CLEANUP(profile_freep)
         struct profile *profile =
@@ -149,7 +184,8 @@ static int read_files(const string_list *paths, enum side side, struct report *r
             error_cure(error, "for the daemon's store, use --dir");
         if (!profile)
             return -error->code;
-        if (report_add(report, profile, side, error) < 0) {
+        if (take_slice(input, *path, &profile, error) < 0 ||
+            report_add(report, profile, side, error) < 0) {
             error_wrap(error, "cannot use %s", *path);
             return -error->code;
         }
@@ -162,8 +198,8 @@ int report_input_read(const struct report_input *input, struct report *report, s
     const struct store_query *base =
         input->base_since || input->growth ? &input->queries[SIDE_BASE] : NULL;
     int result = input->files.count
-                     ? read_files(&input->files, SIDE_SHOWN, report, error)
+                     ? read_files(input, SIDE_SHOWN, report, error)
                      : report_stores_read(&input->directories, input->queries[SIDE_SHOWN], base,
                                           report, error);
-    return result < 0 ? result : read_files(&input->base_files, SIDE_BASE, report, error);
+    return result < 0 ? result : read_files(input, SIDE_BASE, report, error);
 }

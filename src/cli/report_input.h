@@ -12,6 +12,7 @@ struct report_input {
     string_list directories;
     char *since, *until, *base_since, *base_until;
     string_list base_files;
+    uint64_t from, to; // of each file; `to` is 0 for its end
     bool off_cpu, memory, heap, oom;
     bool growth, lists;
 

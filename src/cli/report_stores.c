@@ -62,10 +62,13 @@ static void reading_free(struct reading *reading)
     intern_free(&reading->hosts);
 }
 
-static void widen(struct span *span, const struct store_entry *entry)
+// A profile with moments may have been cut, and then covers less than its file's name says.
+static void widen(struct span *span, const struct store_entry *entry, const struct profile *profile)
 {
-    span->start = span->end ? MIN(span->start, entry->start) : entry->start;
-    span->end = MAX(span->end, entry->start + MAX(entry->duration, 1));
+    uint64_t start = profile->has_moments ? (uint64_t)profile->time_nanos : entry->start;
+    uint64_t duration = profile->has_moments ? (uint64_t)profile->duration_nanos : entry->duration;
+    span->start = span->end ? MIN(span->start, start) : start;
+    span->end = MAX(span->end, start + MAX(duration, 1));
 }
 
 static uint32_t host_of(struct reading *reading, const struct profile *profile)
@@ -92,8 +95,8 @@ static int add_stored(const struct profile *profile, const struct store_entry *e
         log_message("%s (skipped)", error->text);
     else if (result < 0)
         return result;
-    widen(&reading->read[reading->side], entry);
-    widen(&reading->store->read[reading->side], entry);
+    widen(&reading->read[reading->side], entry, profile);
+    widen(&reading->store->read[reading->side], entry, profile);
     if (reading->store->host == INTERN_NONE)
         reading->store->host = host_of(reading, profile);
     return 0;
@@ -216,7 +219,7 @@ static int read_side(struct reading *reading, enum side side, struct store_query
     } else if (read->start + NOTABLE_OVERHANG < query.since ||
                (until && read->end > until + NOTABLE_OVERHANG)) {
         AUTO_FREE char *span = word_span(read->start, read->end);
-        log_message("stored profiles are read whole, so the %s grew to %s", range_name(reading),
+        log_message("merged profiles are read whole, so the %s grew to %s", range_name(reading),
                     span);
     }
     return 0;

@@ -208,8 +208,11 @@ static int answer_timeline(struct reading *reading, struct error *error)
         if (entry->kind == kind || entry->kind == KIND_OOM)
             newest = MAX(newest, entry->start + entry->duration);
     }
-    struct store_query range = {
-        .kind = kind, .since = query->since * MILLISECOND, .until = query->until * MILLISECOND};
+    // A bar for a sliver of an interval would have a height that is mostly chance.
+    struct store_query range = {.cuts_nothing = true,
+                                .kind = kind,
+                                .since = query->since * MILLISECOND,
+                                .until = query->until * MILLISECOND};
     if (!range.until)
         range.until = newest ? newest : now;
     if (query->last)

@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "profile/pprof.h"
+#include "profile/slice.h"
 
 // Each attempt that fails means that the daemon merged this very hour meanwhile.
 #define MAX_ATTEMPTS 100
@@ -64,7 +65,7 @@ static int compare_starts(const void *left, const void *right)
 static bool overlaps(const struct store_entry *entry, struct store_query query)
 {
     return entry->kind == query.kind && entry->start + MAX(entry->duration, 1) > query.since &&
-           entry->start < query.until &&
+           query.since < query.until && entry->start < query.until &&
            (!query.serial || (entry->first <= query.serial && query.serial <= entry->last));
 }
 
@@ -76,9 +77,18 @@ static bool overlaps_well(const struct store_entry *entry, struct store_query qu
                MIN(shorter / GRAZED_PART, MAX_GRAZED_TIME);
 }
 
-int store_list(const char *directory, struct store_query query, store_entries *out,
-               struct error *error)
+// Only its contents tell, as older versions wrote none.
+static bool may_be_cut(const struct store_entry *entry, struct store_query query)
 {
+    return !query.cuts_nothing && !entry->step && !KINDS[entry->kind].has_levels &&
+           entry->kind != KIND_OOM;
+}
+
+// Settles the query's end, and whether it skips what grazes it.
+static int list(const char *directory, struct store_query *settled, store_entries *out,
+                struct error *error)
+{
+    struct store_query query = *settled;
     // One pass can miss both a merged file and its parts; the next then sees the merged one.
     for (int pass = 0; pass < 2; pass++) {
         int result = store_scan(directory, out, error);
@@ -88,17 +98,25 @@ int store_list(const char *directory, struct store_query query, store_entries *o
     store_entries_sort(out, NULL);
     // "The last hour" must not take in what was written while the clock was ahead.
     query.until = query.until ?: query.since ? MAX(clock_realtime(), query.since) : UINT64_MAX;
-    bool is_strict = query.skips_grazing;
     VEC_FOREACH (entry, out)
-        is_strict |= overlaps_well(entry, query);
+        query.skips_grazing |= overlaps_well(entry, query);
     size_t kept = 0;
     VEC_FOREACH (entry, out) {
+        bool is_strict = query.skips_grazing && !may_be_cut(entry, query);
         if ((is_strict ? overlaps_well : overlaps)(entry, query))
             out->items[kept++] = *entry;
     }
     out->count = kept;
     vec_sort(out, compare_starts);
+    *settled = query;
     return 0;
+}
+
+int store_list(const char *directory, struct store_query query, store_entries *out,
+               struct error *error)
+{
+    query.cuts_nothing = true;
+    return list(directory, &query, out, error);
 }
 
 // A mapping keeps a file's contents when it is deleted, and takes no descriptor.
@@ -163,17 +181,51 @@ static struct profile *decode(const struct held_file *file, struct error *error)
     return NULL;
 }
 
+// A name's times are rounded down, and a range that ends at one has all on its side of it.
+static void cut_to_range(struct profile **profile, const struct store_entry *entry,
+                         struct store_query query)
+{
+    int64_t start = (*profile)->time_nanos, from = INT64_MIN, to = SLICE_NO_END;
+    if (query.since > entry->start)
+        from = (int64_t)query.since - start;
+    if (query.until < entry->start + entry->duration)
+        to = (int64_t)query.until - start;
+    if (from == INT64_MIN && to == SLICE_NO_END)
+        return;
+    CLEANUP(profile_freep) struct profile *whole = *profile;
+    *profile = profile_slice(whole, from, to);
+}
+
+// Gives 1 if the file was visited, 0 if it was passed over, or the visitor's error.
+static int visit_file(const char *directory, const struct held_file *file, struct store_query query,
+                      store_visitor *visit, void *context, struct error *error)
+{
+    struct error damage;
+    CLEANUP(profile_freep) struct profile *profile = decode(file, &damage);
+    if (!profile) {
+        AUTO_FREE char *path = store_entry_path(directory, &file->entry);
+        log_message("skipping %s: %s", path, damage.text);
+        return 0;
+    }
+    if (profile->has_moments && may_be_cut(&file->entry, query))
+        cut_to_range(&profile, &file->entry, query);
+    else if (query.skips_grazing && !overlaps_well(&file->entry, query))
+        return 0;
+    int result = visit(profile, &file->entry, context, error);
+    return result < 0 ? result : 1;
+}
+
 static int read_all(const char *directory, struct store_query query, store_visitor *visit,
                     void *context, struct error *error)
 {
     AUTO_FREE store_entries entries = {0};
-    int visited = 0, attempts = 0, result = store_list(directory, query, &entries, error);
+    int visited = 0, attempts = 0, result = list(directory, &query, &entries, error);
     for (uint64_t from = 0; result >= 0;) {
         CLEANUP(release) held_files files = {0};
         result = hold_next_hour(directory, &entries, from, &files, error);
         if (result == -ENOENT && ++attempts < MAX_ATTEMPTS) {
             entries.count = 0;
-            result = store_list(directory, query, &entries, error);
+            result = list(directory, &query, &entries, error);
             continue;
         }
         if (result < 0 || !files.count)
@@ -181,17 +233,8 @@ static int read_all(const char *directory, struct store_query query, store_visit
         attempts = 0;
         from = (files.items[0].entry.start / HOUR + 1) * HOUR;
         for (size_t i = 0; i < files.count && result >= 0; i++) {
-            const struct held_file *file = &files.items[i];
-            struct error damage;
-            CLEANUP(profile_freep)
-            struct profile *profile = decode(file, &damage);
-            if (profile) {
-                result = visit(profile, &file->entry, context, error);
-                visited++;
-            } else {
-                AUTO_FREE char *path = store_entry_path(directory, &file->entry);
-                log_message("skipping %s: %s", path, damage.text);
-            }
+            result = visit_file(directory, &files.items[i], query, visit, context, error);
+            visited += result > 0;
         }
     }
     return result < 0 ? result : visited;

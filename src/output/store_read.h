@@ -13,14 +13,15 @@ enum store_choice {
     STORE_LEVEL_AT_START, // the one before them; after a gap their first, unless that is the last
 };
 
-// Selects the files that overlap [since, until), in nanoseconds of real time. A file is taken
-// whole, so for old profiles the range is in effect rounded out to their step. One that only
-// grazes the range is left out, unless there is no other.
+// Selects the files that overlap [since, until), in nanoseconds of real time. `store_read` cuts
+// those that have moments to the range. Any other is taken whole, so the range is in effect rounded
+// out to its step; if it only grazes the range it is left out, unless there is no other.
 struct store_query {
     enum profile_kind kind;
     uint64_t since;
     uint64_t until;           // 0 for the present; without `since` either, for no end
     bool skips_grazing;       // even if there is no other file
+    bool cuts_nothing;        // as if no file had moments
     uint64_t serial;          // if set, only the file that holds this interval
     enum store_choice choice; // for `store_read`; the next best stands in for a damaged file
 };

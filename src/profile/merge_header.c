@@ -69,7 +69,8 @@ int merge_header_match_types(struct merge_header *header, struct profile *result
 static void add_comment(struct merge_header *header, struct profile *result, const char *comment)
 {
     // These are true of their own profile alone.
-    if (text_after(comment, LEVELS_COMMENT) || text_after(comment, PEAKS_COMMENT))
+    if (text_after(comment, LEVELS_COMMENT) || text_after(comment, PEAKS_COMMENT) ||
+        text_after(comment, PROFILE_COARSE_COMMENT))
         return;
     for (size_t i = 0; i < MERGE_COUNTER_COUNT; i++) {
         const char *number = text_after(comment, COUNTERS[i]);

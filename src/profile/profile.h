@@ -28,6 +28,8 @@
 #define PROFILE_LOST_COMMENT "lost samples: "
 #define PROFILE_TRUNCATED_COMMENT "truncated samples: "
 #define PROFILE_THINNED_COMMENT "thinned samples: "
+// Goes on with `moment_step`.
+#define PROFILE_COARSE_COMMENT "the samples were so many that their times are only exact to "
 // Of a stored profile that has given up detail, and of all that it is merged into.
 #define PROFILE_FOLDED_COMMENT                                                                     \
     "to fit in max-size, old profiles lack lines and pids, and their rare stacks end "             \

@@ -176,6 +176,9 @@ struct profile *assembler_take(struct assembler *assembler)
     uint32_t busiest = locator_busiest_mapping(assembler->locator);
     if (busiest)
         profile_set_main_mapping(profile, busiest);
+    if (profile->moment_step)
+        profile_add_comment(profile, PROFILE_COARSE_COMMENT "%s",
+                            format_rough_duration(profile->moment_step).text);
     levels_name_origin(profile, sample_labels_host(assembler->labels), assembler->targets);
     locator_free(assembler->locator);
     begin_profile(assembler, assembler->started_at + profile->duration_nanos);

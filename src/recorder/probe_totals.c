@@ -18,7 +18,8 @@ static int64_t scale(struct share *share, size_t type, int64_t value)
     return (__int128)share->passed[type] * share->total[type] / share->estimated[type] - before;
 }
 
-static void add_stackless_sample(struct profile *profile, const char *name, string_id site, const struct share *share)
+static void add_stackless_sample(struct profile *profile, const char *name, string_id site,
+                                 const struct share *share)
 {
     int64_t values[2];
     for (size_t type = 0; type < ARRAY_SIZE(values); type++)
@@ -26,8 +27,9 @@ static void add_stackless_sample(struct profile *profile, const char *name, stri
     if (!values[0] && !values[1])
         return;
     uint32_t location = profile_add_named_location(profile, PROFILE_TRUNCATED_FRAME);
-    struct profile_label labels[] = {{profile_add_string(profile, PROBE_LABEL), .text = profile_add_string(profile, name)},
-{profile_add_string(profile, PROBE_SITE_LABEL), .text = site}};
+    struct profile_label labels[] = {
+        {profile_add_string(profile, PROBE_LABEL), .text = profile_add_string(profile, name)},
+        {profile_add_string(profile, PROBE_SITE_LABEL), .text = site}};
     struct profile_sample sample = {profile_add_stack(profile, &location, 1),
                                     profile_add_label_set(profile, labels, ARRAY_SIZE(labels))};
     profile_add_sample(profile, sample, values);

@@ -9,8 +9,9 @@ struct probe_totals {
     uint64_t latencies[LATENCY_BUCKETS];
 };
 
-// Reads the totals of one function's source that has stopped, and scales each site's samples in its profile to
-// add up to them. Calls at a site that has no samples get a stack that is only `[truncated]`.
+// Reads the totals of one function's source that has stopped, and scales each site's samples in its
+// profile to add up to them. Calls at a site that has no samples get a stack that is only
+// `[truncated]`.
 void probe_totals_settle(struct probe_totals *totals, const struct source *source,
                          const struct probed_function *function, struct profile *profile);
 uint64_t probe_totals_calls(const struct probe_totals *totals);

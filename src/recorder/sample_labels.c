@@ -198,7 +198,8 @@ static struct made_set make_set(struct sample_labels *labels, const struct batch
     }
     const struct source *source = labels->source;
     if (source->tag_group_key)
-        set_label(labels, source->tag_group_key, source->operations->tag_group_text(source, sample->tag));
+        set_label(labels, source->tag_group_key,
+                  source->operations->tag_group_text(source, sample->tag));
     if (source->tag_key)
         set_label(labels, source->tag_key, source->operations->tag_text(source, sample->tag));
     struct made_set made = {.dropped = add_own_labels(labels, batch_own_labels(batch, sample))};

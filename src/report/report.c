@@ -7,6 +7,7 @@
 #include "profile/levels.h"
 #include "profile/merge.h"
 #include "profile/pprof.h"
+#include "profile/slice.h"
 
 static const struct {
     void (*write)(const struct call_tree *, const struct layout *, FILE *);
@@ -36,7 +37,7 @@ struct report {
     VEC(const char *) kept_labels;
     bool has_input, has_samples, has_levels;
     bool is_series;
-    bool said_left_out;
+    bool said_left_out, said_no_tids;
     struct pending_levels pending;
     const struct kind *memory_kinds[SIDE_COUNT]; // or NULL
     size_t undated[SIDE_COUNT];                  // profiles with levels that can only be added up
@@ -188,11 +189,25 @@ static int check_memory_kind(struct report *report, const struct profile *profil
     return 0;
 }
 
+// Gives a copy to use in the profile's place, or NULL.
+static struct profile *with_tids(struct report *report, const struct profile *profile)
+{
+    if (!report->options.needs_tids)
+        return NULL;
+    if (profile->has_moments)
+        return profile_split_threads(profile);
+    if (report->is_series && profile_sample_count(profile))
+        log_once(&report->said_no_tids, "merged profiles and those of memory have no tids");
+    return NULL;
+}
+
 int report_add(struct report *report, const struct profile *profile, enum side side,
                struct error *error)
 {
     if (check_memory_kind(report, profile, side, error) < 0)
         return -EINVAL;
+    CLEANUP(profile_freep) struct profile *split = with_tids(report, profile);
+    profile = split ?: profile;
     note_label_keys(report, profile);
     report->has_input |= profile_sample_count(profile) != 0;
     bool has_levels = profile_has_levels(profile);

@@ -20,6 +20,7 @@ struct report_options {
     const char *type;      // NULL for the profile's own choice
     struct filter *filter; // may be NULL
     bool base_is_start;    // the base tells what was held when the shown side began
+    bool needs_tids;       // a daemon's samples get the label `tid` from their moments
     struct layout layout;
 };
 

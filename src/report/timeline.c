@@ -23,6 +23,7 @@ struct heights {
 struct bar {
     uint64_t start, end;
     struct heights values; // for levels, those at its end
+    bool is_timed;         // all of its profiles have moments
     struct heights peaks;  // only for levels
 };
 
@@ -74,7 +75,7 @@ static struct bar *bar_for(struct timeline *timeline, uint64_t start, uint64_t e
     uint64_t shortest = (timeline->until - timeline->since) / MAX_BARS;
     size_t count = timeline->bars.count;
     if (!count || start >= timeline->bars.items[count - 1].start + shortest)
-        vec_push(&timeline->bars, {.start = start});
+        vec_push(&timeline->bars, {.start = start, .is_timed = true});
     struct bar *bar = &timeline->bars.items[timeline->bars.count - 1];
     bar->end = MAX(bar->end, end);
     return bar;
@@ -116,6 +117,7 @@ void timeline_add(struct timeline *timeline, const struct profile *profile, uint
     if (column < 0)
         return;
     struct bar *bar = bar_for(timeline, start, MAX(end, start + MILLISECOND));
+    bar->is_timed &= profile->has_moments;
     bool is_level = timeline->kind->has_levels;
     if (is_level) {
         add_peaks(timeline, bar, profile);
@@ -186,7 +188,7 @@ static void put_bar(const struct bar *bar, const struct ranking *ranking, bool i
         fprintf(out, "],\"peak\":%.0f,\"peaks\":[", bar->peaks.total);
         put_heights(&bar->peaks, ranking, 1, out);
     }
-    fputs("]}", out);
+    fputs(bar->is_timed ? "],\"timed\":true}" : "]}", out);
 }
 
 static void put_mark(const struct mark *mark, FILE *out)

@@ -11,8 +11,8 @@
 
 #include "probe.skel.h"
 
-// Captures in a second on one CPU, of one site in one frame and of all, which the functions share. Up to twice as many are
-// kept, so a burst of several thousand calls has every stack.
+// Captures in a second on one CPU, of one site in one frame and of all, which the functions share.
+// Up to twice as many are kept, so a burst of several thousand calls has every stack.
 #define KIND_LIMIT 4096
 #define TOTAL_LIMIT 10000
 // The ids of a function's open samples count on from its first tag, shifted by this.
@@ -200,7 +200,8 @@ static int check_machine(const struct probe_sites *sites, struct error *error)
     return is_native ? 0 : error_set(error, ENOEXEC, "the file is for another architecture");
 }
 
-static int prepare(struct probe_source *probe, enum probe_mode mode, size_t function_count, struct error *error)
+static int prepare(struct probe_source *probe, enum probe_mode mode, size_t function_count,
+                   struct error *error)
 {
     struct probe_bpf *skeleton = probe->skeleton;
     plan_actions(probe, mode);
@@ -223,10 +224,13 @@ static int prepare(struct probe_source *probe, enum probe_mode mode, size_t func
 
 // `previous` is NULL for the first.
 static struct probe_source *new_part(const struct probed_function *function, size_t function_count,
-    const struct probe_source *previous, struct error *error)
+                                     const struct probe_source *previous, struct error *error)
 {
-    static const struct source_operations operations = {
-        .attach = attach, .tag_text = tag_text, .tag_group_text = tag_group_text, .detach = detach, .free = destroy};
+    static const struct source_operations operations = {.attach = attach,
+                                                        .tag_text = tag_text,
+                                                        .tag_group_text = tag_group_text,
+                                                        .detach = detach,
+                                                        .free = destroy};
     if (check_machine(function->sites, error) < 0)
         return NULL;
     struct probe_bpf *skeleton = probe_bpf__open();
@@ -239,7 +243,8 @@ static struct probe_source *new_part(const struct probed_function *function, siz
         .source = {.operations = &operations,
                    .programs = skeleton->obj,
                    .period = 1,
-                   .tag_key = PROBE_SITE_LABEL, .tag_group_key = PROBE_LABEL},
+                   .tag_key = PROBE_SITE_LABEL,
+                   .tag_group_key = PROBE_LABEL},
         .skeleton = skeleton,
         .first = previous ? previous->first : probe,
         .name = function->name,

@@ -46,13 +46,13 @@ struct source {
     struct source *partner;
     unsigned index; // below MAX_SOURCES; its owner chooses it, and its samples carry it
     int64_t period;
-    uint64_t rate;          // the most samples to expect in a second on one CPU
-    uint64_t started_at;    // monotonic; set by `attach` if samples count from before it returns
-    const char *event;      // the name of the one that it was asked to count, or NULL
-    const char *tag_key;    // NULL if the samples have no tags
+    uint64_t rate;             // the most samples to expect in a second on one CPU
+    uint64_t started_at;       // monotonic; set by `attach` if samples count from before it returns
+    const char *event;         // the name of the one that it was asked to count, or NULL
+    const char *tag_key;       // NULL if the samples have no tags
     const char *tag_group_key; // may be NULL
-    bool counts_unfinished; // whether an open sample's time counts even if it never ends
-    bool covers_idle_cpus;  // the target is the whole host; set before `attach`
+    bool counts_unfinished;    // whether an open sample's time counts even if it never ends
+    bool covers_idle_cpus;     // the target is the whole host; set before `attach`
     volatile struct thinning_order *order; // in the programs' variables; set by `attach`
     uint64_t next_tending;                 // when a drain is due for `tend`'s sake, or 0
 };

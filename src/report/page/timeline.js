@@ -15,6 +15,7 @@ const OTHER_SERVICES_COLOUR = "#9aa3b2";
 const TICK_SECONDS = [
   1, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 43200, 86400, 604800, 2592000,
 ];
+const CLICK_WIDTH = 4; // in pixels, by which a hand may slip
 const PLOT = { left: 62, top: 6, bottom: 18 };
 // The head of a kill's mark, which is what a click must hit.
 const MARK = { radius: 6, height: 14 };
@@ -92,12 +93,18 @@ class Timeline {
     return near.sort((a, b) => distance(a) - distance(b))[0];
   }
 
-  // The whole bars that the drag touches, since a stored profile cannot be split.
+  // A click takes a whole bar, and so does a drag if the bar's samples have no times.
   dragged() {
     if (!this.drag) return null;
     const [from, to] = [this.drag.from, this.drag.to].sort((a, b) => a - b);
     const bars = this.data.bars.filter((bar) => bar.end > from && bar.start <= to);
-    return bars.length ? [bars[0].start, bars.at(-1).end] : null;
+    if (!bars.length) return null;
+    const [first, last] = [bars[0], bars.at(-1)];
+    const isClick = this.xOf(to) - this.xOf(from) < CLICK_WIDTH;
+    return [
+      first.timed && !isClick ? Math.max(first.start, Math.floor(from)) : first.start,
+      last.timed && !isClick ? Math.min(last.end, Math.ceil(to)) : last.end,
+    ];
   }
 
   hover(event) {

@@ -155,7 +155,9 @@ def test_calls_that_the_control_flow_hides_are_exact_or_marked(compiled, compile
 
 def test_several_functions_are_told_apart(timed, tmp_path):
     # A copy, since a probe in the host's library would stop every process that sleeps.
-    libc = shutil.copy(re.search(r"/\S+/libc\.so\.6", subprocess.getoutput(f"ldd {timed}"))[0], tmp_path)
+    libc = shutil.copy(
+        re.search(r"/\S+/libc\.so\.6", subprocess.getoutput(f"ldd {timed}"))[0], tmp_path
+    )
     specs = [f"{timed}:app::step", f"{libc}:usleep", f"{timed}:descend:entry", f"{timed}:hot"]
     flags = [word for spec in specs for word in ["--probe", spec]]
     command = ["env", f"LD_LIBRARY_PATH={tmp_path}", timed, "recursion"]
