@@ -19,6 +19,7 @@ struct settings {
     enum function_order order;
     uint64_t max_rows;
     string_list where, by;
+    bool is_raw;
 };
 
 #define FIELD(name) offsetof(struct settings, name)
@@ -59,6 +60,8 @@ static const struct option_spec OPTIONS[] = {
      .help = "group by a label, such as service_name or pid; repeatable"},
     {"type", 0, OPTION_TEXT, FIELD(type), "NAME",
      .help = "the sample type to show, such as samples or alloc_space"},
+    {"raw", 0, OPTION_SWITCH, FIELD(is_raw),
+     .help = "show waits with idle time and all frames, down to the scheduler"},
     {"format", 'f', OPTION_CHOICE, FIELD(format), NULL, "auto",
      "auto goes by the output's suffix, and else is top", .choices = FORMAT_CHOICES},
     {"sort", 0, OPTION_CHOICE, FIELD(order), NULL, "self", "the order of the top table",
@@ -142,7 +145,8 @@ static int run_report(void *data, const struct arguments *arguments, UNUSED char
         .filter = filter,
         .base_is_start = input->growth,
         .needs_tids = names_label(&settings->where, "tid") || names_label(&settings->by, "tid"),
-        .layout = {title, settings->max_rows, settings->order, &settings->by},
+        .is_raw = settings->is_raw,
+        .layout = {title, settings->max_rows, settings->order, .by = &settings->by},
     };
     bool is_pprof = options.format == REPORT_PPROF;
     if (report_input_choose_files(input, settings->type, is_pprof, &error) < 0)

@@ -84,6 +84,7 @@ const struct option_spec PAGE_QUERY_OPTIONS[] = {
     {"by", 0, OPTION_TEXT, FIELD(by), "LABEL", .help = ""},
     {"type", 0, OPTION_TEXT, FIELD(type), "NAME", .help = ""},
     {"growth", 0, OPTION_NUMBER, FIELD(growth), "N", .help = "", .max = 1},
+    {"raw", 0, OPTION_NUMBER, FIELD(raw), "N", .help = "", .max = 1},
     {"id", 0, OPTION_NUMBER, FIELD(id), "N", .help = "", .min = 1, .max = INT64_MAX},
     {0},
 };
@@ -238,13 +239,14 @@ static int answer_timeline(struct reading *reading, struct error *error)
 }
 
 static struct call_tree *new_tree(struct reading *reading, const string_list *labels,
-                                  bool keeps_lines)
+                                  bool is_for_page)
 {
     return reading->tree = call_tree_new(&(struct call_tree_options){
                .type = type_asked_for(reading->query),
                .filter = reading->filter,
                .group_labels = labels,
-               .keeps_lines = keeps_lines,
+               .keeps_lines = is_for_page,
+               .explains_waits = is_for_page && !reading->query->raw,
                .memory_limit = GRAPH_MEMORY,
            });
 }

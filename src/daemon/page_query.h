@@ -14,6 +14,7 @@ struct page_query {
     char *by;
     char *type;      // NULL for the kind's main one
     uint64_t growth; // 1 to compare what is held at the range's end with its start
+    uint64_t raw;    // 1 for waits with their idle time and all frames
     uint64_t id;     // of one stored profile, as the timeline gives it for an OOM kill
 };
 

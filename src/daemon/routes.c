@@ -74,7 +74,7 @@ const struct route ROUTES[] = {
      .needs_token = true},
     {"/api/graph", route_page_graph,
      PARAMETERS("kind", "since", "until", "base_since", "base_until", "service", "by", "type",
-                "growth", "id"),
+                "growth", "raw", "id"),
      .needs_token = true},
     {"/api/pprof", route_page_pprof, PARAMETERS("kind", "since", "until", "service", "id"),
      .advice = "profd report has more filters", .needs_token = true},

@@ -19,6 +19,7 @@ void call_tree_free(struct call_tree *tree)
     free(tree->type);
     free(tree->event);
     free(tree->unit);
+    free(tree->idle_words);
     for (int side = 0; side < SIDE_COUNT; side++)
         coverage_free(&tree->sides[side].coverage);
     intern_free(&tree->strings);
@@ -46,10 +47,16 @@ string_id call_tree_intern(struct call_tree *tree, const char *text)
     return intern_add(&tree->strings, text, strlen(text));
 }
 
+uint32_t call_tree_mark(struct call_tree *tree, const char *name, enum site_mark mark)
+{
+    struct call_site site = {
+        .name = call_tree_intern(tree, name), .kind = FRAME_MARKER, .mark = mark};
+    return intern_add(&tree->sites, &site, sizeof(site));
+}
+
 uint32_t call_tree_marker(struct call_tree *tree, const char *name)
 {
-    struct call_site site = {.name = call_tree_intern(tree, name), .kind = FRAME_MARKER};
-    return intern_add(&tree->sites, &site, sizeof(site));
+    return call_tree_mark(tree, name, MARK_NONE);
 }
 
 static inline uint64_t pair_at(const void *items, size_t item_size, size_t position)

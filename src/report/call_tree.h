@@ -12,6 +12,8 @@
     "to fit in memory, the lightest calls are folded into " PROFILE_OTHER_FRAME
 // Eight times what profd records. A deeper stack loses its root end.
 #define CALL_TREE_MAX_DEPTH 16384
+// In the frame of a state, such as "[sleeping: lock]".
+#define CALL_TREE_REASON_SEPARATOR ": "
 
 enum side {
     SIDE_SHOWN,
@@ -30,15 +32,34 @@ struct call_tree_options {
     const string_list *root_labels;  // each becomes a frame, "KEY=VALUE", above the stacks
     const string_list *group_labels; // these tell groups apart
     bool group_by_all_labels;
-    bool keeps_lines;    // each line of a function then has a node of its own
+    bool keeps_lines; // each line of a function then has a node of its own
+    // Ends each stack of an off-CPU or wall profile at the call that waits, with a frame for its
+    // state, and sets idle time aside.
+    bool explains_waits;
     size_t memory_limit; // past it, the lightest calls are folded; 0 for no limit
 };
+
+// Frames that give a tree its structure.
+enum site_mark {
+    MARK_NONE,
+    MARK_LABEL,
+    MARK_RUNNING,
+    MARK_WAITING,
+    MARK_IDLE,
+    MARK_WAKER, // the frames below it are another thread's
+};
+
+static inline bool site_mark_is_state(enum site_mark mark)
+{
+    return mark == MARK_RUNNING || mark == MARK_WAITING || mark == MARK_IDLE;
+}
 
 // Where a frame is. Strings are in the tree's table.
 struct call_site {
     string_id name, file, module;
     uint32_t line, start_line;
-    uint16_t kind; // enum frame_kind
+    uint8_t kind; // enum frame_kind
+    uint8_t mark; // enum site_mark
     bool is_inlined;
     bool is_before_start; // the line, even if not kept; so it is in another file than the start
 };
@@ -87,6 +108,11 @@ struct call_tree {
     bool has_folded_input;    // a profile had PROFILE_FOLDED_COMMENT
     bool has_only_leaf_lines; // callers' lines multiply the paths, so they are the first to go
 
+    bool has_waits;      // that were explained
+    int64_t active_time; // of the samples that are not idle, in nanoseconds
+    struct amount idle;  // that call_tree_finish took out
+    char *idle_words;    // a line on that and its largest parts, or NULL
+
     struct intern strings;
     struct intern sites;      // struct call_site; the first is the root's
     struct intern groups;     // arrays of struct call_label; the first is empty
@@ -117,6 +143,7 @@ void call_tree_finish(struct call_tree *tree);
 string_id call_tree_intern(struct call_tree *tree, const char *text);
 // The site of a frame that is only a name.
 uint32_t call_tree_marker(struct call_tree *tree, const char *name);
+uint32_t call_tree_mark(struct call_tree *tree, const char *name, enum site_mark mark);
 uint32_t call_tree_child(struct call_tree *tree, uint32_t parent, uint32_t site);
 void call_tree_count(struct call_tree *tree, uint32_t node, uint32_t group, struct amount amount);
 // For each node, the weight of the samples at and below it. Free the result.

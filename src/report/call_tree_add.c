@@ -4,8 +4,11 @@
 #include "profile/kind.h"
 #include "profile/levels.h"
 #include "report/call_tree.h"
+#include "report/waits.h"
 
 #define MAX_LABEL_KEYS 64
+
+static_assert(WAITS_MAX_DEPTH == CALL_TREE_MAX_DEPTH, "positions in a stack must agree");
 
 // A run of `frames`, innermost first; empty until it is first needed.
 struct frame_run {
@@ -80,6 +83,9 @@ static uint32_t make_site(struct adder *adder, const struct profile_location *lo
     site.kind = frame_kind_of(call_tree_string(tree, site.name),
                               is_machine_code ? call_tree_string(tree, site.module) : NULL,
                               call_tree_string(tree, site.file), site.is_inlined);
+    if (site.kind == FRAME_MARKER &&
+        text_equal(call_tree_string(tree, site.name), PROFILE_WAKER_FRAME))
+        site.mark = MARK_WAKER;
     return intern_add(&tree->sites, &site, sizeof(site));
 }
 
@@ -107,7 +113,7 @@ static uint32_t root_of(struct adder *adder, uint32_t label_set)
         struct short_text number;
         AUTO_FREE char *name = xasprintf(
             "%s=%s", *key, label ? profile_label_text(adder->profile, label, &number) : "(none)");
-        node = call_tree_child(tree, node, call_tree_marker(tree, name));
+        node = call_tree_child(tree, node, call_tree_mark(tree, name, MARK_LABEL));
     }
     return node;
 }
@@ -172,8 +178,31 @@ static void expand_stack(struct adder *adder, uint32_t stack)
     }
 }
 
+static uint32_t state_site(struct call_tree *tree, const struct wait *wait)
+{
+    const char *reason = REASONS[wait->reason].name;
+    AUTO_FREE char *name = xasprintf("[%s%s%s]", STATE_NAMES[wait->state],
+                                     reason ? CALL_TREE_REASON_SEPARATOR : "", reason ?: "");
+    enum site_mark mark = wait->state == STATE_RUNNING ? MARK_RUNNING : MARK_WAITING;
+    return call_tree_mark(tree, name, wait->is_idle ? MARK_IDLE : mark);
+}
+
+// Takes the inner workings of the wait and of its waker out of `path`, and puts its state in.
+static void explain_wait(struct adder *adder, const struct wait *wait)
+{
+    struct call_tree *tree = adder->tree;
+    if (!wait->is_idle)
+        tree->active_time = bounded_sum(tree->active_time, llabs(bounded_sum(0, wait->time)));
+    if (wait->state == STATE_COUNT)
+        return;
+    tree->has_waits = true;
+    uint32_t state = state_site(tree, wait);
+    vec_splice(&adder->path, wait->waker_end, wait->call - wait->waker_end, &state, 1);
+    vec_splice(&adder->path, 0, wait->is_idle ? wait->waker_end : wait->waker_call, &state, 0);
+}
+
 static void add_sample(struct adder *adder, const struct profile_sample *sample, int64_t value,
-                       enum side side)
+                       enum side side, const struct wait *wait)
 {
     struct call_tree *tree = adder->tree;
     struct label_meaning labels = meaning_of(adder, sample->labels);
@@ -183,6 +212,8 @@ static void add_sample(struct adder *adder, const struct profile_sample *sample,
         uint32_t leaf = *profile_stack(adder->profile, sample->stack, &depth);
         adder->path.items[0] = make_site(adder, profile_location(adder->profile, leaf), 0, true);
     }
+    if (wait)
+        explain_wait(adder, wait);
     uint32_t node = labels.root;
     for (size_t i = adder->path.count; i-- > 0;)
         node = call_tree_child(tree, node, adder->path.items[i]);
@@ -257,12 +288,14 @@ int call_tree_add(struct call_tree *tree, const struct profile *profile, enum si
         filter_start(options->filter, profile);
     CLEANUP(adder_free) struct adder adder = {.tree = tree, .profile = profile};
     adder_forget(&adder);
+    AUTO_FREE struct wait *waits =
+        options->explains_waits && profile_has_waits(profile) ? waits_of(profile) : NULL;
     for (size_t i = 0; i < profile_sample_count(profile); i++) {
         int64_t value = bounded_sum(0, profile_values(profile, i)[column]);
         totals->unfiltered_total = bounded_sum(totals->unfiltered_total, value);
         if (!value || (options->filter && !filter_keeps(options->filter, profile, i)))
             continue;
-        add_sample(&adder, profile_sample(profile, i), value, side);
+        add_sample(&adder, profile_sample(profile, i), value, side, waits ? &waits[i] : NULL);
         if (options->memory_limit && call_tree_memory(tree) > options->memory_limit) {
             call_tree_prune(tree);
             adder_forget(&adder);

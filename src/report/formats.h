@@ -9,7 +9,8 @@ struct layout {
     const char *title;
     uint64_t max_rows; // of each table; 0 for all
     enum function_order order;
-    const string_list *by; // labels to group by
+    const string_list *by;       // labels to group by
+    const struct call_tree *raw; // for a page of explained waits to switch to; may be NULL
 };
 
 void write_top(const struct call_tree *tree, const struct layout *layout, FILE *out);

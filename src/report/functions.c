@@ -1,6 +1,7 @@
 // Decides which sites of a call tree are one function, and gives each function a title of its own.
 #include "base/text.h"
 #include "report/places.h"
+#include "report/wait_rows.h"
 
 struct member {
     uint64_t key; // what the rule at hand sorts the members of one name by
@@ -236,4 +237,5 @@ void call_tree_finish(struct call_tree *tree)
     vec_reset_to_zeros(&tree->titles, count);
     tree->titles.items[CALL_TREE_ROOT] = call_tree_site(tree, CALL_TREE_ROOT)->name;
     give_titles(&sorter);
+    wait_set_idle_aside(tree);
 }

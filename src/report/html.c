@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "report/json.h"
+#include "report/wait_rows.h"
 
 // clang-format off
 #define FILE_TEXT(name) ".incbin \"" PAGE_DIRECTORY "/" name "\"\n"
@@ -16,6 +17,7 @@ EMBED(page_markup, FILE_TEXT("page.html"));
 EMBED(page_style, FILE_TEXT("page.css"));
 EMBED(page_script,
       FILE_TEXT("common.js")
+      FILE_TEXT("waits.js")
       FILE_TEXT("model.js")
       FILE_TEXT("flame.js")
       FILE_TEXT("table.js")
@@ -79,10 +81,33 @@ static void put_groups(const struct call_tree *tree, FILE *out)
     }
 }
 
+static void put_waits(const struct call_tree *tree, const struct layout *layout, FILE *out)
+{
+    AUTO_FREE uint32_t *owners = wait_owners_of(tree);
+    AUTO_FREE bool *aside = wait_cells_aside(tree);
+    fputs(",\n\"waits\":{\"idle\":", out);
+    json_put_string(tree->idle_words, out);
+    fputs(",\"owners\":[", out);
+    for (size_t i = 0; i < tree->cells.count; i++)
+        fprintf(out, "%s%u", i ? "," : "", owners[i]);
+    fputs("],\"aside\":[", out);
+    for (size_t i = 0, count = 0; i < tree->cells.count; i++) {
+        if (aside[i])
+            fprintf(out, "%s%zu", count++ ? "," : "", i);
+    }
+    fputs("]}", out);
+    if (layout->raw) {
+        fputs(",\n\"raw\":", out);
+        write_graph_json(layout->raw, layout, out);
+    }
+}
+
 void write_graph_json(const struct call_tree *tree, const struct layout *layout, FILE *out)
 {
     fputc('{', out);
     put_header(tree, layout, out);
+    if (tree->has_waits)
+        put_waits(tree, layout, out);
     fputs(",\n\"strings\":[", out);
     put_strings(&tree->strings, out);
     fputs("],\n\"groups\":[", out);

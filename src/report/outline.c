@@ -170,11 +170,28 @@ static void tally_add(struct tally *tally, const struct outline_row *owner,
     }
 }
 
+static bool is_waker(const struct outline *outline, size_t row)
+{
+    return call_tree_site(outline->tree, outline->rows.items[row].site)->mark == MARK_WAKER;
+}
+
 void outline_functions(const struct outline *outline, size_t row, function_rows *out)
 {
     CLEANUP(tally_free) struct tally tally = {.tree = outline->tree, .rows = out};
-    for (size_t i = row + 1; i < outline->rows.items[row].end; i++)
-        tally_add(&tally, &outline->rows.items[i], &outline->rows.items[i]);
+    for (size_t i = row + 1; i < outline->rows.items[row].end;) {
+        struct outline_row each = outline->rows.items[i];
+        // A waker's frames are not where the time went.
+        if (is_waker(outline, i)) {
+            i = each.end;
+            continue;
+        }
+        for (size_t child = i + 1; child < each.end; child = outline->rows.items[child].end) {
+            if (is_waker(outline, child))
+                amount_add(&each.self, outline->rows.items[child].total);
+        }
+        tally_add(&tally, &each, &each);
+        i++;
+    }
 }
 
 void outline_callers(const struct outline *outline, string_id title, function_rows *out)

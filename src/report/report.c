@@ -8,6 +8,7 @@
 #include "profile/merge.h"
 #include "profile/pprof.h"
 #include "profile/slice.h"
+#include "report/waits.h"
 
 static const struct {
     void (*write)(const struct call_tree *, const struct layout *, FILE *);
@@ -32,6 +33,7 @@ struct pending_levels {
 struct report {
     struct report_options options;
     struct intern label_keys;
+    struct call_tree *raw;  // a page of waits holds them both ways; else NULL
     struct call_tree *tree; // or, for pprof:
     struct merger *merger;
     VEC(const char *) kept_labels;
@@ -76,6 +78,7 @@ struct report *report_new(const struct report_options *options)
         .root_labels = options->format == REPORT_HTML ? NULL : by,
         .group_by_all_labels = options->format == REPORT_HTML,
         .keeps_lines = options->format == REPORT_HTML || options->format == REPORT_SVG,
+        .explains_waits = !options->is_raw && options->format != REPORT_FOLDED,
         .memory_limit = FORMATS[options->format].memory_limit,
     });
     return report;
@@ -85,6 +88,7 @@ void report_free(struct report *report)
 {
     if (report->tree)
         call_tree_free(report->tree);
+    call_tree_freep(&report->raw);
     if (report->merger)
         merger_free(report->merger);
     merger_freep(&report->pending.merger);
@@ -126,12 +130,25 @@ static void add_pending(struct report *report)
     *pending = (struct pending_levels){0};
 }
 
+static void add_to_raw_tree(struct report *report, const struct profile *profile, enum side side)
+{
+    struct call_tree_options options = report->tree->options;
+    if (report->options.format != REPORT_HTML || !options.explains_waits ||
+        !profile_has_waits(profile))
+        return;
+    options.explains_waits = false;
+    options.type = report->tree->type;
+    report->raw = report->raw ?: call_tree_new(&options);
+    call_tree_add(report->raw, profile, side, NULL);
+}
+
 static int add_to_tree(struct report *report, const struct profile *profile, enum side side,
                        struct error *error)
 {
     int result = call_tree_choose_column(report->tree, profile, error);
     if (result < 0)
         return result;
+    add_to_raw_tree(report, profile, side);
     if (!report->tree->is_level ||
         !(report->is_series ? profile_has_levels : levels_are_dated)(profile))
         return call_tree_add(report->tree, profile, side, error);
@@ -252,6 +269,9 @@ int report_write(struct report *report, int fd, struct error *error)
     }
     add_pending(report);
     call_tree_finish(report->tree);
+    if (report->raw)
+        call_tree_finish(report->raw);
+    report->options.layout.raw = report->raw;
     // The other formats have a heading that says it.
     enum report_format format = report->options.format;
     bool has_heading = format != REPORT_FOLDED && format != REPORT_SVG;

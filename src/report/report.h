@@ -21,6 +21,7 @@ struct report_options {
     struct filter *filter; // may be NULL
     bool base_is_start;    // the base tells what was held when the shown side began
     bool needs_tids;       // a daemon's samples get the label `tid` from their moments
+    bool is_raw;           // waits keep their idle time and all frames
     struct layout layout;
 };
 

@@ -3,6 +3,8 @@
 
 #include "base/text.h"
 #include "report/formats.h"
+#include "report/wait_rows.h"
+#include "report/waits.h"
 #include "report/wording.h"
 
 #define WIDTH 1200
@@ -49,11 +51,22 @@ static void put_colour(const struct call_tree *tree, const struct outline_row *r
                 change < 0 ? 240 : fade);
         return;
     }
+    // As in page/waits.js.
+    static const char *const state_colours[STATE_COUNT] = {"#73d393", "#6ca0da", "#f6bf51",
+                                                           "#eb5c5c"};
+    const struct call_site *site = call_tree_site(tree, row->site);
+    for (enum wait_state state = 0; site_mark_is_state(site->mark) && state < STATE_COUNT;
+         state++) {
+        if (text_after(call_tree_string(tree, site->name) + 1, STATE_NAMES[state])) {
+            fputs(state_colours[state], out);
+            return;
+        }
+    }
     // Neighbours of one kind differ a little, by name.
     unsigned hash = 0;
     for (const char *at = call_tree_string(tree, row->name); *at; at++)
         hash = hash * 31 + (uint8_t)*at;
-    const uint8_t *colour = colours[call_tree_site(tree, row->site)->kind];
+    const uint8_t *colour = colours[site->kind];
     fprintf(out, "#%02x%02x%02x", colour[0], colour[1] - 10 + hash % 21, colour[2]);
 }
 
@@ -77,7 +90,8 @@ static void put_tooltip(const struct outline *outline, const struct outline_row 
 
 static unsigned heading_height(const struct call_tree *tree)
 {
-    return HEADING_HEIGHT + (tree->caveat && tree->has_base ? HEADING_LINE_HEIGHT : 0);
+    unsigned lines = 1 + tree->has_base + !!tree->caveat + tree->has_waits + !!tree->idle_words;
+    return HEADING_HEIGHT + (MAX(lines, 2) - 2) * HEADING_LINE_HEIGHT;
 }
 
 static void put_box(const struct outline *outline, const struct outline_row *row, double x,
@@ -117,6 +131,10 @@ static void put_heading(const struct outline *outline, const char *title, FILE *
     }
     if (outline->tree->caveat)
         put_heading_line(outline->tree->caveat, 1 + outline->tree->has_base, out);
+    CLEANUP(string_list_free) string_list lines = {0};
+    word_waits(outline->tree, &lines);
+    for (size_t i = 0; i < lines.count; i++)
+        put_heading_line(lines.items[i], 1 + outline->tree->has_base + i, out);
 }
 
 // Of each row. Most memory stays as it is, so a comparison of levels gives room only to change.

@@ -6,17 +6,32 @@
 #include "report/formats.h"
 #include "report/largest_stacks.h"
 #include "report/summary.h"
+#include "report/wait_rows.h"
 #include "report/wording.h"
 
 // The tree leaves out calls below one part in this many, unless all rows are asked for.
 #define TREE_SMALLEST_PART 200
 #define TREE_MAX_INDENT 100
+// A wait names up to this many wakers, and after the first only those of a tenth or more.
+#define SHOWN_WAKERS 3
+#define WAKER_SMALLEST_PART 10
+#define STATE_WIDTH 8
 #define SUMMARY_MEMORY_LIMIT (64 * MIB)
 
 static void print_line(const char *text, FILE *out)
 {
     AUTO_FREE char *printable = text_printable(text);
     fprintf(out, "%s\n", printable);
+}
+
+static void print_states(const struct call_tree *tree, FILE *out)
+{
+    CLEANUP(string_list_free) string_list lines = {0};
+    word_waits(tree, &lines);
+    VEC_FOREACH (line, &lines)
+        print_line(*line, out);
+    if (tree->idle_words)
+        fputs("(report --raw shows idle time and all frames)\n", out);
 }
 
 static void print_heading(const struct outline *outline, FILE *out)
@@ -26,6 +41,7 @@ static void print_heading(const struct outline *outline, FILE *out)
         AUTO_FREE char *text = word_side(tree, side, outline->rows.items[0].total.of[side]);
         print_line(text, out);
     }
+    print_states(tree, out);
     if (tree->caveat)
         print_line(tree->caveat, out);
     if (tree->has_folded_input)
@@ -43,9 +59,51 @@ static void print_amount(const struct outline *outline, struct amount amount, FI
             word_share(value, whole, tree->has_base).text);
 }
 
+static void print_wakers(const struct outline *outline, const struct wait_row *wait, bool all,
+                         int state_width, FILE *out)
+{
+    int64_t smallest = llabs(amount_change(wait->amount)) / WAKER_SMALLEST_PART;
+    for (size_t i = 0; i < wait->wakers.count; i++) {
+        const struct named_amount *waker = &wait->wakers.items[i];
+        if (i && !all && (i == SHOWN_WAKERS || llabs(amount_change(waker->amount)) < smallest))
+            return;
+        AUTO_FREE char *name = text_printable(waker->name);
+        fprintf(
+            out, "%20s%*s  woken by %s (%s)\n", "", state_width + 2, "", name,
+            word_value(outline->tree, amount_change(waker->amount), outline->tree->has_base).text);
+    }
+}
+
+static void print_waits(const struct outline *outline, size_t row, const struct layout *layout,
+                        bool tell_of_more, FILE *out)
+{
+    CLEANUP(wait_rows_free) struct wait_rows table = wait_rows_of(outline, row);
+    size_t count = 0;
+    while (count < table.rows.count && amount_change(table.rows.items[count].amount))
+        count++;
+    size_t shown = MIN(count, layout->max_rows ?: count);
+    int width = STATE_WIDTH;
+    for (size_t i = 0; i < shown; i++)
+        width = MAX(width, (int)strlen(table.rows.items[i].state));
+    fprintf(out, "%9s %8s  %-*s  %s\n", "SELF", "SELF%", width, "STATE", "FUNCTION");
+    for (size_t i = 0; i < shown; i++) {
+        const struct wait_row *wait = &table.rows.items[i];
+        print_amount(outline, wait->amount, out);
+        fprintf(out, "%-*s  ", width, wait->state);
+        print_line(wait->place, out);
+        print_wakers(outline, wait, !layout->max_rows, width, out);
+    }
+    if (tell_of_more && shown < count)
+        fprintf(out, "%*s(%zu more; -n 0 shows all)\n", 22 + width, "", count - shown);
+}
+
 static void print_table(const struct outline *outline, size_t row, const struct layout *layout,
                         bool tell_of_more, FILE *out)
 {
+    if (outline->tree->has_waits && layout->order == FUNCTIONS_BY_SELF) {
+        print_waits(outline, row, layout, tell_of_more, out);
+        return;
+    }
     AUTO_FREE function_rows functions = {0};
     outline_functions(outline, row, &functions);
     function_rows_sort(&functions, layout->order);
@@ -103,12 +161,16 @@ static void print_largest_stacks(const struct outline *outline, const struct pro
 
 void report_print_top(const struct profile *profile, size_t count, FILE *out)
 {
-    struct call_tree_options options = {.memory_limit = SUMMARY_MEMORY_LIMIT};
+    struct call_tree_options options = {.explains_waits = true,
+                                        .memory_limit = SUMMARY_MEMORY_LIMIT};
     CLEANUP(call_tree_freep) struct call_tree *tree = call_tree_new(&options);
     if (call_tree_add(tree, profile, SIDE_SHOWN, NULL) < 0 || tree->nodes.count == 1)
         return;
     call_tree_finish(tree);
     AUTO_OUTLINE outline = outline_of(tree, OUTLINE_BY_CHANGE);
+    print_states(tree, out);
+    if (tree->has_waits)
+        fputc('\n', out);
     print_table(&outline, 0, &(struct layout){.max_rows = count}, false, out);
     if (tree->is_level)
         print_largest_stacks(&outline, profile, out);

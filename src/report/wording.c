@@ -92,7 +92,7 @@ char *word_side(const struct call_tree *tree, enum side which, int64_t total)
         buffer_printf(&out, "%s ", tree->event);
     buffer_printf(&out, "%s: %s", which == SIDE_BASE ? "base" : tree->type,
                   word_value(tree, total, false).text);
-    if (tree->options.filter && side->unfiltered_total > total)
+    if ((tree->options.filter || tree->idle.of[which]) && side->unfiltered_total > total)
         buffer_printf(&out, " of %s", word_value(tree, side->unfiltered_total, false).text);
     if (side->duration && !tree->is_level)
         buffer_printf(&out, " in %s", word_time(side->duration).text);

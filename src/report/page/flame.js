@@ -38,11 +38,11 @@ function shorten(name, room) {
   return tail.length <= room ? tail : tail.slice(0, room - 1) + "…";
 }
 
-// The frames for memory that no sample stands for.
+// The frames for memory or time that no sample stands for.
 const REMAINDERS = new Map([
   ["[before profiling]", "Memory that the process had when profd started"],
   ["[inherited]", "Memory that the process got from its parent by fork"],
-  ["[not sampled]", "Memory that came in amounts too small for a sample"],
+  ["[not sampled]", "What came in amounts too small for a sample"],
 ]);
 
 class Flame {
@@ -108,6 +108,8 @@ class Flame {
   colourOf(frame) {
     if (this.search?.names[frame.nameId]) return matchColour();
     if (frame.view.isComparison) return changeColour((frame.shown - frame.base) / frame.weight);
+    const state = frame.site.kind === "marker" && stateOfFrame(frame.name);
+    if (state) return stateFrameColour(state);
     return kindColour(frame.site.kind, (frame.hash % 16) / 15);
   }
 
@@ -209,7 +211,7 @@ class Flame {
     const source = site.file && site.file + (site.line ? `:${site.line}` : "");
     const origin =
       site.kind === "marker"
-        ? REMAINDERS.get(frame.name)
+        ? (explainWaitFrame(frame.name) ?? REMAINDERS.get(frame.name))
         : site.kind + (site.module && ` in ${site.module}`);
     return [
       element("div", "name", shorten(frame.name, LONGEST_TOOLTIP_NAME)),

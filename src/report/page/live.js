@@ -237,6 +237,7 @@ class Live {
         base_until: base && base[1],
         type: this.shown() === "allocated" ? "alloc_space" : null,
         growth: this.shown() === "growth" ? 1 : null,
+        raw: state.get("raw") && state.get("kind") === "off-cpu" ? 1 : null,
       },
     );
   }

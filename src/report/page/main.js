@@ -7,9 +7,8 @@ class Page {
     this.table = new Table(this.state);
     this.prefersDark = matchMedia("(prefers-color-scheme: dark)");
     this.listen();
-    const data = JSON.parse(byId("data").textContent);
-    if (data) this.load(data);
-    else
+    this.saved = JSON.parse(byId("data").textContent);
+    if (!this.saved)
       this.live = new Live(
         this.state,
         (loaded) => this.receive(loaded),
@@ -28,6 +27,7 @@ class Page {
     on("invert", "click", () =>
       state.set({ invert: state.get("invert") ? null : "1", zoom: null }),
     );
+    on("raw", "click", () => state.set({ raw: state.get("raw") ? null : "1", zoom: null }));
     on("reset", "click", () => state.set({ zoom: null }));
     on("theme", "click", () => state.set({ theme: isDark() ? "light" : "dark" }, true));
     on("show-help", "click", () => byId("help").showModal());
@@ -58,6 +58,7 @@ class Page {
       "/": () => byId("search").select(),
       "?": () => byId("show-help").click(),
       i: () => byId("invert").click(),
+      r: () => byId("raw").hidden || byId("raw").click(),
       t: () => byId("theme").click(),
     }[key];
     if (!action) return;
@@ -113,6 +114,8 @@ class Page {
     const theme = this.state.get("theme", this.prefersDark.matches ? "dark" : "light");
     document.documentElement.dataset.theme = theme;
     this.live?.update();
+    const saved = (this.state.get("raw") && this.saved?.raw) || this.saved;
+    if (saved && saved !== this.loaded) this.load((this.loaded = saved));
     if (this.profile) this.draw();
     else this.notify("Loading…");
   }
@@ -136,6 +139,8 @@ class Page {
     byId("scale").value = scale;
     if (byId("search").value !== text) byId("search").value = text;
     byId("invert").setAttribute("aria-pressed", inverted);
+    byId("raw").hidden = !(this.live ? state.get("kind") === "off-cpu" : this.saved.raw);
+    byId("raw").setAttribute("aria-pressed", Boolean(state.get("raw")));
     byId("reset").disabled = !zoom.parent;
     const emptiness = this.view.showsChange ? "Nothing has changed." : "There are no samples here.";
     this.notify(zoom.weight ? "" : emptiness);
@@ -161,6 +166,8 @@ class Page {
     const { root, scale } = this.view;
     const lines = type ? [describe(printable(type), shown, root.shown)] : [];
     if (base) lines.push(describe("base", base, root.base / scale));
+    const idle = printable(this.profile.data.waits?.idle ?? "");
+    if (idle) lines.push(Object.assign(element("div", "idle", idle), { title: idle }));
     byId("summary").replaceChildren(...lines);
   }
 
@@ -185,6 +192,12 @@ class Page {
           ["more", changeColour(0.7)],
         ]
       : KINDS.slice(1).map((kind) => [kind, kindColour(kind)]);
+    const states = this.view.isComparison ? [] : this.profile.waits.statesOf(this.view.root.cells);
+    for (const state of Object.keys(STATE_COLOURS)) {
+      const time = states.reduce((sum, [frame, value]) => sum + (stateOfFrame(frame) === state) * value, 0);
+      if (time)
+        entries.push([`${state} ${formatValue(time, this.profile.data.unit)}`, stateFrameColour(state)]);
+    }
     if (this.search) entries.push(["match", matchColour()]);
     const notes = [];
     if (this.view.showsChange) notes.push("Widths are what grew or shrank.");

@@ -25,6 +25,7 @@ class Profile {
     [this.cellNode, this.cellGroup] = [0, 1].map((i) => column(Int32Array, data.cells, 4, i));
     [this.cellShown, this.cellBase] = [2, 3].map((i) => column(Float64Array, data.cells, 4, i));
     this.numberDepthFirst();
+    this.waits = new Waits(this);
   }
 
   // Gives each node a place such that those below it fill the places up to its end.
@@ -126,9 +127,9 @@ class View {
     // Most memory stays as it is, and would leave no room for what changed.
     this.showsChange = Boolean(profile.data.base && profile.data.level);
     const { place, cellNode } = profile;
-    const cells = Array.from(cellNode.keys()).sort(
-      (a, b) => place[cellNode[a]] - place[cellNode[b]],
-    );
+    const cells = Array.from(cellNode.keys())
+      .filter((cell) => !profile.waits.isAside[cell])
+      .sort((a, b) => place[cellNode[a]] - place[cellNode[b]]);
     this.root = new Frame(this, null, "all", -1, cells, null);
     this.isComparison = Boolean(profile.data.base);
     // As in pprof, a change is a share of the base.
@@ -169,8 +170,10 @@ class View {
   }
 
   callersOf(frame) {
-    const { parent, cellNode } = this.profile;
-    return this.split(frame, (cell, i) => (frame.nodes ? parent[frame.nodes[i]] : cellNode[cell]));
+    const { parent, cellNode, waits } = this.profile;
+    return this.split(frame, (cell, i) =>
+      frame.nodes ? parent[frame.nodes[i]] : waits.end[cellNode[cell]],
+    );
   }
 
   // A frame for each function that the cells go on to. `nextNode` gives 0 where a stack ends.
@@ -207,13 +210,20 @@ class View {
   functionsOf(frame) {
     const { parent, name, place, end, nodeAt, cellNode, cellShown, cellBase, strings } =
       this.profile;
-    const self = new Float64Array(parent.length);
+    const { waits } = this.profile;
+    const [self, total] = [0, 0].map(() => new Float64Array(parent.length));
+    const waited = new Map(); // for each function, the cells of its own waits
     const used = new Uint8Array(parent.length);
     for (const cell of frame.cells) {
-      self[cellNode[cell]] += cellShown[cell] - cellBase[cell] * this.scale;
-      used[cellNode[cell]] = 1;
+      const [owner, last] = [waits.owner[cell], waits.end[cellNode[cell]]];
+      const value = cellShown[cell] - cellBase[cell] * this.scale;
+      self[owner] += value;
+      total[last] += value;
+      used[last] = 1;
+      if (!this.profile.data.waits) continue;
+      if (!waited.has(name[owner])) waited.set(name[owner], []);
+      waited.get(name[owner]).push(cell);
     }
-    const total = self.slice();
     for (let node = parent.length - 1; node > 0; node--) {
       total[parent[node]] += total[node];
       used[parent[node]] |= used[node];
@@ -228,6 +238,7 @@ class View {
         rows.push((rowOf[id] = { id, node, name: strings[id], self: 0, total: 0, until: 0 }));
       const row = rowOf[id];
       row.self += self[node];
+      row.cells = waited.get(id);
       // A recursive function counts once in each stack.
       if (place[node] >= row.until) {
         row.total += total[node];
@@ -267,10 +278,10 @@ class Search {
 
   // The values of the frame's samples that have a match anywhere in their stack.
   within(frame) {
-    const { cellNode, cellShown, cellBase } = this.profile;
+    const { cellNode, cellShown, cellBase, waits } = this.profile;
     const sum = { shown: 0, base: 0 };
     for (const cell of frame.cells) {
-      if (!this.stacks[cellNode[cell]]) continue;
+      if (!this.stacks[waits.end[cellNode[cell]]]) continue;
       sum.shown += cellShown[cell];
       sum.base += cellBase[cell] * frame.view.scale;
     }

@@ -62,7 +62,7 @@ class Table {
     return cell;
   }
 
-  rowOf({ name, node, self, total }) {
+  rowOf({ name, node, self, total, cells }) {
     const { profile } = this.zoom.view;
     const colour = kindColour(profile.siteAt(profile.site[node]).kind);
     // A long name is cut, but not the file that tells it from its namesakes.
@@ -74,6 +74,9 @@ class Table {
       element("span", "cut", shorten(start.length > 24 ? withoutPath(start) : start, 300)),
       element("span", "place", shorten(place, 300)),
     ];
+    // What most of the function's own time was.
+    const [state] = profile.waits.statesOf(cells ?? []);
+    if (state) parts.push(element("span", "place", ` ${state[0]}`));
     const label = element("td", "", element("div", "function", ...parts));
     label.title = name;
     const row = element("tr", "", label, this.cellOf(self), this.cellOf(total));

@@ -1,0 +1,74 @@
+// What the page knows of off-CPU and wall profiles: states, wakers, and whose time a wait is.
+
+const WAKER_FRAME = "[woken by]";
+const STATE_FRAME = /^\[(running|sleeping|runnable|throttled)(?:: (.*))?\]$/;
+// Hue and saturation.
+const STATE_COLOURS = {
+  running: [140, 52],
+  sleeping: [212, 60],
+  runnable: [40, 90],
+  throttled: [0, 78],
+};
+const STATE_MEANINGS = {
+  running: "On a CPU",
+  sleeping: "Blocked until something else happens",
+  runnable: "Waiting for a CPU",
+  throttled: "Held back by its cgroup's CPU limit",
+};
+
+/** @param {string} name of a marker @returns {string | undefined} */
+const stateOfFrame = (name) => STATE_FRAME.exec(name)?.[1];
+
+/** @param {string} state */
+function stateFrameColour(state) {
+  const [hue, saturation] = STATE_COLOURS[state];
+  return `hsl(${hue} ${saturation}% ${isDark() ? 42 : 64}%)`;
+}
+
+/** @param {string} name of a marker @returns {string | undefined} */
+function explainWaitFrame(name) {
+  if (name === WAKER_FRAME) return "Below is the stack of whoever ended the wait";
+  return STATE_MEANINGS[stateOfFrame(name)];
+}
+
+// Where the waiter's part of each stack ends. Other profiles have no other part.
+class Waits {
+  /** @param {Profile} profile */
+  constructor(profile) {
+    const { parent, site, name, strings, cellNode, data } = profile;
+    this.profile = profile;
+    // For each node: itself, or if it is a waker's, the waiter's last.
+    this.end = Int32Array.from(parent.keys());
+    const waker = strings.indexOf(WAKER_FRAME);
+    for (let node = 1; waker >= 0 && node < parent.length; node++) {
+      const above = parent[node];
+      if (this.end[above] !== above) this.end[node] = this.end[above];
+      else if (name[node] === waker && profile.siteAt(site[node]).kind === "marker")
+        this.end[node] = above;
+    }
+    // For each cell, the node whose own time it is.
+    this.owner = data.waits?.owners ?? cellNode.map((node) => this.end[node]);
+    this.isAside = new Uint8Array(cellNode.length);
+    for (const cell of data.waits?.aside ?? []) this.isAside[cell] = 1;
+  }
+
+  /** @param {number} cell @returns {string} such as "[sleeping: lock]", if it has a state */
+  lastFrameOf(cell) {
+    const { strings, name, cellNode } = this.profile;
+    return strings[name[this.end[cellNode[cell]]]];
+  }
+
+  /**
+   * Adds up the cells by their state's frame, largest first.
+   * @param {number[]} cells
+   * @returns {[string, number][]}
+   */
+  statesOf(cells) {
+    const sums = new Map();
+    for (const cell of this.profile.data.waits ? cells : []) {
+      const frame = this.lastFrameOf(cell);
+      sums.set(frame, (sums.get(frame) ?? 0) + this.profile.cellShown[cell]);
+    }
+    return [...sums].filter(([frame, sum]) => sum && stateOfFrame(frame)).sort((a, b) => b[1] - a[1]);
+  }
+}
