@@ -159,7 +159,9 @@ static int run_report(void *data, const struct arguments *arguments, UNUSED char
         vec_push(&settings->by, xstrdup("pid"));
     if (file_name_check(settings->output, options.format, &error) < 0)
         return command_misused(
-            "report", "%s: name the file .txt, .folded, .svg, .html or .pb.gz, to suit its format",
+            "report",
+            "%s: name the file .txt, .folded, .svg, .html, .firefox.json, .speedscope.json or "
+            ".pb.gz, to suit its format",
             error.text);
     if (is_pprof && text_equal(settings->output, "-") && isatty(STDOUT_FILENO))
         return command_misused("report", "pprof is binary: name a file with -o");
@@ -176,6 +178,7 @@ const struct command report_command = {
     .examples = "  profd report profd.pb.gz\n"
                 "  profd report profd.pb.gz -o flame.html\n"
                 "  profd report profd.pb.gz --from 2s --to 3.5s\n"
+                "  profd report profd.pb.gz -o timeline.firefox.json\n"
                 "  profd report after.pb.gz --base before.pb.gz\n"
                 "  sudo profd report --since 1h --by service_name -n 5\n"
                 "  sudo profd report --since 03:00 --until 04:00 --base-since 02:00\n"

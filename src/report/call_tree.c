@@ -8,6 +8,7 @@ struct call_tree *call_tree_new(const struct call_tree_options *options)
     struct call_tree *tree = NEW(struct call_tree);
     if (options)
         tree->options = *options;
+    tree->tracks.max_moments = tree->options.max_moments;
     call_tree_intern(tree, "");
     intern_add(&tree->groups, "", 0);
     vec_push(&tree->nodes, {.parent = UINT32_MAX, .site = call_tree_marker(tree, "all")});
@@ -29,6 +30,7 @@ void call_tree_free(struct call_tree *tree)
     vec_free(&tree->nodes);
     vec_free(&tree->cells);
     vec_free(&tree->titles);
+    tracks_free(&tree->tracks);
     free(tree->node_index.slots);
     free(tree->cell_index.slots);
     free(tree);
@@ -109,7 +111,8 @@ uint32_t call_tree_child(struct call_tree *tree, uint32_t parent, uint32_t site)
     return *slot - 1;
 }
 
-void call_tree_count(struct call_tree *tree, uint32_t node, uint32_t group, struct amount amount)
+uint32_t call_tree_count(struct call_tree *tree, uint32_t node, uint32_t group,
+                         struct amount amount)
 {
     struct call_cell cell = {.node = node, .group = group};
     uint32_t *slot =
@@ -119,6 +122,7 @@ void call_tree_count(struct call_tree *tree, uint32_t node, uint32_t group, stru
         *slot = tree->cells.count;
     }
     amount_add(&tree->cells.items[*slot - 1].amount, amount);
+    return *slot - 1;
 }
 
 float *call_tree_weights(const struct call_tree *tree)
@@ -173,8 +177,9 @@ static uint32_t move_group(struct call_tree *to, const struct call_tree *from, u
 }
 
 // Copies the heavier half of the nodes. The others are folded, or else only lose their lines, as
-// all callers do. Of the groups it keeps all, unless they are many.
-static void copy_heavy_half(struct call_tree *to, const struct call_tree *from, bool folds)
+// all callers do. Of the groups it keeps all, unless they are many. The tracks then refer to the
+// copy.
+static void copy_heavy_half(struct call_tree *to, struct call_tree *from, bool folds)
 {
     size_t count = from->nodes.count, group_count = intern_count(&from->groups);
     AUTO_FREE float *weights = call_tree_weights(from);
@@ -201,11 +206,15 @@ static void copy_heavy_half(struct call_tree *to, const struct call_tree *from, 
         else
             moved[i] = parent;
     }
+    AUTO_FREE uint32_t *cells = xcalloc(from->cells.count, sizeof(*cells));
     VEC_FOREACH (cell, &from->cells) {
         bool heavy = group_weights[cell->group] > light_group;
-        call_tree_count(to, moved[cell->node], heavy ? move_group(to, from, cell->group) : 0,
-                        cell->amount);
+        uint32_t group = heavy ? move_group(to, from, cell->group) : 0;
+        cells[cell - from->cells.items] =
+            call_tree_count(to, moved[cell->node], group, cell->amount);
     }
+    VEC_FOREACH (sample, &from->tracks.samples)
+        sample->cell = cells[sample->cell];
 }
 
 #define SWAP_FIELD(a, b, field)                                                                    \

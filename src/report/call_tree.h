@@ -6,6 +6,7 @@
 #include "profile/coverage.h"
 #include "report/filter.h"
 #include "report/frame_kind.h"
+#include "report/tracks.h"
 
 #define CALL_TREE_ROOT 0
 #define CALL_TREE_PRUNED_NOTE                                                                      \
@@ -37,6 +38,7 @@ struct call_tree_options {
     // state, and sets idle time aside.
     bool explains_waits;
     size_t memory_limit; // past it, the lightest calls are folded; 0 for no limit
+    size_t max_moments;  // that its tracks may hold; 0 for no tracks
 };
 
 // Frames that give a tree its structure.
@@ -123,6 +125,7 @@ struct call_tree {
     // For each site, its function's name, or "parse [a.py]" where that is not the only parse. Sites
     // are one function if they have one title. call_tree_finish fills this.
     VEC(string_id) titles;
+    struct tracks tracks;
 };
 
 struct call_tree *call_tree_new(const struct call_tree_options *options);
@@ -145,7 +148,9 @@ string_id call_tree_intern(struct call_tree *tree, const char *text);
 uint32_t call_tree_marker(struct call_tree *tree, const char *name);
 uint32_t call_tree_mark(struct call_tree *tree, const char *name, enum site_mark mark);
 uint32_t call_tree_child(struct call_tree *tree, uint32_t parent, uint32_t site);
-void call_tree_count(struct call_tree *tree, uint32_t node, uint32_t group, struct amount amount);
+// Returns the cell.
+uint32_t call_tree_count(struct call_tree *tree, uint32_t node, uint32_t group,
+                         struct amount amount);
 // For each node, the weight of the samples at and below it. Free the result.
 float *call_tree_weights(const struct call_tree *tree);
 size_t call_tree_memory(const struct call_tree *tree);
@@ -161,6 +166,12 @@ static inline const char *call_tree_string(const struct call_tree *tree, string_
 static inline const struct call_site *call_tree_site(const struct call_tree *tree, uint32_t id)
 {
     return intern_bytes(&tree->sites, id);
+}
+
+static inline uint32_t call_tree_node_of(const struct call_tree *tree,
+                                         const struct track_moment *moment)
+{
+    return tree->cells.items[tree->tracks.samples.items[moment->sample].cell].node;
 }
 
 // Sums stop at a bound that leaves room to add or subtract two of them.

@@ -201,8 +201,9 @@ static void explain_wait(struct adder *adder, const struct wait *wait)
     vec_splice(&adder->path, 0, wait->is_idle ? wait->waker_end : wait->waker_call, &state, 0);
 }
 
-static void add_sample(struct adder *adder, const struct profile_sample *sample, int64_t value,
-                       enum side side, const struct wait *wait)
+// Returns its cell.
+static uint32_t add_sample(struct adder *adder, const struct profile_sample *sample, int64_t value,
+                           enum side side, const struct wait *wait)
 {
     struct call_tree *tree = adder->tree;
     struct label_meaning labels = meaning_of(adder, sample->labels);
@@ -222,7 +223,7 @@ static void add_sample(struct adder *adder, const struct profile_sample *sample,
         amount.of[side == SIDE_BASE ? SIDE_SHOWN : SIDE_BASE] = -value;
     else
         amount.of[side] = value;
-    call_tree_count(tree, node, labels.group, amount);
+    return call_tree_count(tree, node, labels.group, amount);
 }
 
 int call_tree_choose_column(struct call_tree *tree, const struct profile *profile,
@@ -295,11 +296,14 @@ int call_tree_add(struct call_tree *tree, const struct profile *profile, enum si
         totals->unfiltered_total = bounded_sum(totals->unfiltered_total, value);
         if (!value || (options->filter && !filter_keeps(options->filter, profile, i)))
             continue;
-        add_sample(&adder, profile_sample(profile, i), value, side, waits ? &waits[i] : NULL);
+        uint32_t cell =
+            add_sample(&adder, profile_sample(profile, i), value, side, waits ? &waits[i] : NULL);
+        tracks_add_sample(&tree->tracks, i, cell);
         if (options->memory_limit && call_tree_memory(tree) > options->memory_limit) {
             call_tree_prune(tree);
             adder_forget(&adder);
         }
     }
+    tracks_end_profile(&tree->tracks, profile, column);
     return 0;
 }

@@ -11,6 +11,8 @@ static const char *const OWN_SUFFIXES[] = {
     [REPORT_FOLDED] = ".folded .collapsed ",
     [REPORT_HTML] = ".html .htm ",
     [REPORT_SVG] = ".svg ",
+    [REPORT_FIREFOX] = ".firefox ",
+    [REPORT_SPEEDSCOPE] = ".speedscope ",
     [REPORT_PPROF] = ".pprof .prof .pb .pgo .gz ",
 };
 
@@ -19,10 +21,10 @@ static const char TEXT_SUFFIXES[] = ".txt .text .log ";
 
 // A suffix in none of the lists is taken for a part of the name, as in report.web01.
 static const char FOREIGN_SUFFIXES[] =
-    ".json .jsonl .ndjson .yaml .yml .toml .xml .csv .tsv .parquet .sql .sqlite .db .js "
+    ".jsonl .ndjson .yaml .yml .toml .xml .csv .tsv .parquet .sql .sqlite .db .js "
     ".md .markdown .rst .adoc .tex .pdf .ps .eps .rtf .doc .docx .odt .xls .xlsx .ods .xhtml "
     ".png .jpg .jpeg .gif .webp .avif .bmp .tif .tiff .svgz .dot .gv "
-    ".speedscope .cpuprofile .jfr .callgrind .cachegrind .pstats .perfetto .pftrace .nettrace "
+    ".cpuprofile .jfr .callgrind .cachegrind .pstats .perfetto .pftrace .nettrace "
     ".otlp .profdata .profraw .afdo .gcov "
     ".zip .tar .tgz .bz2 .xz .zst .zstd .lz4 .br .7z ";
 
@@ -47,11 +49,17 @@ struct promise {
     enum {
         ANYTHING,
         ANY_TEXT,
+        ANY_JSON,
         OWN_FORMAT,
         FOREIGN_FORMAT
     } kind;
     enum report_format format;
 };
+
+static bool is_json(enum report_format format)
+{
+    return format == REPORT_FIREFOX || format == REPORT_SPEEDSCOPE;
+}
 
 static struct promise promise_of_suffix(const char *name, size_t length)
 {
@@ -59,6 +67,15 @@ static struct promise promise_of_suffix(const char *name, size_t length)
     struct promise promise = {.suffix = name + start, .kind = ANYTHING, .format = REPORT_TOP};
     if (is_listed(TEXT_SUFFIXES, promise.suffix, length - start))
         promise.kind = ANY_TEXT;
+    if (is_listed(".json ", promise.suffix, length - start)) {
+        // As in x.speedscope.json.
+        size_t inner = suffix_start(name, start);
+        for (size_t format = 0; format < ARRAY_SIZE(OWN_SUFFIXES); format++) {
+            if (is_json(format) && is_listed(OWN_SUFFIXES[format], name + inner, start - inner))
+                return (struct promise){name + inner, OWN_FORMAT, format};
+        }
+        promise.kind = ANY_JSON;
+    }
     if (is_listed(FOREIGN_SUFFIXES, promise.suffix, length - start))
         promise.kind = FOREIGN_FORMAT;
     for (size_t format = 0; format < ARRAY_SIZE(OWN_SUFFIXES); format++) {
@@ -93,6 +110,10 @@ int file_name_check(const char *path, enum report_format format, struct error *e
     struct promise promise = promise_of(path);
     if (promise.kind == FOREIGN_FORMAT)
         return error_set(error, EINVAL, "profd does not write %s files", promise.suffix);
+    if (promise.kind == ANY_JSON && !is_json(format))
+        return error_set(error, EINVAL,
+                         "the suffix %s stands for firefox or speedscope, but the output is %s",
+                         promise.suffix, FORMAT_NAMES[format]);
     if ((promise.kind == OWN_FORMAT && promise.format != format) ||
         (promise.kind == ANY_TEXT && format == REPORT_PPROF))
         return error_set(

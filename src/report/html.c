@@ -14,7 +14,7 @@
     extern const char symbol[] __attribute__((visibility("hidden"))) // NOLINT(bugprone-macro-parentheses)
 
 EMBED(page_markup, FILE_TEXT("page.html"));
-EMBED(page_style, FILE_TEXT("page.css"));
+EMBED(page_style, FILE_TEXT("page.css") FILE_TEXT("threads.css"));
 EMBED(page_script,
       FILE_TEXT("common.js")
       FILE_TEXT("waits.js")
@@ -23,16 +23,13 @@ EMBED(page_script,
       FILE_TEXT("table.js")
       FILE_TEXT("timeline.js")
       FILE_TEXT("live.js")
+      FILE_TEXT("moments.js")
+      FILE_TEXT("pane.js")
+      FILE_TEXT("tracks.js")
+      FILE_TEXT("chart.js")
+      FILE_TEXT("threads.js")
       FILE_TEXT("main.js"));
 // clang-format on
-
-static void put_strings(const struct intern *strings, FILE *out)
-{
-    for (size_t id = 0; id < intern_count(strings); id++) {
-        fputs(id ? "," : "", out);
-        json_put_string(intern_bytes(strings, id), out);
-    }
-}
 
 static void put_side(const struct call_side *side, FILE *out)
 {
@@ -61,7 +58,7 @@ static void put_header(const struct call_tree *tree, const struct layout *layout
     json_put_string(utf8_is_valid(by, strlen(by)) ? by : "", out);
     fprintf(out, ",\"folded\":%s", tree->has_folded_input ? "true" : "false");
     fprintf(out, ",\"pruned\":%s,\"labels\":[", tree->is_pruned ? "true" : "false");
-    put_strings(&tree->label_keys, out);
+    json_put_strings(&tree->label_keys, out);
     fputs("],\"shown\":", out);
     put_side(&tree->sides[SIDE_SHOWN], out);
     if (tree->has_base) {
@@ -109,7 +106,7 @@ void write_graph_json(const struct call_tree *tree, const struct layout *layout,
     if (tree->has_waits)
         put_waits(tree, layout, out);
     fputs(",\n\"strings\":[", out);
-    put_strings(&tree->strings, out);
+    json_put_strings(&tree->strings, out);
     fputs("],\n\"groups\":[", out);
     put_groups(tree, out);
     fputs("],\n\"sites\":[", out);
@@ -125,7 +122,9 @@ void write_graph_json(const struct call_tree *tree, const struct layout *layout,
     VEC_FOREACH (cell, &tree->cells)
         fprintf(out, "%s%u,%u,%" PRId64 ",%" PRId64, cell > tree->cells.items ? "," : "",
                 cell->node, cell->group, cell->amount.of[SIDE_SHOWN], cell->amount.of[SIDE_BASE]);
-    fputs("]}", out);
+    fputc(']', out);
+    write_tracks_json(tree, tree != layout->raw, out);
+    fputc('}', out);
 }
 
 // Writes the markup up to the marker, and returns what follows it.

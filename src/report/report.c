@@ -10,15 +10,34 @@
 #include "profile/slice.h"
 #include "report/waits.h"
 
+// Two full recordings, which take about 10 MB of a page.
+#define PAGE_MOMENTS (2 * PROFILE_MAX_MOMENTS)
+// As markers they take 90 bytes each, and a browser reads no JSON past 512 MiB.
+#define EXPORT_MOMENTS (8 * PROFILE_MAX_MOMENTS)
+
 static const struct {
     void (*write)(const struct call_tree *, const struct layout *, FILE *);
     size_t memory_limit; // of the call tree
+    size_t max_moments;
+    bool is_raw; // it is for other programs, which get all samples and whole stacks
+    int (*check)(const struct call_tree *, struct error *); // may be NULL
 } FORMATS[] = {
-    [REPORT_TOP] = {write_top, GIB},
-    [REPORT_TREE] = {write_tree, GIB},
-    [REPORT_FOLDED] = {write_folded, GIB},
-    [REPORT_HTML] = {write_html, 48 * MIB}, // a page of about half that opens in a second or two
-    [REPORT_SVG] = {write_svg, GIB},
+    [REPORT_TOP] = {.write = write_top, .memory_limit = GIB},
+    [REPORT_TREE] = {.write = write_tree, .memory_limit = GIB},
+    [REPORT_FOLDED] = {.write = write_folded, .memory_limit = GIB, .is_raw = true},
+    // A page of about half that opens in a second or two.
+    [REPORT_HTML] = {.write = write_html, .memory_limit = 48 * MIB, .max_moments = PAGE_MOMENTS},
+    [REPORT_SVG] = {.write = write_svg, .memory_limit = GIB},
+    [REPORT_FIREFOX] = {.write = write_firefox,
+                        .memory_limit = 256 * MIB,
+                        .max_moments = EXPORT_MOMENTS,
+                        .is_raw = true,
+                        .check = check_firefox},
+    [REPORT_SPEEDSCOPE] = {.write = write_speedscope,
+                           .memory_limit = 256 * MIB,
+                           .max_moments = EXPORT_MOMENTS,
+                           .is_raw = true,
+                           .check = check_speedscope},
 };
 
 #define LEVEL_CURE " (choose another --type, such as alloc_space)"
@@ -78,8 +97,9 @@ struct report *report_new(const struct report_options *options)
         .root_labels = options->format == REPORT_HTML ? NULL : by,
         .group_by_all_labels = options->format == REPORT_HTML,
         .keeps_lines = options->format == REPORT_HTML || options->format == REPORT_SVG,
-        .explains_waits = !options->is_raw && options->format != REPORT_FOLDED,
+        .explains_waits = !options->is_raw && !FORMATS[options->format].is_raw,
         .memory_limit = FORMATS[options->format].memory_limit,
+        .max_moments = FORMATS[options->format].max_moments,
     });
     return report;
 }
@@ -272,12 +292,15 @@ int report_write(struct report *report, int fd, struct error *error)
     if (report->raw)
         call_tree_finish(report->raw);
     report->options.layout.raw = report->raw;
-    // The other formats have a heading that says it.
+    tracks_finish(&report->tree->tracks);
     enum report_format format = report->options.format;
-    bool has_heading = format != REPORT_FOLDED && format != REPORT_SVG;
+    if (FORMATS[format].check && FORMATS[format].check(report->tree, error) < 0)
+        return -EINVAL;
+    // The other formats have a heading that says it.
+    bool has_heading = format == REPORT_TOP || format == REPORT_TREE || format == REPORT_HTML;
     if (report->tree->has_folded_input && !has_heading)
         log_message(PROFILE_FOLDED_COMMENT);
-    if (report->tree->caveat && format == REPORT_FOLDED)
+    if (report->tree->caveat && !has_heading && format != REPORT_SVG)
         log_message("%s", report->tree->caveat);
     if (report->tree->is_pruned && !has_heading)
         log_message(CALL_TREE_PRUNED_NOTE);

@@ -9,10 +9,12 @@ enum report_format {
     REPORT_FOLDED,
     REPORT_HTML,
     REPORT_SVG,
+    REPORT_FIREFOX,
+    REPORT_SPEEDSCOPE,
     REPORT_PPROF,
 };
 
-#define REPORT_FORMAT_NAMES "top", "tree", "folded", "html", "svg", "pprof"
+#define REPORT_FORMAT_NAMES "top", "tree", "folded", "html", "svg", "firefox", "speedscope", "pprof"
 
 // Borrowed for as long as the report lives.
 struct report_options {

@@ -54,7 +54,10 @@ class Page {
       ArrowDown: move(0, 1),
       Enter: () => flame.selected && this.zoomTo(flame.selected),
       Backspace: () => flame.zoom?.parent && this.zoomTo(flame.zoom.parent),
-      Escape: () => state.set(state.get("zoom") ? { zoom: null } : { search: null }),
+      Escape: () => {
+        if (this.threads?.key && !state.get("zoom") && !state.get("search")) this.threads.widen();
+        else state.set(state.get("zoom") ? { zoom: null } : { search: null });
+      },
       "/": () => byId("search").select(),
       "?": () => byId("show-help").click(),
       i: () => byId("invert").click(),
@@ -72,6 +75,8 @@ class Page {
 
   load(data) {
     this.profile = new Profile(data);
+    if (this.saved?.tracks) this.threads ??= new Threads(this.state, this.profile, this.saved.tracks);
+    this.threads?.use(this.profile);
     this.viewKey = this.searchText = null;
     byId("title").textContent = printable(data.title);
     document.title = `${printable(data.title)} · profd`;
@@ -128,7 +133,8 @@ class Page {
     // Ranges that are dragged out are seldom equally long.
     let scale = state.get("scale", this.live ? "rates" : "totals");
     if (scale === "rates" && profile.data.level) scale = "totals";
-    const [viewKey, text] = [JSON.stringify([by, inverted, scale]), state.get("search")];
+    const part = this.threads?.narrow();
+    const [viewKey, text] = [JSON.stringify([by, inverted, scale, part]), state.get("search")];
     if (viewKey !== this.viewKey)
       this.view = new View(profile, by, inverted, profile.baseScale(scale));
     if (text !== this.searchText) this.search = text ? new Search(profile, text) : null;
@@ -147,6 +153,7 @@ class Page {
     this.showSummary();
     this.showMatched(zoom);
     this.showLegend();
+    this.threads?.show(this.search);
     this.flame.show(zoom, this.search);
     this.table.show(zoom, this.search);
   }
@@ -164,9 +171,10 @@ class Page {
       return element("div", "", text);
     };
     const { root, scale } = this.view;
-    const lines = type ? [describe(printable(type), shown, root.shown)] : [];
+    const side = this.threads?.narrowSide(shown) ?? shown;
+    const lines = type ? [describe(printable(type), side, root.shown)] : [];
     if (base) lines.push(describe("base", base, root.base / scale));
-    const idle = printable(this.profile.data.waits?.idle ?? "");
+    const idle = printable(this.threads?.idleWords ?? this.profile.data.waits?.idle ?? "");
     if (idle) lines.push(Object.assign(element("div", "idle", idle), { title: idle }));
     byId("summary").replaceChildren(...lines);
   }
@@ -207,6 +215,7 @@ class Page {
     if (this.profile.data.folded)
       notes.push("To fit in max-size, old profiles lack lines and pids, and their rare stacks end in [other].");
     if (this.profile.data.pruned) notes.push("The lightest calls are folded into [other].");
+    if (this.profile.data.whyNoTracks) notes.push(this.profile.data.whyNoTracks);
     byId("kinds").replaceChildren(
       ...entries.map(([name, colour]) => element("span", "", swatch(colour), name)),
       ...notes.map((note) => element("span", "", note)),

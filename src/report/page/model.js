@@ -126,9 +126,10 @@ class View {
     Object.assign(this, { profile, by, inverted, scale });
     // Most memory stays as it is, and would leave no room for what changed.
     this.showsChange = Boolean(profile.data.base && profile.data.level);
-    const { place, cellNode } = profile;
+    const { place, cellNode, cellShown, cellBase } = profile;
+    // Cells are empty if they are idle, or outside the chosen range or thread.
     const cells = Array.from(cellNode.keys())
-      .filter((cell) => !profile.waits.isAside[cell])
+      .filter((cell) => cellShown[cell] || cellBase[cell])
       .sort((a, b) => place[cellNode[a]] - place[cellNode[b]]);
     this.root = new Frame(this, null, "all", -1, cells, null);
     this.isComparison = Boolean(profile.data.base);

@@ -19,7 +19,9 @@ def profile(tmp_path):
 @pytest.mark.parametrize(
     "command, name, words",
     [
-        (["report"], "x.json", "does not write .json"),
+        (["report"], "x.json", "stands for firefox or speedscope, but the output is top"),
+        (["report"], "x.firefox.json.gz", "does not write .firefox.json.gz"),
+        (["report", "-f", "firefox"], "x.speedscope.json", "stands for speedscope, but"),
         (["report"], "x.PNG", "does not write .PNG"),
         (["report"], "x.html.gz", "does not write .html.gz"),
         (["report"], "x.pb.zst", "does not write .zst"),
@@ -41,6 +43,7 @@ def test_a_suffix_that_the_content_would_belie_is_refused(profile, tmp_path, com
         ("top", ["x", "x.txt", "x.web01", "x.", "x.json.d/out"]),
         ("html", ["X.HTML"]),
         ("folded", ["x.collapsed"]),
+        ("speedscope", ["x.speedscope.json", "x.speedscope"]),
         ("pprof", ["x.pb.gz", "x.pprof.gz", "cpu.prof", "default.pgo", "x.gz"]),
     ],
 )
