@@ -52,7 +52,8 @@ struct off_cpu_shared {
 #define LATENCY_BUCKETS 64
 
 struct probe_config {
-    __u32 first_tag; // that of site 0, as the sites of all probed functions are numbered as one
+    __u64 slower_than; // if not 0, no stack is captured, and a note tells of each longer call
+    __u32 first_tag;   // that of site 0, as the sites of all probed functions are numbered as one
     __u8 in_kernel, is_go, times_calls;
 };
 

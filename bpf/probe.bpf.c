@@ -110,6 +110,25 @@ static __always_inline __u32 bucket_of(__u64 nanoseconds)
     return bucket;
 }
 
+// For a call that is about to end.
+static __noinline void note_if_slow(const struct hit *hit, const struct probe_action *action)
+{
+    struct call_key key = key_of(hit, action);
+    const struct open_call *call = bpf_map_lookup_elem(&open_calls, &key);
+    __u64 now = bpf_ktime_get_ns();
+    if (!call || now - call->start <= probe.slower_than)
+        return;
+    struct sample_note note = {
+        .time = now,
+        .id = key.goroutine,
+        .call = {call->start, key.pid, visible_id((void *)bpf_get_current_task())},
+        .kind = NOTE_SLOW_CALL,
+        .tag = probe.first_tag + key.site};
+    // The last of the ring is kept for the notes that end waits.
+    if (ring_is_crowded(6) || !send_filled_note(&note))
+        count_lost(1);
+}
+
 static __always_inline bool end_call(const struct call_key *key, struct site_totals *totals)
 {
     struct open_call *open = bpf_map_lookup_elem(&open_calls, key);
@@ -159,7 +178,7 @@ static __noinline void begin_call(const struct hit *hit, const struct probe_acti
 
 static __noinline __u32 weigh_action(const struct hit *hit, const struct probe_action *action)
 {
-    if (!(action->steps & ACTION_COUNT))
+    if (!(action->steps & ACTION_COUNT) || probe.slower_than)
         return 0;
     // The frame's address tells most callers apart.
     return at_most(weigh_call(key_of(hit, action).frame + action->site), ~0U);
@@ -172,6 +191,8 @@ static __always_inline long act(__u32 index, struct hit *hit, bool has_heap)
     const struct probe_action *action = bpf_map_lookup_elem(&actions, &position);
     if (!action)
         return 1;
+    if (!has_heap && probe.slower_than && action->steps & ACTION_END)
+        note_if_slow(hit, action);
     if (!has_heap || index) {
         if (!settle_call(hit, action))
             return 0;

@@ -110,14 +110,24 @@ enum note_kind {
     // These two are about all open samples.
     NOTE_CANCEL_ALL,
     NOTE_CERTAIN, // from now on their weight is 1
+    // This is about none. A call at the site `tag` has just ended; `id` is its goroutine, or 0.
+    NOTE_SLOW_CALL,
 };
 
 // News of an open sample. Its size tells it from a sample in the ring.
 struct sample_note {
     __u64 time, id;
-    // At an end: the thread's total on run queues, which tells of a wake-up that had no note, and
-    // for how much of this wait it was throttled.
-    __u64 queue_time, throttled_time;
+    union {
+        // At an end: the thread's total on run queues, which tells of a wake-up that had no note,
+        // and for how much of this wait it was throttled.
+        struct {
+            __u64 queue_time, throttled_time;
+        };
+        struct {
+            __u64 start;
+            __u32 pid, tid;
+        } call;
+    };
     __u16 source, kind;
     __u32 tag;
 };

@@ -16,6 +16,7 @@
 #include "cli/targets.h"
 #include "profile/pprof.h"
 #include "recorder/recorder.h"
+#include "recorder/sources.h"
 #include "report/file_name.h"
 #include "sample/host_events.h"
 
@@ -33,6 +34,7 @@ struct record_settings {
     struct upload_settings upload;
     bool wall, off_cpu, memory, heap;
     string_list probes, events;
+    uint64_t slower_than;
     bool lists_events;
 };
 
@@ -58,7 +60,8 @@ static const struct option_spec options[] = {
     {"off-cpu", 0, OPTION_SWITCH, FIELD(off_cpu),
      .help = "time spent waiting, instead of CPU time"},
     {"wakers", 0, OPTION_SWITCH, FIELD(recorder.with_wakers),
-     .help = "with one of these two: each wait has the stack of whoever ended it"},
+     .help =
+         "with --wall, --off-cpu or --slower-than: each wait has the stack of whoever ended it"},
     {"memory", 0, OPTION_SWITCH, FIELD(memory),
      .help = "resident memory, by the code that first touched it, instead of CPU time"},
     {"heap", 0, OPTION_SWITCH, FIELD(heap),
@@ -66,6 +69,8 @@ static const struct option_spec options[] = {
     {"probe", 0, OPTION_LIST, FIELD(probes), "FILE:FUNC[:entry|:return]",
      .help = "calls of a function, instead of CPU time; FILE may be \"kernel\"; repeatable",
      .check = probe_spec_check},
+    {"slower-than", 0, OPTION_DURATION, FIELD(slower_than), "TIME",
+     .help = "with --probe: the wall time inside each call that takes longer", .min = MICROSECOND},
     {"event", 'e', OPTION_LIST, FIELD(events), "NAME",
      .help = "a software event, tracepoint or hardware counter by perf's name, instead of CPU time",
      .check = option_check_not_empty},
@@ -109,9 +114,12 @@ static bool writes_to_stdout(const struct record_settings *settings)
 static kind_set asked_kinds(const struct record_settings *settings)
 {
     const bool is_asked[KIND_COUNT] = {
-        [KIND_OFF_CPU] = settings->off_cpu,    [KIND_PROBE] = settings->probes.count,
-        [KIND_EVENT] = settings->events.count, [KIND_MEMORY] = settings->memory,
-        [KIND_HEAP] = settings->heap,          [KIND_WALL] = settings->wall,
+        [KIND_OFF_CPU] = settings->off_cpu,
+        [KIND_PROBE] = settings->probes.count && !settings->slower_than,
+        [KIND_EVENT] = settings->events.count,
+        [KIND_MEMORY] = settings->memory,
+        [KIND_HEAP] = settings->heap,
+        [KIND_WALL] = settings->wall || settings->slower_than,
     };
     kind_set kinds = 0;
     FOR_EACH_KIND (kind, ALL_KINDS)
@@ -134,6 +142,15 @@ static int check_usage(const struct record_settings *settings, const struct argu
         return command_misused("record", "--user needs -- COMMAND, which it runs as that user");
     if (settings->probes.count > MAX_PROBED_FUNCTIONS)
         return command_misused("record", "give --probe at most %d times", MAX_PROBED_FUNCTIONS);
+    if (settings->slower_than && !settings->probes.count)
+        return command_misused("record", "--slower-than needs --probe FILE:FUNC");
+    VEC_FOREACH (text, &settings->probes) {
+        CLEANUP(probe_spec_free) struct probe_spec spec;
+        if (probe_spec_parse(*text, &spec, NULL) == 0 && settings->slower_than &&
+            spec.mode != PROBE_CALLS)
+            return command_misused("record", "--slower-than needs whole calls, so leave out %s",
+                                   strrchr(*text, ':'));
+    }
     if (settings->events.count > 1)
         return command_misused("record", "give only one --event");
     kind_set kinds = asked_kinds(settings), later_kinds = kinds & (kinds - 1);
@@ -185,8 +202,8 @@ static int begin(struct recording *recording, char **command, struct error *erro
     }
     output_file_give_to_caller(recording->output);
 
-    if (record_probes_open(&recording->probes, &settings->probes, &settings->recorder.debug_dirs,
-                           error) < 0)
+    if (record_probes_open(&recording->probes, &settings->probes, settings->slower_than,
+                           &settings->recorder.debug_dirs, error) < 0)
         return -ENOENT;
     settings->recorder.probes = recording->probes.functions.items;
     settings->recorder.probe_count = recording->probes.functions.count;
@@ -251,7 +268,8 @@ static int deliver(struct recording *recording, enum wait_outcome outcome, struc
                                                    recording->signals, outcome == WAIT_SIGNALLED);
     struct recorder_stats stats = recorder_stats(recording->recorder);
     if (settings->probes.count)
-        record_probes_settle(&recording->probes, recorder_source(recording->recorder, KIND_PROBE),
+        record_probes_settle(&recording->probes,
+                             source_probes(recorder_source(recording->recorder, recording->kind)),
                              profile);
     recorder_free(TAKE_PTR(recording->recorder));
     if (pprof_write(profile, output_file_fd(recording->output), error) < 0) {
@@ -262,8 +280,7 @@ static int deliver(struct recording *recording, enum wait_outcome outcome, struc
         return -EIO;
     output_file_free(TAKE_PTR(recording->output));
     const char *path = writes_to_stdout(settings) ? NULL : settings->output;
-    record_probes_show(&recording->probes, stats.counts.of[KIND_PROBE].samples,
-                       profile->duration_nanos);
+    record_probes_show(&recording->probes, stats.counts.of[KIND_PROBE].samples, profile);
     record_show_summary(profile, recording->kind, &stats, path);
     if (!recording->uploader)
         return 0;
@@ -336,6 +353,7 @@ const struct command record_command = {
                 "  sudo profd record --cgroup /sys/fs/cgroup/system.slice -d 1m\n"
                 "  sudo profd record -a -F 19 --label env=staging --upload http://localhost:4040\n"
                 "  sudo profd record --wall --wakers -p 1234 -d 10s\n"
+                "  sudo profd record --probe ./server:handle --slower-than 100ms -p 1234\n"
                 "  sudo profd record --off-cpu -p 1234 -d 10s\n"
                 "  sudo profd record --memory -p 1234 -d 10m\n"
                 "  sudo profd record --heap -d 1m -- ./server\n"

@@ -2,8 +2,10 @@
 
 #include <sys/stat.h>
 
+#include "base/log.h"
 #include "base/text.h"
 #include "base/u64map.h"
+#include "base/units.h"
 #include "cli/probe_summary.h"
 #include "profile/display.h"
 #include "profile/moments.h"
@@ -54,7 +56,7 @@ static bool has_namesake(const struct record_probes *probes, const struct probe_
     return false;
 }
 
-int record_probes_open(struct record_probes *probes, const string_list *specs,
+int record_probes_open(struct record_probes *probes, const string_list *specs, uint64_t slower_than,
                        const string_list *debug_dirs, struct error *error)
 {
     // A search can take a while, so a kernel that cannot use its result is refused first.
@@ -81,9 +83,15 @@ int record_probes_open(struct record_probes *probes, const string_list *specs,
                  {.name = has_namesake(probes, target) ? specs->items[i] : target->spec.function,
                   .sites = &target->sites,
                   .file = target->spec.file ? target->fd : -1,
-                  .mode = target->spec.mode});
+                  .mode = target->spec.mode,
+                  .slower_than = slower_than});
     }
     return 0;
+}
+
+static uint64_t slower_than(const struct record_probes *probes)
+{
+    return probes->functions.count ? probes->functions.items[0].slower_than : 0;
 }
 
 void record_probes_settle(struct record_probes *probes, const struct source *source,
@@ -92,7 +100,10 @@ void record_probes_settle(struct record_probes *probes, const struct source *sou
     vec_pad_with_zeros(&probes->totals, probes->functions.count);
     for (size_t i = 0; i < probes->functions.count; i++) {
         const struct source *part = probe_source_part(source, i);
-        probe_totals_settle(&probes->totals.items[i], part, &probes->functions.items[i], profile);
+        probe_totals_read(&probes->totals.items[i], part, &probes->functions.items[i]);
+        if (!slower_than(probes))
+            probe_totals_settle(&probes->totals.items[i], part, &probes->functions.items[i],
+                                profile);
         probe_add_comments(probes->targets.items[i], part, profile);
     }
     moments_settle(profile);
@@ -100,12 +111,32 @@ void record_probes_settle(struct record_probes *probes, const struct source *sou
         profile->default_sample_type = profile->sample_types.items[0].type;
 }
 
-void record_probes_show(const struct record_probes *probes, uint64_t captured, uint64_t duration)
+static void show_slow_calls(const struct profile *profile, uint64_t threshold)
+{
+    VEC_FOREACH (comment, &profile->comments) {
+        const char *text = profile_string(profile, *comment);
+        const char *count = text_after(text, PROFILE_SLOW_CALLS_COMMENT);
+        if (count && text_equal(count, "0"))
+            log_message("no call took longer than %s (lower --slower-than)",
+                        format_duration(threshold).text);
+        else if (count)
+            log_message("%s of the calls took longer than %s; report --by call tells them apart",
+                        count, format_duration(threshold).text);
+        else if (text_ends_with(text, PROFILE_UNSAMPLED_FRAME))
+            log_message("%s", text);
+    }
+}
+
+void record_probes_show(const struct record_probes *probes, uint64_t captured,
+                        const struct profile *profile)
 {
     uint64_t calls = 0;
     VEC_FOREACH (totals, &probes->totals)
         calls += probe_totals_calls(totals);
     for (size_t i = 0; i < probes->totals.count; i++)
         probe_show_summary(probes->targets.items[i], probes->functions.items[i].name,
-                           &probes->totals.items[i], captured < calls, duration);
+                           &probes->totals.items[i], captured < calls && !slower_than(probes),
+                           profile->duration_nanos);
+    if (slower_than(probes))
+        show_slow_calls(profile, slower_than(probes));
 }

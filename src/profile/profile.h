@@ -18,6 +18,8 @@
 #define PROFILE_STATE_LABEL "state"
 // Names a goroutine or an asyncio task. While it is parked, its samples have no thread's labels.
 #define PROFILE_TASK_LABEL "task"
+// Names the slow call that a sample lies in.
+#define PROFILE_CALL_LABEL "call"
 #define PROFILE_SERVICE_LABEL "service_name"
 // The unit of a text label that the profiled program chose. It may hold personal data, and the mark
 // goes wherever the label does.
@@ -27,6 +29,7 @@
 // Comments that go on with a number, which merging adds up.
 #define PROFILE_LOST_COMMENT "lost samples: "
 #define PROFILE_TRUNCATED_COMMENT "truncated samples: "
+#define PROFILE_SLOW_CALLS_COMMENT "slow calls: "
 #define PROFILE_THINNED_COMMENT "thinned samples: "
 // Goes on with `moment_step`.
 #define PROFILE_COARSE_COMMENT "the samples were so many that their times are only exact to "

@@ -3,8 +3,10 @@
 #include "base/buffer.h"
 #include "base/clock.h"
 #include "profile/levels.h"
+#include "profile/merge.h"
 #include "recorder/locator.h"
 #include "recorder/sample_labels.h"
+#include "recorder/sources.h"
 #include "recorder/wall_time.h"
 
 struct assembler {
@@ -35,7 +37,9 @@ static void begin_profile(struct assembler *assembler, uint64_t started_at)
     assembler->started_at = started_at;
     assembler->locator = locator_new(profile, assembler->namer, assembler->kernel_namer);
     wall_time_free(assembler->wall);
-    assembler->wall = source->index == KIND_WALL ? wall_time_new(profile, started_at) : NULL;
+    assembler->wall = source->index == KIND_WALL
+                          ? wall_time_new(profile, started_at, source_probes(source))
+                          : NULL;
     sample_labels_begin(assembler->labels, profile);
 }
 
@@ -181,6 +185,11 @@ struct profile *assembler_take(struct assembler *assembler)
                             format_rough_duration(profile->moment_step).text);
     levels_name_origin(profile, sample_labels_host(assembler->labels), assembler->targets);
     locator_free(assembler->locator);
+    bool has_slow_calls = assembler->wall && source_probes(assembler->source);
     begin_profile(assembler, assembler->started_at + profile->duration_nanos);
-    return profile;
+    if (!has_slow_calls)
+        return profile;
+    // It still has the names and labels of all other calls.
+    CLEANUP(profile_freep) struct profile *whole = profile;
+    return profile_copy(whole, &(struct merge_options){.keeps_moments = true});
 }

@@ -34,6 +34,7 @@ void batch_free(struct batch *batch)
     vec_free(&batch->moments);
     vec_free(&batch->latest_moments);
     vec_free(&batch->readings);
+    vec_free(&batch->slow_calls);
     intern_free(&batch->stacks);
     intern_free(&batch->threads);
     intern_free(&batch->own_labels);
@@ -50,6 +51,7 @@ size_t batch_memory(const struct batch *batch)
            batch->values.capacity * sizeof(struct batch_values) +
            batch->moments.capacity * sizeof(struct batch_moment) +
            batch->readings.capacity * sizeof(struct batch_reading) +
+           batch->slow_calls.capacity * sizeof(struct sample_note) +
            batch->regions.capacity * sizeof(struct batch_region);
 }
 

@@ -66,6 +66,7 @@ struct batch {
     int64_t moment_step;
     VEC(uint32_t) latest_moments; // two for each sample, an instant and a span: 1 + index, or 0
     VEC(struct batch_reading) readings;
+    VEC(struct sample_note) slow_calls;
 };
 
 // Takes a reference of its own.

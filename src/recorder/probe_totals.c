@@ -43,16 +43,22 @@ static struct share *share_of(const struct profile *profile, const struct u64map
     return label ? u64map_get(shares, label->text) : NULL;
 }
 
-void probe_totals_settle(struct probe_totals *totals, const struct source *source,
+void probe_totals_read(struct probe_totals *totals, const struct source *source,
+                       const struct probed_function *function)
+{
+    probe_source_latencies(source, totals->latencies);
+    for (size_t site = 0; site < function->sites->list.count; site++)
+        vec_push(&totals->sites, probe_source_totals(source, site));
+}
+
+void probe_totals_settle(const struct probe_totals *totals, const struct source *source,
                          const struct probed_function *function, struct profile *profile)
 {
     size_t site_count = function->sites->list.count;
     AUTO_FREE struct share *shares = xcalloc(site_count, sizeof(*shares));
     CLEANUP(u64map_free) struct u64map by_label = {0};
-    probe_source_latencies(source, totals->latencies);
     for (size_t site = 0; site < site_count; site++) {
-        struct site_totals counted = probe_source_totals(source, site);
-        vec_push(&totals->sites, counted);
+        struct site_totals counted = totals->sites.items[site];
         shares[site] = (struct share){.total = {counted.calls, counted.nanoseconds}};
         if (counted.calls)
             u64map_put(&by_label,

@@ -27,7 +27,8 @@ struct recorder_settings {
     bool skip_isolated_cpus;      // when `cpus` is NULL
 
     kind_set kinds;
-    const struct probed_function *probes; // for KIND_PROBE; they must outlive the recorder
+    // For KIND_PROBE, or for the slow calls of KIND_WALL. They must outlive the recorder.
+    const struct probed_function *probes;
     size_t probe_count;
     // For KIND_HEAP: files whose probes are wanted before any process maps them. May be NULL.
     const string_list *heap_files;

@@ -44,18 +44,21 @@ static struct source *open_off_cpu(const struct recorder_settings *settings, str
     return open_waits(settings->continuous ? WAITS_FOR_DAEMON : WAITS_FOR_RECORD, settings, error);
 }
 
-static struct source *open_wall(const struct recorder_settings *settings, struct error *error)
-{
-    struct source *wall = open_waits(WAITS_FOR_WALL, settings, error);
-    if (!wall)
-        return NULL;
-    wall->period = SECOND / settings->frequency;
-    return join(wall, running_source_new(settings->frequency, error));
-}
-
 static struct source *open_probe(const struct recorder_settings *settings, struct error *error)
 {
     return probe_source_new(settings->probes, settings->probe_count, error);
+}
+
+static struct source *open_wall(const struct recorder_settings *settings, struct error *error)
+{
+    // Single calls cannot be scaled to their threads' clocks, so more of their waits are captured.
+    struct source *wall =
+        open_waits(settings->probe_count ? WAITS_FOR_RECORD : WAITS_FOR_WALL, settings, error);
+    if (!wall)
+        return NULL;
+    wall->period = SECOND / settings->frequency;
+    wall = join(wall, running_source_new(settings->frequency, error));
+    return wall && settings->probe_count ? join(wall, open_probe(settings, error)) : wall;
 }
 
 static struct source *open_memory(const struct recorder_settings *settings, struct error *error)
@@ -79,6 +82,13 @@ static struct source *(*const openers[KIND_COUNT])(const struct recorder_setting
     [KIND_MEMORY] = open_memory, [KIND_HEAP] = open_heap,       [KIND_EVENT] = open_event,
     [KIND_WALL] = open_wall,
 };
+
+const struct source *source_probes(const struct source *source)
+{
+    while (source && !source->tag_group_key)
+        source = source->partner;
+    return source;
+}
 
 struct source *source_open(enum profile_kind kind, const struct recorder_settings *settings,
                            struct error *error)

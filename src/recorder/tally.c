@@ -150,7 +150,12 @@ void tally_leave_out(struct tally *tally, const struct sample *sample, struct ex
 void tally_note(struct tally *tally, const struct sample_note *note)
 {
     struct column *column = &tally->columns[note->source];
-    open_samples_note(&column->open, column->batch, note);
+    if (note->kind != NOTE_SLOW_CALL)
+        open_samples_note(&column->open, column->batch, note);
+    else if (batch_memory(column->batch) <= MAX_BATCH_MEMORY)
+        vec_push(&column->batch->slow_calls, *note);
+    else
+        column->counts.losses[LOSS_OVERLOAD]++;
 }
 
 void tally_note_memory(struct tally *tally, const struct memory_note *note)

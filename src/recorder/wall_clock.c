@@ -127,23 +127,13 @@ static struct account *account_for(struct wall_clock *clock, const struct wall_m
     return account && account->last_time && moment->time > account->last_time ? NULL : account;
 }
 
-void wall_clock_count(struct wall_clock *clock, const struct wall_moment *moment)
+size_t wall_moment_add(const struct wall_moment *moment, struct profile *profile,
+                       uint64_t started_at)
 {
-    struct account *account = account_for(clock, moment);
-    if (!account)
-        return;
-    enum pool pool = POOL_OF_STATE[moment->state];
-    account->seen[pool] += moment->span;
-    account->estimated[pool] += moment->value - moment->span;
-    account->sleeps += pool == POOL_SLEEP ? moment->count : 0;
-}
-
-static size_t add_to_profile(struct wall_clock *clock, const struct wall_moment *moment)
-{
-    size_t sample = profile_add_sample(clock->profile, moment->sample,
-                                       (int64_t[]){moment->count, moment->value});
-    profile_add_moment(clock->profile,
-                       (struct profile_moment){.time = (int64_t)(moment->time - clock->started_at),
+    size_t sample =
+        profile_add_sample(profile, moment->sample, (int64_t[]){moment->count, moment->value});
+    profile_add_moment(profile,
+                       (struct profile_moment){.time = (int64_t)(moment->time - started_at),
                                                .span = moment->span,
                                                .count = moment->count,
                                                .value = moment->value,
@@ -152,12 +142,19 @@ static size_t add_to_profile(struct wall_clock *clock, const struct wall_moment 
     return sample;
 }
 
-void wall_clock_put(struct wall_clock *clock, const struct wall_moment *moment)
+void wall_clock_add(struct wall_clock *clock, const struct wall_moment *moment)
 {
-    struct share_key key = {.sample = add_to_profile(clock, moment),
-                            .pool = POOL_OF_STATE[moment->state],
+    enum pool pool = POOL_OF_STATE[moment->state];
+    struct share_key key = {.sample = wall_moment_add(moment, clock->profile, clock->started_at),
+                            .pool = pool,
                             .tid = moment->tid};
-    if (moment->value == moment->span || !account_for(clock, moment))
+    struct account *account = account_for(clock, moment);
+    if (!account)
+        return;
+    account->seen[pool] += moment->span;
+    account->estimated[pool] += moment->value - moment->span;
+    account->sleeps += pool == POOL_SLEEP ? moment->count : 0;
+    if (moment->value == moment->span)
         return;
     uint32_t id = intern_add(&clock->shares, &key, sizeof(key));
     vec_pad_with_zeros(&clock->estimates, intern_count(&clock->shares));
@@ -185,7 +182,7 @@ static void find_unseen(const struct account *account, struct totals totals,
 }
 
 static void settle_account(struct wall_clock *clock, pid_t tid, struct account *account,
-                           uint64_t stopped_at, bool is_whole)
+                           uint64_t stopped_at)
 {
     bool is_known = account->last_time && !account->is_incomplete;
     int64_t unseen[POOL_COUNT];
@@ -194,11 +191,12 @@ static void settle_account(struct wall_clock *clock, pid_t tid, struct account *
         int64_t estimated = account->estimated[pool];
         account->factors[pool] =
             is_known && estimated ? (double)unseen[pool] / (double)estimated : 1;
-        if (is_whole && is_known && !estimated && unseen[pool])
-            add_to_profile(clock, &(struct wall_moment){.time = life_start(clock, account),
-                                                        .value = unseen[pool],
-                                                        .sample = account->unsampled[pool],
-                                                        .tid = tid});
+        if (is_known && !estimated && unseen[pool])
+            wall_moment_add(&(struct wall_moment){.time = life_start(clock, account),
+                                                  .value = unseen[pool],
+                                                  .sample = account->unsampled[pool],
+                                                  .tid = tid},
+                            clock->profile, clock->started_at);
     }
 }
 
@@ -223,11 +221,11 @@ static void change_moments(struct profile *profile, struct change_of_sample *cha
     }
 }
 
-void wall_clock_settle(struct wall_clock *clock, uint64_t stopped_at, bool is_whole)
+void wall_clock_settle(struct wall_clock *clock, uint64_t stopped_at)
 {
     struct profile *profile = clock->profile;
     U64MAP_FOREACH (slot, &clock->accounts)
-        settle_account(clock, (pid_t)slot->key, slot->value, stopped_at, is_whole);
+        settle_account(clock, (pid_t)slot->key, slot->value, stopped_at);
     AUTO_FREE struct change_of_sample *changes =
         xcalloc(profile_sample_count(profile), sizeof(*changes));
     for (size_t i = 0; i < intern_count(&clock->shares); i++) {

@@ -14,7 +14,8 @@ struct wall_moment {
     uint64_t time; // monotonic
     int64_t span, count, value;
     struct profile_sample sample;
-    pid_t tid; // 0 if it is no thread's
+    uint64_t goroutine;
+    pid_t pid, tid; // the tid is 0 if it is no thread's
     enum wait_state state;
 };
 
@@ -25,14 +26,15 @@ struct wall_reading {
     struct profile_sample unsampled[WAIT_STATE_COUNT]; // for time that no sample stands for
 };
 
+// Returns the index of its sample.
+size_t wall_moment_add(const struct wall_moment *moment, struct profile *profile,
+                       uint64_t started_at);
+
 // The times are monotonic.
 struct wall_clock *wall_clock_new(struct profile *profile, uint64_t started_at);
 // Accepts NULL.
 void wall_clock_free(struct wall_clock *clock);
 void wall_clock_read(struct wall_clock *clock, const struct wall_reading *reading);
-// Every moment is counted, and those that belong in the profile are put there.
-void wall_clock_count(struct wall_clock *clock, const struct wall_moment *moment);
-void wall_clock_put(struct wall_clock *clock, const struct wall_moment *moment);
-// Scales what was put. With `is_whole`, all moments were, and each thread is given the rest of its
-// time.
-void wall_clock_settle(struct wall_clock *clock, uint64_t stopped_at, bool is_whole);
+void wall_clock_add(struct wall_clock *clock, const struct wall_moment *moment);
+// Scales the estimates, and gives each thread the rest of its time.
+void wall_clock_settle(struct wall_clock *clock, uint64_t stopped_at);

@@ -3,11 +3,13 @@
 
 #include "profile/profile.h"
 #include "recorder/batch.h"
+#include "sample/source.h"
 
 struct wall_time;
 
-// The times are monotonic.
-struct wall_time *wall_time_new(struct profile *profile, uint64_t started_at);
+// With `probes`, only their slow calls are kept. The times are monotonic.
+struct wall_time *wall_time_new(struct profile *profile, uint64_t started_at,
+                                const struct source *probes);
 // Accepts NULL.
 void wall_time_free(struct wall_time *wall);
 // `samples` has the profile's stack and labels for each of the batch's samples.

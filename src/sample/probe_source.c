@@ -200,23 +200,24 @@ static int check_machine(const struct probe_sites *sites, struct error *error)
     return is_native ? 0 : error_set(error, ENOEXEC, "the file is for another architecture");
 }
 
-static int prepare(struct probe_source *probe, enum probe_mode mode, size_t function_count,
-                   struct error *error)
+static int prepare(struct probe_source *probe, const struct probed_function *function,
+                   size_t function_count, struct error *error)
 {
     struct probe_bpf *skeleton = probe->skeleton;
-    plan_actions(probe, mode);
+    plan_actions(probe, function->mode);
     make_labels(probe, function_count == 1);
     if (!probe->actions.count)
         return error_set(error, ENOTSUP, "the function has no instruction that can take a probe");
     skeleton->rodata->probe = (struct probe_config){
+        .slower_than = function->slower_than,
         .first_tag = probe->first_tag,
         .in_kernel = probe->breakpoints.file < 0,
         .is_go = probe->sites->is_go && probe->sites->machine != EM_386,
-        .times_calls = mode == PROBE_CALLS,
+        .times_calls = function->mode == PROBE_CALLS,
     };
     uint32_t total_limit = TOTAL_LIMIT / function_count;
     skeleton->rodata_thinning->thinning = thinning_config(SECOND, KIND_LIMIT, total_limit);
-    probe->source.rate = KIND_LIMIT / function_count;
+    probe->source.rate = function->slower_than ? 0 : KIND_LIMIT / function_count;
     bpf_map__set_max_entries(skeleton->maps.actions, probe->actions.count);
     bpf_map__set_max_entries(skeleton->maps.site_totals, probe->sites->list.count);
     return breakpoints_prepare(&probe->breakpoints, skeleton->obj, error);
@@ -252,7 +253,7 @@ static struct probe_source *new_part(const struct probed_function *function, siz
         .first_tag = previous ? previous->first_tag + previous->labels.count : 0,
         .breakpoints.file = function->file,
     };
-    if (prepare(probe, function->mode, function_count, error) == 0)
+    if (prepare(probe, function, function_count, error) == 0)
         return probe;
     destroy(&probe->source);
     return NULL;

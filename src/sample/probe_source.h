@@ -17,6 +17,7 @@ struct probed_function {
     struct probe_sites *sites; // those where the kernel refuses a probe are marked as it attaches
     int file;                  // or -1 for the kernel
     enum probe_mode mode;
+    uint64_t slower_than; // if not 0, it gives no samples, but a note of each longer call
 };
 
 // The source has a part for each function. The functions must outlive it.

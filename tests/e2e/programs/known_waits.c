@@ -81,6 +81,7 @@ MEASURED(in_pipe, for (int i = 0; i < rounds; i++) receive_byte(there[0]))
 MEASURED_BY(time_in_run_queue, in_spin, spin(150000000))
 MEASURED_BY(time_in_run_queue, in_naps, for (int i = 0; i < 100; i++) usleep(1000), spin(500000))
 MEASURED(in_short_sleeps, for (int i = 0; i < 10; i++) usleep(20000))
+MEASURED(in_requests, for (int i = 0; i < rounds; i++) spin(2000000), usleep(200))
 MEASURED(in_ping, for (long i = 0; i < rounds; i++) send_byte(there[1]), receive_byte(back[0]))
 MEASURED(in_pong, for (long i = 0; i < rounds; i++) receive_byte(there[0]), send_byte(back[1]))
 
@@ -166,6 +167,12 @@ int main(int count, char **arguments)
         threads[started++] = start(report_in_ping);
         threads[started++] = start(report_in_pong);
         threads[started++] = start(report_in_short_sleeps);
+    } else if (strcmp(arguments[1], "serving") == 0) {
+        threads[started++] = start(report_in_requests);
+    } else if (strcmp(arguments[1], "serving-pool") == 0) {
+        stay_on_one_cpu();
+        while (started < 3)
+            threads[started++] = start(report_in_requests);
     } else if (strcmp(arguments[1], "asleep") == 0 || strcmp(arguments[1], "deep") == 0) {
         for (long i = 0; i < rounds; i++)
             start(arguments[1][0] == 'd' ? below_large_frame : in_endless_wait);

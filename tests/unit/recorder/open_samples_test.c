@@ -125,6 +125,65 @@ static void a_call_has_no_time_until_it_returns(UNUSED void **state)
     assert_int_equal(time_of(second, 0), 50);
 }
 
+static void throttled_time_is_taken_out_of_the_wait_for_a_cpu(UNUSED void **state)
+{
+    CLEANUP(open_samples_free) struct open_samples open = {0};
+    CLEANUP(batch_freep) struct batch *first = batch_with_own_table(1);
+    CLEANUP(batch_freep) struct batch *second = batch_with_own_table(2);
+    open_at(&open, first, 7, 100, 1);
+    open_samples_note(
+        &open, first,
+        &(struct sample_note){.time = 110, .id = 7, .kind = NOTE_RETAG, .tag = WAIT_THROTTLED});
+    open_samples_carry(
+        &open, first, second,
+        (struct batch_end){.time = 130, .ends_profile = true, .counts_unfinished = true});
+    open_samples_note(
+        &open, second,
+        &(struct sample_note){.time = 200, .id = 7, .throttled_time = 80, .kind = NOTE_END});
+    assert_int_equal(time_of(first, WAIT_THROTTLED), 20);
+    assert_int_equal(time_of(second, WAIT_THROTTLED), 60);
+    assert_int_equal(time_of(second, WAIT_RUNNABLE), 10);
+}
+
+static void a_waker_gets_all_of_the_sleep_however_late_it_is_unwound(UNUSED void **state)
+{
+    CLEANUP(open_samples_free) struct open_samples open = {0};
+    CLEANUP(batch_freep) struct batch *first = batch_with_own_table(1);
+    CLEANUP(batch_freep) struct batch *second = batch_with_own_table(2);
+    CLEANUP(batch_freep) struct batch *third = batch_with_own_table(3);
+    struct sample_record record = {.weight = {.tag = TAG_OF_WAKER, .open_id = 7}};
+    struct sample waker = {.record = &record};
+    open_at(&open, first, 7, 100, 1);
+    open_samples_carry(&open, first, second,
+                       (struct batch_end){.time = 130, .counts_unfinished = true});
+    struct open_sample *woken = open_samples_expect(&open, &waker);
+    note(&open, second, NOTE_RETAG, 7, 150);
+    note(&open, second, NOTE_END, 7, 155);
+    open_samples_carry(&open, second, third,
+                       (struct batch_end){.time = 160, .counts_unfinished = true});
+    open_samples_place(woken, &waker, third, add_plain_sample(third, &record, "waker", false));
+    assert_int_equal(time_of(third, WAIT_SLEEPING), 50);
+    assert_int_equal(time_of(third, WAIT_RUNNABLE), 5);
+    VEC_FOREACH (moment, &third->moments) {
+        size_t depth;
+        batch_stack(third, batch_sample(third, moment->sample)->stack, &depth);
+        assert_int_equal(depth, moment->span == 50 ? 3 : 1);
+    }
+    assert_null(open_samples_expect(&open, &waker));
+}
+
+static void starting_over_keeps_the_time_up_to_the_last_batch(UNUSED void **state)
+{
+    CLEANUP(open_samples_free) struct open_samples open = {0};
+    CLEANUP(batch_freep) struct batch *first = batch_with_own_table(1);
+    CLEANUP(batch_freep) struct batch *second = batch_with_own_table(2);
+    open_at(&open, first, 7, 100, 1);
+    open_samples_carry(&open, first, second,
+                       (struct batch_end){.time = 130, .counts_unfinished = true});
+    note(&open, second, NOTE_CANCEL_ALL, 0, 200);
+    assert_int_equal(time_of(first, 0) + time_of(second, 0), 30);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -133,6 +192,9 @@ int main(void)
         cmocka_unit_test(a_wait_that_ended_unseen_lasts_until_its_thread_ran),
         cmocka_unit_test(the_time_on_a_run_queue_stands_in_for_an_unseen_wake_up),
         cmocka_unit_test(a_call_has_no_time_until_it_returns),
+        cmocka_unit_test(throttled_time_is_taken_out_of_the_wait_for_a_cpu),
+        cmocka_unit_test(a_waker_gets_all_of_the_sleep_however_late_it_is_unwound),
+        cmocka_unit_test(starting_over_keeps_the_time_up_to_the_last_batch),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
