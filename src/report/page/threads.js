@@ -8,8 +8,8 @@ const KEY_STEP = 1 / 20;
 /**
  * @typedef {{start: number, end: number, duration: number}} Side
  *
- * @typedef {object} CallTree what is used here of a Profile
- * @property {{unit: string, sampleCells: number[]}} data
+ * @typedef {object} CallTree a Profile, whose own fields tsc cannot work out
+ * @property {{unit: string, sampleCells: number[], waits?: {owners: number[], aside: number[]}}} data
  * @property {{isAside: Uint8Array}} waits
  * @property {string[]} strings
  * @property {Int32Array} parent

@@ -1,14 +1,16 @@
+// @ts-check
 // What the page knows of off-CPU and wall profiles: states, wakers, and whose time a wait is.
 
 const WAKER_FRAME = "[woken by]";
 const STATE_FRAME = /^\[(running|sleeping|runnable|throttled)(?:: (.*))?\]$/;
-// Hue and saturation.
+/** @type {Record<string, number[]>} hue and saturation */
 const STATE_COLOURS = {
   running: [140, 52],
   sleeping: [212, 60],
   runnable: [40, 90],
   throttled: [0, 78],
 };
+/** @type {Record<string, string>} */
 const STATE_MEANINGS = {
   running: "On a CPU",
   sleeping: "Blocked until something else happens",
@@ -28,12 +30,12 @@ function stateFrameColour(state) {
 /** @param {string} name of a marker @returns {string | undefined} */
 function explainWaitFrame(name) {
   if (name === WAKER_FRAME) return "Below is the stack of whoever ended the wait";
-  return STATE_MEANINGS[stateOfFrame(name)];
+  return STATE_MEANINGS[stateOfFrame(name) ?? ""];
 }
 
 // Where the waiter's part of each stack ends. Other profiles have no other part.
 class Waits {
-  /** @param {Profile} profile */
+  /** @param {CallTree} profile */
   constructor(profile) {
     const { parent, site, name, strings, cellNode, data } = profile;
     this.profile = profile;
