@@ -146,29 +146,28 @@ char *report_input_title(const struct report_input *input)
     return all->count == 1 ? xstrdup(first) : xasprintf("%s and %zu more", first, all->count - 1);
 }
 
-static int take_slice(const struct report_input *input, const char *path, struct profile **profile,
+static int take_slice(const struct report_input *input, const char *path, struct profile *profile,
                       struct error *error)
 {
     if (!input->from && !input->to)
         return 0;
-    if (profile_has_levels(*profile))
+    if (profile_has_levels(profile))
         return error_set(error, EINVAL,
                          "it tells what memory was held at its end, so --from and --to cannot take "
                          "a part of it");
-    if (!(*profile)->has_moments)
+    if (!profile->has_moments)
         return error_set(
             error, EINVAL,
             "its samples have no times, which --from and --to need (profd record writes "
             "them, but a difference, a store's merged files and other programs' files lack them)");
-    int64_t end = profile_end(*profile);
+    int64_t end = profile_end(profile);
     if ((int64_t)input->from >= end)
         return error_set(error, EINVAL, "--from lies past its end, which is at %s",
                          format_rough_duration(end).text);
-    if ((*profile)->moment_step)
+    if (profile->moment_step)
         log_message("%s had so many samples that their times are only exact to %s", path,
-                    format_rough_duration((*profile)->moment_step).text);
-    CLEANUP(profile_freep) struct profile *whole = *profile;
-    *profile = profile_slice(whole, (int64_t)input->from, (int64_t)input->to ?: SLICE_NO_END);
+                    format_rough_duration(profile->moment_step).text);
+    profile_cut(profile, (int64_t)input->from, (int64_t)input->to ?: SLICE_NO_END);
     return 0;
 }
 
@@ -184,7 +183,7 @@ static int read_files(const struct report_input *input, enum side side, struct r
             error_cure(error, "for the daemon's store, use --dir");
         if (!profile)
             return -error->code;
-        if (take_slice(input, *path, &profile, error) < 0 ||
+        if (take_slice(input, *path, profile, error) < 0 ||
             report_add(report, profile, side, error) < 0) {
             error_wrap(error, "cannot use %s", *path);
             return -error->code;

@@ -182,18 +182,16 @@ static struct profile *decode(const struct held_file *file, struct error *error)
 }
 
 // A name's times are rounded down, and a range that ends at one has all on its side of it.
-static void cut_to_range(struct profile **profile, const struct store_entry *entry,
+static void cut_to_range(struct profile *profile, const struct store_entry *entry,
                          struct store_query query)
 {
-    int64_t start = (*profile)->time_nanos, from = INT64_MIN, to = SLICE_NO_END;
+    int64_t start = profile->time_nanos, from = INT64_MIN, to = SLICE_NO_END;
     if (query.since > entry->start)
         from = (int64_t)query.since - start;
     if (query.until < entry->start + entry->duration)
         to = (int64_t)query.until - start;
-    if (from == INT64_MIN && to == SLICE_NO_END)
-        return;
-    CLEANUP(profile_freep) struct profile *whole = *profile;
-    *profile = profile_slice(whole, from, to);
+    if (from != INT64_MIN || to != SLICE_NO_END)
+        profile_cut(profile, from, to);
 }
 
 // Gives 1 if the file was visited, 0 if it was passed over, or the visitor's error.
@@ -208,7 +206,7 @@ static int visit_file(const char *directory, const struct held_file *file, struc
         return 0;
     }
     if (profile->has_moments && may_be_cut(&file->entry, query))
-        cut_to_range(&profile, &file->entry, query);
+        cut_to_range(profile, &file->entry, query);
     else if (query.skips_grazing && !overlaps_well(&file->entry, query))
         return 0;
     int result = visit(profile, &file->entry, context, error);

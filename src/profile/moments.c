@@ -145,8 +145,22 @@ struct tally {
     int64_t whole[2], passed[2], given[2], moment_count;
 };
 
+static void time_the_untimed(struct profile *profile)
+{
+    AUTO_FREE bool *is_timed = xcalloc(profile_sample_count(profile), sizeof(*is_timed));
+    VEC_FOREACH (moment, &profile->moments)
+        is_timed[moment->sample] = true;
+    int64_t span = MIN(MAX(profile->duration_nanos, 0), MOMENT_MAX_TIME / 2);
+    for (size_t i = 0; i < profile_sample_count(profile); i++) {
+        const int64_t *values = profile_values(profile, i);
+        if (!is_timed[i] && (values[0] || values[profile->sample_types.count - 1]))
+            profile_add_moment(profile, (struct profile_moment){.span = span, .sample = i});
+    }
+}
+
 void moments_settle(struct profile *profile)
 {
+    time_the_untimed(profile);
     AUTO_FREE struct tally *tallies = xcalloc(profile_sample_count(profile), sizeof(*tallies));
     VEC_FOREACH (moment, &profile->moments) {
         struct tally *tally = &tallies[moment->sample];

@@ -15,8 +15,8 @@ int moment_compare(const void *a, const void *b);
 size_t moments_limit(size_t sample_count);
 // Joins those of one sample and thread within a step, which grows until half of the limit is left.
 void moments_coarsen(struct profile *profile);
-// Scales the moments of each sample that has any, so that they add up to its values. Call it after
-// changing values.
+// Scales the moments of each sample so that they add up to its values, and gives a sample without
+// any one that lasts for the whole profile. Call it after changing values.
 void moments_settle(struct profile *profile);
 
 // `amount` times `part` over `whole`, where the part is no more than the whole.

@@ -130,9 +130,10 @@ static void put_thread(struct encoder *encoder, const struct profile_moment *mom
     for (const struct profile_moment *moment = moments; moment < moments + count; moment++) {
         int64_t start = ticks_at(moment->time, encoder->tick);
         int64_t end = ticks_at(moment->time + moment->span, encoder->tick);
-        int64_t weight = end > start
-                             ? bounded((unsigned __int128)moment->value * SPAN_UNIT / moment->span)
-                             : moment->value / MAX(moment->count, 1);
+        int64_t weight =
+            end > start
+                ? bounded((unsigned __int128)MAX(moment->value, 0) * SPAN_UNIT / moment->span)
+                : MAX(moment->value, 0) / MAX(moment->count, 1);
         int bits = moment->span && end == start ? ROUGH_WEIGHT_BITS : WEIGHT_BITS;
         put_sample(encoder, moment->sample, new_before);
         append_varint(&encoder->columns[GAPS], zigzag(start - last_end));

@@ -16,50 +16,26 @@ int64_t profile_end(const struct profile *profile)
     return last > end + MAX_OVERRUN ? last : end;
 }
 
-// Shares all else with the profile, which must outlive it. Its samples come from its moments.
-static struct profile view_of(const struct profile *profile)
+// Empties the table of samples, for the caller to fill from the moments, and gives the old one.
+static struct intern take_samples(struct profile *profile)
 {
-    struct profile view = *profile;
-    view.samples = (struct intern){0};
-    memset(&view.values, 0, sizeof(view.values));
-    memset(&view.moments, 0, sizeof(view.moments));
-    return view;
+    assert(profile->has_moments && profile->sample_types.count <= MOMENT_VALUES);
+    moments_settle(profile);
+    struct intern samples = profile->samples;
+    profile->samples = (struct intern){0};
+    profile->values.count = 0;
+    return samples;
 }
 
-static void view_free(struct profile *view)
+static void put_back(struct profile *profile, struct profile_sample sample,
+                     struct profile_moment *moment)
 {
-    intern_free(&view->samples);
-    vec_free(&view->values);
-    vec_free(&view->moments);
+    moment->sample = profile_add_sample(profile, sample, (int64_t[]){moment->count, moment->value});
 }
 
-static void add_with_moment(struct profile *view, struct profile_sample sample,
-                            struct profile_moment moment)
+static struct profile_sample sample_in(const struct intern *samples, uint32_t index)
 {
-    assert(view->sample_types.count <= MOMENT_VALUES);
-    moment.sample = profile_add_sample(view, sample, (int64_t[]){moment.count, moment.value});
-    vec_push(&view->moments, moment);
-}
-
-// All of the profile's values as moments. Those of a sample that has none last from start to end.
-static struct profile_moment *all_moments(const struct profile *profile, size_t *count)
-{
-    VEC(struct profile_moment) all = {0};
-    vec_append(&all, profile->moments.items, profile->moments.count);
-    AUTO_FREE bool *is_timed = xcalloc(profile_sample_count(profile), sizeof(*is_timed));
-    VEC_FOREACH (moment, &all)
-        is_timed[moment->sample] = true;
-    int64_t end = profile_end(profile);
-    for (size_t i = 0; i < profile_sample_count(profile); i++) {
-        const int64_t *values = profile_values(profile, i);
-        if (!is_timed[i])
-            vec_push(&all, {.span = end,
-                            .count = MAX(values[0], 0),
-                            .value = profile->sample_types.count > 1 ? MAX(values[1], 0) : 0,
-                            .sample = i});
-    }
-    *count = all.count;
-    return all.items;
+    return *(const struct profile_sample *)intern_bytes(samples, index);
 }
 
 // False if nothing of it lies in the range.
@@ -78,23 +54,24 @@ static bool cut(struct profile_moment *moment, int64_t from, int64_t to)
     return true;
 }
 
-struct profile *profile_slice(const struct profile *profile, int64_t from, int64_t to)
+void profile_cut(struct profile *profile, int64_t from, int64_t to)
 {
-    assert(profile->has_moments && from < to);
+    assert(from < to);
     int64_t end = profile_end(profile), start = MIN(MAX(from, 0), end);
-    CLEANUP(view_free) struct profile view = view_of(profile);
-    view.time_nanos = moment_sum(MAX(profile->time_nanos, 0), start);
-    view.duration_nanos = MAX(MIN(to, end) - start, 0);
-    size_t count;
-    AUTO_FREE struct profile_moment *moments = all_moments(profile, &count);
-    // What lies just outside of the profile belongs to the slice at that end.
-    for (size_t i = 0; i < count && view.duration_nanos; i++) {
-        if (!cut(&moments[i], from > 0 ? from : INT64_MIN, to < end ? to : INT64_MAX))
+    CLEANUP(intern_free) struct intern samples = take_samples(profile);
+    profile->time_nanos = moment_sum(profile->time_nanos, start);
+    profile->duration_nanos = MAX(MIN(to, end), start) - start;
+    size_t kept = 0;
+    VEC_FOREACH (moment, &profile->moments) {
+        // What lies just outside of the profile belongs to the slice at that end.
+        if (!profile->duration_nanos ||
+            !cut(moment, from > 0 ? from : INT64_MIN, to < end ? to : INT64_MAX))
             continue;
-        moments[i].time -= start;
-        add_with_moment(&view, *profile_sample(profile, moments[i].sample), moments[i]);
+        moment->time -= start;
+        put_back(profile, sample_in(&samples, moment->sample), moment);
+        profile->moments.items[kept++] = *moment;
     }
-    return profile_copy(&view, &(struct merge_options){.keeps_moments = true});
+    profile->moments.count = kept;
 }
 
 static uint32_t with_tid(struct profile *profile, uint32_t label_set, uint32_t tid)
@@ -111,20 +88,14 @@ static uint32_t with_tid(struct profile *profile, uint32_t label_set, uint32_t t
 
 struct profile *profile_split_threads(const struct profile *profile)
 {
-    assert(profile->has_moments);
-    const struct merge_options options = {.keeps_moments = true};
-    CLEANUP(profile_freep) struct profile *copy = profile_copy(profile, &options);
-    size_t count;
-    AUTO_FREE struct profile_moment *moments = all_moments(copy, &count);
-    AUTO_FREE uint32_t *label_sets = xcalloc(count, sizeof(*label_sets));
-    for (size_t i = 0; i < count; i++)
-        label_sets[i] =
-            with_tid(copy, profile_sample(copy, moments[i].sample)->labels, moments[i].tid);
-    CLEANUP(view_free) struct profile view = view_of(copy);
-    for (size_t i = 0; i < count; i++) {
-        struct profile_sample sample = {profile_sample(copy, moments[i].sample)->stack,
-                                        label_sets[i]};
-        add_with_moment(&view, sample, moments[i]);
+    struct profile *copy = profile_copy(profile, &(struct merge_options){.keeps_moments = true});
+    if (!copy->has_moments)
+        return copy;
+    CLEANUP(intern_free) struct intern samples = take_samples(copy);
+    VEC_FOREACH (moment, &copy->moments) {
+        struct profile_sample sample = sample_in(&samples, moment->sample);
+        sample.labels = with_tid(copy, sample.labels, moment->tid);
+        put_back(copy, sample, moment);
     }
-    return profile_copy(&view, &options);
+    return copy;
 }

@@ -9,10 +9,10 @@
 // merge of profiles with gaps between them.
 int64_t profile_end(const struct profile *profile);
 
-// What happened in [from, to), in nanoseconds from the start of a profile that has moments. A span
-// is cut in proportion, and its count goes with its start. Slices that meet add up to the whole
-// exactly. The result has moments, and the start and duration of the slice.
-struct profile *profile_slice(const struct profile *profile, int64_t from, int64_t to);
+// Leaves in a profile that has moments only what happened in [from, to), in nanoseconds from its
+// start, and gives it that start and duration. A span is cut in proportion, and its count goes with
+// its start, so slices that meet add up to the whole exactly. It needs no second copy of anything.
+void profile_cut(struct profile *profile, int64_t from, int64_t to);
 
 // A copy of a profile that has moments, in which a sample without the label `tid` is one sample for
 // each of its threads.

@@ -41,8 +41,12 @@ static void read_as_times(const uint8_t *data, size_t size)
         return;
     int64_t middle = profile_end(profile) / 2;
     CLEANUP(profile_freep) struct profile *threads = profile_split_threads(profile);
-    CLEANUP(profile_freep) struct profile *early = profile_slice(profile, 0, middle);
-    CLEANUP(profile_freep) struct profile *late = profile_slice(profile, middle, SLICE_NO_END);
+    CLEANUP(profile_freep) struct profile *early = profile_split_threads(profile);
+    CLEANUP(profile_freep) struct profile *late = profile_split_threads(profile);
+    if (!threads->has_moments)
+        return;
+    profile_cut(early, 0, middle);
+    profile_cut(late, middle, SLICE_NO_END);
     for (size_t type = 0; type < profile->sample_types.count; type++) {
         if (total(early, type) + total(late, type) != total(profile, type) ||
             total(threads, type) != total(profile, type))

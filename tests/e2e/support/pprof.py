@@ -9,6 +9,8 @@ from dataclasses import dataclass
 
 from support.protobuf import Message
 
+TIMES_FIELD = 7072  # of Profile; it is profd's own
+
 
 @dataclass(frozen=True)
 class Mapping:

@@ -66,6 +66,13 @@ static int64_t total(const struct profile *profile, uint64_t stack, size_t type)
     return sum;
 }
 
+static struct profile *slice_of(const struct profile *profile, int64_t from, int64_t to)
+{
+    struct profile *slice = profile_copy(profile, &WITH_MOMENTS);
+    profile_cut(slice, from, to);
+    return slice;
+}
+
 static struct profile *through_a_file(const struct profile *profile)
 {
     AUTO_BUFFER bytes = {0};
@@ -193,7 +200,7 @@ static void damaged_times_leave_the_totals(UNUSED void **state)
         AUTO_PROFILE *read = pprof_decode(timed.data, timed.size, NULL);
         timed.data[at] = was;
         if (read->has_moments) {
-            AUTO_PROFILE *all = profile_slice(read, 0, SLICE_NO_END);
+            AUTO_PROFILE *all = slice_of(read, 0, SLICE_NO_END);
             assert_int_equal(total(all, 0, 1), total(profile, 0, 1));
         }
         assert_int_equal(profile_sample_count(read), profile_sample_count(profile));
@@ -207,7 +214,7 @@ static void a_slice_cuts_spans_and_counts_their_starts(UNUSED void **state)
     add(profile, 2, moment_of(20 * MS, 0, 1, 7));
     add(profile, 3, moment_of(60 * MS, 0, 1, 7));
     add(profile, 4, moment_of(55 * MS, 10 * MS, 1, 10 * MS));
-    AUTO_PROFILE *slice = profile_slice(profile, 20 * MS, 60 * MS);
+    AUTO_PROFILE *slice = slice_of(profile, 20 * MS, 60 * MS);
     const int64_t wanted[][2] = {{0, 60 * MS}, {1, 7}, {0, 0}, {1, 5 * MS}};
     for (size_t i = 0; i < ARRAY_SIZE(wanted); i++) {
         assert_int_equal(total(slice, i + 1, 0), wanted[i][0]);
@@ -233,13 +240,24 @@ static void slices_that_meet_add_up_to_the_whole(UNUSED void **state)
         int64_t sums[2] = {0};
         for (int64_t from = 0, to; from < profile->duration_nanos; from = to) {
             to = from + 1 + (int64_t)(next_random(&dice) % (5 * MS));
-            AUTO_PROFILE *slice = profile_slice(profile, from, to);
+            AUTO_PROFILE *slice = slice_of(profile, from, to);
             sums[0] += total(slice, 0, 0);
             sums[1] += total(slice, 0, 1);
         }
         assert_int_equal(sums[0], total(profile, 0, 0));
         assert_int_equal(sums[1], total(profile, 0, 1));
     }
+}
+
+static void a_sample_without_times_is_spread_evenly(UNUSED void **state)
+{
+    AUTO_PROFILE *profile = new_profile(START, 100 * MS);
+    add(profile, 1, moment_of(0, 0, 3, 1000));
+    profile->moments.count = 0;
+    AUTO_PROFILE *read = through_a_file(profile);
+    profile_cut(read, 0, 25 * MS);
+    assert_int_equal(total(read, 0, 0), 3);
+    assert_int_equal(total(read, 0, 1), 250);
 }
 
 static void merging_counts_times_from_the_earliest_start(UNUSED void **state)
@@ -254,7 +272,7 @@ static void merging_counts_times_from_the_earliest_start(UNUSED void **state)
     AUTO_PROFILE *merged = merger_finish(merger);
     struct profile_moment moments[] = {{507 * MS, 0, 1, 20, 0, 0}, {3 * MS, 0, 1, 10, 1, 0}};
     assert_memory_equal(merged->moments.items, moments, sizeof(moments));
-    AUTO_PROFILE *slice = profile_slice(merged, 400 * MS, SLICE_NO_END);
+    AUTO_PROFILE *slice = slice_of(merged, 400 * MS, SLICE_NO_END);
     assert_int_equal(total(slice, 0, 1), 20);
 }
 
@@ -282,7 +300,7 @@ static void too_many_moments_get_coarser_and_stay_in_their_step(UNUSED void **st
     check_that_spans_do_not_overlap(profile);
     int64_t fifth = profile->duration_nanos / 5, margin = fifth / 20;
     for (int64_t i = 0; i < 5; i++) {
-        AUTO_PROFILE *slice = profile_slice(profile, i * fifth - margin, (i + 1) * fifth + margin);
+        AUTO_PROFILE *slice = slice_of(profile, i * fifth - margin, (i + 1) * fifth + margin);
         assert_int_equal(total(slice, 1 + i * 4, 1), total(profile, 1 + i * 4, 1));
         assert_int_equal(total(slice, 1 + (i + 2) % 5 * 4, 1), 0);
     }
@@ -324,6 +342,7 @@ int main(void)
         cmocka_unit_test(damaged_times_leave_the_totals),
         cmocka_unit_test(a_slice_cuts_spans_and_counts_their_starts),
         cmocka_unit_test(slices_that_meet_add_up_to_the_whole),
+        cmocka_unit_test(a_sample_without_times_is_spread_evenly),
         cmocka_unit_test(merging_counts_times_from_the_earliest_start),
         cmocka_unit_test(a_merge_has_times_only_if_all_of_it_does),
         cmocka_unit_test(too_many_moments_get_coarser_and_stay_in_their_step),
