@@ -21,6 +21,7 @@ void call_tree_free(struct call_tree *tree)
     free(tree->event);
     free(tree->unit);
     free(tree->idle_words);
+    wait_frame_cache_free(&tree->wait_frames);
     for (int side = 0; side < SIDE_COUNT; side++)
         coverage_free(&tree->sides[side].coverage);
     intern_free(&tree->strings);

@@ -7,6 +7,7 @@
 #include "report/filter.h"
 #include "report/frame_kind.h"
 #include "report/tracks.h"
+#include "report/wait_frames.h"
 
 #define CALL_TREE_ROOT 0
 #define CALL_TREE_PRUNED_NOTE                                                                      \
@@ -114,6 +115,7 @@ struct call_tree {
     int64_t active_time; // of the samples that are not idle, in nanoseconds
     struct amount idle;  // that call_tree_finish took out
     char *idle_words;    // a line on that and its largest parts, or NULL
+    struct wait_frame_cache wait_frames;
 
     struct intern strings;
     struct intern sites;      // struct call_site; the first is the root's

@@ -289,8 +289,9 @@ int call_tree_add(struct call_tree *tree, const struct profile *profile, enum si
         filter_start(options->filter, profile);
     CLEANUP(adder_free) struct adder adder = {.tree = tree, .profile = profile};
     adder_forget(&adder);
-    AUTO_FREE struct wait *waits =
-        options->explains_waits && profile_has_waits(profile) ? waits_of(profile) : NULL;
+    AUTO_FREE struct wait *waits = options->explains_waits && profile_has_waits(profile)
+                                       ? waits_of(profile, &tree->wait_frames)
+                                       : NULL;
     for (size_t i = 0; i < profile_sample_count(profile); i++) {
         int64_t value = bounded_sum(0, profile_values(profile, i)[column]);
         totals->unfiltered_total = bounded_sum(totals->unfiltered_total, value);

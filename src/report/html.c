@@ -87,6 +87,13 @@ static void put_waits(const struct call_tree *tree, const struct layout *layout,
     fputs(",\"owners\":[", out);
     for (size_t i = 0; i < tree->cells.count; i++)
         fprintf(out, "%s%u", i ? "," : "", owners[i]);
+    CLEANUP(intern_free) struct intern names = {0};
+    AUTO_FREE uint32_t *wakers = wait_wakers_of(tree, &names);
+    fputs("],\"wakers\":[", out);
+    for (size_t i = 0; intern_count(&names) > 1 && i < tree->cells.count; i++)
+        fprintf(out, "%s%u", i ? "," : "", wakers[i]);
+    fputs("],\"wakerNames\":[", out);
+    json_put_strings(&names, out);
     fputs("],\"aside\":[", out);
     for (size_t i = 0, count = 0; i < tree->cells.count; i++) {
         if (aside[i])

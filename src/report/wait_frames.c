@@ -4,6 +4,11 @@
 
 #include "base/text.h"
 
+// No table needs more of a name or path, and a crafted one could be huge.
+#define MAX_TEXT_LENGTH 511
+// Some 20,000 frames. It starts over when it is full.
+#define MAX_CACHE_MEMORY (2 * MIB)
+
 const struct reason REASONS[REASON_COUNT] = {
     [REASON_LOCK] = {"lock", .idleness = IDLE_NEVER},
     [REASON_FUTEX] = {"futex",
@@ -303,8 +308,8 @@ static const struct rule *rule_of(const char *name, const char *binary, const ch
     return rule ?: FIND_RULE(BINARIES, binary) ?: &program;
 }
 
-struct wait_frame wait_frame_of(const char *name, const char *module, const char *file,
-                                enum frame_kind kind)
+static struct wait_frame read_frame(const char *name, const char *module, const char *file,
+                                    enum frame_kind kind)
 {
     AUTO_FREE char *path = *module == '[' ? xstrdup(module) : frame_binary_name(module);
     const char *binary = text_basename(path);
@@ -322,4 +327,30 @@ struct wait_frame wait_frame_of(const char *name, const char *module, const char
         .hints_at_wait = is_named && has_word(name, WAITING_WORDS),
         .hints_at_need = rule->origin == ORIGIN_PROGRAM && has_word(name, NEEDING_WORDS),
     };
+}
+
+void wait_frame_cache_free(struct wait_frame_cache *cache)
+{
+    intern_free(&cache->keys);
+    vec_free(&cache->frames);
+}
+
+struct wait_frame wait_frame_of(struct wait_frame_cache *cache, const char *name,
+                                const char *module, const char *file, enum frame_kind kind)
+{
+    const char *texts[] = {name, module, file};
+    char key[1 + ARRAY_SIZE(texts) * (MAX_TEXT_LENGTH + 1)], *end = key;
+    *end++ = (char)kind;
+    for (size_t i = 0; i < ARRAY_SIZE(texts); i++) {
+        const char *start = end;
+        end = mempcpy(end, texts[i], strnlen(texts[i], MAX_TEXT_LENGTH));
+        *end++ = '\0';
+        texts[i] = start;
+    }
+    if (intern_memory(&cache->keys) > MAX_CACHE_MEMORY)
+        wait_frame_cache_free(cache);
+    uint32_t id = intern_add_record(&cache->keys, key, end - key);
+    if (id == cache->frames.count)
+        vec_push(&cache->frames, read_frame(texts[0], texts[1], texts[2], kind));
+    return cache->frames.items[id];
 }

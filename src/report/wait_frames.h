@@ -70,6 +70,13 @@ struct wait_frame {
     bool hints_at_need; // by its name, it wants a lock, a resource or room in a queue
 };
 
+// Remembers frames, since the profiles of a store share most of theirs. A zeroed one is empty.
+struct wait_frame_cache {
+    struct intern keys;
+    VEC(struct wait_frame) frames;
+};
+
+void wait_frame_cache_free(struct wait_frame_cache *cache);
 // `module` is the path of the frame's binary, and `file` that of its source. Both may be empty.
-struct wait_frame wait_frame_of(const char *name, const char *module, const char *file,
-                                enum frame_kind kind);
+struct wait_frame wait_frame_of(struct wait_frame_cache *cache, const char *name,
+                                const char *module, const char *file, enum frame_kind kind);

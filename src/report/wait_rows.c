@@ -31,6 +31,7 @@ struct namer {
     const struct call_tree *tree;
     struct wait_frame *frames; // for each site
     bool *is_known;
+    struct wait_frame_cache cache;
 };
 
 static struct namer namer_of(const struct call_tree *tree)
@@ -45,6 +46,7 @@ static void namer_free(struct namer *namer)
 {
     free(namer->frames);
     free(namer->is_known);
+    wait_frame_cache_free(&namer->cache);
 }
 
 static struct wait_frame frame_of(struct namer *namer, uint32_t id)
@@ -52,9 +54,9 @@ static struct wait_frame frame_of(struct namer *namer, uint32_t id)
     if (!namer->is_known[id]) {
         const struct call_tree *tree = namer->tree;
         const struct call_site *site = call_tree_site(tree, id);
-        namer->frames[id] =
-            wait_frame_of(call_tree_string(tree, site->name), call_tree_string(tree, site->module),
-                          call_tree_string(tree, site->file), site->kind);
+        namer->frames[id] = wait_frame_of(&namer->cache, call_tree_string(tree, site->name),
+                                          call_tree_string(tree, site->module),
+                                          call_tree_string(tree, site->file), site->kind);
         namer->is_known[id] = true;
     }
     return namer->frames[id];
@@ -282,6 +284,21 @@ uint32_t *wait_owners_of(const struct call_tree *tree)
         owners[cell - tree->cells.items] = owner;
     }
     return owners;
+}
+
+uint32_t *wait_wakers_of(const struct call_tree *tree, struct intern *texts)
+{
+    AUTO_FREE uint32_t *states = find_states(tree);
+    CLEANUP(namer_free) struct namer namer = namer_of(tree);
+    uint32_t *wakers = xcalloc(tree->cells.count, sizeof(*wakers));
+    intern_add(texts, "", 0);
+    VEC_FOREACH (cell, &tree->cells) {
+        if (!states[cell->node] || states[cell->node] == cell->node)
+            continue;
+        struct place place = place_at_node(tree, cell->node);
+        wakers[cell - tree->cells.items] = name_place(&namer, &place, PLACE_CALLERS, texts);
+    }
+    return wakers;
 }
 
 bool *wait_cells_aside(const struct call_tree *tree)

@@ -27,6 +27,9 @@ void wait_rows_free(struct wait_rows *rows);
 // For each cell, the node of the function whose own time it is: for a wait, the program's function
 // that made the call. Free the result.
 uint32_t *wait_owners_of(const struct call_tree *tree);
+// For each cell, who ended its wait, as an id in `texts`, which must be empty; 0 for nobody. Free
+// the result.
+uint32_t *wait_wakers_of(const struct call_tree *tree, struct intern *texts);
 // Moves the amounts of idle cells to `tree->idle`, unless they are all there is.
 void wait_set_idle_aside(struct call_tree *tree);
 // For each cell, whether that has emptied it. Free the result.

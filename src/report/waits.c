@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "base/trace_id.h"
 #include "profile/display.h"
 #include "profile/kind.h"
 
@@ -23,7 +24,7 @@ const char *const STATE_NAMES[STATE_COUNT] = {"running", "sleeping", "runnable",
 static const char *const PROCESS_LABELS[] = {"host", "pid", "comm"};
 static const char *const THREAD_LABELS[] = {"tid", "thread_name", PROFILE_TASK_LABEL};
 // Whatever a thread waits for in a slow call or a trace, somebody is waiting for that thread.
-static const char *const REQUEST_LABELS[] = {"call", "trace_id"};
+static const char *const REQUEST_LABELS[] = {PROFILE_CALL_LABEL, TRACE_ID_LABEL};
 
 struct frame_run {
     uint32_t first, count;
@@ -31,6 +32,7 @@ struct frame_run {
 
 struct owner {
     bool is_known, is_task, is_in_request;
+    bool is_stored; // by the daemon
     enum wait_state state;
     uint32_t process, thread;
     string_id comm;
@@ -41,7 +43,7 @@ struct stay {
     uint32_t place, process, thread;
     enum wait_idleness idleness;
     double time, waits;
-    bool is_idle;
+    bool is_stored, is_idle;
 };
 
 // A stack down to its call, in the processes of one name.
@@ -52,6 +54,7 @@ struct place {
 
 struct reading {
     const struct profile *profile;
+    struct wait_frame_cache *cache;
     VEC(struct wait_frame) frames;
     VEC(struct frame_run) locations; // in `frames`
     VEC(struct owner) owners;        // for each label set
@@ -87,9 +90,10 @@ bool profile_has_waits(const struct profile *profile)
 
 // ---- Stacks ----
 
-static struct wait_frame read_frame(const struct profile *profile,
+static struct wait_frame read_frame(struct reading *reading,
                                     const struct profile_location *location, size_t line)
 {
+    const struct profile *profile = reading->profile;
     string_id file = 0;
     if (location->line_count)
         file = profile_function(profile, profile->lines.items[location->first_line + line].function)
@@ -100,7 +104,7 @@ static struct wait_frame read_frame(const struct profile *profile,
     const char *name = profile_frame_name(profile, location, line, &made);
     const char *source = profile_string(profile, file);
     bool is_machine_code = location->mapping || location->address;
-    return wait_frame_of(name, module, source,
+    return wait_frame_of(reading->cache, name, module, source,
                          frame_kind_of(name, is_machine_code ? module : NULL, source, false));
 }
 
@@ -111,7 +115,7 @@ static struct frame_run frames_of(struct reading *reading, uint32_t id)
         const struct profile_location *location = profile_location(reading->profile, id);
         *run = (struct frame_run){reading->frames.count, MAX(location->line_count, 1)};
         for (size_t line = 0; line < run->count; line++)
-            vec_push(&reading->frames, read_frame(reading->profile, location, line));
+            vec_push(&reading->frames, read_frame(reading, location, line));
     }
     return *run;
 }
@@ -175,6 +179,8 @@ static const struct owner *owner_of(struct reading *reading, uint32_t set)
         .is_known = true,
         .is_task = profile_find_label(profile, set, PROFILE_TASK_LABEL) &&
                    !profile_find_label(profile, set, "thread_name"),
+        .is_stored = !profile_find_label(profile, set, "tid") &&
+                     !profile_find_label(profile, set, PROFILE_TASK_LABEL),
         .state = STATE_COUNT,
         .process = identify(profile, set, &reading->process_ids, 0, PROCESS_LABELS),
         .comm = comm ? comm->text : 0,
@@ -207,7 +213,8 @@ static uint32_t stay_of(struct reading *reading, const struct owner *owner, cons
         vec_push(&reading->stays, {.place = place,
                                    .process = owner->process,
                                    .thread = owner->thread,
-                                   .idleness = idleness});
+                                   .idleness = idleness,
+                                   .is_stored = owner->is_stored});
     return id;
 }
 
@@ -237,7 +244,7 @@ static void judge_stays(struct reading *reading)
         // What holds for one of a pool holds for its busier peers.
         place->is_idle |= stay->idleness == IDLE_ALWAYS ||
                           (stay->idleness == IDLE_IF_SHALLOW && is_mostly_there(reading, stay));
-        if (stay->idleness == IDLE_ALWAYS || (still && !stay->waits))
+        if (stay->idleness == IDLE_ALWAYS || (still && stay->is_stored && !stay->waits))
             quiet_times[stay->process] += stay->time;
     }
     VEC_FOREACH (stay, &reading->stays) {
@@ -250,7 +257,7 @@ static void judge_stays(struct reading *reading)
     }
 }
 
-struct wait *waits_of(const struct profile *profile)
+struct wait *waits_of(const struct profile *profile, struct wait_frame_cache *cache)
 {
     const struct kind *kind = kind_of(profile);
     int counts = profile_choose_type(profile, kind->values[0].type, NULL);
@@ -258,7 +265,7 @@ struct wait *waits_of(const struct profile *profile)
     size_t count = profile_sample_count(profile);
     struct wait *waits = xcalloc(count, sizeof(*waits));
     AUTO_FREE uint32_t *stays = xcalloc(count, sizeof(*stays)); // the id + 1, or 0
-    CLEANUP(reading_free) struct reading reading = {.profile = profile};
+    CLEANUP(reading_free) struct reading reading = {.profile = profile, .cache = cache};
     vec_reset_to_zeros(&reading.locations, profile->locations.count + 1);
     vec_reset_to_zeros(&reading.owners, intern_count(&profile->label_sets));
     for (size_t i = 0; i < count; i++) {

@@ -32,4 +32,4 @@ struct wait {
 // Whether it is one of profd's off-CPU or wall profiles.
 bool profile_has_waits(const struct profile *profile);
 // One for each sample of such a profile. Free the result.
-struct wait *waits_of(const struct profile *profile);
+struct wait *waits_of(const struct profile *profile, struct wait_frame_cache *cache);

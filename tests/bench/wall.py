@@ -63,7 +63,9 @@ def measure_throttling(directory):
                 transactions_a_second(server, ["--client", clients, "--select-only"], 10)
                 throttled = limit.throttled() - before
             found = time_in(read_profile(directory / "out.pb.gz"), state="throttled")
-            print(f"{clients} clients: {found / 1e9:.2f} s, and {throttled / 1e9:.2f} s in cpu.stat")
+            print(
+                f"{clients} clients: {found / 1e9:.2f} s, and {throttled / 1e9:.2f} s in cpu.stat"
+            )
 
 
 if __name__ == "__main__":

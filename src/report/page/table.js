@@ -74,11 +74,14 @@ class Table {
       element("span", "cut", shorten(start.length > 24 ? withoutPath(start) : start, 300)),
       element("span", "place", shorten(place, 300)),
     ];
-    // What most of the function's own time was.
-    const [state] = profile.waits.statesOf(cells ?? []);
-    if (state) parts.push(element("span", "place", ` ${state[0]}`));
+    const { state, waker } = profile.waits.summarize(cells ?? []);
+    if (state) parts.push(element("span", "place", ` ${state}`));
     const label = element("td", "", element("div", "function", ...parts));
     label.title = name;
+    if (waker) {
+      const text = `woken by ${printable(waker)}`;
+      label.append(Object.assign(element("div", "waker", text), { title: text }));
+    }
     const row = element("tr", "", label, this.cellOf(self), this.cellOf(total));
     const exactly = `^${name.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")}$`;
     const choose = () =>

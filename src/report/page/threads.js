@@ -9,7 +9,7 @@ const KEY_STEP = 1 / 20;
  * @typedef {{start: number, end: number, duration: number}} Side
  *
  * @typedef {object} CallTree a Profile, whose own fields tsc cannot work out
- * @property {{unit: string, sampleCells: number[], waits?: {owners: number[], aside: number[]}}} data
+ * @property {{unit: string, sampleCells: number[], waits?: WaitsData}} data
  * @property {{isAside: Uint8Array}} waits
  * @property {string[]} strings
  * @property {Int32Array} parent

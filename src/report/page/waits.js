@@ -1,6 +1,14 @@
 // @ts-check
 // What the page knows of off-CPU and wall profiles: states, wakers, and whose time a wait is.
 
+/**
+ * @typedef {object} WaitsData as html.c writes it
+ * @property {number[]} owners a node for each cell
+ * @property {number[]} wakers for each cell, in `wakerNames`; empty if there are none
+ * @property {string[]} wakerNames
+ * @property {number[]} aside the idle cells
+ */
+
 const WAKER_FRAME = "[woken by]";
 const STATE_FRAME = /^\[(running|sleeping|runnable|throttled)(?:: (.*))?\]$/;
 /** @type {Record<string, number[]>} hue and saturation */
@@ -61,16 +69,36 @@ class Waits {
   }
 
   /**
-   * Adds up the cells by their state's frame, largest first.
+   * Adds up the cells by a text, and gives the largest first.
    * @param {number[]} cells
+   * @param {(cell: number) => string} textOf
    * @returns {[string, number][]}
    */
-  statesOf(cells) {
+  rank(cells, textOf) {
     const sums = new Map();
     for (const cell of this.profile.data.waits ? cells : []) {
-      const frame = this.lastFrameOf(cell);
-      sums.set(frame, (sums.get(frame) ?? 0) + this.profile.cellShown[cell]);
+      const text = textOf(cell);
+      sums.set(text, (sums.get(text) ?? 0) + this.profile.cellShown[cell]);
     }
-    return [...sums].filter(([frame, sum]) => sum && stateOfFrame(frame)).sort((a, b) => b[1] - a[1]);
+    return [...sums].filter(([, sum]) => sum).sort((a, b) => b[1] - a[1]);
+  }
+
+  /** @param {number[]} cells @returns {[string, number][]} by their states' frames */
+  statesOf(cells) {
+    return this.rank(cells, (cell) => this.lastFrameOf(cell)).filter(([name]) => stateOfFrame(name));
+  }
+
+  /**
+   * What most of the cells' time was, and who ended most of those waits.
+   * @param {number[]} cells
+   * @returns {{state?: string, waker?: string}}
+   */
+  summarize(cells) {
+    const state = this.statesOf(cells)[0]?.[0];
+    const { waits } = this.profile.data;
+    if (!state || !waits) return {};
+    const { wakers, wakerNames } = waits;
+    const alike = cells.filter((cell) => wakers[cell] && this.lastFrameOf(cell) === state);
+    return { state, waker: this.rank(alike, (cell) => wakerNames[wakers[cell]])[0]?.[0] };
   }
 }

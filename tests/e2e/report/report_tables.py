@@ -1,6 +1,7 @@
 """Reads the tables of profd report and of go tool pprof into one form."""
 
 import re
+from dataclasses import dataclass
 
 from support.pprof import go_pprof
 from support.profd import profd
@@ -60,3 +61,23 @@ def assert_same_top(ours, theirs, counts):
             assert [int(n) for n in row[0::2]] == [int(n) for n in theirs[name][0::2]], name
         for our_share, their_share in zip(row[1::2], theirs[name][1::2], strict=True):
             assert abs(abs(number(our_share)) - number(their_share)) <= 0.051, name
+
+
+@dataclass
+class Wait:
+    """A row of the table of waits."""
+
+    share: float
+    state: str
+    place: str
+    wakers: list[str]
+
+
+def read_waits(text):
+    waits = []
+    for line in text.split("FUNCTION\n")[1].split("\n\n")[0].splitlines():
+        if waker := re.fullmatch(r" +woken by (.*) \(\S+\)", line):
+            waits[-1].wakers.append(waker[1])
+        elif row := re.fullmatch(r" *\S+ +(\S+)%  (.*?)  +(.*)", line):
+            waits.append(Wait(float(row[1]), row[2], row[3], []))
+    return waits

@@ -29,7 +29,15 @@ FIRST_TOUCH = "memory is shown under the first code to touch each page, not unde
 KINDS = {
     "memory": (["alloc_space", "inuse_space"], [FIRST_TOUCH]),
     "heap": (["alloc_objects", "alloc_space", "inuse_objects", "inuse_space"], []),
+    "off-cpu": (["waits", "off_cpu"], []),
+    "wall": (["samples", "wall"], []),
     "oom": (["inuse_space"], [f"the OOM killer ended this process; its {FIRST_TOUCH}"]),
+}
+UNITS = {
+    "alloc_space": "bytes",
+    "inuse_space": "bytes",
+    "off_cpu": "nanoseconds",
+    "wall": "nanoseconds",
 }
 
 
@@ -77,7 +85,7 @@ def profile_bytes(
     fields = [(1, count_type), (1, cpu_type), (11, cpu_type), (12, PERIOD)]
     if kind != "cpu":
         types, comments = KINDS[kind]
-        units = ["bytes" if name.endswith("space") else "count" for name in types]
+        units = [UNITS.get(name, "count") for name in types]
         fields = [
             (1, encode((1, text(a)), (2, text(b)))) for a, b in zip(types, units, strict=True)
         ]

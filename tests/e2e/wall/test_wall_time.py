@@ -70,7 +70,7 @@ def test_a_waker_that_is_no_target_shows_only_its_name_and_kernel_frames(spawn, 
         subprocess.run(["dash", "-c", "sleep 0.1; echo"], stdout=reader.stdin, check=True)
         reader.stdout.readline()
     profile = decode_profile((tmp_path / "out.pb.gz").read_bytes())
-    (woken,) = [sample for sample in profile.samples if waker(sample)]
+    (woken,) = (sample for sample in profile.samples if waker(sample))
     assert woken.values[1] > 0.1e9 and "read" in " ".join(waiter(woken))
     *frames, name = woken.frames[: len(waker(woken))]
     assert name.name == "[dash]" and all(map(in_kernel, frames))

@@ -13,7 +13,7 @@ from seeds.dotnet import dotnet  # noqa: F401
 from seeds.lua import lua  # noqa: F401
 from seeds.runtimes import hotspot, jit, jit_code, perl, php, python_samples, ruby  # noqa: F401
 from seeds.v8 import v8  # noqa: F401
-from support.made_up import profile_bytes
+from support.made_up import At, profile_bytes
 from support.profd import ROOT
 from support.protobuf import encode
 
@@ -171,6 +171,9 @@ def pprof():
     yield gzip.decompress(profile_bytes(samples))
     held = [(["main", "keep"], [9, 5], {"host": "a", "pid": 7, "profd::held": 1})]
     yield gzip.decompress(profile_bytes(held, kind="memory"))
+    woken = ["main", "pthread_cond_wait", "k:do_futex", At("[woken by]"), "main", "k:schedule"]
+    waits = [(woken, [1, 10**10], {"state": "sleeping", "tid": 7}), (["main"], [1, 10**9])]
+    yield gzip.decompress(profile_bytes(waits, kind="wall"))
 
 
 def symbolizer():
