@@ -17,6 +17,10 @@
 // So many still threads in one place are a pool. One or two may be what the reader is looking for,
 // and cannot drown much.
 #define SMALLEST_POOL 3
+// So many that mostly sleep, on a timer or without ever waking, are heartbeats or open connections,
+// if that lasts for this share of the profile.
+#define SMALLEST_CROWD 100
+#define LASTING 0.5
 
 const char *const STATE_NAMES[STATE_COUNT] = {"running", "sleeping", "runnable", "throttled"};
 
@@ -42,6 +46,7 @@ struct owner {
 struct stay {
     uint32_t place, process, thread;
     enum wait_idleness idleness;
+    enum wait_reason reason;
     double time, waits;
     bool is_stored, is_idle;
 };
@@ -49,7 +54,7 @@ struct stay {
 // A stack down to its call, in the processes of one name.
 struct place {
     bool is_idle;
-    double still_time;
+    double still_time, crowd_time;
 };
 
 struct reading {
@@ -214,6 +219,7 @@ static uint32_t stay_of(struct reading *reading, const struct owner *owner, cons
                                    .process = owner->process,
                                    .thread = owner->thread,
                                    .idleness = idleness,
+                                   .reason = wait->reason,
                                    .is_stored = owner->is_stored});
     return id;
 }
@@ -223,6 +229,13 @@ static bool is_still(const struct reading *reading, const struct stay *stay)
     double most = MOSTLY * (double)reading->profile->duration_nanos;
     return stay->time >= NEARLY_ALL * reading->thread_times.items[stay->thread] &&
            stay->time >= most && stay->time >= stay->waits * MIN(most, LONG_WAIT);
+}
+
+static bool may_be_of_crowd(const struct reading *reading, const struct stay *stay)
+{
+    return (stay->reason == REASON_SLEEP || stay->waits <= 1) &&
+           stay->time >= MOSTLY * reading->thread_times.items[stay->thread] &&
+           stay->time >= LASTING * (double)reading->profile->duration_nanos;
 }
 
 // An off-CPU profile lacks the time that a thread ran, so the share is also of the clock's.
@@ -241,6 +254,7 @@ static void judge_stays(struct reading *reading)
         struct place *place = &places[stay->place];
         bool still = is_still(reading, stay);
         place->still_time += still ? stay->time : 0;
+        place->crowd_time += may_be_of_crowd(reading, stay) ? stay->time : 0;
         // What holds for one of a pool holds for its busier peers.
         place->is_idle |= stay->idleness == IDLE_ALWAYS ||
                           (stay->idleness == IDLE_IF_SHALLOW && is_mostly_there(reading, stay));
@@ -253,7 +267,10 @@ static void judge_stays(struct reading *reading)
         // A daemon's profile is full of processes that have not stirred since an earlier one.
         bool is_dormant =
             quiet_times[stay->process] >= NEARLY_ALL * reading->process_times.items[stay->process];
-        stay->is_idle = place->is_idle || (is_still(reading, stay) && (is_in_pool || is_dormant));
+        bool is_in_crowd = place->crowd_time >= SMALLEST_CROWD * LASTING * duration &&
+                           may_be_of_crowd(reading, stay);
+        stay->is_idle = place->is_idle || is_in_crowd ||
+                        (is_still(reading, stay) && (is_in_pool || is_dormant));
     }
 }
 

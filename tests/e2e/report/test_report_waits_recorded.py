@@ -1,5 +1,6 @@
 """The default report names the waits of real programs and who ended them, with no filter."""
 
+import re
 import subprocess
 from contextlib import ExitStack
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 from report_tables import read_waits
 
+from support.daemon import Daemon, Host
 from support.postgres import postgres
 from support.profd import profd, wait_until
 
@@ -87,3 +89,20 @@ def test_postgresql_names_the_row_lock_and_the_commit_that_frees_it(spawn, tmp_p
     assert "pq_getbyte" in idle
     assert waits[0].state == "sleeping: lock" and waits[0].place.startswith("XactLockTableWait")
     assert "CommitTransaction" in waits[0].wakers[0]
+
+
+@SLOW
+def test_the_daemons_store_leaves_out_pools_and_dormant_processes(compiled, tmp_path):
+    with Host() as host:
+        host.spawn("sleep", 1000)
+        program = compiled("contended/pool.c", "-fno-optimize-sibling-calls")
+        host.spawn(program, stdout=subprocess.PIPE).stdout.readline()
+        daemon = Daemon(host, tmp_path, off_cpu="true")
+        daemon.wait_for_intervals(3)
+        daemon.stop()
+    # The first interval cannot tell how long a process has slept.
+    later = sorted((tmp_path / "store").glob("v1/**/off-cpu_*.pb.gz"))[1:]
+    text = profd("report", *later, "--where", "comm=pool", "--where", "comm=sleep").stdout
+    assert re.search(r"idle, left out: .*next_job, .* in \w*nanosleep", text), text
+    waits = read_waits(text)
+    assert waits[0] == lock_wait(waits, "transfer") and lock_wait(waits[:4], "want_lock")

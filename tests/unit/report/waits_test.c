@@ -230,6 +230,9 @@ static void threads_that_wait_for_work_are_idle(UNUSED void **state)
     assert_int_equal(IDLE_PERCENT({NEXT_JOB, .waits = 1}, {NEXT_JOB, .percent = 30, .first_tid = 1},
                                   {THREAD "pool;job" SLEEP, .percent = 70, .first_tid = 1}),
                      130);
+    assert_int_equal(IDLE_PERCENT({"main.beat;time.Sleep", .threads = 100, .percent = 60,
+                                   .waits = 6, .is_task = true}),
+                     6000);
     // Only a runtime's frames, and a known loop, however briefly.
     assert_int_equal(
         IDLE_PERCENT({THREAD "j:java.lang.Thread.run;"
@@ -261,6 +264,9 @@ static void threads_that_are_held_up_are_never_idle(UNUSED void **state)
         {THREAD "client" SOCKET, .threads = 50, .waits = 20},
         {THREAD "serve;route;handle;query;get" CONDITION, .threads = 50, .waits = 20},
         {"main.fetch;net/http.Get;runtime.selectgo", .threads = 50, .waits = 20, .is_task = true},
+        {"main.fetch;net.(*conn).Read", .threads = 500, .waits = 20, .is_task = true},
+        {"main.serve;time.Sleep", .threads = 2000, .percent = 10, .is_task = true},
+        {"main.retry;time.Sleep", .threads = 20, .waits = 20, .is_task = true},
         {"[truncated];get" CONDITION, .waits = 20},
         {NEXT_JOB, .percent = 30},
         {NEXT_JOB, .state = "runnable"},
