@@ -59,6 +59,21 @@ static void show_cuts(struct cut_sites cuts, enum profile_kind kind, uint64_t tr
         fprintf(stderr, "  %" PRIu64 " truncated elsewhere\n", truncated);
 }
 
+static void show_task_losses(struct task_counts tasks)
+{
+    uint64_t all = tasks.seen + tasks.torn + tasks.left_out;
+    if (tasks.torn)
+        fprintf(stderr,
+                "  %" PRIu64 " of %" PRIu64
+                " looks at a waiting task were dropped, as it moved on meanwhile\n",
+                tasks.torn, all);
+    if (tasks.left_out)
+        fprintf(stderr,
+                "  %" PRIu64 " of %" PRIu64
+                " looks at a waiting task were left out, as there are too many\n",
+                tasks.left_out, all);
+}
+
 static void show_counts(const struct profile *profile, enum profile_kind kind,
                         const struct recorder_stats *stats)
 {
@@ -85,6 +100,7 @@ static void show_counts(const struct profile *profile, enum profile_kind kind,
                 "  %" PRIu64 " are in a Java method or in what it inlined; to tell which, run java "
                 "with -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints\n",
                 counts->maybe_inlined);
+    show_task_losses(stats->counts.tasks);
     if (stats->counts.oom_kills)
         fprintf(stderr, "  the OOM killer ended %" PRIu64 " of the processes\n",
                 stats->counts.oom_kills);

@@ -1,5 +1,5 @@
-// Where a Go program's runtime keeps its heap samples. It has no pointers, so a worker can send it
-// as it is.
+// Where a Go program's runtime keeps its heap samples and its goroutines. It has no pointers, so a
+// worker can send it as it is.
 #pragma once
 
 #include <stdint.h>
@@ -13,6 +13,7 @@
 struct go_heap_layout {
     uint64_t buckets, rate; // mbuckets and MemProfileRate; without both, nothing can be read
     uint64_t cycle, sweep;  // mProfCycle and sweep.active; without them, a reading lags further
-    uint32_t version;       // 0 if the file is not Go's
+    uint64_t goroutines, goroutine_count; // allgptr and allglen
+    uint32_t version;                     // 0 if the file is not Go's
     uint32_t was_sought;
 };

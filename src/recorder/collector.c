@@ -99,6 +99,12 @@ struct collector *collector_new(const struct recorder_settings *settings,
                                                        .files = collector->files,
                                                        .rules = rules,
                                                        .tally = collector->dispatcher.tally});
+    collector->dispatcher.tasks = task_watches_new(
+        settings, &(struct task_watch_parts){.inbox = collector->inbox,
+                                             .tracker = tracker,
+                                             .files = collector->files,
+                                             .rules = rules,
+                                             .tally = collector->dispatcher.tally});
     return collector;
 }
 
@@ -115,6 +121,7 @@ void collector_free(struct collector *collector)
     errand_runner_free(collector->tracker.errands);
     inbox_free(collector->inbox);
     go_heaps_free(collector->dispatcher.go_heaps);
+    task_watches_free(collector->dispatcher.tasks);
     tally_free(collector->dispatcher.tally);
     tracker_end(&collector->tracker);
     parking_free(collector->tracker.parking);
@@ -137,6 +144,7 @@ static void announce(void *context, uint64_t ticket)
     const struct collector *collector = context;
     parking_announce(collector->tracker.parking, ticket);
     go_heaps_announce(collector->dispatcher.go_heaps, ticket);
+    task_watches_announce(collector->dispatcher.tasks, ticket);
 }
 
 static void open_letters(struct collector *collector)
@@ -176,6 +184,7 @@ static void take_change(void *context, const struct change *change)
     struct collector *collector = context;
     tracker_apply(&collector->tracker, change);
     go_heaps_note(collector->dispatcher.go_heaps, change);
+    task_watches_note(collector->dispatcher.tasks, change);
     if (collector->scout)
         heap_scout_note(collector->scout, change);
     collector->awaits_exec &= change->kind != CHANGE_EXEC && change->kind != CHANGE_LOST;
@@ -219,8 +228,9 @@ static void attend(struct collector *collector)
 static uint64_t next_due(struct collector *collector)
 {
     uint64_t next_reading = go_heaps_attend(collector->dispatcher.go_heaps);
+    uint64_t next_poll = task_watches_attend(collector->dispatcher.tasks);
     uint64_t next = errand_runner_tend(collector->tracker.errands);
-    next = MIN(next, next_reading);
+    next = MIN(next, MIN(next_reading, next_poll));
     return parking_has_ready(collector->tracker.parking) ? collector->drained_at : next;
 }
 
@@ -239,6 +249,7 @@ uint64_t collector_drain(struct collector *collector, const struct sample_stream
     tally_shed(collector->dispatcher.tally, shed_kinds);
     collector->warm_at = collector->taken_samples + SAMPLES_BEFORE_WARMING;
     uint64_t settled = stream->drain(stream->context, &consumer);
+    task_watches_settle(collector->dispatcher.tasks, collector->drained_at);
     attend(collector);
     if (settled >= collector->next_sweep)
         sweep(collector, settled);
@@ -249,6 +260,11 @@ uint64_t collector_resume(struct collector *collector)
 {
     attend(collector);
     return next_due(collector);
+}
+
+void collector_stop(struct collector *collector, uint64_t time)
+{
+    task_watches_stop(collector->dispatcher.tasks, time);
 }
 
 int collector_fd(const struct collector *collector)
@@ -278,6 +294,7 @@ void collector_end_profiles(struct collector *collector, kind_set kinds, struct 
     tally_reckon(collector->dispatcher.tally, kinds, reckoning);
     if (kinds & KIND_BIT(KIND_HEAP))
         go_heaps_reckon(collector->dispatcher.go_heaps, reckoning);
+    task_watches_reckon(collector->dispatcher.tasks);
     listing_begin_profile(collector->dispatcher.listing);
 }
 
@@ -309,6 +326,7 @@ void collector_stats(const struct collector *collector, struct recorder_stats *s
     *stats = (struct recorder_stats){
         .counts = {.sideband_overflows = collector->sideband_overflows,
                    .parked_samples = collector->dispatcher.parked_samples,
+                   .tasks = task_watches_counts(collector->dispatcher.tasks),
                    .rule_misses = rules.misses,
                    .rule_refusals = rules.refusals,
                    .stage_nanoseconds = {[STAGE_RULES] = rules.worker_cpu_time,

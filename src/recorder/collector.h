@@ -26,6 +26,8 @@ uint64_t collector_drain(struct collector *collector, const struct sample_stream
                          kind_set shed_kinds);
 // As a drain, but it only lets parked samples go on, and takes nothing from the stream.
 uint64_t collector_resume(struct collector *collector);
+// Says that sampling has stopped at this time.
+void collector_stop(struct collector *collector, uint64_t time);
 // Readable while a drain would let parked samples go on.
 int collector_fd(const struct collector *collector);
 // Whether a sample that was taken before this monotonic time is not in its batch yet.

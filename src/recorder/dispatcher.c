@@ -1,6 +1,7 @@
 #include "recorder/dispatcher.h"
 
 #include "recorder/chooser.h"
+#include "recorder/open_samples.h"
 
 #define SAMPLES_IN_A_TURN 32
 #define MAX_EARLY_LOOKS 64
@@ -62,6 +63,12 @@ struct attempt {
     uint64_t ticket;   // to wait for; 0 if it only needs to be parked
 };
 
+static uint64_t still_until(const struct attempt *attempt)
+{
+    const struct open_sample *open = attempt->expected.open;
+    return open && !sample_is_of_waker(attempt->request.sample) ? open_sample_end(open) : 0;
+}
+
 // Each of these returns whether the sample is finished.
 static bool conclude(struct dispatcher *dispatcher, struct attempt *attempt, struct walk *walk)
 {
@@ -70,18 +77,22 @@ static bool conclude(struct dispatcher *dispatcher, struct attempt *attempt, str
     attempt->ticket = walk->ticket;
     if (attempt->walk)
         return false;
-    bool is_finished = walk->state == WALK_DONE;
+    struct unwound_sample unwound = {.sample = request->sample,
+                                     .process = request->process,
+                                     .stack = &walk->stack,
+                                     .edits = &walk->edits,
+                                     .stack_is_whole = walk->stack_is_whole};
+    bool is_finished = walk->state == WALK_DONE, is_wall = request->sample->source == KIND_WALL;
     if (is_finished) {
         attempt->ticket =
             listing_prepare(dispatcher->listing, request->process, request->sample->record);
+        if (is_wall && !attempt->ticket)
+            attempt->ticket = task_watches_meet(dispatcher->tasks, &unwound);
         is_finished = !attempt->ticket || request->is_hurried;
     }
     if (is_finished) {
-        struct unwound_sample unwound = {.sample = request->sample,
-                                         .process = request->process,
-                                         .stack = &walk->stack,
-                                         .edits = &walk->edits,
-                                         .stack_is_whole = walk->stack_is_whole};
+        if (is_wall)
+            task_watches_identify(dispatcher->tasks, &unwound, still_until(attempt), &walk->edits);
         await_program(dispatcher, &unwound);
         await_young_code(dispatcher, &unwound);
         fit_window(dispatcher, &unwound);

@@ -7,6 +7,7 @@
 #include "recorder/familiarity.h"
 #include "recorder/go_heaps.h"
 #include "recorder/tally.h"
+#include "recorder/task_watches.h"
 #include "recorder/walker.h"
 
 // The owner fills in all but the last two, and frees what it points at.
@@ -16,6 +17,7 @@ struct dispatcher {
     struct listing *listing;
     struct tally *tally;
     struct go_heaps *go_heaps;
+    struct task_watches *tasks;
     const struct selection *selection;
 
     uint64_t parked_samples;

@@ -149,6 +149,7 @@ static void stop_sampling(struct drainer *drainer)
 {
     drainer->stopped_at = clock_monotonic();
     sampler_stop(drainer->sampler);
+    collector_stop(drainer->collector, drainer->stopped_at);
     LOCK_SCOPE(&drainer->mutex);
     drainer->has_stopped = true;
     pthread_cond_broadcast(&drainer->answered);

@@ -5,9 +5,9 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "recorder/go_advice.h"
+#include "recorder/go_program.h"
 #include "recorder/go_stacks.h"
 #include "recorder/process_notes.h"
-#include "unwind/rule_tables.h"
 
 // Of one process. The daemon names and stores each of them in every interval.
 #define MAX_STACKS 32768
@@ -45,8 +45,7 @@ struct go_heap {
     struct go_heaps *owner;
     struct process *process; // held
     struct batch_thread thread;
-    struct address_space *space; // held, so that `code` stays
-    struct mapping *code;
+    struct go_program program;
     bool is_left_alone; // it is no Go program, or not one that can be read
 
     enum reading_step step;
@@ -118,7 +117,7 @@ static void free_heap(struct go_heap *heap)
 {
     drop_readings(heap);
     vec_free(&heap->notes.flags);
-    address_space_unref(heap->space);
+    go_program_forget(&heap->program);
     process_labels_unref(heap->thread.labels);
     process_unref(heap->process);
     free(heap);
@@ -140,7 +139,7 @@ void go_heaps_free(struct go_heaps *heaps)
 static void complain(const struct go_heap *heap, const char *problem)
 {
     struct u64map *noticed = &heap->owner->noticed_files;
-    const struct backing *program = heap->code->backing;
+    const struct backing *program = heap->program.code->backing;
     if (noticed->count < MAX_NOTICES && !u64map_put(noticed, program->key, heap->owner))
         notice_say("%s %s (%s works for any program)", program->path, problem,
                    heap->owner->is_continuous ? "the memory profile" : "--memory");
@@ -148,58 +147,17 @@ static void complain(const struct go_heap *heap, const char *problem)
 
 // ---- One reading ----
 
-static struct rule_place place_of(const struct go_heap *heap)
-{
-    return (struct rule_place){.object = heap->code->object,
-                               .path = heap->code->backing->path,
-                               .pid = heap->process->pid,
-                               .account = heap->process->cgroup_id};
-}
-
-static bool find_code(struct go_heap *heap)
-{
-    const struct process *process = heap->process;
-    size_t count;
-    struct mapping *mappings = address_space_mappings(process->space, &count);
-    for (struct mapping *each = mappings; !heap->space && each < mappings + count; each++) {
-        if (each->backing == process->exe &&
-            (!heap->code || each->end - each->start > heap->code->end - heap->code->start))
-            heap->code = each;
-    }
-    if (heap->code && !heap->space)
-        heap->space = address_space_share(process->space);
-    return heap->code;
-}
-
-// Returns a ticket, or 0 once the file is as well known as it can be now.
-static uint64_t study_file(struct go_heap *heap)
-{
-    const struct go_heap_parts *parts = &heap->owner->parts;
-    if (!file_finder_is_settled(parts->files, heap->code, heap->began_at))
-        return file_finder_request(parts->files, heap->process, heap->space, heap->code,
-                                   heap->began_at);
-    const struct object *object = heap->code->object;
-    uint64_t offset = heap->code->offset | RULE_VIEW_GO_FRAMES;
-    if (!object || object->facts.go_heap.was_sought ||
-        rule_source_cached(parts->rules, object, offset).rule)
-        return 0;
-    struct rule_place place = place_of(heap);
-    return rule_source_request(parts->rules, &place, offset);
-}
-
 static bool is_readable(struct go_heap *heap)
 {
-    const struct object *object = heap->code->object;
+    const struct object *object = heap->program.code->object;
     const struct go_heap_layout *layout = object ? &object->facts.go_heap : NULL;
     if (!layout || !layout->was_sought)
         return false;
     heap->is_left_alone = !heap->latest && (!layout->buckets || !layout->rate);
     if (heap->is_left_alone && layout->version)
         complain(heap, GO_UNREADABLE_ADVICE);
-    if (heap->is_left_alone) {
-        heap->code = NULL;
-        address_space_unref(TAKE_PTR(heap->space));
-    }
+    if (heap->is_left_alone)
+        go_program_forget(&heap->program);
     return !heap->is_left_alone;
 }
 
@@ -215,10 +173,10 @@ static uint64_t start_reading(struct go_heap *heap)
     size_t max_stacks = heaps->is_continuous ? CONTINUOUS_MAX_STACKS : MAX_STACKS;
     struct go_reading *reading = NEW(struct go_reading);
     *reading = (struct go_reading){.pid = process->pid,
-                                   .layout = heap->code->object->facts.go_heap,
-                                   .code_start = heap->code->start,
-                                   .code_size = heap->code->end - heap->code->start,
-                                   .code_offset = heap->code->offset,
+                                   .layout = heap->program.code->object->facts.go_heap,
+                                   .code_start = heap->program.code->start,
+                                   .code_size = heap->program.code->end - heap->program.code->start,
+                                   .code_offset = heap->program.code->offset,
                                    .max_stacks = heaps->memory > heaps->max_memory / 2 ? FEW_STACKS
                                                                                        : max_stacks,
                                    .is_baseline = !heap->has_baseline};
@@ -292,8 +250,10 @@ static void adopt_fresh(struct go_heap *heap)
 static uint64_t advance(struct go_heap *heap)
 {
     if (heap->step == AWAITS_FILE) {
-        uint64_t ticket = find_code(heap) ? study_file(heap) : 0;
-        if (ticket || !heap->code || !is_readable(heap) || heap->ended_at)
+        const struct go_heap_parts *parts = &heap->owner->parts;
+        uint64_t ticket = go_program_study(&heap->program, heap->process, parts->files,
+                                           parts->rules, heap->began_at);
+        if (ticket || !heap->program.code || !is_readable(heap) || heap->ended_at)
             return ticket;
         heap->step = AWAITS_MEMORY;
         return start_reading(heap);
@@ -302,7 +262,7 @@ static uint64_t advance(struct go_heap *heap)
         return 0;
     heap->step = AWAITS_FRAMES;
     uint64_t before = clock_monotonic();
-    struct rule_place place = place_of(heap);
+    struct rule_place place = go_program_place(&heap->program, heap->process);
     uint64_t ticket = go_stacks_study(heap->fresh, &heap->notes, heap->owner->parts.rules, &place);
     if (!ticket && !heap->is_overtaken)
         adopt_fresh(heap);
@@ -354,7 +314,7 @@ static void add_latest(struct go_heap *heap, bool with_held)
         complain(heap, GO_UNSAMPLED_ADVICE);
     if (!latest)
         return;
-    go_stacks_add(latest, heap->code, &heap->thread, with_held, heap->owner->parts.tally);
+    go_stacks_add(latest, heap->program.code, &heap->thread, with_held, heap->owner->parts.tally);
     VEC_FOREACH (stack, &latest->stacks)
         stack->values[GO_NEW_OBJECTS] = stack->values[GO_NEW_BYTES] = 0;
     latest->rest[GO_NEW_OBJECTS] = latest->rest[GO_NEW_BYTES] = 0;

@@ -113,6 +113,14 @@ struct open_sample *open_samples_expect(struct open_samples *open, const struct 
     return added;
 }
 
+uint64_t open_sample_end(const struct open_sample *expected)
+{
+    size_t count = expected->kept_notes.count;
+    if (!expected->has_ended)
+        return UINT64_MAX;
+    return count ? expected->kept_notes.items[count - 1].time : 0;
+}
+
 static void retag(struct open_sample *open, struct batch *batch, uint64_t tag)
 {
     struct batch_sample sample = *batch_sample(batch, open->sample);

@@ -19,6 +19,8 @@ void open_samples_free(struct open_samples *open);
 // A sample may be parked before it reaches a batch, and its notes are kept meanwhile. The result is
 // for one of the next two. For the sample of a waker it is the wait that it ends, or NULL.
 struct open_sample *open_samples_expect(struct open_samples *open, const struct sample *sample);
+// For one that is expected: a time until which it was open, or UINT64_MAX if no note has ended it.
+uint64_t open_sample_end(const struct open_sample *expected);
 // `id` is that of the sample in the batch.
 void open_samples_place(struct open_sample *expected, const struct sample *sample,
                         struct batch *batch, uint32_t id);

@@ -16,6 +16,8 @@ struct process_notes {
     unsigned early_looks;      // samples in which it was still being loaded
     uint64_t program;          // the last that its records gave; 0 once it is unfamiliar
     struct runtimes *runtimes; // NULL until a stack of it is walked
+    struct task_watch *tasks;  // may be NULL
+    bool is_not_go;            // or not one whose goroutines can be read
     struct window_notes window;
     const struct jit_maker *jit; // for telling of cut stacks; may be NULL
     uint64_t jit_holds_until;

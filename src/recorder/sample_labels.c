@@ -189,6 +189,9 @@ static struct made_set make_set(struct sample_labels *labels, const struct batch
     for (size_t i = 0; i < ARRAY_SIZE(thread_labels); i++) {
         const void *field = (const char *)thread + thread_labels[i].offset;
         struct profile_label label = {.key = labels->thread_keys[i]};
+        // A parked task has no thread.
+        if (thread_labels[i].offset == THREAD_FIELD(tid) && !thread->tid && thread->pid)
+            continue;
         if (label.key && thread_labels[i].is_number)
             label.number = *(const pid_t *)field;
         else if (label.key)

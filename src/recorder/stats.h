@@ -46,6 +46,11 @@ struct source_counts {
     uint64_t bpf_nanoseconds;               // timed by the BPF programs themselves
 };
 
+// Of the looks that polls took at goroutines and asyncio tasks that are not on a thread.
+struct task_counts {
+    uint64_t seen, torn, left_out;
+};
+
 // These only grow. All are uint64_t, so that recorder_counts_add() needs no list of them.
 struct recorder_counts {
     struct source_counts of[KIND_COUNT];
@@ -54,6 +59,7 @@ struct recorder_counts {
     uint64_t files_set_aside;    // because they killed or hung a worker, or would not open in time
     uint64_t oom_kills;          // of targets, while their resident memory is followed
     uint64_t rule_misses, rule_refusals;
+    struct task_counts tasks;
     uint64_t stage_nanoseconds[STAGE_COUNT];
 };
 

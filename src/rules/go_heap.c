@@ -41,21 +41,30 @@ static bool is_within(const struct search *search, const struct go_function *fun
     return count;
 }
 
-static uint64_t follow(const struct search *search, struct clue clue)
+static void list_loads(const struct search *search, struct clue clue, global_load_list *fitting)
 {
     struct go_function function;
     if (!go_table_find_in_runtime(search->table, clue.function, &function))
-        return 0;
+        return;
     struct reader code = elf_file_at_address(search->file, function.start);
     code = reader_slice(&code, MIN(function.end - function.start, MAX_SEARCHED_CODE));
     AUTO_FREE global_load_list loads = {0};
     global_loads_find(search->file->header.e_machine, code, function.start, &loads);
-    uint64_t found = 0;
     VEC_FOREACH (load, &loads) {
         if (load->size != clue.size || !is_writable(search->file, load->variable) ||
             (clue.within && !is_within(search, &function, load->instruction, clue.within)) ||
             (clue.outside && is_within(search, &function, load->instruction, clue.outside)))
             continue;
+        vec_push(fitting, *load);
+    }
+}
+
+static uint64_t follow(const struct search *search, struct clue clue)
+{
+    AUTO_FREE global_load_list loads = {0};
+    list_loads(search, clue, &loads);
+    uint64_t found = 0;
+    VEC_FOREACH (load, &loads) {
         if (found && found != load->variable)
             return 0;
         found = load->variable;
@@ -84,6 +93,28 @@ static uint64_t find_rate(const struct search *search)
                ?: follow(search, in_caller) ?: look_up(search, "runtime.MemProfileRate");
 }
 
+// atomicAllG() has to load the count first, and then the list.
+static void find_goroutines(const struct search *search, struct go_heap_layout *layout)
+{
+    static const struct clue clues[] = {
+        {.function = "forEachGRace", .size = 8},
+        {.function = "tracebackothers", .size = 8, .within = "runtime.atomicAllG"},
+        {.function = "tracebacksomeothers", .size = 8, .within = "runtime.atomicAllG"},
+        {.function = "atomicAllG", .size = 8},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(clues); i++) {
+        AUTO_FREE global_load_list loads = {0};
+        list_loads(search, clues[i], &loads);
+        if (loads.count == 2) {
+            layout->goroutine_count = loads.items[0].variable;
+            layout->goroutines = loads.items[1].variable;
+            return;
+        }
+    }
+    layout->goroutine_count = look_up(search, "runtime.allglen");
+    layout->goroutines = look_up(search, "runtime.allgptr");
+}
+
 struct go_heap_layout go_heap_find_layout(const struct elf_file *file, const struct go_table *table)
 {
     struct go_heap_layout layout = {.version = go_version_of(file), .was_sought = true};
@@ -99,7 +130,9 @@ struct go_heap_layout go_heap_find_layout(const struct elf_file *file, const str
     layout.cycle = follow(&search, (struct clue){.function = "mProf_Free", .size = 4});
     layout.sweep = follow(
         &search, (struct clue){.function = "bgsweep", .size = 4, .within = "runtime.isSweepDone"});
-    uint64_t *places[] = {&layout.buckets, &layout.rate, &layout.cycle, &layout.sweep};
+    find_goroutines(&search, &layout);
+    uint64_t *places[] = {&layout.buckets, &layout.rate,       &layout.cycle,
+                          &layout.sweep,   &layout.goroutines, &layout.goroutine_count};
     for (size_t i = 0; i < ARRAY_SIZE(places); i++)
         *places[i] -= *places[i] ? any.start - offset : 0;
     return layout;
@@ -119,10 +152,14 @@ static void mark(struct region *region, uint64_t start, uint64_t end, uint8_t fl
         region->flags[address - region->address] |= flags;
 }
 
+static bool is_of_runtime(const char *name)
+{
+    return text_after(name, "runtime.") || text_after(name, "internal/runtime/");
+}
+
 static void mark_stretch(void *region, const struct go_stretch_of_code *stretch)
 {
-    bool is_runtime =
-        text_after(stretch->name, "runtime.") || text_after(stretch->name, "internal/runtime/");
+    bool is_runtime = is_of_runtime(stretch->name);
     mark(region, stretch->start, stretch->end,
          (is_runtime ? GO_CODE_OF_RUNTIME : 0) | (stretch->call_site ? GO_CODE_INLINED : 0));
     if (stretch->call_site)
@@ -138,6 +175,9 @@ static void mark_functions(struct region *region, const struct go_table *table, 
         go_table_visit_stretches(table, &function, mark_stretch, region);
         if (function.flags & GO_TOP_FRAME)
             mark(region, function.start, function.end, GO_CODE_ROOT);
+        // In Go 1.23 and 1.24, the runtime defines one of its goroutines for another package.
+        if (is_of_runtime(function.name) || text_after(function.name, "unique.runtime_"))
+            mark(region, function.start, function.end, GO_CODE_IN_RUNTIME);
     }
 }
 

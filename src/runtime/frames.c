@@ -92,7 +92,7 @@ static size_t edit_after(const struct stack_edits *edits, size_t position)
     return COUNT_LEADING(i, count, edits->list.items[i].position <= position);
 }
 
-static void add_edit(struct stack_edits *edits, struct stack_edit edit)
+void stack_edits_add(struct stack_edits *edits, struct stack_edit edit)
 {
     if (edits->list.count < MAX_RUNTIME_FRAMES)
         vec_splice(&edits->list, edit_after(edits, edit.position), 0, &edit, 1);
@@ -102,12 +102,25 @@ static void add_edit(struct stack_edits *edits, struct stack_edit edit)
 
 void stack_edits_insert(struct stack_edits *edits, size_t position, uint32_t location)
 {
-    add_edit(edits, (struct stack_edit){position, location, false});
+    stack_edits_add(edits, (struct stack_edit){.position = position, .location = location});
 }
 
 void stack_edits_replace(struct stack_edits *edits, size_t position, uint32_t location)
 {
-    add_edit(edits, (struct stack_edit){position, location, true});
+    stack_edits_add(
+        edits, (struct stack_edit){.position = position, .location = location, .replaces = true});
+}
+
+void stack_edits_put_under(struct stack_edits *edits, size_t index, const uint32_t *locations,
+                           size_t count)
+{
+    if (edits->list.count + count > MAX_RUNTIME_FRAMES)
+        return;
+    uint32_t position = edits->list.items[index].position;
+    vec_splice(&edits->list, index + 1, 0, NULL, count);
+    for (size_t i = 0; i < count; i++)
+        edits->list.items[index + 1 + i] =
+            (struct stack_edit){.position = position, .location = locations[i]};
 }
 
 void stack_edits_remove(struct stack_edits *edits, size_t position)

@@ -64,6 +64,7 @@ void frame_table_remember(struct frame_table *table, uint64_t key, uint32_t loca
 struct stack_edit {
     uint32_t position, location; // INTERN_NONE for no frame
     bool replaces;
+    uint64_t address; // of the runtime's own record of the frame, if a task may be known by that
 };
 
 // Changes to a stack of native frames, whose positions count from the leaf.
@@ -81,6 +82,11 @@ struct stack_edits {
 void stack_edits_insert(struct stack_edits *edits, size_t position, uint32_t location);
 // The same, and the native frame goes. Several locations may replace one frame, leaf first.
 void stack_edits_replace(struct stack_edits *edits, size_t position, uint32_t location);
+// Either of the two, for an edit that is made already.
+void stack_edits_add(struct stack_edits *edits, struct stack_edit edit);
+// Puts locations, leaf first, just on the root's side of the edit at an index.
+void stack_edits_put_under(struct stack_edits *edits, size_t index, const uint32_t *locations,
+                           size_t count);
 void stack_edits_remove(struct stack_edits *edits, size_t position);
 size_t stack_edits_count_from(const struct stack_edits *edits, size_t position);
 // Whether an earlier runtime has named this frame.

@@ -9,8 +9,17 @@
 struct remote {
     pid_t thread, pid;
     uint64_t work; // reads and pages so far
+    bool is_gone;  // or not to be read by profd
 };
 
+struct remote_piece {
+    uint64_t address;
+    size_t size;
+    void *out;
+};
+
+// Reads many pieces in few system calls. One that cannot be read whole becomes zeros.
+void remote_gather(struct remote *remote, const struct remote_piece *pieces, size_t count);
 // Returns how many bytes could be read.
 size_t remote_read_some(struct remote *remote, uint64_t address, void *out, size_t size);
 // A reader of `out`, which is a failed one unless all was read.

@@ -6,6 +6,7 @@
 #include "object/lookup.h"
 #include "runtime/frames.h"
 #include "runtime/target.h"
+#include "runtime/task_reader.h"
 #include "sample/event.h"
 #include "unwind/unwinder.h"
 
@@ -83,4 +84,6 @@ struct runtime {
     void (*rewrite)(void *state, const struct runtime_sample *sample, struct stack_edits *edits);
     // A name for its generated code at a frame that no runtime or perf map has named, or NULL.
     const char *(*describe)(void *state, const struct runtime_sample *sample, size_t position);
+    // For a runtime whose tasks wait without a thread. May be NULL, and may return NULL.
+    struct task_reader *(*new_task_reader)(const void *state, pid_t pid);
 };

@@ -170,6 +170,16 @@ bool runtimes_want_next_sample(struct runtimes *runtimes, uint64_t time)
     return time < runtimes->young_until;
 }
 
+struct task_reader *runtimes_new_task_reader(const struct runtimes *runtimes)
+{
+    for (size_t i = 0; runtimes && all_runtimes[i]; i++) {
+        if (runtimes->states[i] && all_runtimes[i]->new_task_reader)
+            return all_runtimes[i]->new_task_reader(runtimes->states[i],
+                                                    runtimes->target.process->pid);
+    }
+    return NULL;
+}
+
 static bool may_suspend(const struct runtimes *runtimes)
 {
     return target_may_wait(&runtimes->target);

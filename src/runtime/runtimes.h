@@ -38,6 +38,9 @@ bool runtimes_need_live_process(const struct runtimes *runtimes);
 // Comes after each sample. Returns whether the next should be drained at once. Accepts NULL.
 bool runtimes_want_next_sample(struct runtimes *runtimes, uint64_t time);
 
+// For the first of them that has tasks, or NULL. Accepts NULL.
+struct task_reader *runtimes_new_task_reader(const struct runtimes *runtimes);
+
 // As unwind_stack(), with the help of the runtimes, which it also discovers.
 void runtimes_unwind(struct runtimes *runtimes, const struct sample *sample,
                      const struct unwind_input *input, struct user_stack *stack);

@@ -22,6 +22,7 @@ enum go_code {
     GO_CODE_CALL_SITE = 1 << 2,  // the first byte of an instruction that stands for an inlined call
     GO_CODE_OF_RUNTIME = 1 << 3, // by its innermost call
     GO_CODE_ROOT = 1 << 4,
+    GO_CODE_IN_RUNTIME = 1 << 5, // by its function, whatever was inlined into that
 };
 
 static inline bool view_has_rules(uint64_t offset)

@@ -16,7 +16,8 @@ int main(int argc, char **argv)
     }
     CLEANUP(go_table_freep) struct go_table *table = go_table_open(file);
     struct go_heap_layout layout = go_heap_find_layout(file, table);
-    const uint64_t places[] = {layout.buckets, layout.rate, layout.cycle, layout.sweep};
+    const uint64_t places[] = {layout.buckets, layout.rate,       layout.cycle,
+                               layout.sweep,   layout.goroutines, layout.goroutine_count};
     for (size_t i = 0; i < ARRAY_SIZE(places); i++)
         printf("%" PRIx64 "\n", places[i] ? places[i] + file->header.e_entry - entry : 0);
 }

@@ -6,6 +6,8 @@
 #define LENGTH_TO_STATE 16
 // FRAME_OWNED_BY_CSTACK, and since 3.14 FRAME_OWNED_BY_INTERPRETER.
 #define ENTRY_OWNER 3
+// From the end of a PyThreadState to the ring of its asyncio tasks.
+#define THREAD_END_TO_TASKS 48
 
 #define STRINGS(ascii_size, compact_size)                                                          \
     .object_length = 16, .bytes_data = 32, .string_state = 32, .string_kind_bit = 2,               \
@@ -140,4 +142,26 @@ bool python_layout_find(unsigned minor, struct reader table, struct python_layou
     layout->frame_size = end_of_fields(frame, ARRAY_SIZE(frame));
     layout->code_size = end_of_fields(code, ARRAY_SIZE(code));
     return true;
+}
+
+struct python_object_layout python_object_layout_of(unsigned minor, struct reader table)
+{
+    static const struct python_object_layout layouts[] = {
+        // clang-format off
+        [9 - OLDEST_PYTHON] = {48, 32, 8, .frame_top = 72},
+        [10 - OLDEST_PYTHON] = {16, 56, 8, .state = 108, .frame_top = 80},
+        [11 - OLDEST_PYTHON] = {16, 56, 8, 64, .state = 59, .frame_top = 64, .dict_before = 24},
+        [12 - OLDEST_PYTHON] = {16, 56, 8, 56, .state = 51, .frame_top = 64, .dict_before = 24},
+        [13 - OLDEST_PYTHON] = {16, 56, 8, 56, .state = 51, .frame_top = 64, .dict_before = 24},
+        [14 - OLDEST_PYTHON] = {16, 56, 16, 56, .state = 51, .frame_top = 64, .dict_before = 24},
+        // clang-format on
+    };
+    struct python_object_layout layout = layouts[minor - OLDEST_PYTHON];
+    if (minor >= FIRST_WITH_TABLE && entry(&table, 2, 1)) // free-threaded
+        layout.dict_before = sizeof(uint64_t);
+    if (minor >= 14)
+        layout.thread_tasks =
+            THREAD_END_TO_TASKS +
+            entry(&table, table_shapes[minor - FIRST_WITH_TABLE].thread, UINT16_MAX);
+    return layout;
 }

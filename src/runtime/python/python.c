@@ -3,6 +3,7 @@
 
 #include "runtime/python/layout.h"
 #include "runtime/python/stripped.h"
+#include "runtime/python/tasks.h"
 
 static const char *const symbols[PYTHON_SYMBOL_COUNT + 1] = {
     [PYTHON_EVAL] = "_PyEval_EvalFrameDefault",
@@ -63,6 +64,9 @@ static void *attach(const struct runtime_sample *sample, const struct runtime_im
         .eval_size = image->symbols[PYTHON_EVAL].size,
     };
     if (find_layout(image, &python)) {
+        python.runtime = runtime_image_address(image, PYTHON_RUNTIME);
+        python.objects =
+            python_object_layout_of(python.minor, bytes_of(&image->symbols[PYTHON_RUNTIME]));
         struct heap_plan plan;
         memset(&plan, 0, sizeof(plan));
         plan.kind = HEAP_PYTHON;
@@ -113,6 +117,16 @@ static void rewrite(void *state, const struct runtime_sample *sample, struct sta
     sample->target->needs_own_plan |= python->plan.needs_process;
 }
 
+static struct task_reader *new_task_reader(const void *state, pid_t pid)
+{
+    const struct python *python = state;
+    struct python_process process = {.minor = python->minor,
+                                     .runtime = python->runtime,
+                                     .layout = python->layout,
+                                     .objects = python->objects};
+    return python->minor ? asyncio_reader_new(pid, &process) : NULL;
+}
+
 // Under `-X perf`, a few generated instructions call each evaluation loop. They push one word,
 // which in some versions is the frame pointer.
 static bool step(void *state, const struct runtime_sample *sample, struct unwind_step *step)
@@ -146,4 +160,5 @@ const struct runtime python_runtime = {
     .detach = detach,
     .step = step,
     .rewrite = rewrite,
+    .new_task_reader = new_task_reader,
 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "heap_record.h"
+#include "runtime/python/layout.h"
 #include "runtime/runtime.h"
 
 // The places from which an interpreter calls its evaluation loop are about this few.
@@ -11,6 +12,8 @@ struct python {
     unsigned minor; // 0 for a build that is not known
     struct process_plan plan;
     struct python_layout layout;
+    struct python_object_layout objects;
+    uint64_t runtime;               // the address of _PyRuntime
     uint64_t object_id;             // of the file that holds the interpreter
     uint64_t eval_start, eval_size; // _PyEval_EvalFrameDefault
     uint64_t eval_callers[MAX_EVAL_CALLERS];

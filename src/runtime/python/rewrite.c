@@ -115,7 +115,10 @@ static void place_group(struct merge *merge, size_t position)
         const struct python_frame *frame = next_frame(&merge->heap);
         uint32_t location = frame ? location_of(merge, frame) : INTERN_NONE;
         if (location != INTERN_NONE)
-            (replaces ? stack_edits_replace : stack_edits_insert)(merge->edits, position, location);
+            stack_edits_add(merge->edits, (struct stack_edit){.position = position,
+                                                              .location = location,
+                                                              .replaces = replaces,
+                                                              .address = frame->address});
         goes_on = frame && !frame->is_entry;
     }
 }

@@ -118,13 +118,16 @@ def test_the_variables_are_found_without_symbols(go, tmp_path, architecture):
     }
     # Linking it again without symbols would move them.
     built.write_bytes(
-        re.sub(rb"runtime(\.(mbuckets|MemProfileRate)\0)", rb"nothing\1", built.read_bytes())
+        re.sub(
+            rb"runtime(\.(mbuckets|MemProfileRate|allg...)\0)", rb"nothing\1", built.read_bytes()
+        )
     )
     found = run(PROFD.parent / "tests/tools/go_heap_layout", built).split()
-    buckets, rate, cycle, sweep = (int(address, 16) for address in found)
+    buckets, rate, cycle, sweep, goroutines, count = (int(address, 16) for address in found)
     assert (buckets, rate) == (symbols["mbuckets"].start, symbols["MemProfileRate"].start)
     assert cycle == symbols.get("mProfCycle", symbols.get("mProf")).start
     assert sweep in symbols["sweep"]
+    assert (goroutines, count) == (symbols["allgptr"].start, symbols["allglen"].start)
 
 
 def test_the_function_that_keeps_memory_is_told_from_the_one_that_churns(spawn, tmp_path):

@@ -217,9 +217,9 @@ def is_wrapper(frame):
 
 
 def marked_line(source, name):
-    """The number of the line in programs/SOURCE that ends in "// line of NAME"."""
+    """The number of the line in programs/SOURCE that ends in a comment "line of NAME"."""
     lines = (PROGRAMS / source).read_text().splitlines()
-    return next(n for n, line in enumerate(lines, 1) if line.endswith(f"// line of {name}"))
+    return next(n for n, line in enumerate(lines, 1) if line.endswith(f" line of {name}"))
 
 
 def split_debug(program, directory, link=True):
