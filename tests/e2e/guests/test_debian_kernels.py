@@ -40,7 +40,7 @@ wait $!
 # With a name to look for, the programs take their longest paths.
 brief="$PROFD record --symbols none -o /dev/null -d 100ms"
 ./tour 100 &
-$brief --off-cpu --name tour 2>waits.log || true
+$brief --wall --wakers --name tour 2>waits.log || true
 $brief --memory --name tour 2>pages.log || true
 $brief --event faults --name tour 2>events.log || true
 kill $!
