@@ -77,6 +77,7 @@ enum clocks_occasion {
 struct thread_clocks {
     __u64 cpu_time, queue_time, sleeps;
     __u32 occasion;
+    __u32 birth; // tells it from others that have had its id
 };
 
 // What a source of samples says about one of them.

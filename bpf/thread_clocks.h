@@ -23,7 +23,8 @@ static __always_inline __u64 queue_time_of(struct task_struct *task)
 static __always_inline void read_clocks(struct task_struct *task, __u32 pid, __u32 flags,
                                         enum clocks_occasion occasion, bool is_other)
 {
-    if (!pid || task->flags & PF_KTHREAD || (!is_other && ring_is_crowded(4)))
+    if (!pid || task->flags & PF_KTHREAD ||
+        (!is_other && (thinning_order.weight > 1 || ring_is_crowded(4))))
         return;
     struct sample_record *record = begin_level(task, pid, flags, is_other);
     if (!record)
@@ -31,11 +32,13 @@ static __always_inline void read_clocks(struct task_struct *task, __u32 pid, __u
     record->weight.clocks = (struct thread_clocks){.cpu_time = task->se.sum_exec_runtime,
                                                    .queue_time = queue_time_of(task),
                                                    .sleeps = task->nvcsw,
-                                                   .occasion = occasion};
+                                                   .occasion = occasion,
+                                                   .birth = task->start_time};
     // This may be the record by which the process is labelled.
     __u64 elder = !is_other && config.has_cgroup_v1 ? find_cgroup_elder() : 0;
     record->cgroup_elder = elder;
     record->cgroup_set = elder >> 32;
+    count_run_time(record->time);
     bpf_ringbuf_submit(record, wake_flag(record));
 }
 

@@ -83,7 +83,7 @@ double tally_fullness(const struct tally *tally, enum profile_kind kind)
 bool tally_admits(struct tally *tally, const struct sample *sample)
 {
     struct column *column = &tally->columns[sample->source];
-    if (sample->record->flags & SAMPLE_IS_LEVEL)
+    if (sample->record->flags & SAMPLE_IS_LEVEL && KINDS[sample->source].has_levels)
         return true;
     bool is_full = tally->shed_kinds & KIND_BIT(sample->source) ||
                    batch_memory(column->batch) > MAX_BATCH_MEMORY ||

@@ -106,6 +106,7 @@ void wall_clock_read(struct wall_clock *clock, const struct wall_reading *readin
     struct account *account = account_of(clock, reading->tid);
     enum clocks_occasion occasion = reading->clocks.occasion;
     bool is_alive = account->first_time && !account->last_time;
+    account->is_incomplete |= is_alive && account->first.birth != reading->clocks.birth;
     for (enum pool pool = 0; pool < POOL_COUNT; pool++)
         account->unsampled[pool] = reading->unsampled[STATE_OF_POOL[pool]];
     if (occasion == CLOCKS_AT_EXIT || occasion == CLOCKS_AT_STOP) {

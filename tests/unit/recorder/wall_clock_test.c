@@ -13,6 +13,7 @@
 struct fixture {
     struct profile *profile;
     struct wall_clock *clock;
+    uint32_t birth;
 };
 
 static int set_up(void **state)
@@ -38,8 +39,13 @@ static int tear_down(void **state)
 static void read_at(struct fixture *fixture, int64_t time, enum clocks_occasion occasion,
                     int64_t cpu, int64_t queue, uint64_t sleeps)
 {
-    struct wall_reading reading = {
-        .time = START + time * MS, .tid = TID, .clocks = {cpu * MS, queue * MS, sleeps, occasion}};
+    struct wall_reading reading = {.time = START + time * MS,
+                                   .tid = TID,
+                                   .clocks = {.cpu_time = cpu * MS,
+                                              .queue_time = queue * MS,
+                                              .sleeps = sleeps,
+                                              .occasion = occasion,
+                                              .birth = fixture->birth}};
     for (uint32_t state = 0; state < WAIT_STATE_COUNT; state++)
         reading.unsampled[state] = (struct profile_sample){UNSAMPLED, state};
     wall_clock_read(fixture->clock, &reading);
@@ -132,6 +138,16 @@ static void a_thread_that_lacks_a_reading_is_left_as_it_is(void **state)
     assert_int_equal(profile_sample_count(((struct fixture *)*state)->profile), 1);
 }
 
+static void the_readings_of_two_threads_with_one_id_are_not_paired(void **state)
+{
+    struct fixture *fixture = *state;
+    read_at(fixture, 0, CLOCKS_AT_BIRTH, 0, 0, 0);
+    fixture->birth++;
+    read_at(fixture, 100, CLOCKS_AT_EXIT, 1, 0, 1);
+    wall_clock_settle(fixture->clock, START + 100 * MS);
+    assert_int_equal(profile_sample_count(fixture->profile), 0);
+}
+
 #define WITH_FIXTURE(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void)
@@ -142,6 +158,7 @@ int main(void)
         WITH_FIXTURE(a_state_without_samples_gets_no_others_stack),
         WITH_FIXTURE(late_surveys_hold_for_the_start_and_the_end),
         WITH_FIXTURE(a_thread_that_lacks_a_reading_is_left_as_it_is),
+        WITH_FIXTURE(the_readings_of_two_threads_with_one_id_are_not_paired),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
