@@ -187,9 +187,9 @@ static void cut_to_range(struct profile *profile, const struct store_entry *entr
 {
     int64_t start = profile->time_nanos, from = INT64_MIN, to = SLICE_NO_END;
     if (query.since > entry->start)
-        from = (int64_t)query.since - start;
+        from = (int64_t)MIN(query.since, INT64_MAX) - start;
     if (query.until < entry->start + entry->duration)
-        to = (int64_t)query.until - start;
+        to = (int64_t)MIN(query.until, INT64_MAX) - start;
     if (from != INT64_MIN || to != SLICE_NO_END)
         profile_cut(profile, from, to);
 }

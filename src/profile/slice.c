@@ -56,7 +56,6 @@ static bool cut(struct profile_moment *moment, int64_t from, int64_t to)
 
 void profile_cut(struct profile *profile, int64_t from, int64_t to)
 {
-    assert(from < to);
     int64_t end = profile_end(profile), start = MIN(MAX(from, 0), end);
     CLEANUP(intern_free) struct intern samples = take_samples(profile);
     profile->time_nanos = moment_sum(profile->time_nanos, start);
