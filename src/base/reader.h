@@ -44,6 +44,14 @@ static inline bool reader_copy(struct reader *reader, void *out, size_t size)
     return bytes;
 }
 
+// Whether what is left is this text, without its NUL.
+static inline bool reader_equals(struct reader reader, const char *text)
+{
+    size_t size = strlen(text);
+    return reader_left(&reader) == size &&
+           (!size || !memcmp(reader.data + reader.position, text, size));
+}
+
 // An unsigned number of `size` bytes, at most 8.
 static inline uint64_t reader_uint(struct reader *reader, size_t size)
 {

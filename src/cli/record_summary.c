@@ -155,6 +155,14 @@ void record_show_summary(const struct profile *profile, enum profile_kind kind,
                          const struct recorder_stats *stats, const char *path)
 {
     show_counts(profile, kind, stats);
+    VEC_FOREACH (comment, &profile->comments) {
+        const char *count =
+            text_after(profile_string(profile, *comment), PROFILE_DROPPED_LABELS_COMMENT);
+        if (count)
+            fprintf(stderr,
+                    "  %s labels that programs set were dropped: too many, too long, or no text\n",
+                    count);
+    }
     notices_release();
     if (stats->counts.of[kind].samples)
         fputc('\n', stderr);

@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "daemon/page.h"
 #include "profile/pprof.h"
+#include "profile/private_labels.h"
 
 // As in Go's net/http/pprof.
 #define DEFAULT_CAPTURE_SECONDS 30
@@ -49,6 +50,8 @@ static void route_profile(const struct request *request, struct response *respon
         response_fail(response, 503, "the profile was cut short");
         return;
     }
+    // It is for scrapers.
+    private_labels_drop(&profile, &(string_list){0});
     response->content_type = "application/octet-stream";
     response->file_name = "profile.pb.gz";
     pprof_encode(profile, true, &response->body);

@@ -41,16 +41,22 @@ if(NOT PROFD_SANITIZE)
     target_link_options(libprofd PRIVATE LINKER:--no-undefined)
 endif()
 
+# include/profd/context.h needs no library.
+add_library(libprofd_context INTERFACE)
+set_target_properties(libprofd_context PROPERTIES EXPORT_NAME context)
+target_link_options(libprofd_context INTERFACE LINKER:--export-dynamic-symbol=otel_thread_ctx_v1)
+
 # Paths are relative to the package files, so an installed tree can be moved.
 include(CMakePackageConfigHelpers)
 file(RELATIVE_PATH include_from_pkgconfig
     ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 list(JOIN system_libraries " -l" private_libraries)
 configure_file(profd.pc.in profd.pc @ONLY)
+configure_file(profd-context.pc.in profd-context.pc @ONLY)
 write_basic_package_version_file(profdConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 
 set(package_directory ${CMAKE_INSTALL_LIBDIR}/cmake/profd)
-install(TARGETS libprofd libprofd_static EXPORT profd
+install(TARGETS libprofd libprofd_static libprofd_context EXPORT profd
     LIBRARY COMPONENT library
     ARCHIVE COMPONENT library
     INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
@@ -59,5 +65,5 @@ install(EXPORT profd NAMESPACE profd:: FILE profdConfig.cmake
     DESTINATION ${package_directory} COMPONENT library)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/profdConfigVersion.cmake
     DESTINATION ${package_directory} COMPONENT library)
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/profd.pc
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/profd.pc ${CMAKE_CURRENT_BINARY_DIR}/profd-context.pc
     DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig COMPONENT library)

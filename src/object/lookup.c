@@ -3,9 +3,6 @@
 #include "object/relocations.h"
 #include "object/symbols.h"
 
-// Every program on the host is searched, and its first samples wait meanwhile.
-#define MAX_SEARCHED_SYMBOLS ((size_t)500000)
-
 static bool is_defined(const GElf_Sym *symbol)
 {
     return symbol->st_shndx != SHN_UNDEF && symbol->st_value;
@@ -135,7 +132,7 @@ static void find_witness(struct symbol_lookup *lookup, const struct elf_file *fi
 }
 
 // glibc's start files bring the note, and the libraries that use it name it.
-static bool is_for_musl(const struct elf_file *file)
+bool is_linked_with_musl(const struct elf_file *file)
 {
     static const char glibc[] = "libc.so.6";
     GElf_Shdr header;
@@ -173,7 +170,7 @@ struct symbol_match *symbol_match_of_group(const struct elf_file *file, const ch
     size_t count = names_of_group(groups, group, &copy, names);
     struct symbol_match *match = look_up(file, (const char **)names, count);
     match->group = group;
-    match->lookup.is_musl = is_for_musl(file);
+    match->lookup.is_musl = is_linked_with_musl(file);
     find_witness(&match->lookup, file);
     return match;
 }

@@ -4,6 +4,8 @@
 #include "object/elf_file.h"
 
 #define MAX_LOOKUP_NAMES 64
+// Every program on the host is searched, and its first samples wait meanwhile.
+#define MAX_SEARCHED_SYMBOLS ((size_t)500000)
 // Enough for the table of offsets that CPython keeps for debuggers.
 #define MAX_SYMBOL_BYTES 1024
 #define MAX_CODE_SEGMENTS 4
@@ -60,6 +62,7 @@ bool symbol_find(const struct elf_file *file, const char *name, GElf_Sym *symbol
 typedef void symbol_visitor(void *context, const char *name, const GElf_Sym *symbol);
 void symbol_visit(const struct elf_file *file, const char *prefix, symbol_visitor *visit,
                   void *context);
+bool is_linked_with_musl(const struct elf_file *file);
 // What to add to a linked address, given that the file's `offset` is mapped as code at `start`.
 bool symbol_lookup_bias(const struct symbol_lookup *lookup, uint64_t start, uint64_t offset,
                         uint64_t size, uint64_t *bias);

@@ -4,6 +4,7 @@
 
 #include "base/buffer.h"
 #include "base/pacing.h"
+#include "object/context_facts.h"
 #include "object/elf_file.h"
 #include "object/go_heap_layout.h"
 #include "object/open_file.h"
@@ -20,6 +21,7 @@ struct object_facts {
     uint16_t machine;      // 0 if it is not an ELF file
     struct build_id build_id;
     struct go_heap_layout go_heap; // from the first table of the view RULE_VIEW_GO_FRAMES on
+    struct context_facts context;  // once it was examined
 };
 
 struct object {
@@ -31,11 +33,12 @@ struct object {
     bool was_fresh;               // when it was last opened
     bool was_examined;            // for a language runtime
     struct symbol_match *runtime; // what was found then, or NULL; it is freed with the object
-    bool is_bundle;               // as in object/code_listing.h
-    struct buffer listing;        // what was found in a bundle; its maker frees it
-    uint64_t ask_again_at;        // after a worker found it changed, or none could be started
-    struct backoff set_aside;     // it killed or hung a worker
-    unsigned users; // its holders count themselves here; without any it may be evicted
+    bool said_unread_labels;
+    bool is_bundle;           // as in object/code_listing.h
+    struct buffer listing;    // what was found in a bundle; its maker frees it
+    uint64_t ask_again_at;    // after a worker found it changed, or none could be started
+    struct backoff set_aside; // it killed or hung a worker
+    unsigned users;           // its holders count themselves here; without any it may be evicted
     uint64_t last_used;
 };
 

@@ -10,9 +10,12 @@ bool store_may_replace(const struct store *store, const struct store_entry *entr
            !u64map_get(&store->unmergeable, entry->first);
 }
 
-static bool can_merge(const struct store *store, const struct store_entry *entry, bool uploading)
+// A large file is rewritten, by itself, only to lose labels. They may be what has made it large.
+static bool can_merge(const struct store *store, const struct store_entry *entry,
+                      const struct store_step *step, bool uploading)
 {
-    return entry->size <= STORE_MAX_MERGED_FILE && store_may_replace(store, entry, uploading);
+    return (entry->size <= STORE_MAX_MERGED_FILE || step->dropped_labels) &&
+           store_may_replace(store, entry, uploading);
 }
 
 // The parts follow one another with no file of their kind between them, so that a range of serial
@@ -26,11 +29,12 @@ static const struct store_step *find_parts(struct store *store, uint64_t now, bo
     VEC_FOREACH (entry, &store->entries) {
         if (!step) {
             uint64_t age = store_age(&ages, entry);
-            step = can_merge(store, entry, uploading) ? store_step_due(entry, age) : NULL;
+            step = store_step_due(entry, age);
+            step = step && can_merge(store, entry, step, uploading) ? step : NULL;
             if (step)
                 vec_push(parts, *entry);
         } else if (entry->kind == parts->items[0].kind) {
-            if (!can_merge(store, entry, uploading) || entry->step >= step->length ||
+            if (!can_merge(store, entry, step, uploading) || entry->step >= step->length ||
                 entry->start / step->length != parts->items[0].start / step->length)
                 break;
             vec_push(parts, *entry);
@@ -83,7 +87,8 @@ int store_compact(struct store *store, uint64_t now, bool uploading, store_inter
     const struct store_step *step = find_parts(store, now, uploading, &parts);
     if (!step)
         return 0;
-    struct merge_options options = {.dropped_labels = step->dropped_labels};
+    struct merge_options options = {.dropped_labels = step->dropped_labels,
+                                    .kept_program_labels = step->kept_program_labels};
     CLEANUP(merger_freep) struct merger *merger = merger_new(&options);
     merger_start_series(merger);
     CLEANUP(peaks_free) struct peaks peaks = {0};

@@ -163,8 +163,10 @@ static bool find_oldest(struct store *store, struct store_limits limits, uint64_
 
 static struct merger *new_merger(void)
 {
-    struct merger *merger = merger_new(&(struct merge_options){
-        .dropped_labels = store_step_coarsest()->dropped_labels, .drops_addresses = true});
+    struct merger *merger = merger_new(
+        &(struct merge_options){.dropped_labels = store_step_coarsest()->dropped_labels,
+                                .kept_program_labels = store_step_coarsest()->kept_program_labels,
+                                .drops_addresses = true});
     merger_start_series(merger);
     return merger;
 }

@@ -1,12 +1,20 @@
 #include "output/store_step.h"
 
 #include "base/clock.h"
+#include "base/trace_id.h"
+#include "profile/profile.h"
 
-// Coarsest first. Each length divides the hour, which readers rely on.
+// Coarsest first. Each length divides the hour, which readers rely on. Samples with the ids of
+// spans do not add up, so those go before many files are merged.
 static const struct store_step steps[] = {
-    {HOUR, DAY, (const char *const[]){"pid", NULL}},
-    {10 * MINUTE, 6 * HOUR, NULL},
-    {MINUTE, HOUR, NULL},
+    {.length = HOUR,
+     .age = DAY,
+     .dropped_labels = (const char *const[]){"pid", TRACE_ID_LABEL, SPAN_ID_LABEL, NULL},
+     .kept_program_labels = (const char *const[]){PROFILE_VERSION_LABEL, NULL}},
+    {.length = 10 * MINUTE,
+     .age = 6 * HOUR,
+     .dropped_labels = (const char *const[]){TRACE_ID_LABEL, SPAN_ID_LABEL, NULL}},
+    {.length = MINUTE, .age = HOUR},
 };
 #define FINEST (&steps[ARRAY_SIZE(steps) - 1])
 

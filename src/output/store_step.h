@@ -5,8 +5,9 @@
 
 struct store_step {
     uint64_t length;
-    uint64_t age;                      // it is due this long after its end
-    const char *const *dropped_labels; // keys, ending with NULL; or NULL
+    uint64_t age;                           // it is due this long after its end
+    const char *const *dropped_labels;      // keys, ending with NULL; or NULL
+    const char *const *kept_program_labels; // as in struct merge_options
 };
 
 // The coarsest step that a file of this age is due to be merged into, or NULL if it is there.

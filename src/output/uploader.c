@@ -11,6 +11,7 @@
 #include "output/upload/verdict.h"
 #include "profile/display.h"
 #include "profile/pprof.h"
+#include "profile/private_labels.h"
 
 // How much a person is kept waiting.
 #define DELIVER_MAX_FAILURES 3
@@ -111,6 +112,7 @@ static void prepare(struct uploader *uploader, struct profile *profile, bool is_
 {
     struct series_rules rules = {
         .extra_labels = &uploader->settings.labels,
+        .links_spans = uploader->protocol->links_spans,
         .plain_keys = uploader->protocol->plain_keys,
         .max_depth = uploader->protocol->max_depth,
         .instances = &uploader->instances,
@@ -232,7 +234,7 @@ struct upload_attempt uploader_send(struct uploader *uploader, struct upload_job
         prepare(uploader, profile, job->was_tried);
         job->was_tried = true;
     } else {
-        if (had_moments) {
+        if (private_labels_drop(&profile, &uploader->settings.labels) || had_moments) {
             buffer_truncate(&job->pprof, 0);
             pprof_encode(profile, true, &job->pprof);
         }

@@ -97,3 +97,27 @@ struct description labeler_describe(struct labeler *labeler, const struct label_
                                 .is_final = found.is_final,
                                 .is_placed = found.is_placed || subject->is_kernel_thread};
 }
+
+// Only a pod's name has a slash, and it tells the namespace. The last is what SDKs say by default.
+static bool may_be_chosen(const char *name)
+{
+    return *name && !strchr(name, '/') && !text_equal(name, KERNEL_SERVICE) &&
+           !text_equal(name, OTHER_SERVICE) && !text_after(name, "unknown_service");
+}
+
+struct process_labels *labeler_name_service(struct labeler *labeler,
+                                            const struct process_labels *labels, const char *name,
+                                            const char *version)
+{
+    char clean[SERVICE_NAME_SIZE];
+    service_name_clean(clean, name ?: "");
+    label_list list = {0};
+    label_list_add(&list, &labels->list);
+    label_list_set(&list, SERVICE_VERSION_LABEL, version);
+    bool is_renamed =
+        may_be_chosen(clean) && !text_equal(clean, label_list_find(&list, SERVICE_LABEL));
+    if (is_renamed)
+        label_list_set(&list, SERVICE_LABEL, clean);
+    // Like an executable's name, it is the program's choice, and must not crowd out the units'.
+    return share(labeler, process_labels_new(&list, labels->is_unit && !is_renamed));
+}

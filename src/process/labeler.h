@@ -38,3 +38,8 @@ struct labeler *labeler_new_at(struct errand_runner *errands, const char *node, 
 // Accepts NULL.
 void labeler_free(struct labeler *labeler);
 struct description labeler_describe(struct labeler *labeler, const struct label_subject *subject);
+// The labels of a process that has published its service's name or version; either may be NULL.
+// Returns a new reference.
+struct process_labels *labeler_name_service(struct labeler *labeler,
+                                            const struct process_labels *labels, const char *name,
+                                            const char *version);

@@ -5,6 +5,7 @@
 #include "base/vec.h"
 
 #define SERVICE_LABEL "service_name"
+#define SERVICE_VERSION_LABEL "service_version"
 #define CGROUP_LABEL "cgroup"
 #define UNIT_LABEL "systemd_unit"
 #define CONTAINER_ID_LABEL "container_id"

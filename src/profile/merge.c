@@ -206,7 +206,9 @@ static uint32_t copy_label_set(struct merger *merger, uint32_t id)
         const char *key = profile_string(merger->source, label->key);
         if (is_listed(options->dropped_labels, key) ||
             (!merger->keeps_levels && text_equal(key, LEVELS_LABEL)) ||
-            (options->kept_labels && !is_listed(options->kept_labels, key)))
+            (options->kept_labels && !is_listed(options->kept_labels, key)) ||
+            (options->kept_program_labels && profile_label_is_programs(merger->source, label) &&
+             !is_listed(options->kept_program_labels, key)))
             continue;
         vec_push(&merger->labels, {.key = our_string(merger, label->key),
                                    .text = our_string(merger, label->text),

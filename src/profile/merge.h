@@ -20,9 +20,11 @@ struct merge_options {
     void *context;
     const char *const *dropped_labels; // keys, ending with NULL
     const char *const *kept_labels;    // if set, all other keys are dropped
-    bool drops_addresses;              // and line numbers, wherever a location has a name
-    bool subtracts_only_levels;        // the base is where the other sources started from
-    bool keeps_moments;                // if all sources have them, and none is a base
+    // If set, the labels that programs have set are dropped, but for those with these keys.
+    const char *const *kept_program_labels;
+    bool drops_addresses;       // and line numbers, wherever a location has a name
+    bool subtracts_only_levels; // the base is where the other sources started from
+    bool keeps_moments;         // if all sources have them, and none is a base
 };
 
 struct merger;

@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "profile/coverage.h"
 
-#define MERGE_COUNTER_COUNT 3
+#define MERGE_COUNTER_COUNT 4
 
 // A zeroed one is empty.
 struct merge_header {

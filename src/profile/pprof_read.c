@@ -184,11 +184,10 @@ static void read_label(struct decoder *decoder, struct reader message)
 {
     struct numbers in = read_numbers(decoder, message);
     struct profile_label label = {.key = string_at(decoder, in.field[1]),
-                                  .text = string_at(decoder, in.field[2])};
-    if (!label.text) {
+                                  .text = string_at(decoder, in.field[2]),
+                                  .unit = string_at(decoder, in.field[4])};
+    if (!label.text)
         label.number = in.field[3];
-        label.unit = string_at(decoder, in.field[4]);
-    }
     // As in pprof, a label without a value is no label.
     if (label.text || label.number || label.unit)
         vec_push(&decoder->labels, label);

@@ -192,3 +192,9 @@ const struct profile_label *profile_find_label(const struct profile *profile, ui
     }
     return NULL;
 }
+
+bool profile_label_is_programs(const struct profile *profile, const struct profile_label *label)
+{
+    return label->text &&
+           text_equal(profile_string(profile, label->unit), PROFILE_PROGRAM_LABEL_UNIT);
+}

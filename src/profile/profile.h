@@ -21,6 +21,7 @@
 // Names the slow call that a sample lies in.
 #define PROFILE_CALL_LABEL "call"
 #define PROFILE_SERVICE_LABEL "service_name"
+#define PROFILE_VERSION_LABEL "service_version"
 // The unit of a text label that the profiled program chose. It may hold personal data, and the mark
 // goes wherever the label does.
 #define PROFILE_PROGRAM_LABEL_UNIT "from_program"
@@ -33,6 +34,7 @@
 #define PROFILE_THINNED_COMMENT "thinned samples: "
 // Goes on with `moment_step`.
 #define PROFILE_COARSE_COMMENT "the samples were so many that their times are only exact to "
+#define PROFILE_DROPPED_LABELS_COMMENT "dropped labels: "
 // Of a stored profile that has given up detail, and of all that it is merged into.
 #define PROFILE_FOLDED_COMMENT                                                                     \
     "to fit in max-size, old profiles lack lines and pids, and their rare stacks end "             \
@@ -153,6 +155,8 @@ void profile_set_main_mapping(struct profile *profile, uint32_t mapping);
 // The label with this key in a label set, or NULL.
 const struct profile_label *profile_find_label(const struct profile *profile, uint32_t label_set,
                                                const char *key);
+
+bool profile_label_is_programs(const struct profile *profile, const struct profile_label *label);
 
 static inline const char *profile_string(const struct profile *profile, string_id id)
 {

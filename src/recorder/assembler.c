@@ -183,6 +183,7 @@ struct profile *assembler_take(struct assembler *assembler)
     if (profile->moment_step)
         profile_add_comment(profile, PROFILE_COARSE_COMMENT "%s",
                             format_rough_duration(profile->moment_step).text);
+    sample_labels_end(assembler->labels);
     levels_name_origin(profile, sample_labels_host(assembler->labels), assembler->targets);
     locator_free(assembler->locator);
     bool has_slow_calls = assembler->wall && source_probes(assembler->source);

@@ -159,6 +159,9 @@ uint32_t batch_add_sample(struct batch *batch, const struct sample_record *recor
 {
     const struct sample_weight *weight = &record->weight;
     struct batch_thread thread = thread_of(record, labels);
+    // What is held outlasts the request, and would be carried along once for each.
+    own = KINDS[record->source].has_levels ? NULL : own;
+    batch->dropped_labels += own ? own->dropped : 0;
     struct batch_sample sample = {.tag = weight->tag,
                                   .stack = intern_stack(batch, frames, depth),
                                   .thread = add_thread(batch, &thread),

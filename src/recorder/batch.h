@@ -61,6 +61,7 @@ struct batch {
     struct intern own_labels;     // the bytes of struct own_labels
     struct intern samples;        // struct batch_sample
     VEC(struct batch_values) values;
+    uint64_t dropped_labels; // by the limits of struct own_labels
     VEC(struct batch_moment) moments;
     // Once there are too many moments, those of a sample are joined within a step.
     int64_t moment_step;

@@ -7,9 +7,11 @@ struct verdict_on_sample chooser_by_labels(const struct selection *selection,
         return (struct verdict_on_sample){.choice = CHOICE_YES};
     bool are_final = notes->labels_hold_until == UINT64_MAX;
     if (!notes->is_judged)
-        notes->choice = notes->is_placed
-                            ? selection_judge(selection, &notes->labels->list, are_final)
-                            : CHOICE_UNKNOWN;
+        notes->choice =
+            notes->is_placed
+                ? selection_judge(selection, &(notes->found_labels ?: notes->labels)->list,
+                                  are_final)
+                : CHOICE_UNKNOWN;
     notes->is_judged = true;
     return (struct verdict_on_sample){.choice = notes->choice, .lasts = are_final};
 }

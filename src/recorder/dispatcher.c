@@ -85,7 +85,7 @@ static bool conclude(struct dispatcher *dispatcher, struct attempt *attempt, str
     bool is_finished = walk->state == WALK_DONE, is_wall = request->sample->source == KIND_WALL;
     if (is_finished) {
         attempt->ticket =
-            listing_prepare(dispatcher->listing, request->process, request->sample->record);
+            listing_prepare_chosen(dispatcher->listing, request->process, request->sample->record);
         if (is_wall && !attempt->ticket)
             attempt->ticket = task_watches_meet(dispatcher->tasks, &unwound);
         is_finished = !attempt->ticket || request->is_hurried;
@@ -107,7 +107,7 @@ static bool conclude_level(struct dispatcher *dispatcher, struct attempt *attemp
 {
     const struct walk_request *request = &attempt->request;
     attempt->ticket =
-        listing_prepare(dispatcher->listing, request->process, request->sample->record);
+        listing_prepare_chosen(dispatcher->listing, request->process, request->sample->record);
     if (attempt->ticket && !request->is_hurried)
         return false;
     if (request->sample->record->flags & SAMPLE_MAY_BE_GO)

@@ -13,6 +13,8 @@
 
 struct listing {
     struct labeler *labeler;
+    struct errand_runner *errands;
+    bool is_continuous;
     struct kernel_namer *kernel_namer;
     struct location_table *locations;
     size_t max_table_memory;
@@ -29,6 +31,8 @@ struct listing *listing_new(const struct recorder_settings *settings,
 {
     struct listing *listing = NEW(struct listing);
     listing->labeler = labeler_new(errands, recorder_given_host(settings));
+    listing->errands = errands;
+    listing->is_continuous = settings->continuous;
     listing->kernel_namer = kernel_namer;
     listing->locations = location_table_new(1);
     label_list list = {0};
@@ -156,6 +160,14 @@ uint32_t listing_add_outsider(struct listing *listing, struct batch *batch,
     listing->ids[depth] = batch_add_name(batch, frame);
     return batch_add_stack(batch, &(struct batch_thread){.labels = listing->no_labels},
                            listing->ids, depth + 1);
+}
+
+uint64_t listing_prepare_chosen(struct listing *listing, struct process *process,
+                                const struct sample_record *record)
+{
+    uint64_t ticket = context_watch_attend(&process_notes_of(process)->context, process, record,
+                                           listing->errands, listing->is_continuous);
+    return listing_prepare(listing, process, record) ?: ticket;
 }
 
 uint32_t listing_add(struct listing *listing, struct batch *batch,

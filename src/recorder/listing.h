@@ -41,6 +41,10 @@ uint64_t listing_prepare(struct listing *listing, struct process *process,
 // id.
 uint32_t listing_add_outsider(struct listing *listing, struct batch *batch,
                               const struct sample *sample);
+// As listing_prepare(), for a process that is to be profiled, which is also asked what it
+// publishes.
+uint64_t listing_prepare_chosen(struct listing *listing, struct process *process,
+                                const struct sample_record *record);
 // Returns the sample's id in the batch. It takes the labels that are known by now.
 uint32_t listing_add(struct listing *listing, struct batch *batch,
                      const struct unwound_sample *unwound);

@@ -9,6 +9,8 @@
 void process_notes_free(void *notes)
 {
     process_labels_unref(((struct process_notes *)notes)->labels);
+    process_labels_unref(((struct process_notes *)notes)->found_labels);
+    context_watch_free(&((struct process_notes *)notes)->context);
     runtimes_free(((struct process_notes *)notes)->runtimes);
     free(notes);
 }
@@ -34,6 +36,14 @@ static uint64_t describe(struct process_notes *notes, const struct process *proc
     process_labels_unref(notes->labels);
     struct description found = labeler_describe(labeler, &subject);
     notes->labels = found.labels;
+    process_labels_unref(TAKE_PTR(notes->found_labels));
+    notes->service_name = notes->context.published.service_name;
+    notes->service_version = notes->context.published.service_version;
+    if (notes->service_name || notes->service_version) {
+        notes->found_labels = found.labels;
+        notes->labels = labeler_name_service(labeler, found.labels, notes->service_name,
+                                             notes->service_version);
+    }
     notes->is_placed = found.is_placed;
     notes->is_judged = false;
     notes->labels_hold_until = found.is_final ? UINT64_MAX
@@ -56,6 +66,8 @@ uint64_t process_notes_label(const struct process *process, const struct sample_
 {
     struct process_notes *notes = process->notes;
     bool hold = record->time < notes->labels_hold_until && notes->cgroup_id == record->cgroup_id &&
-                notes->exe_backing == process->exe;
+                notes->exe_backing == process->exe &&
+                notes->service_name == notes->context.published.service_name &&
+                notes->service_version == notes->context.published.service_version;
     return hold ? 0 : describe(notes, process, record, labeler);
 }

@@ -7,10 +7,14 @@
 #include "recorder/program_match.h"
 #include "recorder/stack_windows.h"
 #include "runtime/runtimes.h"
+#include "runtime/trace/watch.h"
 
 struct process_notes {
     struct process_labels *labels; // NULL until it is first sampled
-    bool is_placed, is_judged;     // the labels have its cgroup; `choice` is by these labels
+    // Without what it says of itself, which has no part in choosing it. NULL if they are the same.
+    struct process_labels *found_labels;
+    struct context_watch context;
+    bool is_placed, is_judged; // the labels have its cgroup; `choice` is by these labels
     enum choice choice;
     struct program_match wanted, excluded;
     unsigned early_looks;      // samples in which it was still being loaded
@@ -25,7 +29,8 @@ struct process_notes {
     // What the labels were made from.
     uint64_t cgroup_id;
     const struct backing *exe_backing;
-    uint64_t labels_hold_until; // for the times of samples
+    const char *service_name, *service_version; // in `context`
+    uint64_t labels_hold_until;                 // for the times of samples
 };
 
 struct process_notes *process_notes_of(struct process *process);

@@ -15,9 +15,9 @@ static const char *const reserved_keys[] = {
     "probe",
     "site",
     "call",
-    "bytes",
+    "attribution",
     SERVICE_LABEL,
-    "service_version",
+    SERVICE_VERSION_LABEL,
     CGROUP_LABEL,
     UNIT_LABEL,
     CONTAINER_ID_LABEL,
@@ -33,10 +33,10 @@ static const char *const reserved_keys[] = {
     SPAN_ID_LABEL,
 };
 
-static bool is_reserved(const char *key)
+bool program_labels_reserve(const char *key)
 {
-    return text_is_among(key, reserved_keys, ARRAY_SIZE(reserved_keys)) ||
-           text_after(key, "pprof::") || text_after(key, "__");
+    return text_is_among(key, reserved_keys, ARRAY_SIZE(reserved_keys)) || strstr(key, "::") ||
+           *key == '_';
 }
 
 void program_labels_free(struct program_labels *labels)
@@ -51,7 +51,7 @@ bool program_labels_admit(struct program_labels *labels, struct profile *profile
 {
     uint32_t key = intern_find(&labels->keys, label->key, strlen(label->key));
     if (key == INTERN_NONE) {
-        if (intern_count(&labels->keys) == MAX_PROGRAM_KEYS || is_reserved(label->key))
+        if (intern_count(&labels->keys) == MAX_PROGRAM_KEYS)
             return false;
         key = intern_add(&labels->keys, label->key, strlen(label->key));
     }

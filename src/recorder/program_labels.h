@@ -15,6 +15,8 @@ struct program_labels {
 };
 
 void program_labels_free(struct program_labels *labels);
-// Refuses a key that profd has a meaning for, and a new key or value past the limits.
+// Whether profd, pprof or a backend has a meaning for this key.
+bool program_labels_reserve(const char *key);
+// Refuses a new key or value past the limits.
 bool program_labels_admit(struct program_labels *labels, struct profile *profile,
                           const struct own_label *label, struct profile_label *out);

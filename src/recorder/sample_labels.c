@@ -1,11 +1,21 @@
 #include "recorder/sample_labels.h"
 
+#include <inttypes.h>
 #include <limits.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #include "base/text.h"
+#include "base/trace_id.h"
 #include "recorder/program_labels.h"
 #include "recorder/service_names.h"
+
+// Each span makes a label set, which takes about 500 bytes. Past this many, a profile's samples
+// lose their ids and programs' labels, before its bound on memory costs them their stacks.
+#define MAX_RECORDED_SETS (256 * KIB)
+#define MAX_CONTINUOUS_SETS_PER_SCALE (16 * KIB)
+// For a program's key that profd has a use for, as in Prometheus.
+#define RENAMED_PREFIX "exported_"
 
 #define THREAD_FIELD(field) offsetof(struct batch_thread, field)
 
@@ -30,6 +40,7 @@ struct given_label {
 struct sample_labels {
     const struct source *source;
     bool is_continuous;
+    size_t max_sets;
     VEC(struct given_label) given;
     struct service_names *services;
     struct program_labels programs;
@@ -63,6 +74,9 @@ struct sample_labels *sample_labels_new(const struct recorder_settings *settings
     struct sample_labels *labels = NEW(struct sample_labels);
     labels->source = source;
     labels->is_continuous = settings->continuous;
+    labels->max_sets = settings->continuous
+                           ? MAX_CONTINUOUS_SETS_PER_SCALE * MAX(recorder_cache_scale(settings), 1)
+                           : MAX_RECORDED_SETS;
     labels->services = service_names_new();
     VEC_FOREACH (text, &settings->labels) {
         char *value = xstrdup(*text), *key = strsep(&value, "=");
@@ -115,6 +129,13 @@ void sample_labels_begin(struct sample_labels *labels, struct profile *profile)
     }
 }
 
+void sample_labels_end(struct sample_labels *labels)
+{
+    if (labels->dropped)
+        profile_add_comment(labels->profile, PROFILE_DROPPED_LABELS_COMMENT "%" PRIu64,
+                            labels->dropped);
+}
+
 const char *sample_labels_host(const struct sample_labels *labels)
 {
     const char *host = labels->host;
@@ -155,28 +176,49 @@ static void start_with_process(struct sample_labels *labels, const struct proces
         return;
     }
     set_label(labels, "host", labels->host);
-    VEC_FOREACH (label, &process->list)
+    VEC_FOREACH (label, &process->list) {
         set_label(labels, label->key, label->value == service ? shown : label->value);
+        if (text_equal(label->key, SERVICE_VERSION_LABEL))
+            labels->set.items[labels->set.count - 1].unit =
+                profile_add_string(labels->profile, PROFILE_PROGRAM_LABEL_UNIT);
+    }
     VEC_FOREACH (label, &labels->given)
         set_label(labels, label->key, label->value);
     vec_push(&labels->process_sets, intern_add(&labels->process_parts, labels->set.items,
                                                labels->set.count * sizeof(struct profile_label)));
 }
 
+static bool add_programs(struct sample_labels *labels, struct own_label label)
+{
+    char renamed[sizeof(RENAMED_PREFIX) + MAX_LABEL_KEY];
+    if (program_labels_reserve(label.key) || is_given(labels, label.key)) {
+        snprintf(renamed, sizeof(renamed), RENAMED_PREFIX "%s", label.key);
+        label.key = renamed;
+    }
+    uint32_t key = intern_find(&labels->profile->strings, label.key, strlen(label.key));
+    VEC_FOREACH (earlier, &labels->set) {
+        if (earlier->key == key)
+            return false;
+    }
+    struct profile_label added;
+    bool is_admitted = program_labels_admit(&labels->programs, labels->profile, &label, &added);
+    if (is_admitted)
+        vec_push(&labels->set, added);
+    return is_admitted;
+}
+
 // Returns how many were dropped.
 static uint32_t add_own_labels(struct sample_labels *labels, struct reader own)
 {
+    bool is_full = intern_count(&labels->profile->label_sets) >= labels->max_sets;
     uint32_t dropped = 0;
     for (struct own_label label; own_labels_next(&own, &label);) {
-        struct profile_label added;
-        if (is_given(labels, label.key))
-            dropped += label.is_programs;
-        else if (!label.is_programs)
-            set_label(labels, label.key, label.value);
-        else if (program_labels_admit(&labels->programs, labels->profile, &label, &added))
-            vec_push(&labels->set, added);
-        else
+        if (is_full && (label.is_programs || is_trace_label(label.key)))
             dropped++;
+        else if (label.is_programs)
+            dropped += !add_programs(labels, label);
+        else if (!is_given(labels, label.key))
+            set_label(labels, label.key, label.value);
     }
     return dropped;
 }
@@ -213,6 +255,7 @@ static struct made_set make_set(struct sample_labels *labels, const struct batch
 uint32_t *sample_labels_add(struct sample_labels *labels, const struct batch *batch)
 {
     service_names_count(labels->services, batch, clock_monotonic());
+    labels->dropped += batch->dropped_labels;
     CLEANUP(intern_free) struct intern threads = {0};
     AUTO_VEC(struct made_set) thread_sets = {0};
     uint32_t *sets = xcalloc(intern_count(&batch->samples), sizeof(*sets));

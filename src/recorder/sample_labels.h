@@ -17,6 +17,8 @@ void sample_labels_free(struct sample_labels *labels);
 
 // Names the profile that the next batches go into.
 void sample_labels_begin(struct sample_labels *labels, struct profile *profile);
+// Tells that profile how many labels it lacks.
+void sample_labels_end(struct sample_labels *labels);
 // The value of their label `host`.
 const char *sample_labels_host(const struct sample_labels *labels);
 // Returns an array to free, with the label set of each of the batch's samples.

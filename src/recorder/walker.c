@@ -279,6 +279,11 @@ static void unwind_with_runtimes(struct task *task, const struct unwind_input *i
         read_mappings(task);
     if (request->sample->record->time < request->process->doubted_until)
         cut_at_doubt(&walk->stack, request->process, request->sample->record->time);
+    struct runtime_sample in_hand = {
+        .sample = request->sample, .input = input, .stack = &walk->stack};
+    if (walk->state == WALK_DONE)
+        runtimes_label(notes->runtimes, in_hand, &notes->context, may_ask(task),
+                       &walk->edits.labels);
     if (walk->state == WALK_DONE)
         runtimes_rewrite(notes->runtimes, request->sample, input, &walk->stack, &walk->edits);
     runtimes_end_walk(notes->runtimes, request->sample->record->time);

@@ -1,5 +1,6 @@
 // Turns one profile's samples into paths of the call tree.
 #include "base/text.h"
+#include "base/trace_id.h"
 #include "profile/display.h"
 #include "profile/kind.h"
 #include "profile/levels.h"
@@ -126,7 +127,8 @@ static bool tells_groups_apart(const struct call_tree_options *options, const ch
                 return true;
         }
     }
-    return options->group_by_all_labels;
+    // A group for each span would make the page as large as the samples are.
+    return options->group_by_all_labels && !is_trace_label(key);
 }
 
 static struct label_meaning meaning_of(struct adder *adder, uint32_t label_set)
@@ -144,7 +146,8 @@ static struct label_meaning meaning_of(struct adder *adder, uint32_t label_set)
             meaning->is_base = tree->has_base = true;
             continue;
         }
-        if (text_equal(key, LEVELS_LABEL))
+        if (text_equal(key, LEVELS_LABEL) ||
+            (is_trace_label(key) && !tells_groups_apart(&tree->options, key)))
             continue;
         if (intern_count(&tree->label_keys) < MAX_LABEL_KEYS)
             intern_add(&tree->label_keys, key, strlen(key));

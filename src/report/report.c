@@ -95,6 +95,7 @@ struct report *report_new(const struct report_options *options)
         .type = options->type,
         .filter = options->filter,
         .root_labels = options->format == REPORT_HTML ? NULL : by,
+        .group_labels = options->format == REPORT_HTML ? by : NULL,
         .group_by_all_labels = options->format == REPORT_HTML,
         .keeps_lines = options->format == REPORT_HTML || options->format == REPORT_SVG,
         .explains_waits = !options->is_raw && !FORMATS[options->format].is_raw,

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/notices.h"
 #include "base/text.h"
+#include "runtime/trace/labeller.h"
 #include "runtime/unread.h"
 #include "unwind/rule_tables.h"
 
@@ -45,6 +46,7 @@ struct runtimes {
     void *states[RUNTIME_SLOTS];
     struct object *files[RUNTIME_SLOTS]; // held, as a state may point at what was found in its own
     bool was_tried[RUNTIME_SLOTS];
+    struct trace_labeller *labeller; // may be NULL
     struct cache_share caches;
     bool has_steps, has_caches, reads_memory, wants_any_jit;
     bool is_first_walk, has_put_off, runs_unread; // of the sample in hand
@@ -79,6 +81,7 @@ void runtimes_free(struct runtimes *runtimes)
         if (runtimes->files[i])
             runtimes->files[i]->users--;
     }
+    trace_labeller_free(runtimes->labeller);
     free(runtimes);
 }
 
@@ -362,7 +365,7 @@ void runtimes_unwind(struct runtimes *runtimes, const struct sample *sample,
     runtimes->caches.is_in_use = true;
     helped.step_context = runtimes;
     runtimes->is_first_walk = true;
-    runtimes->runs_unread = false;
+    runtimes->runs_unread = runtimes->target.needs_own_plan = false;
     bool was_beyond_copy = false;
     do {
         runtimes->has_put_off = false;
@@ -379,6 +382,15 @@ void runtimes_unwind(struct runtimes *runtimes, const struct sample *sample,
     if (was_beyond_copy && stack->ending != STACK_WHOLE)
         stack->ending = STACK_BEYOND_COPY;
     runtimes->sample = NULL;
+}
+
+void runtimes_label(struct runtimes *runtimes, struct runtime_sample sample,
+                    struct context_watch *watch, bool may_wait, struct own_labels *labels)
+{
+    sample.target = &runtimes->target;
+    struct trace_request request = {
+        .host = runtimes->host, .sample = &sample, .watch = watch, .may_wait = may_wait};
+    trace_label_sample(&runtimes->labeller, &request, labels);
 }
 
 static const char *describe(const struct runtimes *runtimes, const struct runtime_sample *sample,
@@ -415,7 +427,6 @@ void runtimes_rewrite(struct runtimes *runtimes, const struct sample *sample,
                       struct stack_edits *edits)
 {
     struct runtime_sample in_hand = {&runtimes->target, sample, input, stack};
-    runtimes->target.needs_own_plan = false;
     size_t past_end = 0;
     for (size_t i = 0; all_runtimes[i]; i++) {
         if (!runtimes->states[i] || !all_runtimes[i]->rewrite)

@@ -24,6 +24,7 @@ struct runtime_host {
 };
 
 struct runtimes;
+struct context_watch;
 
 // The host and the process outlive it.
 struct runtimes *runtimes_new(const struct runtime_host *host, const struct process *process);
@@ -44,6 +45,9 @@ struct task_reader *runtimes_new_task_reader(const struct runtimes *runtimes);
 // As unwind_stack(), with the help of the runtimes, which it also discovers.
 void runtimes_unwind(struct runtimes *runtimes, const struct sample *sample,
                      const struct unwind_input *input, struct user_stack *stack);
+// Adds the ids of the sample's span, and the labels that the program has set. It comes next.
+void runtimes_label(struct runtimes *runtimes, struct runtime_sample sample,
+                    struct context_watch *watch, bool may_wait, struct own_labels *labels);
 // Adds to the edits.
 void runtimes_rewrite(struct runtimes *runtimes, const struct sample *sample,
                       const struct unwind_input *input, const struct user_stack *stack,

@@ -2,14 +2,6 @@
 
 #include <sys/uio.h>
 
-#include "base/clock.h"
-
-// A read waits for the process's memory lock, and for pages that swap, FUSE or userfaultfd serve.
-#define TIMEOUT (500 * MILLISECOND)
-#define PAUSE_AFTER_TIMEOUT (30 * SECOND)
-// Apart from the device numbers that stand for file systems.
-#define RESOURCE_BASE (3ULL << 62)
-
 struct reading {
     pid_t thread, pid;
     size_t count;
@@ -60,9 +52,9 @@ bool target_run(struct target *target, void (*run)(void *data), void (*discard)(
                             .data = data,
                             .done = end_call,
                             .context = call,
-                            .resource = RESOURCE_BASE + process->pid,
+                            .resource = TARGET_RESOURCE_BASE + process->pid,
                             .account = process->cgroup_id,
-                            .timeout = TIMEOUT};
+                            .timeout = TARGET_TIMEOUT};
     host->suspend(host->context, errand_start(host->errands, &errand));
     if (!call->has_ended) {
         call->is_abandoned = true;
@@ -70,7 +62,7 @@ bool target_run(struct target *target, void (*run)(void *data), void (*discard)(
     }
     bool has_succeeded = call->has_succeeded;
     free(call);
-    target->resume_at = has_succeeded ? 0 : clock_monotonic() + PAUSE_AFTER_TIMEOUT;
+    target->resume_at = has_succeeded ? 0 : clock_monotonic() + TARGET_PAUSE_AFTER_TIMEOUT;
     return has_succeeded;
 }
 

@@ -2,12 +2,18 @@
 // is read is its memory as it is now, not as it was at the sample, and any user controls it.
 #pragma once
 
+#include "base/clock.h"
 #include "base/errand.h"
 #include "process/process.h"
 #include "sample/heap_plans.h"
 
 #define MAX_TARGET_READ (4 * MIB)
 #define MAX_TARGET_RANGES 256
+// A read waits for the process's memory lock, and for pages that swap, FUSE or userfaultfd serve.
+#define TARGET_TIMEOUT (500 * MILLISECOND)
+#define TARGET_PAUSE_AFTER_TIMEOUT (30 * SECOND)
+// Apart from the device numbers that stand for file systems.
+#define TARGET_RESOURCE_BASE (3ULL << 62)
 
 // How a walk is put aside while an errand runs.
 struct target_host {

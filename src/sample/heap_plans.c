@@ -68,7 +68,11 @@ static void plan_process(struct process_plan *own, struct plan_chain *chain,
     if (chain->count == MAX_HEAP_PARTS)
         return;
     own->chain = chain;
-    chain->members[chain->count++] = own;
+    // A waiting thread that is read from outside gets only the first.
+    size_t place = chain->count++;
+    for (; place && chain->members[place - 1]->is_extra && !own->is_extra; place--)
+        chain->members[place] = chain->members[place - 1];
+    chain->members[place] = own;
     chain->pid = record->pid;
     chain->start_stack = record->start_stack;
     publish(chain);
@@ -103,7 +107,8 @@ void process_plan_follow(struct process_plan *own, struct plan_chain *chain,
     const struct sample_record *record = sample->record;
     struct reader bytes = process_plan_bytes(own, sample);
     bool is_served = record->is_heap_lost || (reader_left(&bytes) && !lacks_frames);
-    if (!is_served && record->executable)
+    bool yields = own->is_extra && record->heap_parts.plans[0];
+    if (!is_served && record->executable && !yields)
         plan_program(own, record);
     if (own->chain)
         return;

@@ -29,6 +29,7 @@ struct process_plan {
     struct plan_chain *chain; // NULL until BPF has the plan for this very process
     uint32_t borrowed;        // samples that were copied by another plan
     bool needs_process;       // a plan for its executable does not serve it
+    bool is_extra;            // it copies no frames, so it yields to those that do
 };
 
 // The plans that BPF has for one process, a runtime each.

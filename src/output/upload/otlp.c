@@ -32,6 +32,13 @@ static const struct {
     {"thread_name", "thread.name", NULL},
 };
 
+// What one request is made from.
+struct contents {
+    const struct profile *batch;
+    struct series_index index;
+    int32_t *links; // for each label set
+};
+
 static const char *conventional_key(const struct profile *batch, uint32_t label_set,
                                     const char *key)
 {
@@ -66,11 +73,13 @@ static void add_image(struct pool *pool, Otlp__Resource *resource, const char *i
         add_label(pool, resource, "oci.manifest.digest", digest);
 }
 
-static Otlp__Resource *resource_of(struct pool *pool, const struct profile *batch,
-                                   uint32_t label_set)
+static Otlp__Resource *resource_of(struct pool *pool, const struct contents *contents,
+                                   uint32_t series)
 {
+    const struct profile *batch = contents->batch;
+    uint32_t label_set = contents->index.first_set.items[series];
     size_t count;
-    const struct profile_label *labels = profile_labels(batch, label_set, &count);
+    const struct profile_label *labels = series_labels(&contents->index, series, &count);
     Otlp__Resource *resource = pool_message(pool, &otlp__resource__descriptor);
     POOL_FILL(pool, resource, labels, otlp__label, count + IMAGE_PARTS - 1);
     resource->n_labels = 0;
@@ -100,9 +109,10 @@ static Otlp__ValueType *value_type_of(struct pool *pool, struct profile_value_ty
     return out;
 }
 
-static void fill_profile(struct pool *pool, const struct profile *batch, uint32_t label_set,
+static void fill_profile(struct pool *pool, const struct contents *contents, uint32_t series,
                          size_t column, Otlp__Profile *out)
 {
+    const struct profile *batch = contents->batch;
     out->sample_type = value_type_of(pool, batch->sample_types.items[column]);
     out->period_type = value_type_of(pool, batch->period_type);
     out->period = batch->period;
@@ -113,22 +123,25 @@ static void fill_profile(struct pool *pool, const struct profile *batch, uint32_
     bool skips_zeros = snapshot_is_in(batch);
     AUTO_VEC(size_t) members = {0};
     for (size_t index = 0; index < profile_sample_count(batch); index++) {
-        if (profile_sample(batch, index)->labels == label_set &&
+        if (contents->index.of_set.items[profile_sample(batch, index)->labels] == series &&
             (!skips_zeros || profile_values(batch, index)[column]))
             vec_push(&members, index);
     }
     POOL_FILL(pool, out, samples, otlp__sample, members.count);
     for (size_t i = 0; i < members.count; i++) {
-        out->samples[i]->stack = profile_sample(batch, members.items[i])->stack + 1;
+        const struct profile_sample *sample = profile_sample(batch, members.items[i]);
+        out->samples[i]->stack = sample->stack + 1;
+        out->samples[i]->link = contents->links[sample->labels];
         out->samples[i]->values = &profile_values(batch, members.items[i])[column];
         out->samples[i]->n_values = 1;
     }
 }
 
-static void fill_series(struct pool *pool, const struct profile *batch, uint32_t label_set,
+static void fill_series(struct pool *pool, const struct contents *contents, uint32_t id,
                         Otlp__Series *series)
 {
-    series->resource = resource_of(pool, batch, label_set);
+    const struct profile *batch = contents->batch;
+    series->resource = resource_of(pool, contents, id);
     Otlp__Scoped *scoped = *POOL_FILL(pool, series, scoped, otlp__scoped, 1);
     scoped->producer = pool_message(pool, &otlp__producer__descriptor);
     scoped->producer->name = "profd";
@@ -141,7 +154,7 @@ static void fill_series(struct pool *pool, const struct profile *batch, uint32_t
     scoped->n_profiles = 0;
     for (size_t column = 0; column < columns; column++) {
         Otlp__Profile *profile = scoped->profiles[scoped->n_profiles];
-        fill_profile(pool, batch, label_set, column, profile);
+        fill_profile(pool, contents, id, column, profile);
         scoped->n_profiles += profile->n_samples > 0;
     }
 }
@@ -154,9 +167,14 @@ static void encode(struct profile *batch, struct buffer *body)
     if (!series_keeps_period(batch))
         batch->period_type.type = profile_add_string(batch, series_metric_name(batch));
     request.dictionary = otlp_dictionary_of(&pool, batch);
-    POOL_FILL(&pool, &request, series, otlp__series, intern_count(&batch->label_sets));
+    struct contents contents = {.batch = batch,
+                                .index = series_index_of(batch),
+                                .links =
+                                    otlp_dictionary_add_links(&pool, request.dictionary, batch)};
+    POOL_FILL(&pool, &request, series, otlp__series, contents.index.first_set.count);
     for (size_t i = 0; i < request.n_series; i++)
-        fill_series(&pool, batch, i, request.series[i]);
+        fill_series(&pool, &contents, i, request.series[i]);
+    series_index_free(&contents.index);
     AUTO_BUFFER plain = {0};
     message_append(&request.base, &plain);
     gzip_compress(plain.data, plain.size, GZIP_QUICK, body);
@@ -204,6 +222,7 @@ const struct protocol OTLP_PROTOCOL = {
     .headers = (const char *const[]){"Content-Type: application/x-protobuf",
                                      "Content-Encoding: gzip", NULL},
     .encode = encode,
+    .links_spans = true,
     .has_profile_per_type = true,
     .max_depth = PROTOCOL_MAX_DEPTH,
     .judge = judge,

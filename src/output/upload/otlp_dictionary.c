@@ -1,9 +1,7 @@
 #include "output/upload/otlp_dictionary.h"
 
 #include "base/text.h"
-
-#define TRACE_ID_SIZE 16
-#define SPAN_ID_SIZE 8
+#include "output/upload/links.h"
 
 struct builder {
     struct pool *pool;
@@ -124,14 +122,6 @@ static void add_attributes(struct builder *builder)
     }
 }
 
-static void add_empty_link(struct builder *builder)
-{
-    static const uint8_t zeros[TRACE_ID_SIZE];
-    Otlp__Link **links = POOL_FILL(builder->pool, builder->dictionary, links, otlp__link, 1);
-    links[0]->trace_id = (ProtobufCBinaryData){TRACE_ID_SIZE, (uint8_t *)zeros};
-    links[0]->span_id = (ProtobufCBinaryData){SPAN_ID_SIZE, (uint8_t *)zeros};
-}
-
 static void add_strings(struct builder *builder)
 {
     size_t count = intern_count(&builder->profile->strings);
@@ -151,8 +141,29 @@ Otlp__Dictionary *otlp_dictionary_of(struct pool *pool, struct profile *profile)
     add_functions(&builder);
     add_stacks(&builder);
     add_attributes(&builder);
-    add_empty_link(&builder);
     add_strings(&builder);
     intern_free(&builder.attributes);
     return builder.dictionary;
+}
+
+int32_t *otlp_dictionary_add_links(struct pool *pool, Otlp__Dictionary *dictionary,
+                                   const struct profile *profile)
+{
+    size_t set_count = intern_count(&profile->label_sets);
+    int32_t *indexes = pool_own(pool, xcalloc(set_count + 1, sizeof(*indexes)));
+    CLEANUP(intern_free) struct intern links = {0};
+    struct link link = {0};
+    intern_add_record(&links, &link, sizeof(link));
+    for (size_t set = 0; set < set_count; set++) {
+        if (link_of(profile, set, &link))
+            indexes[set] = (int32_t)intern_add_record(&links, &link, sizeof(link));
+    }
+    struct link *copies = pool_own(pool, xcalloc(intern_count(&links), sizeof(*copies)));
+    Otlp__Link **out = POOL_FILL(pool, dictionary, links, otlp__link, intern_count(&links));
+    for (size_t i = 0; i < intern_count(&links); i++) {
+        copies[i] = *(const struct link *)intern_bytes(&links, i);
+        out[i]->trace_id = (ProtobufCBinaryData){TRACE_ID_SIZE, copies[i].trace_id};
+        out[i]->span_id = (ProtobufCBinaryData){SPAN_ID_SIZE, copies[i].span_id};
+    }
+    return indexes;
 }

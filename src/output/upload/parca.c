@@ -26,11 +26,11 @@ static void add_payload(struct pool *pool, const struct profile *profile, Parca_
         (ProtobufCBinaryData){pprof.size, pool_own(pool, pprof.data)};
 }
 
-static void fill_series(struct pool *pool, const struct profile *batch, uint32_t label_set,
-                        Parca__Series *series)
+static void fill_series(struct pool *pool, const struct profile *batch,
+                        const struct series_index *index, uint32_t id, Parca__Series *series)
 {
     size_t count;
-    const struct profile_label *labels = profile_labels(batch, label_set, &count);
+    const struct profile_label *labels = series_labels(index, id, &count);
     series->labels = pool_message(pool, &parca__labels__descriptor);
     Parca__Label **items = POOL_FILL(pool, series->labels, items, parca__label, count + 1);
     for (size_t i = 0; i < count; i++) {
@@ -40,7 +40,7 @@ static void fill_series(struct pool *pool, const struct profile *batch, uint32_t
     items[count]->name = "__name__";
     items[count]->value = (char *)series_metric_name(batch);
 
-    CLEANUP(profile_freep) struct profile *part = split_series(batch, label_set);
+    CLEANUP(profile_freep) struct profile *part = split_series(batch, index, id);
     POOL_FILL(pool, series, payloads, parca__payload, 2);
     series->n_payloads = 0;
     if (!snapshot_is_in(part)) {
@@ -58,9 +58,10 @@ static void encode(struct profile *batch, struct buffer *body)
 {
     AUTO_POOL pool = {0};
     Parca__Request request = PARCA__REQUEST__INIT;
-    POOL_FILL(&pool, &request, series, parca__series, intern_count(&batch->label_sets));
+    CLEANUP(series_index_free) struct series_index index = series_index_of(batch);
+    POOL_FILL(&pool, &request, series, parca__series, index.first_set.count);
     for (size_t i = 0; i < request.n_series; i++)
-        fill_series(&pool, batch, i, request.series[i]);
+        fill_series(&pool, batch, &index, i, request.series[i]);
     uint8_t flags = FRAME_OF_MESSAGE;
     uint32_t size = htobe32(parca__request__get_packed_size(&request));
     buffer_append(body, &flags, sizeof(flags));

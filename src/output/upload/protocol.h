@@ -25,10 +25,12 @@ struct protocol {
     const char *route;          // added to the URL
     const char *const *headers; // ends with NULL
 
-    // Appends the body of a request. Each label set of the batch is a series, as series.h leaves
-    // them. Without this function the body is the pprof file, and the five fields below are idle.
+    // Appends the body of a request. Its label sets are as series.h leaves them, and links.h
+    // tells the series. Without this function the body is the pprof file, and the six fields below
+    // are idle.
     void (*encode)(struct profile *batch, struct buffer *body);
     bool plain_keys;
+    bool links_spans;          // without a series for each
     bool names_addresses;      // by itself, if they have no lines; the others hide such frames
     bool has_profile_per_type; // so a receiver may count the names once for each sample type
     // Of one series and time. Pyroscope would instead drop one of them, or take their mean.

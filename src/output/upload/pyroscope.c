@@ -8,11 +8,11 @@
 #include "profile/pprof.h"
 #include "proto/pyroscope.pb-c.h"
 
-static void fill_series(struct pool *pool, const struct profile *batch, uint32_t label_set,
-                        Pyroscope__Series *series)
+static void fill_series(struct pool *pool, const struct profile *batch,
+                        const struct series_index *index, uint32_t id, Pyroscope__Series *series)
 {
     size_t count;
-    const struct profile_label *labels = profile_labels(batch, label_set, &count);
+    const struct profile_label *labels = series_labels(index, id, &count);
     bool is_memory = snapshot_is_in(batch);
     POOL_FILL(pool, series, labels, pyroscope__label, count + 1 + is_memory);
     for (size_t i = 0; i < count; i++) {
@@ -22,7 +22,7 @@ static void fill_series(struct pool *pool, const struct profile *batch, uint32_t
     series->labels[count]->name = "__name__";
     series->labels[count]->value = (char *)series_metric_name(batch);
 
-    CLEANUP(profile_freep) struct profile *part = split_series(batch, label_set);
+    CLEANUP(profile_freep) struct profile *part = split_series(batch, index, id);
     if (is_memory) {
         // Or it would take alloc_space for a running total, and keep only the differences.
         series->labels[count + 1]->name = "__delta__";
@@ -40,9 +40,10 @@ static void encode(struct profile *batch, struct buffer *body)
 {
     AUTO_POOL pool = {0};
     Pyroscope__Request request = PYROSCOPE__REQUEST__INIT;
-    POOL_FILL(&pool, &request, series, pyroscope__series, intern_count(&batch->label_sets));
+    CLEANUP(series_index_free) struct series_index index = series_index_of(batch);
+    POOL_FILL(&pool, &request, series, pyroscope__series, index.first_set.count);
     for (size_t i = 0; i < request.n_series; i++)
-        fill_series(&pool, batch, i, request.series[i]);
+        fill_series(&pool, batch, &index, i, request.series[i]);
     message_append(&request.base, body);
 }
 
@@ -62,6 +63,7 @@ const struct protocol PYROSCOPE_PROTOCOL = {
                                      "Connect-Protocol-Version: 1", NULL},
     .encode = encode,
     .plain_keys = true,
+    .links_spans = true,
     .max_depth = PROTOCOL_MAX_DEPTH,
     .judge = judge,
 };

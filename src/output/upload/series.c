@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "output/upload/instances.h"
+#include "output/upload/links.h"
 #include "profile/kind.h"
 
 #define SERVICE_KEY "service_name"
@@ -21,7 +22,7 @@ static const char *const PER_PROCESS_KEYS[] = {"comm", "thread_name", "exe", "cg
                                                "systemd_unit"};
 
 struct label_set {
-    struct profile_label items[SERIES_MAX_LABELS];
+    struct profile_label items[SERIES_MAX_LABELS + 2]; // and a link
     size_t count;
 };
 
@@ -66,8 +67,11 @@ static bool is_wanted(const struct profile *profile, const struct profile_label 
 {
     const char *key = profile_string(profile, label->key);
     const string_list *extras = rules->extra_labels;
+    if (link_is_label(profile, label))
+        return false;
     return text_is_among(key, (const char *const *)extras->items, extras->count) ||
-           (label->text && !text_is_among(key, PER_PROCESS_KEYS, ARRAY_SIZE(PER_PROCESS_KEYS)));
+           (label->text && !profile_label_is_programs(profile, label) &&
+            !text_is_among(key, PER_PROCESS_KEYS, ARRAY_SIZE(PER_PROCESS_KEYS)));
 }
 
 static string_id add_capped(struct profile *profile, const char *text)
@@ -143,6 +147,11 @@ static uint32_t shape_labels(struct profile *profile, uint32_t id, const struct 
                             : text_of(profile, label));
     }
     qsort(set.items, set.count, sizeof(*set.items), compare_labels);
+    for (size_t i = 0; rules->links_spans && i < count && set.count < ARRAY_SIZE(set.items); i++) {
+        if (link_is_label(profile, &labels[i]))
+            set.items[set.count++] =
+                (struct profile_label){.key = labels[i].key, .text = labels[i].text};
+    }
     return profile_add_label_set(profile, set.items, set.count);
 }
 

@@ -13,7 +13,8 @@
 #define SERIES_MAX_LABEL_LENGTH 1024
 
 struct series_rules {
-    const string_list *extra_labels; // per-process labels to keep all the same
+    const string_list *extra_labels; // labels of processes or programs to keep all the same
+    bool links_spans;                // and else their ids are dropped
     bool plain_keys;                 // only as Prometheus spells them
     size_t max_depth;                // 0 for no limit
     struct quota *instances;         // as in instances.h; it lasts from one profile to the next

@@ -20,10 +20,11 @@
 #define SAMPLE_BYTES 12
 #define FRAME_BYTES 3
 #define VALUE_BYTES 10
+#define LABEL_BYTES 12
 // Samples share frames, so their size falls more slowly than their number.
 #define FOLDING_MARGIN 0.9
 
-// Adds up the size of a part: the samples of one label set within one piece. For each entry of the
+// Adds up the size of a part: the samples of one series within one piece. For each entry of the
 // profile it holds the number of the last part that paid for it.
 struct meter {
     const struct profile *profile;
@@ -32,12 +33,13 @@ struct meter {
 };
 
 struct place {
-    uint64_t series; // a hash of the labels, which unlike their id is the same in the rest
-    uint32_t label_set, sample;
+    uint64_t hash; // of the series' labels, which unlike its id is the same in the rest
+    uint32_t series, sample;
 };
 
 struct split {
     struct meter meter;
+    struct series_index index;
     VEC(struct place) order;
     bool *is_sent; // for each sample
     uint64_t pieces_sent;
@@ -94,6 +96,13 @@ static size_t sample_bytes(struct meter *meter, struct profile_sample sample)
     size_t bytes = SAMPLE_BYTES + VALUE_BYTES * meter->profile->sample_types.count;
     for (size_t i = 0; i < depth; i++)
         bytes += FRAME_BYTES + location_bytes(meter, locations[i]);
+    size_t count;
+    const struct profile_label *labels = profile_labels(meter->profile, sample.labels, &count);
+    for (size_t i = 0; i < count; i++) {
+        if (link_is_label(meter->profile, &labels[i]))
+            bytes += LABEL_BYTES + string_bytes(meter, labels[i].key) +
+                     string_bytes(meter, labels[i].text);
+    }
     return bytes;
 }
 
@@ -104,12 +113,12 @@ static bool is_in_each_piece(const struct split *split, const char *comment)
            text_after(comment, LEVELS_COMMENT);
 }
 
-static size_t start_part(struct split *split, uint32_t label_set)
+static size_t start_part(struct split *split, uint32_t series)
 {
     struct meter *meter = &split->meter;
     meter->part++;
     size_t count, bytes = HEADER_BYTES;
-    const struct profile_label *labels = profile_labels(meter->profile, label_set, &count);
+    const struct profile_label *labels = series_labels(&split->index, series, &count);
     for (size_t i = 0; i < count; i++) {
         bytes += string_bytes(meter, labels[i].key);
         bytes += string_bytes(meter, labels[i].text);
@@ -122,11 +131,12 @@ static size_t start_part(struct split *split, uint32_t label_set)
     return bytes;
 }
 
-static uint64_t hash_labels(const struct profile *profile, uint32_t label_set)
+static uint64_t hash_labels(const struct split *split, uint32_t series)
 {
+    const struct profile *profile = split->meter.profile;
     size_t count;
     uint64_t sum = 0;
-    const struct profile_label *labels = profile_labels(profile, label_set, &count);
+    const struct profile_label *labels = series_labels(&split->index, series, &count);
     for (size_t i = 0; i < count; i++) {
         const char *key = profile_string(profile, labels[i].key);
         const char *text = profile_string(profile, labels[i].text);
@@ -138,9 +148,9 @@ static uint64_t hash_labels(const struct profile *profile, uint32_t label_set)
 static int compare_places(const void *left, const void *right)
 {
     const struct place *a = left, *b = right;
-    if (a->series != b->series)
-        return COMPARE(a->series, b->series);
-    return COMPARE(a->label_set, b->label_set) ?: COMPARE(a->sample, b->sample);
+    if (a->hash != b->hash)
+        return COMPARE(a->hash, b->hash);
+    return COMPARE(a->series, b->series) ?: COMPARE(a->sample, b->sample);
 }
 
 struct split *split_new(const struct profile *profile)
@@ -153,11 +163,12 @@ struct split *split_new(const struct profile *profile)
         .functions = xcalloc(intern_count(&profile->functions) + 1, sizeof(uint32_t)),
         .locations = xcalloc(profile->locations.count + 1, sizeof(uint32_t)),
     };
-    AUTO_FREE uint64_t *hashes = xcalloc(intern_count(&profile->label_sets) + 1, sizeof(*hashes));
+    split->index = series_index_of(profile);
+    AUTO_FREE uint64_t *hashes = xcalloc(split->index.first_set.count + 1, sizeof(*hashes));
     for (size_t index = 0; index < profile_sample_count(profile); index++) {
-        uint32_t labels = profile_sample(profile, index)->labels;
-        hashes[labels] = hashes[labels] ?: hash_labels(profile, labels);
-        vec_push(&split->order, {.series = hashes[labels], .label_set = labels, .sample = index});
+        uint32_t series = split->index.of_set.items[profile_sample(profile, index)->labels];
+        hashes[series] = hashes[series] ?: hash_labels(split, series);
+        vec_push(&split->order, {.hash = hashes[series], .series = series, .sample = index});
     }
     vec_sort(&split->order, compare_places);
     split->is_sent = xcalloc(split->order.count + 1, sizeof(bool));
@@ -174,6 +185,7 @@ void split_free(struct split *split)
     free(split->meter.mappings);
     free(split->meter.functions);
     free(split->meter.locations);
+    series_index_free(&split->index);
     vec_free(&split->order);
     free(split->is_sent);
     free(split);
@@ -182,8 +194,7 @@ void split_free(struct split *split)
 static bool starts_series(const struct split *split, size_t position)
 {
     const struct place *place = &split->order.items[position];
-    return position == 0 || position == split->order.count ||
-           place->label_set != place[-1].label_set;
+    return position == 0 || position == split->order.count || place->series != place[-1].series;
 }
 
 static struct piece cut_anywhere(struct split *split, size_t first, struct split_limits limits)
@@ -195,7 +206,7 @@ static struct piece cut_anywhere(struct split *split, size_t first, struct split
         const struct place *place = &split->order.items[piece.end];
         size_t bytes = 0;
         if (piece.end == first || starts_series(split, piece.end)) {
-            bytes = start_part(split, place->label_set);
+            bytes = start_part(split, place->series);
             part_samples = 0;
         }
         bytes += sample_bytes(meter, *profile_sample(meter->profile, place->sample));
@@ -294,15 +305,23 @@ struct profile *split_rest(const struct split *split)
     return copy_without(split, split->is_sent);
 }
 
-static bool has_label_set(const struct profile *profile, size_t sample, void *context)
+struct membership {
+    const struct series_index *index;
+    uint32_t series;
+};
+
+static bool is_member(const struct profile *profile, size_t sample, void *context)
 {
-    return profile_sample(profile, sample)->labels == *(const uint32_t *)context;
+    const struct membership *wanted = context;
+    return wanted->index->of_set.items[profile_sample(profile, sample)->labels] == wanted->series;
 }
 
-struct profile *split_series(const struct profile *piece, uint32_t label_set)
+struct profile *split_series(const struct profile *piece, const struct series_index *index,
+                             uint32_t series)
 {
-    static const char *const no_labels[] = {NULL};
+    static const char *const link_labels[] = {TRACE_ID_LABEL, SPAN_ID_LABEL, NULL};
+    struct membership wanted = {.index = index, .series = series};
     struct merge_options options = {
-        .keep_sample = has_label_set, .context = &label_set, .kept_labels = no_labels};
+        .keep_sample = is_member, .context = &wanted, .kept_labels = link_labels};
     return profile_copy(piece, &options);
 }

@@ -2,14 +2,14 @@
 // keeps track of what has been sent. The rest of a profile is cut as the whole would have been.
 #pragma once
 
-#include "profile/profile.h"
+#include "output/upload/links.h"
 
 struct split;
 
 struct split_limits {
-    size_t max_samples; // of one label set in a piece
-    size_t max_bytes;   // of a piece, as one uncompressed pprof file for each label set
-    // No label set is then cut in two. One that is past the limits by itself is folded.
+    size_t max_samples; // of one series in a piece
+    size_t max_bytes;   // of a piece, as one uncompressed pprof file for each series
+    // No series is then cut in two. One that is past the limits by itself is folded.
     bool keeps_series_whole;
 };
 
@@ -35,5 +35,6 @@ void split_note_sent(struct split *split, struct piece piece);
 // one. Levels keep their time, which is what makes them parts of one sum.
 struct profile *split_copy(const struct split *split, struct piece piece);
 struct profile *split_rest(const struct split *split);
-// A new profile without labels: the samples that have this label set.
-struct profile *split_series(const struct profile *piece, uint32_t label_set);
+// A new profile with the samples of one series, which keep only their links.
+struct profile *split_series(const struct profile *piece, const struct series_index *index,
+                             uint32_t series);

@@ -4,31 +4,34 @@
 
 #define FIRST_MINOR 17
 #define FIRST_WITH_SLICE 24
+#define FIRST_WITH_SHORTER_THREAD 25
 
 // From FIRST_MINOR on.
-static const uint16_t offsets[] = {360, 360, 360, 360, 344, 344, 352, 352, 344, 352};
+static const uint16_t offsets[] = {360, 360, 360, 360, 344, 344, 352, 352, 344, 352, 352};
 
 struct go_label_layout go_label_layout_of(unsigned minor)
 {
     if (minor - FIRST_MINOR >= ARRAY_SIZE(offsets))
         return (struct go_label_layout){0};
-    return (struct go_label_layout){offsets[minor - FIRST_MINOR], minor < FIRST_WITH_SLICE};
-}
-
-static bool is_key(struct reader key, const char *name)
-{
-    size_t size = strlen(name);
-    return reader_left(&key) == size && !memcmp(reader_bytes(&key, size), name, size);
+    return (struct go_label_layout){.in_goroutine = offsets[minor - FIRST_MINOR],
+                                    .current_in_thread =
+                                        minor < FIRST_WITH_SHORTER_THREAD ? 192 : 184,
+                                    .is_map = minor < FIRST_WITH_SLICE};
 }
 
 void go_label_decode(struct go_label_decoder *decoder, struct reader key, struct reader value)
 {
-    if (!decoder->has_trace && is_key(key, TRACE_ID_LABEL))
-        decoder->has_trace = trace_id_add_text(decoder->out, TRACE_ID_LABEL, TRACE_ID_SIZE, value);
-    else if (!decoder->has_span && is_key(key, SPAN_ID_LABEL))
-        decoder->has_span = trace_id_add_text(decoder->out, SPAN_ID_LABEL, SPAN_ID_SIZE, value);
+    struct own_labels *out = decoder->out;
+    // Pyroscope's bridge once called the span's id so.
+    bool is_span = reader_equals(key, SPAN_ID_LABEL) || reader_equals(key, "profile_id");
+    if (!decoder->has_trace && reader_equals(key, TRACE_ID_LABEL) &&
+        trace_id_add_text(out, TRACE_ID_LABEL, TRACE_ID_SIZE, value))
+        decoder->has_trace = true;
+    else if (!decoder->has_span && is_span &&
+             trace_id_add_text(out, SPAN_ID_LABEL, SPAN_ID_SIZE, value))
+        decoder->has_span = true;
     else
-        own_labels_add_programs(decoder->out, key, value);
+        own_labels_add_programs(out, key, value);
 }
 
 struct reading {

@@ -9,8 +9,9 @@
 #define MAX_GO_LABELS 16
 
 struct go_label_layout {
-    uint16_t in_goroutine; // the offset of the pointer to the set; 0 for an unknown version
-    bool is_map;           // and else a slice of pairs of strings
+    uint16_t in_goroutine;      // the offset of the pointer to the set; 0 for an unknown version
+    uint16_t current_in_thread; // that of `m.curg`
+    bool is_map;                // and else a slice of pairs of strings
 };
 
 // For Go 1.MINOR.

@@ -17,6 +17,7 @@ static void take_slot(struct recipe_plan *plan, const struct target *target)
                            &waiting->wanted.recipe))
         return;
     process_plan_init(&plan->own, plans, &waiting->wanted, waiting->bias);
+    plan->own.is_extra = plan->is_extra;
     free(TAKE_PTR(plan->waiting));
 }
 
@@ -66,6 +67,13 @@ void recipe_plan_start_for_process(struct recipe_plan *plan, struct recipe *reci
     start(plan, recipe, sample->target, &wanted, bias);
 }
 
+void recipe_plan_start_extra(struct recipe_plan *plan, struct recipe *recipe,
+                             const struct runtime_sample *sample, const struct runtime_image *image)
+{
+    plan->is_extra = true;
+    recipe_plan_start(plan, recipe, sample, image, 0);
+}
+
 void recipe_plan_stop(struct recipe_plan *plan)
 {
     if (plan->own.plans) {
@@ -94,11 +102,22 @@ struct recipe_output recipe_output_open(struct recipe_plan *plan,
     return output;
 }
 
-void recipe_output_close(struct recipe_output *output, struct stack_edits *edits, bool lacks_frames)
+static void follow(const struct recipe_output *output, bool lacks_frames)
 {
     struct process_plan *own = &output->plan->own;
     const struct sample *sample = output->sample->sample;
     struct target *target = output->sample->target;
+    if (output->plan->waiting)
+        take_slot(output->plan, target);
+    if (own->plans && !target->process->replaced_at)
+        process_plan_follow(own, &target->own_plans, sample, lacks_frames || !output->is_own);
+    target->needs_own_plan |= own->needs_process;
+}
+
+void recipe_output_close(struct recipe_output *output, struct stack_edits *edits, bool lacks_frames)
+{
+    struct process_plan *own = &output->plan->own;
+    const struct sample *sample = output->sample->sample;
     if (output->is_own)
         recipe_store_leave(&own->plans->recipes);
     if (!edits)
@@ -108,11 +127,13 @@ void recipe_output_close(struct recipe_output *output, struct stack_edits *edits
     edits->is_cut |=
         sample->record->is_heap_lost || (has_begun && (!output->is_whole || output->reader.failed));
     edits->lacks_frames |= lacks_frames;
-    if (output->plan->waiting)
-        take_slot(output->plan, target);
-    if (own->plans && !target->process->replaced_at)
-        process_plan_follow(own, &target->own_plans, sample, lacks_frames || !output->is_own);
-    target->needs_own_plan |= own->needs_process;
+    follow(output, lacks_frames);
+}
+
+void recipe_output_close_extra(struct recipe_output *output)
+{
+    recipe_output_close(output, NULL, false);
+    follow(output, false);
 }
 
 bool recipe_read_key(struct recipe_output *output, uint64_t *key)

@@ -9,6 +9,7 @@
 struct recipe_plan {
     struct process_plan own;
     struct waiting_recipe *waiting; // while BPF has no slot for it; each sample asks again
+    bool is_extra;
 };
 
 // Links the recipe and frees it. It serves from the next sample on, and then also forked children
@@ -21,6 +22,11 @@ void recipe_plan_start(struct recipe_plan *plan, struct recipe *recipe,
 // The same without a file, for a recipe that is made from what was read of this very process.
 void recipe_plan_start_for_process(struct recipe_plan *plan, struct recipe *recipe,
                                    const struct runtime_sample *sample, uint64_t bias);
+// For a recipe that copies no frames. Its output is closed with recipe_output_close_extra(), before
+// that of any runtime.
+void recipe_plan_start_extra(struct recipe_plan *plan, struct recipe *recipe,
+                             const struct runtime_sample *sample,
+                             const struct runtime_image *image);
 void recipe_plan_stop(struct recipe_plan *plan);
 
 // Any user controls what is in it.
@@ -42,6 +48,7 @@ struct recipe_output recipe_output_open(struct recipe_plan *plan,
 // and a stack whose output was cut short is marked. `edits` is NULL outside `rewrite`.
 void recipe_output_close(struct recipe_output *output, struct stack_edits *edits,
                          bool lacks_frames);
+void recipe_output_close_extra(struct recipe_output *output);
 
 // The output of the next section. If that cannot be had, both readers fail.
 struct reader recipe_read_section(struct recipe_output *output);

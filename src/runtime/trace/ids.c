@@ -16,8 +16,8 @@ bool trace_id_add_text(struct own_labels *labels, const char *key, size_t size, 
 {
     uint8_t id[TRACE_ID_SIZE];
     size_t length = reader_left(&text);
-    if (trace_id_parse(reader_bytes(&text, length), length, id, size))
-        return trace_id_add(labels, key, size, id);
-    labels->dropped += length > 0;
-    return false;
+    if (!trace_id_parse(reader_bytes(&text, length), length, id, size))
+        return false;
+    trace_id_add(labels, key, size, id);
+    return true;
 }

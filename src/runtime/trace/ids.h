@@ -4,6 +4,7 @@
 #include "base/trace_id.h"
 #include "runtime/own_labels.h"
 
-// Both return whether there was an id. A text that is none counts as a dropped label.
+// Returns whether it has added one.
 bool trace_id_add(struct own_labels *labels, const char *key, size_t size, const uint8_t *id);
+// Returns whether the text is an id in hex, even one of zeros.
 bool trace_id_add_text(struct own_labels *labels, const char *key, size_t size, struct reader text);

@@ -35,6 +35,8 @@ bool unwind_reply_take(struct reader reply, const char *symbol_groups, struct ob
         return false;
     if (!facts.go_heap.was_sought)
         facts.go_heap = object->facts.go_heap;
+    if (!symbol_groups)
+        facts.context = object->facts.context;
     object->facts = facts;
     object->has_facts = true;
     if (symbol_groups && !object->was_examined) {

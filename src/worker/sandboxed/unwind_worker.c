@@ -118,6 +118,8 @@ static void answer(void *context, const struct buffer *message, int fd, struct b
     if (finder)
         add_tables(state, finder, queries, &tables);
     struct object_facts facts = finder ? rule_finder_facts(finder) : (struct object_facts){0};
+    if (finder && *groups)
+        facts.context = context_facts_of(rule_finder_file(finder));
     unwind_reply_encode(out, &facts, match, &tables);
     if (finder ? !file_stamp_holds(fd, &request.stamp) : error.code != ENOEXEC)
         buffer_truncate(out, 0);

@@ -7,6 +7,7 @@ import pytest
 
 from support.names import Binary, run
 from support.profd import ROOT
+from support.recording import record
 
 EXAMPLE = ROOT / "examples/backtrace.c"
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
@@ -20,9 +21,9 @@ def prefix(tmp_path_factory):
     return (directory / "a").rename(directory / "moved")
 
 
-def pkg_config(prefix, *flags):
+def pkg_config(prefix, *flags, name="profd"):
     folder = next(prefix.rglob("pkgconfig"))
-    return run("pkg-config", *flags, "profd", env=os.environ | {"PKG_CONFIG_PATH": folder}).split()
+    return run("pkg-config", *flags, name, env=os.environ | {"PKG_CONFIG_PATH": folder}).split()
 
 
 def check_example(program, prefix):
@@ -70,18 +71,34 @@ def test_cmake_finds_both_libraries(prefix, tmp_path):
             add_executable(with_${{kind}} {EXAMPLE})
             target_link_libraries(with_${{kind}} profd::${{kind}})
         endforeach()
+        add_executable(spans {ROOT}/examples/spans.c)
+        target_link_libraries(spans profd::context)
     """)
     settings = [f"-DCMAKE_PREFIX_PATH={prefix}", "-DCMAKE_BUILD_TYPE=Debug"]
     run("cmake", "-GNinja", *settings, ".", cwd=tmp_path)
     run("ninja", cwd=tmp_path)
     check_example(tmp_path / "with_profd", prefix)
     check_example(tmp_path / "with_static", prefix)
+    assert "otel_thread_ctx_v1" in run("nm", "--dynamic", tmp_path / "spans")
     assert "libprofd" not in run("readelf", "-d", tmp_path / "with_static")
 
 
 @pytest.mark.parametrize("language", [("gcc", "-xc", "-std=c99"), ("g++", "-xc++", "-std=c++11")])
 def test_header_stands_alone(prefix, language):
-    run(*language, *STRICT, "-fsyntax-only", prefix / "include/profd/profd.h")
+    run(*language, *STRICT, "-fsyntax-only", *(prefix / "include/profd").glob("*.h"))
+
+
+def test_a_stripped_program_sets_its_spans_without_a_library(prefix, tmp_path):
+    flags = pkg_config(prefix, "--cflags", "--libs", name="profd-context")
+    (tmp_path / "second.c").write_text("#include <profd/context.h>\n")
+    sources = ROOT / "examples/spans.c", tmp_path / "second.c"
+    run("gcc", "-O2", "-s", *STRICT, *sources, *flags, "-o", tmp_path / "spans")
+    assert re.findall(r"NEEDED.*\[(.*)\]", run("readelf", "-d", tmp_path / "spans")) == [
+        "libc.so.6"
+    ]
+    labels = [sample.labels for sample in record(tmp_path, tmp_path / "spans").samples]
+    last = {each["service_name"] for each in labels if each.get("trace_id") == f"{10:032x}"}
+    assert last == {"example"}
 
 
 def test_only_the_headers_functions_are_exported_and_all_have_a_version(prefix):

@@ -81,8 +81,15 @@ def decode_otlp(request):
     def value_type(message):
         return strings[message.uint(1)], strings[message.uint(2)]
 
+    def labels_of(link):
+        ids = {"trace_id": link.bytes(1), "span_id": link.bytes(2)}
+        assert [len(id) for id in ids.values()] == [16, 8]
+        return {key: id.hex() for key, id in ids.items() if any(id)}
+
+    links = [labels_of(link) for link in root.message(2).messages(4)]
+
     def profile_of(p):
-        samples = [Sample(s.ints(4), {}, stacks[s.uint(1)]) for s in p.messages(2)]
+        samples = [Sample(s.ints(4), links[s.uint(3)], stacks[s.uint(1)]) for s in p.messages(2)]
         types = [value_type(p.message(1))], value_type(p.message(5))
         return Profile(*types, p.int(6), p.uint(3), p.uint(4), [], [], samples)
 

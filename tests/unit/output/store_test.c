@@ -338,6 +338,57 @@ static void readers_count_each_interval_once_whenever_the_writer_is_killed(void 
     assert_int_equal(files_on_disk(*state), listed.count);
 }
 
+static void add_traced(struct store *store, uint64_t start, size_t count)
+{
+    CLEANUP(profile_freep) struct profile *profile = profile_new();
+    profile_add_sample_type(profile, "samples", "count");
+    profile->time_nanos = start;
+    profile->duration_nanos = INTERVAL;
+    string_id mark = profile_add_string(profile, PROFILE_PROGRAM_LABEL_UNIT),
+              text = profile_add_string(profile, "x");
+    for (uint64_t seed = start; count--;) {
+        AUTO_FREE char *id =
+            xasprintf("%016zx%016zx", next_random(&seed) * seed, next_random(&seed) * seed);
+        struct profile_label labels[] = {
+            {.key = profile_add_string(profile, "trace_id"),
+             .text = profile_add_string(profile, id)},
+            {.key = profile_add_string(profile, "route"), .text = text, .unit = mark},
+            {.key = profile_add_string(profile, "service_version"), .text = text, .unit = mark}};
+        struct profile_sample sample = {profile_add_stack(profile, NULL, 0),
+                                        profile_add_label_set(profile, labels, ARRAY_SIZE(labels))};
+        profile_add_sample(profile, sample, &(int64_t){1});
+    }
+    assert_int_equal(store_add(store, KIND_CPU, profile, false, NULL), 0);
+}
+
+static int count_labels(const struct profile *profile, UNUSED const struct store_entry *entry,
+                        void *sum, UNUSED struct error *error)
+{
+    for (size_t i = 0, count; i < profile_sample_count(profile); i++) {
+        profile_labels(profile, profile_sample(profile, i)->labels, &count);
+        *(int64_t *)sum += *profile_values(profile, i) * (int64_t)count;
+    }
+    return 0;
+}
+
+static void ids_last_six_hours_and_a_programs_labels_a_day_even_in_a_large_file(void **state)
+{
+    AUTO_STORE store = store_open(*state, NULL);
+    const int64_t large = 30000, small = 100;
+    add_traced(store, MIDNIGHT, small);
+    add_traced(store, MIDNIGHT + INTERVAL, large);
+    record_a_year(store);
+    const uint64_t ages[] = {5 * HOUR, 7 * HOUR, 26 * HOUR};
+    for (size_t i = 0; i < ARRAY_SIZE(ages); i++) {
+        compact_all(store, MIDNIGHT + ages[i]);
+        int64_t labels = 0;
+        struct store_query query = {.kind = KIND_CPU, .until = MIDNIGHT + DAY};
+        assert_true(store_read(*state, query, count_labels, &labels, NULL) > 0);
+        assert_int_equal(labels, (3 - i) * (large + small));
+        assert_int_equal(TOTAL(*state), large + small);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -352,6 +403,7 @@ int main(void)
         scratch_test(a_refused_copy_is_not_read_twice_and_goes_with_its_profile),
         scratch_test(what_cannot_be_written_is_bounded_and_written_later_in_order),
         scratch_test(a_disk_that_stays_full_trades_old_profiles_for_new_ones),
+        scratch_test(ids_last_six_hours_and_a_programs_labels_a_day_even_in_a_large_file),
         scratch_test(a_deleted_store_comes_back),
         scratch_test(readers_count_each_interval_once_whenever_the_writer_is_killed),
     };

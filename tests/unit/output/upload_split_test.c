@@ -15,7 +15,11 @@ static const string_list NO_EXTRAS;
 static void shape(struct profile *profile, const string_list *extras, size_t max_depth)
 {
     CLEANUP(quota_free) struct quota instances = {.free_keys = FREE_INSTANCES};
-    series_shape(profile, &(struct series_rules){extras, true, max_depth, &instances, false});
+    series_shape(profile, &(struct series_rules){.extra_labels = extras,
+                                                 .links_spans = true,
+                                                 .plain_keys = true,
+                                                 .max_depth = max_depth,
+                                                 .instances = &instances});
 }
 
 static struct profile *empty_profile(void)
@@ -95,7 +99,9 @@ static size_t shape_pods(struct quota *instances, size_t count, int64_t time, ui
         profile_add_sample(
             profile, (struct profile_sample){profile_add_stack(profile, NULL, 0), labels}, &time);
     }
-    series_shape(profile, &(struct series_rules){&NO_EXTRAS, true, 0, instances, false});
+    series_shape(profile, &(struct series_rules){.extra_labels = &NO_EXTRAS,
+                                                 .plain_keys = true,
+                                                 .instances = instances});
     assert_int_equal(total(profile), count * time);
     assert_string_equal(label_text(profile, "namespace"), "ci");
     return profile_sample_count(profile) - text_equal(label_text(profile, "pod"), OTHER_INSTANCE);
@@ -151,8 +157,9 @@ static void a_deep_stack_keeps_both_ends(UNUSED void **state)
 static void check_piece(const struct profile *piece, struct split_limits limits)
 {
     AUTO_BUFFER encoded = {0};
-    for (size_t id = 0; id < intern_count(&piece->label_sets); id++) {
-        AUTO_PROFILE part = split_series(piece, id);
+    CLEANUP(series_index_free) struct series_index index = series_index_of(piece);
+    for (size_t id = 0; id < index.first_set.count; id++) {
+        AUTO_PROFILE part = split_series(piece, &index, id);
         assert_in_range(profile_sample_count(part), 1, limits.max_samples);
         pprof_encode(part, false, &encoded);
     }
@@ -181,7 +188,8 @@ static void pieces_fit_the_limits_and_keep_the_total(UNUSED void **state)
         uint64_t services = 1 + next_random(&seed) % 12, deepest = 1 + next_random(&seed) % 30;
         for (int i = 0; i < 500; i++) {
             AUTO_FREE char *service = xasprintf("s%" PRIu64, next_random(&seed) % services);
-            add_sample(profile, LABELS(profile, i, "service_name", service),
+            AUTO_FREE char *span = xasprintf("%016x", round % 2 ? i : 1);
+            add_sample(profile, LABELS(profile, i, "service_name", service, "span_id", span),
                        next_random(&seed) % (deepest + 1), seed);
         }
         shape(profile, &NO_EXTRAS, 20);
