@@ -346,9 +346,9 @@ static void put_markers(const struct writer *writer, const struct track *track)
     for (size_t i = track->first; i < track->first + track->count; i++) {
         const struct track_moment *moment = &writer->tracks->moments.items[i];
         const struct track_sample *sample = &writer->tracks->samples.items[moment->sample];
-        // Moments that were joined have no true times. Each marker ends a nanosecond early, or
-        // Perfetto's rounding could make it overlap the next.
-        if (moment->span && !sample->is_untimed && !writer->tracks->step)
+        // What was joined, or lay at some time within its span, has no true times. Each marker ends
+        // a nanosecond early, or Perfetto's rounding could make it overlap the next.
+        if (moment->span && moment->length >= moment->span / 2 && !writer->tracks->step)
             vec_push(&markers, {.start = moment->time,
                                 .end = moment->time + moment->span - 1,
                                 .state = sample->state,

@@ -27,7 +27,7 @@ static void put_list(const struct tracks *tracks, FILE *out)
 static void put_samples(const struct tracks *tracks, FILE *out)
 {
     VEC_FOREACH (sample, &tracks->samples) {
-        const int64_t row[] = {(int32_t)sample->task, sample->state, sample->is_untimed};
+        const int64_t row[] = {(int32_t)sample->task, sample->state};
         put_numbers(row, ARRAY_SIZE(row), sample == tracks->samples.items, out);
     }
 }

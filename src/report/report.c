@@ -10,7 +10,7 @@
 #include "profile/slice.h"
 #include "report/waits.h"
 
-// Two full recordings, which take about 10 MB of a page.
+// Two full recordings, which take about 15 MB of a page.
 #define PAGE_MOMENTS (2 * PROFILE_MAX_MOMENTS)
 // As markers they take 90 bytes each, and a browser reads no JSON past 512 MiB.
 #define EXPORT_MOMENTS (8 * PROFILE_MAX_MOMENTS)

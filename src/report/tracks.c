@@ -53,7 +53,7 @@ void tracks_add_sample(struct tracks *tracks, size_t sample, uint32_t cell)
     if (!tracks->max_moments)
         return;
     vec_push(&tracks->sources, sample);
-    vec_push(&tracks->samples, {.cell = cell, .task = NO_TRACK, .is_untimed = true});
+    vec_push(&tracks->samples, {.cell = cell, .task = NO_TRACK});
 }
 
 static string_id text_label(struct reading *reading, uint32_t label_set, const char *key)
@@ -126,6 +126,11 @@ static uint32_t track_of(struct tracks *tracks, const struct owner *owner, uint3
     return id;
 }
 
+static int64_t bounded(int64_t value)
+{
+    return MIN(MAX(value, 0), MOMENT_MAX_TIME);
+}
+
 static void add_moment(struct reading *reading, const struct profile_moment *moment,
                        uint32_t our_sample)
 {
@@ -134,8 +139,8 @@ static void add_moment(struct reading *reading, const struct profile_moment *mom
     struct track_moment added = {
         .time = reading->start + moment->time,
         .span = moment->span,
-        .length = reading->has_lengths ? MIN(moment->value, MOMENT_MAX_TIME) : 0,
-        .amount = MIN(reading->column ? moment->value : moment->count, MOMENT_MAX_TIME),
+        .length = reading->has_lengths ? bounded(moment->value) : 0,
+        .amount = bounded(reading->column ? moment->value : moment->count),
         .sample = our_sample,
     };
     uint32_t tid = moment->tid ?: owner->key.tid;
@@ -163,25 +168,10 @@ static void add_moments(struct reading *reading)
     for (size_t i = 0; i < tracks->sources.count; i++)
         ours[tracks->sources.items[i]] = first + i + 1;
     VEC_FOREACH (moment, &profile->moments) {
-        if (!ours[moment->sample])
-            continue;
-        tracks->samples.items[ours[moment->sample] - 1].is_untimed = false;
-        add_moment(reading, moment, ours[moment->sample] - 1);
+        if (ours[moment->sample])
+            add_moment(reading, moment, ours[moment->sample] - 1);
     }
-    int64_t length = profile_end(profile);
-    VEC_FOREACH (source, &tracks->sources) {
-        if (!tracks->samples.items[ours[*source] - 1].is_untimed)
-            continue;
-        const int64_t *values = profile_values(profile, *source);
-        struct profile_moment whole = {
-            .span = length,
-            .count = MAX(values[0], 0),
-            .value = profile->sample_types.count > 1 ? MAX(values[1], 0) : 0,
-            .sample = *source,
-        };
-        add_moment(reading, &whole, ours[*source] - 1);
-    }
-    tracks->end = MAX(tracks->end, reading->start + length);
+    tracks->end = MAX(tracks->end, reading->start + profile_end(profile));
 }
 
 void tracks_end_profile(struct tracks *tracks, const struct profile *profile, int column)

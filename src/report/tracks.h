@@ -39,7 +39,6 @@ struct track_sample {
     uint32_t cell;
     uint32_t task; // the track of the task that its thread was running, or NO_TRACK
     enum track_state state;
-    bool is_untimed; // it has one moment, which lasts as long as its profile
 };
 
 struct track_moment {

@@ -65,6 +65,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     AUTO_CLOSE int sink = open("/dev/null", O_WRONLY | O_CLOEXEC);
     string_list by = {(char *[]){"pid"}, size % 2, 0};
     for (enum report_format format = 0; format <= REPORT_PPROF; format++) {
+        // Even a small profile makes 100,000 samples of this.
+        if (format == REPORT_FIREFOX && size % 16)
+            continue;
         struct report_options options = {.format = format, .layout = {.title = "", .by = &by}};
         CLEANUP(report_freep) struct report *report = report_new(&options);
         if (report_add(report, profile, SIDE_SHOWN, NULL) < 0)

@@ -27,3 +27,6 @@ target_link_libraries(recover_python PRIVATE profd_runtime)
 
 add_executable(go_heap_layout go_heap_layout.c)
 target_link_libraries(go_heap_layout PRIVATE profd_rules)
+
+add_executable(add_moments add_moments.c)
+target_link_libraries(add_moments PRIVATE profd_profile)

@@ -80,7 +80,7 @@ class Chart {
     const { from, to } = this.pane.view;
     /** @type {Run[]} */
     const kept = [];
-    let [lastPixel, longest] = [-1, 0];
+    let [lastPixel, longest] = [NaN, 0];
     for (const run of this.runs) {
       if (run.from >= to) break;
       if (run.to <= from) continue;
@@ -184,7 +184,12 @@ class Chart {
       const room = Math.floor((width - 7) / characterWidth);
       if (room < 3) continue;
       context.fillStyle = ink;
-      context.fillText(shorten(this.nameOf(row, box), room), left + 4, y + (row ? 13 : 11), width - 6);
+      context.fillText(
+        shorten(this.nameOf(row, box), room),
+        left + 4,
+        y + (row ? 13 : 11),
+        width - 6,
+      );
     }
     const box = row === this.cursor.row && this.pane.hasKeyboard && this.cursorBox();
     if (!box) return;
@@ -214,10 +219,16 @@ class Chart {
       element("div", "name", shorten(this.nameOf(row, box), LONGEST_TOOLTIP_NAME)),
       element("div", "", formatInterval(box)),
     ];
+    const { from, to } = this.pane.view;
+    if (this.threads.range && (box.from <= from || box.to >= to))
+      lines.push(element("div", "quiet", "It may go on outside the range"));
     if (!row) return lines;
     const { file, module, kind } = profile.siteAt(profile.site[box.column.nodes[row - 1]]);
     const origin = kind !== "marker" && kind + (module && ` in ${module}`);
-    return [...lines, ...[file, origin].filter(Boolean).map((line) => element("div", "quiet", line))];
+    return [
+      ...lines,
+      ...[file, origin].filter(Boolean).map((line) => element("div", "quiet", line)),
+    ];
   }
 
   /** @type {PaneContent["click"]} */

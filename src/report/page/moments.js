@@ -32,10 +32,12 @@
  */
 
 const TRACK_WIDTH = 8;
-const SAMPLE_WIDTH = 3;
+const SAMPLE_WIDTH = 2;
 const MOMENT_WIDTH = 4;
 // A timer is never quite on time, so a sample lasts until the next if that is this many periods on.
 const LATEST_NEXT_SAMPLE = 1.5;
+// Rounding and scaling to the clock leave less than this share of the waits without a span.
+const NOTABLE_THINNING = 0.1;
 
 /** @param {Track} track */
 const trackTitle = ({ name, tid }) => (tid ? `${name} (tid ${tid})` : name);
@@ -58,10 +60,21 @@ class Moments {
       this.sample[i] = data.moments[at + 3];
       if (!this.span[i]) period = this.length[i];
     }
+    this.isThinned = this.findThinning();
     this.amount = data.amounts ?? this.length;
     /** @type {number[]} */
     this.sampleCells = []; // in the call tree that is shown
     this.tracks = this.readTracks();
+  }
+
+  // Whether waits or calls stand for many others, which leave gaps in the tracks.
+  findThinning() {
+    let [unseen, all] = [0, 0];
+    this.span.forEach((span, i) => {
+      unseen += span && Math.max(this.length[i] - span, 0);
+      all += span && this.length[i];
+    });
+    return unseen > all * NOTABLE_THINNING;
   }
 
   /** @param {number} moment */
@@ -74,9 +87,12 @@ class Moments {
     return this.data.samples[this.sample[moment] * SAMPLE_WIDTH + 1];
   }
 
-  /** @param {number} moment */
-  isUntimed(moment) {
-    return Boolean(this.data.samples[this.sample[moment] * SAMPLE_WIDTH + 2]);
+  /**
+   * Whether it fills little of its span, as when it was joined from several, or no sample met it.
+   * @param {number} moment
+   */
+  isSparse(moment) {
+    return this.length[moment] > 0 && this.length[moment] < this.span[moment] / 2;
   }
 
   /** @returns {Track[]} */
@@ -146,7 +162,8 @@ class Moments {
   amountWithin(moment, { from, to }) {
     const time = this.time[moment];
     const span = this.span[moment];
-    if (!span || this.data.countsAtStart) return time >= from && time < to ? this.amount[moment] : 0;
+    if (!span || this.data.countsAtStart)
+      return time >= from && time < to ? this.amount[moment] : 0;
     const shared = Math.min(time + span, to) - Math.max(time, from);
     return shared > 0 ? this.amount[moment] * (shared / span) : 0;
   }
@@ -191,8 +208,10 @@ class Moments {
       const moment = track.moments[i];
       const span = this.span[moment];
       const length = this.length[moment];
-      const left = (this.time[moment] - from) * scale;
-      const right = left + (length || span ? (span || this.extentOf(track.moments, i)) * scale : 1);
+      const x = (this.time[moment] - from) * scale;
+      // An event fills its column.
+      const left = span || length ? x : Math.floor(x);
+      const right = left + (span || length ? (span || this.extentOf(track.moments, i)) * scale : 1);
       if (left >= width) break;
       if (right <= 0) continue;
       const changes = (shares[this.stateOf(moment)] ??= new Float64Array(width + 2));
@@ -215,19 +234,21 @@ class Moments {
     const moment = moments[index];
     const span = this.span[moment];
     const length = this.length[moment];
-    // One that was joined from several has gaps in its span.
-    if (span) return length && length < span / 2 ? length : span;
+    if (span) return this.isSparse(moment) ? length : span;
     const gap = (this.time[moments[index + 1]] ?? Infinity) - this.time[moment];
     const latest = length && Math.max(length, this.data.period) * LATEST_NEXT_SAMPLE;
     return Math.max(gap <= latest ? gap : length, 1);
   }
 
   /**
-   * A track's time without overlaps: a call that another holds interrupts that one.
+   * A track's time without overlaps: a call that another holds interrupts that one. What may have
+   * been at any time is left out.
    * @param {Track} track
    */
   runsOf(track) {
-    const timed = track.moments.filter((moment) => !this.isUntimed(moment));
+    const timed = track.moments.filter(
+      (moment) => !this.isSparse(moment) || this.span[moment] <= 2 * this.data.step,
+    );
     /** @type {Run[]} */
     const runs = [];
     /** @type {{moment: number, to: number}[]} */

@@ -97,11 +97,11 @@ class Pane {
     });
     scroller.addEventListener("scroll", () => this.draw());
     scroller.addEventListener("focus", () => this.draw());
-    scroller.addEventListener("blur", () => {
-      hideTooltip();
-      this.draw();
-    });
+    scroller.addEventListener("blur", () => this.draw());
+    // What a tap or a key has shown stays until the next.
+    addEventListener("pointerdown", hideTooltip);
     scroller.addEventListener("keydown", (event) => {
+      hideTooltip();
       if (event.ctrlKey || event.metaKey || event.altKey) return;
       const isShiftedArrow = event.shiftKey && event.key.startsWith("Arrow");
       const action = content.keys()[(isShiftedArrow ? "Shift" : "") + event.key];
@@ -165,7 +165,10 @@ class Pane {
     scroller.scrollTop = clamp(scroller.scrollTop, least, row * ROW_HEIGHT);
     this.draw();
     const { left, top } = this.canvas.getBoundingClientRect();
-    this.tell(this.content.describe(row, x), { clientX: left + x, clientY: top + this.yOf(row) + 6 });
+    this.tell(this.content.describe(row, x), {
+      clientX: left + x,
+      clientY: top + this.yOf(row) + 6,
+    });
   }
 
   get hasKeyboard() {

@@ -100,8 +100,8 @@ class Threads {
    * @param {string} toKey
    */
   readInterval(fromKey, toKey) {
-    const [from, to] = [this.state.get(fromKey, "0"), this.state.get(toKey, "Infinity")].map((text) =>
-      clamp(Math.round(Number(text) * 1e9), 0, this.whole.to),
+    const [from, to] = [this.state.get(fromKey, "0"), this.state.get(toKey, "Infinity")].map(
+      (text) => clamp(Math.round(Number(text) * 1e9), 0, this.whole.to),
     );
     return from < to && to - from < this.whole.to ? { from, to } : undefined;
   }
@@ -119,7 +119,10 @@ class Threads {
     );
     // The tracks never hide a part of the range.
     const isInView = start >= this.view.from && start + length <= this.view.to;
-    this.state.set({ from: first, to: last, ...(!isInView && { left: null, right: null }) }, isMinor);
+    this.state.set(
+      { from: first, to: last, ...(!isInView && { left: null, right: null }) },
+      isMinor,
+    );
   }
 
   clearRange() {
@@ -164,7 +167,9 @@ class Threads {
     const { from, to } = range ?? { from: view.from, to: view.from };
     /** @param {number} sign */
     const move = (sign) => () =>
-      range ? this.place(from + sign * Math.min(step, to - from), to - from) : this.place(from, step);
+      range
+        ? this.place(from + sign * Math.min(step, to - from), to - from)
+        : this.place(from, step);
     /** @param {number} end */
     const stretch = (end) => () => {
       if (end > from) this.setRange({ from, to: Math.min(end, this.whole.to) }, Boolean(range));
@@ -230,7 +235,9 @@ class Threads {
   // The heading's line on idle time, unless that of the whole profile holds.
   get idleWords() {
     if (!this.key) return undefined;
-    return this.idle ? `idle, left out: ${formatValue(this.idle, this.profile.data.unit, false)}` : "";
+    return this.idle
+      ? `idle, left out: ${formatValue(this.idle, this.profile.data.unit, false)}`
+      : "";
   }
 
   /**
@@ -241,7 +248,9 @@ class Threads {
   narrowSide(side) {
     if (!this.range) return side;
     const { from, to } = this.range;
-    const [start, end] = [from, to].map((time) => side.start && this.moments.data.start + time / 1e6);
+    const [start, end] = [from, to].map(
+      (time) => side.start && this.moments.data.start + time / 1e6,
+    );
     return { ...side, start, end, duration: to - from };
   }
 
@@ -293,9 +302,12 @@ class Threads {
     const { tracks, data } = this.moments;
     const tasks = tracks.filter(({ isTask }) => isTask).length;
     /** @type {(count: number, noun: string) => string} */
-    const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
-    let note = counted(tracks.length - tasks, "thread") + (tasks ? `, ${counted(tasks, "task")}` : "");
+    const counted = (count, noun) =>
+      `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+    let note =
+      counted(tracks.length - tasks, "thread") + (tasks ? `, ${counted(tasks, "task")}` : "");
     if (this.list.text) note += `; ${this.list.rows.length.toLocaleString("en")} found`;
+    if (this.moments.isThinned) note += "; thinning has left gaps, which the totals make up for";
     if (data.step) note += `; times are good to ${formatValue(data.step, "nanoseconds", false)}`;
     typedById("states", HTMLElement).replaceChildren(
       ...this.wordStates(this.amounts, true).map(([state, words]) =>

@@ -31,6 +31,17 @@ static struct profile *noisy_profile(uint64_t *seed)
     return profile;
 }
 
+static struct profile *timed(struct profile *profile)
+{
+    profile->has_moments = true;
+    for (uint32_t i = 0; i < profile_sample_count(profile); i++) {
+        struct profile_moment moment = {
+            .time = i, .count = *profile_values(profile, i), .sample = i, .tid = 1 + i % 7};
+        profile_add_moment(profile, moment);
+    }
+    return profile;
+}
+
 static void pruning_bounds_memory_and_keeps_totals_and_heavy_calls(UNUSED void **state)
 {
     struct call_tree_options options = {.memory_limit = MEMORY_LIMIT, .group_by_all_labels = true};
@@ -52,6 +63,36 @@ static void pruning_bounds_memory_and_keeps_totals_and_heavy_calls(UNUSED void *
     assert_int_equal(functions.items[0].self.of[SIDE_SHOWN], 0);
     assert_string_equal(functions.items[1].name, "hot");
     assert_int_equal(functions.items[1].self.of[SIDE_SHOWN], 10 * NOISE_SAMPLES);
+}
+
+static void tracks_follow_their_samples_through_pruning(UNUSED void **state)
+{
+    struct call_tree_options options = {.memory_limit = MEMORY_LIMIT, .max_moments = SIZE_MAX};
+    CLEANUP(call_tree_freep) struct call_tree *tree = call_tree_new(&options);
+    uint64_t seed = 1;
+    for (int round = 0; round < 3; round++) {
+        CLEANUP(profile_freep) struct profile *profile = timed(noisy_profile(&seed));
+        assert_int_equal(call_tree_add(tree, profile, SIDE_SHOWN, NULL), 0);
+    }
+    assert_true(tree->is_pruned);
+    AUTO_FREE int64_t *sums = xcalloc(tree->cells.count, sizeof(*sums));
+    VEC_FOREACH (moment, &tree->tracks.moments)
+        sums[tree->tracks.samples.items[moment->sample].cell] += moment->amount;
+    VEC_FOREACH (cell, &tree->cells)
+        assert_int_equal(sums[cell - tree->cells.items], cell->amount.of[SIDE_SHOWN]);
+}
+
+static void past_their_limit_tracks_hold_nothing_rather_than_a_part(UNUSED void **state)
+{
+    struct call_tree_options options = {.max_moments = 2 * NOISE_SAMPLES};
+    CLEANUP(call_tree_freep) struct call_tree *tree = call_tree_new(&options);
+    uint64_t seed = 1;
+    for (int round = 0; round < 3; round++) {
+        CLEANUP(profile_freep) struct profile *profile = timed(noisy_profile(&seed));
+        assert_int_equal(call_tree_add(tree, profile, SIDE_SHOWN, NULL), 0);
+        assert_int_equal(tree->tracks.has_too_many, round > 0);
+        assert_int_equal(tree->tracks.moments.count, round ? 0 : NOISE_SAMPLES + 1);
+    }
 }
 
 // work calls itself from ever other lines, and most of the time goes to one line of the innermost.
@@ -107,6 +148,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(pruning_bounds_memory_and_keeps_totals_and_heavy_calls),
+        cmocka_unit_test(tracks_follow_their_samples_through_pruning),
+        cmocka_unit_test(past_their_limit_tracks_hold_nothing_rather_than_a_part),
         cmocka_unit_test(lines_go_before_any_call_does),
         cmocka_unit_test(a_recursive_caller_counts_once),
     };
