@@ -278,13 +278,23 @@ static int compare_times(const void *left, const void *right)
     return COMPARE(a->time, b->time) ?: COMPARE(a->stack, b->stack);
 }
 
+// A timer's sample gives way to what follows it. The Firefox Profiler drops what is past the end.
+static int64_t extent_of(const struct tracks *tracks, const struct track *track,
+                         const struct track_moment *moment)
+{
+    bool is_last = moment + 1 == tracks->moments.items + track->first + track->count;
+    int64_t next = is_last ? tracks->end - tracks->start : moment[1].time;
+    return moment->span ?: MIN(moment->length, next - moment->time);
+}
+
 // A moment's samples are spread evenly over it.
 static void spread_samples(const struct writer *writer, const struct track *track,
                            timed_stacks *samples)
 {
     for (size_t i = track->first; i < track->first + track->count; i++) {
         const struct track_moment *moment = &writer->tracks->moments.items[i];
-        int64_t extent = moment->span ?: moment->length, count = writer->resampling.counts[i];
+        int64_t extent = extent_of(writer->tracks, track, moment),
+                count = writer->resampling.counts[i];
         for (int64_t j = 0; j < count; j++) {
             int64_t time = moment->time + moment_share(extent, j, count);
             vec_push(samples, {.time = time - time % (int64_t)MICROSECOND,

@@ -90,6 +90,15 @@ def test_firefox_samples_lie_where_their_stacks_were_and_waits_are_markers(story
     assert markers["startTime"] + markers["endTime"] == pytest.approx([100.01, 900, 777.77, 1200])
 
 
+def test_a_timers_sample_reaches_neither_into_a_wait_nor_past_the_end(tmp_path):
+    moments = runs(thread(100), ["work"], 0, 10) + waits(thread(100), ["nap"], 3, 994.99)
+    moments += runs(thread(100), ["work"], 995, 1000)
+    firefox = export("firefox", write_timed(tmp_path / "edges", moments, seconds=1))
+    samples = firefox_samples(firefox, firefox["threads"][0])
+    assert all((stack == "nap") == (3 <= time < 995) for time, stack in samples)
+    assert samples[-1][0] < firefox["meta"]["profilingEndTime"] == 1000
+
+
 def test_a_cpu_recording_is_exported_sample_for_sample(tmp_path):
     path = write_timed(tmp_path / "cpu", runs(thread(100), ["main"], 0, 70), kind="cpu")
     result = profd("report", path, "-f", "firefox")
