@@ -1,4 +1,4 @@
-"""Wall time on Debian's kernels for x86-64 and arm64, which throttle and interrupt in other ways."""
+"""Wall time on Debian's kernels for x86-64 and arm64, which throttle in other ways."""
 
 from itertools import pairwise
 
