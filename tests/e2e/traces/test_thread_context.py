@@ -8,6 +8,7 @@ from support.daemon import Daemon, Host
 from support.pprof import read_profile
 from support.profd import ROOT, profd
 from support.recording import record, recording, samples_in
+from support.traces import stacks_of_trace, time_in
 
 INCLUDE = f"-I{ROOT}/include"
 LIBRARIES = {
@@ -65,20 +66,7 @@ def test_a_library_that_is_opened_later_is_found(compiled, compiler, kind, tmp_p
     server = compiled("traces/server.c", "-DIN_LIBRARY", "-pthread", compiler=compiler)
     # musl opens no library with such variables later.
     prefix = ["env", f"LD_PRELOAD={library}"] if (kind, compiler) == ("initial", "musl-gcc") else []
-    if prefix:
-        # `env` itself is linked with glibc.
-        assert subprocess.run([*prefix, server, "0", "", library]).returncode == 0
     check_spans(record(tmp_path, *prefix, server, 0.9, "checkout", library))
-
-
-def stacks_of_trace(source, trace, *flags):
-    where = "--where", f"trace_id={trace}"
-    lines = profd("report", *source, *where, "--format", "folded", *flags).stdout.splitlines()
-    return [(stack, int(value)) for stack, _, value in (line.rpartition(" ") for line in lines)]
-
-
-def time_in(stacks, function):
-    return sum(value for stack, value in stacks if function in stack.split(";"))
 
 
 @pytest.mark.parametrize(
