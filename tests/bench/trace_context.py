@@ -1,7 +1,7 @@
 """What trace context adds to the cost of a sample: the same loop with and without it.
 
-Usage: sudo tests/bench/trace_context.py [--seconds N] [--frequency HZ] [--rounds N]
-Each case is the least of its rounds. Exits with 1 if the two ids add more than 1 µs.
+Run as root with /usr/bin/python3. Each figure is the least of its rounds, and leaves out the writing
+of the file. Exits with 1 if any case adds more than 1 µs.
 """
 
 import argparse
@@ -62,7 +62,8 @@ def measure(program, has_ids, options):
     output = program.with_suffix(".pb.gz")
     with subprocess.Popen([program]) as workload:
         try:
-            with recording(output, "-p", workload.pid, "-F", options.frequency) as profd:
+            flags = "-p", workload.pid, "-F", options.frequency, "--symbols", "none"
+            with recording(output, *flags) as profd:
                 time.sleep(1)
                 cost = measure_cost(profd.pid, [workload.pid], options.seconds)
         finally:

@@ -18,6 +18,7 @@ static const struct {
     const char *ours, *theirs, *beside;
 } CONVENTIONAL_KEYS[] = {
     {"service_name", "service.name", NULL},
+    {"service_version", "service.version", NULL},
     {"host", "host.name", NULL},
     {"container_id", "container.id", NULL},
     {"pod_uid", "k8s.pod.uid", NULL},

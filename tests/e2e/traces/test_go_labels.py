@@ -6,6 +6,7 @@ import zlib
 
 import pytest
 
+from support.daemon import BEARER, Daemon, Host
 from support.names import go_build
 from support.pprof import decode_profile, read_profile
 from support.profd import ROOT, profd
@@ -143,3 +144,16 @@ def test_a_page_offers_the_labels_but_holds_no_span(recorded, tmp_path):
     page = (tmp_path / "page.html").read_text()
     assert '"route"' in page
     assert '"span_id"' not in page
+
+
+@pytest.mark.slow
+def test_the_daemon_stores_labels_that_it_neither_uploads_nor_serves(go_labels, receiver, tmp_path):
+    with Host() as host:
+        daemon = Daemon(host, tmp_path, upload=receiver.url, protocol="pyroscope")
+        host.spawn(go_labels, 100)
+        daemon.wait_for(lambda: any("user" in s.labels for s in daemon.samples("main.traced")))
+        served = daemon.get("/debug/pprof/profile?seconds=1", BEARER).body
+        daemon.stop()
+    for sent in (gzip.decompress(served), b"".join(map(all_bytes, receiver.requests))):
+        assert b"span_id" in sent
+        assert b"ada@example.com" not in sent
