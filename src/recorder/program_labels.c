@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "base/trace_id.h"
 #include "process/labels.h"
+#include "sample/probe_source.h"
 
 // All that profd sets anywhere, as a process that lacks one must not be able to supply it.
 static const char *const reserved_keys[] = {
@@ -13,8 +14,8 @@ static const char *const reserved_keys[] = {
     "comm",
     "thread_name",
     "probe",
-    "site",
-    "call",
+    PROBE_LABEL, PROBE_SITE_LABEL,
+    PROFILE_CALL_LABEL,
     "attribution",
     SERVICE_LABEL,
     SERVICE_VERSION_LABEL,

@@ -48,7 +48,7 @@ struct runtimes {
     bool was_tried[RUNTIME_SLOTS];
     struct trace_labeller *labeller; // may be NULL
     struct cache_share caches;
-    bool has_steps, has_caches, reads_memory, wants_any_jit;
+    bool has_steps, has_caches, reads_memory, wants_any_jit, has_context_file;
     bool is_first_walk, has_put_off, runs_unread; // of the sample in hand
     uint64_t searched_files;                      // as address_space_files_changed_at() had it
     uint64_t young_until;
@@ -237,6 +237,7 @@ static bool consider_file(struct runtimes *runtimes, struct mapping *mapping, bo
     if (!mapping->object || !mapping->object->was_examined)
         host->examine(host->targets.context, mapping);
     struct object *object = mapping->object;
+    runtimes->has_context_file |= object && !context_facts_are_empty(&object->facts.context);
     struct symbol_match *file = object ? object->runtime : NULL;
     if (!file || (file->group > ANY_JIT ? !is_for_jit || !is_helper(file->group)
                                         : runtimes->was_tried[file->group]))
@@ -387,6 +388,8 @@ void runtimes_unwind(struct runtimes *runtimes, const struct sample *sample,
 void runtimes_label(struct runtimes *runtimes, struct runtime_sample sample,
                     struct context_watch *watch, bool may_wait, struct own_labels *labels)
 {
+    if (!runtimes->has_context_file && !watch->published.has_thread_context && !runtimes->labeller)
+        return;
     sample.target = &runtimes->target;
     struct trace_request request = {
         .host = runtimes->host, .sample = &sample, .watch = watch, .may_wait = may_wait};
