@@ -76,15 +76,19 @@ static inline uint8_t *profd_put_field_(uint8_t *at, unsigned number, size_t siz
     return at + 3;
 }
 
+static inline uint8_t *profd_put_text_(uint8_t *at, const char *text)
+{
+    at = profd_put_field_(at, 1, strlen(text));
+    while (*text)
+        *at++ = (uint8_t)*text++;
+    return at;
+}
+
 static inline uint8_t *profd_put_attribute_(uint8_t *at, unsigned number, const char *key,
                                             const char *value)
 {
-    size_t key_size = strlen(key), value_size = strlen(value);
-    at = profd_put_field_(profd_put_field_(at, number, key_size + value_size + 9), 1, key_size);
-    memcpy(at, key, key_size);
-    at = profd_put_field_(profd_put_field_(at + key_size, 2, value_size + 3), 1, value_size);
-    memcpy(at, value, value_size);
-    return at + value_size;
+    at = profd_put_text_(profd_put_field_(at, number, strlen(key) + strlen(value) + 9), key);
+    return profd_put_text_(profd_put_field_(at, 2, strlen(value) + 3), value);
 }
 
 /* Readers find the page by its name, which it has from a memfd or else from prctl(). */

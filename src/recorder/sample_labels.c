@@ -161,6 +161,19 @@ static void set_label(struct sample_labels *labels, const char *key, const char 
     vec_push(&labels->set, label);
 }
 
+static uint32_t keep_part(const struct sample_labels *labels, struct intern *parts)
+{
+    return intern_add_record(parts, labels->set.items,
+                             labels->set.count * sizeof(struct profile_label));
+}
+
+static void start_with_part(struct sample_labels *labels, const struct intern *parts, uint32_t part)
+{
+    labels->set.count = 0;
+    vec_append(&labels->set, intern_bytes(parts, part),
+               intern_size(parts, part) / sizeof(struct profile_label));
+}
+
 // Starts the set with what all samples of such a process have, which is made once for a profile.
 static void start_with_process(struct sample_labels *labels, const struct process_labels *process)
 {
@@ -170,9 +183,7 @@ static void start_with_process(struct sample_labels *labels, const struct proces
     uint32_t id = intern_add(&labels->processes, &key, sizeof(key));
     labels->set.count = 0;
     if (id < labels->process_sets.count) {
-        uint32_t part = labels->process_sets.items[id];
-        vec_append(&labels->set, intern_bytes(&labels->process_parts, part),
-                   intern_size(&labels->process_parts, part) / sizeof(struct profile_label));
+        start_with_part(labels, &labels->process_parts, labels->process_sets.items[id]);
         return;
     }
     set_label(labels, "host", labels->host);
@@ -184,8 +195,7 @@ static void start_with_process(struct sample_labels *labels, const struct proces
     }
     VEC_FOREACH (label, &labels->given)
         set_label(labels, label->key, label->value);
-    vec_push(&labels->process_sets, intern_add(&labels->process_parts, labels->set.items,
-                                               labels->set.count * sizeof(struct profile_label)));
+    vec_push(&labels->process_sets, keep_part(labels, &labels->process_parts));
 }
 
 static bool add_programs(struct sample_labels *labels, struct own_label label)
@@ -223,8 +233,8 @@ static uint32_t add_own_labels(struct sample_labels *labels, struct reader own)
     return dropped;
 }
 
-static struct made_set make_set(struct sample_labels *labels, const struct batch *batch,
-                                const struct batch_sample *sample)
+static void start_with_thread(struct sample_labels *labels, const struct batch *batch,
+                              const struct batch_sample *sample)
 {
     const struct batch_thread *thread = batch_thread(batch, sample->thread);
     start_with_process(labels, thread->labels);
@@ -247,6 +257,42 @@ static struct made_set make_set(struct sample_labels *labels, const struct batch
                   source->operations->tag_group_text(source, sample->tag));
     if (source->tag_key)
         set_label(labels, source->tag_key, source->operations->tag_text(source, sample->tag));
+}
+
+// The starts of one batch's sets. A thread may have a new span in each sample.
+struct starts {
+    struct intern keys;  // struct thread_key, without own labels
+    struct intern parts; // arrays of struct profile_label
+    VEC(uint32_t) part_of_key;
+};
+
+static void starts_free(struct starts *starts)
+{
+    intern_free(&starts->keys);
+    intern_free(&starts->parts);
+    vec_free(&starts->part_of_key);
+}
+
+static void start_set(struct sample_labels *labels, struct starts *starts,
+                      const struct batch *batch, const struct batch_sample *sample)
+{
+    struct thread_key key = {.tag = sample->tag, .thread = sample->thread};
+    uint32_t id = intern_add_record(&starts->keys, &key, sizeof(key));
+    if (id < starts->part_of_key.count) {
+        start_with_part(labels, &starts->parts, starts->part_of_key.items[id]);
+        return;
+    }
+    start_with_thread(labels, batch, sample);
+    vec_push(&starts->part_of_key, keep_part(labels, &starts->parts));
+}
+
+static struct made_set make_set(struct sample_labels *labels, struct starts *starts,
+                                const struct batch *batch, const struct batch_sample *sample)
+{
+    if (sample->own_labels)
+        start_set(labels, starts, batch, sample);
+    else
+        start_with_thread(labels, batch, sample);
     struct made_set made = {.dropped = add_own_labels(labels, batch_own_labels(batch, sample))};
     made.id = profile_add_label_set(labels->profile, labels->set.items, labels->set.count);
     return made;
@@ -256,6 +302,7 @@ uint32_t *sample_labels_add(struct sample_labels *labels, const struct batch *ba
 {
     service_names_count(labels->services, batch, clock_monotonic());
     labels->dropped += batch->dropped_labels;
+    CLEANUP(starts_free) struct starts starts = {0};
     CLEANUP(intern_free) struct intern threads = {0};
     AUTO_VEC(struct made_set) thread_sets = {0};
     uint32_t *sets = xcalloc(intern_count(&batch->samples), sizeof(*sets));
@@ -265,7 +312,7 @@ uint32_t *sample_labels_add(struct sample_labels *labels, const struct batch *ba
             .tag = sample->tag, .thread = sample->thread, .own_labels = sample->own_labels};
         uint32_t id = intern_add(&threads, &key, sizeof(key));
         if (id >= thread_sets.count)
-            vec_push(&thread_sets, make_set(labels, batch, sample));
+            vec_push(&thread_sets, make_set(labels, &starts, batch, sample));
         sets[i] = thread_sets.items[id].id;
         labels->dropped +=
             thread_sets.items[id].dropped * (uint64_t)batch->values.items[i].values[0];

@@ -1,7 +1,7 @@
 """What trace context adds to the cost of a sample: the same loop with and without it.
 
-Run as root with /usr/bin/python3. Each figure is the least of its rounds, and leaves out the writing
-of the file. Exits with 1 if any case adds more than 1 µs.
+Run as root with /usr/bin/python3. Each figure is the least of its rounds, and leaves out the
+writing of the file. Exits with 1 if any case adds more than 1 µs.
 """
 
 import argparse
@@ -90,7 +90,9 @@ def main():
             base = None
             for number, (name, case) in enumerate(cases.items()):
                 program = build(Path(folder) / f"{build.__name__}{number}", case)
-                rounds = [measure(program, case is not None, options) for _ in range(options.rounds)]
+                rounds = [
+                    measure(program, case is not None, options) for _ in range(options.rounds)
+                ]
                 bpf, own = map(min, zip(*rounds, strict=True))
                 base = base or (bpf, own)
                 added = bpf + own - sum(base)
