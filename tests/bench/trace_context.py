@@ -20,6 +20,8 @@ from support.profd import ROOT
 from support.recording import recording
 
 TARGET_MICROSECONDS = 1
+# Until the first batch is named, for which the kernel's symbols are read.
+WARMING_SAMPLES = 30_000
 C_LOOP = """
 %s
 int main(void)
@@ -64,12 +66,12 @@ def measure(program, has_ids, options):
         try:
             flags = "-p", workload.pid, "-F", options.frequency, "--symbols", "none"
             with recording(output, *flags) as profd:
-                time.sleep(1)
+                time.sleep(WARMING_SAMPLES / options.frequency)
                 cost = measure_cost(profd.pid, [workload.pid], options.seconds)
         finally:
             workload.kill()
     share = decode_profile(output.read_bytes()).share(lambda sample: "span_id" in sample.labels)
-    assert share > 0.8 if has_ids else share == 0, share
+    assert share > 0.9 if has_ids else share == 0, share
     samples = cost.workload * options.frequency
     return cost.bpf / samples * 1e6, (cost.main + cost.workers) / samples * 1e6
 
