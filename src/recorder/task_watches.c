@@ -23,10 +23,10 @@
 #define USUAL_FACTOR 25
 // The threads' waking and sleeping around each poll.
 #define POLL_OVERHEAD (100 * MICROSECOND)
-// A Python without asyncio is asked again each time that it has grown a hundredth older.
-#define AGE_FRACTION 100
-#define MIN_SEARCH_PERIOD (10 * MILLISECOND)
-#define MAX_SEARCH_PERIOD SECOND
+// Most polls of a process with many tasks may find that it has not run, which costs little.
+#define MIN_DEAR_PERIOD (10 * MILLISECOND)
+// Pythons that have had no task yet share a hundredth of a CPU besides.
+#define SEARCH_FACTOR 100
 // A sample waits for no poll that is further off.
 #define MAX_HOLD SECOND
 // The last samples of a process have come by then.
@@ -52,7 +52,7 @@ struct task_watch {
 
     enum watch_step step;
     uint64_t ticket, next_poll, ended_at;
-    uint64_t cost, last_cost;
+    uint64_t cost, earlier_costs[2];
     struct debt debt;
 
     uint64_t known_until; // it can be told which task an earlier sample is of
@@ -204,6 +204,8 @@ static bool judge_poll(struct task_watch *watch)
 
 static uint64_t learn_stacks(struct task_watch *watch)
 {
+    if (watch->reader->poll.outcome != POLL_DONE)
+        return 0;
     if (!watch->is_go) {
         task_stacks_of_asyncio(&watch->waits, watch->reader);
         return 0;
@@ -256,20 +258,22 @@ static uint64_t advance(struct task_watch *watch)
 static void plan_next_poll(struct task_watch *watch, uint64_t now)
 {
     struct task_watches *watches = watch->owner;
-    uint64_t cost = watch->cost + POLL_OVERHEAD, sharers = watches->by_pid.count;
-    uint64_t period =
-        MAX(MIN(cost, watch->last_cost) * USUAL_FACTOR * sharers, watches->min_period);
-    if (watch->is_known_to_lack_tasks)
-        period =
-            MAX(period,
-                MIN(MAX((now - MIN(now, watch->waits.met_at)) / AGE_FRACTION, MIN_SEARCH_PERIOD),
-                    MAX_SEARCH_PERIOD));
+    bool is_searching = !watch->slot_count;
+    uint64_t cost = watch->cost + POLL_OVERHEAD, sharers = 0;
+    VEC_FOREACH (other, &watches->all)
+        sharers += !(*other)->ended_at && !(*other)->slot_count == is_searching;
+    uint64_t factor = is_searching ? SEARCH_FACTOR : USUAL_FACTOR;
+    uint64_t usual_cost = MIN(cost, MIN(watch->earlier_costs[0], watch->earlier_costs[1]));
+    uint64_t period = MAX(usual_cost * factor * sharers, watches->min_period);
+    if (watch->reader && watch->reader->is_dear)
+        period = MAX(period, MIN_DEAR_PERIOD);
     // A fixed period could keep step with the program's own.
     watches->chance = mix(watches->chance, now);
     period = period * 3 / 4 + watches->chance % (period / 2 + 1);
     debt_add(&watch->debt, cost * DEBT_FACTOR * sharers, now);
     watch->next_poll = MAX(now + period, watch->debt.paid_at - MIN(watch->debt.paid_at, MAX_DEBT));
-    watch->last_cost = cost;
+    watch->earlier_costs[1] = watch->earlier_costs[0];
+    watch->earlier_costs[0] = cost;
     watch->cost = 0;
 }
 
@@ -281,26 +285,33 @@ static bool is_over(const struct task_watch *watch, uint64_t now)
              !parking_lane_of(watch->owner->parts.tracker->parking, watch->process)));
 }
 
+static void attend(struct task_watch *watch, uint64_t now)
+{
+    struct task_watches *watches = watch->owner;
+    if (!watch->ended_at && !watches->stopped_at && watch->step == AWAITS_TURN &&
+        now >= watch->next_poll) {
+        watch->step = AWAITS_FILE;
+        watch->next_poll = now;
+        watches->busy_count++;
+    }
+    if (watch->step != AWAITS_TURN && !watch->ticket && !(watch->ticket = advance(watch))) {
+        watch->step = AWAITS_TURN;
+        watches->busy_count--;
+        plan_next_poll(watch, now);
+    }
+}
+
 uint64_t task_watches_attend(struct task_watches *watches)
 {
     uint64_t now = watches->all.count ? clock_monotonic() : 0;
-    if (now < watches->next_due)
+    if (!watches->all.count || now < watches->next_due)
         return watches->next_due;
+    VEC_FOREACH (watch, &watches->all)
+        attend(*watch, now);
     watches->next_due = UINT64_MAX;
     size_t kept = 0;
     VEC_FOREACH (each, &watches->all) {
         struct task_watch *watch = *each;
-        bool goes_on = !watch->ended_at && !watches->stopped_at;
-        if (goes_on && watch->step == AWAITS_TURN && now >= watch->next_poll) {
-            watch->step = AWAITS_FILE;
-            watch->next_poll = now;
-            watches->busy_count++;
-        }
-        if (watch->step != AWAITS_TURN && !watch->ticket && !(watch->ticket = advance(watch))) {
-            watch->step = AWAITS_TURN;
-            watches->busy_count--;
-            plan_next_poll(watch, now);
-        }
         if (is_over(watch, now)) {
             free_watch(watch);
             continue;
@@ -311,8 +322,6 @@ uint64_t task_watches_attend(struct task_watches *watches)
         watches->all.items[kept++] = watch;
     }
     watches->all.count = kept;
-    if (!kept)
-        watches->next_due = UINT64_MAX;
     return watches->next_due;
 }
 

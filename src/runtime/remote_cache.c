@@ -36,7 +36,7 @@ void remote_cache_expect(struct remote_cache *cache, uint64_t address)
 
 uint64_t remote_cache_word(struct remote_cache *cache, uint64_t address)
 {
-    if (address < LOWEST_ADDRESS)
+    if (address < LOWEST_ADDRESS || cache->remote->work >= MAX_REMOTE_WORK)
         return 0;
     size_t index = find_block(cache, address);
     if (index >= cache->filled) {

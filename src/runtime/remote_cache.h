@@ -5,9 +5,12 @@
 #include "base/vec.h"
 #include "runtime/remote.h"
 
-// Few objects are larger than a block.
-#define REMOTE_BLOCK_SIZE 512
+// A block costs little more to read than a word, and holds several objects.
+#define REMOTE_BLOCK_SIZE 1024
 #define REMOTE_BLOCKS 256
+
+// Once its `remote` has done this much, which takes about a second, all words read as 0.
+#define MAX_REMOTE_WORK (2 * MIB)
 
 struct witness {
     uint64_t address, value;

@@ -26,6 +26,7 @@ struct task_change {
 
 enum poll_outcome {
     POLL_DONE,
+    POLL_IDLE,    // the process has not run since the last one, so it was not read
     POLL_NOT_YET, // the process has no tasks, but may come to
     POLL_GONE,    // or not to be read by profd
 };
@@ -47,6 +48,8 @@ struct task_reader {
     struct remote remote;
     size_t max_tasks; // the caller's, for the next poll
     size_t slot_count;
+    bool is_dear;
+    uint64_t used_cpu_time; // by the process, before it was last read; 0 if unknown
     struct task_poll poll;
 };
 

@@ -2,16 +2,14 @@
 
 #include "runtime/python/task_search.h"
 
-// A task takes about a KiB here, and 3 µs in each poll.
+// A task takes about a KiB here, and 1 µs in each poll.
 #define MAX_TASKS (64 * KIB)
 #define MAX_WITNESSES (4 * MIB)
-// For one poll. Tasks past it wait for the next.
-#define MAX_WORK (2 * MIB)
-// Past this, the tables of frames begin anew.
-#define MAX_TABLES_SIZE (8 * MIB)
+// Past this, the tables of frames begin anew with the next poll. At twice this, tasks are left out.
+#define MAX_TABLES_SIZE (16 * MIB)
 // A task that stands on more others than this has its own frames alone.
 #define MAX_AWAITERS 128
-#define GROUP_SIZE 12
+#define GROUP_SIZE 24
 #define TRIES 3
 #define NO_SLOT UINT32_MAX
 
@@ -67,12 +65,20 @@ static void put_slot(struct u64map *map, uint64_t key, uint32_t slot)
 
 // ---- Each task by itself ----
 
+static int by_value(const void *a, const void *b)
+{
+    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
 // One that is known stays until it has ended, so a list that was torn loses none.
 static void find_new_tasks(struct asyncio_reader *reader)
 {
     size_t limit = MIN(reader->base.max_tasks, MAX_TASKS);
     AUTO_FREE task_addresses found = {0};
     task_search_list(&reader->search, &reader->walker, limit + 1, &found);
+    // Neighbours have their other objects in the same blocks too, so they are read together.
+    if (found.count > reader->slots.count + GROUP_SIZE)
+        vec_sort(&found, by_value);
     VEC_FOREACH (address, &found) {
         uint32_t slot = get_slot(&reader->slots, *address);
         if (slot == NO_SLOT && reader->slots.count >= limit) {
@@ -117,11 +123,19 @@ static bool walk_until_sure(struct asyncio_reader *reader, const struct task *ta
     return false;
 }
 
+static size_t tables_size(const struct asyncio_reader *reader)
+{
+    return frame_table_memory(&reader->walker.frames) + intern_memory(&reader->names) +
+           intern_memory(&reader->chains) + intern_memory(&reader->nodes);
+}
+
 static void read_task(struct asyncio_reader *reader, struct task *task)
 {
     const witness_list *witnesses = &memory_of(reader)->witnesses;
     const struct walked_task *walked = &reader->walked;
-    bool has_room = reader->base.remote.work < MAX_WORK && reader->witness_count < MAX_WITNESSES;
+    bool has_room = reader->base.remote.work < MAX_REMOTE_WORK &&
+                    tables_size(reader) < 2 * MAX_TABLES_SIZE &&
+                    reader->witness_count < MAX_WITNESSES;
     bool was_absent = task->state == TASK_ABSENT;
     task->is_settled = has_room && walk_until_sure(reader, task);
     task->has_moved = true;
@@ -275,9 +289,7 @@ static void free_tables(struct asyncio_reader *reader)
 
 static void limit_tables(struct asyncio_reader *reader)
 {
-    if (frame_table_memory(&reader->walker.frames) + intern_memory(&reader->names) +
-            intern_memory(&reader->chains) + intern_memory(&reader->nodes) <=
-        MAX_TABLES_SIZE)
+    if (tables_size(reader) <= MAX_TABLES_SIZE)
         return;
     free_tables(reader);
     frame_table_init(&reader->walker.frames, 1);

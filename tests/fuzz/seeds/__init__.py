@@ -12,6 +12,7 @@ from seeds.beam import beam  # noqa: F401
 from seeds.dotnet import dotnet  # noqa: F401
 from seeds.lua import lua  # noqa: F401
 from seeds.runtimes import hotspot, jit, jit_code, perl, php, python_samples, ruby  # noqa: F401
+from seeds.tasks import tasks  # noqa: F401
 from seeds.trace import trace  # noqa: F401
 from seeds.v8 import v8  # noqa: F401
 from support.made_up import At, profile_bytes

@@ -2,11 +2,15 @@
 on standard input, and prints what it measured itself."""
 
 import asyncio
+import itertools
 import os
 import sys
+import threading
 import time
 
 LENGTH = float(sys.argv[2])
+# Some tasks end during a poll, and some last for several.
+TURNS = itertools.cycle([3, 20, 20, 3, 20, 3, 20, 3, 3, 20, 1000])
 
 
 async def timed(function, *arguments):
@@ -111,12 +115,12 @@ async def step(side):
 
 
 async def left_inner():
-    for _ in range(20):
+    for _ in range(next(TURNS)):
         await asyncio.sleep(0)
 
 
 async def right_inner():
-    for _ in range(20):
+    for _ in range(next(TURNS)):
         await asyncio.sleep(0)
 
 
@@ -166,7 +170,14 @@ async def idle(event):
     await event.wait()
 
 
+def tick():
+    while True:
+        time.sleep(0.005)
+
+
 async def main():
+    if os.environ.get("TICKS"):
+        threading.Thread(target=tick, daemon=True).start()
     event = asyncio.Event()
     idlers = [asyncio.create_task(idle(event)) for _ in range(int((sys.argv[3:] or [0])[0]))]
     await asyncio.sleep(0)

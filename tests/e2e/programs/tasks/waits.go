@@ -163,6 +163,12 @@ func main() {
 			go descend(3, idle)
 		}
 	}
+	if os.Getenv("TICKS") != "" {
+		go func() {
+			for range time.Tick(5 * time.Millisecond) {
+			}
+		}()
+	}
 	input := bufio.NewReader(os.Stdin)
 	fmt.Println("ready")
 	input.ReadString('\n')
