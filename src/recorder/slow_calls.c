@@ -195,7 +195,13 @@ static void keep_calls(struct slow_calls *slow, uint64_t before, bool by_gorouti
                !compare_actors(actor_of_moment(&moments[end], by_goroutine), actor) &&
                moments[end].time < call->end)
             end++;
-        keep_call(slow, call, moments + first, end - first);
+        // A wait that polls have seen may span short runs of its goroutine from before the call.
+        AUTO_VEC(struct wall_moment) within = {0};
+        for (size_t i = first; i < end; i++) {
+            if (moments[i].time + moments[i].span > call->start)
+                vec_push(&within, moments[i]);
+        }
+        keep_call(slow, call, within.items, within.count);
     }
 }
 

@@ -88,6 +88,18 @@ static void estimates_get_no_more_than_the_call_has_room_for(void **state)
     assert_int_equal(time_of(fixture, UNSAMPLED), 0);
 }
 
+static void what_a_polled_wait_spans_before_the_call_is_left_out(void **state)
+{
+    struct fixture *fixture = *state;
+    add(fixture, 1, (struct wall_moment){.goroutine = 0x1000, .time = 0, .span = 200});
+    add(fixture, 2, (struct wall_moment){.goroutine = 0x1000, .tid = 8, .time = 10, .span = 5});
+    add(fixture, 3, (struct wall_moment){.goroutine = 0x1000, .tid = 8, .time = 20, .value = 5});
+    call(fixture, (struct slow_call){.goroutine = 0x1000, .tid = 8, .start = 100, .end = 200});
+    slow_calls_finish(fixture->slow);
+    assert_int_equal(time_of(fixture, 1), 100);
+    assert_int_equal(profile_sample_count(fixture->profile), 1);
+}
+
 static void a_goroutines_call_follows_it_between_threads(void **state)
 {
     struct fixture *fixture = *state;
@@ -126,6 +138,7 @@ int main(void)
         WITH_FIXTURE(only_the_callers_time_within_the_call_is_kept),
         WITH_FIXTURE(estimates_get_no_more_than_the_call_has_room_for),
         WITH_FIXTURE(a_goroutines_call_follows_it_between_threads),
+        WITH_FIXTURE(what_a_polled_wait_spans_before_the_call_is_left_out),
         WITH_FIXTURE(a_long_recording_keeps_each_call_once_and_tells_of_one_that_it_cut),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
