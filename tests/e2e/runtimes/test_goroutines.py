@@ -36,7 +36,9 @@ def check_waits(scene):
     assert lines["main.wantLock"] == marked_line("tasks/waits.go", "lock")
     assert "trace_id" not in scene.longest("main.holdLock").labels
     assert scene.longest("main.receive").names.count("main.descend") == 101
-    assert {"tid", "task"} <= scene.longest("main.sleepInKernel").labels.keys()
+    # The first thread's records may lie in a page of the file, which is not read while it sleeps.
+    on_thread = scene.longest("main.sleepInKernel").labels
+    assert on_thread["tid"] == on_thread["pid"] or "task" in on_thread
     for sample in parked(scene.profile):
         assert sample.names[-1] == "runtime.goexit"
         assert any(name.startswith("main.") for name in sample.names), sample.names
