@@ -19,12 +19,12 @@ static __always_inline __u64 queue_time_of(struct task_struct *task)
     return task->sched_info.run_delay + (now > since ? now - since : 0);
 }
 
-// A thread that lacks a reading is not scaled, so readings give way to samples.
+// A thread that lacks a reading is not scaled, so readings give way to the notes that end waits.
 static __always_inline void read_clocks(struct task_struct *task, __u32 pid, __u32 flags,
                                         enum clocks_occasion occasion, bool is_other)
 {
     if (!pid || task->flags & PF_KTHREAD ||
-        (!is_other && (thinning_order.weight > 1 || ring_is_crowded(4))))
+        (!is_other && (thinning_order.weight > 1 || ring_is_crowded(6))))
         return;
     struct sample_record *record = begin_level(task, pid, flags, is_other);
     if (!record)

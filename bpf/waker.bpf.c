@@ -77,8 +77,8 @@ int capture_waker(const __u64 *arguments)
     __u32 woken = ((struct task_struct *)arguments[0])->pid;
     if (!has_open_wait(woken))
         return 0;
-    // The last of the ring is kept for the notes that end waits.
-    if (ring_is_crowded(6)) {
+    // Wakers give way first: all threads of a process are woken at once when it exits.
+    if (ring_is_crowded(4)) {
         count_lost(1);
         return 0;
     }

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "profile/kind.h"
+#include "profile/moments.h"
 
 // A batch is taken long before it has this many, unless naming is stuck. Then they get coarser.
 #define MAX_MOMENTS (128 * KIB)
@@ -128,6 +129,13 @@ static void add_coarse_moment(struct batch *batch, struct batch_moment moment)
 
 void batch_add_moment(struct batch *batch, struct batch_moment moment)
 {
+    if (batch->ends_at && moment.time >= batch->ends_at)
+        return;
+    if (batch->ends_at && moment.time + moment.span > batch->ends_at) {
+        int64_t span = (int64_t)(batch->ends_at - moment.time);
+        moment.value = moment_share(moment.value, span, moment.span);
+        moment.span = span;
+    }
     batch->values.items[moment.sample].values[0] += moment.count;
     batch->values.items[moment.sample].values[1] += moment.value;
     if (batch->moments.count < MAX_MOMENTS)

@@ -63,6 +63,7 @@ struct batch {
     VEC(struct batch_values) values;
     uint64_t dropped_labels; // by the limits of struct own_labels
     VEC(struct batch_moment) moments;
+    uint64_t ends_at; // what comes later is cut off; 0 for no end
     // Once there are too many moments, those of a sample are joined within a step.
     int64_t moment_step;
     VEC(uint32_t) latest_moments; // two for each sample, an instant and a span: 1 + index, or 0

@@ -264,6 +264,7 @@ uint64_t collector_resume(struct collector *collector)
 
 void collector_stop(struct collector *collector, uint64_t time)
 {
+    tally_stop(collector->dispatcher.tally, time);
     task_watches_stop(collector->dispatcher.tasks, time);
 }
 

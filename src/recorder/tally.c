@@ -68,6 +68,15 @@ void tally_free(struct tally *tally)
     free(tally);
 }
 
+void tally_stop(struct tally *tally, uint64_t time)
+{
+    const enum profile_kind kinds[] = {KIND_OFF_CPU, KIND_WALL};
+    for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
+        if (tally->columns[kinds[i]].batch)
+            tally->columns[kinds[i]].batch->ends_at = time;
+    }
+}
+
 void tally_shed(struct tally *tally, kind_set kinds)
 {
     tally->shed_kinds = kinds;
@@ -152,6 +161,8 @@ void tally_note(struct tally *tally, const struct sample_note *note)
     struct column *column = &tally->columns[note->source];
     if (note->kind != NOTE_SLOW_CALL)
         open_samples_note(&column->open, column->batch, note);
+    else if (column->batch->ends_at && note->time > column->batch->ends_at)
+        return;
     else if (batch_memory(column->batch) <= MAX_BATCH_MEMORY)
         vec_push(&column->batch->slow_calls, *note);
     else
@@ -213,6 +224,7 @@ struct batch *tally_take_batch(struct tally *tally, const struct source *source,
     struct column *column = &tally->columns[source->index];
     struct batch *batch = column->batch;
     column->batch = listing_new_batch(tally->listing);
+    column->batch->ends_at = batch->ends_at;
     open_samples_carry(&column->open, batch, column->batch,
                        (struct batch_end){.time = until,
                                           .ends_profile = column->ends_profile,

@@ -14,6 +14,8 @@ struct tally;
 struct tally *tally_new(const struct recorder_settings *settings, struct listing *listing);
 void tally_free(struct tally *tally);
 
+// Detaching can take tenths of a second on a busy host. Waits and wall time end here all the same.
+void tally_stop(struct tally *tally, uint64_t time);
 // From now on, samples of these kinds are only counted as lost.
 void tally_shed(struct tally *tally, kind_set kinds);
 // How much of the room for new stacks a kind's batch has used; at 1, samples are shed.

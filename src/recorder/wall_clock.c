@@ -154,7 +154,9 @@ void wall_clock_add(struct wall_clock *clock, const struct wall_moment *moment)
         return;
     account->seen[pool] += moment->span;
     account->estimated[pool] += moment->value - moment->span;
-    account->sleeps += pool == POOL_SLEEP ? moment->count : 0;
+    // The scheduler had counted an earlier sleep by the first reading.
+    if (pool == POOL_SLEEP && account->first_time && moment->time >= account->first_time)
+        account->sleeps += moment->count;
     if (moment->value == moment->span)
         return;
     uint32_t id = intern_add(&clock->shares, &key, sizeof(key));
@@ -182,17 +184,32 @@ static void find_unseen(const struct account *account, struct totals totals,
     unseen[POOL_CPU] = left;
 }
 
+// Without its totals, all that is known of a thread is that it has no more time than the recording.
+static void limit_account(struct account *account, int64_t length)
+{
+    int64_t room = length, estimated = 0;
+    for (enum pool pool = 0; pool < POOL_COUNT; pool++) {
+        room -= account->seen[pool];
+        estimated += account->estimated[pool];
+    }
+    room = MAX(room, 0);
+    for (enum pool pool = 0; pool < POOL_COUNT; pool++)
+        account->factors[pool] = estimated > room ? (double)room / (double)estimated : 1;
+}
+
 static void settle_account(struct wall_clock *clock, pid_t tid, struct account *account,
                            uint64_t stopped_at)
 {
-    bool is_known = account->last_time && !account->is_incomplete;
+    if (!account->last_time || account->is_incomplete) {
+        limit_account(account, (int64_t)(stopped_at - clock->started_at));
+        return;
+    }
     int64_t unseen[POOL_COUNT];
     find_unseen(account, totals_of(clock, account, stopped_at), unseen);
     for (enum pool pool = 0; pool < POOL_COUNT; pool++) {
         int64_t estimated = account->estimated[pool];
-        account->factors[pool] =
-            is_known && estimated ? (double)unseen[pool] / (double)estimated : 1;
-        if (is_known && !estimated && unseen[pool])
+        account->factors[pool] = estimated ? (double)unseen[pool] / (double)estimated : 1;
+        if (!estimated && unseen[pool])
             wall_moment_add(&(struct wall_moment){.time = life_start(clock, account),
                                                   .value = unseen[pool],
                                                   .sample = account->unsampled[pool],

@@ -184,6 +184,20 @@ static void starting_over_keeps_the_time_up_to_the_last_batch(UNUSED void **stat
     assert_int_equal(time_of(first, 0) + time_of(second, 0), 30);
 }
 
+static void no_wait_outlasts_the_recording(UNUSED void **state)
+{
+    CLEANUP(open_samples_free) struct open_samples open = {0};
+    CLEANUP(batch_freep) struct batch *batch = batch_with_own_table(1);
+    open_at(&open, batch, 7, 100, 2);
+    batch->ends_at = 130;
+    note(&open, batch, NOTE_RETAG, 7, 150);
+    note(&open, batch, NOTE_END, 7, 155);
+    open_at(&open, batch, 7, 160, 1);
+    note(&open, batch, NOTE_END, 7, 170);
+    assert_int_equal(time_of(batch, 0), 2 * 30);
+    assert_int_equal(batch->moments.count, 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -195,6 +209,7 @@ int main(void)
         cmocka_unit_test(throttled_time_is_taken_out_of_the_wait_for_a_cpu),
         cmocka_unit_test(a_waker_gets_all_of_the_sleep_however_late_it_is_unwound),
         cmocka_unit_test(starting_over_keeps_the_time_up_to_the_last_batch),
+        cmocka_unit_test(no_wait_outlasts_the_recording),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -105,6 +105,16 @@ static void time_that_a_hypervisor_took_is_no_sleep(void **state)
     assert_int_equal(time_of(*state, UNSAMPLED, WAIT_SLEEPING), 0);
 }
 
+static void a_sleep_from_before_the_start_does_not_hide_a_missed_one(void **state)
+{
+    read_at(*state, 1, CLOCKS_AT_START, 0, 0, 1);
+    add(*state, 1, WAIT_SLEEPING, 0, 400, 400);
+    read_at(*state, 1001, CLOCKS_AT_STOP, 2, 0, 2);
+    wall_clock_settle(((struct fixture *)*state)->clock, START + 1000 * MS);
+    assert_int_equal(time_of(*state, UNSAMPLED, WAIT_RUNNING), 2);
+    assert_int_equal(time_of(*state, UNSAMPLED, WAIT_SLEEPING), 598);
+}
+
 static void a_state_without_samples_gets_no_others_stack(void **state)
 {
     read_at(*state, 10, CLOCKS_AT_BIRTH, 0, 0, 0);
@@ -138,6 +148,16 @@ static void a_thread_that_lacks_a_reading_is_left_as_it_is(void **state)
     assert_int_equal(profile_sample_count(((struct fixture *)*state)->profile), 1);
 }
 
+static void a_thread_that_lacks_a_reading_has_no_more_time_than_the_recording(void **state)
+{
+    read_at(*state, 0, CLOCKS_AT_BIRTH, 0, 0, 0);
+    add(*state, 1, WAIT_SLEEPING, 0, 40, 40);
+    add(*state, 2, WAIT_SLEEPING, 40, 50, 800);
+    wall_clock_settle(((struct fixture *)*state)->clock, START + 100 * MS);
+    assert_int_equal(time_of(*state, 1, WAIT_SLEEPING), 40);
+    assert_int_equal(time_of(*state, 2, WAIT_SLEEPING), 60);
+}
+
 static void the_readings_of_two_threads_with_one_id_are_not_paired(void **state)
 {
     struct fixture *fixture = *state;
@@ -155,9 +175,11 @@ int main(void)
     const struct CMUnitTest tests[] = {
         WITH_FIXTURE(estimates_are_scaled_and_what_was_seen_is_not),
         WITH_FIXTURE(time_that_a_hypervisor_took_is_no_sleep),
+        WITH_FIXTURE(a_sleep_from_before_the_start_does_not_hide_a_missed_one),
         WITH_FIXTURE(a_state_without_samples_gets_no_others_stack),
         WITH_FIXTURE(late_surveys_hold_for_the_start_and_the_end),
         WITH_FIXTURE(a_thread_that_lacks_a_reading_is_left_as_it_is),
+        WITH_FIXTURE(a_thread_that_lacks_a_reading_has_no_more_time_than_the_recording),
         WITH_FIXTURE(the_readings_of_two_threads_with_one_id_are_not_paired),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
