@@ -20,6 +20,8 @@
 // Their values come and go with processes, or hold a PID, as transient units and cgroups do.
 static const char *const PER_PROCESS_KEYS[] = {"comm", "thread_name", "exe", "cgroup",
                                                "systemd_unit"};
+// In wall time, each value of these is one slow call, or one goroutine or asyncio task.
+static const char *const PER_REQUEST_KEYS[] = {PROFILE_CALL_LABEL, PROFILE_TASK_LABEL};
 
 struct label_set {
     struct profile_label items[SERIES_MAX_LABELS + 2]; // and a link
@@ -62,6 +64,13 @@ void series_settle_period(struct profile *profile)
     profile->period = 1;
 }
 
+static bool is_fleeting(const struct profile *profile, const char *key)
+{
+    return text_is_among(key, PER_PROCESS_KEYS, ARRAY_SIZE(PER_PROCESS_KEYS)) ||
+           (text_is_among(key, PER_REQUEST_KEYS, ARRAY_SIZE(PER_REQUEST_KEYS)) &&
+            kind_of(profile) == &KINDS[KIND_WALL]);
+}
+
 static bool is_wanted(const struct profile *profile, const struct profile_label *label,
                       const struct series_rules *rules)
 {
@@ -71,7 +80,7 @@ static bool is_wanted(const struct profile *profile, const struct profile_label 
         return false;
     return text_is_among(key, (const char *const *)extras->items, extras->count) ||
            (label->text && !profile_label_is_programs(profile, label) &&
-            !text_is_among(key, PER_PROCESS_KEYS, ARRAY_SIZE(PER_PROCESS_KEYS)));
+            !is_fleeting(profile, key));
 }
 
 static string_id add_capped(struct profile *profile, const char *text)

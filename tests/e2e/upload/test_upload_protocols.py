@@ -124,6 +124,18 @@ def test_a_per_process_label_can_be_asked_for(receiver, small):
     assert found == {(pid, f"worker-{pid}") for pid in (10, 11, 12)}
 
 
+@pytest.mark.parametrize("key", ["call", "task"])
+def test_a_slow_call_or_a_task_is_no_series_of_its_own(receiver, tmp_path, key):
+    samples = [(made.process("shop", 1, **{key: str(n)}), ["main"], 1) for n in range(3)]
+    types = (("samples", "count"), ("wall", "nanoseconds"))
+    upload(write_profile(tmp_path / "wall", samples, types), receiver)
+    (series,) = receiver.series
+    assert key not in series.labels and series.profile.total() == 3
+    # In other profiles it is the user's own.
+    upload(write_profile(tmp_path / "cpu", samples), receiver)
+    assert [series.labels[key] for series in receiver.series[1:]] == ["0", "1", "2"]
+
+
 @each_protocol
 @pytest.mark.parametrize(("types", "name"), made.OTHER_KINDS)
 def test_other_kinds_of_profile_have_their_own_name(receiver, tmp_path, protocol, types, name):
