@@ -5,9 +5,11 @@ import subprocess
 import pytest
 
 from support.cost import BPF_MAP_TYPE_RINGBUF, bpf_objects
+from support.cpu_limit import cpu_limit
 from support.daemon import BEARER
 from support.pprof import decode_profile
 from support.procfs import read
+from support.wall import time_in
 
 
 def off_cpu_profiles(daemon):
@@ -53,6 +55,23 @@ def test_more_sleepers_than_can_be_parked_have_whole_stacks(cgroup, start, host,
     daemon.stop()
     for profile in off_cpu_profiles(daemon):
         assert not any(sample.truncated for sample in profile.samples)
+
+
+def test_throttled_time_adds_up_across_intervals(start, host, compiled):
+    scene = [compiled("known_waits.c"), "serving", 8]
+    daemon = start(off_cpu="true", exclude_comm="profd*")
+    # It waits too seldom to be thinned, and most of its stops hold the end of an interval.
+    with cpu_limit(4_000, 170_000) as limit:
+        output, _ = host.spawn(*limit.prefix, *scene, stdout=subprocess.PIPE).communicate()
+        by_kernel = limit.throttled()
+    daemon.stop()
+    profiles, away = off_cpu_profiles(daemon), int(output.split()[1])
+    waits = [time_in(profile, "in_requests") for profile in profiles]
+    throttled = [time_in(profile, "in_requests", "throttled") for profile in profiles]
+    assert sum(waits) == pytest.approx(away, rel=0.1)
+    assert sum(map(bool, throttled)) >= 2
+    # The kernel's figure also has the main thread's time, on another CPU.
+    assert 0.6 * away < sum(throttled) < 1.1 * by_kernel
 
 
 def kernel_objects(daemon):

@@ -1,7 +1,10 @@
 """`record --probe F:f --slower-than`, on servers in which one request in a hundred is slow."""
 
+from pathlib import Path
+
 import pytest
 
+from support.names import go_build
 from support.probes import record
 from support.profd import profd
 from support.wall import time_by, time_in
@@ -26,6 +29,22 @@ def test_only_the_slow_calls_are_kept_and_their_cause_is_named(compiled, tmp_pat
     cause = time_in(profile, "await_cache", "sleeping", woken_by="rebuild_cache")
     assert cause > 0.7 * sum(durations)
     assert time_in(profile, "query") == time_in(profile, "await_request") == 0
+
+
+@pytest.mark.slow
+def test_a_go_call_is_followed_while_it_is_parked_and_in_the_kernel(go, tmp_path):
+    source = Path(__file__).parents[1] / "programs/slow_requests.go"
+    binary = go_build([source], tmp_path / "server", go=go)
+    profile, durations, log = record_slow_calls(
+        binary, ["main.handle"], "190ms", directory=tmp_path
+    )
+    assert "300 calls of main.handle" in log and len(durations) == 3
+    assert sorted(time_by(profile, "call").values()) == pytest.approx(durations, rel=0.1)
+    in_kernel = time_in(profile, "main.awaitDisk", "sleeping")
+    assert in_kernel == pytest.approx(3 * 0.2e9, rel=0.1)
+    parked = time_in(profile, "main.awaitCache", "sleeping")
+    assert parked == pytest.approx(sum(durations) - in_kernel, rel=0.25)
+    assert time_in(profile, "main.bystander") == 0
 
 
 def test_without_a_slow_call_the_profile_is_empty_and_says_why(compiled, tmp_path):
