@@ -146,11 +146,11 @@ char *report_input_title(const struct report_input *input)
     return all->count == 1 ? xstrdup(first) : xasprintf("%s and %zu more", first, all->count - 1);
 }
 
-static int take_slice(const struct report_input *input, const char *path, struct profile *profile,
-                      struct error *error)
+static int add_file(const struct report_input *input, const char *path, struct profile *profile,
+                    enum side side, struct report *report, struct error *error)
 {
     if (!input->from && !input->to)
-        return 0;
+        return report_add(report, profile, side, error);
     if (profile_has_levels(profile))
         return error_set(error, EINVAL,
                          "it tells what memory was held at its end, so --from and --to cannot take "
@@ -167,8 +167,8 @@ static int take_slice(const struct report_input *input, const char *path, struct
     if (profile->moment_step)
         log_message("%s had so many samples that their times are only exact to %s", path,
                     format_rough_duration(profile->moment_step).text);
-    profile_cut(profile, (int64_t)input->from, (int64_t)input->to ?: SLICE_NO_END);
-    return 0;
+    return report_add_slice(report, profile, (int64_t)input->from,
+                            (int64_t)input->to ?: SLICE_NO_END, side, error);
 }
 
 static int read_files(const struct report_input *input, enum side side, struct report *report,
@@ -183,8 +183,7 @@ static int read_files(const struct report_input *input, enum side side, struct r
             error_cure(error, "for the daemon's store, use --dir");
         if (!profile)
             return -error->code;
-        if (take_slice(input, *path, profile, error) < 0 ||
-            report_add(report, profile, side, error) < 0) {
+        if (add_file(input, *path, profile, side, report, error) < 0) {
             error_wrap(error, "cannot use %s", *path);
             return -error->code;
         }

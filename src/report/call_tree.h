@@ -116,6 +116,8 @@ struct call_tree {
     struct amount idle;  // that call_tree_finish took out
     char *idle_words;    // a line on that and its largest parts, or NULL
     struct wait_frame_cache wait_frames;
+    // While a slice is added: waits_find_idle() of the whole profile. Else NULL.
+    const struct intern *idle_in_whole;
 
     struct intern strings;
     struct intern sites;      // struct call_site; the first is the root's

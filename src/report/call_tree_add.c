@@ -300,8 +300,11 @@ int call_tree_add(struct call_tree *tree, const struct profile *profile, enum si
         totals->unfiltered_total = bounded_sum(totals->unfiltered_total, value);
         if (!value || (options->filter && !filter_keeps(options->filter, profile, i)))
             continue;
-        uint32_t cell =
-            add_sample(&adder, profile_sample(profile, i), value, side, waits ? &waits[i] : NULL);
+        const struct profile_sample *sample = profile_sample(profile, i);
+        if (waits && tree->idle_in_whole)
+            waits[i].is_idle =
+                intern_find(tree->idle_in_whole, sample, sizeof(*sample)) != INTERN_NONE;
+        uint32_t cell = add_sample(&adder, sample, value, side, waits ? &waits[i] : NULL);
         tracks_add_sample(&tree->tracks, i, cell);
         if (options->memory_limit && call_tree_memory(tree) > options->memory_limit) {
             call_tree_prune(tree);

@@ -239,13 +239,11 @@ static struct profile *with_tids(struct report *report, const struct profile *pr
     return NULL;
 }
 
-int report_add(struct report *report, const struct profile *profile, enum side side,
-               struct error *error)
+static int add_profile(struct report *report, const struct profile *profile, enum side side,
+                       struct error *error)
 {
     if (check_memory_kind(report, profile, side, error) < 0)
         return -EINVAL;
-    CLEANUP(profile_freep) struct profile *split = with_tids(report, profile);
-    profile = split ?: profile;
     note_label_keys(report, profile);
     report->has_input |= profile_sample_count(profile) != 0;
     bool has_levels = profile_has_levels(profile);
@@ -258,6 +256,32 @@ int report_add(struct report *report, const struct profile *profile, enum side s
     if (report->options.filter)
         filter_start(report->options.filter, profile);
     return (side == SIDE_BASE ? merger_subtract : merger_add)(report->merger, profile, error);
+}
+
+int report_add(struct report *report, const struct profile *profile, enum side side,
+               struct error *error)
+{
+    CLEANUP(profile_freep) struct profile *split = with_tids(report, profile);
+    return add_profile(report, split ?: profile, side, error);
+}
+
+int report_add_slice(struct report *report, struct profile *profile, int64_t from, int64_t to,
+                     enum side side, struct error *error)
+{
+    CLEANUP(profile_freep) struct profile *split = with_tids(report, profile);
+    profile = split ?: profile;
+    struct call_tree *tree = report->tree;
+    // Any wait fills a short enough slice, and would pass for idle there.
+    CLEANUP(intern_free) struct intern idle = {0};
+    if (tree && tree->options.explains_waits && profile_has_waits(profile)) {
+        idle = waits_find_idle(profile, &tree->wait_frames);
+        tree->idle_in_whole = &idle;
+    }
+    profile_cut(profile, from, to);
+    int result = add_profile(report, profile, side, error);
+    if (tree)
+        tree->idle_in_whole = NULL;
+    return result;
 }
 
 const struct intern *report_label_keys(const struct report *report)

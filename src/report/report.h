@@ -36,6 +36,9 @@ DEFINE_CLEANUP(struct report *, report_free)
 // A profile whose sample types do not fit is refused, with no effect.
 int report_add(struct report *report, const struct profile *profile, enum side side,
                struct error *error);
+// The same for a part of the profile, to which it may cut it: see profile_cut().
+int report_add_slice(struct report *report, struct profile *profile, int64_t from, int64_t to,
+                     enum side side, struct error *error);
 // As merger_start_series(), for the profiles of one store on one side.
 void report_start_series(struct report *report);
 void report_end_series(struct report *report);

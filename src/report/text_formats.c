@@ -128,7 +128,8 @@ void write_top(const struct call_tree *tree, const struct layout *layout, FILE *
     print_heading(&outline, out);
     size_t label_depth = layout->by->count;
     VEC_FOREACH (row, &outline.rows) {
-        if (row->depth > label_depth)
+        bool only_idled = row->depth && tree->idle_words && !amount_weight(row->total);
+        if (row->depth > label_depth || only_idled)
             continue;
         if (row->depth || !label_depth)
             fputc('\n', out);

@@ -11,8 +11,9 @@
 
 const struct reason REASONS[REASON_COUNT] = {
     [REASON_LOCK] = {"lock", .idleness = IDLE_NEVER},
-    [REASON_FUTEX] = {"futex",
-                      .idleness = IDLE_NEVER}, // of a caller that is not known, so maybe a lock
+    // Of a caller that is not known, so maybe a lock.
+    [REASON_FUTEX] = {"futex", .idleness = IDLE_NEVER},
+    [REASON_REPLY] = {"reply", .idleness = IDLE_NEVER},
     [REASON_FULL_QUEUE] = {"full queue", .idleness = IDLE_NEVER},
     [REASON_GIL] = {"GIL", IDLE_NEVER, .overrides = true},
     [REASON_SAFEPOINT] = {"safepoint", IDLE_NEVER, .overrides = true},
@@ -21,12 +22,12 @@ const struct reason REASONS[REASON_COUNT] = {
     [REASON_PAGE_FAULT] = {"page fault", IDLE_NEVER, .overrides = true},
     [REASON_STOPPED] = {"stopped", IDLE_NEVER, .overrides = true},
     [REASON_SLEEP] = {"timer", .idleness = IDLE_IF_STILL},
-    [REASON_SOCKET] = {"socket", .idleness = IDLE_IF_STILL},
-    [REASON_PIPE] = {"pipe", .idleness = IDLE_IF_STILL},
+    [REASON_SOCKET] = {"socket", .idleness = IDLE_IF_CROWD},
+    [REASON_PIPE] = {"pipe", .idleness = IDLE_IF_CROWD},
     [REASON_TERMINAL] = {"terminal", .idleness = IDLE_IF_STILL},
-    [REASON_POLL] = {"poll", .idleness = IDLE_IF_STILL},
-    [REASON_CHILD] = {"child", .idleness = IDLE_IF_STILL},
-    [REASON_FUTURE] = {"future", .idleness = IDLE_IF_STILL},
+    [REASON_POLL] = {"poll", .idleness = IDLE_IF_CROWD},
+    [REASON_CHILD] = {"child", .idleness = IDLE_IF_CROWD},
+    [REASON_FUTURE] = {"future", .idleness = IDLE_IF_CROWD},
     [REASON_CONDITION] = {"condition", .idleness = IDLE_IF_SHALLOW},
     [REASON_SEMAPHORE] = {"semaphore", .idleness = IDLE_IF_SHALLOW},
     [REASON_QUEUE] = {"queue", .idleness = IDLE_IF_SHALLOW},
@@ -103,16 +104,19 @@ static const struct rule USER_FUNCTIONS[] = {
 
     // C++ and Rust
     {"std::condition_variable::wait* std::condition_variable::__wait* std::__condvar::wait* "
-     "std::__1::condition_variable::wait* *::Condvar::wait* absl::*CondVar::Wait*",
+     "std::__1::condition_variable::wait* *::Condvar::wait* *::Condvar>::wait* "
+     "absl::*CondVar::Wait*",
      ORIGIN_LIBRARY, .reason = REASON_CONDITION},
     {"std::*::lock_contended std::*::read_contended std::*::write_contended "
      "parking_lot::*::lock_* absl::*Mutex::Lock*",
      ORIGIN_LIBRARY, .reason = REASON_LOCK},
     {"std::sync::mp*::recv* crossbeam_channel::*::recv*", ORIGIN_LIBRARY, .reason = REASON_QUEUE},
+    {"std::sync::mp*::send* crossbeam_channel::*::send*", ORIGIN_LIBRARY,
+     .reason = REASON_FULL_QUEUE},
     {"std::thread::join std::thread::*Join*::join", ORIGIN_LIBRARY, .reason = REASON_JOIN},
     {"std::__future_base::*wait*", ORIGIN_LIBRARY, .reason = REASON_FUTURE},
     {"tokio::runtime::*::park* rayon_core::sleep::*", ORIGIN_LIBRARY, .is_idle_loop = true},
-    {"std::* <std::* core::* <core::* <alloc::* __gthread_* parking_lot* tokio::runtime::* mio::*",
+    {"std::* core::* alloc::* __gthread_* parking_lot* tokio::runtime::* mio::*",
      .origin = ORIGIN_LIBRARY},
 
     // Go
@@ -128,8 +132,9 @@ static const struct rule USER_FUNCTIONS[] = {
     {"runtime.chansend*", ORIGIN_LIBRARY, .reason = REASON_FULL_QUEUE},
     {"time.Sleep", ORIGIN_LIBRARY, .reason = REASON_SLEEP},
     {"internal/poll.(*FD).Accept", ORIGIN_LIBRARY, .reason = REASON_ACCEPT},
-    {"net.(*conn).Read net.(*conn).Write net/http.(*persistConn).roundTrip", ORIGIN_LIBRARY,
-     .reason = REASON_SOCKET},
+    {"net.(*conn).Read net.(*conn).Write", ORIGIN_LIBRARY, .reason = REASON_SOCKET},
+    {"net/http.(*Client).do net/http.(*Transport).roundTrip", ORIGIN_LIBRARY,
+     .reason = REASON_REPLY},
     {"internal/poll.runtime_pollWait", ORIGIN_LIBRARY, .reason = REASON_POLL},
     {"runtime.* runtime/* internal/* sync.* syscall.* time.* os.* os/* io.* bufio.* fmt.* net.* "
      "net/* crypto/tls.* context.* database/sql.* unique.* golang.org/x/sys/*",
@@ -161,10 +166,27 @@ static const struct rule USER_FUNCTIONS[] = {
     // Node.js
     {"node::SyncProcessRunner::Spawn", ORIGIN_ENGINE, .reason = REASON_CHILD},
 
-    // Ruby and .NET
-    {"*Mutex#synchronize *Mutex#lock Monitor#synchronize System.Threading.Monitor.*Enter*",
-     ORIGIN_LIBRARY, .reason = REASON_LOCK},
-    {"Kernel#sleep System.Threading.Thread.Sleep*", ORIGIN_LIBRARY, .reason = REASON_SLEEP},
+    // Ruby
+    {"*Mutex#synchronize *Mutex#lock Monitor#synchronize Monitor#enter", ORIGIN_LIBRARY,
+     .reason = REASON_LOCK},
+    {"Thread::ConditionVariable#wait", ORIGIN_LIBRARY, .reason = REASON_CONDITION},
+    {"Thread::*Queue#pop", ORIGIN_LIBRARY, .reason = REASON_QUEUE},
+    {"Thread::SizedQueue#push", ORIGIN_LIBRARY, .reason = REASON_FULL_QUEUE},
+    {"Thread#join Thread#value", ORIGIN_LIBRARY, .reason = REASON_JOIN},
+    {"Kernel#sleep", ORIGIN_LIBRARY, .reason = REASON_SLEEP},
+    {"Thread::Mutex#*", .origin = ORIGIN_LIBRARY},
+
+    // .NET
+    {"System.Threading.Monitor.*Enter* System.Threading.Lock.*Enter*", ORIGIN_LIBRARY,
+     .reason = REASON_LOCK},
+    {"System.Threading.Thread.Sleep*", ORIGIN_LIBRARY, .reason = REASON_SLEEP},
+    {"System.Threading.Monitor.Wait", ORIGIN_LIBRARY, .reason = REASON_CONDITION},
+    {"System.Collections.Concurrent.BlockingCollection*Take", ORIGIN_LIBRARY,
+     .reason = REASON_QUEUE},
+    {"System.Collections.Concurrent.BlockingCollection*Add", ORIGIN_LIBRARY,
+     .reason = REASON_FULL_QUEUE},
+    {"System.Threading.Thread.Join", ORIGIN_LIBRARY, .reason = REASON_JOIN},
+    {"System.Threading.Tasks.Task*Wait*", ORIGIN_LIBRARY, .reason = REASON_FUTURE},
     {"System.*", .origin = ORIGIN_LIBRARY},
 
     // PostgreSQL waits for everything in one epoll_wait.
@@ -193,8 +215,25 @@ static const struct rule PYTHON_LIBRARY[] = {
     {"Future.result result as_completed", ORIGIN_LIBRARY, .reason = REASON_FUTURE},
     {"sleep", ORIGIN_LIBRARY, .reason = REASON_SLEEP},
     {"StreamReader.* StreamWriter.drain", ORIGIN_LIBRARY, .reason = REASON_SOCKET},
+    {"HTTPConnection.getresponse getresponse", ORIGIN_LIBRARY, .reason = REASON_REPLY},
     {"EpollSelector.select", ORIGIN_LIBRARY, .is_idle_loop = true},
     {"*", .origin = ORIGIN_LIBRARY},
+};
+
+// Functions in the headers of C++'s library. Those that are inlined may lack their class.
+static const struct rule CPP_HEADERS[] = {
+    {"wait<* wait_for<* wait_until<*", ORIGIN_LIBRARY, .reason = REASON_CONDITION},
+    {"*", .origin = ORIGIN_LIBRARY},
+};
+
+// glibc's functions that end with a jump to another.
+static const struct {
+    const char *pattern, *name;
+} PUBLIC_NAMES[] = {
+    {"__pthread_mutex_unlock_*", "pthread_mutex_unlock"},
+    {"__pthread_mutex_lock_full", "pthread_mutex_lock"},
+    {"__new_sem_wait_slow*", "sem_wait"},
+    {"__pthread_clockjoin_ex", "pthread_join"},
 };
 
 #define PYTHON_BINARIES "python python2* python3* libpython*"
@@ -206,12 +245,16 @@ static const struct rule BINARIES[] = {
     {"_queue.cpython*", ORIGIN_ENGINE, .reason = REASON_QUEUE},
     {PYTHON_BINARIES " _asyncio.cpython* _socket.cpython* select.cpython* java libjvm.so libjli.so "
                      "libjava.so libnio.so libnet.so node libnode.so* libuv.so* libruby* "
-                     "libcoreclr.so libSystem.Native.so beam.smp",
+                     "dotnet libhostfxr.so libhostpolicy.so libcoreclr.so "
+                     "libSystem.Native.so beam.smp",
      .origin = ORIGIN_ENGINE},
 };
 
 #define WAITING_WORDS "wait await sleep park poll block wake wakeup unpark notify"
 #define NEEDING_WORDS "lock mutex acquire borrow lease checkout reserve put push enqueue submit"
+// One of each, as in "getConnection". Who handles a connection is not in need of one.
+#define TAKING_WORDS "get take obtain"
+#define POOLED_WORDS "conn connection"
 
 // A '*' stands for any text, but after a '(' for itself, as in Go's methods.
 static bool is_wildcard(const char *glob, size_t at)
@@ -282,6 +325,12 @@ static bool has_word(const char *name, const char *words)
     }
 }
 
+static bool hints_at_need(const char *name)
+{
+    return has_word(name, NEEDING_WORDS) ||
+           (has_word(name, TAKING_WORDS) && has_word(name, POOLED_WORDS));
+}
+
 static bool is_python_library(const char *file)
 {
     return (strstr(file, "/lib/python3") || strstr(file, "/lib64/python3")) &&
@@ -301,7 +350,11 @@ static const struct rule *rule_of(const char *name, const char *binary, const ch
         return is_python_library(file) ? FIND_RULE(PYTHON_LIBRARY, name) : &program;
     if (text_after(file, "node:"))
         return &library;
-    const struct rule *rule = FIND_RULE(USER_FUNCTIONS, name);
+    // Rust writes a method as "<Type>::name" or "<&dyn Trait as Other>::name".
+    const char *path = name + strspn(name, "<&");
+    const struct rule *rule = FIND_RULE(USER_FUNCTIONS, text_after(path, "dyn ") ?: path);
+    if (!rule && strstr(file, "/include/c++/"))
+        return FIND_RULE(CPP_HEADERS, name);
     // A script's own function may well be called "sleep" or "read".
     if (kind == FRAME_INTERPRETED)
         return rule && rule->origin != ORIGIN_SYSTEM ? rule : &program;
@@ -325,8 +378,17 @@ static struct wait_frame read_frame(const char *name, const char *module, const 
         .is_waker_mark = kind == FRAME_MARKER && text_equal(name, PROFILE_WAKER_FRAME),
         .is_truncation = kind == FRAME_MARKER && text_equal(name, PROFILE_TRUNCATED_FRAME),
         .hints_at_wait = is_named && has_word(name, WAITING_WORDS),
-        .hints_at_need = rule->origin == ORIGIN_PROGRAM && has_word(name, NEEDING_WORDS),
+        .hints_at_need = rule->origin == ORIGIN_PROGRAM && hints_at_need(name),
     };
+}
+
+const char *wait_public_name(const char *name)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(PUBLIC_NAMES); i++) {
+        if (matches(PUBLIC_NAMES[i].pattern, name))
+            return PUBLIC_NAMES[i].name;
+    }
+    return name;
 }
 
 void wait_frame_cache_free(struct wait_frame_cache *cache)

@@ -8,6 +8,7 @@ enum wait_reason {
     REASON_LOCK,
     REASON_FUTEX,
     REASON_FULL_QUEUE,
+    REASON_REPLY,
     REASON_GIL,
     REASON_SAFEPOINT,
     REASON_KERNEL_LOCK,
@@ -34,7 +35,9 @@ enum wait_reason {
 // How readily a wait is taken for a lack of work. waits.c has the rules.
 enum wait_idleness {
     IDLE_NEVER,
-    IDLE_IF_STILL,   // it is as likely to be for an answer
+    IDLE_IF_DORMANT, // it is most likely for an answer, however many threads share it
+    IDLE_IF_CROWD,   // it is as likely to be for an answer
+    IDLE_IF_STILL,   // a pool may wait like that, but so may one that is held up
     IDLE_IF_SHALLOW, // it is how threads wait for work
     IDLE_ALWAYS,
 };
@@ -77,6 +80,8 @@ struct wait_frame_cache {
 };
 
 void wait_frame_cache_free(struct wait_frame_cache *cache);
+// The function that a program called, if that handed over to `name` and left no frame. Else `name`.
+const char *wait_public_name(const char *name);
 // `module` is the path of the frame's binary, and `file` that of its source. Both may be empty.
 struct wait_frame wait_frame_of(struct wait_frame_cache *cache, const char *name,
                                 const char *module, const char *file, enum frame_kind kind);

@@ -91,7 +91,7 @@ static void choose_frames(struct namer *namer, struct place *place, size_t calle
         // Above main, or a thread's function, there is only what starts them.
         if (own && frame.origin == ORIGIN_SYSTEM)
             break;
-        own += end && is_programs(frame);
+        own += is_programs(frame);
         library += end && frame.origin == ORIGIN_LIBRARY && frame.is_named;
         named += end && is_programs(frame) && frame.is_named;
     }
@@ -116,6 +116,7 @@ static uint32_t name_place(struct namer *namer, struct place *place, size_t call
         const struct call_tree *tree = namer->tree;
         const char *title =
             call_tree_string(tree, tree->titles.items[place->sites[place->chosen[i]]]);
+        title = wait_public_name(title);
         size_t length = strnlen(title, SHOWN_NAME_LENGTH);
         while ((title[length] & 0xc0) == 0x80) // within a character
             length--;
@@ -184,12 +185,25 @@ static void tabulator_free(struct tabulator *tabulator)
     vec_free(&tabulator->waker_positions);
 }
 
-static uint32_t add_wait(struct tabulator *tabulator, uint32_t state, uint32_t last, size_t callers,
+// The tree has all frames of running code. Its row is the call that the program made, as a wait's
+// is.
+static uint32_t find_running_call(struct tabulator *tabulator, uint32_t last)
+{
+    struct place place = place_at_row(tabulator->outline, last);
+    struct wait_frame frames[SEARCHED_FRAMES];
+    for (size_t i = 0; i < place.count; i++)
+        frames[i] = frame_of(&tabulator->namer, place.sites[i]);
+    for (size_t steps = wait_read_stack(frames, place.count, false).call; steps; steps--)
+        last = tabulator->outline->rows.items[last].parent;
+    return last;
+}
+
+static uint32_t add_wait(struct tabulator *tabulator, uint32_t state, uint32_t last,
                          struct amount amount)
 {
     struct wait_rows *table = tabulator->table;
     struct place place = place_at_row(tabulator->outline, last);
-    uint32_t key[] = {state, name_place(&tabulator->namer, &place, callers, &table->texts)};
+    uint32_t key[] = {state, name_place(&tabulator->namer, &place, PLACE_CALLERS, &table->texts)};
     uint32_t id = intern_add_record(&tabulator->row_ids, key, sizeof(key));
     if (id == table->rows.count)
         vec_push(&table->rows, {.state = intern_bytes(&table->texts, state),
@@ -225,15 +239,16 @@ struct wait_rows wait_rows_of(const struct outline *outline, size_t row)
         enum site_mark mark = mark_of(tree, rows[i].site);
         if (!site_mark_is_state(mark)) {
             if (amount_weight(rows[i].self))
-                add_wait(&tabulator, no_state, i, PLACE_CALLERS, rows[i].self);
+                add_wait(&tabulator, no_state, i, rows[i].self);
             i++;
             continue;
         }
         size_t end = rows[i].end;
         if (amount_weight(rows[i].total)) {
-            uint32_t wait =
-                add_wait(&tabulator, name_state(tree, rows[i].site, &table.texts), rows[i].parent,
-                         mark == MARK_RUNNING ? 0 : PLACE_CALLERS, rows[i].total);
+            uint32_t last = rows[i].parent;
+            uint32_t wait = add_wait(
+                &tabulator, name_state(tree, rows[i].site, &table.texts),
+                mark == MARK_RUNNING ? find_running_call(&tabulator, last) : last, rows[i].total);
             while (++i < end) {
                 if (amount_weight(rows[i].self))
                     add_waker(&tabulator, wait, i);

@@ -130,6 +130,17 @@ static bool is_in_idle_loop(const struct stack *stack, size_t call, enum wait_re
            REASONS[reason].idleness != IDLE_NEVER;
 }
 
+// Without its debug symbols, glibc's sem_wait and pthread_join leave just two frames with no names.
+// Its usual ways to wait for a lock keep theirs, or have one frame.
+static bool is_unnamed_semaphore(const struct stack *stack)
+{
+    size_t at = stack->user;
+    while (at < stack->count && stack->frames[at].origin == ORIGIN_SYSTEM &&
+           !stack->frames[at].is_named)
+        at++;
+    return at - stack->user >= 2 && at < stack->count && stack->frames[at].origin != ORIGIN_SYSTEM;
+}
+
 static enum wait_idleness find_idleness(const struct stack *stack, size_t call,
                                         enum wait_reason reason, bool is_task)
 {
@@ -138,7 +149,9 @@ static enum wait_idleness find_idleness(const struct stack *stack, size_t call,
         return IDLE_NEVER;
     if (is_in_idle_loop(stack, call, reason))
         return IDLE_ALWAYS;
-    enum wait_idleness idleness = is_task && !reason ? IDLE_IF_STILL : REASONS[reason].idleness;
+    enum wait_idleness idleness = is_task && !reason ? IDLE_IF_CROWD : REASONS[reason].idleness;
+    if (reason == REASON_FUTEX && is_unnamed_semaphore(stack))
+        idleness = REASONS[REASON_SEMAPHORE].idleness;
     if (idleness == IDLE_NEVER || idleness == IDLE_ALWAYS)
         return idleness;
     size_t depth = 0;
@@ -148,10 +161,13 @@ static enum wait_idleness find_idleness(const struct stack *stack, size_t call,
             return IDLE_NEVER;
     }
     if (frames[stack->count - 1].is_truncation)
-        return IDLE_IF_STILL;
+        return MIN(idleness, IDLE_IF_STILL);
     // Nothing of the program is waiting: it is a pool's empty worker, or a runtime's helper.
-    if (!depth && stack->user < stack->count && (is_task || idleness == IDLE_IF_SHALLOW))
+    if (!depth && stack->user < stack->count &&
+        (is_task || idleness == IDLE_IF_SHALLOW || reason == REASON_POLL))
         return IDLE_ALWAYS;
+    if (idleness == IDLE_IF_CROWD)
+        return !depth ? IDLE_IF_STILL : depth > MAX_SHALLOW_FRAMES ? IDLE_IF_DORMANT : idleness;
     // A library that waits on a condition for some other purpose, such as an answer.
     bool is_indirect = frames[call].origin != ORIGIN_SYSTEM && call < stack->caller &&
                        !frames[call].reason && reason != REASON_JOIN;

@@ -233,7 +233,7 @@ static bool is_still(const struct reading *reading, const struct stay *stay)
 
 static bool may_be_of_crowd(const struct reading *reading, const struct stay *stay)
 {
-    return (stay->reason == REASON_SLEEP || stay->waits <= 1) &&
+    return stay->idleness >= IDLE_IF_CROWD && (stay->reason == REASON_SLEEP || stay->waits <= 1) &&
            stay->time >= MOSTLY * reading->thread_times.items[stay->thread] &&
            stay->time >= LASTING * (double)reading->profile->duration_nanos;
 }
@@ -263,7 +263,9 @@ static void judge_stays(struct reading *reading)
     }
     VEC_FOREACH (stay, &reading->stays) {
         const struct place *place = &places[stay->place];
-        bool is_in_pool = place->still_time >= SMALLEST_POOL * MOSTLY * duration;
+        // Threads that all wait for one slow server are still too.
+        bool is_in_pool = (stay->idleness >= IDLE_IF_STILL || (stay->is_stored && !stay->waits)) &&
+                          place->still_time >= SMALLEST_POOL * MOSTLY * duration;
         // A daemon's profile is full of processes that have not stirred since an earlier one.
         bool is_dormant =
             quiet_times[stay->process] >= NEARLY_ALL * reading->process_times.items[stay->process];
@@ -310,4 +312,15 @@ struct wait *waits_of(const struct profile *profile, struct wait_frame_cache *ca
     for (size_t i = 0; i < count; i++)
         waits[i].is_idle = stays[i] && reading.stays.items[stays[i] - 1].is_idle;
     return waits;
+}
+
+struct intern waits_find_idle(const struct profile *profile, struct wait_frame_cache *cache)
+{
+    struct intern idle = {0};
+    AUTO_FREE struct wait *waits = waits_of(profile, cache);
+    for (size_t i = 0; i < profile_sample_count(profile); i++) {
+        if (waits[i].is_idle)
+            intern_add_record(&idle, profile_sample(profile, i), sizeof(struct profile_sample));
+    }
+    return idle;
 }

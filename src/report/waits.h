@@ -33,3 +33,5 @@ struct wait {
 bool profile_has_waits(const struct profile *profile);
 // One for each sample of such a profile. Free the result.
 struct wait *waits_of(const struct profile *profile, struct wait_frame_cache *cache);
+// The set of its idle samples, as struct profile_sample. They keep their meaning when it is cut.
+struct intern waits_find_idle(const struct profile *profile, struct wait_frame_cache *cache);

@@ -1,6 +1,8 @@
 // The functions of the zoomed frame, beside the graph.
 
 const TABLE_ROW_HEIGHT = 20;
+// A function's states with less of its own time than this share are not listed.
+const SMALLEST_STATE = 0.01;
 
 class Table {
   constructor(state) {
@@ -74,13 +76,18 @@ class Table {
       element("span", "cut", shorten(start.length > 24 ? withoutPath(start) : start, 300)),
       element("span", "place", shorten(place, 300)),
     ];
-    const { state, waker } = profile.waits.summarize(cells ?? []);
-    if (state) parts.push(element("span", "place", ` ${state}`));
+    const all = profile.waits.summarize(cells ?? []);
+    const states = all.filter(({ sum }) => sum >= SMALLEST_STATE * all[0].sum);
+    const isSplit = states.length > 1;
+    if (states.length === 1) parts.push(element("span", "place", ` ${states[0].state}`));
     const label = element("td", "", element("div", "function", ...parts));
     label.title = name;
-    if (waker) {
-      const text = `woken by ${printable(waker)}`;
-      label.append(Object.assign(element("div", "waker", text), { title: text }));
+    for (const { state, sum, waker } of states) {
+      // A comparison's figures are changes, which these would not add up to.
+      const time = this.zoom.view.isComparison ? "" : ` ${formatValue(sum, profile.data.unit)}`;
+      const words = [isSplit && state + time, waker && `woken by ${printable(waker)}`];
+      const text = words.filter(Boolean).join(", ");
+      if (text) label.append(Object.assign(element("div", "waker", text), { title: text }));
     }
     const row = element("tr", "", label, this.cellOf(self), this.cellOf(total));
     const exactly = `^${name.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")}$`;

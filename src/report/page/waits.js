@@ -89,16 +89,17 @@ class Waits {
   }
 
   /**
-   * What most of the cells' time was, and who ended most of those waits.
+   * The cells' time in each state, largest first, and who ended most of those waits.
    * @param {number[]} cells
-   * @returns {{state?: string, waker?: string}}
+   * @returns {{state: string, sum: number, waker?: string}[]}
    */
   summarize(cells) {
-    const state = this.statesOf(cells)[0]?.[0];
     const { waits } = this.profile.data;
-    if (!state || !waits) return {};
+    if (!waits) return [];
     const { wakers, wakerNames } = waits;
-    const alike = cells.filter((cell) => wakers[cell] && this.lastFrameOf(cell) === state);
-    return { state, waker: this.rank(alike, (cell) => wakerNames[wakers[cell]])[0]?.[0] };
+    return this.statesOf(cells).map(([state, sum]) => {
+      const alike = cells.filter((cell) => wakers[cell] && this.lastFrameOf(cell) === state);
+      return { state, sum, waker: this.rank(alike, (cell) => wakerNames[wakers[cell]])[0]?.[0] };
+    });
   }
 }

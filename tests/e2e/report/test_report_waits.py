@@ -69,6 +69,11 @@ def test_a_filter_that_leaves_only_idle_threads_shows_them(profile):
     assert wait.place == "pthread_cond_wait < next_job < pool"
 
 
+def test_a_group_that_only_idled_gets_no_empty_table(profile):
+    text = profd("report", profile, "--by", "thread_name").stdout
+    assert re.findall(r"^thread_name=(\w+)", text, re.MULTILINE) == ["a", "b"]
+
+
 def test_folded_and_pprof_keep_whole_stacks_and_totals(profile):
     lines = profd("report", profile, "-f", "folded").stdout.splitlines()
     assert f"pool;next_job;pthread_cond_wait;do_futex;__schedule {90 * SECOND}" in lines
@@ -102,7 +107,7 @@ def assert_page_explains_waits(page, depth):
     assert page.row(depth) == {"main": 1}
     assert page.table()[:2] == [
         [f"want_lock [sleeping: lock]woken by {WAKER}", "6.00s 60.0%", "6.00s 60.0%"],
-        ["hold_lock [throttled]", "4.00s 40.0%", "4.00s 40.0%"],
+        ["hold_lock[throttled] 3.00s[runnable] 1.00s", "4.00s 40.0%", "4.00s 40.0%"],
     ]
     assert page.box("pthread_mutex_unlock")["share"] == pytest.approx(0.6)
     page.press("i")

@@ -55,6 +55,14 @@ def test_a_lock_and_a_deadlock_stand_out_from_an_idle_pool(
     assert "pthread_mutex" in wanting.place and "hold_lock < main" in wanting.wakers[0]
 
 
+def test_a_wait_that_fills_a_slice_is_not_idle_for_that(compiled, tmp_path):
+    path = tmp_path / "out.pb.gz"
+    profd("record", "--wall", "-o", path, "--", compiled("contended/pause.c"))
+    text = profd("report", path, "--from", "300ms", "--to", "390ms").stdout
+    assert re.search(r"^idle, left out: .*next_job", text, re.MULTILINE), text
+    assert any("ask" in w.place and w.state.startswith("sleeping") for w in read_waits(text)), text
+
+
 def test_a_program_that_only_sleeps_is_not_idle(tmp_path):
     result = profd("record", "--wall", "-o", tmp_path / "out", "--", "sleep", "0.3")
     assert "idle" not in result.stderr

@@ -18,6 +18,7 @@ static const struct {
     {"e:", "/usr/bin/python3.11", ""},
     {"py:", NULL, "/srv/app.py"},
     {"std:", NULL, "/usr/lib/python3.11/threading.py"},
+    {"h:", "/usr/bin/app", "/usr/include/c++/12/condition_variable"},
     {"j:", NULL, ""},
     {"[", NULL, ""},
     {"", "/usr/bin/app", ""},
@@ -31,6 +32,7 @@ static const struct {
 #define EPOLL ";c:epoll_wait;k:do_epoll_wait;k:schedule"
 #define PYTHON_LOCK ";e:PyObject_Vectorcall;e:PyThread_acquire_lock_timed;c:sem_wait" FUTEX
 #define UNLOCK ";c:pthread_mutex_unlock;c:__lll_lock_wake;k:futex_wake;k:try_to_wake_up"
+#define UNNAMED_FUTEX ";c:libc.so.6+0x90bc0;c:libc.so.6+0x85a70" FUTEX
 #define THREAD "c:clone3;c:start_thread;"
 
 // One sample for each of `threads` threads. Zeros stand for one thread that sleeps throughout.
@@ -160,6 +162,18 @@ static void a_wait_reads_as_its_call_and_its_callers(UNUSED void **state)
         {"PortalRun;heap_update;XactLockTableWait;LockAcquireExtended;app+0x10;ProcSleep;WaitLatch;"
          "WaitEventSetWait" EPOLL,
          "sleeping: lock", "XactLockTableWait < heap_update < PortalRun"},
+        {THREAD "pool;c:__new_sem_wait_slow64" FUTEX, "sleeping: semaphore", "sem_wait < pool"},
+        {THREAD "h:__invoke<F>;pool;h:wait<F>" CONDITION, "sleeping: condition", "wait<F> < pool"},
+        {"app::add;<std::sys::Mutex>::lock_contended;c:syscall" FUTEX, "sleeping: lock",
+         "<std::sys::Mutex>::lock_contended < app::add"},
+        {"<&dyn core::ops::Fn>::call;app::next;<std::sys::Condvar>::wait;c:syscall" FUTEX,
+         "sleeping: condition", "<std::sys::Condvar>::wait < app::next"},
+        {"app::add;std::sync::mpmc::zero::Channel<T>::send;c:syscall" FUTEX, "sleeping: full queue",
+         "std::sync::mpmc::zero::Channel<T>::send < app::add"},
+        {"j:Object#work;j:Thread::Queue#pop" CONDITION, "sleeping: queue",
+         "Thread::Queue#pop < Object#work"},
+        {"j:App.Ask;j:System.Threading.Tasks.Task.Wait;j:System.Threading.Monitor.Wait" CONDITION,
+         "sleeping: future", "System.Threading.Tasks.Task.Wait < App.Ask"},
         {"", "sleeping", "[no stack]"},
     };
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
@@ -172,6 +186,9 @@ static void a_waker_reads_the_same_way(UNUSED void **state)
         {THREAD "serve;hold_lock" UNLOCK, "pthread_mutex_unlock < hold_lock < serve"},
         {"[interrupt];k:hrtimer_interrupt;k:hrtimer_wakeup;k:wake_up_process;k:try_to_wake_up",
          "hrtimer_wakeup < [interrupt]"},
+        {THREAD "hold_lock;c:__pthread_mutex_unlock_usercnt;k:futex_wake",
+         "pthread_mutex_unlock < hold_lock"},
+        {"c:libc.so.6+0x10;c:libc.so.6+0x20;hold_lock;c:libc.so.6+0x30;k:futex_wake", "hold_lock"},
         {"[psql];k:sock_def_readable;k:__wake_up_common", "sock_def_readable < [psql]"},
         {"k:do_group_exit;k:do_exit;k:complete_signal;k:try_to_wake_up", "do_exit < do_group_exit"},
     };
@@ -179,6 +196,25 @@ static void a_waker_reads_the_same_way(UNUSED void **state)
         AUTO_FREE char *stack = xasprintf("main" MUTEX ";[woken by];%s", cases[i][0]);
         assert_reads(stack, "sleeping: lock", "pthread_mutex_lock < main", cases[i][1]);
     }
+}
+
+static void running_time_reads_the_same_way(UNUSED void **state)
+{
+    CLEANUP(call_tree_freep)
+    struct call_tree *tree =
+        tree_of(SCENES({"main;first;spin", "running", .percent = 50},
+                       {"main;second;spin", "running", .percent = 40},
+                       {"py:serve;py:add;e:python3.11+0x10", "running", .percent = 10},
+                       {"py:serve;py:add;e:PyNumber_Add", "running", .percent = 10},
+                       {"main;c:write;k:vfs_write", "running", .percent = 5}),
+                true);
+    AUTO_OUTLINE outline = outline_of(tree, OUTLINE_BY_CHANGE);
+    CLEANUP(wait_rows_free) struct wait_rows table = wait_rows_of(&outline, 0);
+    const char *const places[] = {"spin < first < main", "spin < second < main", "add < serve",
+                                  "write < main"};
+    assert_int_equal(table.rows.count, ARRAY_SIZE(places));
+    for (size_t i = 0; i < ARRAY_SIZE(places); i++)
+        assert_string_equal(table.rows.items[i].place, places[i]);
 }
 
 static void a_wakers_functions_get_none_of_the_waiters_time(UNUSED void **state)
@@ -224,7 +260,11 @@ static int idle_percent(const struct scene *scenes)
 static void threads_that_wait_for_work_are_idle(UNUSED void **state)
 {
     assert_int_equal(IDLE_PERCENT({NEXT_JOB, .threads = 8, .waits = 500}), 800);
-    assert_int_equal(IDLE_PERCENT({THREAD "client" SOCKET, .threads = 3}), 300);
+    assert_int_equal(IDLE_PERCENT({THREAD "beat" SLEEP, .threads = 3}), 300);
+    assert_int_equal(IDLE_PERCENT({THREAD "handle_connection" SOCKET, .threads = 50}), 5000);
+    assert_int_equal(IDLE_PERCENT({THREAD "pool" UNNAMED_FUTEX, .threads = 8, .waits = 500}), 800);
+    assert_int_equal(IDLE_PERCENT({THREAD "e:python3.11+0x10;c:poll;k:do_sys_poll", .waits = 1}),
+                     100);
     assert_int_equal(IDLE_PERCENT({"main;c:pthread_join" FUTEX, .waits = 1}), 100);
     // A busy thread of the same pool.
     assert_int_equal(IDLE_PERCENT({NEXT_JOB, .waits = 1}, {NEXT_JOB, .percent = 30, .first_tid = 1},
@@ -260,7 +300,13 @@ static void threads_that_are_held_up_are_never_idle(UNUSED void **state)
         {THREAD "serve;Pool::Acquire" CONDITION, .threads = 50},
         {"main" SLEEP, .threads = 2},
         {"main" SLEEP, .is_carried_over = true},
-        {THREAD "client" SOCKET, .threads = 2},
+        {THREAD "client" SOCKET, .threads = 40},
+        {THREAD "serve;route;handle;query;get" SOCKET, .threads = 500},
+        {"main.fetch;net/http.(*Client).do;runtime.selectgo", .threads = 500, .is_task = true},
+        {"py:serve;py:query", .threads = 20, .is_task = true},
+        {"py:getConnection;std:Queue.get" PYTHON_LOCK, .threads = 50},
+        {THREAD "transfer;c:libc.so.6+0x10" FUTEX, .threads = 50},
+        {THREAD "transfer;c:pthread_once" UNNAMED_FUTEX, .threads = 50},
         {THREAD "client" SOCKET, .threads = 50, .waits = 20},
         {THREAD "serve;route;handle;query;get" CONDITION, .threads = 50, .waits = 20},
         {"main.fetch;net/http.Get;runtime.selectgo", .threads = 50, .waits = 20, .is_task = true},
@@ -340,6 +386,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_wait_reads_as_its_call_and_its_callers),
         cmocka_unit_test(a_waker_reads_the_same_way),
+        cmocka_unit_test(running_time_reads_the_same_way),
         cmocka_unit_test(a_wakers_functions_get_none_of_the_waiters_time),
         cmocka_unit_test(threads_that_wait_for_work_are_idle),
         cmocka_unit_test(threads_that_are_held_up_are_never_idle),
