@@ -50,7 +50,7 @@ struct context_facts context_facts_of(const struct elf_file *file)
     uint64_t offset;
     if (has_thread_locals && (find_variable_in(file, SHT_DYNSYM, &offset) ||
                               find_variable_in(file, SHT_SYMTAB, &offset))) {
-        facts.variable = tls_place_of_offset(file, offset);
+        facts.variable = tls_place_of_shared(file, offset);
         facts.is_musl = is_linked_with_musl(file);
     }
     facts.go_minor = go_minor_with_labels(file);

@@ -18,10 +18,16 @@ static enum tls_model model_of(const struct elf_file *file, uint32_t type)
     return type == (is_x86 ? R_X86_64_TLSDESC : R_AARCH64_TLSDESC) ? TLS_DESCRIPTOR : TLS_UNKNOWN;
 }
 
-// A slot that leads into the file's own block: the one at `wanted`, or with 0 the best. Its
-// `offset` leads on to the start of the block. `*variable` is the offset that the slot itself is
-// for.
-static struct tls_place find_slot(const struct elf_file *file, uint64_t wanted, uint64_t *variable)
+struct wanted_slot {
+    uint64_t address; // or 0 for the best
+    bool is_by_name;  // it must name the symbol whose value is `symbol`
+    uint64_t symbol;
+};
+
+// A slot that leads into the file's own block. Its `offset` leads on to the start of the block.
+// `*variable` is the offset that the slot itself is for.
+static struct tls_place find_slot(const struct elf_file *file, struct wanted_slot wanted,
+                                  uint64_t *variable)
 {
     struct tls_place best = {0};
     GElf_Shdr header;
@@ -32,11 +38,12 @@ static struct tls_place find_slot(const struct elf_file *file, uint64_t wanted, 
         for (size_t i = 0; i < table.count; i++) {
             struct elf_relocation relocation = elf_relocations_get(&table, i);
             enum tls_model model = model_of(file, relocation.type);
-            if (!model || (wanted && relocation.place != wanted) ||
+            if (!model || (wanted.address && relocation.place != wanted.address) ||
                 (best.model && best.model <= model))
                 continue;
             GElf_Sym symbol = elf_symbols_get(&table.symbols, relocation.symbol);
-            if (relocation.symbol && symbol.st_shndx == SHN_UNDEF)
+            if ((relocation.symbol && symbol.st_shndx == SHN_UNDEF) ||
+                (wanted.is_by_name && (!relocation.symbol || symbol.st_value != wanted.symbol)))
                 continue;
             *variable = symbol.st_value + relocation.addend;
             best = (struct tls_place){model, relocation.place,
@@ -58,7 +65,7 @@ struct tls_place tls_place_of_offset(const struct elf_file *file, uint64_t offse
     if (!block)
         return (struct tls_place){0};
     uint64_t variable;
-    struct tls_place place = find_slot(file, 0, &variable);
+    struct tls_place place = find_slot(file, (struct wanted_slot){0}, &variable);
     // The linker has resolved those of an executable, whose block comes first.
     if (!place.model) {
         uint64_t mask = MAX(block->p_align, 1) - 1;
@@ -68,6 +75,19 @@ struct tls_place tls_place_of_offset(const struct elf_file *file, uint64_t offse
                 ? -(block->p_memsz + (-(block->p_vaddr + block->p_memsz) & mask))
                 : ARM64_CONTROL_BLOCK_SIZE + ((block->p_vaddr - ARM64_CONTROL_BLOCK_SIZE) & mask);
     }
+    place.offset += offset;
+    return place;
+}
+
+struct tls_place tls_place_of_shared(const struct elf_file *file, uint64_t offset)
+{
+    uint64_t variable;
+    struct tls_place place =
+        find_slot(file, (struct wanted_slot){.is_by_name = true, .symbol = offset}, &variable);
+    if (!place.model)
+        return tls_place_of_offset(file, offset);
+    if (place.model == TLS_MODULE_SLOT)
+        return (struct tls_place){.model = TLS_INDEX_SLOT, .slot = place.slot};
     place.offset += offset;
     return place;
 }
@@ -83,7 +103,9 @@ struct tls_place tls_place_of_symbol(const struct elf_file *file, const char *na
 static struct tls_place place_in_slot(const struct elf_file *file, uint64_t slot)
 {
     uint64_t variable = 0;
-    struct tls_place place = slot ? find_slot(file, slot, &variable) : (struct tls_place){0};
+    struct tls_place place = slot
+                                 ? find_slot(file, (struct wanted_slot){.address = slot}, &variable)
+                                 : (struct tls_place){0};
     place.offset += variable;
     return place;
 }

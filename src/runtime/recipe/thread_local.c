@@ -41,6 +41,15 @@ static struct recipe_value block_of_module(struct recipe *recipe, struct recipe_
     return block;
 }
 
+// A module's number, and then an offset in its block.
+static struct recipe_value follow_index(struct recipe *recipe, struct recipe_value index,
+                                        bool is_musl, struct recipe_label absent)
+{
+    struct recipe_value block =
+        block_of_module(recipe, recipe_load_word(recipe, index, 0), is_musl, absent);
+    return recipe_add(recipe, block, recipe_load_word(recipe, index, WORD));
+}
+
 static struct recipe_value follow_descriptor(struct recipe *recipe, struct recipe_value slot,
                                              bool is_musl, struct recipe_label absent)
 {
@@ -48,10 +57,7 @@ static struct recipe_value follow_descriptor(struct recipe *recipe, struct recip
     struct recipe_value argument = recipe_load_word(recipe, slot, WORD);
     struct recipe_value address = recipe_add(recipe, RECIPE_THREAD_POINTER, argument);
     recipe_if(recipe, argument, RECIPE_SIGNED_BELOW, LOWEST_POINTER, found);
-    struct recipe_value block =
-        block_of_module(recipe, recipe_load_word(recipe, argument, 0), is_musl, absent);
-    recipe_set(recipe, address,
-               recipe_add(recipe, block, recipe_load_word(recipe, argument, WORD)));
+    recipe_set(recipe, address, follow_index(recipe, argument, is_musl, absent));
     recipe_place(recipe, found);
     return address;
 }
@@ -69,6 +75,8 @@ struct recipe_value recipe_thread_local(struct recipe *recipe, const struct tls_
             base = block_of_module(recipe, recipe_load_word(recipe, slot, 0), is_musl, absent);
         else if (place->model == TLS_DESCRIPTOR)
             base = follow_descriptor(recipe, slot, is_musl, absent);
+        else if (place->model == TLS_INDEX_SLOT)
+            base = follow_index(recipe, slot, is_musl, absent);
         else
             recipe_goto(recipe, absent);
     }

@@ -2,7 +2,7 @@
 #include <profd/context.h>
 
 #ifdef PADDING
-__thread char padding[PADDING];
+__thread char padding[PADDING] = {1}; // with a value, it comes before the others
 #endif
 
 void begin_span(const uint8_t *id)
