@@ -69,6 +69,18 @@ static uint64_t still_until(const struct attempt *attempt)
     return open && !sample_is_of_waker(attempt->request.sample) ? open_sample_end(open) : 0;
 }
 
+// A wait may last long, and would be without its span's ids for all that time.
+static void renew_if_unlabelled(const struct dispatcher *dispatcher, const struct attempt *attempt,
+                                const struct stack_edits *edits)
+{
+    const struct sample_stream *stream = dispatcher->tracker->stream;
+    const struct sample *sample = attempt->request.sample;
+    // Those that began before the recording are all renewed at once.
+    if (edits->lacks_labels && stream->renew && still_until(attempt) == UINT64_MAX &&
+        !sample->record->weight.open_since)
+        stream->renew(stream->context, sample);
+}
+
 // Each of these returns whether the sample is finished.
 static bool conclude(struct dispatcher *dispatcher, struct attempt *attempt, struct walk *walk)
 {
@@ -96,6 +108,7 @@ static bool conclude(struct dispatcher *dispatcher, struct attempt *attempt, str
         await_program(dispatcher, &unwound);
         await_young_code(dispatcher, &unwound);
         fit_window(dispatcher, &unwound);
+        renew_if_unlabelled(dispatcher, attempt, &walk->edits);
         familiarity_learn(&dispatcher->familiarity, dispatcher->tracker->stream, &unwound);
         tally_add(dispatcher->tally, &unwound, attempt->expected);
     }

@@ -282,8 +282,7 @@ static void unwind_with_runtimes(struct task *task, const struct unwind_input *i
     struct runtime_sample in_hand = {
         .sample = request->sample, .input = input, .stack = &walk->stack};
     if (walk->state == WALK_DONE)
-        runtimes_label(notes->runtimes, in_hand, &notes->context, may_ask(task),
-                       &walk->edits.labels);
+        runtimes_label(notes->runtimes, in_hand, &notes->context, may_ask(task), &walk->edits);
     if (walk->state == WALK_DONE)
         runtimes_rewrite(notes->runtimes, request->sample, input, &walk->stack, &walk->edits);
     runtimes_end_walk(notes->runtimes, request->sample->record->time);
@@ -325,6 +324,7 @@ static void run(void *argument)
     walk->edits.list.count = 0;
     walk->edits.why_cut = NULL;
     own_labels_clear(&walk->edits.labels);
+    walk->edits.lacks_labels = false;
     walk->edits.is_cut = walk->edits.lacks_frames = walk->edits.may_be_inlined = false;
     stack_warm(sample, task->last_tid == sample->record->tid ? &walk->stack : NULL);
     task->last_tid = sample->record->tid;

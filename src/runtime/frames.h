@@ -75,6 +75,7 @@ struct stack_edits {
     const char *why_cut;         // a static text for the summary, if it knows the cause
     bool lacks_frames;           // a runtime's code runs in it whose frames could not be had
     bool may_be_inlined;         // its leaf stands for a Java method or for one inlined into that
+    bool lacks_labels;           // it was taken before BPF knew where its process keeps them
     struct own_labels labels;
 };
 

@@ -386,14 +386,14 @@ void runtimes_unwind(struct runtimes *runtimes, const struct sample *sample,
 }
 
 void runtimes_label(struct runtimes *runtimes, struct runtime_sample sample,
-                    struct context_watch *watch, bool may_wait, struct own_labels *labels)
+                    struct context_watch *watch, bool may_wait, struct stack_edits *edits)
 {
     if (!runtimes->has_context_file && !watch->published.has_thread_context && !runtimes->labeller)
         return;
     sample.target = &runtimes->target;
     struct trace_request request = {
         .host = runtimes->host, .sample = &sample, .watch = watch, .may_wait = may_wait};
-    trace_label_sample(&runtimes->labeller, &request, labels);
+    trace_label_sample(&runtimes->labeller, &request, edits);
 }
 
 static const char *describe(const struct runtimes *runtimes, const struct runtime_sample *sample,

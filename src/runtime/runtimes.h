@@ -47,7 +47,7 @@ void runtimes_unwind(struct runtimes *runtimes, const struct sample *sample,
                      const struct unwind_input *input, struct user_stack *stack);
 // Adds the ids of the sample's span, and the labels that the program has set. It comes next.
 void runtimes_label(struct runtimes *runtimes, struct runtime_sample sample,
-                    struct context_watch *watch, bool may_wait, struct own_labels *labels);
+                    struct context_watch *watch, bool may_wait, struct stack_edits *edits);
 // Adds to the edits.
 void runtimes_rewrite(struct runtimes *runtimes, const struct sample *sample,
                       const struct unwind_input *input, const struct user_stack *stack,

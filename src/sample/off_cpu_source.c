@@ -107,6 +107,21 @@ static void repeat_for_interpreters(struct off_cpu_source *off_cpu)
     }
 }
 
+// Only sweeps change these bits in BPF, and they run on this thread.
+static void renew(struct source *source, uint64_t thread)
+{
+    struct off_cpu_source *off_cpu = (struct off_cpu_source *)source;
+    int map = bpf_map__fd(off_cpu->skeleton->maps.bare_waits);
+    uint32_t index = thread / 64;
+    uint64_t word;
+    if (off_cpu->is_detached || bpf_map_lookup_elem(map, &index, &word) < 0)
+        return;
+    word |= 1ULL << thread % 64;
+    bpf_map_update_elem(map, &index, &word, BPF_ANY);
+    off_cpu->must_renew = true;
+    source->next_tending = source->next_tending ?: MAX(off_cpu->next_sweep, 1);
+}
+
 static void tend(struct source *source, uint64_t now, struct backlog backlog)
 {
     struct off_cpu_source *off_cpu = (struct off_cpu_source *)source;
@@ -213,6 +228,7 @@ struct source *off_cpu_source_new(enum wait_use use, bool finds_earlier_waits, s
 {
     static const struct source_operations operations = {.attach = attach,
                                                         .tend = tend,
+                                                        .renew = renew,
                                                         .survey = survey,
                                                         .adjust = adjust,
                                                         .tag_text = tag_text,

@@ -235,6 +235,15 @@ static void dismiss(void *context, const struct sample_record *record)
     bpf_map_update_elem(bpf_map__fd(find_map(context, "dismissals")), &slot, &key, BPF_ANY);
 }
 
+static void renew(void *context, const struct sample *sample)
+{
+    struct sampler *sampler = context;
+    VEC_FOREACH (source, &sampler->sources) {
+        if ((*source)->index == sample->source && (*source)->operations->renew)
+            (*source)->operations->renew(*source, sample->record->weight.open_id);
+    }
+}
+
 const struct sample_stream *sampler_stream(struct sampler *sampler)
 {
     if (!sampler->stream.context)
@@ -245,6 +254,7 @@ const struct sample_stream *sampler_stream(struct sampler *sampler)
             .excuse = excuse,
             .set_window = set_window,
             .dismiss = dismiss,
+            .renew = renew,
             .context = sampler,
             .heap_plans = {.processes = bpf_map__fd(find_map(sampler, "heap_plans")),
                            .programs = bpf_map__fd(find_map(sampler, "program_plans")),

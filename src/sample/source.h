@@ -25,6 +25,8 @@ struct source_operations {
     // Puts the levels of some more processes into the ring, and returns false after the last. It
     // may be called after `detach`, and may be NULL.
     bool (*survey)(struct source *source);
+    // As in stream.h; may be NULL.
+    void (*renew)(struct source *source, uint64_t open_id);
     // Follows CPU hotplug; may be NULL.
     int (*refresh)(struct source *source, struct error *error);
     // Amends a sample, which may be a partner's, before it is delivered; may be NULL.

@@ -30,6 +30,9 @@ struct sample_stream {
     // No more samples are wanted of a record's process, until it changes its program, name or
     // cgroup. Some may still come. May be NULL.
     void (*dismiss)(void *context, const struct sample_record *record);
+    // An open sample was taken before its process had a plan. If it is a wait, it is to be captured
+    // anew. May be NULL.
+    void (*renew)(void *context, const struct sample *sample);
     void *context;
     struct heap_plan_maps heap_plans;
 };

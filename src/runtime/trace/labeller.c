@@ -163,14 +163,18 @@ static void read_go(struct keeper *go, const struct runtime_sample *sample,
 }
 
 void trace_label_sample(struct trace_labeller **place, const struct trace_request *request,
-                        struct own_labels *labels)
+                        struct stack_edits *edits)
 {
-    if (request->sample->sample->record->flags & SAMPLE_COMPAT)
+    const struct sample_record *record = request->sample->sample->record;
+    if (record->flags & SAMPLE_COMPAT)
         return;
     discover(place, request);
     struct trace_labeller *labeller = *place;
     if (!labeller)
         return;
+    edits->lacks_labels = (labeller->thread.plan.own.plans || labeller->go.plan.own.plans) &&
+                          !record->heap_parts.plans[0] && !record->is_heap_lost;
+    struct own_labels *labels = &edits->labels;
     bool has_ids = labeller->thread.path && read_thread(labeller, request, labels);
     if (labeller->go.path)
         read_go(

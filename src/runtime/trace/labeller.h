@@ -17,6 +17,6 @@ struct trace_request {
 // Comes after each walk, and before the runtimes rewrite it. `*place` stays NULL while the
 // process has shown no context.
 void trace_label_sample(struct trace_labeller **place, const struct trace_request *request,
-                        struct own_labels *labels);
+                        struct stack_edits *edits);
 // Accepts NULL.
 void trace_labeller_free(struct trace_labeller *labeller);

@@ -1,13 +1,16 @@
 """Samples get the ids of the span that their thread works for, and their service's name."""
 
+import json
 import subprocess
 
 import pytest
 
 from support.daemon import Daemon, Host
+from support.pods import ENTER
 from support.pprof import read_profile
 from support.profd import ROOT, profd
 from support.recording import record, recording, samples_in
+from support.service import own_cgroup
 from support.traces import stacks_of_trace, time_in
 
 INCLUDE = f"-I{ROOT}/include"
@@ -69,6 +72,26 @@ def test_a_library_that_is_opened_later_is_found(compiled, compiler, kind, tmp_p
     check_spans(record(tmp_path, *prefix, server, 0.9, "checkout", library))
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["general", "initial", "descriptor"])
+def test_two_libraries_share_one_context(compiled, kind, tmp_path):
+    flags = [INCLUDE, "-shared", "-fPIC", "-s", *LIBRARIES[kind]]
+    # The first has the variable that counts, at another offset. The second is the one in use.
+    first = compiled("traces/tracer.c", *flags, "-DPADDING=64")
+    second = compiled("traces/tracer.c", *flags)
+    server = compiled("traces/server.c", "-DIN_LIBRARY", "-pthread")
+    # With the legacy layout the second lies higher, so profd comes to it first.
+    prefix = "setarch", "--addr-compat-layout", "env", f"LD_PRELOAD={first}"
+    check_spans(record(tmp_path, *prefix, server, 0.6, "checkout", second))
+
+
+@pytest.mark.parametrize("mode", ["--wall", pytest.param("--off-cpu", marks=pytest.mark.slow)])
+def test_a_wait_that_begins_before_profd_knows_the_program_gets_its_ids(compiled, mode, tmp_path):
+    program, path = compiled("traces/sleeper.c", INCLUDE), tmp_path / "p.pb.gz"
+    profd("record", mode, "-o", path, "--", program)
+    assert time_in(stacks_of_trace([path], f"{1:032x}"), "main") > 50e6
+
+
 @pytest.mark.parametrize(
     "mode", ["--wall", pytest.param("--off-cpu", marks=pytest.mark.slow)], ids=["wall", "off-cpu"]
 )
@@ -120,6 +143,28 @@ def test_a_process_that_ran_before_is_named_from_its_first_sample(server, spawn,
 def test_some_names_are_not_a_programs_to_choose(server, tmp_path, name):
     (unnamed,) = services_of(record(tmp_path, server, 0.4, ""))
     assert services_of(record(tmp_path, server, 0.4, name)) == {(unnamed[0], "1.4.2")}
+
+
+@pytest.mark.slow
+def test_a_published_name_changes_nothing_about_who_is_profiled(server, tmp_path):
+    """`--container` also goes by the service's name, as profd finds it."""
+    path = tmp_path / "p.pb.gz"
+    with own_cgroup() as cgroup, Host() as host:
+        places = [cgroup / f"docker-{digit * 64}.scope" for digit in "ab"]
+        host.run("mount", "-t", "tmpfs", "state", "/var/lib")
+        for place, name in zip(places, ["wanted", "stranger"], strict=True):
+            folder = host.path(f"/var/lib/docker/containers/{place.stem.removeprefix('docker-')}")
+            folder.mkdir(parents=True)
+            config = {"Labels": {"com.docker.compose.service": name}}
+            (folder / "config.v2.json").write_text(json.dumps({"Name": "/c", "Config": config}))
+        for place, claimed in zip(places, ["hidden", "wanted"], strict=True):
+            command = "sh", "-c", ENTER, place, server, 100, claimed
+            host.spawn(*command, stdout=subprocess.PIPE).stdout.readline()
+        profd("record", "--container", "wanted", "-d", "1s", "-o", path, prefix=host.prefix)
+    labels = [sample.labels for sample in samples_in(read_profile(path), "serve", at_least=5)]
+    assert {(each["container_id"], each["service_name"]) for each in labels} == {
+        ("a" * 64, "hidden")
+    }
 
 
 @pytest.mark.slow
