@@ -89,6 +89,10 @@ def mapped_code(pid):
     return set(re.findall(r" ..x. .*? (/.*)", procfs.read(f"/proc/{pid}/maps")))
 
 
+def test_it_has_the_header_for_trace_context(unpacked):
+    assert "profd_set_span" in (unpacked / "share/include/profd/context.h").read_text()
+
+
 def test_it_is_small_and_has_the_licence_and_source_of_each_library(archive, unpacked):
     assert archive.stat().st_size <= 15 * 2**20
     listed = dict(
