@@ -36,10 +36,20 @@ static const struct batch_thread *thread_of(const struct batch *batch, uint32_t 
     return batch_thread(batch, batch_sample(batch, sample)->thread);
 }
 
+static int compare_readings(const void *a, const void *b)
+{
+    const struct batch_reading *left = a, *right = b;
+    return COMPARE(left->time, right->time);
+}
+
 void wall_time_add(struct wall_time *wall, const struct batch *batch,
                    const struct profile_sample *samples)
 {
-    VEC_FOREACH (reading, &batch->readings) {
+    // A reading after an exec can overtake those of the old program, which may have been parked.
+    AUTO_VEC(struct batch_reading) readings = {0};
+    vec_append(&readings, batch->readings.items, batch->readings.count);
+    vec_sort(&readings, compare_readings);
+    VEC_FOREACH (reading, &readings) {
         struct wall_reading added = {.time = reading->time,
                                      .tid = thread_of(batch, reading->unsampled[0])->tid,
                                      .clocks = reading->clocks};

@@ -97,6 +97,14 @@ def test_processes_too_short_to_be_sampled_still_have_their_time(tmp_path):
     assert sum(s.names == ["[not sampled]"] for s in children) >= 18
 
 
+def test_a_program_that_a_second_thread_starts_has_its_time(tmp_path):
+    script = "import os, threading as t; t.Thread(target=os.execl, args=['/bin/true'] * 2).start()"
+    command = ["/usr/bin/python3", "-ISc", script]
+    profile, _ = record("--wall", "-F", 1, "--symbols", "none", "--", *command, directory=tmp_path)
+    running = [s for s in profile.samples if s.labels["state"] == "running"]
+    assert any(sample.labels["tid"] == sample.labels["pid"] for sample in running)
+
+
 @pytest.mark.parametrize(
     ("mode", "scene", "threads", "rounds"),
     [("--wall", "serving", 1, 80), ("--off-cpu", "serving-pool", 3, 25)],
