@@ -112,7 +112,7 @@ static void prepare(struct uploader *uploader, struct profile *profile, bool is_
 {
     struct series_rules rules = {
         .extra_labels = &uploader->settings.labels,
-        .links_spans = uploader->protocol->links_spans,
+        .link_ids = uploader->protocol->link_ids,
         .plain_keys = uploader->protocol->plain_keys,
         .max_depth = uploader->protocol->max_depth,
         .instances = &uploader->instances,

@@ -152,6 +152,10 @@ static void set_label(struct sample_labels *labels, const char *key, const char 
         return;
     struct profile_label label = {.key = profile_add_string(labels->profile, key),
                                   .text = profile_add_string(labels->profile, value)};
+    // The key is profd's, but the value is the program's choice.
+    if ((text_equal(key, SERVICE_VERSION_LABEL) || text_equal(key, PROFILE_TASK_LABEL)) &&
+        !is_given(labels, key))
+        label.unit = profile_add_string(labels->profile, PROFILE_PROGRAM_LABEL_UNIT);
     VEC_FOREACH (earlier, &labels->set) {
         if (earlier->key == label.key) {
             *earlier = label;
@@ -187,12 +191,8 @@ static void start_with_process(struct sample_labels *labels, const struct proces
         return;
     }
     set_label(labels, "host", labels->host);
-    VEC_FOREACH (label, &process->list) {
+    VEC_FOREACH (label, &process->list)
         set_label(labels, label->key, label->value == service ? shown : label->value);
-        if (text_equal(label->key, SERVICE_VERSION_LABEL))
-            labels->set.items[labels->set.count - 1].unit =
-                profile_add_string(labels->profile, PROFILE_PROGRAM_LABEL_UNIT);
-    }
     VEC_FOREACH (label, &labels->given)
         set_label(labels, label->key, label->value);
     vec_push(&labels->process_sets, keep_part(labels, &labels->process_parts));

@@ -223,7 +223,7 @@ const struct protocol OTLP_PROTOCOL = {
     .headers = (const char *const[]){"Content-Type: application/x-protobuf",
                                      "Content-Encoding: gzip", NULL},
     .encode = encode,
-    .links_spans = true,
+    .link_ids = LINK_BOTH_IDS,
     .has_profile_per_type = true,
     .max_depth = PROTOCOL_MAX_DEPTH,
     .judge = judge,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "output/upload/http.h"
+#include "output/upload/series.h"
 #include "output/upload/split.h"
 #include "output/upload_result.h"
 
@@ -30,7 +31,7 @@ struct protocol {
     // are idle.
     void (*encode)(struct profile *batch, struct buffer *body);
     bool plain_keys;
-    bool links_spans;          // without a series for each
+    enum link_ids link_ids;
     bool names_addresses;      // by itself, if they have no lines; the others hide such frames
     bool has_profile_per_type; // so a receiver may count the names once for each sample type
     // Of one series and time. Pyroscope would instead drop one of them, or take their mean.

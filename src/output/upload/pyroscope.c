@@ -63,7 +63,8 @@ const struct protocol PYROSCOPE_PROTOCOL = {
                                      "Connect-Protocol-Version: 1", NULL},
     .encode = encode,
     .plain_keys = true,
-    .links_spans = true,
+    // Before 2.1, it makes a series for each trace_id.
+    .link_ids = LINK_SPAN_ID,
     .max_depth = PROTOCOL_MAX_DEPTH,
     .judge = judge,
 };

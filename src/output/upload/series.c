@@ -71,16 +71,29 @@ static bool is_fleeting(const struct profile *profile, const char *key)
             kind_of(profile) == &KINDS[KIND_WALL]);
 }
 
+static bool is_extra(const char *key, const struct series_rules *rules)
+{
+    const string_list *extras = rules->extra_labels;
+    return text_is_among(key, (const char *const *)extras->items, extras->count);
+}
+
+static bool is_wanted_link(const struct profile *profile, const struct profile_label *label,
+                           const struct series_rules *rules)
+{
+    const char *key = profile_string(profile, label->key);
+    return rules->link_ids != LINK_NO_ID && link_is_label(profile, label) &&
+           (rules->link_ids == LINK_BOTH_IDS || text_equal(key, SPAN_ID_LABEL) ||
+            is_extra(key, rules));
+}
+
 static bool is_wanted(const struct profile *profile, const struct profile_label *label,
                       const struct series_rules *rules)
 {
     const char *key = profile_string(profile, label->key);
-    const string_list *extras = rules->extra_labels;
     if (link_is_label(profile, label))
         return false;
-    return text_is_among(key, (const char *const *)extras->items, extras->count) ||
-           (label->text && !profile_label_is_programs(profile, label) &&
-            !is_fleeting(profile, key));
+    return is_extra(key, rules) || (label->text && !profile_label_is_programs(profile, label) &&
+                                    !is_fleeting(profile, key));
 }
 
 static string_id add_capped(struct profile *profile, const char *text)
@@ -156,8 +169,8 @@ static uint32_t shape_labels(struct profile *profile, uint32_t id, const struct 
                             : text_of(profile, label));
     }
     qsort(set.items, set.count, sizeof(*set.items), compare_labels);
-    for (size_t i = 0; rules->links_spans && i < count && set.count < ARRAY_SIZE(set.items); i++) {
-        if (link_is_label(profile, &labels[i]))
+    for (size_t i = 0; i < count && set.count < ARRAY_SIZE(set.items); i++) {
+        if (is_wanted_link(profile, &labels[i], rules))
             set.items[set.count++] =
                 (struct profile_label){.key = labels[i].key, .text = labels[i].text};
     }

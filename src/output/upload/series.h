@@ -12,9 +12,16 @@
 // Of a key and of a value: Pyroscope's limit for a key, and half of that for a value.
 #define SERIES_MAX_LABEL_LENGTH 1024
 
+// Which ids of a span a backend takes without making a series for each.
+enum link_ids {
+    LINK_NO_ID,
+    LINK_SPAN_ID, // and the trace's, if it is among the extra labels
+    LINK_BOTH_IDS,
+};
+
 struct series_rules {
     const string_list *extra_labels; // labels of processes or programs to keep all the same
-    bool links_spans;                // and else their ids are dropped
+    enum link_ids link_ids;          // the others are dropped
     bool plain_keys;                 // only as Prometheus spells them
     size_t max_depth;                // 0 for no limit
     struct quota *instances;         // as in instances.h; it lasts from one profile to the next

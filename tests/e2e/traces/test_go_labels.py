@@ -113,8 +113,12 @@ def test_uploads_link_spans_in_one_series_and_keep_other_labels_back(recorded, r
     assert not IDS & set(series.labels)
     spans = spans_of([decode_profile(recorded.read_bytes())])
     assert len(spans) > 20
-    unlinked = {(None, None): sum(spans.values())}
-    assert spans_of([series.profile]) == (unlinked if protocol == "parca" else spans)
+    expected = {
+        "parca": {(None, None): sum(spans.values())},
+        # Before 2.1, it would make a series for each trace.
+        "pyroscope": {(None, span): count for (_, span), count in spans.items()},
+    }
+    assert spans_of([series.profile]) == expected.get(protocol, spans)
     sent = all_bytes(receiver.requests[0])
     assert b"main.traced" in sent
     for private in (b"ada@example.com", b"/cart", b"kube-system"):
@@ -130,6 +134,32 @@ def test_upload_label_lets_one_label_out(recorded, receiver, protocol):
     sent = all_bytes(receiver.requests[0])
     assert b"/cart" in sent
     assert b"ada@example.com" not in sent
+    assert not any(IDS & set(series.labels) for series in receiver.series)
+    traces = {trace for trace, _ in spans_of(series.profile for series in receiver.series)}
+    assert traces == {None} if protocol == "parca" else len(traces) > 20
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("protocol", ["pyroscope", "otlp", "parca", "http"])
+def test_the_names_of_tasks_stay_on_the_host(receiver, protocol, tmp_path):
+    script = """import asyncio
+async def main():
+    await asyncio.create_task(asyncio.sleep(1), name="ada" + "@example.com")
+asyncio.run(main())"""
+    flags = "--wall", "--upload", receiver.url, "--protocol", protocol
+    profile = record(tmp_path, "/usr/bin/python3", "-c", script, flags=flags)
+    assert "ada@example.com" in {sample.labels.get("task") for sample in profile.samples}
+    assert receiver.requests
+    assert b"ada@example.com" not in b"".join(map(all_bytes, receiver.requests))
+
+
+@pytest.mark.slow
+def test_slow_calls_make_no_series_each(server, receiver, tmp_path):
+    flags = "--probe", f"{server}:serve_request", "--slower-than", "20ms", "--upload", receiver.url
+    profile = record(tmp_path, server, 0.5, "checkout", flags=flags)
+    assert len({sample.labels["call"] for sample in profile.samples}) > 1
+    assert receiver.series
+    assert not any("call" in series.labels for series in receiver.series)
 
 
 def test_labels_stay_private_in_a_copy_of_the_file(recorded, receiver, tmp_path):

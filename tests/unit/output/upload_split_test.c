@@ -16,7 +16,7 @@ static void shape(struct profile *profile, const string_list *extras, size_t max
 {
     CLEANUP(quota_free) struct quota instances = {.free_keys = FREE_INSTANCES};
     series_shape(profile, &(struct series_rules){.extra_labels = extras,
-                                                 .links_spans = true,
+                                                 .link_ids = LINK_BOTH_IDS,
                                                  .plain_keys = true,
                                                  .max_depth = max_depth,
                                                  .instances = &instances});

@@ -37,9 +37,12 @@ static struct outcome label_samples(size_t count, bool has_new_keys)
     sample_labels_free(labels);
     for (size_t i = 0, size; i < intern_count(&batch->samples); i++) {
         const struct profile_label *set = profile_labels(outcome.profile, sets[i], &size);
-        outcome.with_label += profile_label_is_programs(outcome.profile, &set[size - 1]);
+        const struct profile_label *task =
+            profile_find_label(outcome.profile, sets[i], PROFILE_TASK_LABEL);
+        outcome.with_label +=
+            &set[size - 1] != task && profile_label_is_programs(outcome.profile, &set[size - 1]);
         outcome.with_id += !!profile_find_label(outcome.profile, sets[i], SPAN_ID_LABEL);
-        outcome.with_task += !!profile_find_label(outcome.profile, sets[i], PROFILE_TASK_LABEL);
+        outcome.with_task += task && profile_label_is_programs(outcome.profile, task);
     }
     return outcome;
 }
