@@ -165,6 +165,8 @@ static void leave_out(struct dispatcher *dispatcher, const struct attempt *attem
     const struct sample_stream *stream = dispatcher->tracker->stream;
     const struct sample *sample = attempt->request.sample;
     tally_leave_out(dispatcher->tally, sample, attempt->expected, verdict.choice == CHOICE_UNKNOWN);
+    if (verdict.choice == CHOICE_NO)
+        task_watches_leave_out(attempt->request.process, sample->record->time);
     if (verdict.choice == CHOICE_NO && verdict.lasts && stream->dismiss)
         stream->dismiss(stream->context, sample->record);
 }

@@ -45,6 +45,8 @@ struct task_watch {
     struct process *process;    // held
     struct task_reader *reader; // NULL during its errand, and until Go's file is known
     bool is_go, is_known_to_lack_tasks;
+    bool may_return;    // it has ended as its process moved or was left out
+    uint64_t cgroup_id; // where it was chosen, if that was for its cgroup
     struct go_program program;
     size_t unwound; // of the poll's stacks
     struct task_waits waits;
@@ -69,7 +71,7 @@ struct task_watches {
     uint64_t next_due, settled_at, stopped_at;
     struct task_counts counts;
     struct u64map noticed_files;
-    bool said_full;
+    bool chooses_cgroups, said_full;
 };
 
 struct task_watches *task_watches_new(const struct recorder_settings *settings,
@@ -80,13 +82,16 @@ struct task_watches *task_watches_new(const struct recorder_settings *settings,
                                      .min_period = SECOND / MAX(settings->frequency, 1),
                                      .chance = random_u64(),
                                      .next_due = UINT64_MAX};
+    watches->chooses_cgroups = settings->cgroups.count || settings->excluded_cgroups.count;
     task_store_init(&watches->store);
     return watches;
 }
 
 static void free_watch(struct task_watch *watch)
 {
-    process_notes_of(watch->process)->tasks = NULL;
+    struct process_notes *notes = process_notes_of(watch->process);
+    if (notes->tasks == watch)
+        notes->tasks = NULL;
     watch->owner->slot_count -= watch->slot_count;
     task_reader_free(watch->reader);
     task_waits_free(&watch->waits);
@@ -165,6 +170,7 @@ static uint64_t start_poll(struct task_watch *watch)
     const struct task_watches *watches = watch->owner;
     const struct process *process = watch->process;
     watch->step = AWAITS_POLL;
+    watch->reader->cgroup_id = watch->cgroup_id;
     watch->reader->max_tasks = MIN(
         watch->slot_count + MAX_TASKS - MIN(watches->slot_count, MAX_TASKS), MAX_TASKS_OF_PROCESS);
     return errand_start(watches->parts.tracker->errands,
@@ -183,8 +189,9 @@ static bool judge_poll(struct task_watch *watch)
 {
     struct task_watches *watches = watch->owner;
     const struct task_poll *poll = watch->reader ? &watch->reader->poll : NULL;
-    if (!poll || poll->outcome == POLL_GONE) {
+    if (!poll || poll->outcome == POLL_GONE || poll->outcome == POLL_MOVED) {
         uint64_t last = watch->waits.poll_ended;
+        watch->may_return = poll && poll->outcome == POLL_MOVED;
         watches->counts.left_out += poll ? 0 : watch->slot_count;
         end_watch(watch, poll ? (last ?: poll->began) / 2 + poll->began / 2 : last ?: watch->next_poll);
         return false;
@@ -403,6 +410,7 @@ static struct task_watch *begin_watch(struct task_watches *watches,
                                            .tally = watches->parts.tally,
                                            .thread = {.pid = process->pid},
                                            .met_at = record->time}};
+    watch->cgroup_id = watches->chooses_cgroups ? record->cgroup_id : 0;
     u64map_put(&watches->by_pid, process->pid, watch);
     vec_push(&watches->all, watch);
     watches->next_due = 0;
@@ -422,8 +430,9 @@ static void copy_labels(struct task_watch *watch, const struct sample_record *re
 uint64_t task_watches_meet(struct task_watches *watches, const struct unwound_sample *unwound)
 {
     const struct sample_record *record = unwound->sample->record;
-    struct task_watch *watch =
-        process_notes_of(unwound->process)->tasks ?: begin_watch(watches, unwound);
+    struct task_watch *watch = process_notes_of(unwound->process)->tasks;
+    if (!watch || (watch->may_return && record->time > watch->ended_at))
+        watch = begin_watch(watches, unwound);
     if (!watch)
         return 0;
     copy_labels(watch, record);
@@ -434,6 +443,15 @@ uint64_t task_watches_meet(struct task_watches *watches, const struct unwound_sa
         return 0;
     watch->hold_ticket = watch->hold_ticket ?: inbox_ticket(watches->parts.inbox);
     return watch->hold_ticket;
+}
+
+void task_watches_leave_out(struct process *process, uint64_t time)
+{
+    struct task_watch *watch = process_notes_of(process)->tasks;
+    if (!watch || watch->ended_at)
+        return;
+    watch->may_return = true;
+    end_watch(watch, time);
 }
 
 void task_watches_settle(struct task_watches *watches, uint64_t time)

@@ -31,6 +31,9 @@ uint64_t task_watches_meet(struct task_watches *watches, const struct unwound_sa
 void task_watches_identify(const struct task_watches *watches, const struct unwound_sample *unwound,
                            uint64_t still_until, struct stack_edits *edits);
 
+// For a sample that shows that its process is not among those asked for, or no longer.
+void task_watches_leave_out(struct process *process, uint64_t time);
+
 void task_watches_note(struct task_watches *watches, const struct change *change);
 void task_watches_announce(struct task_watches *watches, uint64_t ticket);
 // Says that all notes from before this time have come.

@@ -1,6 +1,10 @@
 #include "runtime/task_reader.h"
 
+#include <sys/stat.h>
+#include <xxhash.h>
+
 #include "base/clock.h"
+#include "process/membership.h"
 
 // A reader whose polls take longer is called so rarely that a tick's error does not matter.
 #define DEAR_POLL (300 * MICROSECOND)
@@ -21,6 +25,23 @@ static uint64_t cpu_time_of(pid_t pid)
                : clock_from_timespec(time);
 }
 
+// BPF sends nothing of a process that has left the chosen cgroups, so no sample tells of that.
+static bool has_moved(struct task_reader *reader)
+{
+    struct cgroup_mounts mounts = cgroup_mounts_at("");
+    CLEANUP(membership_free)
+    struct membership now = membership_of_process(mounts, reader->remote.pid);
+    struct stat status;
+    if (!now.path)
+        return true;
+    if (!mounts.has_v1 && stat(now.directory, &status) == 0)
+        return status.st_ino != reader->cgroup_id;
+    // Without its id, it can only be compared with that of the first poll.
+    uint64_t path = XXH3_64bits(now.path, strlen(now.path));
+    reader->cgroup_path = reader->cgroup_path ?: path;
+    return path != reader->cgroup_path;
+}
+
 void task_reader_poll(void *data)
 {
     struct task_reader *reader = data;
@@ -28,6 +49,10 @@ void task_reader_poll(void *data)
     uint64_t cpu_before = clock_thread_cpu(), now = clock_monotonic(), last = poll->ended;
     uint64_t used = reader->is_dear ? cpu_time_of(reader->remote.pid) : 0;
     free_poll(poll);
+    if (reader->cgroup_id && has_moved(reader)) {
+        *poll = (struct task_poll){.outcome = POLL_MOVED, .began = now, .ended = now};
+        return;
+    }
     if (used && used == reader->used_cpu_time) {
         // The kernel adds the time of a thread that runs only at each tick.
         uint64_t sure_until = MAX(now - clock_tick(), last);

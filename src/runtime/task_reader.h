@@ -29,6 +29,7 @@ enum poll_outcome {
     POLL_IDLE,    // the process has not run since the last one, so it was not read
     POLL_NOT_YET, // the process has no tasks, but may come to
     POLL_GONE,    // or not to be read by profd
+    POLL_MOVED,   // to another cgroup, so it was not read
 };
 
 struct task_poll {
@@ -46,7 +47,9 @@ struct task_reader {
     enum poll_outcome (*read)(struct task_reader *reader);
     void (*free)(struct task_reader *reader);
     struct remote remote;
-    size_t max_tasks; // the caller's, for the next poll
+    size_t max_tasks;     // the caller's, for the next poll
+    uint64_t cgroup_id;   // the caller's too: the process is read only while there; 0 for anywhere
+    uint64_t cgroup_path; // a hash
     size_t slot_count;
     bool is_dear;
     uint64_t used_cpu_time; // by the process, before it was last read; 0 if unknown

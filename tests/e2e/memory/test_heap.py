@@ -13,7 +13,6 @@ from support.daemon import Host
 from support.heap import ALLOCATORS, SAMPLER, preloading, record_heap
 from support.memory import MIB, mebibytes
 from support.pprof import read_profile
-from support.procfs import children
 from support.profd import PROFD, profd
 from support.recording import recording
 from support.service import own_cgroup
@@ -188,12 +187,9 @@ def test_a_process_that_joins_the_targets_later(flag, compiled, tmp_path):
 
         processes = [start(*joining, program)]
         target = cgroup if flag == "--cgroup" else name
-        with recording(tmp_path / "out.pb.gz", "--heap", flag, target, prefix=host.prefix) as it:
+        with recording(tmp_path / "out.pb.gz", "--heap", flag, target, prefix=host.prefix):
             processes += [start(*joining, program, "keep=3", "free=1")]
             processes += [start(compiled("heap/steps.c"), "keep=5")]
-            # nsenter passes no signal on.
-            os.kill(*children(it.pid), signal.SIGINT)
-            it.wait()
         for process in processes:
             process.stdin.close()
     assert mebibytes(read_profile(tmp_path / "out.pb.gz"), "keep") == 2 * BLOCK

@@ -53,7 +53,7 @@ def test_each_wait_gets_its_time_once_and_stands_on_its_awaiters(scene_of, versi
     lines = [marked_line("tasks/awaits.py", name) for name in ("task", "pause")]
     assert [frame.line for frame in own_frames(child)[-2:]] == lines
     assert scene.longest("later").labels["task"] == "Task-1"
-    early, late = scene.sliced("--to", "900ms"), scene.sliced("--from", "1400ms")
+    early, late = scene.sliced("--to", "1150ms"), scene.sliced("--from", "1650ms")
     assert early.seconds("want_lock") > 0.5 and not early.samples("later")
     assert late.seconds("later") > 0.5 and not late.samples("want_lock")
 

@@ -1,10 +1,12 @@
 """Records commands and running processes, and looks at the stacks."""
 
+import os
 import signal
 import subprocess
 from contextlib import contextmanager
 
 from support.pprof import read_profile
+from support.procfs import children
 from support.profd import PROFD, profd
 
 
@@ -24,7 +26,11 @@ def recording(path, *flags, prefix=(), program=PROFD):
             while "recording" not in (line := process.stderr.readline()):
                 assert line, "profd did not start"
             yield process
-            process.send_signal(signal.SIGINT)
+            # nsenter passes no signal on to the child that it has put in a PID namespace.
+            if "nsenter" in prefix and "--pid" in prefix:
+                os.kill(children(process.pid)[0], signal.SIGINT)
+            else:
+                process.send_signal(signal.SIGINT)
             process.messages = process.communicate(timeout=60)[1]
             assert process.returncode == 0, process.messages
         finally:

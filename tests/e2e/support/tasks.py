@@ -1,6 +1,7 @@
 """Records the scenes of programs/tasks."""
 
 import subprocess
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from support.recording import recording
 GO_SOURCE = PROGRAMS / "tasks/waits.go"
 PYTHON_SOURCE = PROGRAMS / "tasks/awaits.py"
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
+# What the first poll finds counts from the recording's start, so a scene must begin after it.
+LEAD = 0.25
 
 
 @dataclass
@@ -40,11 +43,13 @@ class Scene:
         return Scene(path, read_profile(path), self.measured, "")
 
 
-def play(process, directory, *flags):
+def play(process, directory, *flags, target=(), prefix=()):
     """Records the scene of a program that was started with PIPES."""
     path, measured = directory / "scene.pb.gz", {}
     assert process.stdout.readline() == "ready\n"
-    with recording(path, "--wall", "--symbols", "full", "-p", process.pid, *flags) as recorder:
+    flags = ["--wall", "--symbols", "full", *(target or ["-p", process.pid]), *flags]
+    with recording(path, *flags, prefix=prefix) as recorder:
+        time.sleep(LEAD)
         process.stdin.write("\n")
         while (line := process.stdout.readline()) != "done\n":
             name, seconds = line.split()

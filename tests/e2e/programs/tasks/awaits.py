@@ -166,6 +166,26 @@ async def forks():
     await task
 
 
+async def unseen():
+    await pause()
+
+
+def write(path, text):
+    with open(path, "w") as file:
+        file.write(text)
+
+
+async def leaves():
+    """$LEAVE and $RETURN each hold a path, and what to write there."""
+    await timed(later)
+    write(*os.environ["LEAVE"].split())
+    await pause()
+    await unseen()
+    write(*os.environ["RETURN"].split())
+    await pause()
+    await timed(by_task)
+
+
 async def idle(event):
     await event.wait()
 
