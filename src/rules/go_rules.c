@@ -215,6 +215,9 @@ static void rule_in_stretch(const struct site *site, const struct go_stretch *st
     case GO_FRAME_OF_MORESTACK:
         rule_in_morestack(arch, draft);
         break;
+    case GO_FRAME_OF_NEW_THREAD:
+        rule_draft_only(draft, RULE_ROOT);
+        break;
     case GO_FRAME_FREED:
         rule_draft_begin(draft, RULE_STEPS, arch->sp, 0);
         break;

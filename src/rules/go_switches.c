@@ -15,6 +15,9 @@
 #define RSP_OF_G_IN_RSI CODE("\x48\x8b\x66\x38") // mov 56(%rsi), %rsp
 #define LOWER_RSP CODE("\x48\x83\xec")           // sub $N, %rsp
 #define SAVE_RAX CODE("\x48\x89\x04\x24")        // mov %rax, (%rsp)
+#define SYSTEM_CALL CODE("\x0f\x05")
+#define JUMP_IF_ZERO CODE("\x74\x05")
+#define RETURN_THEN_RSP_FROM_RSI CODE("\xc3\x48\x89\xf4")
 
 #define SP_FROM_X0 CODE("\x1f\x00\x00\x91")                // mov sp, x0
 #define SP_FROM_X2 CODE("\x5f\x00\x00\x91")                // mov sp, x2
@@ -33,6 +36,9 @@
 const struct go_stretch go_stretches[] = {
     // From Go 1.21 on it has other instructions, and a frame pointer.
     {EM_X86_64, "systemstack", RSP_FROM_RBX, RSP_OF_G_IN_RAX, .base = REGISTER_PARKED_SP},
+    // Both threads test the call's result, and only the new one comes past the return.
+    {EM_X86_64, "clone", SYSTEM_CALL, JUMP_IF_ZERO, .frame = GO_FRAME_AT_FRAME_POINTER},
+    {EM_X86_64, "clone", RETURN_THEN_RSP_FROM_RSI, END, .frame = GO_FRAME_OF_NEW_THREAD},
     {EM_X86_64, "morestack", RSP_OF_G_IN_RBX, END, .frame = GO_FRAME_OF_MORESTACK},
     // Its frame pointer goes stale when a callback moves the goroutine's stack.
     {EM_X86_64, "asmcgocall", RSP_OF_G_IN_RSI, RSP_FROM_RSI, .base = REGISTER_PARKED_SP},

@@ -16,6 +16,7 @@ enum go_frame_place {
     GO_FRAME_AT_REGISTER,      // at `base` plus `offset`
     GO_FRAME_OF_CALLBACK,      // at `base`, and it keeps the next outer one's place at `offset`
     GO_FRAME_OF_MORESTACK,     // there is none, and the caller's registers are parked
+    GO_FRAME_OF_NEW_THREAD,    // there is none, and no caller
     GO_FRAME_FREED,            // though the table of frame sizes still has it
     GO_FRAME_AT_FRAME_POINTER, // if the function keeps one on x86-64; or else unknown
 };

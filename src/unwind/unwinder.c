@@ -91,7 +91,8 @@ static bool is_entry_code(const struct walk *walk, const struct unwind_frame *fr
                2 * (uint64_t)ENTRY_FRAME_SIZE;
 }
 
-// libc ends the CFI of clone() before its system call, as parent and child part ways there.
+// libc ends the CFI of clone() before its system call, as parent and child part ways there. Go's
+// has a bad rule after it.
 static const struct rule *rule_at_leaf(const struct walk *walk, struct unwind_frame *frame)
 {
     static const struct rule root = {.kind = RULE_ROOT};
@@ -102,7 +103,8 @@ static const struct rule *rule_at_leaf(const struct walk *walk, struct unwind_fr
     if (entry == ENTERED_BY_INTERRUPT || frame == walk->suspect)
         return find_rule(walk, frame, frame->address).rule;
     const struct rule *rule = find_in_view(walk, frame->mapping, frame->address, 0).rule;
-    if (!rule || rule->kind != RULE_NONE)
+    bool is_in_clone = entry == STARTING_BY_CLONE || entry == ENTERED_BY_CLONE;
+    if (!rule || (rule->kind != RULE_NONE && !(rule->kind == RULE_BAD && is_in_clone)))
         return rule;
     if (entry == STARTING_BY_CLONE || is_entry_code(walk, frame))
         return &root;

@@ -1,12 +1,13 @@
 """Parked goroutines in recordings of wall time."""
 
+import platform
 import re
 import subprocess
 
 import pytest
 
 from support.names import go_build, marked_line
-from support.recording import record
+from support.recording import record, user_names
 from support.tasks import GO_SOURCE, PIPES, play
 
 STRIPPED = "-ldflags=-s -w"
@@ -47,7 +48,7 @@ def check_waits(scene):
 def test_each_wait_gets_its_time_once_and_in_its_slice(program, spawn, tmp_path):
     scene = play(spawn(program, "waits", "1s", **PIPES), tmp_path)
     check_waits(scene)
-    early, late = scene.sliced("--to", "900ms"), scene.sliced("--from", "1400ms")
+    early, late = scene.sliced("--to", "1150ms"), scene.sliced("--from", "1650ms")
     assert early.seconds("main.wantLock") > 0.5 and not early.samples("main.later")
     assert late.seconds("main.later") > 0.5 and not late.samples("main.wantLock")
 
@@ -100,3 +101,16 @@ def test_many_goroutines_add_up_and_have_few_names(program, spawn, tmp_path):
     assert each == pytest.approx(scene.profile.duration / 1e9, rel=0.05)
     names = {sample.labels["task"] for sample in parked(scene.profile)}
     assert "[other]" in names and 900 < len(names) <= 1001
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only there is clone's code known")
+def test_both_threads_are_whole_in_clone(go, spawn, tmp_path):
+    built = go_build([GO_SOURCE], tmp_path / "waits", STRIPPED, go=go, CGO_ENABLED="0")
+    scene = play(spawn(built, "threads", "1s", **PIPES), tmp_path, "-F", 999)
+    cloning = [s for s in scene.profile.samples if user_names(s)[:1] == ["runtime.clone"]]
+    # After an interrupt, the two instructions that both threads run have no rule.
+    in_call = [s for s in cloning if any(re.search("sys_clone|from_fork", n) for n in s.names)]
+    assert not any(sample.truncated for sample in in_call)
+    callers = {"".join(user_names(sample)[1:2]).removesuffix(".func1") for sample in in_call}
+    assert callers == {"", "runtime.newosproc"}

@@ -154,6 +154,18 @@ func churn() {
 	}
 }
 
+// A goroutine that ends while it is locked takes its thread with it.
+func threads() {
+	for began := time.Now(); time.Since(began) < length; {
+		done := make(chan bool)
+		go func() {
+			runtime.LockOSThread()
+			done <- true
+		}()
+		<-done
+	}
+}
+
 func main() {
 	length, _ = time.ParseDuration(os.Args[2])
 	idle := make(chan int)
@@ -172,7 +184,8 @@ func main() {
 	input := bufio.NewReader(os.Stdin)
 	fmt.Println("ready")
 	input.ReadString('\n')
-	scenes := map[string]func(){"waits": waits, "crowd": crowd, "churn": churn, "idle": later}
+	scenes := map[string]func(){"waits": waits, "crowd": crowd, "churn": churn, "idle": later,
+		"threads": threads}
 	scenes[os.Args[1]]()
 	group.Wait()
 	fmt.Println("done")
