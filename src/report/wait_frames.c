@@ -216,6 +216,7 @@ static const struct rule PYTHON_LIBRARY[] = {
     {"sleep", ORIGIN_LIBRARY, .reason = REASON_SLEEP},
     {"StreamReader.* StreamWriter.drain", ORIGIN_LIBRARY, .reason = REASON_SOCKET},
     {"HTTPConnection.getresponse getresponse", ORIGIN_LIBRARY, .reason = REASON_REPLY},
+    {"Server.serve_forever", ORIGIN_LIBRARY, .reason = REASON_ACCEPT},
     {"EpollSelector.select", ORIGIN_LIBRARY, .is_idle_loop = true},
     {"*", .origin = ORIGIN_LIBRARY},
 };

@@ -151,6 +151,7 @@ static void a_wait_reads_as_its_call_and_its_callers(UNUSED void **state)
          "submit_bio_wait < flush < kthread"},
         {"py:serve;py:want_lock" PYTHON_LOCK, "sleeping: lock",
          "PyThread_acquire_lock_timed < want_lock < serve"},
+        {"py:main;std:Server.serve_forever", "sleeping: accept", "Server.serve_forever < main"},
         {"py:serve;std:Queue.get;std:Condition.wait" PYTHON_LOCK, "sleeping: queue",
          "Queue.get < serve"},
         {"py:serve;py:add;e:python3.11+0x10" CONDITION, "sleeping: GIL",
