@@ -245,9 +245,9 @@ static void make_room(struct slow_calls *slow)
     } else if (slow->calls.count >= MAX_WAITING) {
         VEC_FOREACH (call, &slow->calls)
             vec_push(&times, call->start);
-    } else {
-        return;
     }
+    if (!times.count)
+        return;
     vec_sort(&times, compare_times);
     advance(slow, times.items[times.count / 2] + 1);
 }

@@ -43,18 +43,23 @@ def test_uprobes_and_off_cpu(compiled, tmp_path, kernel):
     assert re.search(r"install linux-image-\S+-dbg", (tmp_path / "missing").read_text())
 
 
-def test_an_inlined_kernel_function_is_counted(tmp_path):
+def test_an_inlined_kernel_function_is_counted(compiled, tmp_path):
     if not (directory := os.environ.get("PROFD_KERNEL_DEBUG_DIR")):
         pytest.skip("PROFD_KERNEL_DEBUG_DIR does not name the guest's unpacked debug package")
     flags = f"--debug-dir {shlex.quote(directory)}"
     writer = "dd if=/dev/zero of=/tmp/file bs=1 count=700 status=none"
+    phases = compiled("phases.c")
+    both = f"--probe kernel:hrtimer_nanosleep --probe {phases}:take_nap"
     script = f"""
+        "$PROFD" record -o both.pb.gz {flags} {both} --symbols names -- {phases} 10
         "$PROFD" record -o inlined.pb.gz {flags} --probe kernel:file_start_write -- {writer}
         "$PROFD" record -o whole.pb.gz {flags} --probe kernel:vfs_write --symbols names -- {writer}
     """
-    run_in_guest(
-        script, tmp_path, kernel="6.1", shares=[Path(directory)], memory="3G", timeout=1500
-    )
+    shares = [Path(directory), phases.parent]
+    run_in_guest(script, tmp_path, kernel="6.1", shares=shares, memory="3G", timeout=1500)
+    profile = read(tmp_path / "both.pb.gz")
+    for name, calls in [("hrtimer_nanosleep", 2), ("take_nap", 1)]:
+        assert profile.total(where=lambda s, name=name: s.labels["probe"] == name) == calls
     for name, site in [("inlined", "inlined in vfs_write"), ("whole", "function vfs_write")]:
         profile = read(tmp_path / f"{name}.pb.gz")
         assert (
