@@ -38,12 +38,13 @@ struct off_cpu_shared {
     __u8 must_start_over; // the next sweep drops all open waits, and captures them anew
     // About the present sweep.
     __u8 has_sweep_begun, is_starting_over, is_sweep_cut_short;
-    __u8 is_renewing;       // it ends open waits that lack heap frames, and captures them anew
-    __u8 is_out_of_time;    // for heap frames
-    __u8 leaves_heaps_out;  // in a last pass, for the threads that there was no time for
-    __u32 kinds_left;       // a bit for each enum heap_kind whose threads it has passed over
-    __u64 heap_time;        // that it has spent on threads with heap frames
-    __u64 first_sweep_time; // 0 once the waits from before the recording have all been found
+    __u8 is_renewing;      // it ends open waits that lack heap frames, and captures them anew
+    __u8 is_out_of_time;   // for heap frames
+    __u8 leaves_heaps_out; // in a last pass, for the threads that there was no time for
+    __u32 kinds_left;      // a bit for each enum heap_kind whose threads it has passed over
+    __u64 heap_time;       // that it has spent on threads with heap frames
+    __u8 is_first_sweep;   // until the waits from before the recording have all been found
+    __u64 started_at;
 };
 
 // Calls that may be going on at one time, in all threads and at all depths.

@@ -129,7 +129,7 @@ struct css_set {
 };
 
 struct rq {
-    __u64 clock, clock_pelt;
+    __u64 clock, clock_task, clock_pelt;
     unsigned long lost_idle_time;
 };
 
@@ -141,7 +141,7 @@ struct cfs_rq {
 };
 
 struct sched_entity {
-    __u64 sum_exec_runtime;
+    __u64 exec_start, sum_exec_runtime;
     struct cfs_rq *cfs_rq;
 };
 

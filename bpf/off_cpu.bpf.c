@@ -2,6 +2,7 @@
 // thread is woken and when it runs again. A sweep over all threads finds the waits that were not.
 #define CAPTURE_SECTION "tp_btf/sched_switch"
 #include "open_waits.h"
+#include "sleep_start.h"
 #include "thread_clocks.h"
 #include "throttling.h"
 
@@ -86,6 +87,7 @@ static __always_inline void open_wait(void *context, struct task_struct *task, _
         shared.scheduler.start = (__u64)&__sched_text_start;
         shared.scheduler.end = (__u64)&__sched_text_end;
     }
+    compare_clocks(task, now);
     hide_from_verifier(&weight, sizeof(weight));
     if (word && capture_sample(context, pid, now, true, &weight))
         __sync_fetch_and_or(word, open_bit(thread));
@@ -161,6 +163,17 @@ static __always_inline void set_bare(__u32 thread, bool is_bare)
         *word = is_bare ? *word | open_bit(thread) : *word & ~open_bit(thread);
 }
 
+// 0 if it counts from now.
+static __noinline __u64 start_of_found_wait(struct task_struct *task)
+{
+    if (shared.is_first_sweep)
+        return shared.started_at;
+    __u64 start = task->__state ? sleep_start_of(task) : 0;
+    if (start > bpf_ktime_get_ns())
+        return 0;
+    return start && start < shared.started_at ? shared.started_at : start;
+}
+
 static __always_inline void sweep_task(struct task_struct *task, enum heap_kind kind)
 {
     __u32 thread = task->pid;
@@ -193,8 +206,8 @@ static __always_inline void sweep_task(struct task_struct *task, enum heap_kind 
     if (is_open)
         close_wait(task, NOTE_END);
     set_bare(thread, kind == HEAP_NONE);
-    __u64 since = is_open ? 0 : shared.first_sweep_time;
-    struct sample_weight weight = {.values = {since != 0},
+    __u64 since = is_open ? 0 : start_of_found_wait(task);
+    struct sample_weight weight = {.values = {!is_open && shared.is_first_sweep},
                                    .tag = state ? WAIT_SLEEPING : begin_queueing(task),
                                    .open_id = thread,
                                    .open_weight = 1,
@@ -230,8 +243,8 @@ int sweep_tasks(struct bpf_iter__task *context)
     struct task_struct *task = context->task;
     if (!shared.has_sweep_begun) {
         shared.has_sweep_begun = true;
-        if (!send_note(shared.is_starting_over ? NOTE_CANCEL_ALL : NOTE_CERTAIN, 0,
-                       bpf_ktime_get_ns()))
+        enum note_kind kind = scheduler_clock_offset ? NOTE_ALWAYS_CERTAIN : NOTE_CERTAIN;
+        if (!send_note(shared.is_starting_over ? NOTE_CANCEL_ALL : kind, 0, bpf_ktime_get_ns()))
             shared.must_start_over = true;
     }
     if (task)

@@ -108,9 +108,12 @@ enum note_kind {
     NOTE_LATE_END,
     NOTE_RETAG,
     NOTE_CANCEL, // ends it without the time since the last note
-    // These two are about all open samples.
+    // These three are about all open samples.
     NOTE_CANCEL_ALL,
     NOTE_CERTAIN, // from now on their weight is 1
+    // The same, and for those that are asleep it always was: a sweep finds all others, and their
+    // starts.
+    NOTE_ALWAYS_CERTAIN,
     // This is about none. A call at the site `tag` has just ended; `id` is its goroutine, or 0.
     NOTE_SLOW_CALL,
 };

@@ -17,6 +17,7 @@ struct open_sample {
     uint64_t certain_at; // from here on its weight is 1
     uint64_t seen_at;    // it was still open then
     uint64_t cpu_time, queue_time, throttled_time;
+    bool is_asleep;
     bool expects_sample, expects_waker;
     bool has_ended; // so it is in the list, and not in the map
     LIST_ENTRY(open_sample) link;
@@ -98,17 +99,19 @@ struct open_sample *open_samples_expect(struct open_samples *open, const struct 
     if (sample_is_of_waker(sample))
         return expect_waker(open, weight->open_id);
     struct open_sample *added = NEW(struct open_sample);
-    *added = (struct open_sample){.id = weight->open_id,
-                                  .goroutine = record->goroutine,
-                                  .sample = NO_SAMPLE,
-                                  .waker = NO_SAMPLE,
-                                  .count = weight->values[0],
-                                  .weight = (int64_t)weight->open_weight,
-                                  .since = weight->open_since ?: record->time,
-                                  .certain_at = weight->open_weight > 1 ? UINT64_MAX : 0,
-                                  .cpu_time = weight->open_cpu_time,
-                                  .queue_time = weight->open_queue_time,
-                                  .expects_sample = true};
+    *added = (struct open_sample){
+        .id = weight->open_id,
+        .goroutine = record->goroutine,
+        .sample = NO_SAMPLE,
+        .waker = NO_SAMPLE,
+        .count = weight->values[0],
+        .weight = (int64_t)weight->open_weight,
+        .since = weight->open_since ? MAX(weight->open_since, open->counted_until) : record->time,
+        .certain_at = weight->open_weight > 1 ? UINT64_MAX : 0,
+        .cpu_time = weight->open_cpu_time,
+        .queue_time = weight->open_queue_time,
+        .is_asleep = weight->tag == WAIT_SLEEPING,
+        .expects_sample = true};
     retire(open, u64map_put(&open->by_id, added->id, added));
     return added;
 }
@@ -201,18 +204,21 @@ void open_samples_note(struct open_samples *open, struct batch *batch,
         U64MAP_FOREACH (slot, &open->by_id)
             apply(slot->value, batch, note);
         open_samples_free(open);
+        open->counted_until = open->carried_at;
         return;
     }
-    if (note->kind == NOTE_CERTAIN) {
+    if (note->kind == NOTE_CERTAIN || note->kind == NOTE_ALWAYS_CERTAIN) {
         U64MAP_FOREACH (slot, &open->by_id) {
             struct open_sample *each = slot->value;
-            each->certain_at = MIN(each->certain_at, note->time);
+            bool was_always = note->kind == NOTE_ALWAYS_CERTAIN && each->is_asleep;
+            each->certain_at = was_always ? 0 : MIN(each->certain_at, note->time);
         }
         return;
     }
     struct open_sample *noted = u64map_get(&open->by_id, note->id);
     if (!noted)
         return;
+    noted->is_asleep = false;
     apply(noted, batch, note);
     if (note->kind != NOTE_RETAG)
         retire(open, u64map_remove(&open->by_id, note->id));
@@ -251,6 +257,9 @@ void open_samples_carry(struct open_samples *open, struct batch *from, struct ba
         if (!is_expecting(each) && (end.ends_profile || !end.counts_unfinished))
             accrue(each, from, end.counts_unfinished ? end.time : 0);
     }
+    open->carried_at = end.time;
+    if (end.ends_profile)
+        open->counted_until = end.time;
     if (!end.counts_unfinished && open->by_id.count > MANY_OPEN_CALLS)
         u64map_filter(&open->by_id, drop_if_stale, &(struct staleness){open, end.time});
     AUTO_FREE uint32_t *stacks = xcalloc(intern_count(&from->stacks), sizeof(*stacks));

@@ -12,6 +12,8 @@
 struct open_samples {
     struct u64map by_id;
     LIST_HEAD(, open_sample) ended; // but still expected, or their wakers are
+    uint64_t carried_at;
+    uint64_t counted_until; // a wait that a sweep finds later counts from here at the earliest
 };
 
 // What is expected must have been placed or withdrawn.

@@ -110,15 +110,15 @@ static void put(struct slow_calls *slow, struct wall_moment moment, string_id fu
     wall_moment_add(&moment, slow->profile, slow->started_at);
 }
 
-// Such as "312ms at 2.310s in 4711", which ends with its thread.
+// Such as "312ms at 2.310s #4", where the number tells apart calls that are alike.
 static string_id name_call(struct slow_calls *slow, const struct slow_call *call)
 {
     if (++slow->kept_calls > MAX_NAMED_CALLS)
         return profile_add_string(slow->profile, "other");
     uint64_t since_start = call->start - MIN(call->start, slow->started_at);
     AUTO_FREE char *name =
-        xasprintf("%s at %.3fs in %d", format_rough_duration(call->end - call->start).text,
-                  (double)since_start / SECOND, call->tid);
+        xasprintf("%s at %.3fs #%" PRIu64, format_rough_duration(call->end - call->start).text,
+                  (double)since_start / SECOND, slow->kept_calls);
     return profile_add_string(slow->profile, name);
 }
 

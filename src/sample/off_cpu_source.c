@@ -91,7 +91,7 @@ static int sweep(struct off_cpu_source *off_cpu, struct error *error)
     off_cpu->next_sweep = off_cpu->swept_at + MIN(period, MAX_SWEEP_PERIOD);
     // Later sweeps find waits that thinning has already counted.
     if (!shared->is_sweep_cut_short)
-        shared->first_sweep_time = 0;
+        shared->is_first_sweep = false;
     return 0;
 }
 
@@ -192,10 +192,12 @@ static int attach(struct source *source, UNUSED const struct cpu_list *cpus, str
         !ATTACH(sweep_tasks) HEAP_WALKERS(OR_NO_SWEEP) ||
         (off_cpu->use == WAITS_FOR_WALL && !attach_clocks(off_cpu)))
         return error_sys(error, errno, "cannot attach to the scheduler");
+    skeleton->bss->shared.started_at = clock_monotonic();
     if (!off_cpu->finds_earlier_waits)
         return 0;
     off_cpu->may_lack_heap_frames = true;
-    skeleton->bss->shared.first_sweep_time = source->started_at = clock_monotonic();
+    skeleton->bss->shared.is_first_sweep = true;
+    source->started_at = skeleton->bss->shared.started_at;
     return sweep(off_cpu, error);
 }
 

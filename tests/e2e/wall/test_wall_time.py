@@ -88,6 +88,12 @@ def test_each_thread_adds_up_to_the_clock_in_a_storm_of_switches(waits, spawn, t
     assert 0.05 * profile.duration < running < 1.01 * profile.duration
 
 
+def test_a_long_wait_among_many_short_ones_has_its_whole_length(compiled, tmp_path):
+    program = compiled("rare_long_waits.c")
+    profile, result = record("--wall", *NAMES, "--", program, directory=tmp_path)
+    assert time_in(profile, "wait_long") == pytest.approx(int(result.stdout), rel=0.04)
+
+
 def test_processes_too_short_to_be_sampled_still_have_their_time(tmp_path):
     script = "for i in $(seq 20); do /bin/true; done"
     profile, _ = record("--wall", "-F", 1, *NAMES, "--", "sh", "-c", script, directory=tmp_path)

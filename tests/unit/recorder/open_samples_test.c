@@ -198,6 +198,30 @@ static void no_wait_outlasts_the_recording(UNUSED void **state)
     assert_int_equal(batch->moments.count, 1);
 }
 
+static void a_sleep_that_a_sweep_meets_counts_once_within_its_profile(UNUSED void **state)
+{
+    CLEANUP(open_samples_free) struct open_samples open = {0};
+    CLEANUP(batch_freep) struct batch *first = batch_with_own_table(1);
+    CLEANUP(batch_freep) struct batch *second = batch_with_own_table(2);
+    open_at(&open, first, 7, 100, 8);
+    open_samples_carry(
+        &open, first, second,
+        (struct batch_end){.time = 110, .ends_profile = true, .counts_unfinished = true});
+    open_at(&open, second, 8, 120, 8);
+    note(&open, second, NOTE_RETAG, 8, 121);
+    note(&open, second, NOTE_ALWAYS_CERTAIN, 0, 130);
+    struct sample_record found = {.time = 130,
+                                  .weight = {.open_id = 9, .open_weight = 1, .open_since = 100}};
+    struct sample sample = {.record = &found};
+    open_samples_place(open_samples_expect(&open, &sample), &sample, second,
+                       add_plain_sample(second, &found, "service", false));
+    for (uint64_t id = 7; id <= 9; id++)
+        note(&open, second, NOTE_END, id, 200);
+    assert_int_equal(time_of(first, WAIT_SLEEPING), 8 * 10);
+    assert_int_equal(time_of(second, WAIT_SLEEPING), 90 + 8 * 1 + 90);
+    assert_int_equal(time_of(second, WAIT_RUNNABLE), 8 * 9 + 70);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -205,6 +229,7 @@ int main(void)
         cmocka_unit_test(a_sweep_ends_the_weight_and_a_cancel_the_time),
         cmocka_unit_test(a_wait_that_ended_unseen_lasts_until_its_thread_ran),
         cmocka_unit_test(the_time_on_a_run_queue_stands_in_for_an_unseen_wake_up),
+        cmocka_unit_test(a_sleep_that_a_sweep_meets_counts_once_within_its_profile),
         cmocka_unit_test(a_call_has_no_time_until_it_returns),
         cmocka_unit_test(throttled_time_is_taken_out_of_the_wait_for_a_cpu),
         cmocka_unit_test(a_waker_gets_all_of_the_sleep_however_late_it_is_unwound),
