@@ -167,7 +167,8 @@ static struct short_text format_exact(uint64_t value, const struct unit *unit)
 static struct short_text format_rough(uint64_t value, const struct unit *unit)
 {
     struct short_text out = {"0"};
-    while (value < unit->scale && unit->scale > 1)
+    // What would round up to 1000ms reads 1.00s.
+    while (value < unit->scale - unit->scale / 2000 && unit->scale > 1)
         unit++;
     double scaled = (double)value / (double)unit->scale;
     int decimals = scaled >= 100 || unit->scale == 1 ? 0 : scaled >= 10 ? 1 : 2;

@@ -13,6 +13,8 @@
 
 #define PROCESSES 100
 #define SAMPLES 10000
+// A process this old has been searched for a trace context, which parks one of its samples.
+#define AGE_OF_FIRST_LOOK_US 30000
 
 // Workers are started from /proc/self/exe, which under valgrind is valgrind until it is resolved.
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
@@ -64,6 +66,7 @@ int main(int argc, char **argv)
         replay_new(capture, &(struct recorder_settings){.kinds = KIND_BIT(KIND_CPU)});
     for (pid_t i = 0; i < PROCESSES; i++)
         replay_exec(replay, FIRST_REPLAYED_PID + i, NULL);
+    usleep(AGE_OF_FIRST_LOOK_US);
     for (size_t i = 0; i < CAPTURED_STACKS * (size_t)PROCESSES; i++)
         replay_sample(replay, FIRST_REPLAYED_PID + (pid_t)(i % PROCESSES), i / PROCESSES);
     replay_settle(replay);

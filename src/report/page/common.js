@@ -70,7 +70,7 @@ const NANOSECONDS_IN = new Map([
 ]);
 
 function rough(size, units) {
-  const [name, scale] = units.find(([, least]) => size >= least) ?? units.at(-1);
+  const [name, scale] = units.find(([, least]) => size >= least * 0.9995) ?? units.at(-1);
   const scaled = size / scale;
   return scaled.toFixed(scaled >= 100 || scale === 1 ? 0 : scaled >= 10 ? 1 : 2) + name;
 }

@@ -10,6 +10,8 @@ static void durations_and_sizes_read_as_people_write_them(UNUSED void **state)
     uint64_t value = 0;
     assert_int_equal(parse_duration("1h30m", &value, NULL), 0);
     assert_string_equal(format_duration(value).text, "90m");
+    assert_string_equal(format_rough_duration(999600000).text, "1.00s");
+    assert_string_equal(format_rough_duration(999400000).text, "999ms");
     assert_int_equal(parse_duration("1.5", &value, NULL), 0);
     assert_int_equal(value, 1500 * MILLISECOND);
     assert_int_equal(parse_size("1.5 GiB", &value, NULL), 0);

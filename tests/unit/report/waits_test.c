@@ -17,7 +17,7 @@ static const struct {
     {"c:", "/usr/lib/libc.so.6", ""},
     {"e:", "/usr/bin/python3.11", ""},
     {"py:", NULL, "/srv/app.py"},
-    {"std:", NULL, "/usr/lib/python3.11/threading.py"},
+    {"stdlib:", NULL, "/usr/lib/python3.11/threading.py"},
     {"h:", "/usr/bin/app", "/usr/include/c++/12/condition_variable"},
     {"j:", NULL, ""},
     {"[", NULL, ""},
@@ -151,8 +151,8 @@ static void a_wait_reads_as_its_call_and_its_callers(UNUSED void **state)
          "submit_bio_wait < flush < kthread"},
         {"py:serve;py:want_lock" PYTHON_LOCK, "sleeping: lock",
          "PyThread_acquire_lock_timed < want_lock < serve"},
-        {"py:main;std:Server.serve_forever", "sleeping: accept", "Server.serve_forever < main"},
-        {"py:serve;std:Queue.get;std:Condition.wait" PYTHON_LOCK, "sleeping: queue",
+        {"py:main;stdlib:Server.serve_forever", "sleeping: accept", "Server.serve_forever < main"},
+        {"py:serve;stdlib:Queue.get;stdlib:Condition.wait" PYTHON_LOCK, "sleeping: queue",
          "Queue.get < serve"},
         {"py:serve;py:add;e:python3.11+0x10" CONDITION, "sleeping: GIL",
          "pthread_cond_wait < add < serve"},
@@ -191,7 +191,7 @@ static void a_waker_reads_the_same_way(UNUSED void **state)
          "pthread_mutex_unlock < hold_lock"},
         {"c:libc.so.6+0x10;c:libc.so.6+0x20;hold_lock;c:libc.so.6+0x30;k:futex_wake", "hold_lock"},
         {"[psql];k:sock_def_readable;k:__wake_up_common", "sock_def_readable < [psql]"},
-        {"k:do_group_exit;k:do_exit;k:complete_signal;k:try_to_wake_up", "do_exit < do_group_exit"},
+        {"k:do_group_exit;k:do_exit;k:complete_signal;k:try_to_wake_up", "do_exit"},
     };
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
         AUTO_FREE char *stack = xasprintf("main" MUTEX ";[woken by];%s", cases[i][0]);
@@ -305,7 +305,7 @@ static void threads_that_are_held_up_are_never_idle(UNUSED void **state)
         {THREAD "serve;route;handle;query;get" SOCKET, .threads = 500},
         {"main.fetch;net/http.(*Client).do;runtime.selectgo", .threads = 500, .is_task = true},
         {"py:serve;py:query", .threads = 20, .is_task = true},
-        {"py:getConnection;std:Queue.get" PYTHON_LOCK, .threads = 50},
+        {"py:getConnection;stdlib:Queue.get" PYTHON_LOCK, .threads = 50},
         {THREAD "transfer;c:libc.so.6+0x10" FUTEX, .threads = 50},
         {THREAD "transfer;c:pthread_once" UNNAMED_FUTEX, .threads = 50},
         {THREAD "client" SOCKET, .threads = 50, .waits = 20},
@@ -355,7 +355,7 @@ static void any_stacks_keep_their_total(UNUSED void **state)
     const char *const frames[] = {
         "main",       "app+0x10",         "[woken by]",   "[truncated]", "[running]",
         "k:schedule", "k:do_futex",       "k:do_exit",    "c:read",      "c:pthread_cond_wait",
-        "e:take_gil", "std:Queue.get",    "py:serve",     "WaitLatch",   "pq_getbyte",
+        "e:take_gil", "stdlib:Queue.get", "py:serve",     "WaitLatch",   "pq_getbyte",
         "aeMain",     "runtime.selectgo", "runtime.stopm"};
     const char *const states[] = {"sleeping", "sleeping", "running", "runnable", "odd"};
     uint64_t seed = 1;
