@@ -19,8 +19,8 @@ static __always_inline void compare_clocks(struct task_struct *task, __u64 now)
         scheduler_clock_offset = (now - task->se.cfs_rq->rq->clock) | 1;
 }
 
-// 0 if it is unknown. The tasks' clock stands still for interrupts and a hypervisor, so the result is
-// late by what those have taken from that CPU since.
+// 0 if it is unknown. The tasks' clock stands still for interrupts and a hypervisor, so the result
+// is late by what those have taken from that CPU since.
 static __always_inline __u64 sleep_start_of(struct task_struct *task)
 {
     __u64 last_ran = task->se.exec_start;

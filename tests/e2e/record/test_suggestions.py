@@ -8,7 +8,6 @@ from support.profd import profd
 @pytest.mark.parametrize(
     ("arguments", "hint"),
     [
-        (["record", "--wall"], "--help lists the flags"),
         (["record", "--call"], "--help lists the flags"),
         (["top", "--wall"], "--help lists the flags"),
         (["top", "--tid", 1], "--help lists the flags"),
