@@ -21,7 +21,7 @@ static const struct pace {
     [WAITS_FOR_RECORD] = {SECOND / 4, 1000, 2500, 20 * MILLISECOND, 100},
     [WAITS_FOR_DAEMON] = {SECOND, 20, 100, 250 * MILLISECOND, 1000},
     // Scaling to the threads' clocks makes up for much of the thinning.
-    [WAITS_FOR_WALL] = {SECOND / 4, 200, 200, 20 * MILLISECOND, 200},
+    [WAITS_FOR_WALL] = {SECOND / 4, 200, 50, 20 * MILLISECOND, 200},
 };
 
 // For a sweep that has more to do.

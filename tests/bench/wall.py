@@ -3,53 +3,95 @@
 Usage, as root: /usr/bin/python3 tests/bench/wall.py [cost] [throttled]
 """
 
-import re
+import bisect
 import statistics
+import subprocess
 import sys
 import tempfile
-from contextlib import suppress
+import time
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 from support.cpu_limit import cpu_limit
+from support.names import PROGRAMS
 from support.postgres import postgres
 from support.pprof import read_profile
 from support.procfs import family
 from support.recording import recording
 from support.wall import time_in
 
-TURNS = 20
-SECONDS = 2
+# The machine's speed drifts, so windows are short and many.
+TURNS = 30
+WINDOW = 0.6
+# profd meets PostgreSQL's files meanwhile, as it would once in a longer recording.
+SETTLING = 0.4
 # The disk would hide the cost, and add its own noise.
 SETTINGS = {"fsync": "off", "synchronous_commit": "off", "autovacuum": "off"}
-LOADS = {"contended": ["--client", 8], "read-only": ["--client", 8, "--select-only"]}
-MODES = [["--wall"], ["--wall", "--wakers"]]
+LOADS = {"contended": [], "read-only": ["--select-only"]}
 
 
-def transactions_a_second(server, load, seconds=SECONDS):
-    output = server.run("pgbench", "--no-vacuum", "--time", seconds, *load)
-    return float(re.search(r"tps = ([\d.]+)", output)[1])
+def window():
+    start = time.time()
+    time.sleep(WINDOW)
+    return start, time.time()
+
+
+@contextmanager
+def empty_programs(program):
+    command = [program, "0", "sched_switch", "sched_wakeup"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE):
+        yield
+
+
+def take_turns(modes):
+    """Gives for each mode its turns: the windows before, with and after it."""
+    turns, before = {name: [] for name in modes}, window()
+    for _ in range(TURNS):
+        for name, mode in modes.items():
+            with mode():
+                time.sleep(SETTLING)
+                during = window()
+            time.sleep(0.1)
+            turns[name].append((before, during, before := window()))
+    return turns
+
+
+def measure_load(server, name, modes, directory):
+    prefix = directory / name
+    flags = ["--no-vacuum", "--client", 8, "--time", 3600, "--log", f"--log-prefix={prefix}"]
+    with subprocess.Popen(server.command("pgbench", *flags, *LOADS[name])) as pgbench:
+        time.sleep(2)
+        turns = take_turns(modes)
+        time.sleep(1)
+        pgbench.terminate()
+    with open(f"{prefix}.{pgbench.pid}") as log:
+        rows = (line.split() for line in log if line.endswith("\n"))
+        ends = sorted(int(row[4]) + int(row[5]) / 1e6 for row in rows)
+
+    def rate(span):
+        return (bisect.bisect(ends, span[1]) - bisect.bisect(ends, span[0])) / (span[1] - span[0])
+
+    plain = [rate(turn[0]) for each in turns.values() for turn in each]
+    print(f"{name}: {statistics.median(plain):.0f} transactions a second")
+    for mode, each in turns.items():
+        losses = [100 - 200 * rate(during) / (rate(a) + rate(b)) for a, during, b in each]
+        low, median, high = statistics.quantiles(losses)
+        print(f"  {mode}: {median:.1f}% fewer (quartiles {low:.1f}% and {high:.1f}%; target: 3%)")
 
 
 def measure_cost(directory):
+    holder = directory / "holder"
+    subprocess.run(["gcc", "-o", holder, PROGRAMS / "memory_costs.c"], check=True)
     with postgres(**SETTINGS) as server:
-        for name, load in LOADS.items():
-            slowdowns = {" ".join(mode): [] for mode in MODES}
-            plain = [transactions_a_second(server, load)]
-            for _ in range(TURNS):
-                for mode in MODES:
-                    flags = [*mode, "--symbols", "full", "-p", server.pid]
-                    with recording(directory / "out.pb.gz", *flags):
-                        # profd meets PostgreSQL's files, as it would once in a longer recording.
-                        transactions_a_second(server, load, 1)
-                        recorded = transactions_a_second(server, load)
-                    plain.append(transactions_a_second(server, load))
-                    slowdown = 1 - recorded / statistics.mean(plain[-2:])
-                    slowdowns[" ".join(mode)].append(100 * slowdown)
-            print(f"{name}: {statistics.median(plain):.0f} transactions a second")
-            for mode, turns in slowdowns.items():
-                low, median, high = statistics.quantiles(turns)
-                print(f"  {mode}: {median:.1f}% fewer (quartiles {low:.1f}% and {high:.1f}%)")
+        output = [directory / "out.pb.gz", "-p", server.pid]
+        modes = {
+            "empty programs": lambda: empty_programs(holder),
+            "--wall": lambda: recording(*output, "--wall"),
+            "--wall --wakers": lambda: recording(*output, "--wall", "--wakers"),
+        }
+        for name in LOADS:
+            measure_load(server, name, modes, directory)
 
 
 def measure_throttling(directory):
@@ -60,7 +102,7 @@ def measure_throttling(directory):
         for clients in [1, 8]:
             with recording(directory / "out.pb.gz", "--wall", "-p", server.pid):
                 before = limit.throttled()
-                transactions_a_second(server, ["--client", clients, "--select-only"], 10)
+                server.run("pgbench", "--client", clients, "--select-only", "--time", 10)
                 throttled = limit.throttled() - before
             found = time_in(read_profile(directory / "out.pb.gz"), state="throttled")
             print(

@@ -1,6 +1,7 @@
 // Prints, for each of several rounds, the CPU time in nanoseconds of one page fault with its share
 // of munmap(), of one system call, and of some arithmetic that no profiler touches.
-// Further arguments name tracepoints, to which it first attaches an empty BPF program.
+// Further arguments name tracepoints, to which it first attaches an empty BPF program. With no
+// rounds, it keeps them until its input ends.
 #include <linux/bpf.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -51,7 +52,10 @@ int main(int count, char **arguments)
     static volatile long sums[4];
     for (int i = 2; i < count; i++)
         attach_nothing(arguments[i]);
-    for (long rounds = count >= 2 ? atol(arguments[1]) : 0; rounds--;) {
+    long rounds = count >= 2 ? atol(arguments[1]) : 0;
+    if (!rounds)
+        return getchar() != EOF;
+    while (rounds--) {
         double start = cpu_time();
         fault();
         double faulted = cpu_time();
