@@ -118,8 +118,10 @@ int switch_tasks(const __u64 *arguments)
     if (!own || is_no_wait(state))
         return 0;
 
-    // The stack pointer tells most of a thread's waiting places apart.
-    struct thinned wait = thin_by_kind(own, (state ? user_stack_pointer() : 0) + thread);
+    // The stack pointer tells most of a thread's waiting places apart. Throttling is rare and long,
+    // so it must not be thinned along with preemption.
+    __u64 place = state ? user_stack_pointer() : is_throttled(previous) ? PID_LIMIT : 0;
+    struct thinned wait = thin_by_kind(own, place + thread);
     __u32 pid = wait.weight ? current_target() : 0;
     if (wait.weight && !pid)
         return 0;

@@ -25,6 +25,11 @@ static __always_inline bool kernel_throttles(void)
     return bpf_core_field_exists(((struct cfs_rq *)0)->throttle_count);
 }
 
+static __always_inline bool is_throttled(struct task_struct *task)
+{
+    return kernel_throttles() && task->se.cfs_rq->throttle_count;
+}
+
 // It counts the limits of the cgroup's ancestors too.
 static __always_inline __u64 throttled_time_of(struct cfs_rq *queue)
 {

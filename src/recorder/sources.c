@@ -34,7 +34,8 @@ static struct source *join(struct source *first, struct source *partner)
 static struct source *open_waits(enum wait_use use, const struct recorder_settings *settings,
                                  struct error *error)
 {
-    struct source *waits = off_cpu_source_new(use, !settings->is_command_held, error);
+    struct source *waits =
+        off_cpu_source_new(use, settings->frequency, !settings->is_command_held, error);
     return waits && settings->with_wakers ? join(waits, waker_source_new(waits->rate, error))
                                           : waits;
 }

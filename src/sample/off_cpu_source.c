@@ -24,6 +24,8 @@ static const struct pace {
     [WAITS_FOR_WALL] = {SECOND / 4, 200, 50, 20 * MILLISECOND, 200},
 };
 
+// The limits for wall time hold up to this, and grow with each multiple of it.
+#define USUAL_FREQUENCY 100
 // For a sweep that has more to do.
 #define SWEEP_RETRY_PERIOD (20 * MILLISECOND)
 #define MAX_SWEEP_PERIOD (5 * SECOND)
@@ -226,7 +228,8 @@ static const char *tag_text(UNUSED const struct source *source, uint64_t tag)
     return tag < WAIT_STATE_COUNT ? names[tag] : "";
 }
 
-struct source *off_cpu_source_new(enum wait_use use, bool finds_earlier_waits, struct error *error)
+struct source *off_cpu_source_new(enum wait_use use, uint64_t frequency, bool finds_earlier_waits,
+                                  struct error *error)
 {
     static const struct source_operations operations = {.attach = attach,
                                                         .tend = tend,
@@ -241,6 +244,8 @@ struct source *off_cpu_source_new(enum wait_use use, bool finds_earlier_waits, s
         error_sys(error, errno, "cannot open the built-in BPF programs");
         return NULL;
     }
+    uint64_t detail = use == WAITS_FOR_WALL ? howmany(frequency, USUAL_FREQUENCY) : 1;
+    const struct pace *pace = &paces[use];
     struct off_cpu_source *off_cpu = NEW(struct off_cpu_source);
     off_cpu->skeleton = skeleton;
     off_cpu->use = use;
@@ -250,12 +255,12 @@ struct source *off_cpu_source_new(enum wait_use use, bool finds_earlier_waits, s
         .operations = &operations,
         .programs = skeleton->obj,
         .period = 1,
-        .rate = paces[use].total_limit,
+        .rate = pace->total_limit * detail,
         .tag_key = "state",
         .counts_unfinished = true,
     };
     skeleton->rodata_thinning->thinning =
-        thinning_config(paces[use].epoch, paces[use].kind_limit, paces[use].total_limit);
+        thinning_config(pace->epoch, pace->kind_limit * detail, pace->total_limit * detail);
     struct bpf_program *clocks[] = {
         skeleton->progs.read_clocks_at_birth, skeleton->progs.read_clocks_at_exec,
         skeleton->progs.read_clocks_at_exit, skeleton->progs.survey_clocks};

@@ -10,4 +10,6 @@ enum wait_use {
     WAITS_FOR_WALL, // also reads each thread's clocks
 };
 
-struct source *off_cpu_source_new(enum wait_use use, bool finds_earlier_waits, struct error *error);
+// For wall time, a higher `frequency` of the timer brings more waits too.
+struct source *off_cpu_source_new(enum wait_use use, uint64_t frequency, bool finds_earlier_waits,
+                                  struct error *error);

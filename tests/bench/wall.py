@@ -22,10 +22,10 @@ from support.recording import recording
 from support.wall import time_in
 
 # The machine's speed drifts, so windows are short and many.
-TURNS = 30
-WINDOW = 0.6
+TURNS = 20
+WINDOW = 0.8
 # profd meets PostgreSQL's files meanwhile, as it would once in a longer recording.
-SETTLING = 0.4
+SETTLING = 1.5
 # The disk would hide the cost, and add its own noise.
 SETTINGS = {"fsync": "off", "synchronous_commit": "off", "autovacuum": "off"}
 LOADS = {"contended": [], "read-only": ["--select-only"]}
@@ -38,8 +38,7 @@ def window():
 
 
 @contextmanager
-def empty_programs(program):
-    command = [program, "0", "sched_switch", "sched_wakeup"]
+def running(*command):
     with subprocess.Popen(command, stdin=subprocess.PIPE):
         yield
 
@@ -82,11 +81,11 @@ def measure_load(server, name, modes, directory):
 
 def measure_cost(directory):
     holder = directory / "holder"
-    subprocess.run(["gcc", "-o", holder, PROGRAMS / "memory_costs.c"], check=True)
+    subprocess.run(["gcc", "-o", holder, PROGRAMS / "bare_hooks.c"], check=True)
     with postgres(**SETTINGS) as server:
         output = [directory / "out.pb.gz", "-p", server.pid]
         modes = {
-            "empty programs": lambda: empty_programs(holder),
+            "bare hooks": lambda: running(holder, "cpu-clock", "sched_switch", "sched_wakeup"),
             "--wall": lambda: recording(*output, "--wall"),
             "--wall --wakers": lambda: recording(*output, "--wall", "--wakers"),
         }

@@ -1,15 +1,13 @@
 // Prints, for each of several rounds, the CPU time in nanoseconds of one page fault with its share
 // of munmap(), of one system call, and of some arithmetic that no profiler touches.
-// Further arguments name tracepoints, to which it first attaches an empty BPF program. With no
-// rounds, it keeps them until its input ends.
-#include <linux/bpf.h>
-#include <stdint.h>
+// Further arguments name tracepoints, to which it first attaches an empty BPF program.
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
+
+#include "empty_program.h"
 
 #define PAGES 2048
 #define PAGE 4096
@@ -33,29 +31,12 @@ static void fault(void)
     munmap((void *)area, PAGES * PAGE);
 }
 
-static void attach_nothing(const char *tracepoint)
-{
-    struct bpf_insn code[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K}, {.code = BPF_JMP | BPF_EXIT}};
-    static union bpf_attr load, attach;
-    load.prog_type = BPF_PROG_TYPE_RAW_TRACEPOINT;
-    load.insns = (uintptr_t)code;
-    load.insn_cnt = 2;
-    load.license = (uintptr_t) "Dual MIT/GPL";
-    attach.raw_tracepoint.name = (uintptr_t)tracepoint;
-    attach.raw_tracepoint.prog_fd = syscall(SYS_bpf, BPF_PROG_LOAD, &load, sizeof(load));
-    if (syscall(SYS_bpf, BPF_RAW_TRACEPOINT_OPEN, &attach, sizeof(attach)) < 0)
-        abort();
-}
-
 int main(int count, char **arguments)
 {
     static volatile long sums[4];
     for (int i = 2; i < count; i++)
         attach_nothing(arguments[i]);
-    long rounds = count >= 2 ? atol(arguments[1]) : 0;
-    if (!rounds)
-        return getchar() != EOF;
-    while (rounds--) {
+    for (long rounds = count >= 2 ? atol(arguments[1]) : 0; rounds--;) {
         double start = cpu_time();
         fault();
         double faulted = cpu_time();
