@@ -79,15 +79,14 @@ class Table {
     const all = profile.waits.summarize(cells ?? []);
     const states = all.filter(({ sum }) => sum >= SMALLEST_STATE * all[0].sum);
     const isSplit = states.length > 1;
-    if (states.length === 1) parts.push(element("span", "place", ` ${states[0].state}`));
     const label = element("td", "", element("div", "function", ...parts));
     label.title = name;
     for (const { state, sum, waker } of states) {
       // A comparison's figures are changes, which these would not add up to.
       const time = this.zoom.view.isComparison ? "" : ` ${formatValue(sum, profile.data.unit)}`;
-      const words = [isSplit && state + time, waker && `woken by ${printable(waker)}`];
+      const words = [isSplit ? state + time : state, waker && `woken by ${printable(waker)}`];
       const text = words.filter(Boolean).join(", ");
-      if (text) label.append(Object.assign(element("div", "waker", text), { title: text }));
+      label.append(Object.assign(element("div", "waker", text), { title: text }));
     }
     const row = element("tr", "", label, this.cellOf(self), this.cellOf(total));
     const exactly = `^${name.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")}$`;

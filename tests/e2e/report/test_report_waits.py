@@ -106,7 +106,7 @@ def assert_page_explains_waits(page, depth):
     assert "throttled 3.00s" in page.find("#kinds").text
     assert page.row(depth) == {"main": 1}
     assert page.table()[:2] == [
-        [f"want_lock [sleeping: lock]woken by {WAKER}", "6.00s 60.0%", "6.00s 60.0%"],
+        [f"want_lock[sleeping: lock], woken by {WAKER}", "6.00s 60.0%", "6.00s 60.0%"],
         ["hold_lock[throttled] 3.00s[runnable] 1.00s", "4.00s 40.0%", "4.00s 40.0%"],
     ]
     assert page.box("pthread_mutex_unlock")["share"] == pytest.approx(0.6)
