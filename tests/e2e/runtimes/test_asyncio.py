@@ -59,7 +59,8 @@ def test_each_wait_gets_its_time_once_and_stands_on_its_awaiters(scene_of, versi
 
 
 def test_a_task_on_a_thread_stands_on_its_awaiters(scene_of):
-    scene = scene_of("runs", 0.6)
+    # Long, as a stall of a busy host at either end is not seen by two polls.
+    scene = scene_of("runs", 1.6)
     for function, task in [("spin", "spinner"), ("block", "blocker")]:
         awaiter = f"await_{function}"
         assert scene.seconds(awaiter) == pytest.approx(scene.measured[awaiter], rel=0.1)
